@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The settings that arbel-run passes down in the environment. */
+#ifndef SOFTHCA_CONFIG_H
+#define SOFTHCA_CONFIG_H
+
+#include <stdbool.h>
+
+/* Ordered from the most direct way to a peer's memory to the least. */
+enum memory_way {
+	MEMORY_AUTO,
+	MEMORY_CMA,
+	MEMORY_AGENT,
+};
+
+enum link_type {
+	LINK_ROCE,
+	LINK_IB,
+};
+
+enum profile {
+	PROFILE_SOFT,
+	PROFILE_MT25218,
+};
+
+struct config {
+	const char *fabric; /* absolute */
+	enum memory_way memory;
+	enum link_type link;
+	enum profile profile;
+	unsigned int devices;
+	bool suspend; /* ARBEL_SUSPEND=1: stop every request halfway, for the agent to resume */
+};
+
+/* Read once, before the program can change its environment. */
+const struct config *config_get(void);
+
+/*
+ * Opens the fabric directory, making it if need be, and checks its owner and
+ * mode. Returns a close-on-exec descriptor, or reports the cause and returns a
+ * negative errno.
+ */
+int config_open_fabric(void);
+
+/* One line on stderr, "arbel: ...", for what an errno cannot explain. Keeps errno. */
+void report(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#endif

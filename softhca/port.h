@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* How each device's one port is addressed. Fixed for the life of the process. */
+#ifndef SOFTHCA_PORT_H
+#define SOFTHCA_PORT_H
+
+#include <net/if.h>
+#include <rdma/arbel-wqe.h>
+#include <stdint.h>
+
+#define PORT_NUMBER 1
+#define PORT_DEFAULT_PKEY 0xffff /* the only one */
+#define PORT_FIRMWARE UINT64_C(0x000500030000) /* 5.3.0, packed as uverbs does */
+
+struct gid {
+	uint8_t raw[16];
+};
+
+struct port {
+	uint64_t guid; /* host-endian; of the node and the port alike */
+	uint16_t lid;
+	uint8_t mtu; /* enum ibv_mtu, both active and greatest */
+	uint8_t width, speed; /* as ibv_query_port gives them */
+	unsigned int gid_count; /* the rest of the table is empty */
+	struct gid gids[ARBEL_PORT_GIDS];
+	char netdevs[ARBEL_PORT_GIDS][IF_NAMESIZE];
+};
+
+/* Reads the host's addresses on first use. Thread-safe, and never fails. */
+const struct port *port_get(unsigned int device);
+
+#endif

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Landing a payload that travelled beside its CQE; see struct arbel_wide_cqe. */
+#ifndef UTIL_PAYLOAD_H
+#define UTIL_PAYLOAD_H
+
+#include <rdma/arbel-abi.h>
+#include <sched.h>
+#include <stdbool.h>
+#include <string.h>
+
+#include "util/util.h"
+
+/* Returns once the entry's payload, if any, is in its buffer. Only for the CQ's own process. */
+static inline void payload_land(struct arbel_wide_cqe *ring, uint32_t entries, uint32_t slot)
+{
+	struct arbel_wide_cqe *entry = &ring[slot];
+	uint8_t state;
+
+	/* The acquire pairs with the release below, in another thread. */
+	while ((state = load_acquire(&entry->payload)) != ARBEL_PAYLOAD_NONE) {
+		if (state == ARBEL_PAYLOAD_PARKED &&
+		    __atomic_compare_exchange_n(&entry->payload, &state, ARBEL_PAYLOAD_COPYING,
+						false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
+			uint32_t length = min_u64(entry->payload_length, ARBEL_PAYLOAD_MAX);
+
+			memcpy(u64_to_ptr(entry->address),
+			       arbel_cqe_payload(ring, entries, slot, length), length);
+			store_release(&entry->payload, ARBEL_PAYLOAD_NONE);
+			return;
+		}
+		sched_yield();
+	}
+}
+
+#endif
