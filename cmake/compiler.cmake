@@ -1,0 +1,27 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# The language, warnings and instrumentation that every target shares.
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE)
+# Callbacks take the parameters that their table gives them, used or not.
+add_compile_options(-Wall -Wextra -Wno-unused-parameter)
+
+if(ARBEL_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+if(ARBEL_SANITIZE)
+  if(NOT CMAKE_C_COMPILER_ID STREQUAL GNU)
+    message(FATAL_ERROR "ARBEL_SANITIZE needs GCC, whose sanitizer runtime can be preloaded")
+  endif()
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+  execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libasan.so
+                  OUTPUT_VARIABLE ARBEL_ASAN_RUNTIME OUTPUT_STRIP_TRAILING_WHITESPACE)
+  get_filename_component(ARBEL_ASAN_RUNTIME ${ARBEL_ASAN_RUNTIME} REALPATH)
+endif()
