@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The device under test, and queries that cannot fail. */
+#ifndef TESTS_SUPPORT_DEVICE_H
+#define TESTS_SUPPORT_DEVICE_H
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+
+#define DEVICE_NAME "arbel0"
+#define PORT 1
+
+#define ACCESS_REMOTE (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
+#define ACCESS_ALL (IBV_ACCESS_LOCAL_WRITE | ACCESS_REMOTE)
+
+struct ibv_context *open_device(void);
+
+/* A PD on a context of its own. */
+struct ibv_pd *open_pd(void);
+
+struct ibv_device_attr device_attr(struct ibv_context *context);
+struct ibv_port_attr port_attr(struct ibv_context *context);
+union ibv_gid port_gid(struct ibv_context *context, int index);
+bool link_is_roce(struct ibv_context *context);
+enum ibv_qp_state qp_state(struct ibv_qp *qp);
+
+#endif
