@@ -1,0 +1,12 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# The measurements that stock tools cannot take. ./run starts them; they are not installed.
+
+add_library(bench-common STATIC common/buffer.c common/endpoint.c common/program.c common/team.c)
+target_include_directories(bench-common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(bench-common PUBLIC arbel PkgConfig::IBVERBS Threads::Threads)
+
+foreach(name all-to-all big-message big-region idle many-objects ready-cq registration
+             threaded-send)
+  add_executable(bench-${name} programs/${name}.c)
+  target_link_libraries(bench-${name} PRIVATE bench-common)
+endforeach()

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+#include "program.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+void expect_arguments(int argc, int count, const char *synopsis)
+{
+	if (argc != count + 1)
+		errx(EXIT_FAILURE, "expected %s", synopsis);
+}
+
+uint64_t parse_number(const char *text, uint64_t least, uint64_t most)
+{
+	char *end;
+	uint64_t value = strtoull(text, &end, 10);
+
+	if (!isdigit((unsigned char)*text) || *end || value < least || value > most)
+		errx(EXIT_FAILURE, "'%s' is not a number from %" PRIu64 " to %" PRIu64, text, least,
+		     most);
+	return value;
+}
+
+void print_figure(const char *name, double value)
+{
+	if (printf("%s %.9g\n", name, value) < 0 || fflush(stdout))
+		err(EXIT_FAILURE, "standard output");
+}

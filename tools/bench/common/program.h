@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The arguments, figures and failures of a benchmark program. Any failure ends the process. */
+#ifndef BENCH_PROGRAM_H
+#define BENCH_PROGRAM_H
+
+#include <err.h>
+#include <errno.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+#include "util/util.h"
+
+#define MIB (1024.0 * 1024)
+#define GIB (1024 * MIB)
+
+/* For a call that returns 0 or an errno. */
+#define CHECK(call)                                     \
+	do {                                            \
+		errno = (call);                         \
+		if (errno)                              \
+			err(EXIT_FAILURE, "%s", #call); \
+	} while (0)
+
+/* For a call that returns a pointer, or NULL with errno set. */
+#define CREATED(call)                                   \
+	({                                              \
+		__auto_type created = (call);           \
+		if (!created)                           \
+			err(EXIT_FAILURE, "%s", #call); \
+		created;                                \
+	})
+
+void expect_arguments(int argc, int count, const char *synopsis);
+uint64_t parse_number(const char *text, uint64_t least, uint64_t most);
+
+static inline double ns_since(uint64_t start)
+{
+	return (double)(monotonic_ns() - start);
+}
+
+/* One line for the driver to read. */
+void print_figure(const char *name, double value);
+
+#endif

@@ -1,0 +1,136 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Ways to take a measurement. Rows that name equal probes share their runs."""
+
+import csv
+import math
+import statistics
+import subprocess
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from .host import Host, pinned
+from .process import Command, MeasurementError, free_port, run, run_pair
+
+Readings = dict[str, float]
+
+MIB_PER_GIB = 1024
+
+
+@dataclass(frozen=True)
+class Probe(ABC):
+    max_rounds: int | None = field(default=None, kw_only=True)
+
+    @abstractmethod
+    def measure(self, host: Host) -> Readings:
+        """Runs once. Raises MeasurementError rather than return a doubtful figure."""
+
+
+@dataclass(frozen=True)
+class StockTool(Probe):
+    """Reads the mean "latency" in µs, the "bandwidth" in GiB/s or the "message_rate" in M/s."""
+
+    test: str
+    size: int
+    iterations: int
+
+    def _run(self, host: Host, tool: Command, options: Command) -> str:
+        port = free_port()
+        command = [*tool, "-p", str(port), "-s", str(self.size), "-n", str(self.iterations)]
+        server = [*pinned(host.cpus[0]), *command, *options]
+        client = [*pinned(host.cpus[1]), *command, *options, "127.0.0.1"]
+        return run_pair(server, client, port)
+
+
+@dataclass(frozen=True)
+class Perftest(StockTool):
+    # perftest times its clock for 0.2 s and, if it was disturbed, says so and reports nonsense.
+    CALIBRATION_FAILED = "Correlation coefficient"
+    ATTEMPTS = 3
+
+    reading: str
+    memory: str = "auto"
+
+    def measure(self, host: Host) -> Readings:
+        for _ in range(self.ATTEMPTS - 1):
+            try:
+                return self._attempt(host)
+            except MeasurementError as error:
+                if self.CALIBRATION_FAILED not in str(error):
+                    raise
+        return self._attempt(host)
+
+    def _attempt(self, host: Host) -> Readings:
+        # The full report rounds a latency to 10 ns; --output prints the same mean unrounded.
+        options = [f"--output={self.reading}"]
+        if self.reading != "latency":
+            options += ["--noPeak"]
+        output = self._run(host, [*host.launcher(self.memory), self.test], options)
+        with _parsing(self.test, output):
+            value = _positive(output.split()[-1])
+        return {self.reading: value / MIB_PER_GIB if self.reading == "bandwidth" else value}
+
+
+@dataclass(frozen=True)
+class Ucx(StockTool):
+    def measure(self, host: Host) -> Readings:
+        options = ["-t", self.test, "-f", "-v"]
+        output = self._run(host, ["env", "UCX_TLS=sm,self", "ucx_perftest"], options)
+        with _parsing(f"ucx_perftest -t {self.test}", output):
+            (final,) = csv.DictReader(line for line in output.splitlines() if "," in line)
+            return {
+                "latency": _positive(final["overall_lat"]),
+                "bandwidth": _positive(final["overall_bw"]) / MIB_PER_GIB,
+                "message_rate": _positive(final["overall_mr"]) / 1e6,
+            }
+
+
+@dataclass(frozen=True)
+class Program(Probe):
+    """One of the C programs beside this package, which print a name and a value on each line."""
+
+    name: str
+    arguments: tuple[int, ...]
+
+    def measure(self, host: Host) -> Readings:
+        program = host.program(f"bench-{self.name}")
+        output = run([*pinned(*host.cpus), *host.launcher(), program, *map(str, self.arguments)])
+        with _parsing(program, output):
+            return {name: float(value) for name, value in map(str.split, output.splitlines())}
+
+
+@dataclass(frozen=True)
+class Launch(Probe):
+    """Reads the mean time in ms to run true(1), "bare" and "launched"."""
+
+    repeats: int
+
+    def measure(self, host: Host) -> Readings:
+        return {"bare": self._time(["true"]), "launched": self._time([*host.launcher(), "true"])}
+
+    def _time(self, command: Command) -> float:
+        run(command)  # warms the caches and explains a failure, but waits too coarsely to time
+        times = []
+        for _ in range(self.repeats):
+            start = time.perf_counter()
+            if status := subprocess.call(command):
+                raise MeasurementError(f"{command[0]} ended with status {status}")
+            times.append(time.perf_counter() - start)
+        return statistics.mean(times) * 1e3
+
+
+@contextmanager
+def _parsing(program: str, output: str) -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, ValueError) as error:
+        raise MeasurementError(f"no figure in the output of {program}:\n{output}") from error
+
+
+def _positive(text: str) -> float:
+    value = float(text)
+    if not 0 < value < math.inf:
+        raise ValueError(text)
+    return value
