@@ -1,0 +1,35 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+include(private-abi.cmake)
+set(IBVERBS_PABI ${IBVERBS_PABI} PARENT_SCOPE)
+
+configure_file(arbeldv.h ${PROJECT_BINARY_DIR}/include/infiniband/arbeldv.h COPYONLY)
+configure_file(libarbel.pc.in ${PROJECT_BINARY_DIR}/lib/pkgconfig/libarbel.pc @ONLY)
+
+add_library(arbel SHARED
+  ah.c alloc.c context.c cq.c cqe.c driver.c dv.c eq.c eq-poll.c lock.c pd.c poll.c
+  private-abi.c qp.c records.c recv.c ring.c send.c send-ex.c srq.c sync.c table.c)
+target_compile_definitions(arbel PRIVATE RDMA_CORE_RELEASE=${RDMA_CORE_RELEASE}
+                                         IBVERBS_PABI=${IBVERBS_PABI})
+# Driver data follows uverbs structures that end in a flexible array.
+target_compile_options(arbel PRIVATE -fno-semantic-interposition
+                       $<$<C_COMPILER_ID:Clang>:-Wno-gnu-variable-sized-type-not-at-end>)
+target_include_directories(arbel PUBLIC ${PROJECT_BINARY_DIR}/include)
+target_link_libraries(arbel PUBLIC PkgConfig::IBVERBS PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+# libibverbs has no way to unregister a driver, so the library must never be unloaded.
+target_link_options(arbel PRIVATE LINKER:--no-undefined LINKER:-z,nodelete
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libarbel.map)
+set_target_properties(arbel PROPERTIES SOVERSION 1 VERSION 1.0.${PROJECT_VERSION}
+                      LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libarbel.map)
+
+# The plugin is a link to the library, so a program that also links it has one copy.
+set(plugin ${PROJECT_BINARY_DIR}/lib/libibverbs/libarbel-rdmav${IBVERBS_PABI}.so)
+get_target_property(library_version arbel VERSION)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/libibverbs)
+file(CREATE_LINK ../libarbel.so.${library_version} ${plugin} SYMBOLIC)
+
+install(TARGETS arbel)
+install(FILES ${plugin} DESTINATION ${CMAKE_INSTALL_LIBDIR}/libibverbs)
+install(FILES arbel.driver DESTINATION ${CMAKE_INSTALL_SYSCONFDIR}/libibverbs.d)
+install(FILES arbeldv.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/infiniband)
+install(FILES ${PROJECT_BINARY_DIR}/lib/pkgconfig/libarbel.pc
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

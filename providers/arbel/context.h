@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * An open device. Locks nest in this order: the context's mutex; an EQ's lock or a
+ * CQ's poll lock; a CQ's arm lock or a work queue's lock.
+ */
+#ifndef ARBEL_CONTEXT_H
+#define ARBEL_CONTEXT_H
+
+#include <rdma/arbel-abi.h>
+#include <sys/queue.h>
+
+#include "providers/arbel/mmio.h"
+#include "providers/arbel/private-abi.h"
+#include "providers/arbel/records.h"
+#include "providers/arbel/table.h"
+
+/* What a completion or an event can name by number. */
+enum arbel_object_kind {
+	ARBEL_OBJECT_CQ,
+	ARBEL_OBJECT_QP,
+	ARBEL_OBJECT_SRQ,
+	ARBEL_OBJECT_KINDS,
+};
+
+struct arbel_context {
+	struct verbs_context verbs;
+	uint32_t capabilities;
+	struct arbel_doorbell_calls calls; /* NULL without ARBEL_CAP_DOORBELL_CALLS */
+	struct arbel_uar uar;
+
+	/* Unused with ARBEL_CAP_DEVICE_RINGS. */
+	struct ibv_pd *cq_pd;
+	struct arbel_records records;
+
+	/*
+	 * Guards the list, each CQ's binding, and changes to the tables. A destroyer
+	 * holds it from before its command until the number is forgotten, since the
+	 * device may give that number to a new object at once.
+	 */
+	pthread_mutex_t mutex;
+	LIST_HEAD(, arbel_eq) eqs;
+	struct arbel_table objects[ARBEL_OBJECT_KINDS];
+};
+
+static inline struct arbel_context *to_arbel_context(struct ibv_context *context)
+{
+	return container_of(context, struct arbel_context, verbs.context);
+}
+
+static inline bool arbel_has(const struct arbel_context *context, enum arbel_capability capability)
+{
+	return context->capabilities & capability;
+}
+
+struct verbs_context *arbel_alloc_context(struct ibv_device *device, int cmd_fd,
+					  void *private_data);
+
+/* Takes the mutex. */
+int arbel_remember(struct arbel_context *context, enum arbel_object_kind kind, uint32_t number,
+		   void *object);
+/* Needs the mutex. Events that name the object and are still in an EQ will be skipped. */
+void arbel_forget(struct arbel_context *context, enum arbel_object_kind kind, uint32_t number);
+
+#endif

@@ -1,0 +1,271 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+#include "providers/arbel/cq.h"
+
+#include <rdma/arbel-geometry.h>
+#include <stdlib.h>
+
+#include "providers/arbel/alloc.h"
+#include "providers/arbel/eq.h"
+#include "providers/arbel/pd.h"
+#include "providers/arbel/poll.h"
+
+#define FIRST_ARM_SEQUENCE 1
+
+/* One entry is always spare. Returns 0 if no ring can hold that many. */
+static uint32_t ring_entries(uint32_t cqe)
+{
+	return cqe && cqe < ARBEL_CQ_MAX_ENTRIES ? 1u << arbel_order(cqe + 1) : 0;
+}
+
+static void give_to_card(struct arbel_cqe *ring, uint32_t entries)
+{
+	for (uint32_t i = 0; i < entries; i++)
+		ring[i].owner = ARBEL_CQE_OWNER_HW;
+}
+
+static int create_on_device(struct arbel_cq *cq, struct arbel_context *context,
+			    const struct ibv_cq_init_attr_ex *attr)
+{
+	struct arbel_ring *ring = &cq->ring;
+	struct {
+		struct ibv_create_cq core;
+		struct arbel_create_cq driver;
+	} cmd = { .driver = {
+			  .lkey = ring->own.mr.ibv_mr.lkey,
+			  .arm_db_page = arbel_record_page_address(ring->record[ARBEL_GROUP_LOW]),
+			  .set_db_page = arbel_record_page_address(ring->record[ARBEL_GROUP_HIGH]),
+			  .arm_db_index = ring->record_index[ARBEL_GROUP_LOW],
+			  .set_db_index = ring->record_index[ARBEL_GROUP_HIGH],
+		  } };
+	struct {
+		struct ib_uverbs_create_cq_resp core;
+		struct arbel_create_cq_resp driver;
+	} resp = {};
+	int error;
+
+	if (attr->wc_flags & IBV_WC_EX_WITH_COMPLETION_TIMESTAMP)
+		cmd.driver.flags = ARBEL_CREATE_CQ_TIMESTAMPS;
+	if (arbel_ring_is_own(ring)) {
+		cmd.driver.pdn = arbel_pdn(context->cq_pd);
+		give_to_card(ring->own.address, cq->mask + 1);
+	}
+	error = ibv_cmd_create_cq(&context->verbs.context, (int)cq->mask, attr->channel,
+				  (int)attr->comp_vector, &cq->ibv, &cmd.core, sizeof(cmd),
+				  &resp.core, sizeof(resp));
+	if (error)
+		return error;
+	cq->cqn = resp.driver.cqn;
+	arbel_ring_attach(ring, ARBEL_RING_CQ, cq->cqn, &resp.driver.ring);
+	arbel_cq_seek(cq, 0, !arbel_ring_is_own(ring));
+	return 0;
+}
+
+static struct arbel_cq *create_cq(struct arbel_context *context,
+				  const struct ibv_cq_init_attr_ex *attr)
+{
+	uint32_t entries = ring_entries(attr->cqe);
+	struct arbel_cq *cq;
+	int error;
+
+	if (!entries)
+		return null_with_errno(EINVAL);
+	cq = arbel_alloc_lines(sizeof(*cq));
+	if (!cq)
+		return NULL;
+	cq->mask = entries - 1;
+	cq->arm_sequence = FIRST_ARM_SEQUENCE;
+	error = arbel_ring_prepare(&cq->ring, context, context->cq_pd, ARBEL_RING_CQ,
+				   entries * sizeof(struct arbel_cqe));
+	if (error)
+		goto err_free;
+	error = create_on_device(cq, context, attr);
+	if (error)
+		goto err_release_ring;
+	error = arbel_remember(context, ARBEL_OBJECT_CQ, cq->cqn, &cq->ibv);
+	if (error)
+		goto err_destroy;
+	return cq;
+
+err_destroy:
+	ibv_cmd_destroy_cq(&cq->ibv);
+err_release_ring:
+	arbel_ring_release(&cq->ring, context);
+err_free:
+	free(cq);
+	return null_with_errno(error);
+}
+
+struct ibv_cq *arbel_create_cq(struct ibv_context *context, int cqe,
+			       struct ibv_comp_channel *channel, int comp_vector)
+{
+	struct ibv_cq_init_attr_ex attr = { .cqe = cqe,
+					    .channel = channel,
+					    .comp_vector = comp_vector };
+	struct arbel_cq *cq = create_cq(to_arbel_context(context), &attr);
+
+	return cq ? &cq->ibv : NULL;
+}
+
+struct ibv_cq_ex *arbel_create_cq_ex(struct ibv_context *ibv, struct ibv_cq_init_attr_ex *attr)
+{
+	struct arbel_context *context = to_arbel_context(ibv);
+	uint32_t flags = attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
+	uint64_t fields = IBV_WC_STANDARD_FLAGS;
+	struct arbel_cq *cq;
+
+	if (arbel_has(context, ARBEL_CAP_TIMESTAMPS))
+		fields |= IBV_WC_EX_WITH_COMPLETION_TIMESTAMP;
+	if (attr->comp_mask & ~IBV_CQ_INIT_ATTR_MASK_FLAGS || attr->wc_flags & ~fields ||
+	    flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED)
+		return null_with_errno(EOPNOTSUPP);
+	cq = create_cq(context, attr);
+	if (!cq)
+		return NULL;
+	cq->single_threaded = flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED;
+	arbel_set_poll_ops(cq);
+	return &cq->ex;
+}
+
+/* The device has only a key for a ring of ours, and only a buffer for one of its own. */
+static int resize_on_device(struct arbel_cq *cq, uint32_t entries, uint32_t lkey, char **buffer)
+{
+	struct {
+		struct ibv_resize_cq core;
+		struct arbel_resize_cq driver;
+	} cmd = { .driver.lkey = lkey };
+	struct {
+		struct ib_uverbs_resize_cq_resp core;
+		struct arbel_resize_cq_resp driver;
+	} resp = {};
+	int error = ibv_cmd_resize_cq(&cq->ibv, (int)entries - 1, &cmd.core, sizeof(cmd),
+				      &resp.core, sizeof(resp));
+
+	if (!error && buffer)
+		*buffer = u64_to_ptr(resp.driver.ring.buffer);
+	return error;
+}
+
+/* The card keeps its counters and writes to the new ring; moving the old entries is our job. */
+static int resize_own_ring(struct arbel_cq *cq, uint32_t entries)
+{
+	struct ibv_pd *pd = to_arbel_context(cq->ibv.context)->cq_pd;
+	struct arbel_buffer fresh = {};
+	int error =
+		arbel_buffer_alloc(&fresh, pd, ARBEL_RING_CQ, entries * sizeof(struct arbel_cqe));
+	struct arbel_cqe *ring = fresh.address;
+
+	if (error)
+		return error;
+	give_to_card(ring, entries);
+	error = resize_on_device(cq, entries, fresh.mr.ibv_mr.lkey, NULL);
+	if (error) {
+		arbel_buffer_free(&fresh);
+		return error;
+	}
+	for (uint32_t i = cq->consumer; i - cq->consumer <= cq->mask; i++) {
+		const struct arbel_cqe *cqe = arbel_cq_entry(cq, i, false);
+
+		if (!arbel_cqe_is_ours(cqe))
+			break;
+		ring[i & (entries - 1)] = *cqe;
+	}
+	arbel_buffer_free(&cq->ring.own);
+	cq->ring.own = fresh;
+	cq->ring.buffer = fresh.address;
+	return 0;
+}
+
+int arbel_resize_cq(struct ibv_cq *ibv, int cqe)
+{
+	struct arbel_cq *cq = to_arbel_cq(ibv);
+	bool wide = arbel_has(to_arbel_context(ibv->context), ARBEL_CAP_DEVICE_RINGS);
+	uint32_t entries = ring_entries(cqe);
+	int error = 0;
+
+	if (!entries)
+		return EINVAL;
+	arbel_cq_lock(cq);
+	if (entries != cq->mask + 1)
+		error = wide ? resize_on_device(cq, entries, 0, &cq->ring.buffer) :
+			       resize_own_ring(cq, entries);
+	if (!error) {
+		cq->mask = entries - 1;
+		arbel_cq_seek(cq, cq->consumer, wide);
+	}
+	arbel_cq_unlock(cq);
+	return error;
+}
+
+int arbel_destroy_cq(struct ibv_cq *ibv)
+{
+	struct arbel_context *context = to_arbel_context(ibv->context);
+	struct arbel_cq *cq = to_arbel_cq(ibv);
+	int error;
+
+	pthread_mutex_lock(&context->mutex);
+	error = ibv_cmd_destroy_cq(ibv);
+	if (!error) {
+		arbel_eq_note_binding(cq, NULL);
+		arbel_forget(context, ARBEL_OBJECT_CQ, cq->cqn);
+	}
+	pthread_mutex_unlock(&context->mutex);
+	if (error)
+		return error;
+
+	arbel_ring_release(&cq->ring, context);
+	free(cq);
+	return 0;
+}
+
+static void ring_arm_doorbell(struct arbel_cq *cq, struct arbel_context *context)
+{
+	/* Relaxed: an old count can only raise the event early. */
+	__be32 consumer = htobe32(load_relaxed(&cq->consumer));
+	union arbel_doorbell
+		record = { .word = {
+				   consumer,
+				   htobe32(FIELD_PREP(ARBEL_RECORD_NUMBER, cq->cqn) |
+					   FIELD_PREP(ARBEL_RECORD_TYPE, ARBEL_RECORD_CQ_ARM) |
+					   FIELD_PREP(ARBEL_RECORD_ARM_SEQUENCE, cq->arm_sequence) |
+					   FIELD_PREP(ARBEL_RECORD_ARM_COMMAND, cq->armed)),
+			   } };
+	union arbel_doorbell doorbell = { .word = {
+						  htobe32(FIELD_PREP(ARBEL_CQ_DB_SEQUENCE,
+								     cq->arm_sequence) |
+							  FIELD_PREP(ARBEL_CQ_DB_COMMAND,
+								     cq->armed) |
+							  FIELD_PREP(ARBEL_CQ_DB_CQN, cq->cqn)),
+						  consumer,
+					  } };
+
+	/* One store, which pairs with the acquire of a device that runs on a CPU. */
+	store_release(&cq->ring.record[ARBEL_GROUP_LOW]->whole, record.whole);
+	mmio_write_doorbell(&context->uar, ARBEL_UAR_CQ, doorbell);
+	if (context->calls.arm_cq)
+		context->calls.arm_cq(cq->ring.token);
+}
+
+int arbel_arm_cq(struct ibv_cq *ibv, int solicited_only)
+{
+	struct arbel_cq *cq = to_arbel_cq(ibv);
+
+	arbel_lock(&cq->arm_lock);
+	/* The device may see only the latest record, which must not narrow an earlier one. */
+	if (cq->armed != ARBEL_ARM_NEXT)
+		cq->armed = solicited_only ? ARBEL_ARM_SOLICITED : ARBEL_ARM_NEXT;
+	ring_arm_doorbell(cq, to_arbel_context(ibv->context));
+	arbel_unlock(&cq->arm_lock);
+	return 0;
+}
+
+void arbel_cq_event(struct ibv_cq *ibv)
+{
+	struct arbel_cq *cq = to_arbel_cq(ibv);
+
+	arbel_lock(&cq->arm_lock);
+	/* A number that was never sent is still good; skipping could wrap to the stale one. */
+	if (cq->armed != ARBEL_ARM_NONE)
+		cq->arm_sequence++;
+	cq->armed = ARBEL_ARM_NONE;
+	arbel_unlock(&cq->arm_lock);
+}

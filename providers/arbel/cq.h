@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Completion queues: creating, resizing and arming them. poll.h reads their entries. */
+#ifndef ARBEL_CQ_H
+#define ARBEL_CQ_H
+
+#include "providers/arbel/ring.h"
+
+struct arbel_cq {
+	union {
+		struct ibv_cq ibv;
+		struct ibv_cq_ex ex;
+	};
+
+	/* Guards the fields down to `ring`. An empty poll reads the first three without it. */
+	struct arbel_lock poll_lock __attribute__((aligned(CACHE_LINE)));
+	bool single_threaded; /* the program has promised that the lock is not needed */
+	uint32_t consumer; /* entries taken */
+	struct arbel_cqe *next; /* the entry that `consumer` selects */
+	uint32_t mask; /* the ring's size less one */
+	struct arbel_qp *last_qp; /* of the latest completion */
+	struct ibv_wc current; /* what ibv_wc_read_*() see */
+	uint64_t timestamp;
+	struct arbel_ring ring;
+
+	uint32_t cqn;
+	struct arbel_lock arm_lock; /* guards the next two, and the arm record */
+	uint32_t arm_sequence;
+	enum arbel_arm_command armed; /* the widest request made with this sequence number */
+
+	struct arbel_eq *eq; /* under the context's mutex */
+	LIST_ENTRY(arbel_cq) eq_link; /* under the EQ's lock */
+};
+
+static inline struct arbel_cq *to_arbel_cq(struct ibv_cq *cq)
+{
+	return container_of(cq, struct arbel_cq, ibv);
+}
+
+/* A device's ring holds wide entries, each of which begins with a CQE. */
+static ALWAYS_INLINE struct arbel_cqe *arbel_cq_entry(const struct arbel_cq *cq, uint32_t index,
+						      bool wide)
+{
+	size_t stride = wide ? sizeof(struct arbel_wide_cqe) : sizeof(struct arbel_cqe);
+
+	return (void *)(cq->ring.buffer + (index & cq->mask) * stride);
+}
+
+/* Relaxed: readers without the lock check what they read against it. */
+static ALWAYS_INLINE void arbel_cq_seek(struct arbel_cq *cq, uint32_t consumer, bool wide)
+{
+	store_relaxed(&cq->consumer, consumer);
+	store_relaxed(&cq->next, arbel_cq_entry(cq, consumer, wide));
+}
+
+/* Whether the card has written this entry of a ring of ours. */
+static ALWAYS_INLINE bool arbel_cqe_is_ours(const struct arbel_cqe *cqe)
+{
+	/* The acquire serves a device that runs on a CPU, and the barrier a card. */
+	if (load_acquire(&cqe->owner) & ARBEL_CQE_OWNER_HW)
+		return false;
+	udma_from_device_barrier();
+	return true;
+}
+
+static ALWAYS_INLINE void arbel_cq_lock(struct arbel_cq *cq)
+{
+	if (!cq->single_threaded)
+		arbel_lock(&cq->poll_lock);
+}
+
+static ALWAYS_INLINE void arbel_cq_unlock(struct arbel_cq *cq)
+{
+	arbel_unlock(&cq->poll_lock);
+}
+
+struct ibv_cq *arbel_create_cq(struct ibv_context *context, int cqe,
+			       struct ibv_comp_channel *channel, int comp_vector);
+struct ibv_cq_ex *arbel_create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr);
+int arbel_resize_cq(struct ibv_cq *cq, int cqe);
+int arbel_destroy_cq(struct ibv_cq *cq);
+
+int arbel_arm_cq(struct ibv_cq *cq, int solicited_only);
+/*
+ * The device ignores a request that bears the number of the last event, so this
+ * must follow each event. It may also be called for one that was perhaps lost.
+ */
+void arbel_cq_event(struct ibv_cq *cq);
+
+#endif

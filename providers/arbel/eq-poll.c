@@ -1,0 +1,280 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Reading a mapped EQ's entries, and sleeping until there are some. */
+#include <poll.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "providers/arbel/eq.h"
+
+/* Replaces the type of an entry whose object has been destroyed. */
+#define EVENT_VOID 0xff
+
+static_assert(sizeof(struct arbeldv_eqe) == sizeof(struct arbel_eqe), "the public view of an EQE");
+
+/* What an event's entry names. The first kinds are those of the context's tables. */
+enum subject {
+	SUBJECT_UNKNOWN,
+	SUBJECT_CQ,
+	SUBJECT_QP,
+	SUBJECT_SRQ,
+	SUBJECT_PORT,
+	SUBJECT_DEVICE,
+};
+
+#define SUBJECT_OF_KIND(kind) ((enum subject)(SUBJECT_CQ + (kind)))
+static_assert(SUBJECT_OF_KIND(ARBEL_OBJECT_QP) == SUBJECT_QP &&
+		      SUBJECT_OF_KIND(ARBEL_OBJECT_SRQ) == SUBJECT_SRQ,
+	      "in the same order");
+
+static const enum subject subjects[ARBEL_EVENT_COUNT] = {
+	[ARBEL_EVENT_COMPLETION] = SUBJECT_CQ,
+	[ARBEL_EVENT_PATH_MIGRATED] = SUBJECT_QP,
+	[ARBEL_EVENT_ESTABLISHED] = SUBJECT_QP,
+	[ARBEL_EVENT_SQ_DRAINED] = SUBJECT_QP,
+	[ARBEL_EVENT_CQ_ERROR] = SUBJECT_CQ,
+	[ARBEL_EVENT_QP_FATAL] = SUBJECT_QP,
+	[ARBEL_EVENT_PATH_MIGRATION_FAILED] = SUBJECT_QP,
+	[ARBEL_EVENT_DEVICE_FATAL] = SUBJECT_DEVICE,
+	[ARBEL_EVENT_PORT_CHANGE] = SUBJECT_PORT,
+	[ARBEL_EVENT_EQ_OVERFLOW] = SUBJECT_DEVICE,
+	[ARBEL_EVENT_QP_INVALID_REQUEST] = SUBJECT_QP,
+	[ARBEL_EVENT_QP_ACCESS_VIOLATION] = SUBJECT_QP,
+	[ARBEL_EVENT_SRQ_FATAL] = SUBJECT_SRQ,
+	[ARBEL_EVENT_LAST_WQE] = SUBJECT_QP,
+	[ARBEL_EVENT_SRQ_LIMIT] = SUBJECT_SRQ,
+};
+
+static enum subject subject_of(uint32_t type)
+{
+	return type < ARRAY_SIZE(subjects) ? subjects[type] : SUBJECT_UNKNOWN;
+}
+
+uint64_t arbel_async_events(void)
+{
+	uint64_t mask = 0;
+
+	for (uint32_t type = 0; type < ARRAY_SIZE(subjects); type++)
+		if (subjects[type] != SUBJECT_UNKNOWN)
+			mask |= BIT(type);
+	return mask & ~(BIT(ARBEL_EVENT_COMPLETION) | BIT(ARBEL_EVENT_EQ_OVERFLOW));
+}
+
+static uint32_t number_in(const struct arbel_eqe *eqe)
+{
+	return FIELD_GET(ARBEL_EQE_NUMBER, be32toh(eqe->number));
+}
+
+static struct arbel_eqe *entry_at(const struct arbel_eq *eq, uint32_t index)
+{
+	return &eq->ring[index & (eq->dv.entries - 1)];
+}
+
+static uint32_t producer_index(const struct arbel_eq *eq)
+{
+	/* Pairs with the device's release, which follows the entry. */
+	return be32toh(load_acquire(&eq->records->producer_index));
+}
+
+/* A program that reads the mapped ring moves the record itself, and leaves `consumer` alone. */
+static uint32_t first_unread(const struct arbel_eq *eq)
+{
+	return eq->unpublished ? eq->consumer : be32toh(load_relaxed(&eq->records->consumer_index));
+}
+
+static void publish_consumer(struct arbel_eq *eq)
+{
+	/* Pairs with the device's acquire, before it reuses an entry. */
+	if (eq->unpublished)
+		store_release(&eq->records->consumer_index, htobe32(eq->consumer));
+	eq->unpublished = false;
+}
+
+void arbel_eq_void_events(struct arbel_eq *eq, enum arbel_object_kind kind, uint32_t number)
+{
+	uint32_t end, unread;
+
+	arbel_lock(&eq->lock);
+	unread = first_unread(eq);
+	end = producer_index(eq);
+	unread = min_u64(end - unread, eq->dv.entries - 1);
+	for (uint32_t index = end - unread; index != end; index++) {
+		struct arbel_eqe *eqe = entry_at(eq, index);
+
+		if (subject_of(eqe->type) == SUBJECT_OF_KIND(kind) && number_in(eqe) == number)
+			eqe->type = EVENT_VOID;
+	}
+	arbel_unlock(&eq->lock);
+}
+
+/* Any bound CQ may have lost its event, and would then never be armed again. */
+static COLD void recover_from_overflow(struct arbel_eq *eq)
+{
+	struct arbel_cq *cq;
+
+	publish_consumer(eq);
+	/* The device must see the room before the program rechecks its CQs. */
+	__atomic_thread_fence(__ATOMIC_SEQ_CST);
+	LIST_FOREACH(cq, &eq->cqs, eq_link)
+		arbel_cq_event(&cq->ibv);
+}
+
+static void *find_object(struct arbel_eq *eq, enum arbel_object_kind kind,
+			 const struct arbel_eqe *eqe)
+{
+	return arbel_table_find(&to_arbel_context(eq->dv.context)->objects[kind], number_in(eqe));
+}
+
+/* Returns false if there is nothing to report. Needs the lock. */
+static bool decode(struct arbel_eq *eq, const struct arbel_eqe *eqe, struct arbeldv_event *event)
+{
+	*event = (struct arbeldv_event){ .type = eqe->type };
+	memcpy(&event->eqe, eqe, sizeof(*eqe));
+
+	switch (subject_of(eqe->type)) {
+	case SUBJECT_CQ:
+		event->element.cq = find_object(eq, ARBEL_OBJECT_CQ, eqe);
+		if (event->element.cq && eqe->type == ARBEL_EVENT_COMPLETION)
+			arbel_cq_event(event->element.cq);
+		return event->element.cq;
+	case SUBJECT_QP:
+		event->element.qp = find_object(eq, ARBEL_OBJECT_QP, eqe);
+		return event->element.qp;
+	case SUBJECT_SRQ:
+		event->element.srq = find_object(eq, ARBEL_OBJECT_SRQ, eqe);
+		return event->element.srq;
+	case SUBJECT_PORT:
+		event->element.port_num = FIELD_GET(ARBEL_EQE_PORT, be32toh(eqe->detail));
+		return true;
+	case SUBJECT_DEVICE:
+		if (eqe->type == ARBEL_EVENT_EQ_OVERFLOW)
+			recover_from_overflow(eq);
+		return true;
+	default:
+		return eqe->type != EVENT_VOID;
+	}
+}
+
+/*
+ * Takes the next entry, which the producer index covers. If the device has lapped
+ * us, the result is an overflow, and the oldest entry that survives comes next.
+ */
+static struct arbel_eqe take_entry(struct arbel_eq *eq)
+{
+	struct arbel_eqe *slot = entry_at(eq, eq->consumer), copy = *slot;
+	uint32_t next = eq->consumer + 1;
+
+	if (eq->overrun_ignore) {
+		uint32_t producer;
+
+		/* The copy is good only if the index says so afterwards. */
+		__atomic_thread_fence(__ATOMIC_ACQUIRE);
+		producer = producer_index(eq);
+		if (producer - eq->consumer >= eq->dv.entries) {
+			copy = (struct arbel_eqe){ .type = ARBEL_EVENT_EQ_OVERFLOW };
+			next = producer - (eq->dv.entries - 1);
+		}
+	} else {
+		slot->owner = ARBEL_EQE_OWNER_HW;
+	}
+	store_relaxed(&eq->consumer, next);
+	eq->unpublished = true;
+	return copy;
+}
+
+int arbeldv_poll_eq(struct arbeldv_eq *dv, int max_events, struct arbeldv_event *events)
+{
+	struct arbel_eq *eq = to_arbel_eq(dv);
+	/* Read first, so that it cannot be ahead of the producer index that we compare it with. */
+	uint32_t consumer = load_acquire(&eq->consumer);
+	int count = 0;
+
+	if (unlikely(max_events < 0))
+		return -EINVAL;
+	if (consumer == producer_index(eq))
+		return 0;
+
+	arbel_lock(&eq->lock);
+	while (count < max_events && eq->consumer != producer_index(eq)) {
+		struct arbel_eqe eqe = take_entry(eq);
+
+		count += decode(eq, &eqe, &events[count]);
+	}
+	arbel_unlock(&eq->lock);
+	return count;
+}
+
+int arbeldv_decode_eqe(struct arbeldv_eq *dv, const struct arbeldv_eqe *eqe,
+		       struct arbeldv_event *event)
+{
+	struct arbel_eq *eq = to_arbel_eq(dv);
+	struct arbel_eqe copy;
+	bool found;
+
+	arbel_lock(&eq->lock);
+	memcpy(&copy, eqe, sizeof(copy));
+	found = decode(eq, &copy, event);
+	arbel_unlock(&eq->lock);
+	return found ? 0 : ENOENT;
+}
+
+/* Returns whether entries remain. */
+static bool update_consumer(struct arbel_eq *eq)
+{
+	bool remain;
+
+	arbel_lock(&eq->lock);
+	publish_consumer(eq);
+	remain = first_unread(eq) != producer_index(eq);
+	arbel_unlock(&eq->lock);
+	return remain;
+}
+
+void arbeldv_update_eq_ci(struct arbeldv_eq *dv)
+{
+	struct arbel_eq *eq = to_arbel_eq(dv);
+
+	arbel_lock(&eq->lock);
+	publish_consumer(eq);
+	arbel_unlock(&eq->lock);
+}
+
+int arbeldv_arm_eq(struct arbeldv_eq *dv)
+{
+	if (dv->fd < 0)
+		return EINVAL;
+	arbeldv_update_eq_ci(dv);
+	to_arbel_context(dv->context)->calls.arm_eq(to_arbel_eq(dv)->token);
+	return 0;
+}
+
+/*
+ * Arming fires at once if an entry came since we looked, so none is slept through.
+ * The descriptor is cleared only just before arming, and so stays readable for any
+ * other thread that sleeps on it.
+ */
+static int sleep_until(struct arbeldv_eq *dv, const uint64_t *deadline)
+{
+	struct pollfd interrupt = { .fd = dv->fd, .events = POLLIN };
+	uint64_t now = monotonic_ns();
+	uint64_t left = deadline && *deadline > now ? *deadline - now : 0;
+	struct timespec timeout = { .tv_sec = (time_t)(left / NSEC_PER_SEC),
+				    .tv_nsec = (long)(left % NSEC_PER_SEC) };
+	eventfd_t interrupts;
+
+	if (deadline && !left)
+		return ETIMEDOUT;
+	if (eventfd_read(dv->fd, &interrupts) && errno != EAGAIN)
+		return errno;
+	arbeldv_arm_eq(dv);
+	return ppoll(&interrupt, 1, deadline ? &timeout : NULL, NULL) < 0 ? errno : 0;
+}
+
+int arbeldv_wait_eq(struct arbeldv_eq *dv, int timeout_ms)
+{
+	uint64_t deadline = monotonic_ns() + timeout_ms * NSEC_PER_MSEC;
+	int error = dv->fd < 0 ? EINVAL : 0;
+
+	while (!error && !update_consumer(to_arbel_eq(dv)))
+		error = sleep_until(dv, timeout_ms < 0 ? NULL : &deadline);
+	return error;
+}

@@ -1,0 +1,232 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+#include "providers/arbel/eq.h"
+
+#include <fcntl.h>
+#include <rdma/arbel-geometry.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "providers/arbel/alloc.h"
+#include "providers/arbel/pd.h"
+
+static const enum arbel_eq_state states[] = {
+	[ARBELDV_EQ_FIRED] = ARBEL_EQ_FIRED,
+	[ARBELDV_EQ_ARMED] = ARBEL_EQ_ARMED,
+	[ARBELDV_EQ_ALWAYS_ARMED] = ARBEL_EQ_ALWAYS_ARMED,
+};
+
+static uint32_t log_size(const struct arbeldv_eq_init_attr *attr)
+{
+	return max_u64(arbel_order(attr->entries), ARBEL_EQ_MIN_LOG_SIZE);
+}
+
+static bool is_valid(struct ibv_context *context, const struct arbeldv_eq_init_attr *attr)
+{
+	if (!attr->entries || log_size(attr) > ARBEL_EQ_MAX_LOG_SIZE || attr->reserved ||
+	    attr->flags & ~(ARBELDV_EQ_INTERRUPT | ARBELDV_EQ_OVERRUN_IGNORE) ||
+	    attr->state >= ARRAY_SIZE(states))
+		return false;
+	if (attr->state != ARBELDV_EQ_FIRED && !(attr->flags & ARBELDV_EQ_INTERRUPT))
+		return false;
+	if (!attr->ring_mr)
+		return !attr->ring;
+	return attr->ring_mr->context == context &&
+	       (uintptr_t)attr->ring % sizeof(struct arbel_eqe) == 0;
+}
+
+static struct arbel_eq_context encode_context(const struct arbeldv_eq_init_attr *attr)
+{
+	uint32_t flags = FIELD_PREP(ARBEL_EQ_STATE, states[attr->state]);
+	struct arbel_eq_context context = {
+		.log_size = htobe32(FIELD_PREP(ARBEL_EQ_LOG_SIZE, log_size(attr))),
+	};
+
+	if (attr->flags & ARBELDV_EQ_OVERRUN_IGNORE)
+		flags |= ARBEL_EQ_OVERRUN_IGNORE;
+	if (attr->flags & ARBELDV_EQ_INTERRUPT)
+		context.interrupt = htobe32(ARBEL_EQ_INTERRUPT_MESSAGE);
+	if (attr->ring_mr) {
+		uint64_t start = arbel_mr_iova(attr->ring_mr, attr->ring);
+
+		flags |= ARBEL_EQ_TRANSLATE;
+		context.start_high = htobe32(start >> 32);
+		context.start_low = htobe32((uint32_t)start);
+		context.pd = htobe32(arbel_pdn(attr->ring_mr->pd));
+		context.lkey = htobe32(attr->ring_mr->lkey);
+	}
+	context.flags = htobe32(flags);
+	return context;
+}
+
+static int create_on_device(struct arbel_eq *eq, struct ibv_context *context,
+			    const struct arbeldv_eq_init_attr *attr)
+{
+	struct arbel_create_eq request = { .context = encode_context(attr) };
+	struct arbel_create_eq_resp resp = {};
+	int error = arbel_dv_command(context, ARBEL_METHOD_CREATE_EQ, &request, sizeof(request),
+				     &resp, sizeof(resp));
+
+	if (error)
+		return error;
+	eq->dv = (struct arbeldv_eq){
+		.context = context,
+		.eq_context = attr->eq_context,
+		.eqn = resp.eqn,
+		.entries = BIT(log_size(attr)),
+		.fd = resp.interrupt_fd,
+	};
+	eq->ring = attr->ring_mr ? attr->ring : u64_to_ptr(resp.ring.buffer);
+	eq->records = u64_to_ptr(resp.ring.records);
+	eq->token = resp.ring.token;
+	eq->handle = resp.handle;
+	eq->overrun_ignore = attr->flags & ARBELDV_EQ_OVERRUN_IGNORE;
+	if (eq->dv.fd >= 0)
+		fcntl(eq->dv.fd, F_SETFL, O_NONBLOCK);
+	return 0;
+}
+
+struct arbeldv_eq *arbeldv_create_eq(struct ibv_context *ibv,
+				     const struct arbeldv_eq_init_attr *attr, size_t attr_size)
+{
+	struct arbel_context *context = to_arbel_context(ibv);
+	struct arbel_eq *eq;
+	int error;
+
+	if (!arbel_dv_supports(ibv, ARBEL_CAP_MAPPED_EQ))
+		return null_with_errno(EOPNOTSUPP);
+	if (!arbel_dv_is_understood(attr, attr_size, sizeof(*attr)) || !is_valid(ibv, attr))
+		return null_with_errno(EINVAL);
+	eq = arbel_alloc_lines(sizeof(*eq));
+	if (!eq)
+		return NULL;
+	error = create_on_device(eq, ibv, attr);
+	if (error) {
+		free(eq);
+		return null_with_errno(error);
+	}
+	pthread_mutex_lock(&context->mutex);
+	LIST_INSERT_HEAD(&context->eqs, eq, link);
+	pthread_mutex_unlock(&context->mutex);
+	return &eq->dv;
+}
+
+int arbeldv_destroy_eq(struct arbeldv_eq *dv)
+{
+	struct arbel_context *context = to_arbel_context(dv->context);
+	struct arbel_eq *eq = to_arbel_eq(dv);
+	int error;
+
+	pthread_mutex_lock(&context->mutex);
+	error = arbel_dv_destroy(dv->context, ARBEL_METHOD_DESTROY_EQ, eq->handle);
+	if (!error)
+		LIST_REMOVE(eq, link);
+	pthread_mutex_unlock(&context->mutex);
+	if (error)
+		return error;
+
+	if (dv->fd >= 0)
+		close(dv->fd);
+	free(eq);
+	return 0;
+}
+
+static struct arbeldv_eq_attr decode_context(const struct arbel_eq_context *context)
+{
+	uint32_t flags = be32toh(context->flags);
+	struct arbeldv_eq_attr attr = {
+		.owner = FIELD_GET(ARBEL_EQ_OWNER, flags),
+		.status = FIELD_GET(ARBEL_EQ_STATUS, flags),
+		.consumer_index = be32toh(context->consumer_index),
+		.producer_index = be32toh(context->producer_index),
+	};
+
+	for (uint32_t state = 0; state < ARRAY_SIZE(states); state++)
+		if (states[state] == FIELD_GET(ARBEL_EQ_STATE, flags))
+			attr.state = state;
+	if (flags & ARBEL_EQ_OVERRUN_IGNORE)
+		attr.flags |= ARBELDV_EQ_OVERRUN_IGNORE;
+	if (be32toh(context->interrupt) & ARBEL_EQ_INTERRUPT_MESSAGE)
+		attr.flags |= ARBELDV_EQ_INTERRUPT;
+	return attr;
+}
+
+int arbeldv_query_eq(struct arbeldv_eq *dv, struct arbeldv_eq_attr *attr, size_t attr_size)
+{
+	struct arbel_handle request = { .handle = to_arbel_eq(dv)->handle };
+	struct arbel_eq_context context = {};
+	int error = arbel_dv_command(dv->context, ARBEL_METHOD_QUERY_EQ, &request, sizeof(request),
+				     &context, sizeof(context));
+	struct arbeldv_eq_attr result = decode_context(&context);
+
+	return error ? error : arbel_dv_give(attr, attr_size, &result, sizeof(result));
+}
+
+int arbeldv_map_eq(struct arbeldv_eq *dv, struct arbeldv_eq_map *map, size_t map_size)
+{
+	struct arbel_eq *eq = to_arbel_eq(dv);
+	struct arbeldv_eq_map result = {
+		.ring = (struct arbeldv_eqe *)eq->ring,
+		.consumer_index = &eq->records->consumer_index,
+		.producer_index = &eq->records->producer_index,
+		.arm = dv->fd >= 0 ? to_arbel_context(dv->context)->calls.arm_eq : NULL,
+		.token = eq->token,
+	};
+
+	return arbel_dv_give(map, map_size, &result, sizeof(result));
+}
+
+int arbeldv_subscribe_eq(struct arbeldv_eq *dv, uint64_t event_mask)
+{
+	struct arbel_map_eq request = { .handle = to_arbel_eq(dv)->handle,
+					.event_mask = event_mask };
+
+	if (event_mask & ~arbel_async_events())
+		return EINVAL;
+	return arbel_dv_command(dv->context, ARBEL_METHOD_MAP_EQ, &request, sizeof(request), NULL,
+				0);
+}
+
+void arbel_eq_note_binding(struct arbel_cq *cq, struct arbel_eq *eq)
+{
+	if (cq->eq) {
+		arbel_lock(&cq->eq->lock);
+		LIST_REMOVE(cq, eq_link);
+		arbel_unlock(&cq->eq->lock);
+	}
+	cq->eq = eq;
+	if (eq) {
+		arbel_lock(&eq->lock);
+		LIST_INSERT_HEAD(&eq->cqs, cq, eq_link);
+		arbel_unlock(&eq->lock);
+	}
+	/* Its last event may lie where nobody will read it now. */
+	arbel_cq_event(&cq->ibv);
+}
+
+static int bind_cq(struct ibv_cq *cq, struct arbel_eq *eq)
+{
+	struct arbel_context *context = to_arbel_context(cq->context);
+	struct arbel_bind_cq request = {
+		.cq_handle = cq->handle,
+		.eq_handle = eq ? eq->handle : ARBEL_NO_HANDLE,
+	};
+	int error;
+
+	pthread_mutex_lock(&context->mutex);
+	error = arbel_dv_command(cq->context, ARBEL_METHOD_BIND_CQ, &request, sizeof(request), NULL,
+				 0);
+	if (!error)
+		arbel_eq_note_binding(to_arbel_cq(cq), eq);
+	pthread_mutex_unlock(&context->mutex);
+	return error;
+}
+
+int arbeldv_bind_cq(struct ibv_cq *cq, struct arbeldv_eq *eq)
+{
+	return eq && eq->context == cq->context ? bind_cq(cq, to_arbel_eq(eq)) : EINVAL;
+}
+
+int arbeldv_unbind_cq(struct ibv_cq *cq)
+{
+	return arbel_dv_supports(cq->context, ARBEL_CAP_MAPPED_EQ) ? bind_cq(cq, NULL) : EOPNOTSUPP;
+}

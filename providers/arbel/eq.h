@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Mapped event queues. eq.c has their commands; eq-poll.c reads their entries. */
+#ifndef ARBEL_EQ_H
+#define ARBEL_EQ_H
+
+#include "providers/arbel/cq.h"
+#include "providers/arbel/dv.h"
+
+struct arbel_eq {
+	struct arbeldv_eq dv;
+	struct arbel_eqe *ring;
+	struct arbel_eq_records *records;
+	uint64_t token;
+	uint32_t handle;
+	bool overrun_ignore;
+	LIST_ENTRY(arbel_eq) link; /* under the context's mutex */
+
+	struct arbel_lock lock; /* guards the rest, and keeps alive the objects that entries name */
+	bool unpublished; /* `consumer` is ahead of the record */
+	uint32_t consumer;
+	LIST_HEAD(, arbel_cq) cqs;
+};
+
+static inline struct arbel_eq *to_arbel_eq(struct arbeldv_eq *eq)
+{
+	return container_of(eq, struct arbel_eq, dv);
+}
+
+/* Bit n is set if a program may subscribe to arbel_event n. */
+uint64_t arbel_async_events(void);
+
+/* Both need the context's mutex. */
+void arbel_eq_note_binding(struct arbel_cq *cq, struct arbel_eq *eq);
+void arbel_eq_void_events(struct arbel_eq *eq, enum arbel_object_kind kind, uint32_t number);
+
+#endif

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Protection domains and memory regions. */
+#ifndef ARBEL_PD_H
+#define ARBEL_PD_H
+
+#include "providers/arbel/private-abi.h"
+#include "util/util.h"
+
+struct arbel_pd {
+	struct ibv_pd ibv;
+	uint32_t pdn;
+};
+
+struct arbel_mr {
+	struct verbs_mr verbs;
+	uint64_t iova;
+};
+
+static inline uint32_t arbel_pdn(struct ibv_pd *pd)
+{
+	return container_of(pd, struct arbel_pd, ibv)->pdn;
+}
+
+/* What the region's keys call an address of this process. */
+static inline uint64_t arbel_mr_iova(struct ibv_mr *mr, const void *address)
+{
+	return container_of(mr, struct arbel_mr, verbs.ibv_mr)->iova +
+	       ((uintptr_t)address - (uintptr_t)mr->addr);
+}
+
+struct ibv_pd *arbel_alloc_pd(struct ibv_context *context);
+int arbel_dealloc_pd(struct ibv_pd *pd);
+
+int arbel_register(struct verbs_mr *mr, struct ibv_pd *pd, void *address, size_t length,
+		   uint64_t iova, int access, uint32_t mr_attrs);
+struct ibv_mr *arbel_reg_mr(struct ibv_pd *pd, void *address, size_t length, uint64_t iova,
+			    int access);
+int arbel_dereg_mr(struct verbs_mr *mr);
+
+#endif

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Taking entries from a CQ. */
+#ifndef ARBEL_POLL_H
+#define ARBEL_POLL_H
+
+#include "providers/arbel/cq.h"
+
+/* For a ring of ours, and for a device's ring of wide entries. */
+int arbel_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc);
+int arbel_poll_wide_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc);
+
+/* Fills in the functions behind ibv_start_poll() and ibv_wc_read_*(). */
+void arbel_set_poll_ops(struct arbel_cq *cq);
+
+/* Removes the completions of a QP that the device has reset or destroyed. */
+void arbel_discard_completions(struct ibv_cq *cq, struct ibv_qp *qp);
+
+#endif

@@ -1,0 +1,273 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The part of libibverbs' driver interface that we use. rdma-core installs no
+ * header for it, so it is declared here, for the release RDMA_CORE_RELEASE.
+ * Nothing else in the provider depends on the release.
+ *
+ * The compiler cannot catch a mistake in this file. Before admitting a new
+ * release in private-abi.cmake, compare it with that release's driver.h.
+ */
+#ifndef ARBEL_PRIVATE_ABI_H
+#define ARBEL_PRIVATE_ABI_H
+
+#include <infiniband/verbs.h>
+#include <rdma/ib_user_verbs.h>
+#include <stdbool.h>
+
+struct verbs_sysfs_dev;
+
+enum {
+	VERBS_MATCH_SENTINEL = 0,
+	VERBS_MATCH_PCI = 1,
+	VERBS_MATCH_MODALIAS = 2,
+};
+
+struct verbs_match_ent {
+	void *driver_data;
+	union {
+		const char *modalias;
+		uint64_t driver_id;
+	} u;
+	uint16_t vendor;
+	uint16_t device;
+	uint8_t kind;
+};
+
+struct verbs_device_ops {
+	const char *name;
+	uint32_t match_min_abi_version;
+	uint32_t match_max_abi_version;
+	const struct verbs_match_ent *match_table;
+	const void *static_providers;
+	const void *match_device;
+	struct verbs_context *(*alloc_context)(struct ibv_device *device, int cmd_fd,
+					       void *private_data);
+	const void *import_context;
+	struct verbs_device *(*alloc_device)(struct verbs_sysfs_dev *sysfs);
+	void (*uninit_device)(struct verbs_device *device);
+};
+
+struct verbs_device {
+	struct ibv_device device;
+	const struct verbs_device_ops *ops;
+	int refcount;
+	void *entry[2];
+	struct verbs_sysfs_dev *sysfs;
+	uint64_t core_support;
+};
+
+struct verbs_mr {
+	struct ibv_mr ibv_mr;
+	int mr_type;
+	int access;
+};
+
+#define VERBS_QP_EX (1u << 1)
+
+struct verbs_qp {
+	union {
+		struct ibv_qp qp;
+		struct ibv_qp_ex qp_ex;
+	};
+	uint32_t comp_mask;
+	void *xrcd;
+};
+
+/* A slot that we do not fill is an untyped pointer, and keeps libibverbs' default. */
+struct verbs_context_ops {
+	const void *advise_mr;
+#if RDMA_CORE_RELEASE >= 64
+	const void *alloc_buf;
+#endif
+	const void *alloc_dm;
+#if RDMA_CORE_RELEASE >= 59
+	const void *alloc_dmah;
+#endif
+	const void *alloc_mw, *alloc_null_mr, *alloc_parent_domain;
+	struct ibv_pd *(*alloc_pd)(struct ibv_context *context);
+	const void *alloc_td, *async_event, *attach_counters_point_flow;
+	int (*attach_mcast)(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
+	const void *bind_mw, *close_xrcd;
+	void (*cq_event)(struct ibv_cq *cq);
+	struct ibv_ah *(*create_ah)(struct ibv_pd *pd, struct ibv_ah_attr *attr);
+#if RDMA_CORE_RELEASE >= 65
+	const void *create_comp_cntr;
+#endif
+	const void *create_counters;
+	struct ibv_cq *(*create_cq)(struct ibv_context *context, int cqe,
+				    struct ibv_comp_channel *channel, int comp_vector);
+	struct ibv_cq_ex *(*create_cq_ex)(struct ibv_context *context,
+					  struct ibv_cq_init_attr_ex *attr);
+	const void *create_flow, *create_flow_action_esp;
+	struct ibv_qp *(*create_qp)(struct ibv_pd *pd, struct ibv_qp_init_attr *attr);
+	struct ibv_qp *(*create_qp_ex)(struct ibv_context *context,
+				       struct ibv_qp_init_attr_ex *attr);
+	const void *create_rwq_ind_table;
+	struct ibv_srq *(*create_srq)(struct ibv_pd *pd, struct ibv_srq_init_attr *attr);
+	const void *create_srq_ex, *create_wq;
+#if RDMA_CORE_RELEASE >= 59
+	const void *dealloc_dmah;
+#endif
+	const void *dealloc_mw;
+	int (*dealloc_pd)(struct ibv_pd *pd);
+	const void *dealloc_td;
+	int (*dereg_mr)(struct verbs_mr *mr);
+	int (*destroy_ah)(struct ibv_ah *ah);
+#if RDMA_CORE_RELEASE >= 65
+	const void *destroy_comp_cntr;
+#endif
+	const void *destroy_counters;
+	int (*destroy_cq)(struct ibv_cq *cq);
+	const void *destroy_flow, *destroy_flow_action;
+	int (*destroy_qp)(struct ibv_qp *qp);
+	const void *destroy_rwq_ind_table;
+	int (*destroy_srq)(struct ibv_srq *srq);
+	const void *destroy_wq;
+	int (*detach_mcast)(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
+#if RDMA_CORE_RELEASE >= 62
+	const void *dm_export_dmabuf_fd;
+#endif
+#if RDMA_CORE_RELEASE >= 64
+	const void *free_buf;
+#endif
+	void (*free_context)(struct ibv_context *context);
+	const void *free_dm, *get_srq_num, *import_dm, *import_mr, *import_pd;
+#if RDMA_CORE_RELEASE >= 65
+	const void *inc_comp_cntr, *inc_err_comp_cntr;
+#endif
+	const void *modify_cq, *modify_flow_action_esp;
+	int (*modify_qp)(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask);
+	const void *modify_qp_rate_limit;
+	int (*modify_srq)(struct ibv_srq *srq, struct ibv_srq_attr *attr, int attr_mask);
+	const void *modify_wq, *open_qp, *open_xrcd;
+	int (*poll_cq)(struct ibv_cq *cq, int num_entries, struct ibv_wc *wc);
+	int (*post_recv)(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+	int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
+	const void *post_srq_ops;
+	int (*post_srq_recv)(struct ibv_srq *srq, struct ibv_recv_wr *wr,
+			     struct ibv_recv_wr **bad_wr);
+#if RDMA_CORE_RELEASE >= 65
+	const void *qp_attach_comp_cntr, *query_comp_cntr_caps;
+#endif
+	int (*query_device_ex)(struct ibv_context *context,
+			       const struct ibv_query_device_ex_input *input,
+			       struct ibv_device_attr_ex *attr, size_t attr_size);
+	const void *query_ece;
+	int (*query_port)(struct ibv_context *context, uint8_t port_num,
+			  struct ibv_port_attr *attr);
+#if RDMA_CORE_RELEASE >= 62
+	const void *query_port_speed;
+#endif
+	int (*query_qp)(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
+			struct ibv_qp_init_attr *init_attr);
+	const void *query_qp_data_in_order;
+	int (*query_rt_values)(struct ibv_context *context, struct ibv_values_ex *values);
+	int (*query_srq)(struct ibv_srq *srq, struct ibv_srq_attr *attr);
+#if RDMA_CORE_RELEASE >= 65
+	const void *read_comp_cntr;
+#endif
+	const void *read_counters;
+#if RDMA_CORE_RELEASE >= 65
+	const void *read_err_comp_cntr;
+#endif
+	const void *reg_dm_mr, *reg_dmabuf_mr;
+	struct ibv_mr *(*reg_mr)(struct ibv_pd *pd, void *addr, size_t length, uint64_t hca_va,
+				 int access);
+#if RDMA_CORE_RELEASE >= 59
+	const void *reg_mr_ex;
+#endif
+	int (*req_notify_cq)(struct ibv_cq *cq, int solicited_only);
+	const void *rereg_mr;
+	int (*resize_cq)(struct ibv_cq *cq, int cqe);
+#if RDMA_CORE_RELEASE >= 65
+	const void *set_comp_cntr;
+#endif
+	const void *set_ece;
+#if RDMA_CORE_RELEASE >= 65
+	const void *set_err_comp_cntr;
+#endif
+	const void *unimport_dm, *unimport_mr, *unimport_pd;
+};
+
+/* libibverbs fills in a command; the driver's data, if any, follows it. */
+#define VERBS_COMMAND(name)                      \
+	struct ibv_##name {                      \
+		struct ib_uverbs_cmd_hdr header; \
+		struct ib_uverbs_##name core;    \
+	}
+
+VERBS_COMMAND(alloc_pd);
+VERBS_COMMAND(create_cq);
+VERBS_COMMAND(create_qp);
+VERBS_COMMAND(create_srq);
+VERBS_COMMAND(get_context);
+VERBS_COMMAND(modify_qp);
+VERBS_COMMAND(modify_srq);
+VERBS_COMMAND(query_port);
+VERBS_COMMAND(query_qp);
+VERBS_COMMAND(query_srq);
+VERBS_COMMAND(reg_mr);
+VERBS_COMMAND(resize_cq);
+
+/* Registers the driver, unless the loaded libibverbs has another layout: then it says so. */
+void verbs_register_checked(const struct verbs_device_ops *ops);
+
+/* Allocates `size` zeroed bytes that begin with a verbs_context. Closes cmd_fd on failure. */
+struct verbs_context *verbs_alloc_context(struct ibv_device *device, int cmd_fd, size_t size);
+
+/* ibv_cmd_get_context(), whose parameters vary. */
+int verbs_get_context(struct verbs_context *context, struct ib_uverbs_get_context_resp *resp,
+		      size_t resp_size);
+
+void verbs_set_ops(struct verbs_context *context, const struct verbs_context_ops *ops);
+void verbs_uninit_context(struct verbs_context *context);
+int ibv_dontfork_range(void *base, size_t size);
+int ibv_dofork_range(void *base, size_t size);
+
+int ibv_cmd_query_device_any(struct ibv_context *context,
+			     const struct ibv_query_device_ex_input *input,
+			     struct ibv_device_attr_ex *attr, size_t attr_size,
+			     struct ib_uverbs_ex_query_device_resp *resp, size_t *resp_size);
+int ibv_cmd_query_port(struct ibv_context *context, uint8_t port_num, struct ibv_port_attr *attr,
+		       struct ibv_query_port *cmd, size_t cmd_size);
+
+int ibv_cmd_alloc_pd(struct ibv_context *context, struct ibv_pd *pd, struct ibv_alloc_pd *cmd,
+		     size_t cmd_size, struct ib_uverbs_alloc_pd_resp *resp, size_t resp_size);
+int ibv_cmd_dealloc_pd(struct ibv_pd *pd);
+int ibv_cmd_reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t hca_va, int access,
+		   struct verbs_mr *mr, struct ibv_reg_mr *cmd, size_t cmd_size,
+		   struct ib_uverbs_reg_mr_resp *resp, size_t resp_size);
+int ibv_cmd_dereg_mr(struct verbs_mr *mr);
+
+int ibv_cmd_create_cq(struct ibv_context *context, int cqe, struct ibv_comp_channel *channel,
+		      int comp_vector, struct ibv_cq *cq, struct ibv_create_cq *cmd,
+		      size_t cmd_size, struct ib_uverbs_create_cq_resp *resp, size_t resp_size);
+int ibv_cmd_resize_cq(struct ibv_cq *cq, int cqe, struct ibv_resize_cq *cmd, size_t cmd_size,
+		      struct ib_uverbs_resize_cq_resp *resp, size_t resp_size);
+int ibv_cmd_destroy_cq(struct ibv_cq *cq);
+
+int ibv_cmd_create_srq(struct ibv_pd *pd, struct ibv_srq *srq, struct ibv_srq_init_attr *attr,
+		       struct ibv_create_srq *cmd, size_t cmd_size,
+		       struct ib_uverbs_create_srq_resp *resp, size_t resp_size);
+int ibv_cmd_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int attr_mask,
+		       struct ibv_modify_srq *cmd, size_t cmd_size);
+int ibv_cmd_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, struct ibv_query_srq *cmd,
+		      size_t cmd_size);
+int ibv_cmd_destroy_srq(struct ibv_srq *srq);
+
+int ibv_cmd_create_qp(struct ibv_pd *pd, struct ibv_qp *qp, struct ibv_qp_init_attr *attr,
+		      struct ibv_create_qp *cmd, size_t cmd_size,
+		      struct ib_uverbs_create_qp_resp *resp, size_t resp_size);
+int ibv_cmd_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
+		     struct ibv_qp_init_attr *init_attr, struct ibv_query_qp *cmd, size_t cmd_size);
+int ibv_cmd_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
+		      struct ibv_modify_qp *cmd, size_t cmd_size);
+int ibv_cmd_destroy_qp(struct ibv_qp *qp);
+int ibv_cmd_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
+int ibv_cmd_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
+
+int ibv_cmd_create_ah(struct ibv_pd *pd, struct ibv_ah *ah, struct ibv_ah_attr *attr,
+		      struct ib_uverbs_create_ah_resp *resp, size_t resp_size);
+int ibv_cmd_destroy_ah(struct ibv_ah *ah);
+
+#endif

@@ -1,0 +1,254 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+#include "providers/arbel/qp.h"
+
+#include <stdlib.h>
+
+#include "providers/arbel/alloc.h"
+#include "providers/arbel/poll.h"
+#include "providers/arbel/recv.h"
+#include "providers/arbel/send.h"
+
+#define UD_OPCODES (BIT(IBV_WR_SEND) | BIT(IBV_WR_SEND_WITH_IMM))
+#define UC_OPCODES (UD_OPCODES | BIT(IBV_WR_RDMA_WRITE) | BIT(IBV_WR_RDMA_WRITE_WITH_IMM))
+#define RC_OPCODES                                                             \
+	(UC_OPCODES | BIT(IBV_WR_RDMA_READ) | BIT(IBV_WR_ATOMIC_CMP_AND_SWP) | \
+	 BIT(IBV_WR_ATOMIC_FETCH_AND_ADD))
+
+static_assert(RC_OPCODES == 2 * IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD - 1 &&
+		      UD_OPCODES == (IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM),
+	      "send_ops_flags has one bit for each of these opcodes, in their order");
+
+/* None, for a type that the device lacks. */
+static uint32_t opcodes_of(enum ibv_qp_type type)
+{
+	switch (type) {
+	case IBV_QPT_RC:
+		return RC_OPCODES;
+	case IBV_QPT_UC:
+		return UC_OPCODES;
+	case IBV_QPT_UD:
+		return UD_OPCODES;
+	default:
+		return 0;
+	}
+}
+
+static int check_init_attr(struct ibv_context *context, const struct ibv_qp_init_attr *attr)
+{
+	const struct ibv_qp_cap *cap = &attr->cap;
+
+	if (!opcodes_of(attr->qp_type))
+		return EOPNOTSUPP;
+	/* Another context's handle could name one of ours. */
+	if (!attr->send_cq || attr->send_cq->context != context || !attr->recv_cq ||
+	    attr->recv_cq->context != context || (attr->srq && attr->srq->context != context))
+		return EINVAL;
+	if (cap->max_send_wr > ARBEL_MAX_WRS || cap->max_recv_wr > ARBEL_MAX_WRS ||
+	    cap->max_send_sge > ARBEL_MAX_SGES || cap->max_recv_sge > ARBEL_MAX_SGES ||
+	    cap->max_inline_data > ARBEL_WQE_MAX_SIZE)
+		return EINVAL;
+	return 0;
+}
+
+static void free_qp(struct arbel_qp *qp)
+{
+	free(qp->sq.wr_ids);
+	free(qp);
+}
+
+static struct arbel_qp *alloc_qp(const struct ibv_qp_init_attr *attr)
+{
+	const struct ibv_qp_cap *cap = &attr->cap;
+	uint32_t send_size = arbel_send_wqe_size(attr->qp_type == IBV_QPT_UD, cap->max_send_sge,
+						 cap->max_inline_data);
+	struct arbel_qp *qp = arbel_alloc_lines(sizeof(*qp));
+	size_t slots;
+
+	if (!qp)
+		return NULL;
+	qp->opcodes = opcodes_of(attr->qp_type);
+	qp->rq.geometry = arbel_rq_geometry(cap->max_recv_wr, cap->max_recv_sge);
+	qp->sq.geometry = arbel_sq_geometry(&qp->rq.geometry, cap->max_send_wr, send_size);
+
+	/* Left untouched, as is a device's ring: a deep queue costs nothing until it is used. */
+	slots = max_u64(qp->sq.geometry.depth + qp->rq.geometry.depth, 1);
+	qp->sq.wr_ids = reallocarray(NULL, slots, sizeof(*qp->sq.wr_ids));
+	if (!qp->sq.wr_ids) {
+		free(qp);
+		return NULL;
+	}
+	qp->rq.wr_ids = qp->sq.wr_ids + qp->sq.geometry.depth;
+	return qp;
+}
+
+static int create_on_device(struct arbel_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
+{
+	struct arbel_ring *ring = &qp->ring;
+	struct {
+		struct ibv_create_qp core;
+		struct arbel_create_qp driver;
+	} cmd = { .driver = {
+			  .lkey = ring->own.mr.ibv_mr.lkey,
+			  .sq_db_page = arbel_record_page_address(ring->record[ARBEL_GROUP_LOW]),
+			  .rq_db_page = arbel_record_page_address(ring->record[ARBEL_GROUP_HIGH]),
+			  .sq_db_index = ring->record_index[ARBEL_GROUP_LOW],
+			  .rq_db_index = ring->record_index[ARBEL_GROUP_HIGH],
+		  } };
+	struct {
+		struct ib_uverbs_create_qp_resp core;
+		struct arbel_create_qp_resp driver;
+	} resp = {};
+	int error = ibv_cmd_create_qp(pd, &qp->verbs.qp, attr, &cmd.core, sizeof(cmd), &resp.core,
+				      sizeof(resp));
+
+	if (error)
+		return error;
+	qp->sq.max_wr = attr->cap.max_send_wr;
+	qp->sq.max_sge = attr->cap.max_send_sge;
+	qp->rq.max_wr = attr->cap.max_recv_wr;
+	qp->rq.max_sge = attr->cap.max_recv_sge;
+	qp->max_inline = attr->cap.max_inline_data;
+	if (arbel_ring_is_own(ring))
+		arbel_format_recv_queue(&qp->rq, ring->buffer, false);
+	arbel_ring_attach(ring, ARBEL_RING_QP, qp->verbs.qp.qp_num, &resp.driver.ring);
+	return 0;
+}
+
+struct ibv_qp *arbel_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *user_attr)
+{
+	struct arbel_context *context = to_arbel_context(pd->context);
+	struct ibv_qp_init_attr attr = *user_attr;
+	struct arbel_qp *qp;
+	int error;
+
+	/* With an SRQ these are to be ignored, whatever they hold. */
+	if (attr.srq)
+		attr.cap.max_recv_wr = attr.cap.max_recv_sge = 0;
+	error = check_init_attr(pd->context, &attr);
+	if (error)
+		return null_with_errno(error);
+	qp = alloc_qp(&attr);
+	if (!qp)
+		return null_with_errno(ENOMEM);
+	error = arbel_ring_prepare(&qp->ring, context, pd, ARBEL_RING_QP,
+				   arbel_queue_end(&qp->sq.geometry));
+	if (error)
+		goto err_free;
+	error = create_on_device(qp, pd, &attr);
+	if (error)
+		goto err_release_ring;
+	error = arbel_remember(context, ARBEL_OBJECT_QP, qp->verbs.qp.qp_num, &qp->verbs.qp);
+	if (error)
+		goto err_destroy;
+	user_attr->cap = attr.cap;
+	return &qp->verbs.qp;
+
+err_destroy:
+	ibv_cmd_destroy_qp(&qp->verbs.qp);
+err_release_ring:
+	arbel_ring_release(&qp->ring, context);
+err_free:
+	free_qp(qp);
+	return null_with_errno(error);
+}
+
+static int check_init_attr_ex(struct ibv_context *context, const struct ibv_qp_init_attr_ex *attr)
+{
+	const uint32_t known = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS |
+			       IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+	uint32_t mask = attr->comp_mask;
+
+	if (mask & ~known || (mask & IBV_QP_INIT_ATTR_CREATE_FLAGS && attr->create_flags))
+		return EOPNOTSUPP;
+	if (mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS &&
+	    attr->send_ops_flags & ~(uint64_t)opcodes_of(attr->qp_type))
+		return EOPNOTSUPP;
+	return mask & IBV_QP_INIT_ATTR_PD && attr->pd && attr->pd->context == context ? 0 : EINVAL;
+}
+
+struct ibv_qp *arbel_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
+{
+	struct ibv_qp_init_attr basic = {
+		.qp_context = attr->qp_context,
+		.send_cq = attr->send_cq,
+		.recv_cq = attr->recv_cq,
+		.srq = attr->srq,
+		.cap = attr->cap,
+		.qp_type = attr->qp_type,
+		.sq_sig_all = attr->sq_sig_all,
+	};
+	int error = check_init_attr_ex(context, attr);
+	struct ibv_qp *qp;
+
+	if (error)
+		return null_with_errno(error);
+	qp = arbel_create_qp(attr->pd, &basic);
+	if (!qp)
+		return NULL;
+	attr->cap = basic.cap;
+	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) {
+		arbel_set_wr_ops(&to_arbel_qp(qp)->verbs.qp_ex);
+		to_arbel_qp(qp)->verbs.comp_mask |= VERBS_QP_EX;
+	}
+	return qp;
+}
+
+int arbel_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
+		   struct ibv_qp_init_attr *init_attr)
+{
+	struct ibv_query_qp cmd = {};
+
+	return ibv_cmd_query_qp(qp, attr, attr_mask, init_attr, &cmd, sizeof(cmd));
+}
+
+static void discard_completions(struct ibv_qp *qp)
+{
+	arbel_discard_completions(qp->recv_cq, qp);
+	if (qp->send_cq != qp->recv_cq)
+		arbel_discard_completions(qp->send_cq, qp);
+}
+
+static void restart_queue(struct arbel_queue *queue, struct arbel_ring *ring,
+			  enum arbel_record_group group)
+{
+	arbel_lock(&queue->lock);
+	queue->head = 0;
+	queue->tail = 0;
+	arbel_ring_publish(ring, group, 0);
+	arbel_unlock(&queue->lock);
+}
+
+int arbel_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int attr_mask)
+{
+	struct arbel_qp *qp = to_arbel_qp(ibv);
+	struct ibv_modify_qp cmd = {};
+	int error = ibv_cmd_modify_qp(ibv, attr, attr_mask, &cmd, sizeof(cmd));
+
+	if (!error && attr_mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_RESET) {
+		discard_completions(ibv);
+		restart_queue(&qp->sq, &qp->ring, ARBEL_GROUP_LOW);
+		restart_queue(&qp->rq, &qp->ring, ARBEL_GROUP_HIGH);
+	}
+	return error;
+}
+
+int arbel_destroy_qp(struct ibv_qp *ibv)
+{
+	struct arbel_context *context = to_arbel_context(ibv->context);
+	struct arbel_qp *qp = to_arbel_qp(ibv);
+	int error;
+
+	pthread_mutex_lock(&context->mutex);
+	error = ibv_cmd_destroy_qp(ibv);
+	if (!error) {
+		discard_completions(ibv);
+		arbel_forget(context, ARBEL_OBJECT_QP, ibv->qp_num);
+	}
+	pthread_mutex_unlock(&context->mutex);
+	if (error)
+		return error;
+
+	arbel_ring_release(&qp->ring, context);
+	free_qp(qp);
+	return 0;
+}

@@ -1,0 +1,232 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* ibv_wr_*(). The first error ends a batch: later calls do nothing, and completing it fails. */
+#include "providers/arbel/send.h"
+#include "providers/arbel/wqe.h"
+
+enum setter {
+	SETTER_DATA = BIT(0),
+	SETTER_DESTINATION = BIT(1),
+};
+
+static ALWAYS_INLINE struct arbel_qp *to_qp(struct ibv_qp_ex *ex)
+{
+	return to_arbel_qp(&ex->qp_base);
+}
+
+static COLD void fail(struct arbel_batch *batch, int error)
+{
+	if (!batch->error)
+		batch->error = error;
+	batch->draft.wqe = NULL;
+}
+
+static void wr_start(struct ibv_qp_ex *ex)
+{
+	struct arbel_qp *qp = to_qp(ex);
+
+	arbel_lock(&qp->sq.lock);
+	qp->batch.draft.wqe = NULL;
+	qp->batch.head = qp->sq.head;
+	qp->batch.error = 0;
+	qp->batch.missing = 0;
+}
+
+static void wr_abort(struct ibv_qp_ex *ex)
+{
+	arbel_unlock(&to_qp(ex)->sq.lock);
+}
+
+/* Of the requests so far, the last included. */
+static ALWAYS_INLINE int batch_error(const struct arbel_batch *batch)
+{
+	if (unlikely(batch->error))
+		return batch->error;
+	return unlikely(batch->missing) ? EINVAL : 0;
+}
+
+static int wr_complete(struct ibv_qp_ex *ex)
+{
+	struct arbel_qp *qp = to_qp(ex);
+	int error = batch_error(&qp->batch);
+
+	if (unlikely(error)) {
+		wr_abort(ex);
+		return error;
+	}
+	arbel_send_and_unlock(qp, qp->batch.head);
+	return 0;
+}
+
+/* What a builder was given. Its opcode is a constant, so the unused parts cost nothing. */
+struct request {
+	enum ibv_wr_opcode opcode;
+	__be32 immediate;
+	uint32_t rkey;
+	uint64_t remote_addr;
+	uint64_t swap_add;
+	uint64_t compare;
+};
+
+static ALWAYS_INLINE void build(struct ibv_qp_ex *ex, struct request request)
+{
+	struct arbel_qp *qp = to_qp(ex);
+	struct arbel_batch *batch = &qp->batch;
+	enum ibv_wr_opcode opcode = request.opcode;
+	int error = batch_error(batch);
+	struct arbel_draft draft;
+
+	if (likely(!error))
+		error = arbel_check_send(qp, batch->head, opcode, ex->wr_flags);
+	if (unlikely(error)) {
+		fail(batch, error);
+		return;
+	}
+	draft = arbel_draft_begin(qp, batch->head++, opcode, ex->wr_flags, ex->wr_id,
+				  request.immediate);
+	if (arbel_has_trait(opcode, ARBEL_TRAIT_REMOTE)) {
+		arbel_draft_remote(&draft, request.remote_addr, request.rkey);
+	} else if (arbel_has_trait(opcode, ARBEL_TRAIT_ATOMIC)) {
+		arbel_draft_remote(&draft, request.remote_addr, request.rkey);
+		arbel_draft_atomic(&draft, request.swap_add, request.compare);
+		batch->missing = SETTER_DATA;
+	} else if (ex->qp_base.qp_type == IBV_QPT_UD) {
+		arbel_draft_datagram(&draft);
+		batch->missing = SETTER_DESTINATION;
+	}
+	/* An empty message, unless a setter follows. */
+	arbel_draft_end(&draft, draft.data);
+	batch->draft = draft;
+	batch->opcode = opcode;
+}
+
+static void wr_send(struct ibv_qp_ex *ex)
+{
+	build(ex, (struct request){ .opcode = IBV_WR_SEND });
+}
+
+static void wr_send_imm(struct ibv_qp_ex *ex, __be32 immediate)
+{
+	build(ex, (struct request){ .opcode = IBV_WR_SEND_WITH_IMM, .immediate = immediate });
+}
+
+static void wr_rdma_write(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t address)
+{
+	build(ex, (struct request){
+			  .opcode = IBV_WR_RDMA_WRITE, .rkey = rkey, .remote_addr = address });
+}
+
+static void wr_rdma_write_imm(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t address,
+			      __be32 immediate)
+{
+	build(ex, (struct request){ .opcode = IBV_WR_RDMA_WRITE_WITH_IMM,
+				    .immediate = immediate,
+				    .rkey = rkey,
+				    .remote_addr = address });
+}
+
+static void wr_rdma_read(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t address)
+{
+	build(ex,
+	      (struct request){ .opcode = IBV_WR_RDMA_READ, .rkey = rkey, .remote_addr = address });
+}
+
+static void wr_compare_swap(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t address, uint64_t compare,
+			    uint64_t swap)
+{
+	build(ex, (struct request){ .opcode = IBV_WR_ATOMIC_CMP_AND_SWP,
+				    .rkey = rkey,
+				    .remote_addr = address,
+				    .swap_add = swap,
+				    .compare = compare });
+}
+
+static void wr_fetch_add(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t address, uint64_t add)
+{
+	build(ex, (struct request){ .opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
+				    .rkey = rkey,
+				    .remote_addr = address,
+				    .swap_add = add });
+}
+
+static ALWAYS_INLINE void end_setter(struct arbel_batch *batch, enum setter setter, int error)
+{
+	if (unlikely(error))
+		fail(batch, error);
+	else
+		batch->missing &= ~setter;
+}
+
+static void wr_set_ud_addr(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
+{
+	struct arbel_batch *batch = &to_qp(ex)->batch;
+	int error = EINVAL;
+
+	if (likely(batch->draft.wqe && ex->qp_base.qp_type == IBV_QPT_UD))
+		error = arbel_draft_destination(&batch->draft, ah, qpn, qkey);
+	end_setter(batch, SETTER_DESTINATION, error);
+}
+
+static ALWAYS_INLINE void wr_set_sge_list(struct ibv_qp_ex *ex, size_t count,
+					  const struct ibv_sge *list)
+{
+	struct arbel_qp *qp = to_qp(ex);
+	struct arbel_batch *batch = &qp->batch;
+	int error = EINVAL;
+
+	if (likely(batch->draft.wqe))
+		error = arbel_draft_gather(&batch->draft, qp, batch->opcode, list, count);
+	end_setter(batch, SETTER_DATA, error);
+}
+
+static void wr_set_sge(struct ibv_qp_ex *ex, uint32_t lkey, uint64_t address, uint32_t length)
+{
+	wr_set_sge_list(ex, 1,
+			&(struct ibv_sge){ .addr = address, .length = length, .lkey = lkey });
+}
+
+static ALWAYS_INLINE int put_inline_list(struct arbel_qp *qp, size_t count,
+					 const struct ibv_data_buf *list)
+{
+	const struct arbel_draft *draft = &qp->batch.draft;
+	uint32_t total = 0;
+
+	if (unlikely(!draft->wqe || arbel_has_trait(qp->batch.opcode, ARBEL_TRAIT_FETCHES)))
+		return EINVAL;
+	for (size_t i = 0; i < count; i++)
+		if (unlikely(arbel_draft_inline(draft, qp, &total, list[i].addr, list[i].length)))
+			return EINVAL;
+	arbel_draft_end_inline(draft, total);
+	return 0;
+}
+
+static ALWAYS_INLINE void wr_set_inline_list(struct ibv_qp_ex *ex, size_t count,
+					     const struct ibv_data_buf *list)
+{
+	struct arbel_qp *qp = to_qp(ex);
+
+	end_setter(&qp->batch, SETTER_DATA, put_inline_list(qp, count, list));
+}
+
+static void wr_set_inline(struct ibv_qp_ex *ex, void *bytes, size_t length)
+{
+	wr_set_inline_list(ex, 1, &(struct ibv_data_buf){ .addr = bytes, .length = length });
+}
+
+void arbel_set_wr_ops(struct ibv_qp_ex *qp)
+{
+	qp->wr_start = wr_start;
+	qp->wr_complete = wr_complete;
+	qp->wr_abort = wr_abort;
+	qp->wr_send = wr_send;
+	qp->wr_send_imm = wr_send_imm;
+	qp->wr_rdma_write = wr_rdma_write;
+	qp->wr_rdma_write_imm = wr_rdma_write_imm;
+	qp->wr_rdma_read = wr_rdma_read;
+	qp->wr_atomic_cmp_swp = wr_compare_swap;
+	qp->wr_atomic_fetch_add = wr_fetch_add;
+	qp->wr_set_ud_addr = wr_set_ud_addr;
+	qp->wr_set_sge = wr_set_sge;
+	qp->wr_set_sge_list = wr_set_sge_list;
+	qp->wr_set_inline_data = wr_set_inline;
+	qp->wr_set_inline_data_list = wr_set_inline_list;
+}

@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+#include "providers/arbel/send.h"
+
+#include "providers/arbel/wqe.h"
+
+static ALWAYS_INLINE int put_address(struct arbel_draft *draft, struct arbel_qp *qp,
+				     const struct ibv_send_wr *wr, enum ibv_wr_opcode opcode)
+{
+	if (arbel_has_trait(opcode, ARBEL_TRAIT_REMOTE)) {
+		arbel_draft_remote(draft, wr->wr.rdma.remote_addr, wr->wr.rdma.rkey);
+	} else if (arbel_has_trait(opcode, ARBEL_TRAIT_ATOMIC)) {
+		arbel_draft_remote(draft, wr->wr.atomic.remote_addr, wr->wr.atomic.rkey);
+		if (opcode == IBV_WR_ATOMIC_CMP_AND_SWP)
+			arbel_draft_atomic(draft, wr->wr.atomic.swap, wr->wr.atomic.compare_add);
+		else
+			arbel_draft_atomic(draft, wr->wr.atomic.compare_add, 0);
+	} else if (qp->verbs.qp.qp_type == IBV_QPT_UD) {
+		arbel_draft_datagram(draft);
+		return arbel_draft_destination(draft, wr->wr.ud.ah, wr->wr.ud.remote_qpn,
+					       wr->wr.ud.remote_qkey);
+	}
+	return 0;
+}
+
+static ALWAYS_INLINE int put_inline(const struct arbel_draft *draft, struct arbel_qp *qp,
+				    const struct ibv_send_wr *wr, enum ibv_wr_opcode opcode)
+{
+	uint32_t count = wr->num_sge, total = 0;
+
+	if (unlikely(count > qp->sq.max_sge || arbel_has_trait(opcode, ARBEL_TRAIT_FETCHES)))
+		return EINVAL;
+	for (uint32_t i = 0; i < count; i++)
+		if (unlikely(arbel_draft_inline(draft, qp, &total, u64_to_ptr(wr->sg_list[i].addr),
+						wr->sg_list[i].length)))
+			return EINVAL;
+	arbel_draft_end_inline(draft, total);
+	return 0;
+}
+
+static ALWAYS_INLINE int put_request(struct arbel_qp *qp, uint32_t head,
+				     const struct ibv_send_wr *wr)
+{
+	enum ibv_wr_opcode opcode = wr->opcode;
+	uint32_t flags = wr->send_flags;
+	int error = arbel_check_send(qp, head, opcode, flags);
+	struct arbel_draft draft;
+
+	if (unlikely(error))
+		return error;
+	draft = arbel_draft_begin(qp, head, opcode, flags, wr->wr_id, wr->imm_data);
+	error = put_address(&draft, qp, wr, opcode);
+	if (unlikely(error))
+		return error;
+	if (flags & IBV_SEND_INLINE)
+		return put_inline(&draft, qp, wr, opcode);
+	return arbel_draft_gather(&draft, qp, opcode, wr->sg_list, (uint32_t)wr->num_sge);
+}
+
+int arbel_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+	struct arbel_qp *qp = to_arbel_qp(ibv);
+	uint32_t head;
+	int error = 0;
+
+	arbel_lock(&qp->sq.lock);
+	for (head = qp->sq.head; wr; wr = wr->next, head++) {
+		error = put_request(qp, head, wr);
+		if (unlikely(error)) {
+			*bad_wr = wr;
+			break;
+		}
+	}
+	arbel_send_and_unlock(qp, head);
+	return error;
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Shared receive queues. */
+#ifndef ARBEL_SRQ_H
+#define ARBEL_SRQ_H
+
+#include "providers/arbel/queue.h"
+#include "providers/arbel/ring.h"
+
+struct arbel_srq {
+	struct ibv_srq ibv;
+	/* Several CQs retire its WQEs, so its own lock guards the tail and `order` too. */
+	struct arbel_queue queue;
+	/*
+	 * WQEs complete out of order, so the device follows a list. This is our copy:
+	 * post n uses slot order[n % depth], and a retired slot joins at the end.
+	 */
+	uint32_t *order;
+	struct arbel_ring ring;
+	uint32_t srqn;
+};
+
+static inline struct arbel_srq *to_arbel_srq(struct ibv_srq *srq)
+{
+	return container_of(srq, struct arbel_srq, ibv);
+}
+
+/* Frees the WQE at a CQE's offset, and returns its wr_id. */
+static inline uint64_t arbel_srq_retire(struct arbel_srq *srq, uint32_t offset)
+{
+	struct arbel_queue *queue = &srq->queue;
+	uint32_t slot = arbel_queue_slot_at(queue, offset);
+	uint64_t wr_id = queue->wr_ids[slot];
+
+	arbel_lock(&queue->lock);
+	srq->order[arbel_queue_slot(queue, queue->tail++)] = slot;
+	arbel_unlock(&queue->lock);
+	return wr_id;
+}
+
+struct ibv_srq *arbel_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *attr);
+int arbel_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int attr_mask);
+int arbel_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr);
+int arbel_destroy_srq(struct ibv_srq *srq);
+
+#endif

@@ -1,0 +1,169 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Sync events: 64-bit counters that complete on a CQ when they meet a condition. */
+#include <stdlib.h>
+
+#include "providers/arbel/alloc.h"
+#include "providers/arbel/dv.h"
+
+#define REMOTE_ACCESS (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
+
+static_assert((int)ARBELDV_SYNC_GT == ARBEL_SYNC_GT && (int)ARBELDV_SYNC_GE == ARBEL_SYNC_GE &&
+		      (int)ARBELDV_SYNC_EQ == ARBEL_SYNC_EQ &&
+		      (int)ARBELDV_SYNC_NE == ARBEL_SYNC_NE &&
+		      (int)ARBELDV_SYNC_CHANGED == ARBEL_SYNC_CHANGED,
+	      "conditions go to the device as they are");
+
+/* Constant once created, so it needs no lock. */
+struct arbel_sync {
+	struct arbeldv_sync dv;
+	uint64_t *counter;
+	const uint32_t *armed;
+	const struct arbel_doorbell_calls *calls;
+	uint64_t token;
+	uint32_t handle;
+	uint32_t rkey;
+	uint32_t access;
+};
+
+static struct arbel_sync *to_arbel_sync(const struct arbeldv_sync *sync)
+{
+	return container_of(sync, struct arbel_sync, dv);
+}
+
+static bool is_valid(const struct ibv_pd *pd, const struct arbeldv_sync_init_attr *attr)
+{
+	return !attr->reserved && !(attr->access & ~REMOTE_ACCESS) &&
+	       (uintptr_t)attr->counter % sizeof(*attr->counter) == 0 &&
+	       (!attr->cq || attr->cq->context == pd->context);
+}
+
+static int create_on_device(struct arbel_sync *sync, struct ibv_pd *pd,
+			    const struct arbeldv_sync_init_attr *attr)
+{
+	struct arbel_create_sync request = {
+		.address = (uintptr_t)attr->counter,
+		.pd_handle = pd->handle,
+		.cq_handle = attr->cq ? attr->cq->handle : ARBEL_NO_HANDLE,
+		.access = attr->access,
+	};
+	struct arbel_create_sync_resp resp = {};
+	int error = arbel_dv_command(pd->context, ARBEL_METHOD_CREATE_SYNC, &request,
+				     sizeof(request), &resp, sizeof(resp));
+
+	if (error)
+		return error;
+	*sync = (struct arbel_sync){
+		.dv = { .pd = pd, .cq = attr->cq, .counter = u64_to_ptr(resp.counter) },
+		.counter = u64_to_ptr(resp.counter),
+		.armed = u64_to_ptr(resp.armed),
+		.calls = &to_arbel_context(pd->context)->calls,
+		.token = resp.token,
+		.handle = resp.handle,
+		.rkey = resp.rkey,
+		.access = attr->access,
+	};
+	return 0;
+}
+
+struct arbeldv_sync *
+arbeldv_create_sync(struct ibv_pd *pd, const struct arbeldv_sync_init_attr *attr, size_t attr_size)
+{
+	struct arbel_sync *sync;
+	int error;
+
+	if (!arbel_dv_supports(pd->context, ARBEL_CAP_SYNC_EVENTS))
+		return null_with_errno(EOPNOTSUPP);
+	if (!arbel_dv_is_understood(attr, attr_size, sizeof(*attr)) || !is_valid(pd, attr))
+		return null_with_errno(EINVAL);
+	sync = malloc(sizeof(*sync));
+	if (!sync)
+		return NULL;
+	error = create_on_device(sync, pd, attr);
+	if (error) {
+		free(sync);
+		return null_with_errno(error);
+	}
+	return &sync->dv;
+}
+
+int arbeldv_destroy_sync(struct arbeldv_sync *dv)
+{
+	struct arbel_sync *sync = to_arbel_sync(dv);
+	int error = arbel_dv_destroy(dv->pd->context, ARBEL_METHOD_DESTROY_SYNC, sync->handle);
+
+	if (!error)
+		free(sync);
+	return error;
+}
+
+uint64_t arbeldv_sync_get(const struct arbeldv_sync *dv)
+{
+	/* Whatever the updater wrote before its update is visible after this. */
+	return __atomic_load_n(to_arbel_sync(dv)->counter, __ATOMIC_SEQ_CST);
+}
+
+/*
+ * We update the counter and then read `armed`; the device's arm sets `armed` and then
+ * reads the counter. All four are sequentially consistent, so one side sees the other.
+ */
+static int announce(const struct arbel_sync *sync, uint64_t value)
+{
+	if (!__atomic_load_n(sync->armed, __ATOMIC_SEQ_CST))
+		return 0;
+	return sync->calls->sync_updated(sync->token, value);
+}
+
+int arbeldv_sync_add(struct arbeldv_sync *dv, uint64_t amount, uint64_t *previous)
+{
+	struct arbel_sync *sync = to_arbel_sync(dv);
+	uint64_t old = __atomic_fetch_add(sync->counter, amount, __ATOMIC_SEQ_CST);
+
+	if (previous)
+		*previous = old;
+	return announce(sync, old + amount);
+}
+
+int arbeldv_sync_set(struct arbeldv_sync *dv, uint64_t value)
+{
+	struct arbel_sync *sync = to_arbel_sync(dv);
+
+	__atomic_store_n(sync->counter, value, __ATOMIC_SEQ_CST);
+	return announce(sync, value);
+}
+
+int arbeldv_sync_arm(struct arbeldv_sync *dv, uint64_t mask, enum arbeldv_sync_condition condition,
+		     uint64_t operand, uint64_t wr_id)
+{
+	struct arbel_sync *sync = to_arbel_sync(dv);
+	struct arbel_sync_arm arm = {
+		.wr_id = wr_id,
+		.mask = mask,
+		.operand = operand,
+		.condition = condition,
+	};
+
+	if (!dv->cq || arm.condition > ARBEL_SYNC_CHANGED)
+		return EINVAL;
+	return sync->calls->sync_arm(sync->token, &arm);
+}
+
+int arbeldv_sync_disarm(struct arbeldv_sync *dv, uint64_t wr_id)
+{
+	struct arbel_sync *sync = to_arbel_sync(dv);
+
+	return dv->cq ? sync->calls->sync_disarm(sync->token, wr_id) : ENOENT;
+}
+
+int arbeldv_sync_export(const struct arbeldv_sync *dv, struct arbeldv_sync_handle *handle)
+{
+	const struct arbel_sync *sync = to_arbel_sync(dv);
+
+	if (!sync->access)
+		return EACCES;
+	*handle = (struct arbeldv_sync_handle){
+		.version = htobe32(ARBELDV_SYNC_HANDLE_VERSION),
+		.rkey = htobe32(sync->rkey),
+		.addr = htobe64((uintptr_t)sync->counter),
+	};
+	return 0;
+}

@@ -1,0 +1,221 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * Builds send WQEs, for ibv_post_send() and for ibv_wr_*(). Callers hold the send
+ * queue's lock. A draft lies in a free slot, and means nothing to the device until
+ * arbel_send_and_unlock() publishes a counter that covers it.
+ */
+#ifndef ARBEL_WQE_H
+#define ARBEL_WQE_H
+
+#include <errno.h>
+#include <string.h>
+
+#include "providers/arbel/ah.h"
+#include "providers/arbel/qp.h"
+
+enum arbel_trait {
+	ARBEL_TRAIT_REMOTE = BIT(0), /* has a remote address segment */
+	ARBEL_TRAIT_ATOMIC = BIT(1),
+	ARBEL_TRAIT_FETCHES = BIT(2), /* its data comes back, so cannot be inline */
+};
+
+static const struct arbel_operation {
+	uint8_t opcode;
+	uint8_t traits;
+} arbel_operations[] = {
+	[IBV_WR_RDMA_WRITE] = { ARBEL_OP_WRITE, ARBEL_TRAIT_REMOTE },
+	[IBV_WR_RDMA_WRITE_WITH_IMM] = { ARBEL_OP_WRITE_IMM, ARBEL_TRAIT_REMOTE },
+	[IBV_WR_SEND] = { ARBEL_OP_SEND, 0 },
+	[IBV_WR_SEND_WITH_IMM] = { ARBEL_OP_SEND_IMM, 0 },
+	[IBV_WR_RDMA_READ] = { ARBEL_OP_READ, ARBEL_TRAIT_REMOTE | ARBEL_TRAIT_FETCHES },
+	[IBV_WR_ATOMIC_CMP_AND_SWP] = { ARBEL_OP_COMPARE_SWAP,
+					ARBEL_TRAIT_ATOMIC | ARBEL_TRAIT_FETCHES },
+	[IBV_WR_ATOMIC_FETCH_AND_ADD] = { ARBEL_OP_FETCH_ADD,
+					  ARBEL_TRAIT_ATOMIC | ARBEL_TRAIT_FETCHES },
+};
+
+#define ARBEL_SEND_FLAGS (IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE)
+
+static ALWAYS_INLINE bool arbel_has_trait(enum ibv_wr_opcode opcode, enum arbel_trait trait)
+{
+	return arbel_operations[opcode].traits & trait;
+}
+
+static ALWAYS_INLINE struct arbel_next_seg *arbel_send_wqe(struct arbel_qp *qp, uint32_t counter)
+{
+	return (void *)(qp->ring.buffer + arbel_wqe_offset(&qp->sq.geometry, counter));
+}
+
+/* Whether such a request may become WQE number `head`. The states past RTS queue or flush it. */
+static ALWAYS_INLINE int arbel_check_send(struct arbel_qp *qp, uint32_t head, uint32_t opcode,
+					  uint32_t flags)
+{
+	if (unlikely(qp->verbs.qp.state < IBV_QPS_RTS || opcode >= ARRAY_SIZE(arbel_operations) ||
+		     !(qp->opcodes & BIT(opcode)) || flags & ~ARBEL_SEND_FLAGS))
+		return EINVAL;
+	return arbel_queue_is_full(&qp->sq, head) ? ENOMEM : 0;
+}
+
+/* The slot's first two words are left alone: they may describe a WQE of the previous lap. */
+static ALWAYS_INLINE struct arbel_draft arbel_draft_begin(struct arbel_qp *qp, uint32_t head,
+							  enum ibv_wr_opcode opcode, uint32_t flags,
+							  uint64_t wr_id, __be32 immediate)
+{
+	struct arbel_next_seg *wqe = arbel_send_wqe(qp, head);
+	struct arbel_draft draft = {
+		.wqe = wqe,
+		.link = arbel_send_wqe(qp, head - 1),
+		.data = wqe + 1,
+		.nds = ARBEL_NEXT_ALWAYS | (flags & IBV_SEND_FENCE ? ARBEL_NEXT_FENCE : 0),
+	};
+
+	draft.link->nda_op =
+		htobe32(arbel_wqe_offset(&qp->sq.geometry, head) | arbel_operations[opcode].opcode);
+	qp->sq.wr_ids[arbel_queue_slot(&qp->sq, head)] = wr_id;
+	wqe->flags =
+		htobe32(ARBEL_WQE_ALWAYS | (flags & IBV_SEND_SIGNALED ? ARBEL_WQE_SIGNALED : 0) |
+			(flags & IBV_SEND_SOLICITED ? ARBEL_WQE_SOLICITED : 0));
+	wqe->immediate = immediate;
+	return draft;
+}
+
+/* Says where the WQE ends. */
+static ALWAYS_INLINE void arbel_draft_end(const struct arbel_draft *draft, const void *end)
+{
+	uint32_t size = (const char *)end - (const char *)draft->wqe;
+
+	draft->link->nds = htobe32(draft->nds | (size + ARBEL_WQE_UNIT - 1) / ARBEL_WQE_UNIT);
+}
+
+static ALWAYS_INLINE void arbel_draft_remote(struct arbel_draft *draft, uint64_t address,
+					     uint32_t rkey)
+{
+	struct arbel_raddr_seg *segment = draft->data;
+
+	*segment = (struct arbel_raddr_seg){ .addr = htobe64(address), .rkey = htobe32(rkey) };
+	draft->data = segment + 1;
+}
+
+static ALWAYS_INLINE void arbel_draft_atomic(struct arbel_draft *draft, uint64_t swap_add,
+					     uint64_t compare)
+{
+	struct arbel_atomic_seg *segment = draft->data;
+
+	segment->swap_add = htobe64(swap_add);
+	segment->compare = htobe64(compare);
+	draft->data = segment + 1;
+}
+
+/* Leaves room for the segment that arbel_draft_destination() writes. */
+static ALWAYS_INLINE void arbel_draft_datagram(struct arbel_draft *draft)
+{
+	draft->data = (struct arbel_ud_seg *)draft->data + 1;
+}
+
+static ALWAYS_INLINE int arbel_draft_destination(const struct arbel_draft *draft, struct ibv_ah *ah,
+						 uint32_t qpn, uint32_t qkey)
+{
+	if (unlikely(!ah))
+		return EINVAL;
+	*(struct arbel_ud_seg *)(draft->wqe + 1) = (struct arbel_ud_seg){
+		.av = to_arbel_ah(ah)->av,
+		.dest_qpn = htobe32(qpn),
+		.qkey = htobe32(qkey),
+	};
+	return 0;
+}
+
+/* Writes the data pointers and ends the WQE. */
+static ALWAYS_INLINE int arbel_draft_gather(const struct arbel_draft *draft, struct arbel_qp *qp,
+					    enum ibv_wr_opcode opcode, const struct ibv_sge *list,
+					    size_t count)
+{
+	struct arbel_data_seg *end = draft->data;
+	uint64_t length = 0;
+
+	if (unlikely(count > qp->sq.max_sge))
+		return EINVAL;
+	if (arbel_has_trait(opcode, ARBEL_TRAIT_ATOMIC) && unlikely(count != 1 || !list->length))
+		return EINVAL;
+	for (size_t i = 0; i < count; i++) {
+		length += list[i].length;
+		end = arbel_put_sge(end, &list[i]);
+	}
+	if (unlikely(length > ARBEL_MAX_MESSAGE))
+		return EINVAL;
+	arbel_draft_end(draft, end);
+	return 0;
+}
+
+/* Appends to the one inline segment, whose length so far is *total. */
+static ALWAYS_INLINE int arbel_draft_inline(const struct arbel_draft *draft, struct arbel_qp *qp,
+					    uint32_t *total, const void *bytes, size_t length)
+{
+	struct arbel_inline_seg *segment = draft->data;
+
+	if (unlikely(length > qp->max_inline - *total))
+		return EINVAL;
+	if (likely(length))
+		memcpy(segment->data + *total, bytes, length);
+	*total += length;
+	return 0;
+}
+
+/* Ends a WQE whose data is inline. An empty message has no segment. */
+static ALWAYS_INLINE void arbel_draft_end_inline(const struct arbel_draft *draft, uint32_t total)
+{
+	struct arbel_inline_seg *segment = draft->data;
+
+	segment->byte_count = htobe32(ARBEL_INLINE | total);
+	arbel_draft_end(draft, total ? segment->data + total : (void *)segment);
+}
+
+/* The doorbell repeats the link of its first WQE. */
+static ALWAYS_INLINE union arbel_doorbell arbel_send_doorbell(struct arbel_qp *qp, uint32_t first,
+							      uint32_t count)
+{
+	const struct arbel_next_seg *link = arbel_send_wqe(qp, first - 1);
+	uint32_t nds = be32toh(link->nds);
+
+	return (union arbel_doorbell){ .word = {
+					       htobe32(FIELD_PREP(ARBEL_SEND_DB_COUNT, count) |
+						       FIELD_PREP(ARBEL_SEND_DB_COUNTER, first) |
+						       (nds & ARBEL_NEXT_FENCE ?
+								ARBEL_SEND_DB_FENCE :
+								0) |
+						       (be32toh(link->nda_op) & ARBEL_NEXT_OPCODE)),
+					       htobe32(FIELD_PREP(ARBEL_SEND_DB_QPN,
+								  qp->verbs.qp.qp_num) |
+						       (nds & ARBEL_NEXT_SIZE)),
+				       } };
+}
+
+/*
+ * Hands the device every WQE before `head`. A software device then does the work
+ * in this thread, so it is called once the lock is free for other posters.
+ */
+static ALWAYS_INLINE void arbel_send_and_unlock(struct arbel_qp *qp, uint32_t head)
+{
+	struct arbel_context *context = to_arbel_context(qp->verbs.qp.context);
+	uint32_t first = qp->sq.head;
+
+	if (unlikely(first == head)) {
+		arbel_unlock(&qp->sq.lock);
+		return;
+	}
+	qp->sq.head = head;
+	do {
+		uint32_t count = min_u64(head - first, ARBEL_SEND_DB_MAX_BATCH);
+		union arbel_doorbell doorbell = arbel_send_doorbell(qp, first, count);
+
+		first += count;
+		arbel_ring_publish(&qp->ring, ARBEL_GROUP_LOW, first & ARBEL_RECORD_WQE_COUNTER);
+		mmio_write_doorbell(&context->uar, ARBEL_UAR_SEND, doorbell);
+	} while (unlikely(first != head));
+	arbel_unlock(&qp->sq.lock);
+
+	if (context->calls.send)
+		context->calls.send(qp->ring.token);
+}
+
+#endif
