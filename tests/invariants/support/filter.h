@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Seccomp filters. They cannot be lifted, so they belong in a child. */
+#ifndef TESTS_INVARIANTS_SUPPORT_FILTER_H
+#define TESTS_INVARIANTS_SUPPORT_FILTER_H
+
+/* Makes a system call fail with EPERM in every thread, as a container's profile does. */
+void deny_system_call(int number);
+
+/* Raises SIGSYS in place of every call by this thread but sigsuspend and sigreturn. */
+void trap_system_calls(void);
+
+#endif

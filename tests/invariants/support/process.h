@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* This process as the kernel sees it, and how it was launched. */
+#ifndef TESTS_INVARIANTS_SUPPORT_PROCESS_H
+#define TESTS_INVARIANTS_SUPPORT_PROCESS_H
+
+#include <glob.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+const char *fabric_path(void);
+bool way_is(const char *memory_option);
+
+/* The paths that match a pattern, until the test ends. */
+const glob_t *list_paths(const char *pattern);
+
+size_t count_threads(void);
+size_t count_descriptors(void);
+size_t count_fabric_files(void);
+
+/* The lines of /proc/self/maps that hold this text. */
+size_t count_mappings(const char *text);
+
+/* The number that follows `key` at the start of a line. */
+uint64_t read_number(const char *path, const char *key);
+
+/* Anonymous pages, and the pages of every open memfd whether they are mapped or not. */
+size_t committed_bytes(void);
+
+bool is_adopted(const void *address);
+bool is_writable(const void *address);
+
+/* Gives the process a second thread, asleep until the test ends. */
+void start_idle_thread(void);
+
+/*
+ * For a test that changes its process for good. True in a child, which runs the
+ * rest of the test; false in the parent, once the child has passed.
+ */
+bool in_disposable_process(void);
+
+#endif

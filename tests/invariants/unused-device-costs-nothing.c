@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Invariant 8. */
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tests/invariants/support/process.h"
+#include "tests/invariants/support/visitor.h"
+
+#define IDLE_MS 300
+
+/* Has a shell describe itself, in the environment that `env` makes of these arguments. */
+static const char *describe_shell(const char *env_arguments)
+{
+	char *text = own_zeroed(PAGE), command[256];
+	FILE *output;
+
+	/* The sanitizer's runtime is preloaded too, and has handlers of its own. */
+	snprintf(
+		command, sizeof(command),
+		"ASAN_OPTIONS=$ASAN_OPTIONS:handle_segv=0:handle_sigbus=0:handle_sigfpe=0:detect_leaks=0 env %s sh -c '"
+		"grep -E \"^(Threads|SigCgt|SigIgn):\" /proc/$$/status && ls /proc/$$/fd && :'",
+		env_arguments);
+	output = popen(command, "r");
+	assert_non_null(output);
+	assert_in_range(fread(text, 1, PAGE, output), 1, PAGE - 1);
+	assert_ok(pclose(output));
+	return text;
+}
+
+/* Must come first: the cases below make the fabric. */
+TEST(program_that_opens_no_device_is_as_it_was)
+{
+	assert_non_null(strstr(getenv("LD_PRELOAD") ?: "", "arbel"));
+	assert_string_equal(describe_shell(""), describe_shell("-u LD_PRELOAD"));
+	assert_int_equal(access(fabric_path(), F_OK), -1);
+}
+
+static void use_device(struct endpoint *ep)
+{
+	post_recv(ep, .length = ep->size);
+	assert_ok(ibv_req_notify_cq(ep->cq, false));
+	post(ep, IBV_WR_SEND, .length = ep->size);
+	post(ep, IBV_WR_ATOMIC_FETCH_AND_ADD, .length = 8);
+	for (int i = 0; i < 3; i++)
+		expect_wc(ep->cq, 0, IBV_WC_SUCCESS);
+	expect_cq_event(ep->cq);
+	peer_sync(ep->peer);
+}
+
+static void list_handlers(sighandler_t handlers[NSIG])
+{
+	for (int signal = 0; signal < NSIG; signal++) {
+		struct sigaction action = { 0 };
+
+		/* A number that libc keeps for itself is refused, and stays null. */
+		sigaction(signal, NULL, &action);
+		handlers[signal] = action.sa_handler;
+	}
+}
+
+TEST(closing_the_device_leaves_nothing)
+{
+	size_t descriptors = count_descriptors(), files;
+	sighandler_t before[NSIG], during[NSIG];
+	struct endpoint *ep;
+
+	list_handlers(before);
+	assert_ok(release(open_device()));
+	files = count_fabric_files();
+	ep = endpoint_pair(OPTIONS(.channel = true));
+	use_device(ep);
+	if (in_child())
+		return;
+	list_handlers(during);
+	assert_memory_equal(before, during, sizeof(before));
+
+	assert_true(peers_finish());
+	assert_true(release_all());
+	/* A thread that has been joined is listed a moment longer. */
+	wait_until(count_threads() == 1);
+	assert_int_equal(count_descriptors(), descriptors);
+	assert_int_equal(count_mappings("/memfd:"), 0);
+	assert_int_equal(count_mappings(fabric_path()), 0);
+	assert_int_equal(count_fabric_files(), files);
+}
+
+/* The default action would end the process if the signal went to the agent. */
+TEST(agent_takes_none_of_the_programs_signals)
+{
+	sigset_t wanted, before;
+
+	open_device();
+	sigemptyset(&wanted);
+	sigaddset(&wanted, SIGUSR1);
+	assert_ok(sigprocmask(SIG_BLOCK, &wanted, &before));
+	assert_ok(kill(getpid(), SIGUSR1));
+	sleep_ms(QUIET_MS);
+	assert_int_equal(sigtimedwait(&wanted, NULL, &(struct timespec){ 0 }), SIGUSR1);
+	assert_ok(sigprocmask(SIG_SETMASK, &before, NULL));
+}
+
+/* Grows if any other thread is woken, or runs without ever sleeping. */
+static uint64_t activity_of_other_threads(void)
+{
+	const glob_t *threads = list_paths("/proc/self/task/*");
+	uint64_t sum = 0;
+
+	assert_true(threads->gl_pathc > 1);
+	for (size_t i = 0; i < threads->gl_pathc; i++) {
+		char path[PATH_MAX];
+
+		if (strtol(basename(threads->gl_pathv[i]), NULL, 10) == getpid())
+			continue;
+		snprintf(path, sizeof(path), "%s/status", threads->gl_pathv[i]);
+		sum += read_number(path, "voluntary_ctxt_switches:");
+		sum += read_number(path, "nonvoluntary_ctxt_switches:");
+		snprintf(path, sizeof(path), "%s/schedstat", threads->gl_pathv[i]);
+		sum += read_number(path, "");
+	}
+	return sum;
+}
+
+static bool stays_asleep(unsigned int ms)
+{
+	uint64_t before = activity_of_other_threads();
+
+	sleep_ms(ms);
+	return activity_of_other_threads() == before;
+}
+
+TEST(idle_connection_wakes_no_thread)
+{
+	struct endpoint *ep = endpoint_pair(OPTIONS(.channel = true));
+
+	use_device(ep);
+	/* A timer left from the last request may still fire, once. */
+	assert_true(stays_asleep(IDLE_MS) || stays_asleep(4 * IDLE_MS));
+	peer_sync(ep->peer);
+}
+
+TEST(idle_context_is_small)
+{
+	size_t before = committed_bytes();
+
+	open_device();
+	assert_true(committed_bytes() < before + 4 * MIB);
+}
