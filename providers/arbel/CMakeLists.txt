@@ -18,7 +18,8 @@ target_link_libraries(arbel PUBLIC PkgConfig::IBVERBS PRIVATE Threads::Threads $
 # libibverbs has no way to unregister a driver, so the library must never be unloaded.
 target_link_options(arbel PRIVATE LINKER:--no-undefined LINKER:-z,nodelete
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libarbel.map)
-set_target_properties(arbel PROPERTIES SOVERSION 1 VERSION 1.0.${PROJECT_VERSION}
+set_target_properties(arbel PROPERTIES SOVERSION 1
+                      VERSION 1.0.${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
                       LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libarbel.map)
 
 # The plugin is a link to the library, so a program that also links it has one copy.

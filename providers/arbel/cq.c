@@ -126,7 +126,7 @@ struct ibv_cq_ex *arbel_create_cq_ex(struct ibv_context *ibv, struct ibv_cq_init
 	return &cq->ex;
 }
 
-/* The device has only a key for a ring of ours, and only a buffer for one of its own. */
+/* A ring of ours goes in by its key; the device's own comes back in *buffer. */
 static int resize_on_device(struct arbel_cq *cq, uint32_t entries, uint32_t lkey, char **buffer)
 {
 	struct {

@@ -11,7 +11,7 @@ struct arbel_cq {
 		struct ibv_cq_ex ex;
 	};
 
-	/* Guards the fields down to `ring`. An empty poll reads the first three without it. */
+	/* Guards the fields down to `ring`. An empty poll reads the position without it. */
 	struct arbel_lock poll_lock __attribute__((aligned(CACHE_LINE)));
 	bool single_threaded; /* the program has promised that the lock is not needed */
 	uint32_t consumer; /* entries taken */

@@ -11,7 +11,7 @@
 
 static_assert(sizeof(struct arbeldv_eqe) == sizeof(struct arbel_eqe), "the public view of an EQE");
 
-/* What an event's entry names. The first kinds are those of the context's tables. */
+/* What an event's entry names. */
 enum subject {
 	SUBJECT_UNKNOWN,
 	SUBJECT_CQ,

@@ -17,7 +17,7 @@ void *_verbs_init_and_alloc_context(struct ibv_device *device, int cmd_fd, size_
 				    struct verbs_context *offset, uint32_t driver_id);
 int ibv_cmd_get_context(struct verbs_context *context, struct ibv_get_context *cmd, size_t cmd_size,
 #if RDMA_CORE_RELEASE >= 57
-			void *fd_array,
+			struct ibv_fd_arr *fds,
 #endif
 			struct ib_uverbs_get_context_resp *resp, size_t resp_size);
 

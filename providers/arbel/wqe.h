@@ -66,11 +66,11 @@ static ALWAYS_INLINE struct arbel_draft arbel_draft_begin(struct arbel_qp *qp, u
 		.wqe = wqe,
 		.link = arbel_send_wqe(qp, head - 1),
 		.data = wqe + 1,
+		.nda_op =
+			arbel_wqe_offset(&qp->sq.geometry, head) | arbel_operations[opcode].opcode,
 		.nds = ARBEL_NEXT_ALWAYS | (flags & IBV_SEND_FENCE ? ARBEL_NEXT_FENCE : 0),
 	};
 
-	draft.link->nda_op =
-		htobe32(arbel_wqe_offset(&qp->sq.geometry, head) | arbel_operations[opcode].opcode);
 	qp->sq.wr_ids[arbel_queue_slot(&qp->sq, head)] = wr_id;
 	wqe->flags =
 		htobe32(ARBEL_WQE_ALWAYS | (flags & IBV_SEND_SIGNALED ? ARBEL_WQE_SIGNALED : 0) |
@@ -79,11 +79,12 @@ static ALWAYS_INLINE struct arbel_draft arbel_draft_begin(struct arbel_qp *qp, u
 	return draft;
 }
 
-/* Says where the WQE ends. */
+/* Links the WQE to the one before, now that it is known to be good and where it ends. */
 static ALWAYS_INLINE void arbel_draft_end(const struct arbel_draft *draft, const void *end)
 {
 	uint32_t size = (const char *)end - (const char *)draft->wqe;
 
+	draft->link->nda_op = htobe32(draft->nda_op);
 	draft->link->nds = htobe32(draft->nds | (size + ARBEL_WQE_UNIT - 1) / ARBEL_WQE_UNIT);
 }
 
