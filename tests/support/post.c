@@ -2,6 +2,9 @@
 #include "tests/support/post.h"
 
 #include <endian.h>
+#include <string.h>
+
+#include "tests/support/wait.h"
 
 struct ibv_sge sge_at(const struct endpoint *ep, size_t offset, uint32_t length)
 {
@@ -81,4 +84,19 @@ int post_receive(struct endpoint *ep, const struct request *request)
 	if (error)
 		assert_ptr_equal(bad, &wr);
 	return error;
+}
+
+struct ibv_wc complete_at(struct site site, struct endpoint *ep, const struct request *request)
+{
+	int error = post_request(ep, request);
+
+	if (error)
+		fail_at(site, "cannot post: %s", strerror(error));
+	return expect_wc_at(site, ep->cq, request->id, IBV_WC_SUCCESS);
+}
+
+void post_recvs(struct endpoint *ep, unsigned int count, uint32_t length)
+{
+	for (size_t i = 0; i < count; i++)
+		post_recv(ep, .id = i, .offset = i * length, .length = length);
 }

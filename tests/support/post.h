@@ -37,6 +37,13 @@ int post_receive(struct endpoint *ep, const struct request *request);
 #define post(ep, ...) assert_ok(try_post(ep, __VA_ARGS__))
 #define post_recv(ep, ...) assert_ok(try_post_recv(ep, __VA_ARGS__))
 
+/* Posts, and returns the completion, which must be the next one and a success. */
+#define complete(ep, ...) complete_at(HERE, ep, &(struct request){ .opcode = __VA_ARGS__ })
+struct ibv_wc complete_at(struct site site, struct endpoint *ep, const struct request *request);
+
+/* Posts receives 0 to count - 1, each of `length` bytes, side by side in the buffer. */
+void post_recvs(struct endpoint *ep, unsigned int count, uint32_t length);
+
 /* For tests that chain requests themselves. `sge` backs the result if the request has no list. */
 struct ibv_send_wr build_send_wr(const struct endpoint *ep, const struct request *request,
 				 struct ibv_sge *sge);

@@ -72,6 +72,13 @@ struct ibv_wc expect_wc_at(struct site site, struct ibv_cq *cq, uint64_t id,
 	return wc;
 }
 
+void expect_wcs_at(struct site site, struct ibv_cq *cq, uint64_t first, uint64_t count,
+		   enum ibv_wc_status status)
+{
+	for (uint64_t id = first; id < first + count; id++)
+		expect_wc_at(site, cq, id, status);
+}
+
 void expect_no_wc_at(struct site site, struct ibv_cq *cq)
 {
 	struct ibv_wc wc;

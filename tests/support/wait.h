@@ -41,6 +41,11 @@ struct ibv_wc next_wc_at(struct site site, struct ibv_cq *cq);
 struct ibv_wc expect_wc_at(struct site site, struct ibv_cq *cq, uint64_t id,
 			   enum ibv_wc_status status);
 
+/* The next `count` completions, whose wr_ids must count up from `first`. */
+#define expect_wcs(cq, first, count, status) expect_wcs_at(HERE, cq, first, count, status)
+void expect_wcs_at(struct site site, struct ibv_cq *cq, uint64_t first, uint64_t count,
+		   enum ibv_wc_status status);
+
 #define expect_no_wc(cq) expect_no_wc_at(HERE, cq)
 void expect_no_wc_at(struct site site, struct ibv_cq *cq);
 
