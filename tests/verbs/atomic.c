@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Fetch-and-add and compare-and-swap, on memory of every kind. */
-#include <sched.h>
-
 #include "tests/verbs/common.h"
 
 #define WORD sizeof(uint64_t)
@@ -102,36 +100,32 @@ static void count_remotely(struct endpoint *ep)
 /* The owner's CPU joins in, which IBV_ATOMIC_GLOB allows. */
 TEST_EACH(no_update_is_lost_between_two_peers_and_the_owner, buffer_kinds)
 {
-	struct peer *peers[2];
-	struct endpoint *ep;
-	uint64_t *counter, own_updates = 0;
+	struct peer *children[2], *parent = fork_children(children, ARRAY_SIZE(children));
+	uint64_t *counter = (uint64_t *)buffer_alloc(row->kind, PAGE), own_updates = 0;
+	struct ibv_mr *mr = own(ibv_reg_mr(open_pd(), counter, PAGE, ACCESS_ALL));
 
-	for (size_t i = 0; i < ARRAY_SIZE(peers); i++) {
-		peers[i] = peer_fork();
-		if (in_child()) {
-			ep = endpoint_to(peers[i], NULL);
-			peer_sync(ep->peer);
-			count_remotely(ep);
-			peer_sync(ep->peer);
-			return;
+	if (parent) {
+		struct endpoint *ep = endpoint_to(parent, NULL);
+
+		ep->remote.buffer = peer_swap(parent, 0);
+		ep->remote.rkey = peer_swap(parent, 0);
+		count_remotely(ep);
+		peer_sync(parent);
+		return;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(children); i++) {
+		endpoint_to(children[i], OPTIONS(.pd = mr->pd));
+		peer_swap(children[i], (uintptr_t)counter);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(children); i++)
+		peer_swap(children[i], mr->rkey);
+	for (size_t i = 0; i < ARRAY_SIZE(children); i++) {
+		while (!readable_within(children[i]->socket, 0)) {
+			for (int burst = 0; burst < ROUNDS; burst++, own_updates++)
+				__atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
+			usleep(50);
 		}
+		peer_sync(children[i]);
 	}
-	ep = endpoint_to(peers[0], OPTIONS(.kind = row->kind, .size = PAGE));
-	counter = word_at(ep, 0);
-	*counter = 0;
-
-	struct endpoint *second = endpoint_open(OPTIONS(.pd = ep->pd));
-
-	second->local.buffer = ep->local.buffer;
-	second->local.rkey = ep->local.rkey;
-	endpoint_meet(second, peers[1]);
-	endpoint_connect(second);
-	peer_sync(peers[0]);
-	peer_sync(peers[1]);
-	for (size_t i = 0; i < ARRAY_SIZE(peers); i++) {
-		for (; !readable_within(peers[i]->socket, 0); sched_yield(), own_updates++)
-			__atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
-		peer_sync(peers[i]);
-	}
-	assert_int_equal(*counter, own_updates + ARRAY_SIZE(peers) * ROUNDS);
+	assert_int_equal(*counter, own_updates + ARRAY_SIZE(children) * ROUNDS);
 }

@@ -20,6 +20,16 @@ const struct operation operations[] = {
 	{ "read", IBV_WR_RDMA_READ, IBV_WC_RDMA_READ, false, false },
 };
 
+struct peer *fork_children(struct peer **children, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		children[i] = peer_fork();
+		if (in_child())
+			return children[i];
+	}
+	return NULL;
+}
+
 struct endpoint *fork_impatient(const struct endpoint_options *options)
 {
 	struct endpoint *ep = endpoint_fork(options);

@@ -24,6 +24,9 @@ extern const struct operation {
 	bool takes_receive, has_immediate;
 } operations[5];
 
+/* Returns NULL to the parent, which gets `children`, and the parent to each child. */
+struct peer *fork_children(struct peer **children, size_t count);
+
 /* An RC pair whose requester gives up on a silent responder within milliseconds. */
 struct endpoint *fork_impatient(const struct endpoint_options *options);
 

@@ -185,31 +185,29 @@ TEST(several_processes_complete_into_one_cq)
 		SENDERS = 3,
 		COUNT = 500
 	};
+	struct peer *children[SENDERS], *parent = fork_children(children, SENDERS);
+	struct ibv_pd *pd = open_pd();
+	struct ibv_cq *cq = own(ibv_create_cq(pd->context, SENDERS * COUNT, NULL, NULL, 0));
 	struct endpoint *eps[SENDERS];
-	struct peer *peers[SENDERS];
 	uint64_t next[SENDERS] = { 0 };
 
-	for (int i = 0; i < SENDERS; i++) {
-		peers[i] = peer_fork();
-		if (in_child()) {
-			struct endpoint *ep = endpoint_to(peers[i], NULL);
+	if (parent) {
+		struct endpoint *ep = endpoint_to(parent, NULL);
+		uint32_t sender = peer_swap(parent, 0);
 
-			peer_sync(ep->peer);
-			for (int n = 0; n < COUNT; n++)
-				complete(ep, IBV_WR_SEND_WITH_IMM, .immediate = i);
-			return;
-		}
+		for (int n = 0; n < COUNT; n++)
+			complete(ep, IBV_WR_SEND_WITH_IMM, .immediate = sender);
+		return;
 	}
 	for (int i = 0; i < SENDERS; i++) {
-		eps[i] = endpoint_to(
-			peers[i], OPTIONS(.pd = i ? eps[0]->pd : NULL, .cq = i ? eps[0]->cq : NULL,
-					  .cqe = SENDERS * COUNT, .cap.max_recv_wr = COUNT));
+		eps[i] = endpoint_to(children[i],
+				     OPTIONS(.pd = pd, .cq = cq, .cap.max_recv_wr = COUNT));
 		post_recvs(eps[i], COUNT, 0);
 	}
 	for (int i = 0; i < SENDERS; i++)
-		peer_sync(peers[i]);
+		peer_swap(children[i], i);
 	for (int n = 0; n < SENDERS * COUNT; n++) {
-		struct ibv_wc wc = next_wc(eps[0]->cq);
+		struct ibv_wc wc = next_wc(cq);
 		uint32_t sender = be32toh(wc.imm_data);
 
 		assert_int_equal(wc.status, IBV_WC_SUCCESS);

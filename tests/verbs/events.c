@@ -119,27 +119,25 @@ TEST_EACH(solicited_arming_waits_for_a_solicited_receive, soliciting)
 	expect_child_events(ep, 1);
 }
 
-TEST(solicited_arming_fires_at_once_only_for_a_solicited_entry)
+TEST(solicited_arming_passes_over_an_unsolicited_entry)
 {
 	struct endpoint *ep = pair_with_channel(IBV_QPT_RC);
 
 	deliver(ep, 0, 1);
 	arm_child(ep, SOLICITED);
 	expect_child_events(ep, 0);
-	post_recvs(ep, 2, 0);
-	for (int i = 0; i < 2; i++) {
-		peer_sync(ep->peer);
-		if (in_parent())
-			complete(ep, IBV_WR_SEND, .flags = IBV_SEND_SOLICITED);
-		peer_sync(ep->peer);
-		if (i)
-			arm_child(ep, SOLICITED);
-		expect_child_events(ep, 1);
-		if (in_child() && !i) {
-			expect_wc(ep->cq, 0, IBV_WC_SUCCESS);
-			expect_wc(ep->cq, 0, IBV_WC_SUCCESS);
-		}
-	}
+}
+
+TEST(solicited_arming_fires_at_once_for_a_solicited_entry)
+{
+	struct endpoint *ep = pair_with_channel(IBV_QPT_RC);
+
+	post_recv(ep, .id = 0);
+	if (in_parent())
+		complete(ep, IBV_WR_SEND, .flags = IBV_SEND_SOLICITED);
+	deliver(ep, 1, 1);
+	arm_child(ep, SOLICITED);
+	expect_child_events(ep, 1);
 }
 
 TEST(error_completion_counts_as_solicited)

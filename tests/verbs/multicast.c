@@ -58,22 +58,20 @@ static void expect_from_group(struct endpoint *ep, uint64_t id, uint32_t number)
 
 TEST(each_member_gets_one_copy_and_the_sender_too)
 {
-	struct peer *peers[3];
-	size_t count = 0;
-
-	while (count < ARRAY_SIZE(peers) && in_parent())
-		peers[count++] = peer_fork();
-
+	struct peer *children[3], *parent = fork_children(children, ARRAY_SIZE(children));
 	struct endpoint *first = open_member(NULL), *second = open_member(first->pd);
 	struct endpoint *outsider = open_member(first->pd);
 
 	assert_ok(attach(first, 1));
 	assert_ok(attach(second, 1));
 	assert_ok(attach(outsider, 2));
-	for (size_t i = in_child() ? count - 1 : 0; i < count; i++)
-		peer_sync(peers[i]);
-	if (in_parent())
+	if (parent) {
+		peer_sync(parent);
+	} else {
+		for (size_t i = 0; i < ARRAY_SIZE(children); i++)
+			peer_sync(children[i]);
 		send_to_group(first, 1);
+	}
 	expect_from_group(first, 0, 1);
 	expect_from_group(second, 0, 1);
 	expect_no_wc(first->cq);

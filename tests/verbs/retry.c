@@ -6,7 +6,7 @@
 #include "tests/verbs/common.h"
 
 #define RNR_10_MS 20 /* 10.24 ms */
-#define RNR_491_MS 31
+#define RNR_246_MS 29
 
 static void expect_failure_after(struct endpoint *ep, enum ibv_wr_opcode opcode,
 				 enum ibv_wc_status status, uint64_t least_ns)
@@ -47,7 +47,7 @@ static void assert_responder_unharmed(struct endpoint *ep)
 
 TEST(no_rnr_retries_fail_a_send_with_no_receive)
 {
-	struct endpoint *ep = pair_with_rnr(0, RNR_491_MS);
+	struct endpoint *ep = pair_with_rnr(0, RNR_246_MS);
 
 	if (in_parent())
 		expect_failure_after(ep, IBV_WR_SEND, IBV_WC_RNR_RETRY_EXC_ERR, 0);
@@ -93,7 +93,7 @@ static void check_late_receive(struct endpoint *ep)
 
 TEST(receive_posted_within_the_rnr_retries_is_found)
 {
-	check_late_receive(pair_with_rnr(6, RNR_491_MS));
+	check_late_receive(pair_with_rnr(6, RNR_246_MS));
 }
 
 TEST(seven_rnr_retries_means_for_ever)

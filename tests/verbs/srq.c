@@ -232,39 +232,35 @@ TEST(several_processes_take_each_receive_once)
 	enum {
 		SENDERS = 3,
 		COUNT = 300,
-		TOTAL = SENDERS * COUNT
+		TOTAL = SENDERS * COUNT,
+		LENGTH = 16
 	};
-	struct peer *peers[SENDERS];
-	bool taken[TOTAL] = { 0 };
-	struct endpoint *ep = NULL;
-
-	for (int i = 0; i < SENDERS; i++) {
-		peers[i] = peer_fork();
-		if (in_child()) {
-			ep = endpoint_to(peers[i], NULL);
-			peer_sync(ep->peer);
-			fill_pattern(ep->buffer, 16, ep->remote.qpn);
-			for (int n = 0; n < COUNT; n++)
-				complete(ep, IBV_WR_SEND, .length = 16);
-			return;
-		}
-	}
-
+	struct peer *children[SENDERS], *parent = fork_children(children, SENDERS);
 	struct ibv_pd *pd = open_pd();
 	struct ibv_cq *cq = own(ibv_create_cq(pd->context, TOTAL, NULL, NULL, 0));
 	struct ibv_srq *srq = own(create_srq(pd, TOTAL, 1));
+	bool taken[TOTAL] = { 0 };
+	struct endpoint *ep;
 
+	if (parent) {
+		ep = endpoint_to(parent, NULL);
+		fill_pattern(ep->buffer, LENGTH, ep->remote.qpn);
+		peer_sync(parent);
+		for (int n = 0; n < COUNT; n++)
+			complete(ep, IBV_WR_SEND, .length = LENGTH);
+		return;
+	}
 	for (int i = 0; i < SENDERS; i++)
-		ep = endpoint_to(peers[i], OPTIONS(.pd = pd, .cq = cq, .srq = srq));
-	post_recvs(ep, TOTAL, 16);
+		ep = endpoint_to(children[i], OPTIONS(.pd = pd, .cq = cq, .srq = srq));
+	post_recvs(ep, TOTAL, LENGTH);
 	for (int i = 0; i < SENDERS; i++)
-		peer_sync(peers[i]);
+		peer_sync(children[i]);
 	for (int n = 0; n < TOTAL; n++) {
 		struct ibv_wc wc = next_wc(cq);
 
 		assert_int_equal(wc.status, IBV_WC_SUCCESS);
 		assert_true(wc.wr_id < TOTAL && !taken[wc.wr_id]);
 		taken[wc.wr_id] = true;
-		assert_pattern(ep->buffer + wc.wr_id * 16, 16, wc.qp_num);
+		assert_pattern(ep->buffer + wc.wr_id * LENGTH, LENGTH, wc.qp_num);
 	}
 }

@@ -162,15 +162,13 @@ TEST(changed_qkey_takes_effect)
 TEST(datagram_to_nobody_is_dropped)
 {
 	struct endpoint *ep = ud_pair();
+	struct ibv_ah *reachable = ep->ah;
 
 	post_recv(ep, .length = MTU);
 	ep->attr.ah_attr.dlid = ABSENT_LID;
-
-	struct ibv_ah *right = ep->ah;
-
 	ep->ah = own(ibv_create_ah(ep->pd, &ep->attr.ah_attr));
 	expect_drop(ep, DEFAULT_QKEY);
-	ep->ah = right;
+	ep->ah = reachable;
 	ep->remote.qpn = ABSENT_QPN;
 	expect_drop(ep, DEFAULT_QKEY);
 }
@@ -210,30 +208,29 @@ TEST_EACH(overlong_message_is_never_delivered_and_the_sender_never_told, unrelia
 TEST(one_qp_sends_to_several_processes)
 {
 	enum {
-		RECEIVERS = 3
+		RECEIVERS = 3,
+		EACH = 4
 	};
-	struct address addresses[RECEIVERS];
-	struct endpoint *ep = NULL;
+	struct peer *children[RECEIVERS], *parent = fork_children(children, RECEIVERS);
+	struct endpoint *ep = endpoint_open(OPTIONS(.type = IBV_QPT_UD));
+	uint32_t qpns[RECEIVERS];
 
-	for (int i = 0; i < RECEIVERS; i++) {
-		struct peer *peer = peer_fork();
+	endpoint_aim(ep, &ep->local);
+	endpoint_connect(ep);
+	if (parent) {
+		uint32_t first;
 
-		if (in_child() || !ep)
-			ep = endpoint_open(OPTIONS(.type = IBV_QPT_UD));
-		endpoint_meet(ep, peer);
-		endpoint_advance(ep, IBV_QPS_RTS);
-		if (in_child())
-			post_recvs(ep, 4, 64);
-		endpoint_connect(ep);
-		addresses[i] = ep->remote;
-		for (int n = 0; in_child() && n < 4; n++)
+		post_recvs(ep, EACH, GRH_SIZE);
+		first = peer_swap(parent, ep->local.qpn);
+		for (uint32_t n = 0; n < EACH; n++)
 			assert_int_equal(ntohl(expect_wc(ep->cq, n, IBV_WC_SUCCESS).imm_data),
-					 n * RECEIVERS + i);
-		if (in_child())
-			return;
+					 first + n * RECEIVERS);
+		return;
 	}
-	for (int n = 0; n < 4 * RECEIVERS; n++) {
-		ep->remote = addresses[n % RECEIVERS];
+	for (int i = 0; i < RECEIVERS; i++)
+		qpns[i] = peer_swap(children[i], i);
+	for (int n = 0; n < EACH * RECEIVERS; n++) {
+		ep->remote.qpn = qpns[n % RECEIVERS];
 		complete(ep, IBV_WR_SEND_WITH_IMM, .immediate = n);
 	}
 }
