@@ -22,6 +22,8 @@ enum profile {
 	PROFILE_MT25218,
 };
 
+#define CONFIG_MAX_DEVICES 32
+
 struct config {
 	const char *fabric; /* absolute */
 	enum memory_way memory;
@@ -30,6 +32,21 @@ struct config {
 	unsigned int devices;
 	bool suspend; /* ARBEL_SUSPEND=1: stop every request halfway, for the agent to resume */
 };
+
+/* The settings that are given as text: arbel-run's --NAME is ARBEL_NAME in the environment. */
+enum setting {
+	SETTING_FABRIC,
+	SETTING_MEMORY,
+	SETTING_LINK,
+	SETTING_COUNT,
+};
+
+/*
+ * For arbel-run. Checks each setting, taken from `options` or, where that has
+ * NULL, from the environment, and then the fabric directory, which it does not
+ * make. Exports them all and returns true, or reports the cause.
+ */
+bool config_export(const char *const options[SETTING_COUNT]);
 
 /* Read once, before the program can change its environment. */
 const struct config *config_get(void);

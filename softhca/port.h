@@ -10,6 +10,10 @@
 #define PORT_NUMBER 1
 #define PORT_DEFAULT_PKEY 0xffff /* the only one */
 #define PORT_FIRMWARE UINT64_C(0x000500030000) /* 5.3.0, packed as uverbs does */
+#define PORT_HARDWARE_REVISION 0xa0
+#define PORT_CAPABILITIES 0x00010000 /* IBV_PORT_CM_SUP */
+#define PORT_SM_LID 1
+#define PORT_RATE "100 Gb/sec (4X EDR)" /* the width and speed, as sysfs spells them */
 
 struct gid {
 	uint8_t raw[16];

@@ -16,6 +16,11 @@ struct file;
  * Errors are negative errnos, and an absent operation fails as the kernel's
  * would. They run with no lock of the shim's held and with a reference on the
  * file. In a forked child, inherited files fail with EIO and are never released.
+ * Only read may be cancelled.
+ *
+ * The model's own read() and write() come here too. It reaches the real
+ * descriptor with calls that the shim leaves alone: eventfd_read(), recv(),
+ * readv() and their counterparts.
  */
 struct file_ops {
 	/* May block on `fd`, the caller's own descriptor, so O_NONBLOCK and signals apply. */

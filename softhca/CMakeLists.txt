@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-fno-semantic-interposition)
+
+# How the device appears to a program. It stays out of link-time optimization, where its
+# definitions of libc's functions would meet the compiler's own idea of them.
+file(GLOB shim_sources CONFIGURE_DEPENDS shim/*.c)
+add_library(softhca-shim OBJECT ${shim_sources} config.c port.c sysfs.c sysfs-tree.c)
+target_compile_definitions(softhca-shim PRIVATE IBVERBS_PABI="${IBVERBS_PABI}")
+target_link_libraries(softhca-shim PUBLIC PkgConfig::NL Threads::Threads ${CMAKE_DL_LIBS})
+
+file(GLOB model_sources CONFIGURE_DEPENDS fabric/*.c device/*.c memory/*.c uverbs/*.c)
+add_library(arbel-softhca SHARED ${model_sources})
+target_link_libraries(arbel-softhca PRIVATE softhca-shim)
+# Binding now keeps the dynamic linker out of signal handlers and off the data path.
+target_link_options(arbel-softhca PRIVATE LINKER:-z,now LINKER:--no-undefined)
+if(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang" AND NOT ARBEL_SANITIZE)
+  set_target_properties(arbel-softhca PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+endif()
+
+install(TARGETS arbel-softhca)

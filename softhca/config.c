@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Built into arbel-run as well, so that it accepts exactly what the model does. */
+#include "softhca/config.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#ifndef REPORT_PREFIX
+#define REPORT_PREFIX "arbel: "
+#endif
+
+#define DEFAULT_FABRIC "/dev/shm/arbel-%u"
+#define FABRIC_MODE 0700
+/* Leaves room for the longest name inside the fabric. */
+#define FABRIC_PATH_MAX (PATH_MAX - 512)
+
+static const char *const memory_names[] = {
+	[MEMORY_AUTO] = "auto",
+	[MEMORY_CMA] = "cma",
+	[MEMORY_AGENT] = "agent",
+	NULL,
+};
+
+static const char *const link_names[] = {
+	[LINK_ROCE] = "roce",
+	[LINK_IB] = "ib",
+	NULL,
+};
+
+static const struct {
+	const char *option, *variable;
+	const char *const *names; /* the first is the default */
+	const char *expected;
+} settings[SETTING_COUNT] = {
+	[SETTING_FABRIC] = { "--fabric", "ARBEL_FABRIC", NULL, "a directory" },
+	[SETTING_MEMORY] = { "--memory", "ARBEL_MEMORY", memory_names, "auto, cma or agent" },
+	[SETTING_LINK] = { "--link", "ARBEL_LINK", link_names, "roce or ib" },
+};
+
+static char fabric_path[FABRIC_PATH_MAX];
+static struct config config = { .fabric = fabric_path, .profile = PROFILE_SOFT, .devices = 1 };
+static bool config_is_valid;
+
+void report(const char *format, ...)
+{
+	char message[PATH_MAX];
+	int saved_errno = errno;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(message, sizeof(message), format, arguments);
+	va_end(arguments);
+
+	/* Names come from the user, and must not break the line. */
+	for (char *c = message; *c; c++)
+		if (iscntrl((unsigned char)*c))
+			*c = '?';
+	dprintf(STDERR_FILENO, REPORT_PREFIX "%s\n", message);
+	errno = saved_errno;
+}
+
+static bool refuse_value(enum setting setting, const char *option, const char *value)
+{
+	report("%s must be %s, not '%s'",
+	       option ? settings[setting].option : settings[setting].variable,
+	       settings[setting].expected, value);
+	return false;
+}
+
+/* An empty variable counts as unset, but an empty option is a mistake. */
+static const char *value_of(enum setting setting, const char *option)
+{
+	const char *variable = getenv(settings[setting].variable);
+
+	if (option)
+		return option;
+	return variable && *variable ? variable : NULL;
+}
+
+static bool parse_choice(enum setting setting, const char *option, unsigned int *choice)
+{
+	const char *value = value_of(setting, option);
+
+	*choice = 0;
+	if (!value)
+		return true;
+	for (unsigned int i = 0; settings[setting].names[i]; i++) {
+		if (strcmp(value, settings[setting].names[i]) == 0) {
+			*choice = i;
+			return true;
+		}
+	}
+	return refuse_value(setting, option, value);
+}
+
+static bool parse_fabric(const char *option)
+{
+	const char *value = value_of(SETTING_FABRIC, option);
+	char directory[PATH_MAX] = "";
+	size_t length;
+
+	if (!value) {
+		snprintf(fabric_path, sizeof(fabric_path), DEFAULT_FABRIC, geteuid());
+		return true;
+	}
+	if (!*value)
+		return refuse_value(SETTING_FABRIC, option, value);
+	if (*value != '/' && !getcwd(directory, sizeof(directory))) {
+		report("fabric %s: cannot find the working directory: %m", value);
+		return false;
+	}
+
+	length = snprintf(fabric_path, sizeof(fabric_path), "%s%s%s", directory,
+			  strlen(directory) > 1 ? "/" : "", value);
+	if (length >= sizeof(fabric_path)) {
+		report("the fabric's path is longer than %zu bytes", sizeof(fabric_path) - 1);
+		return false;
+	}
+	while (length > 1 && fabric_path[length - 1] == '/')
+		fabric_path[--length] = '\0';
+	return true;
+}
+
+static bool parse_settings(const char *const options[SETTING_COUNT])
+{
+	const char *suspend = getenv("ARBEL_SUSPEND");
+	unsigned int memory, link;
+
+	if (!parse_fabric(options[SETTING_FABRIC]) ||
+	    !parse_choice(SETTING_MEMORY, options[SETTING_MEMORY], &memory) ||
+	    !parse_choice(SETTING_LINK, options[SETTING_LINK], &link))
+		return false;
+	config.memory = memory;
+	config.link = link;
+	config.suspend = suspend && strcmp(suspend, "1") == 0;
+	return true;
+}
+
+static void read_environment(void)
+{
+	static const char *const no_options[SETTING_COUNT];
+
+	config_is_valid = parse_settings(no_options);
+}
+
+const struct config *config_get(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, read_environment);
+	return &config;
+}
+
+static int refuse_fabric(const char *what)
+{
+	report("fabric %s: %s: %m", config.fabric, what);
+	return -errno;
+}
+
+static int check_owner(const struct stat *status)
+{
+	if (status->st_uid == geteuid())
+		return 0;
+	report("fabric %s: its owner is user %u, not user %u", config.fabric, status->st_uid,
+	       geteuid());
+	return -EACCES;
+}
+
+static int check_directory(int fd)
+{
+	struct stat status;
+	int error;
+
+	/* In a shared directory another user could aim a link at any private one of ours. */
+	if (!lstat(config.fabric, &status) && S_ISLNK(status.st_mode) && status.st_uid != 0) {
+		error = check_owner(&status);
+		if (error)
+			return error;
+	}
+
+	if (fstat(fd, &status))
+		return refuse_fabric("cannot examine it");
+	if (!S_ISDIR(status.st_mode)) {
+		report("fabric %s: not a directory", config.fabric);
+		return -ENOTDIR;
+	}
+	error = check_owner(&status);
+	if (error)
+		return error;
+	if ((status.st_mode & ACCESSPERMS) != FABRIC_MODE) {
+		report("fabric %s: its mode is %04o and must be %04o", config.fabric,
+		       status.st_mode & ACCESSPERMS, FABRIC_MODE);
+		return -EACCES;
+	}
+	if (faccessat(fd, ".", W_OK, AT_EACCESS))
+		return refuse_fabric("cannot write in it");
+	return 0;
+}
+
+static int open_existing_fabric(void)
+{
+	/* O_PATH opens anything, so that the checks can say what is wrong with it. */
+	int path_fd = open(config.fabric, O_PATH | O_CLOEXEC);
+	int result;
+
+	if (path_fd < 0)
+		return refuse_fabric("cannot open it");
+	result = check_directory(path_fd);
+	if (!result) {
+		result = openat(path_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		if (result < 0)
+			result = refuse_fabric("cannot open it");
+	}
+	close(path_fd);
+	return result;
+}
+
+int config_open_fabric(void)
+{
+	config_get();
+	if (!config_is_valid)
+		return -EINVAL; /* reported when it was read */
+	if (mkdir(config.fabric, FABRIC_MODE) && errno != EEXIST)
+		return refuse_fabric("cannot make it");
+	return open_existing_fabric();
+}
+
+static bool fabric_is_usable(void)
+{
+	char parent[sizeof(fabric_path)];
+	struct stat status;
+	int fd;
+
+	if (lstat(config.fabric, &status) && errno == ENOENT) {
+		memcpy(parent, fabric_path, sizeof(parent));
+		if (!faccessat(AT_FDCWD, dirname(parent), W_OK | X_OK, AT_EACCESS))
+			return true;
+		refuse_fabric("cannot make it");
+		return false;
+	}
+
+	fd = open_existing_fabric();
+	if (fd < 0)
+		return false;
+	close(fd);
+	return true;
+}
+
+static bool export_setting(enum setting setting, const char *value)
+{
+	if (!setenv(settings[setting].variable, value, true))
+		return true;
+	report("cannot set %s: %m", settings[setting].variable);
+	return false;
+}
+
+bool config_export(const char *const options[SETTING_COUNT])
+{
+	return parse_settings(options) && fabric_is_usable() &&
+	       export_setting(SETTING_FABRIC, config.fabric) &&
+	       export_setting(SETTING_MEMORY, memory_names[config.memory]) &&
+	       export_setting(SETTING_LINK, link_names[config.link]);
+}

@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/port.h"
+
+#include <endian.h>
+#include <netinet/in.h>
+#include <netlink/route/addr.h>
+#include <netlink/route/link.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "softhca/config.h"
+
+/*
+ * Locally administered, and a constant so that no namespace or mount point can
+ * make two processes disagree. Separate fabrics never meet, so they may share it.
+ */
+#define FIRST_GUID UINT64_C(0x02a7be1000000001)
+#define FIRST_LID 1
+
+#define MTU_4096 5
+#define WIDTH_4X 2
+#define SPEED_EDR 32
+
+struct address {
+	struct gid gid;
+	char netdev[IF_NAMESIZE];
+	bool is_ipv4, is_link_local, is_loopback;
+};
+
+/* The host's addresses, in the kernel's order: IPv4 first, then by interface. */
+struct host {
+	struct nl_cache *links, *addresses;
+};
+
+static const struct address loopback_ipv4 = {
+	.gid.raw = { [10] = 0xff, 0xff, 127, 0, 0, 1 },
+	.netdev = "lo",
+	.is_ipv4 = true,
+	.is_loopback = true,
+};
+
+static struct port ports[CONFIG_MAX_DEVICES];
+
+/* What cannot be read, as in a sandbox that denies netlink, stays NULL. */
+static struct host read_host(void)
+{
+	struct nl_sock *socket = nl_socket_alloc();
+	struct host host = { 0 };
+
+	if (socket && !nl_connect(socket, NETLINK_ROUTE) &&
+	    !rtnl_link_alloc_cache(socket, AF_UNSPEC, &host.links))
+		rtnl_addr_alloc_cache(socket, &host.addresses);
+	nl_socket_free(socket);
+	return host;
+}
+
+/* False unless it is an IP address of an interface that is up. */
+static bool decode_address(const struct host *host, struct rtnl_addr *entry,
+			   struct address *address)
+{
+	struct rtnl_link *link = rtnl_link_get(host->links, rtnl_addr_get_ifindex(entry));
+	struct nl_addr *local = rtnl_addr_get_local(entry);
+	int family = rtnl_addr_get_family(entry);
+	unsigned int flags, size;
+
+	if (!link)
+		return false;
+	flags = rtnl_link_get_flags(link);
+	*address = (struct address){
+		.gid = loopback_ipv4.gid, /* for its IPv4-mapped prefix */
+		.is_ipv4 = family == AF_INET,
+		.is_link_local = family == AF_INET6 && rtnl_addr_get_scope(entry) == RT_SCOPE_LINK,
+		.is_loopback = flags & IFF_LOOPBACK,
+	};
+	snprintf(address->netdev, sizeof(address->netdev), "%s", rtnl_link_get_name(link));
+	rtnl_link_put(link);
+	if (!(flags & IFF_UP) || !local || (family != AF_INET && family != AF_INET6))
+		return false;
+
+	size = nl_addr_get_len(local);
+	memcpy(address->gid.raw + sizeof(address->gid) - size, nl_addr_get_binary_addr(local),
+	       size);
+	return true;
+}
+
+/* Advances `*cursor`, which starts as NULL. */
+static bool next_address(const struct host *host, struct nl_object **cursor,
+			 struct address *address)
+{
+	if (!host->addresses)
+		return false;
+	do {
+		*cursor =
+			*cursor ? nl_cache_get_next(*cursor) : nl_cache_get_first(host->addresses);
+	} while (*cursor && !decode_address(host, (struct rtnl_addr *)*cursor, address));
+	return *cursor;
+}
+
+static struct address choose_ipv4(const struct host *host)
+{
+	struct nl_object *cursor = NULL;
+	struct address address;
+
+	while (next_address(host, &cursor, &address))
+		if (address.is_ipv4 && !address.is_loopback)
+			return address;
+	return loopback_ipv4;
+}
+
+/* On Ethernet, that of the interface which has `ipv4`. Failing that, one made from the GUID. */
+static struct address choose_link_local(const struct host *host, const struct address *ipv4,
+					uint64_t guid)
+{
+	uint64_t halves[] = { htobe64(UINT64_C(0xfe80) << 48), htobe64(guid) };
+	struct nl_object *cursor = NULL;
+	struct address address;
+
+	while (config_get()->link == LINK_ROCE && next_address(host, &cursor, &address))
+		if (address.is_link_local && strcmp(address.netdev, ipv4->netdev) == 0)
+			return address;
+
+	address = *ipv4;
+	memcpy(address.gid.raw, halves, sizeof(halves));
+	return address;
+}
+
+static void add_gid(struct port *port, const struct address *address)
+{
+	if (port->gid_count == ARBEL_PORT_GIDS)
+		return;
+	for (unsigned int i = 0; i < port->gid_count; i++)
+		if (memcmp(&port->gids[i], &address->gid, sizeof(address->gid)) == 0)
+			return;
+	port->gids[port->gid_count] = address->gid;
+	memcpy(port->netdevs[port->gid_count++], address->netdev, IF_NAMESIZE);
+}
+
+/* Returns whether the host has any address of that kind. */
+static bool add_addresses(struct port *port, const struct host *host, bool loopback)
+{
+	struct nl_object *cursor = NULL;
+	struct address address;
+	bool found = false;
+
+	while (next_address(host, &cursor, &address)) {
+		if (address.is_loopback == loopback) {
+			add_gid(port, &address);
+			found = true;
+		}
+	}
+	return found;
+}
+
+static void fill_gid_table(struct port *port, const struct host *host)
+{
+	struct address ipv4 = choose_ipv4(host);
+	struct address link_local = choose_link_local(host, &ipv4, port->guid);
+
+	/* Programs expect these two first, where rxe has them. */
+	add_gid(port, &link_local);
+	add_gid(port, &ipv4);
+	if (!add_addresses(port, host, false))
+		add_addresses(port, host, true);
+}
+
+static void describe_ports(void)
+{
+	struct host host = read_host();
+
+	for (unsigned int device = 0; device < config_get()->devices; device++) {
+		ports[device] = (struct port){
+			.guid = FIRST_GUID + device,
+			.lid = FIRST_LID + device,
+			.mtu = MTU_4096,
+			.width = WIDTH_4X,
+			.speed = SPEED_EDR,
+		};
+		fill_gid_table(&ports[device], &host);
+	}
+	nl_cache_free(host.addresses);
+	nl_cache_free(host.links);
+}
+
+const struct port *port_get(unsigned int device)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, describe_ports);
+	return &ports[device];
+}

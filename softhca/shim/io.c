@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* The libc calls that become file operations. */
+#include <pthread.h>
+#include <stdarg.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+
+#include "softhca/shim/interpose.h"
+#include "softhca/shim/table.h"
+
+/*
+ * Holds a file for an operation that runs to its end. The model takes locks
+ * there, and a real driver could not be cancelled halfway either.
+ */
+struct hold {
+	struct file *file; /* NULL if it was inherited */
+	int cancel_state;
+};
+
+static struct hold hold_file(int fd)
+{
+	struct hold hold = { .file = file_get(fd) };
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &hold.cancel_state);
+	return hold;
+}
+
+static void drop_hold(struct hold *hold)
+{
+	if (hold->file)
+		file_put(hold->file);
+	pthread_setcancelstate(hold->cancel_state, NULL);
+}
+
+static void put_file(void *file)
+{
+	file_put(file);
+}
+
+/* These four are out of line so that the path for other descriptors needs no stack frame. */
+
+static __attribute__((noinline)) ssize_t read_file(int fd, void *buffer, size_t size)
+{
+	struct file *file = file_get(fd);
+	ssize_t result;
+
+	if (!file)
+		return libc_result(-EIO);
+	pthread_cleanup_push(put_file, file);
+	result = file->ops->read ? file->ops->read(file, fd, buffer, size) : -EINVAL;
+	pthread_cleanup_pop(true);
+	return libc_result(result);
+}
+
+static __attribute__((noinline)) ssize_t write_file(int fd, const void *buffer, size_t size)
+{
+	__attribute__((cleanup(drop_hold))) struct hold hold = hold_file(fd);
+
+	if (!hold.file)
+		return libc_result(-EIO);
+	if (!hold.file->ops->write)
+		return libc_result(-EINVAL);
+	return libc_result(hold.file->ops->write(hold.file, fd, buffer, size));
+}
+
+static __attribute__((noinline)) int control_file(int fd, unsigned int request, void *argument)
+{
+	__attribute__((cleanup(drop_hold))) struct hold hold = hold_file(fd);
+
+	if (!hold.file)
+		return -EIO;
+	return hold.file->ops->ioctl ? hold.file->ops->ioctl(hold.file, request, argument) :
+				       -ENOTTY;
+}
+
+static __attribute__((noinline)) int map_file(int fd, size_t size, int protection, int flags,
+					      off_t offset, void **address)
+{
+	__attribute__((cleanup(drop_hold))) struct hold hold = hold_file(fd);
+
+	if (!hold.file)
+		return -EIO;
+	if (!hold.file->ops->mmap)
+		return -ENODEV;
+	/* The file chooses the address. */
+	if (flags & (MAP_FIXED | MAP_FIXED_NOREPLACE))
+		return -EINVAL;
+	return hold.file->ops->mmap(hold.file, size, protection, flags, offset, address);
+}
+
+INTERPOSE(ssize_t, read, int fd, void *buffer, size_t size)
+{
+	if (likely(!table_has(fd)))
+		return NEXT(read)(fd, buffer, size);
+	return read_file(fd, buffer, size);
+}
+
+INTERPOSE(ssize_t, __read_chk, int fd, void *buffer, size_t size, size_t buffer_size)
+{
+	/* An overflow is libc's to report. */
+	if (likely(!table_has(fd)) || size > buffer_size)
+		return NEXT(__read_chk)(fd, buffer, size, buffer_size);
+	return read_file(fd, buffer, size);
+}
+
+INTERPOSE(ssize_t, write, int fd, const void *buffer, size_t size)
+{
+	if (likely(!table_has(fd)))
+		return NEXT(write)(fd, buffer, size);
+	return write_file(fd, buffer, size);
+}
+
+/* The kernel answers these for any descriptor, without asking its driver. */
+static bool is_generic_request(unsigned int request)
+{
+	return request == FIONBIO || request == FIOASYNC || request == FIOCLEX ||
+	       request == FIONCLEX;
+}
+
+INTERPOSE(int, ioctl, int fd, unsigned long request, ...)
+{
+	va_list arguments;
+	void *argument;
+
+	va_start(arguments, request);
+	argument = va_arg(arguments, void *);
+	va_end(arguments);
+
+	if (likely(!table_has(fd)) || is_generic_request(request))
+		return NEXT(ioctl)(fd, request, argument);
+	return (int)libc_result(control_file(fd, request, argument));
+}
+
+#define INTERPOSE_MMAP(name)                                                                   \
+	INTERPOSE(void *, name, void *address, size_t size, int protection, int flags, int fd, \
+		  off_t offset)                                                                \
+	{                                                                                      \
+		if (likely((flags & MAP_ANONYMOUS) || !table_has(fd)))                         \
+			return NEXT(name)(address, size, protection, flags, fd, offset);       \
+		if (libc_result(map_file(fd, size, protection, flags, offset, &address)) < 0)  \
+			return MAP_FAILED;                                                     \
+		return address;                                                                \
+	}
+
+INTERPOSE_MMAP(mmap)
+INTERPOSE_MMAP(mmap64)

@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* open() and its variants, which reach the tree's files and the device nodes. */
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "softhca/shim/interpose.h"
+#include "softhca/shim/redirect.h"
+#include "softhca/sysfs.h"
+#include "softhca/uverbs/uverbs.h"
+
+static int install_node(int fd, const struct sysfs_node *node)
+{
+	struct file *file;
+	int error = uverbs_open(node->device, &file);
+
+	if (error)
+		return error;
+	file->device_number = node->number;
+	error = file_install(fd, file);
+	if (error && file->ops->release)
+		file->ops->release(file);
+	return error;
+}
+
+static int open_node(const struct sysfs_node *node, int flags)
+{
+	/* Read-only, so that a command which gets past the shim fails instead of vanishing. */
+	int fd = open("/dev/null", O_RDONLY | (flags & (O_CLOEXEC | O_NONBLOCK)));
+	int error, cancel_state;
+
+	if (fd < 0)
+		return -1;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	error = install_node(fd, node);
+	if (error)
+		close(fd);
+	pthread_setcancelstate(cancel_state, NULL);
+	return (int)libc_result(error ? error : fd);
+}
+
+/*
+ * The kernel refuses to open what stands for a node in the tree. Taking over at
+ * that point finds the node by any name, and costs other files nothing.
+ */
+static int finish_open(int fd, int directory, const char *path, int flags)
+{
+	const struct sysfs_node *node = NULL;
+	struct stat status;
+
+	if (likely(fd >= 0 || errno != ENXIO))
+		return fd;
+	if (!fstatat(directory, path, &status, 0))
+		node = sysfs_find_node(status.st_dev, status.st_ino);
+	return node ? open_node(node, flags) : (int)libc_result(-ENXIO);
+}
+
+#define READ_MODE(mode, flags)                                             \
+	do {                                                               \
+		va_list arguments;                                         \
+                                                                           \
+		va_start(arguments, flags);                                \
+		if (((flags)&O_CREAT) || ((flags)&O_TMPFILE) == O_TMPFILE) \
+			(mode) = va_arg(arguments, mode_t);                \
+		va_end(arguments);                                         \
+	} while (0)
+
+/* `suffix` is nothing or 64. The _2 forms are what _FORTIFY_SOURCE calls. */
+#define INTERPOSE_OPENS(suffix)                                                                   \
+	INTERPOSE(int, open##suffix, const char *path, int flags, ...)                            \
+	{                                                                                         \
+		mode_t mode = 0;                                                                  \
+                                                                                                  \
+		READ_MODE(mode, flags);                                                           \
+		path = REDIRECT(path);                                                            \
+		return finish_open(NEXT(open##suffix)(path, flags, mode), AT_FDCWD, path, flags); \
+	}                                                                                         \
+	INTERPOSE(int, openat##suffix, int at, const char *path, int flags, ...)                  \
+	{                                                                                         \
+		mode_t mode = 0;                                                                  \
+                                                                                                  \
+		READ_MODE(mode, flags);                                                           \
+		path = REDIRECT(path);                                                            \
+		return finish_open(NEXT(openat##suffix)(at, path, flags, mode), at, path, flags); \
+	}                                                                                         \
+	INTERPOSE(int, __open##suffix##_2, const char *path, int flags)                           \
+	{                                                                                         \
+		path = REDIRECT(path);                                                            \
+		return finish_open(NEXT(__open##suffix##_2)(path, flags), AT_FDCWD, path, flags); \
+	}                                                                                         \
+	INTERPOSE(int, __openat##suffix##_2, int at, const char *path, int flags)                 \
+	{                                                                                         \
+		path = REDIRECT(path);                                                            \
+		return finish_open(NEXT(__openat##suffix##_2)(at, path, flags), at, path, flags); \
+	}
+
+INTERPOSE_OPENS()
+INTERPOSE_OPENS(64)

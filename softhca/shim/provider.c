@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/shim/provider.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "softhca/config.h"
+
+static bool is_loaded(const char *library)
+{
+	void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+
+	if (handle)
+		dlclose(handle);
+	return handle;
+}
+
+/* Why libibverbs will not look for our plugin. When it does, it reports a failure itself. */
+static const char *obstacle_to_loading(void)
+{
+	const char *drivers = getenv("RDMAV_DRIVERS");
+
+	if (is_loaded("libarbel.so.1"))
+		return NULL;
+	if (getuid() != geteuid())
+		return "libibverbs ignores RDMAV_DRIVERS when the real and effective users differ";
+	if (!drivers || !strstr(drivers, "arbel"))
+		return "RDMAV_DRIVERS no longer names it";
+	return NULL;
+}
+
+static void explain(void *libibverbs, bool fits)
+{
+	const char *obstacle = obstacle_to_loading();
+	struct link_map *map;
+
+	if (!fits && !dlinfo(libibverbs, RTLD_DI_LINKMAP, &map))
+		report("%s cannot load the provider, which was built for another rdma-core (private ABI " IBVERBS_PABI
+		       "); build Arbel against that library",
+		       map->l_name);
+	else if (obstacle)
+		report("the provider may not be loaded: %s", obstacle);
+}
+
+bool provider_fits(void)
+{
+	static atomic_flag explained = ATOMIC_FLAG_INIT;
+	void *libibverbs = dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD);
+	bool fits;
+
+	if (!libibverbs)
+		return true;
+	fits = dlsym(libibverbs, "verbs_register_driver_" IBVERBS_PABI);
+	if (!atomic_flag_test_and_set(&explained))
+		explain(libibverbs, fits);
+	dlclose(libibverbs);
+	return fits;
+}
