@@ -1,0 +1,16 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+add_executable(arbel-run
+  arbel-run/environment.c
+  arbel-run/main.c
+  arbel-run/program.c
+  ${PROJECT_SOURCE_DIR}/softhca/config.c
+)
+target_compile_definitions(arbel-run PRIVATE
+  ARBEL_VERSION="${PROJECT_VERSION}"
+  INSTALLED_LIBRARIES="${ARBEL_BIN_TO_LIB}"
+  REPORT_PREFIX="arbel-run: "
+  $<$<BOOL:${ARBEL_SANITIZE}>:ASAN_RUNTIME="${ARBEL_ASAN_RUNTIME}">
+)
+target_link_libraries(arbel-run PRIVATE Threads::Threads)
+
+install(TARGETS arbel-run)

@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "tools/arbel-run/environment.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "softhca/config.h"
+#include "util/util.h"
+
+#define MODEL "libarbel-softhca.so"
+#define PLUGIN_STEM "libibverbs/libarbel" /* libibverbs adds -rdmav<ABI>.so */
+
+/* A variable that holds a list. Its reader has no way to quote a separator. */
+struct list {
+	const char *variable;
+	const char *separators;
+};
+
+enum position {
+	FIRST,
+	LAST,
+};
+
+static const struct list preloads = { "LD_PRELOAD", ": " };
+static const struct list drivers = { "RDMAV_DRIVERS", ":;" };
+
+static bool set_variable(const char *variable, const char *value)
+{
+	if (!setenv(variable, value, true))
+		return true;
+	report("cannot set %s: %m", variable);
+	return false;
+}
+
+/* Writes ":entry" for each entry of `list`, except copies of the file `name`. */
+static char *append_others(char *end, const struct list *list, const char *entries,
+			   const char *name)
+{
+	while (*(entries += strspn(entries, list->separators))) {
+		int length = (int)strcspn(entries, list->separators);
+		int written = sprintf(end, ":%.*s", length, entries);
+
+		if (strcmp(basename(end + 1), name) != 0)
+			end += written;
+		entries += length;
+	}
+	*end = '\0';
+	return end;
+}
+
+/* An outer arbel-run's entry is dropped, even if it is another build's: two would collide. */
+static bool add_to_list(const struct list *list, const char *path, enum position position)
+{
+	const char *old = getenv(list->variable) ?: "";
+	const char *separator = strpbrk(path, list->separators);
+	char text[strlen(old) + strlen(path) + sizeof("::")], *end = text;
+
+	if (separator) {
+		report("%s cannot hold '%s', which contains '%c'; move Arbel to another directory",
+		       list->variable, path, *separator);
+		return false;
+	}
+
+	if (position == FIRST)
+		end += sprintf(end, ":%s", path);
+	end = append_others(end, list, old, basename(path));
+	if (position == LAST)
+		sprintf(end, ":%s", path);
+	return set_variable(list->variable, text + 1);
+}
+
+/* Stores the directory that has the model, in a build tree or an installation. */
+static bool find_libraries(char directory[PATH_MAX])
+{
+	static const char *const places[] = { INSTALLED_LIBRARIES, "../lib" };
+	char self[PATH_MAX], path[2 * PATH_MAX];
+
+	if (!realpath("/proc/self/exe", self)) {
+		report("cannot find its own executable: /proc/self/exe: %m");
+		return false;
+	}
+	*strrchr(self, '/') = '\0';
+
+	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+		snprintf(path, sizeof(path), "%s/%s/" MODEL, self, places[i]);
+		if (access(path, R_OK))
+			continue;
+		*strrchr(path, '/') = '\0';
+		if (realpath(path, directory))
+			return true;
+	}
+	report("cannot read %s/%s/" MODEL ": %m", self, places[0]);
+	return false;
+}
+
+#ifdef ASAN_RUNTIME
+/* An instrumented model needs the runtime, which must come before everything else. */
+static bool prepare_asan(void)
+{
+	return add_to_list(&preloads, ASAN_RUNTIME, FIRST);
+}
+#else
+/* A program built with ASan would refuse to start behind a preload. Later options win. */
+static bool prepare_asan(void)
+{
+	static const char option[] = "verify_asan_link_order=0";
+	const char *old = getenv("ASAN_OPTIONS") ?: "";
+	char text[sizeof(option) + 1 + strlen(old)];
+
+	if (strstr(old, option))
+		return true;
+	sprintf(text, "%s%s%s", option, *old ? ":" : "", old);
+	return set_variable("ASAN_OPTIONS", text);
+}
+#endif
+
+bool environment_add_libraries(void)
+{
+	char directory[PATH_MAX], model[2 * PATH_MAX], plugin[2 * PATH_MAX];
+
+	if (!find_libraries(directory))
+		return false;
+	snprintf(model, sizeof(model), "%s/" MODEL, directory);
+	snprintf(plugin, sizeof(plugin), "%s/" PLUGIN_STEM, directory);
+
+	/* The model stands for the kernel, so the user's preloads come before it. */
+	return add_to_list(&preloads, model, LAST) && add_to_list(&drivers, plugin, FIRST) &&
+	       prepare_asan();
+}
