@@ -1,0 +1,45 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+set -eu
+
+usage() {
+	cat <<-END
+		Usage: $0 [demo | test [CTEST OPTION]... | bench [OPTION]...]
+		Install any missing Debian packages and build Arbel in build/. Then:
+
+		  demo    run stock verbs programs and a sync event on the software device
+		  test    run the tests
+		  bench   measure speed and scale
+	END
+}
+
+root=$(dirname "$(readlink -f "$0")")
+build=$root/build
+# shellcheck source=cmake/debian-packages.sh
+. "$root/cmake/debian-packages.sh"
+
+action=${1-build}
+[ $# -eq 0 ] || shift
+extra_package=
+case $action in
+build | demo) [ $# -eq 0 ] || fail "$action takes no arguments, but got '$1'" ;;
+test) ;;
+bench) extra_package=ucx-utils ;;
+-h | --help)
+	usage
+	exit
+	;;
+*) fail "unknown action '$action'; use demo, test or bench" ;;
+esac
+
+install_packages build-essential cmake pkg-config libibverbs-dev librdmacm-dev ibverbs-providers \
+	ibverbs-utils perftest libnl-route-3-dev libcmocka-dev python3 ${extra_package:+"$extra_package"}
+
+cmake -S "$root" -B "$build"
+cmake --build "$build" --parallel "$(nproc)"
+
+case $action in
+demo) exec "$root/examples/demo.sh" "$build" ;;
+test) cd "$build" && exec ctest --output-on-failure --no-tests=error "$@" ;;
+bench) exec "$root/tools/bench/run" "$build" "$@" ;;
+esac

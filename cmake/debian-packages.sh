@@ -1,0 +1,35 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# shellcheck shell=sh
+# Sourced by build.sh and .ci/run.
+
+fail() {
+	printf '%s: %s\n' "$0" "$*" >&2
+	exit 1
+}
+
+# Installs those of the named Debian packages that are missing.
+install_packages() {
+	if ! command -v dpkg-query >/dev/null; then
+		printf '%s: not a Debian system; assuming the equivalents of: %s\n' "$0" "$*" >&2
+		return
+	fi
+
+	for package; do
+		shift
+		dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null |
+			grep -qx installed || set -- "$@" "$package"
+	done
+	[ $# -gt 0 ] || return 0
+
+	as_root='env'
+	if [ "$(id -u)" != 0 ]; then
+		command -v sudo >/dev/null ||
+			fail "packages are missing and there is no sudo; as root, run: apt-get install $*"
+		as_root='sudo'
+	fi
+	echo "Installing $*"
+	# One unreachable source fails the update, though the others may have all we need.
+	$as_root apt-get update -qq || :
+	$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" ||
+		fail "cannot install the missing packages; as root, run: apt-get install $*"
+}
