@@ -28,6 +28,8 @@ get_target_property(library_version arbel VERSION)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/libibverbs)
 file(CREATE_LINK ../libarbel.so.${library_version} ${plugin} SYMBOLIC)
 
+add_subdirectory(man)
+
 install(TARGETS arbel)
 install(FILES ${plugin} DESTINATION ${CMAKE_INSTALL_LIBDIR}/libibverbs)
 install(FILES arbel.driver DESTINATION ${CMAKE_INSTALL_SYSCONFDIR}/libibverbs.d)

@@ -54,7 +54,7 @@ enum arbeldv_eq_flags {
 struct arbeldv_eq_init_attr {
 	uint64_t comp_mask;
 	void *eq_context;
-	uint32_t entries; /* rounded up to a power of two, at least 4; two are spare */
+	uint32_t entries; /* rounded up to a power of two, at least 4; one is spare */
 	uint32_t flags; /* enum arbeldv_eq_flags */
 	uint32_t state; /* enum arbeldv_eq_state */
 	uint32_t reserved;

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "providers/arbel/cq.h"
 
 #include <rdma/arbel-geometry.h>
@@ -247,13 +247,14 @@ static void ring_arm_doorbell(struct arbel_cq *cq, struct arbel_context *context
 
 int arbel_arm_cq(struct ibv_cq *ibv, int solicited_only)
 {
+	struct arbel_context *context = to_arbel_context(ibv->context);
 	struct arbel_cq *cq = to_arbel_cq(ibv);
 
 	arbel_lock(&cq->arm_lock);
-	/* The device may see only the latest record, which must not narrow an earlier one. */
-	if (cq->armed != ARBEL_ARM_NEXT)
+	/* A device that is not called may see only the latest record, so that must not narrow. */
+	if (context->calls.arm_cq || cq->armed != ARBEL_ARM_NEXT)
 		cq->armed = solicited_only ? ARBEL_ARM_SOLICITED : ARBEL_ARM_NEXT;
-	ring_arm_doorbell(cq, to_arbel_context(ibv->context));
+	ring_arm_doorbell(cq, context);
 	arbel_unlock(&cq->arm_lock);
 	return 0;
 }

@@ -25,7 +25,7 @@ struct arbel_cq {
 	uint32_t cqn;
 	struct arbel_lock arm_lock; /* guards the next two, and the arm record */
 	uint32_t arm_sequence;
-	enum arbel_arm_command armed; /* the widest request made with this sequence number */
+	enum arbel_arm_command armed; /* the request made with this sequence number */
 
 	struct arbel_eq *eq; /* under the context's mutex */
 	LIST_ENTRY(arbel_cq) eq_link; /* under the EQ's lock */

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "providers/arbel/cqe.h"
 
 enum ibv_wc_status arbel_syndrome_status(enum arbel_syndrome syndrome)

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Which devices the provider drives, and its registration with libibverbs. */
 #include <infiniband/arbeldv.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "providers/arbel/dv.h"
 
 #include <rdma/ib_user_ioctl_verbs.h>

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Reading a mapped EQ's entries, and sleeping until there are some. */
 #include <poll.h>
 #include <string.h>
@@ -96,7 +96,7 @@ void arbel_eq_void_events(struct arbel_eq *eq, enum arbel_object_kind kind, uint
 	arbel_lock(&eq->lock);
 	unread = first_unread(eq);
 	end = producer_index(eq);
-	unread = min_u64(end - unread, eq->dv.entries - 1);
+	unread = min_u64(end - unread, eq->dv.entries);
 	for (uint32_t index = end - unread; index != end; index++) {
 		struct arbel_eqe *eqe = entry_at(eq, index);
 

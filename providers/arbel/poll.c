@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* `wide` is a constant wherever speed matters, so each kind of ring gets its own code. */
 #include "providers/arbel/poll.h"
 

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* ibv_wr_*(). The first error ends a batch: later calls do nothing, and completing it fails. */
 #include "providers/arbel/send.h"
 #include "providers/arbel/wqe.h"

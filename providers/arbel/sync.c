@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Sync events: 64-bit counters that complete on a CQ when they meet a condition. */
 #include <stdlib.h>
 
