@@ -74,9 +74,9 @@ static int query_rt_values(struct ibv_context *context, struct ibv_values_ex *va
 }
 
 /* Also undoes a context that was only partly opened. */
-static void free_context(struct ibv_context *ibv)
+static void free_context(struct ibv_context *ibcontext)
 {
-	struct arbel_context *context = to_arbel_context(ibv);
+	struct arbel_context *context = to_arbel_context(ibcontext);
 
 	if (context->cq_pd)
 		arbel_dealloc_pd(context->cq_pd);

@@ -106,9 +106,10 @@ struct ibv_cq *arbel_create_cq(struct ibv_context *context, int cqe,
 	return cq ? &cq->ibv : NULL;
 }
 
-struct ibv_cq_ex *arbel_create_cq_ex(struct ibv_context *ibv, struct ibv_cq_init_attr_ex *attr)
+struct ibv_cq_ex *arbel_create_cq_ex(struct ibv_context *ibcontext,
+				     struct ibv_cq_init_attr_ex *attr)
 {
-	struct arbel_context *context = to_arbel_context(ibv);
+	struct arbel_context *context = to_arbel_context(ibcontext);
 	uint32_t flags = attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
 	uint64_t fields = IBV_WC_STANDARD_FLAGS;
 	struct arbel_cq *cq;
@@ -175,10 +176,10 @@ static int resize_own_ring(struct arbel_cq *cq, uint32_t entries)
 	return 0;
 }
 
-int arbel_resize_cq(struct ibv_cq *ibv, int cqe)
+int arbel_resize_cq(struct ibv_cq *ibcq, int cqe)
 {
-	struct arbel_cq *cq = to_arbel_cq(ibv);
-	bool wide = arbel_has(to_arbel_context(ibv->context), ARBEL_CAP_DEVICE_RINGS);
+	struct arbel_cq *cq = to_arbel_cq(ibcq);
+	bool wide = arbel_has(to_arbel_context(ibcq->context), ARBEL_CAP_DEVICE_RINGS);
 	uint32_t entries = ring_entries(cqe);
 	int error = 0;
 
@@ -196,14 +197,14 @@ int arbel_resize_cq(struct ibv_cq *ibv, int cqe)
 	return error;
 }
 
-int arbel_destroy_cq(struct ibv_cq *ibv)
+int arbel_destroy_cq(struct ibv_cq *ibcq)
 {
-	struct arbel_context *context = to_arbel_context(ibv->context);
-	struct arbel_cq *cq = to_arbel_cq(ibv);
+	struct arbel_context *context = to_arbel_context(ibcq->context);
+	struct arbel_cq *cq = to_arbel_cq(ibcq);
 	int error;
 
 	pthread_mutex_lock(&context->mutex);
-	error = ibv_cmd_destroy_cq(ibv);
+	error = ibv_cmd_destroy_cq(ibcq);
 	if (!error) {
 		arbel_eq_note_binding(cq, NULL);
 		arbel_forget(context, ARBEL_OBJECT_CQ, cq->cqn);
@@ -245,10 +246,10 @@ static void ring_arm_doorbell(struct arbel_cq *cq, struct arbel_context *context
 		context->calls.arm_cq(cq->ring.token);
 }
 
-int arbel_arm_cq(struct ibv_cq *ibv, int solicited_only)
+int arbel_arm_cq(struct ibv_cq *ibcq, int solicited_only)
 {
-	struct arbel_context *context = to_arbel_context(ibv->context);
-	struct arbel_cq *cq = to_arbel_cq(ibv);
+	struct arbel_context *context = to_arbel_context(ibcq->context);
+	struct arbel_cq *cq = to_arbel_cq(ibcq);
 
 	arbel_lock(&cq->arm_lock);
 	/* A device that is not called may see only the latest record, so that must not narrow. */
@@ -259,9 +260,9 @@ int arbel_arm_cq(struct ibv_cq *ibv, int solicited_only)
 	return 0;
 }
 
-void arbel_cq_event(struct ibv_cq *ibv)
+void arbel_cq_event(struct ibv_cq *ibcq)
 {
-	struct arbel_cq *cq = to_arbel_cq(ibv);
+	struct arbel_cq *cq = to_arbel_cq(ibcq);
 
 	arbel_lock(&cq->arm_lock);
 	/* A number that was never sent is still good; skipping could wrap to the stale one. */

@@ -181,9 +181,9 @@ static struct arbel_eqe take_entry(struct arbel_eq *eq)
 	return copy;
 }
 
-int arbeldv_poll_eq(struct arbeldv_eq *dv, int max_events, struct arbeldv_event *events)
+int arbeldv_poll_eq(struct arbeldv_eq *dveq, int max_events, struct arbeldv_event *events)
 {
-	struct arbel_eq *eq = to_arbel_eq(dv);
+	struct arbel_eq *eq = to_arbel_eq(dveq);
 	/* Read first, so that it cannot be ahead of the producer index that we compare it with. */
 	uint32_t consumer = load_acquire(&eq->consumer);
 	int count = 0;
@@ -203,10 +203,10 @@ int arbeldv_poll_eq(struct arbeldv_eq *dv, int max_events, struct arbeldv_event 
 	return count;
 }
 
-int arbeldv_decode_eqe(struct arbeldv_eq *dv, const struct arbeldv_eqe *eqe,
+int arbeldv_decode_eqe(struct arbeldv_eq *dveq, const struct arbeldv_eqe *eqe,
 		       struct arbeldv_event *event)
 {
-	struct arbel_eq *eq = to_arbel_eq(dv);
+	struct arbel_eq *eq = to_arbel_eq(dveq);
 	struct arbel_eqe copy;
 	bool found;
 
@@ -229,21 +229,21 @@ static bool update_consumer(struct arbel_eq *eq)
 	return remain;
 }
 
-void arbeldv_update_eq_ci(struct arbeldv_eq *dv)
+void arbeldv_update_eq_ci(struct arbeldv_eq *dveq)
 {
-	struct arbel_eq *eq = to_arbel_eq(dv);
+	struct arbel_eq *eq = to_arbel_eq(dveq);
 
 	arbel_lock(&eq->lock);
 	publish_consumer(eq);
 	arbel_unlock(&eq->lock);
 }
 
-int arbeldv_arm_eq(struct arbeldv_eq *dv)
+int arbeldv_arm_eq(struct arbeldv_eq *dveq)
 {
-	if (dv->fd < 0)
+	if (dveq->fd < 0)
 		return EINVAL;
-	arbeldv_update_eq_ci(dv);
-	to_arbel_context(dv->context)->calls.arm_eq(to_arbel_eq(dv)->token);
+	arbeldv_update_eq_ci(dveq);
+	to_arbel_context(dveq->context)->calls.arm_eq(to_arbel_eq(dveq)->token);
 	return 0;
 }
 
@@ -252,9 +252,9 @@ int arbeldv_arm_eq(struct arbeldv_eq *dv)
  * The descriptor is cleared only just before arming, and so stays readable for any
  * other thread that sleeps on it.
  */
-static int sleep_until(struct arbeldv_eq *dv, const uint64_t *deadline)
+static int sleep_until(struct arbeldv_eq *dveq, const uint64_t *deadline)
 {
-	struct pollfd interrupt = { .fd = dv->fd, .events = POLLIN };
+	struct pollfd interrupt = { .fd = dveq->fd, .events = POLLIN };
 	uint64_t now = monotonic_ns();
 	uint64_t left = deadline && *deadline > now ? *deadline - now : 0;
 	struct timespec timeout = { .tv_sec = (time_t)(left / NSEC_PER_SEC),
@@ -263,18 +263,18 @@ static int sleep_until(struct arbeldv_eq *dv, const uint64_t *deadline)
 
 	if (deadline && !left)
 		return ETIMEDOUT;
-	if (eventfd_read(dv->fd, &interrupts) && errno != EAGAIN)
+	if (eventfd_read(dveq->fd, &interrupts) && errno != EAGAIN)
 		return errno;
-	arbeldv_arm_eq(dv);
+	arbeldv_arm_eq(dveq);
 	return ppoll(&interrupt, 1, deadline ? &timeout : NULL, NULL) < 0 ? errno : 0;
 }
 
-int arbeldv_wait_eq(struct arbeldv_eq *dv, int timeout_ms)
+int arbeldv_wait_eq(struct arbeldv_eq *dveq, int timeout_ms)
 {
 	uint64_t deadline = monotonic_ns() + timeout_ms * NSEC_PER_MSEC;
-	int error = dv->fd < 0 ? EINVAL : 0;
+	int error = dveq->fd < 0 ? EINVAL : 0;
 
-	while (!error && !update_consumer(to_arbel_eq(dv)))
-		error = sleep_until(dv, timeout_ms < 0 ? NULL : &deadline);
+	while (!error && !update_consumer(to_arbel_eq(dveq)))
+		error = sleep_until(dveq, timeout_ms < 0 ? NULL : &deadline);
 	return error;
 }

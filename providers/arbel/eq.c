@@ -85,21 +85,21 @@ static int create_on_device(struct arbel_eq *eq, struct ibv_context *context,
 	return 0;
 }
 
-struct arbeldv_eq *arbeldv_create_eq(struct ibv_context *ibv,
+struct arbeldv_eq *arbeldv_create_eq(struct ibv_context *ibcontext,
 				     const struct arbeldv_eq_init_attr *attr, size_t attr_size)
 {
-	struct arbel_context *context = to_arbel_context(ibv);
+	struct arbel_context *context = to_arbel_context(ibcontext);
 	struct arbel_eq *eq;
 	int error;
 
-	if (!arbel_dv_supports(ibv, ARBEL_CAP_MAPPED_EQ))
+	if (!arbel_dv_supports(ibcontext, ARBEL_CAP_MAPPED_EQ))
 		return null_with_errno(EOPNOTSUPP);
-	if (!arbel_dv_is_understood(attr, attr_size, sizeof(*attr)) || !is_valid(ibv, attr))
+	if (!arbel_dv_is_understood(attr, attr_size, sizeof(*attr)) || !is_valid(ibcontext, attr))
 		return null_with_errno(EINVAL);
 	eq = arbel_alloc_lines(sizeof(*eq));
 	if (!eq)
 		return NULL;
-	error = create_on_device(eq, ibv, attr);
+	error = create_on_device(eq, ibcontext, attr);
 	if (error) {
 		free(eq);
 		return null_with_errno(error);
@@ -110,22 +110,22 @@ struct arbeldv_eq *arbeldv_create_eq(struct ibv_context *ibv,
 	return &eq->dv;
 }
 
-int arbeldv_destroy_eq(struct arbeldv_eq *dv)
+int arbeldv_destroy_eq(struct arbeldv_eq *dveq)
 {
-	struct arbel_context *context = to_arbel_context(dv->context);
-	struct arbel_eq *eq = to_arbel_eq(dv);
+	struct arbel_context *context = to_arbel_context(dveq->context);
+	struct arbel_eq *eq = to_arbel_eq(dveq);
 	int error;
 
 	pthread_mutex_lock(&context->mutex);
-	error = arbel_dv_destroy(dv->context, ARBEL_METHOD_DESTROY_EQ, eq->handle);
+	error = arbel_dv_destroy(dveq->context, ARBEL_METHOD_DESTROY_EQ, eq->handle);
 	if (!error)
 		LIST_REMOVE(eq, link);
 	pthread_mutex_unlock(&context->mutex);
 	if (error)
 		return error;
 
-	if (dv->fd >= 0)
-		close(dv->fd);
+	if (dveq->fd >= 0)
+		close(dveq->fd);
 	free(eq);
 	return 0;
 }
@@ -150,39 +150,39 @@ static struct arbeldv_eq_attr decode_context(const struct arbel_eq_context *cont
 	return attr;
 }
 
-int arbeldv_query_eq(struct arbeldv_eq *dv, struct arbeldv_eq_attr *attr, size_t attr_size)
+int arbeldv_query_eq(struct arbeldv_eq *dveq, struct arbeldv_eq_attr *attr, size_t attr_size)
 {
-	struct arbel_handle request = { .handle = to_arbel_eq(dv)->handle };
+	struct arbel_handle request = { .handle = to_arbel_eq(dveq)->handle };
 	struct arbel_eq_context context = {};
-	int error = arbel_dv_command(dv->context, ARBEL_METHOD_QUERY_EQ, &request, sizeof(request),
-				     &context, sizeof(context));
+	int error = arbel_dv_command(dveq->context, ARBEL_METHOD_QUERY_EQ, &request,
+				     sizeof(request), &context, sizeof(context));
 	struct arbeldv_eq_attr result = decode_context(&context);
 
 	return error ? error : arbel_dv_give(attr, attr_size, &result, sizeof(result));
 }
 
-int arbeldv_map_eq(struct arbeldv_eq *dv, struct arbeldv_eq_map *map, size_t map_size)
+int arbeldv_map_eq(struct arbeldv_eq *dveq, struct arbeldv_eq_map *map, size_t map_size)
 {
-	struct arbel_eq *eq = to_arbel_eq(dv);
+	struct arbel_eq *eq = to_arbel_eq(dveq);
 	struct arbeldv_eq_map result = {
 		.ring = (struct arbeldv_eqe *)eq->ring,
 		.consumer_index = &eq->records->consumer_index,
 		.producer_index = &eq->records->producer_index,
-		.arm = dv->fd >= 0 ? to_arbel_context(dv->context)->calls.arm_eq : NULL,
+		.arm = dveq->fd >= 0 ? to_arbel_context(dveq->context)->calls.arm_eq : NULL,
 		.token = eq->token,
 	};
 
 	return arbel_dv_give(map, map_size, &result, sizeof(result));
 }
 
-int arbeldv_subscribe_eq(struct arbeldv_eq *dv, uint64_t event_mask)
+int arbeldv_subscribe_eq(struct arbeldv_eq *dveq, uint64_t event_mask)
 {
-	struct arbel_map_eq request = { .handle = to_arbel_eq(dv)->handle,
+	struct arbel_map_eq request = { .handle = to_arbel_eq(dveq)->handle,
 					.event_mask = event_mask };
 
 	if (event_mask & ~arbel_async_events())
 		return EINVAL;
-	return arbel_dv_command(dv->context, ARBEL_METHOD_MAP_EQ, &request, sizeof(request), NULL,
+	return arbel_dv_command(dveq->context, ARBEL_METHOD_MAP_EQ, &request, sizeof(request), NULL,
 				0);
 }
 

@@ -44,15 +44,17 @@ static ALWAYS_INLINE bool is_surely_empty(struct arbel_cq *cq)
 	       load_relaxed(&cq->next) == next && load_relaxed(&cq->consumer) == consumer;
 }
 
-/* Takes the lock, unless it returns an error: ENOENT if there is nothing to poll. */
+static ALWAYS_INLINE bool is_idle(struct arbel_cq *cq)
+{
+	return is_surely_empty(cq) && !arbel_ring_wants_attention(&cq->ring);
+}
+
+/* Takes the lock, unless the device wanted to hear of an empty poll and has an error for it. */
 static ALWAYS_INLINE int begin_poll(struct arbel_cq *cq, bool wide)
 {
-	if (wide && is_surely_empty(cq)) {
-		int error;
+	if (wide && arbel_ring_wants_attention(&cq->ring) && is_surely_empty(cq)) {
+		int error = to_arbel_context(cq->ibv.context)->calls.poll_cq(cq->ring.token);
 
-		if (!arbel_ring_wants_attention(&cq->ring))
-			return ENOENT;
-		error = to_arbel_context(cq->ibv.context)->calls.poll_cq(cq->ring.token);
 		if (error)
 			return error;
 	}
@@ -104,9 +106,15 @@ int arbel_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)
 	return drain(to_arbel_cq(cq), count, wc, false);
 }
 
+/* Out of line, so that an empty poll need not even save registers. */
+static __attribute__((noinline)) int drain_wide(struct arbel_cq *cq, int count, struct ibv_wc *wc)
+{
+	return drain(cq, count, wc, true);
+}
+
 int arbel_poll_wide_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)
 {
-	return drain(to_arbel_cq(cq), count, wc, true);
+	return is_idle(to_arbel_cq(cq)) ? 0 : drain_wide(to_arbel_cq(cq), count, wc);
 }
 
 static ALWAYS_INLINE struct arbel_cq *from_ex(struct ibv_cq_ex *ex)
@@ -132,8 +140,13 @@ static ALWAYS_INLINE int take_current(struct arbel_cq *cq, bool wide)
 static ALWAYS_INLINE int take_first(struct arbel_cq *cq, const struct ibv_poll_cq_attr *attr,
 				    bool wide)
 {
-	int error = unlikely(attr && attr->comp_mask) ? EINVAL : begin_poll(cq, wide);
+	int error;
 
+	if (unlikely(attr && attr->comp_mask))
+		return EINVAL;
+	if (wide && is_idle(cq))
+		return ENOENT;
+	error = begin_poll(cq, wide);
 	if (error)
 		return error;
 	error = take_current(cq, wide);
@@ -231,10 +244,10 @@ static void move_entry(struct arbel_cqe *to, struct arbel_cqe *from, bool wide)
 }
 
 /* The device owns the far end, so the entries that remain close up towards it. */
-void arbel_discard_completions(struct ibv_cq *ibv, struct ibv_qp *qp)
+void arbel_discard_completions(struct ibv_cq *ibcq, struct ibv_qp *qp)
 {
-	bool wide = arbel_has(to_arbel_context(ibv->context), ARBEL_CAP_DEVICE_RINGS);
-	struct arbel_cq *cq = to_arbel_cq(ibv);
+	bool wide = arbel_has(to_arbel_context(ibcq->context), ARBEL_CAP_DEVICE_RINGS);
+	struct arbel_cq *cq = to_arbel_cq(ibcq);
 	uint32_t gap = 0;
 
 	arbel_cq_lock(cq);

@@ -12,7 +12,7 @@
 #define verbs_register_driver NUMBERED(verbs_register_driver_, IBVERBS_PABI)
 
 void verbs_register_driver(const struct verbs_device_ops *ops);
-/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
 void *_verbs_init_and_alloc_context(struct ibv_device *device, int cmd_fd, size_t size,
 				    struct verbs_context *offset, uint32_t driver_id);
 int ibv_cmd_get_context(struct verbs_context *context, struct ibv_get_context *cmd, size_t cmd_size,

@@ -218,31 +218,31 @@ static void restart_queue(struct arbel_queue *queue, struct arbel_ring *ring,
 	arbel_unlock(&queue->lock);
 }
 
-int arbel_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int attr_mask)
+int arbel_modify_qp(struct ibv_qp *ibqp, struct ibv_qp_attr *attr, int attr_mask)
 {
-	struct arbel_qp *qp = to_arbel_qp(ibv);
+	struct arbel_qp *qp = to_arbel_qp(ibqp);
 	struct ibv_modify_qp cmd = {};
-	int error = ibv_cmd_modify_qp(ibv, attr, attr_mask, &cmd, sizeof(cmd));
+	int error = ibv_cmd_modify_qp(ibqp, attr, attr_mask, &cmd, sizeof(cmd));
 
 	if (!error && attr_mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_RESET) {
-		discard_completions(ibv);
+		discard_completions(ibqp);
 		restart_queue(&qp->sq, &qp->ring, ARBEL_GROUP_LOW);
 		restart_queue(&qp->rq, &qp->ring, ARBEL_GROUP_HIGH);
 	}
 	return error;
 }
 
-int arbel_destroy_qp(struct ibv_qp *ibv)
+int arbel_destroy_qp(struct ibv_qp *ibqp)
 {
-	struct arbel_context *context = to_arbel_context(ibv->context);
-	struct arbel_qp *qp = to_arbel_qp(ibv);
+	struct arbel_context *context = to_arbel_context(ibqp->context);
+	struct arbel_qp *qp = to_arbel_qp(ibqp);
 	int error;
 
 	pthread_mutex_lock(&context->mutex);
-	error = ibv_cmd_destroy_qp(ibv);
+	error = ibv_cmd_destroy_qp(ibqp);
 	if (!error) {
-		discard_completions(ibv);
-		arbel_forget(context, ARBEL_OBJECT_QP, ibv->qp_num);
+		discard_completions(ibqp);
+		arbel_forget(context, ARBEL_OBJECT_QP, ibqp->qp_num);
 	}
 	pthread_mutex_unlock(&context->mutex);
 	if (error)

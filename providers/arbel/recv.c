@@ -99,24 +99,24 @@ static ALWAYS_INLINE int post_list(struct arbel_queue *queue, struct arbel_ring 
 	return error;
 }
 
-int arbel_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+int arbel_post_recv(struct ibv_qp *ibqp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
-	struct arbel_qp *qp = to_arbel_qp(ibv);
+	struct arbel_qp *qp = to_arbel_qp(ibqp);
 	int error;
 
-	if (unlikely(ibv->state == IBV_QPS_RESET || ibv->srq)) {
+	if (unlikely(ibqp->state == IBV_QPS_RESET || ibqp->srq)) {
 		*bad_wr = wr;
 		return EINVAL;
 	}
 	error = post_list(&qp->rq, &qp->ring, NULL, false, wr, bad_wr);
 	if (arbel_ring_wants_attention(&qp->ring))
-		to_arbel_context(ibv->context)->calls.receive(qp->ring.token);
+		to_arbel_context(ibqp->context)->calls.receive(qp->ring.token);
 	return error;
 }
 
-int arbel_post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+int arbel_post_srq_recv(struct ibv_srq *ibsrq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
-	struct arbel_srq *srq = to_arbel_srq(ibv);
+	struct arbel_srq *srq = to_arbel_srq(ibsrq);
 
 	return post_list(&srq->queue, &srq->ring, srq->order, true, wr, bad_wr);
 }

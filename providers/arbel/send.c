@@ -56,9 +56,9 @@ static ALWAYS_INLINE int put_request(struct arbel_qp *qp, uint32_t head,
 	return arbel_draft_gather(&draft, qp, opcode, wr->sg_list, (uint32_t)wr->num_sge);
 }
 
-int arbel_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+int arbel_post_send(struct ibv_qp *ibqp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
-	struct arbel_qp *qp = to_arbel_qp(ibv);
+	struct arbel_qp *qp = to_arbel_qp(ibqp);
 	uint32_t head;
 	int error = 0;
 

@@ -109,14 +109,14 @@ int arbel_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
 	return ibv_cmd_query_srq(srq, attr, &cmd, sizeof(cmd));
 }
 
-int arbel_destroy_srq(struct ibv_srq *ibv)
+int arbel_destroy_srq(struct ibv_srq *ibsrq)
 {
-	struct arbel_context *context = to_arbel_context(ibv->context);
-	struct arbel_srq *srq = to_arbel_srq(ibv);
+	struct arbel_context *context = to_arbel_context(ibsrq->context);
+	struct arbel_srq *srq = to_arbel_srq(ibsrq);
 	int error;
 
 	pthread_mutex_lock(&context->mutex);
-	error = ibv_cmd_destroy_srq(ibv);
+	error = ibv_cmd_destroy_srq(ibsrq);
 	if (!error)
 		arbel_forget(context, ARBEL_OBJECT_SRQ, srq->srqn);
 	pthread_mutex_unlock(&context->mutex);

@@ -86,20 +86,20 @@ arbeldv_create_sync(struct ibv_pd *pd, const struct arbeldv_sync_init_attr *attr
 	return &sync->dv;
 }
 
-int arbeldv_destroy_sync(struct arbeldv_sync *dv)
+int arbeldv_destroy_sync(struct arbeldv_sync *dvsync)
 {
-	struct arbel_sync *sync = to_arbel_sync(dv);
-	int error = arbel_dv_destroy(dv->pd->context, ARBEL_METHOD_DESTROY_SYNC, sync->handle);
+	struct arbel_sync *sync = to_arbel_sync(dvsync);
+	int error = arbel_dv_destroy(dvsync->pd->context, ARBEL_METHOD_DESTROY_SYNC, sync->handle);
 
 	if (!error)
 		free(sync);
 	return error;
 }
 
-uint64_t arbeldv_sync_get(const struct arbeldv_sync *dv)
+uint64_t arbeldv_sync_get(const struct arbeldv_sync *dvsync)
 {
 	/* Whatever the updater wrote before its update is visible after this. */
-	return __atomic_load_n(to_arbel_sync(dv)->counter, __ATOMIC_SEQ_CST);
+	return __atomic_load_n(to_arbel_sync(dvsync)->counter, __ATOMIC_SEQ_CST);
 }
 
 /*
@@ -113,9 +113,9 @@ static int announce(const struct arbel_sync *sync, uint64_t value)
 	return sync->calls->sync_updated(sync->token, value);
 }
 
-int arbeldv_sync_add(struct arbeldv_sync *dv, uint64_t amount, uint64_t *previous)
+int arbeldv_sync_add(struct arbeldv_sync *dvsync, uint64_t amount, uint64_t *previous)
 {
-	struct arbel_sync *sync = to_arbel_sync(dv);
+	struct arbel_sync *sync = to_arbel_sync(dvsync);
 	uint64_t old = __atomic_fetch_add(sync->counter, amount, __ATOMIC_SEQ_CST);
 
 	if (previous)
@@ -123,18 +123,18 @@ int arbeldv_sync_add(struct arbeldv_sync *dv, uint64_t amount, uint64_t *previou
 	return announce(sync, old + amount);
 }
 
-int arbeldv_sync_set(struct arbeldv_sync *dv, uint64_t value)
+int arbeldv_sync_set(struct arbeldv_sync *dvsync, uint64_t value)
 {
-	struct arbel_sync *sync = to_arbel_sync(dv);
+	struct arbel_sync *sync = to_arbel_sync(dvsync);
 
 	__atomic_store_n(sync->counter, value, __ATOMIC_SEQ_CST);
 	return announce(sync, value);
 }
 
-int arbeldv_sync_arm(struct arbeldv_sync *dv, uint64_t mask, enum arbeldv_sync_condition condition,
-		     uint64_t operand, uint64_t wr_id)
+int arbeldv_sync_arm(struct arbeldv_sync *dvsync, uint64_t mask,
+		     enum arbeldv_sync_condition condition, uint64_t operand, uint64_t wr_id)
 {
-	struct arbel_sync *sync = to_arbel_sync(dv);
+	struct arbel_sync *sync = to_arbel_sync(dvsync);
 	struct arbel_sync_arm arm = {
 		.wr_id = wr_id,
 		.mask = mask,
@@ -142,21 +142,21 @@ int arbeldv_sync_arm(struct arbeldv_sync *dv, uint64_t mask, enum arbeldv_sync_c
 		.condition = condition,
 	};
 
-	if (!dv->cq || arm.condition > ARBEL_SYNC_CHANGED)
+	if (!dvsync->cq || arm.condition > ARBEL_SYNC_CHANGED)
 		return EINVAL;
 	return sync->calls->sync_arm(sync->token, &arm);
 }
 
-int arbeldv_sync_disarm(struct arbeldv_sync *dv, uint64_t wr_id)
+int arbeldv_sync_disarm(struct arbeldv_sync *dvsync, uint64_t wr_id)
 {
-	struct arbel_sync *sync = to_arbel_sync(dv);
+	struct arbel_sync *sync = to_arbel_sync(dvsync);
 
-	return dv->cq ? sync->calls->sync_disarm(sync->token, wr_id) : ENOENT;
+	return dvsync->cq ? sync->calls->sync_disarm(sync->token, wr_id) : ENOENT;
 }
 
-int arbeldv_sync_export(const struct arbeldv_sync *dv, struct arbeldv_sync_handle *handle)
+int arbeldv_sync_export(const struct arbeldv_sync *dvsync, struct arbeldv_sync_handle *handle)
 {
-	const struct arbel_sync *sync = to_arbel_sync(dv);
+	const struct arbel_sync *sync = to_arbel_sync(dvsync);
 
 	if (!sync->access)
 		return EACCES;
