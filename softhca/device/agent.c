@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/device/agent.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "softhca/device/timer.h"
+#include "softhca/fabric/fabric.h"
+
+#define BATCH 32
+#define SHORTEST_SLICE (100 * NSEC_PER_USEC)
+
+static pthread_mutex_t device_mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t worked = PTHREAD_COND_INITIALIZER;
+static __thread struct {
+	bool locked;
+	int cancel_state;
+} holder __attribute__((tls_model("initial-exec")));
+
+static struct {
+	pthread_t thread;
+	int epoll;
+	bool running;
+	unsigned int removals;
+	struct timer alarm;
+} agent = { .epoll = -1 };
+
+/* Commands make many calls that are cancellation points; the kernel's would not be. */
+static void note_locked(void)
+{
+	holder.locked = true;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &holder.cancel_state);
+}
+
+void device_lock(void)
+{
+	pthread_mutex_lock(&device_mutex);
+	note_locked();
+}
+
+bool device_trylock(void)
+{
+	if (pthread_mutex_trylock(&device_mutex))
+		return false;
+	note_locked();
+	return true;
+}
+
+void device_unlock(void)
+{
+	holder.locked = false;
+	pthread_mutex_unlock(&device_mutex);
+	pthread_setcancelstate(holder.cancel_state, NULL);
+}
+
+bool device_is_locked_by_us(void)
+{
+	return holder.locked;
+}
+
+bool device_wait(uint64_t deadline)
+{
+	struct timespec until = timespec_of(deadline);
+
+	return !pthread_cond_clockwait(&worked, &device_mutex, CLOCK_MONOTONIC, &until);
+}
+
+int agent_watch(struct watch *watch)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = watch };
+
+	return epoll_ctl(agent.epoll, EPOLL_CTL_ADD, watch->fd, &event) ? errno : 0;
+}
+
+void agent_unwatch(struct watch *watch)
+{
+	if (agent.epoll >= 0)
+		epoll_ctl(agent.epoll, EPOLL_CTL_DEL, watch->fd, NULL);
+	agent.removals++;
+}
+
+/*
+ * Programs spin on every core. Since Linux 6.12 a thread that asks for a short
+ * slice preempts them when it wakes; older kernels ignore the wish.
+ */
+static void ask_for_short_slices(void)
+{
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime, deadline, period;
+	} attributes = {};
+
+	if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) ||
+	    attributes.policy != SCHED_OTHER)
+		return;
+	attributes.runtime = SHORTEST_SLICE;
+	syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+static void *run(void *unused)
+{
+	struct epoll_event events[BATCH];
+
+	pthread_setname_np(pthread_self(), "arbel-agent");
+	ask_for_short_slices();
+	device_lock();
+	fabric_stake_life();
+	while (agent.running) {
+		unsigned int removals = agent.removals;
+		int count;
+
+		pthread_cond_broadcast(&worked);
+		device_unlock();
+		count = epoll_wait(agent.epoll, events, BATCH, -1);
+		/* The program closed our descriptors. Dying tells the peers. */
+		if (count < 0 && errno != EINTR)
+			return unused;
+		device_lock();
+		/* After a removal the batch may name a freed watch. The rest will be reported
+		 * again. */
+		for (int i = 0; i < count && agent.running && removals == agent.removals; i++) {
+			struct watch *watch = events[i].data.ptr;
+
+			watch->readable(watch);
+		}
+	}
+	device_unlock();
+	return unused;
+}
+
+/* The program's signals are not ours to take. */
+static int create_thread(void)
+{
+	sigset_t all, before;
+	int error;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	error = pthread_create(&agent.thread, NULL, run, NULL);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return error;
+}
+
+static void close_descriptors(void)
+{
+	timers_close();
+	close(agent.epoll);
+	agent.epoll = -1;
+}
+
+int agent_start(void)
+{
+	int error;
+
+	agent.epoll = epoll_create1(EPOLL_CLOEXEC);
+	if (agent.epoll < 0)
+		return errno;
+	agent.running = true;
+	error = timers_open() ?: create_thread();
+	if (error) {
+		close_descriptors();
+		return error;
+	}
+	device_lock();
+	while (!member_is_alive(member_self))
+		device_wait(monotonic_ns() + NSEC_PER_SEC);
+	device_unlock();
+	return 0;
+}
+
+static void stop_running(struct timer *alarm)
+{
+	(void)alarm;
+	agent.running = false;
+}
+
+void agent_stop(void)
+{
+	agent.alarm = (struct timer){ .expired = stop_running };
+	timer_start(&agent.alarm, 0);
+	pthread_join(agent.thread, NULL);
+	close_descriptors();
+}
+
+void agent_forget(void)
+{
+	pthread_cond_init(&worked, NULL);
+	close_descriptors();
+}

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The one thread that the model adds to a process. It sleeps until a descriptor
+ * or a timer wants it, and then works under the device lock.
+ */
+#ifndef SOFTHCA_DEVICE_AGENT_H
+#define SOFTHCA_DEVICE_AGENT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/*
+ * Held by commands and by the agent, and taken before any other lock. Objects
+ * are made and destroyed only under it. Doorbells never wait for it.
+ */
+void device_lock(void);
+bool device_trylock(void);
+void device_unlock(void);
+/* For a hook that our own use of the program's allocator can reach. */
+bool device_is_locked_by_us(void);
+
+/* Drops the lock until the agent has done some work. False once the deadline has passed. */
+bool device_wait(uint64_t deadline);
+
+struct watch {
+	int fd;
+	void (*readable)(struct watch *watch);
+};
+
+/* Returns 0 or an errno. Needs no lock. */
+int agent_watch(struct watch *watch);
+/* Under the device lock, after which `readable` is not called again. */
+void agent_unwatch(struct watch *watch);
+
+/* Returns 0, once the member is alive, or an errno. */
+int agent_start(void);
+/* Without the device lock. The member is dead when it returns. */
+void agent_stop(void);
+/* In a forked child, which has the parent's descriptors and no thread. */
+void agent_forget(void);
+
+#endif

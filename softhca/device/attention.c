@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/device/attention.h"
+
+#include "softhca/device/cq.h"
+#include "softhca/device/eq.h"
+#include "softhca/device/qp.h"
+#include "softhca/device/srq.h"
+#include "softhca/device/sync.h"
+
+#define FIRST_RETRY (200 * NSEC_PER_USEC)
+#define SLOWEST_RETRY (250 * NSEC_PER_MSEC)
+
+/* Each returns false if it must be tried again. */
+static const struct {
+	enum object_kind object;
+	bool (*serve)(struct object *object);
+} services[ATTENTION_KINDS] = {
+	[ATTEND_QP] = { OBJECT_QP, qp_serve },	  [ATTEND_SYNC] = { OBJECT_SYNC, sync_serve },
+	[ATTEND_SRQ] = { OBJECT_SRQ, srq_serve }, [ATTEND_CQ] = { OBJECT_CQ, cq_serve },
+	[ATTEND_EQ] = { OBJECT_EQ, eq_serve },
+};
+
+static void serve_on_time(struct timer *timer);
+
+static struct timer visit = { .expired = serve_on_time };
+static uint64_t retry_delay = FIRST_RETRY;
+/* Set while the agent serves, when asking again means "later", not "now". */
+static __thread bool serving __attribute__((tls_model("initial-exec")));
+
+static void mark(struct segment *segment, enum attention_kind kind, uint32_t word, uint64_t bits)
+{
+	atomic_fetch_or(&segment->attention[kind][word % ATTENTION_WORDS], bits);
+	atomic_store(&segment->attention_wanted, true);
+}
+
+void attention_request(struct peer *peer, enum attention_kind kind, uint32_t index)
+{
+	mark(peer->map.tables, kind, index / 64, UINT64_C(1) << index % 64);
+	if (peer != &self)
+		peer_poke(peer);
+	else if (!serving)
+		timer_start(&visit, 0);
+}
+
+void attention_to_everything(void)
+{
+	for (int kind = 0; kind < ATTENTION_KINDS; kind++)
+		for (uint32_t index = 0; index < object_bound(services[kind].object); index += 64)
+			mark(self.map.tables, kind, index / 64, UINT64_MAX);
+	timer_start(&visit, 0);
+}
+
+static void serve_kind(enum attention_kind kind)
+{
+	for (uint32_t first = 0; first < object_bound(services[kind].object); first += 64) {
+		_Atomic uint64_t *word = &self.map.tables->attention[kind][first / 64];
+
+		for (uint64_t bits = atomic_load(word) ? atomic_exchange(word, 0) : 0; bits;
+		     bits &= bits - 1) {
+			uint32_t index = first + __builtin_ctzll(bits);
+			struct object *object = object_at(services[kind].object, index);
+
+			if (object && !services[kind].serve(object))
+				attention_request(&self, kind, index);
+		}
+	}
+}
+
+void attention_serve(void)
+{
+	_Atomic bool *wanted = &self.map.tables->attention_wanted;
+
+	if (!atomic_load(wanted))
+		return;
+	atomic_store(wanted, false);
+	serving = true;
+	for (int kind = 0; kind < ATTENTION_KINDS; kind++)
+		serve_kind(kind);
+	serving = false;
+	if (atomic_load(wanted)) {
+		timer_start(&visit, monotonic_ns() + retry_delay);
+		retry_delay = min_u64(2 * retry_delay, SLOWEST_RETRY);
+	} else {
+		retry_delay = FIRST_RETRY;
+	}
+}
+
+static void serve_on_time(struct timer *timer)
+{
+	(void)timer;
+	attention_serve();
+}

@@ -1,0 +1,241 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/device/cq.h"
+
+#include <errno.h>
+
+#include "softhca/device/attention.h"
+#include "softhca/device/completion.h"
+#include "softhca/device/event.h"
+#include "softhca/fabric/arena.h"
+#include "util/payload.h"
+
+/* How long one turn of the lock may keep our own completions out. */
+#define STUCK_LIMIT (2 * NSEC_PER_SEC)
+
+static size_t ring_size(uint32_t entries)
+{
+	return entries * (sizeof(struct arbel_wide_cqe) + ARBEL_PAYLOAD_MAX);
+}
+
+int cq_create(struct context *context, uint32_t entries, struct eq *channel, bool timestamps,
+	      struct cq **result)
+{
+	struct cq *cq = object_create(OBJECT_CQ, sizeof(*cq), context);
+
+	if (!cq)
+		return ENOMEM;
+	if (ring_allocate(&cq->ring, ring_size(entries))) {
+		object_free(&cq->object);
+		return ENOMEM;
+	}
+	TAILQ_INIT(&cq->stalled);
+	cq->channel = channel;
+	if (channel)
+		channel->object.users++;
+	cq->shared = &self.map.tables->cqs[cq->object.index];
+	*cq->shared = (struct cq_context){ .entries = entries,
+					   .wide = true,
+					   .timestamps = timestamps,
+					   .ring = cq->ring.buffer,
+					   .consumer_record = cq->ring.high_record };
+	event_source_open(&cq->shared->events, context, CQ_NUMBER(cq->object.index));
+	cq_bind(cq, NULL);
+	*result = cq;
+	return 0;
+}
+
+void cq_bind(struct cq *cq, struct eq *eq)
+{
+	const struct eq *target = eq ?: cq->channel;
+
+	if (cq->bound)
+		cq->bound->object.users--;
+	if (eq)
+		eq->object.users++;
+	cq->bound = eq;
+	atomic_store(&cq->shared->eq, target ? target->object.index : NO_INDEX);
+}
+
+/* With no QP or sync event left on it, no peer can be inside. */
+int cq_destroy(struct object *object)
+{
+	struct cq *cq = (struct cq *)object;
+
+	if (object->users)
+		return EBUSY;
+	cq_bind(cq, NULL);
+	event_source_close(&cq->shared->events, CQ_EVENTS);
+	if (cq->channel) {
+		eq_purge(cq->channel, BIT(ARBEL_EVENT_COMPLETION), cq->shared->events.number);
+		eq_put(cq->channel);
+	}
+	cq->shared->entries = 0;
+	ring_free(&cq->ring);
+	object_free(object);
+	return 0;
+}
+
+/* Under the CQ's lock: the first entry not yet polled, bounded against a scribbled record. */
+static uint32_t first_unpolled(struct peer *peer, const struct cq_context *cq)
+{
+	union arbel_doorbell *record = segment_at(&peer->map, cq->consumer_record);
+	uint32_t consumer = record ? be32toh(load_acquire(&record->word[0])) : cq->consumer;
+
+	return cq->producer - min_u64(cq->producer - consumer, cq->entries - 1);
+}
+
+static void land_payloads(struct cq_context *cq)
+{
+	struct arbel_wide_cqe *ring = segment_at(&self.map, cq->ring);
+
+	for (uint32_t i = first_unpolled(&self, cq); cq->wide && i != cq->producer; i++)
+		payload_land(ring, cq->entries, i & (cq->entries - 1));
+}
+
+bool cq_land_payloads(struct cq_context *cq, uint64_t patience)
+{
+	if (!completion_lock(&self, cq, patience))
+		return false;
+	land_payloads(cq);
+	lock_release(&cq->lock);
+	return true;
+}
+
+enum parked cq_find_payloads(struct peer *peer, struct cq_context *cq, uint64_t start, uint64_t end)
+{
+	enum parked parked = PARKED_NOWHERE;
+
+	if (!completion_lock(peer, cq, PATIENCE_DATA))
+		return PARKED_THERE;
+	for (uint32_t i = first_unpolled(peer, cq); parked != PARKED_THERE && i != cq->producer;
+	     i++) {
+		struct arbel_wide_cqe *entry = completion_slot(peer, cq, i);
+
+		/* Pairs with the release in payload_land(). */
+		if (entry && load_acquire(&entry->payload) == ARBEL_PAYLOAD_NONE)
+			continue;
+		if (entry &&
+		    (entry->address >= end || entry->address + entry->payload_length <= start))
+			parked = PARKED_ELSEWHERE;
+		else
+			parked = PARKED_THERE;
+	}
+	lock_release(&cq->lock);
+	return parked;
+}
+
+static int move_entries(struct cq *cq, uint32_t entries)
+{
+	struct cq_context *shared = cq->shared;
+	uint32_t first = first_unpolled(&self, shared);
+	struct arbel_wide_cqe *ring;
+	uint64_t buffer;
+
+	if (shared->producer - first + shared->reserved > entries - 1)
+		return EINVAL;
+	buffer = arena_alloc(ring_size(entries));
+	if (!buffer)
+		return ENOMEM;
+	land_payloads(shared);
+	ring = segment_at(&self.map, buffer);
+	for (uint32_t i = first; i != shared->producer; i++)
+		ring[i & (entries - 1)] =
+			*(struct arbel_wide_cqe *)completion_slot(&self, shared, i);
+	arena_free(cq->ring.buffer, cq->ring.size);
+	cq->ring.size = ring_size(entries);
+	shared->ring = cq->ring.buffer = buffer;
+	shared->entries = entries;
+	return 0;
+}
+
+/* The provider keeps its pollers out meanwhile. */
+int cq_resize(struct cq *cq, uint32_t entries)
+{
+	int error;
+
+	if (!completion_lock(&self, cq->shared, PATIENCE_COMMAND))
+		return EBUSY;
+	error = move_entries(cq, entries);
+	lock_release(&cq->shared->lock);
+	return error;
+}
+
+/*
+ * As on the card, entries that are already waiting fire the event at once, but
+ * not again until the program has read that event and so moved the sequence on.
+ */
+static void apply_arm_record(struct cq *cq)
+{
+	union arbel_doorbell *at = segment_at(&self.map, cq->ring.low_record);
+	union arbel_doorbell record = { .whole = load_acquire(&at->whole) };
+	uint32_t command = FIELD_GET(ARBEL_RECORD_ARM_COMMAND, be32toh(record.word[1]));
+	uint32_t consumer = be32toh(record.word[0]);
+	struct cq_context *shared = cq->shared;
+	uint32_t waiting = shared->producer - consumer;
+
+	if (command != ARBEL_ARM_NEXT && command != ARBEL_ARM_SOLICITED)
+		return;
+	shared->arm = max_u64(shared->arm, command);
+	shared->arm_sequence = FIELD_GET(ARBEL_RECORD_ARM_SEQUENCE, be32toh(record.word[1]));
+	if (shared->arm_sequence != shared->fired_sequence && waiting &&
+	    (command == ARBEL_ARM_NEXT || shared->solicited - consumer - 1 < waiting))
+		completion_fire(shared);
+}
+
+void cq_arm(struct cq *cq)
+{
+	/* What a fork leaves of it. */
+	if (unlikely(!cq->shared->entries))
+		return;
+	if (completion_lock(&self, cq->shared, PATIENCE_DATA)) {
+		apply_arm_record(cq);
+		completion_unlock_and_notify(&self, cq->shared);
+	} else {
+		atomic_store(&cq->arm_pending, true);
+		attention_request(&self, ATTEND_CQ, cq->object.index);
+	}
+}
+
+/* The lock cannot be taken from a process that may wake, so in the end the CQ fails. */
+static void watch_stuck_lock(struct cq *cq)
+{
+	uint32_t turn = atomic_load(&cq->shared->lock.turns);
+	uint64_t now = monotonic_ns();
+
+	if (!cq->stuck_since || cq->stuck_turn != turn) {
+		cq->stuck_since = now;
+		cq->stuck_turn = turn;
+	} else if (now - cq->stuck_since > STUCK_LIMIT) {
+		atomic_store(&cq->shared->failure, CQ_STUCK);
+		ring_want_call(&cq->ring, true);
+		event_raise_on_cq(&self, cq->shared, ARBEL_EVENT_CQ_ERROR);
+	}
+}
+
+bool cq_serve(struct object *object)
+{
+	struct cq *cq = (struct cq *)object;
+	struct cq_context *shared = cq->shared;
+	bool done = true;
+
+	if (completion_lock(&self, shared, PATIENCE_DATA)) {
+		if (atomic_exchange(&cq->arm_pending, false))
+			apply_arm_record(cq);
+		lock_release(&shared->lock);
+		cq->stuck_since = 0;
+	} else if (!atomic_load(&shared->failure)) {
+		if (atomic_load(&cq->arm_pending) || atomic_load(&cq->blocked))
+			watch_stuck_lock(cq);
+		done = false;
+	}
+	if (done)
+		atomic_store(&cq->blocked, false);
+	done &= event_deliver_completions(&self, shared);
+	return event_deliver(&self, &shared->events) && done;
+}
+
+void cq_note_blocked(struct cq *cq)
+{
+	if (!atomic_exchange(&cq->blocked, true))
+		attention_request(&self, ATTEND_CQ, cq->object.index);
+}

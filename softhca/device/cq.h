@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* A completion queue, as its owner sees it. completion.h is the producers' side. */
+#ifndef SOFTHCA_DEVICE_CQ_H
+#define SOFTHCA_DEVICE_CQ_H
+
+#include "softhca/device/eq.h"
+#include "softhca/device/ring.h"
+
+struct requester;
+
+struct cq {
+	struct object object;
+	struct cq_context *shared;
+	struct ring ring;
+	struct eq *channel;
+	struct eq *bound; /* takes the events instead of the channel */
+	uint32_t completion_events_read;
+	_Atomic bool arm_pending;
+	_Atomic bool blocked; /* one of our own completions has found the lock busy */
+	uint64_t stuck_since;
+	uint32_t stuck_turn;
+
+	/* See stall.h. Nothing is locked inside this lock. */
+	struct lock stalled_lock;
+	TAILQ_HEAD(, requester) stalled;
+	_Atomic uint64_t next_nudge;
+};
+
+/* 0 is never a CQ's number. */
+#define CQ_NUMBER(index) ((index) + 1)
+#define CQ_INDEX(number) ((number)-1)
+
+/* Under the device lock. These return 0 or an errno. */
+int cq_create(struct context *context, uint32_t entries, struct eq *channel, bool timestamps,
+	      struct cq **result);
+int cq_resize(struct cq *cq, uint32_t entries);
+void cq_bind(struct cq *cq, struct eq *eq);
+int cq_destroy(struct object *object);
+bool cq_serve(struct object *object);
+
+/* The doorbell. */
+void cq_arm(struct cq *cq);
+
+/* Has the agent see to it that the wait for the lock is not endless. */
+void cq_note_blocked(struct cq *cq);
+
+/* Lands every payload that is parked in one of our CQs. False if its lock is busy. */
+bool cq_land_payloads(struct cq_context *cq, uint64_t patience);
+
+enum parked {
+	PARKED_NOWHERE,
+	PARKED_ELSEWHERE,
+	PARKED_THERE, /* or we cannot tell */
+};
+
+/* Whether a payload in a peer's CQ has yet to land between these addresses. */
+enum parked cq_find_payloads(struct peer *peer, struct cq_context *cq, uint64_t start,
+			     uint64_t end);
+
+#endif

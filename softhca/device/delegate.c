@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/device/delegate.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "softhca/fabric/arena.h"
+#include "softhca/fabric/message.h"
+
+#define ALL_SLOTS (BIT(BOUNCE_SLOTS) - 1)
+
+static enum answer enqueue(struct peer *peer, struct waiter *waiter)
+{
+	if (!waiter->queued)
+		TAILQ_INSERT_TAIL(&peer->queue, waiter, link);
+	waiter->queued = true;
+	return ANSWER_QUEUED;
+}
+
+static void dequeue(struct peer *peer, struct waiter *waiter)
+{
+	if (waiter->queued)
+		TAILQ_REMOVE(&peer->queue, waiter, link);
+	waiter->queued = false;
+}
+
+static char *slot_data(const struct peer *peer, uint32_t slot)
+{
+	return peer->bounce + (size_t)slot * BOUNCE_SLOT_SIZE;
+}
+
+/* Returns the new file, for the peer; or -1. */
+static int make_bounce(struct peer *peer)
+{
+	int fd = sparse_file_create("arbel-bounce", BOUNCE_SIZE);
+	void *bounce = mmap(NULL, BOUNCE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	peer->bounce = bounce == MAP_FAILED ? NULL : bounce;
+	return fd;
+}
+
+static enum answer send_fragment(struct peer *peer, struct waiter *waiter,
+				 const struct request *request, const void *data)
+{
+	uint32_t slot = __builtin_ctz(~peer->busy_slots);
+	struct message message = { .type = MESSAGE_REQUEST, .index = slot, .request = *request };
+	int new_file = peer->bounce ? -1 : make_bounce(peer);
+	bool sent = false;
+
+	if (peer->bounce) {
+		if (operation_of(request->opcode)->flags & OP_OUTBOUND && request->span)
+			memcpy(slot_data(peer, slot), data, request->span);
+		sent = !message_send(peer->watch.fd, &message, sizeof(message), &new_file,
+				     new_file >= 0);
+	}
+	if (new_file >= 0) {
+		/* The bare call, as a post is no cancellation point. */
+		syscall(SYS_close, new_file);
+		if (!sent && peer->bounce) {
+			munmap(peer->bounce, BOUNCE_SIZE);
+			peer->bounce = NULL;
+		}
+	}
+	if (!sent)
+		return ANSWER_BUSY;
+	dequeue(peer, waiter);
+	peer->busy_slots |= BIT(slot);
+	peer->slot_waiters[slot] = waiter;
+	return ANSWER_LATER;
+}
+
+enum answer delegate(struct peer *peer, struct waiter *waiter, const struct request *request,
+		     const void *data)
+{
+	enum answer answer;
+
+	pthread_mutex_lock(&peer->mutex);
+	if (!peer_is_ready(peer))
+		answer = ANSWER_SILENCE;
+	else if (peer->busy_slots == ALL_SLOTS)
+		answer = enqueue(peer, waiter);
+	else
+		answer = send_fragment(peer, waiter, request, data);
+	pthread_mutex_unlock(&peer->mutex);
+	return answer;
+}
+
+enum answer delegate_await_welcome(struct peer *peer, struct waiter *waiter)
+{
+	enum answer answer = ANSWER_BUSY;
+
+	pthread_mutex_lock(&peer->mutex);
+	if (atomic_load(&peer->state) == PEER_CONNECTING)
+		answer = enqueue(peer, waiter);
+	pthread_mutex_unlock(&peer->mutex);
+	return answer;
+}
+
+void delegate_cancel(struct peer *peer, struct waiter *waiter)
+{
+	pthread_mutex_lock(&peer->mutex);
+	dequeue(peer, waiter);
+	/* The slot stays busy, since the peer may yet write to it. */
+	for (uint32_t slot = 0; slot < BOUNCE_SLOTS; slot++)
+		if (peer->slot_waiters[slot] == waiter)
+			peer->slot_waiters[slot] = NULL;
+	pthread_mutex_unlock(&peer->mutex);
+}
+
+void delegate_resume_queue(struct peer *peer)
+{
+	for (;;) {
+		struct waiter *waiter;
+
+		pthread_mutex_lock(&peer->mutex);
+		waiter = peer->busy_slots == ALL_SLOTS ? NULL : TAILQ_FIRST(&peer->queue);
+		if (waiter)
+			dequeue(peer, waiter);
+		pthread_mutex_unlock(&peer->mutex);
+		if (!waiter)
+			return;
+		waiter->resume(waiter, NULL);
+	}
+}
+
+static void finish_slot(struct peer *peer, uint32_t slot, enum answer answer)
+{
+	struct waiter *waiter;
+
+	pthread_mutex_lock(&peer->mutex);
+	waiter = peer->slot_waiters[slot];
+	peer->slot_waiters[slot] = NULL;
+	pthread_mutex_unlock(&peer->mutex);
+	if (waiter)
+		waiter->resume(waiter, &(struct reply){ answer, slot_data(peer, slot) });
+	pthread_mutex_lock(&peer->mutex);
+	peer->busy_slots &= ~BIT(slot);
+	pthread_mutex_unlock(&peer->mutex);
+}
+
+void delegate_answered(struct peer *peer, uint32_t slot, enum answer answer)
+{
+	finish_slot(peer, slot % BOUNCE_SLOTS, answer);
+	delegate_resume_queue(peer);
+}
+
+void delegate_fail_all(struct peer *peer)
+{
+	for (uint32_t slot = 0; slot < BOUNCE_SLOTS; slot++)
+		finish_slot(peer, slot, ANSWER_SILENCE);
+	delegate_resume_queue(peer);
+}

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The agent way, from the requester's end: the peer's own process runs the responder. */
+#ifndef SOFTHCA_DEVICE_DELEGATE_H
+#define SOFTHCA_DEVICE_DELEGATE_H
+
+#include "softhca/device/peer.h"
+
+/*
+ * Sends a fragment of at most BOUNCE_SLOT_SIZE bytes. On ANSWER_LATER the waiter
+ * will be resumed with the reply; on ANSWER_QUEUED, with none, when the peer has
+ * welcomed us and a slot is free.
+ */
+enum answer delegate(struct peer *peer, struct waiter *waiter, const struct request *request,
+		     const void *data);
+
+/* Waits for the welcome alone. ANSWER_QUEUED, or ANSWER_BUSY if the state has just changed. */
+enum answer delegate_await_welcome(struct peer *peer, struct waiter *waiter);
+
+/* A fragment that was sent may still be carried out, as a packet in flight would be. */
+void delegate_cancel(struct peer *peer, struct waiter *waiter);
+
+/* For the agent, as it hears from the peer. */
+void delegate_answered(struct peer *peer, uint32_t slot, enum answer answer);
+void delegate_resume_queue(struct peer *peer);
+void delegate_fail_all(struct peer *peer);
+
+#endif

@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/device/event.h"
+
+#include <errno.h>
+
+#include "softhca/device/attention.h"
+#include "softhca/device/eq.h"
+
+/* Locks the EQ that a route names, and only while the route still names it. */
+static struct eq_context *lock_routed(struct peer *peer, _Atomic uint32_t *route)
+{
+	uint32_t index = atomic_load(route);
+	struct eq_context *eq = &peer->map.tables->eqs[index % MAX_EQS];
+
+	if (!eq_lock(eq, PATIENCE_DATA))
+		return NULL;
+	if (atomic_load(route) == index && eq->serial)
+		return eq;
+	lock_release(&eq->lock);
+	return NULL;
+}
+
+static uint32_t detail_of(const struct event_source *source, enum arbel_event type)
+{
+	if (type != ARBEL_EVENT_CQ_ERROR)
+		return 0;
+	return container_of(source, struct cq_context, events)->failure == CQ_OVERRUN ?
+		       ARBEL_CQ_SYNDROME_OVERRUN :
+		       ARBEL_CQ_SYNDROME_ACCESS;
+}
+
+bool event_deliver(struct peer *peer, struct event_source *source)
+{
+	struct event_routes *routes = &peer->map.tables->routes[source->context % MAX_CONTEXTS];
+	enum eq_write result = EQ_WRITTEN;
+
+	for (uint32_t pending; result == EQ_WRITTEN && (pending = atomic_load(&source->pending));) {
+		enum arbel_event type = __builtin_ctz(pending);
+		struct eq_context *eq = lock_routed(peer, &routes->eq[type]);
+
+		if (!eq)
+			return false;
+		if (atomic_load(&source->pending) & BIT(type))
+			result = eq_write(peer, eq, type, source->number, detail_of(source, type));
+		if (result == EQ_WRITTEN)
+			atomic_fetch_and(&source->pending, ~BIT(type));
+		eq_unlock(peer, eq);
+	}
+	return result != EQ_UNREACHABLE;
+}
+
+bool event_deliver_completions(struct peer *peer, struct cq_context *cq)
+{
+	enum eq_write result = EQ_WRITTEN;
+	struct eq_context *eq;
+
+	if (!atomic_load(&cq->events_owed))
+		return true;
+	if (atomic_load(&cq->eq) == NO_INDEX) {
+		atomic_store(&cq->events_owed, 0);
+		return true;
+	}
+	eq = lock_routed(peer, &cq->eq);
+	if (!eq)
+		return false;
+	for (uint32_t owed; result == EQ_WRITTEN && (owed = atomic_load(&cq->events_owed));) {
+		result = eq_write(peer, eq, ARBEL_EVENT_COMPLETION, cq->events.number, 0);
+		/* Never below zero, which unbinding the CQ may have just made it. */
+		while (result == EQ_WRITTEN && owed &&
+		       !atomic_compare_exchange_weak(&cq->events_owed, &owed, owed - 1))
+			;
+	}
+	eq_unlock(peer, eq);
+	return result != EQ_UNREACHABLE;
+}
+
+static void raise_event(struct peer *peer, struct event_source *source, enum arbel_event type,
+			enum attention_kind kind, uint32_t index)
+{
+	atomic_fetch_or(&source->pending, BIT(type));
+	if (!event_deliver(peer, source))
+		attention_request(peer, kind, index);
+}
+
+void event_raise_on_qp(struct peer *peer, struct qp_context *qp, enum arbel_event type)
+{
+	raise_event(peer, &qp->events, type, ATTEND_QP, qp - peer->map.tables->qps);
+}
+
+void event_raise_on_srq(struct peer *peer, struct srq_context *srq, enum arbel_event type)
+{
+	raise_event(peer, &srq->events, type, ATTEND_SRQ, srq - peer->map.tables->srqs);
+}
+
+void event_raise_on_cq(struct peer *peer, struct cq_context *cq, enum arbel_event type)
+{
+	raise_event(peer, &cq->events, type, ATTEND_CQ, cq - peer->map.tables->cqs);
+}
+
+void event_source_open(struct event_source *source, const struct context *context, uint32_t number)
+{
+	atomic_store(&source->pending, 0);
+	source->context = context->object.index;
+	source->number = number;
+}
+
+void event_source_close(struct event_source *source, uint32_t types)
+{
+	const struct context *context = object_at(OBJECT_CONTEXT, source->context);
+
+	atomic_store(&source->pending, 0);
+	eq_purge(object_at(OBJECT_EQ, context->async_eq), types, source->number);
+}
+
+int event_route(const struct context *context, uint32_t eq, uint32_t types)
+{
+	_Atomic uint32_t *routes = self.map.tables->routes[context->object.index].eq;
+
+	for (int type = 0; type < ARBEL_EVENT_COUNT; type++)
+		if (types & BIT(type) && routes[type] != eq && routes[type] != context->async_eq)
+			return EBUSY;
+	for (int type = 0; type < ARBEL_EVENT_COUNT; type++) {
+		if (types & BIT(type))
+			routes[type] = eq;
+		else if (routes[type] == eq)
+			routes[type] = context->async_eq;
+	}
+	return 0;
+}

@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/device/hca.h"
+
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "softhca/config.h"
+#include "softhca/device/eq.h"
+#include "softhca/device/number.h"
+#include "softhca/device/visitor.h"
+#include "softhca/fabric/arena.h"
+#include "softhca/memory/adoption.h"
+
+/* Taken before the device lock, which the agent needs in order to start and to stop. */
+static pthread_mutex_t lifecycle = PTHREAD_MUTEX_INITIALIZER;
+static unsigned int users;
+static pid_t owner;
+
+static int open_memory(void)
+{
+	int error = arena_open(&self.map);
+
+	if (error)
+		return error;
+	self.id = member_self;
+	self.state = PEER_READY;
+	self.map.tables->way = config_get()->memory;
+	self.memory_fd = adoption_open(self.map.tables);
+	/* Yama lets only a parent copy to us. The kernel still insists on our own user. */
+	if (self.map.tables->way != MEMORY_AGENT)
+		prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+	return 0;
+}
+
+/* Gives up this process's own handles and touches nothing that others share. */
+static void dismantle(bool forked)
+{
+	visitors_close();
+	peers_close();
+	eqs_close();
+	objects_reset();
+	numbers_reset();
+	adoption_close();
+	arena_close(forked);
+	fabric_leave();
+}
+
+static void before_fork(void)
+{
+	pthread_mutex_lock(&lifecycle);
+	device_lock();
+	adoption_before_fork();
+	peers_lock();
+}
+
+static void after_fork_in_parent(void)
+{
+	peers_unlock();
+	adoption_after_fork(false);
+	device_unlock();
+	pthread_mutex_unlock(&lifecycle);
+}
+
+/* The child is no member, and must keep nothing that would make its parent seem alive. */
+static void after_fork_in_child(void)
+{
+	peers_unlock();
+	adoption_after_fork(true);
+	if (users) {
+		agent_forget();
+		dismantle(true);
+	}
+	users = 0;
+	device_unlock();
+	pthread_mutex_unlock(&lifecycle);
+}
+
+static void watch_forks(void)
+{
+	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+static void stop(void)
+{
+	agent_stop();
+	member_remove_socket(member_self);
+}
+
+static int start(void)
+{
+	int error = fabric_join();
+
+	if (error)
+		return error;
+	owner = getpid();
+	error = open_memory() ?: agent_start();
+	if (!error) {
+		error = visitors_open();
+		if (error)
+			stop();
+	}
+	if (error) {
+		report("cannot start the device: %s", strerror(error));
+		dismantle(false);
+		return error;
+	}
+	fabric_joined();
+	return 0;
+}
+
+int hca_get(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	int error;
+
+	pthread_once(&once, watch_forks);
+	pthread_mutex_lock(&lifecycle);
+	error = users ? 0 : start();
+	users += !error;
+	pthread_mutex_unlock(&lifecycle);
+	return error;
+}
+
+void hca_put(void)
+{
+	pthread_mutex_lock(&lifecycle);
+	if (!--users) {
+		stop();
+		device_lock();
+		dismantle(false);
+		device_unlock();
+	}
+	pthread_mutex_unlock(&lifecycle);
+}
+
+/* Most programs exit with the device open. The kernel takes back all but this. */
+__attribute__((destructor)) static void remove_socket_at_exit(void)
+{
+	if (member_self && owner == getpid())
+		member_remove_socket(member_self);
+}

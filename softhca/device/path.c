@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/device/path.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
+#include <netinet/udp.h>
+#include <rdma/arbel-cqe.h>
+#include <string.h>
+
+#include "softhca/config.h"
+#include "softhca/fabric/fabric.h"
+#include "softhca/fabric/multicast.h"
+
+#define IPV4_IN_GID 12
+#define MAX_SL 15
+#define NEXT_HEADER_BTH 0x1b
+/* The base and datagram transport headers, and the invariant CRC. */
+#define DATAGRAM_OVERHEAD (12 + 8 + 4)
+
+static bool is_roce(void)
+{
+	return config_get()->link == LINK_ROCE;
+}
+
+static bool gid_is_ipv4(const uint8_t gid[16])
+{
+	static const uint8_t prefix[IPV4_IN_GID] = { [10] = 0xff, 0xff };
+
+	return !memcmp(gid, prefix, sizeof(prefix));
+}
+
+bool gid_is_multicast(const uint8_t gid[16])
+{
+	return gid[0] == 0xff || (gid_is_ipv4(gid) && gid[IPV4_IN_GID] >> 4 == 0xe);
+}
+
+int path_check(unsigned int device, const struct ib_uverbs_qp_dest *path)
+{
+	const struct port *port = port_get(device);
+
+	if (path->port_num != PORT_NUMBER || path->sl > MAX_SL)
+		return EINVAL;
+	if (!path->is_global)
+		return is_roce() && !path->dlid ? EINVAL : 0;
+	if (path->sgid_index >= port->gid_count)
+		return EINVAL;
+	/* On InfiniBand nothing is resolved, and a wrong address shows only as silence. */
+	if (!is_roce() || gid_is_multicast(path->dgid))
+		return 0;
+	if (!fabric_has_gid(path->dgid))
+		return ENETUNREACH;
+	return gid_is_ipv4(path->dgid) == gid_is_ipv4(port->gids[path->sgid_index].raw) ? 0 :
+											  EINVAL;
+}
+
+static bool lid_is_ours(uint16_t lid)
+{
+	for (unsigned int device = 0; device < config_get()->devices; device++)
+		if (port_get(device)->lid == lid)
+			return true;
+	return false;
+}
+
+/* Either address does on either link, but InfiniBand routes by a LID that is given. */
+bool path_arrives(const struct ib_uverbs_qp_dest *path)
+{
+	if (!path->is_global)
+		return lid_is_ours(path->dlid);
+	if (gid_is_multicast(path->dgid))
+		return is_roce() || !path->dlid || path->dlid >= MULTICAST_FIRST_LID;
+	return fabric_has_gid(path->dgid) && (is_roce() || !path->dlid || lid_is_ours(path->dlid));
+}
+
+struct ib_uverbs_qp_dest path_of_av(const struct arbel_av *av)
+{
+	uint32_t lid = be32toh(av->lid), route = be32toh(av->route), flow = be32toh(av->flow);
+	struct ib_uverbs_qp_dest path = {
+		.port_num = FIELD_GET(ARBEL_AV_PORT, be32toh(av->port_pd)),
+		.is_global = FIELD_GET(ARBEL_AV_GRH, lid),
+		.dlid = FIELD_GET(ARBEL_AV_DLID, lid),
+		.sgid_index = FIELD_GET(ARBEL_AV_GID_INDEX, route) % ARBEL_PORT_GIDS,
+		.hop_limit = FIELD_GET(ARBEL_AV_HOP_LIMIT, route),
+		.sl = FIELD_GET(ARBEL_AV_SL, flow),
+		.traffic_class = FIELD_GET(ARBEL_AV_TRAFFIC_CLASS, flow),
+		.flow_label = FIELD_GET(ARBEL_AV_FLOW_LABEL, flow),
+	};
+
+	memcpy(path.dgid, av->dgid, sizeof(path.dgid));
+	return path;
+}
+
+uint32_t path_source_word(unsigned int device, const struct ib_uverbs_qp_dest *path)
+{
+	return FIELD_PREP(ARBEL_CQE_SL, path->sl) |
+	       FIELD_PREP(ARBEL_CQE_SLID, port_get(device)->lid);
+}
+
+static uint16_t ip_checksum(const struct iphdr *header)
+{
+	uint16_t words[sizeof(*header) / sizeof(uint16_t)];
+	uint32_t sum = 0;
+
+	memcpy(words, header, sizeof(words));
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		sum += words[i];
+	sum = (sum & 0xffff) + (sum >> 16);
+	return ~(sum + (sum >> 16));
+}
+
+/* It takes the last half of the room. */
+static void write_ipv4(const struct ib_uverbs_qp_dest *path, const uint8_t *sgid, uint32_t payload,
+		       uint8_t grh[GRH_SIZE])
+{
+	struct iphdr header = { .version = IPVERSION,
+				.ihl = sizeof(header) / 4,
+				.tos = path->traffic_class,
+				.tot_len = htobe16(sizeof(header) + payload),
+				.frag_off = htobe16(IP_DF),
+				.ttl = path->hop_limit,
+				.protocol = IPPROTO_UDP };
+
+	memcpy(&header.saddr, sgid + IPV4_IN_GID, sizeof(header.saddr));
+	memcpy(&header.daddr, path->dgid + IPV4_IN_GID, sizeof(header.daddr));
+	header.check = ip_checksum(&header);
+	memset(grh, 0, GRH_SIZE - sizeof(header));
+	memcpy(grh + GRH_SIZE - sizeof(header), &header, sizeof(header));
+}
+
+void path_write_grh(unsigned int device, const struct ib_uverbs_qp_dest *path,
+		    const struct request *request, uint8_t grh[GRH_SIZE])
+{
+	const uint8_t *sgid = port_get(device)->gids[path->sgid_index].raw;
+	uint32_t payload = DATAGRAM_OVERHEAD + ALIGN_UP(request->length - GRH_SIZE, 4) +
+			   (request->opcode == ARBEL_OP_SEND_IMM ? sizeof(request->immediate) : 0) +
+			   (is_roce() ? sizeof(struct udphdr) : 0);
+	struct ip6_hdr header;
+
+	static_assert(sizeof(header) == GRH_SIZE, "a GRH has the layout of an IPv6 header");
+	if (is_roce() && gid_is_ipv4(sgid) && gid_is_ipv4(path->dgid)) {
+		write_ipv4(path, sgid, payload, grh);
+		return;
+	}
+	header.ip6_flow = htobe32(6u << 28 | path->traffic_class << 20 | path->flow_label);
+	header.ip6_plen = htobe16(payload);
+	header.ip6_nxt = is_roce() ? IPPROTO_UDP : NEXT_HEADER_BTH;
+	header.ip6_hlim = path->hop_limit;
+	memcpy(&header.ip6_src, sgid, sizeof(header.ip6_src));
+	memcpy(&header.ip6_dst, path->dgid, sizeof(header.ip6_dst));
+	memcpy(grh, &header, sizeof(header));
+}

@@ -1,0 +1,260 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/device/peer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "softhca/config.h"
+#include "softhca/device/attention.h"
+#include "softhca/device/delegate.h"
+#include "softhca/device/eq.h"
+#include "softhca/fabric/message.h"
+#include "softhca/memory/reach.h"
+
+/* Of all peers together; past it their agents signal for us. */
+#define MAX_INTERRUPT_FDS 256
+
+struct peer self;
+
+static pthread_mutex_t table_mutex = PTHREAD_MUTEX_INITIALIZER;
+/* Each has a reference, until the agent sees the connection end. */
+static struct peer *by_slot[FABRIC_MEMBERS];
+static LIST_HEAD(, peer) all_peers = LIST_HEAD_INITIALIZER(all_peers);
+static atomic_uint interrupt_fds;
+
+void peers_lock(void)
+{
+	pthread_mutex_lock(&table_mutex);
+}
+
+void peers_unlock(void)
+{
+	pthread_mutex_unlock(&table_mutex);
+}
+
+static void drop_interrupt(struct interrupt *interrupt)
+{
+	if (interrupt->fd >= 0) {
+		close(interrupt->fd);
+		interrupt_fds--;
+	}
+	interrupt->fd = -1;
+}
+
+static void destroy(struct peer *peer)
+{
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	LIST_REMOVE(peer, link);
+	for (unsigned int i = 0; i < PEER_INTERRUPTS; i++)
+		drop_interrupt(&peer->interrupts[i]);
+	if (peer->bounce)
+		munmap(peer->bounce, BOUNCE_SIZE);
+	reach_close(peer);
+	segment_close(&peer->map, false);
+	close(peer->watch.fd);
+	free(peer);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+void peer_put(struct peer *peer)
+{
+	if (peer == &self)
+		return;
+	peers_lock();
+	if (!--peer->references)
+		destroy(peer);
+	peers_unlock();
+}
+
+/* The program would otherwise see only a timeout. */
+static void report_unreachable(int error)
+{
+	static atomic_bool reported;
+
+	if (!atomic_exchange(&reported, true))
+		report("cannot reach another process of the fabric: %s", strerror(error));
+}
+
+static int welcome(struct peer *peer, const struct message *message, const int *fds)
+{
+	int error = fds[0] < 0 || (message->value > 1 && fds[1] < 0) ? EMFILE : 0;
+
+	error = segment_open(&peer->map, fds[0]) && !error ? ENOMEM : error;
+	error = reach_open(peer, fds[1]) ?: error;
+	if (error) {
+		report_unreachable(error);
+		return error;
+	}
+	peer->way = max_u64(peer->map.tables->way, self.map.tables->way);
+	/* Our slot's last tenant may have died in a copy. */
+	atomic_store(&peer->map.tables->copiers[member_self % FABRIC_MEMBERS], 0);
+	atomic_store_explicit(&peer->state, PEER_READY, memory_order_release);
+	delegate_resume_queue(peer);
+	return 0;
+}
+
+static void keep_interrupt(struct peer *peer, const struct message *message, int fd)
+{
+	struct interrupt *interrupt = &peer->interrupts[message->index % PEER_INTERRUPTS];
+
+	if (fd < 0)
+		return;
+	pthread_mutex_lock(&peer->mutex);
+	if (interrupt->serial == message->value && interrupt->fd < 0) {
+		interrupt->fd = fd;
+		interrupt_fds++;
+	} else {
+		close(fd);
+	}
+	pthread_mutex_unlock(&peer->mutex);
+}
+
+static void lose(struct peer *peer)
+{
+	agent_unwatch(&peer->watch);
+	peers_lock();
+	if (by_slot[peer->id % FABRIC_MEMBERS] == peer)
+		by_slot[peer->id % FABRIC_MEMBERS] = NULL;
+	peers_unlock();
+	atomic_store(&peer->state, PEER_LOST);
+	delegate_fail_all(peer);
+	if (!member_is_alive(peer->id))
+		member_remove_socket(peer->id);
+	/* Its segment stays mapped until each QP has let go. */
+	attention_to_everything();
+	peer_put(peer);
+}
+
+static void receive(struct watch *watch)
+{
+	struct peer *peer = container_of(watch, struct peer, watch);
+	int fds[MESSAGE_MAX_FDS];
+	struct message message;
+	int error = message_receive(watch->fd, &message, sizeof(message), fds);
+
+	if (!error && message.type == MESSAGE_WELCOME && !peer_is_ready(peer))
+		error = welcome(peer, &message, fds);
+	else if (!error && message.type == MESSAGE_INTERRUPT)
+		keep_interrupt(peer, &message, fds[0]);
+	else if (!error && message.type == MESSAGE_ANSWER)
+		delegate_answered(peer, message.index, message.value);
+	if (error && error != EAGAIN)
+		lose(peer);
+}
+
+static struct peer *connect_to(uint32_t id)
+{
+	struct peer *peer = calloc(1, sizeof(*peer));
+
+	if (!peer)
+		return NULL;
+	peer->watch = (struct watch){ message_connect(id, &peer->pid), receive };
+	if (peer->watch.fd < 0) {
+		if (errno != EAGAIN && member_is_alive(id))
+			report_unreachable(errno);
+		free(peer);
+		return NULL;
+	}
+	peer->id = id;
+	peer->references = 1;
+	peer->map.fd = peer->memory_fd = -1;
+	for (unsigned int i = 0; i < PEER_INTERRUPTS; i++)
+		peer->interrupts[i].fd = -1;
+	pthread_mutex_init(&peer->mutex, NULL);
+	TAILQ_INIT(&peer->queue);
+	LIST_INSERT_HEAD(&all_peers, peer, link);
+	if (agent_watch(&peer->watch)) {
+		destroy(peer);
+		return NULL;
+	}
+	return peer;
+}
+
+struct peer *peer_get(uint32_t id)
+{
+	struct peer **slot = &by_slot[id % FABRIC_MEMBERS];
+	struct peer *peer;
+
+	if (id == member_self)
+		return &self;
+	if (!member_is_alive(id))
+		return NULL;
+	peers_lock();
+	peer = *slot && (*slot)->id == id ? *slot : connect_to(id);
+	if (peer) {
+		*slot = peer;
+		peer->references++;
+	}
+	peers_unlock();
+	return peer;
+}
+
+/* The state follows the command's name, which may itself hold a parenthesis. */
+bool peer_is_stopped(const struct peer *peer)
+{
+	char text[128];
+	const char *name_end;
+	ssize_t size;
+	int fd;
+
+	snprintf(text, sizeof(text), "/proc/%d/stat", peer->pid);
+	fd = open(text, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return false;
+	size = read(fd, text, sizeof(text) - 1);
+	close(fd);
+	text[size < 0 ? 0 : size] = '\0';
+	name_end = strrchr(text, ')');
+	return name_end && name_end[1] && (name_end[2] == 'T' || name_end[2] == 't');
+}
+
+/* If the socket is full, the messages in it will wake the agent just as well. */
+static void notify(struct peer *peer, enum message_type type, uint32_t index, uint32_t value)
+{
+	struct message message = { .type = type, .index = index, .value = value };
+
+	message_send(peer->watch.fd, &message, sizeof(message), NULL, 0);
+}
+
+void peer_poke(struct peer *peer)
+{
+	notify(peer, MESSAGE_ATTENTION, 0, 0);
+}
+
+bool peer_interrupt(struct peer *peer, uint32_t eq, uint32_t serial, uint32_t count)
+{
+	struct interrupt *interrupt = &peer->interrupts[eq % PEER_INTERRUPTS];
+	bool signalled = false;
+	int cancel_state;
+
+	pthread_mutex_lock(&peer->mutex);
+	if (interrupt->serial != serial) {
+		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+		drop_interrupt(interrupt);
+		pthread_setcancelstate(cancel_state, NULL);
+		interrupt->serial = serial;
+		if (interrupt_fds < MAX_INTERRUPT_FDS)
+			notify(peer, MESSAGE_WANT_INTERRUPT, eq, serial);
+	} else if (interrupt->fd >= 0) {
+		interrupt_raise(interrupt->fd, count);
+		signalled = true;
+	}
+	pthread_mutex_unlock(&peer->mutex);
+	return signalled;
+}
+
+void peers_close(void)
+{
+	for (struct peer *peer = LIST_FIRST(&all_peers), *next; peer; peer = next) {
+		next = LIST_NEXT(peer, link);
+		destroy(peer);
+	}
+	memset(by_slot, 0, sizeof(by_slot));
+}

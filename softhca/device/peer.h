@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* A member whose QPs we send to, as seen from here. This process is a peer too. */
+#ifndef SOFTHCA_DEVICE_PEER_H
+#define SOFTHCA_DEVICE_PEER_H
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+#include "softhca/device/agent.h"
+#include "softhca/device/protocol.h"
+#include "softhca/fabric/fabric.h"
+#include "softhca/fabric/segment.h"
+
+#define PEER_WINDOWS 4096
+#define PEER_INTERRUPTS 16
+
+enum peer_state {
+	PEER_CONNECTING,
+	PEER_READY,
+	PEER_LOST,
+};
+
+/* The answer to a delegated fragment. `data` is good until the waiter returns. */
+struct reply {
+	enum answer answer;
+	const void *data;
+};
+
+/* Waits for a peer's welcome, a free slot, or an answer. Resumed by the agent. */
+struct waiter {
+	void (*resume)(struct waiter *waiter, const struct reply *reply);
+	TAILQ_ENTRY(waiter) link;
+	bool queued;
+};
+
+/* A mapped part of the peer's adoption file. Once set, it stays. */
+struct window {
+	_Atomic uint64_t tag; /* the window's index plus one */
+	char *base;
+};
+
+struct interrupt {
+	uint32_t serial; /* of the EQ, once asked for */
+	int fd;
+};
+
+struct peer {
+	/* Fixed once the state is READY. */
+	struct segment_map map;
+	struct window *windows;
+	uint32_t id;
+	_Atomic uint8_t state;
+	uint8_t way; /* the stricter of its memory_way and ours */
+	_Atomic bool kernel_refuses;
+	int memory_fd;
+	pid_t pid;
+	struct watch watch;
+
+	/* Under the lock of the table of peers. */
+	unsigned int references;
+	LIST_ENTRY(peer) link;
+
+	/* Guards the rest, and additions to `windows`. Nothing is locked inside it. */
+	pthread_mutex_t mutex;
+	TAILQ_HEAD(, waiter) queue;
+	char *bounce;
+	uint32_t busy_slots;
+	struct waiter *slot_waiters[BOUNCE_SLOTS];
+	struct interrupt interrupts[PEER_INTERRUPTS];
+};
+
+extern struct peer self;
+
+/* A new reference, connecting if need be; NULL if the member cannot be reached. */
+struct peer *peer_get(uint32_t id);
+void peer_put(struct peer *peer);
+
+static inline bool peer_is_ready(const struct peer *peer)
+{
+	/* Pairs with the release in welcome(). */
+	return atomic_load_explicit(&peer->state, memory_order_acquire) == PEER_READY;
+}
+
+/* Whether we can see that a signal or a debugger has stopped it. */
+bool peer_is_stopped(const struct peer *peer);
+
+/* Has its agent look at the attention bits. */
+void peer_poke(struct peer *peer);
+
+/* Adds to the count of an EQ's descriptor. False if its agent must do it, this time. */
+bool peer_interrupt(struct peer *peer, uint32_t eq, uint32_t serial, uint32_t count);
+
+void peers_lock(void);
+void peers_unlock(void);
+/* Once the agent has gone. */
+void peers_close(void);
+
+#endif

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * What members say on their sockets. A connection has one direction: the visitor
+ * connects to the owner of the QPs that it wants to reach.
+ */
+#ifndef SOFTHCA_DEVICE_PROTOCOL_H
+#define SOFTHCA_DEVICE_PROTOCOL_H
+
+#include "softhca/device/request.h"
+
+/* A delegated fragment's bytes lie in the visitor's bounce file. The slots are its credits. */
+#define BOUNCE_SLOTS 8
+#define BOUNCE_SLOT_SIZE (UINT32_C(256) << 10)
+#define BOUNCE_SIZE ((size_t)BOUNCE_SLOTS * BOUNCE_SLOT_SIZE)
+
+enum message_type {
+	/* From the owner */
+	MESSAGE_WELCOME, /* with its segment and, if `value` says 2, its adoption file */
+	MESSAGE_ANSWER, /* `value`, for the slot `index` */
+	MESSAGE_INTERRUPT, /* with the descriptor of EQ `index`, whose serial is `value` */
+	/* From the visitor */
+	MESSAGE_REQUEST, /* using the slot `index`; the first comes with the bounce file */
+	MESSAGE_ATTENTION, /* look at the segment's attention bits */
+	MESSAGE_WANT_INTERRUPT, /* the same, and answer with MESSAGE_INTERRUPT */
+};
+
+struct message {
+	uint32_t type;
+	uint32_t index;
+	uint32_t value;
+	uint32_t reserved;
+	struct request request;
+};
+
+#endif

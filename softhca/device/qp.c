@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/device/qp.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "softhca/device/attention.h"
+#include "softhca/device/event.h"
+#include "softhca/device/number.h"
+#include "softhca/device/receive.h"
+#include "softhca/device/stall.h"
+
+/* Far longer than a store can stay in another core's buffer. */
+#define STORE_DRAIN_TIME NSEC_PER_MSEC
+
+static uint32_t wqe_room(const struct arbel_queue_geometry *queue, uint32_t header)
+{
+	return min_u64(BIT(queue->shift), ARBEL_WQE_MAX_SIZE) - header;
+}
+
+/* The program is granted all that the rounded strides hold. */
+static int lay_out(const struct qp_init *init, struct arbel_queue_geometry *rq,
+		   struct arbel_queue_geometry *sq, struct qp_capabilities *granted)
+{
+	const struct qp_capabilities *asked = &init->capabilities;
+	bool is_ud = init->transport == TRANSPORT_UD;
+	uint32_t send_size, send_room;
+
+	if (asked->send_wrs > MAX_WRS || asked->recv_wrs > MAX_WRS || asked->send_sges > MAX_SGES ||
+	    asked->recv_sges > MAX_SGES || asked->inline_bytes > ARBEL_WQE_MAX_SIZE)
+		return EINVAL;
+	send_size = arbel_send_wqe_size(is_ud, asked->send_sges, asked->inline_bytes);
+	if (send_size > ARBEL_WQE_MAX_SIZE)
+		return EINVAL;
+	*rq = arbel_rq_geometry(asked->recv_wrs, asked->recv_sges);
+	*sq = arbel_sq_geometry(rq, asked->send_wrs, send_size);
+	send_room = wqe_room(sq, arbel_send_header_size(is_ud));
+	*granted = (struct qp_capabilities){
+		.send_wrs = sq->depth,
+		.recv_wrs = rq->depth,
+		.send_sges = min_u64(send_room / ARBEL_WQE_UNIT, MAX_SGES),
+		.recv_sges = min_u64(wqe_room(rq, ARBEL_WQE_UNIT) / ARBEL_WQE_UNIT, MAX_SGES),
+		.inline_bytes = send_room - sizeof(struct arbel_inline_seg),
+	};
+	return 0;
+}
+
+static void count_uses(struct qp *qp, int change)
+{
+	qp->pd->users += change;
+	qp->requester.cq->object.users += change;
+	qp->recv_cq->object.users += change;
+	if (qp->srq)
+		qp->srq->object.users += change;
+}
+
+/* A peer with a stale number may hold the lock, so the number comes last and the lock stays. */
+static void publish(struct qp *qp, const struct qp_init *init,
+		    const struct arbel_queue_geometry *rq, uint32_t number)
+{
+	struct qp_context *shared = qp->shared;
+
+	shared->type = init->transport;
+	shared->pd = init->pd->index;
+	shared->recv_cq = init->recv_cq->object.index;
+	shared->srq = init->srq ? init->srq->object.index : NO_INDEX;
+	shared->recv_sges = qp->capabilities.recv_sges;
+	shared->rq = *rq;
+	shared->buffer = qp->ring.buffer;
+	shared->rq_record = qp->ring.high_record;
+	event_source_open(&shared->events, qp->object.context, number);
+	store_release(&shared->number, number);
+}
+
+int qp_create(struct context *context, const struct qp_init *init, struct qp **result)
+{
+	struct arbel_queue_geometry rq, sq;
+	struct qp_capabilities granted;
+	int error = lay_out(init, &rq, &sq, &granted);
+	uint32_t number;
+	struct qp *qp;
+
+	if (error)
+		return error;
+	qp = object_create(OBJECT_QP, sizeof(*qp), context);
+	if (!qp)
+		return ENOMEM;
+	number = number_of(NUMBERS_QP, qp->object.index);
+	if (!number || ring_allocate(&qp->ring, arbel_queue_end(&sq))) {
+		object_free(&qp->object);
+		return ENOMEM;
+	}
+	qp->shared = &self.map.tables->qps[qp->object.index];
+	qp->pd = init->pd;
+	qp->recv_cq = init->recv_cq;
+	qp->srq = init->srq;
+	qp->capabilities = granted;
+	publish(qp, init, &rq, number);
+	requester_init(&qp->requester, qp->shared, &qp->ring, &sq, init->send_cq);
+	qp->requester.signal_all = init->signal_all;
+	qp->requester.device = context->device;
+	count_uses(qp, 1);
+	*result = qp;
+	return 0;
+}
+
+bool qp_hold(struct qp *qp)
+{
+	struct qp_context *shared = qp->shared;
+
+	atomic_store(&shared->held, true);
+	lock_acquire(&shared->requester, PATIENCE_ENDLESS);
+	if (receive_lock(&self, shared, PATIENCE_COMMAND))
+		return true;
+	atomic_store(&shared->held, false);
+	lock_release(&shared->requester);
+	requester_resume(&qp->requester);
+	return false;
+}
+
+static void unlock_both(struct qp_context *shared)
+{
+	atomic_store(&shared->held, false);
+	lock_release(&shared->responder);
+	lock_release(&shared->requester);
+}
+
+void qp_release(struct qp *qp)
+{
+	unlock_both(qp->shared);
+	/* A doorbell may have stood back, or the new state may have work of its own. */
+	requester_resume(&qp->requester);
+}
+
+/* The provider takes the CQE out again, and so learns that the SRQ's WQE is free. */
+static bool return_srq_wqe(struct qp *qp)
+{
+	return receive_flush_held(qp->shared) ||
+	       (lock_outwait(&qp->recv_cq->shared->lock, PATIENCE_COMMAND) &&
+		receive_flush_held(qp->shared));
+}
+
+int qp_reset(struct qp *qp)
+{
+	struct qp_context *shared = qp->shared;
+
+	if ((shared->parked_end && !cq_land_payloads(qp->recv_cq->shared, PATIENCE_COMMAND)) ||
+	    (qp->srq && !return_srq_wqe(qp)))
+		return EBUSY;
+	atomic_store(&shared->state, QP_RESET);
+	memset(&shared->cursor, 0,
+	       offsetof(struct qp_context, requester) - offsetof(struct qp_context, cursor));
+	requester_reset(&qp->requester);
+	memset(&qp->attributes, 0, sizeof(qp->attributes));
+	if (qp->ring.records) {
+		qp->ring.records->low.word[0] = qp->ring.records->high.word[0] = 0;
+		ring_want_call(&qp->ring, false);
+	}
+	return 0;
+}
+
+int qp_destroy(struct object *object)
+{
+	struct qp *qp = (struct qp *)object;
+
+	if (qp->multicast_groups || !qp_hold(qp))
+		return EBUSY;
+	if (qp_reset(qp)) {
+		qp_release(qp);
+		return EBUSY;
+	}
+	qp->shared->number = 0;
+	unlock_both(qp->shared);
+	stall_forget(&qp->requester);
+	event_source_close(&qp->shared->events, QP_EVENTS);
+	ring_free(&qp->ring);
+	count_uses(qp, -1);
+	object_free(object);
+	return 0;
+}
+
+/*
+ * A receive rings no doorbell, so the provider reads the attention word after its
+ * record, and with no fence. A post may miss the word while we miss the post;
+ * looking once more, a little later, closes that gap.
+ */
+static bool flush_receives(struct qp *qp)
+{
+	struct qp_context *shared = qp->shared;
+	bool done = true;
+
+	if (!receive_lock(&self, shared, PATIENCE_DATA))
+		return false;
+	if (atomic_load(&shared->state) == QP_ERROR) {
+		if (qp->ring.records && !qp->ring.records->attention) {
+			ring_want_call(&qp->ring, true);
+			qp->recheck_at = monotonic_ns() + STORE_DRAIN_TIME;
+		}
+		done = receive_flush_all(shared);
+		if (!done)
+			cq_note_blocked(qp->recv_cq);
+		done = done && monotonic_ns() >= qp->recheck_at;
+	}
+	lock_release(&shared->responder);
+	return done;
+}
+
+void qp_flush_receives(struct qp *qp)
+{
+	if (qp->shared->number && !flush_receives(qp))
+		attention_request(&self, ATTEND_QP, qp->object.index);
+}
+
+bool qp_serve(struct object *object)
+{
+	struct qp *qp = (struct qp *)object;
+	bool flushed;
+
+	requester_tidy(&qp->requester);
+	flushed = flush_receives(qp);
+	return event_deliver(&self, &qp->shared->events) && flushed;
+}

@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* A queue pair, as its owner sees it. Peers see its struct qp_context. */
+#ifndef SOFTHCA_DEVICE_QP_H
+#define SOFTHCA_DEVICE_QP_H
+
+#include <rdma/ib_user_verbs.h>
+
+#include "softhca/device/cq.h"
+#include "softhca/device/requester.h"
+#include "softhca/device/srq.h"
+
+#define MAX_WRS 16384u
+#define MAX_RD_ATOMIC 16u
+
+struct qp_capabilities {
+	uint32_t send_wrs, recv_wrs, send_sges, recv_sges, inline_bytes;
+};
+
+struct qp {
+	struct object object;
+	struct requester requester;
+	struct qp_context *shared;
+	struct ring ring;
+	struct object *pd;
+	struct cq *recv_cq;
+	struct srq *srq;
+	struct qp_capabilities capabilities;
+	uint32_t multicast_groups;
+	uint64_t recheck_at; /* see flush_receives() */
+	/* As last set; the state and the PSNs are kept where they are used. */
+	struct ib_uverbs_modify_qp attributes;
+};
+
+struct qp_init {
+	struct object *pd;
+	struct cq *send_cq, *recv_cq;
+	struct srq *srq;
+	enum transport transport;
+	bool signal_all;
+	struct qp_capabilities capabilities; /* as the program asked for them */
+};
+
+/* Under the device lock. These return 0 or an errno. */
+int qp_create(struct context *context, const struct qp_init *init, struct qp **result);
+/* Nothing lands through the QP once this succeeds. EBUSY if a stopped peer still might. */
+int qp_destroy(struct object *object);
+bool qp_serve(struct object *object);
+
+/* Takes both locks, having asked their users to stand back. False if a stopped peer has one. */
+bool qp_hold(struct qp *qp);
+void qp_release(struct qp *qp);
+
+/* Forgets all work and all attributes. The QP is held. EBUSY as above. */
+int qp_reset(struct qp *qp);
+
+/* Flushes what has been posted to a QP in the error state. Needs no lock. */
+void qp_flush_receives(struct qp *qp);
+
+#endif

@@ -1,0 +1,244 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/device/qp_modify.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "softhca/device/event.h"
+#include "softhca/device/path.h"
+
+/* Only so that the first post finds the peer mapped; a slower one is awaited by that post. */
+#define WELCOME_PATIENCE (200 * NSEC_PER_MSEC)
+#define MAX_TIMER_CODE 31
+#define MAX_RETRIES 7
+
+/* The bits of enum ibv_qp_attr_mask. */
+enum {
+	STATE = 1 << 0,
+	CUR_STATE = 1 << 1,
+	SQD_NOTIFY = 1 << 2,
+	ACCESS = 1 << 3,
+	PKEY = 1 << 4,
+	PORT = 1 << 5,
+	QKEY = 1 << 6,
+	AV = 1 << 7,
+	PATH_MTU = 1 << 8,
+	TIMEOUT = 1 << 9,
+	RETRY_COUNT = 1 << 10,
+	RNR_RETRY = 1 << 11,
+	RQ_PSN = 1 << 12,
+	RD_ATOMIC = 1 << 13,
+	ALT_PATH = 1 << 14,
+	RNR_TIMER = 1 << 15,
+	SQ_PSN = 1 << 16,
+	DEST_RD_ATOMIC = 1 << 17,
+	MIGRATION = 1 << 18,
+	DEST_QPN = 1 << 20,
+};
+
+enum {
+	MIGRATED,
+	REARM,
+	ARMED
+};
+
+/* An attribute that a transport lacks is neither needed nor allowed, whatever the transition. */
+#define COMMON (STATE | CUR_STATE | SQD_NOTIFY | PKEY | PORT | SQ_PSN)
+#define CONNECTED (COMMON | ACCESS | AV | PATH_MTU | RQ_PSN | ALT_PATH | MIGRATION | DEST_QPN)
+#define RETRIES (TIMEOUT | RETRY_COUNT | RNR_RETRY | RD_ATOMIC)
+
+static const uint32_t attributes_of[TRANSPORT_END] = {
+	[TRANSPORT_RC] = CONNECTED | RETRIES | RNR_TIMER | DEST_RD_ATOMIC,
+	[TRANSPORT_UC] = CONNECTED,
+	[TRANSPORT_UD] = COMMON | QKEY,
+};
+
+struct transition {
+	uint32_t required, optional;
+	uint32_t optional_on_rc;
+};
+
+#define WHILE_SENDING (STATE | CUR_STATE | QKEY | ACCESS | ALT_PATH | MIGRATION | RNR_TIMER)
+
+/* Every state may also go to RESET, and every one but RESET to ERROR. */
+static const struct transition transitions[QP_STATES][QP_STATES] = {
+	[QP_RESET][QP_INIT] = { PKEY | PORT | QKEY | ACCESS, STATE, 0 },
+	[QP_INIT][QP_INIT] = { 0, STATE | PKEY | PORT | QKEY | ACCESS, 0 },
+	[QP_INIT][QP_RTR] = { AV | PATH_MTU | DEST_QPN | RQ_PSN | DEST_RD_ATOMIC | RNR_TIMER,
+			      STATE | PKEY | QKEY | ACCESS | ALT_PATH, 0 },
+	[QP_RTR][QP_RTS] = { SQ_PSN | RETRIES, WHILE_SENDING, 0 },
+	[QP_RTS][QP_RTS] = { 0, WHILE_SENDING, 0 },
+	[QP_RTS][QP_SQD] = { 0, STATE | SQD_NOTIFY, 0 },
+	[QP_SQD][QP_RTS] = { 0, WHILE_SENDING, 0 },
+	[QP_SQD][QP_SQD] = { 0, (WHILE_SENDING & ~CUR_STATE) | PKEY | AV | RETRIES | DEST_RD_ATOMIC,
+			     PORT },
+	[QP_SQE][QP_RTS] = { 0, STATE | CUR_STATE | QKEY | ACCESS, 0 },
+};
+
+#define FIELD(bit, name)                                                \
+	{                                                               \
+		bit, offsetof(struct ib_uverbs_modify_qp, name),        \
+			sizeof(((struct ib_uverbs_modify_qp *)0)->name) \
+	}
+
+static const struct {
+	uint32_t bit;
+	uint8_t offset, size;
+} fields[] = {
+	FIELD(ACCESS, qp_access_flags),
+	FIELD(PKEY, pkey_index),
+	FIELD(PORT, port_num),
+	FIELD(QKEY, qkey),
+	FIELD(AV, dest),
+	FIELD(PATH_MTU, path_mtu),
+	FIELD(TIMEOUT, timeout),
+	FIELD(RETRY_COUNT, retry_cnt),
+	FIELD(RNR_RETRY, rnr_retry),
+	FIELD(RD_ATOMIC, max_rd_atomic),
+	FIELD(ALT_PATH, alt_dest),
+	FIELD(ALT_PATH, alt_pkey_index),
+	FIELD(ALT_PATH, alt_port_num),
+	FIELD(ALT_PATH, alt_timeout),
+	FIELD(RNR_TIMER, min_rnr_timer),
+	FIELD(DEST_RD_ATOMIC, max_dest_rd_atomic),
+	FIELD(MIGRATION, path_mig_state),
+	FIELD(DEST_QPN, dest_qp_num),
+};
+
+static bool is_legal(enum transport transport, enum qp_state from, enum qp_state to, uint32_t mask)
+{
+	const struct transition *transition = &transitions[from][to];
+	uint32_t required = transition->required & attributes_of[transport];
+	uint32_t optional =
+		transition->optional | (transport == TRANSPORT_RC ? transition->optional_on_rc : 0);
+
+	if (to == QP_RESET || (to == QP_ERROR && from != QP_RESET))
+		return !(mask & ~STATE);
+	return optional && (mask & required) == required &&
+	       !(mask & ~((required | optional) & attributes_of[transport]));
+}
+
+static int check_values(const struct qp *qp, const struct ib_uverbs_modify_qp *next, uint32_t mask)
+{
+	unsigned int device = qp->object.context->device;
+
+	if (next->pkey_index || next->alt_pkey_index || next->timeout > MAX_TIMER_CODE ||
+	    next->alt_timeout > MAX_TIMER_CODE || next->min_rnr_timer > MAX_TIMER_CODE ||
+	    next->retry_cnt > MAX_RETRIES || next->rnr_retry > MAX_RETRIES ||
+	    next->max_rd_atomic > MAX_RD_ATOMIC || next->max_dest_rd_atomic > MAX_RD_ATOMIC ||
+	    next->dest_qp_num > QPN_MASK || next->path_mig_state > ARMED)
+		return EINVAL;
+	if ((mask & PORT && next->port_num != PORT_NUMBER) ||
+	    (mask & ALT_PATH && next->alt_port_num != PORT_NUMBER) ||
+	    (mask & PATH_MTU && (!next->path_mtu || next->path_mtu > port_get(device)->mtu)))
+		return EINVAL;
+	return (mask & AV ? path_check(device, &next->dest) : 0) ?:
+		       (mask & ALT_PATH ? path_check(device, &next->alt_dest) : 0);
+}
+
+/* There is one port, so a path never fails by itself; but a program may ask to switch. */
+static bool migrate(struct ib_uverbs_modify_qp *next, const struct ib_uverbs_modify_qp *before)
+{
+	if (next->path_mig_state == REARM && next->alt_port_num)
+		next->path_mig_state = ARMED;
+	if (before->path_mig_state != ARMED || next->path_mig_state != MIGRATED ||
+	    !next->alt_port_num)
+		return false;
+	next->dest = next->alt_dest;
+	next->timeout = next->alt_timeout;
+	return true;
+}
+
+/* Gives the two halves of the card what they read on the data path. */
+static void load_contexts(struct qp *qp)
+{
+	const struct ib_uverbs_modify_qp *attributes = &qp->attributes;
+	unsigned int device = qp->object.context->device;
+	struct requester *requester = &qp->requester;
+	struct qp_context *shared = qp->shared;
+
+	requester->arrives = path_arrives(&attributes->dest);
+	requester->timeout = attributes->timeout;
+	requester->retry_count = attributes->retry_cnt;
+	requester->rnr_retry = attributes->rnr_retry;
+	requester->base.dest_qpn = attributes->dest_qp_num;
+	requester->base.source = path_source_word(device, &attributes->dest);
+	requester->base.mtu =
+		shared->type == TRANSPORT_UD ? port_get(device)->mtu : attributes->path_mtu;
+
+	shared->mtu = requester->base.mtu;
+	shared->qkey = attributes->qkey;
+	shared->rnr_timer = attributes->min_rnr_timer;
+	shared->source_qpn = requester->arrives ? attributes->dest_qp_num : NO_INDEX;
+	/* With no resources for them, reads and atomics are refused. */
+	shared->access = attributes->qp_access_flags &
+			 (attributes->max_dest_rd_atomic ? ACCESS_REMOTE : ACCESS_REMOTE_WRITE);
+}
+
+/* The QP is held. */
+static int apply(struct qp *qp, const struct ib_uverbs_modify_qp *change, enum qp_state *entered)
+{
+	uint32_t mask = change->attr_mask;
+	enum qp_state from = atomic_load(&qp->shared->state);
+	enum qp_state to = mask & STATE ? change->qp_state : from;
+	struct ib_uverbs_modify_qp next = qp->attributes;
+	int error;
+
+	if (to >= QP_STATES || !is_legal(qp->shared->type, from, to, mask) ||
+	    (mask & CUR_STATE && change->cur_qp_state != from))
+		return EINVAL;
+	/* Until the queue has drained, its attributes are still in use. */
+	if (from == QP_SQD && to == QP_SQD && qp->requester.begun)
+		return EINVAL;
+	if (to == QP_RESET)
+		return qp_reset(qp);
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+		if (mask & fields[i].bit)
+			memcpy((char *)&next + fields[i].offset,
+			       (const char *)change + fields[i].offset, fields[i].size);
+	error = check_values(qp, &next, mask);
+	if (error)
+		return error;
+
+	if (migrate(&next, &qp->attributes))
+		event_raise_on_qp(&self, qp->shared, ARBEL_EVENT_PATH_MIGRATED);
+	qp->attributes = next;
+	load_contexts(qp);
+	if (mask & RQ_PSN)
+		qp->shared->psn = change->rq_psn & PSN_MASK;
+	if (mask & SQ_PSN)
+		qp->requester.base.psn = change->sq_psn & PSN_MASK;
+	if (to != from)
+		qp->requester.notify_drained = mask & SQD_NOTIFY && change->en_sqd_async_notify;
+	atomic_store(&qp->shared->state, to);
+	*entered = to;
+	return 0;
+}
+
+static void await_welcome(struct peer *peer)
+{
+	uint64_t deadline = monotonic_ns() + WELCOME_PATIENCE;
+
+	while (atomic_load(&peer->state) == PEER_CONNECTING && device_wait(deadline))
+		;
+	peer_put(peer);
+}
+
+int qp_modify(struct qp *qp, const struct ib_uverbs_modify_qp *change)
+{
+	enum qp_state entered = QP_RESET;
+	struct peer *peer = NULL;
+	int error;
+
+	if (!qp_hold(qp))
+		return EBUSY;
+	error = apply(qp, change, &entered);
+	if (entered == QP_RTR)
+		peer = requester_connect(&qp->requester);
+	qp_release(qp);
+	if (entered == QP_ERROR)
+		qp_flush_receives(qp);
+	if (peer)
+		await_welcome(peer);
+	return error;
+}

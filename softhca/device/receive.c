@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/device/receive.h"
+
+#include "softhca/device/event.h"
+
+/* What the dead responder left half done, it left under one of these locks. */
+void receive_repair(struct peer *peer, struct qp_context *qp)
+{
+	struct cq_context *cq = receive_cq(peer, qp);
+
+	if (!qp->number)
+		return;
+	if (qp->srq != NO_INDEX)
+		srq_settle(peer, receive_srq(peer, qp));
+	if (completion_lock(peer, cq, PATIENCE_COMMAND))
+		completion_unlock_and_notify(peer, cq);
+}
+
+bool receive_flush_held(struct qp_context *qp)
+{
+	struct cq_context *cq = receive_cq(&self, qp);
+	struct arbel_cqe *entry;
+	enum cq_room room;
+
+	if (!(qp->cursor.taken & RECEIVE_HOLDING))
+		return true;
+	room = completion_begin(&self, cq, &entry);
+	if (room == CQ_BUSY)
+		return false;
+	if (room == CQ_ROOM) {
+		completion_fill(cq, entry, qp->number, qp->cursor.wqe, ARBEL_CQE_RECV_ERROR);
+		completion_set_syndrome(entry, qp->syndrome ?: ARBEL_SYNDROME_FLUSHED);
+		completion_end(&self, cq, entry, receive_debt(&self, qp), true);
+	}
+	qp->cursor.taken &= ~RECEIVE_HOLDING;
+	qp->syndrome = ARBEL_SYNDROME_NONE;
+	return true;
+}
+
+/* An SRQ's WQEs stay for its other QPs. */
+bool receive_flush_all(struct qp_context *qp)
+{
+	do {
+		if (!receive_flush_held(qp))
+			return false;
+	} while (qp->srq == NO_INDEX && receive_hold(&self, qp) == ANSWER_DONE);
+
+	if (qp->srq != NO_INDEX && !qp->last_wqe_raised) {
+		qp->last_wqe_raised = true;
+		event_raise_on_qp(&self, qp, ARBEL_EVENT_LAST_WQE);
+	}
+	return true;
+}

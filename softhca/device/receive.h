@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * A QP's receive WQEs. The responder takes one and holds it until its CQE is
+ * written, so a fragment that must be offered again finds the same WQE. All of
+ * this needs the QP's responder lock.
+ */
+#ifndef SOFTHCA_DEVICE_RECEIVE_H
+#define SOFTHCA_DEVICE_RECEIVE_H
+
+#include "softhca/device/completion.h"
+#include "softhca/device/srq.h"
+
+void receive_repair(struct peer *peer, struct qp_context *qp);
+
+static ALWAYS_INLINE bool receive_lock(struct peer *peer, struct qp_context *qp, uint64_t patience)
+{
+	enum lock_result result = lock_acquire(&qp->responder, patience);
+
+	if (unlikely(result == LOCK_INHERITED))
+		receive_repair(peer, qp);
+	return result != LOCK_BUSY;
+}
+
+static inline struct cq_context *receive_cq(struct peer *peer, const struct qp_context *qp)
+{
+	return &peer->map.tables->cqs[qp->recv_cq % MAX_CQS];
+}
+
+static inline struct srq_context *receive_srq(struct peer *peer, const struct qp_context *qp)
+{
+	return qp->srq == NO_INDEX ? NULL : &peer->map.tables->srqs[qp->srq % MAX_SRQS];
+}
+
+/* ANSWER_DONE once a WQE is held; ANSWER_RNR if none is posted. */
+static ALWAYS_INLINE enum answer receive_hold(struct peer *peer, struct qp_context *qp)
+{
+	union receive_cursor cursor = qp->cursor;
+	uint16_t taken = cursor.taken;
+
+	if (unlikely(cursor.taken & RECEIVE_HOLDING))
+		return ANSWER_DONE;
+	if (qp->srq != NO_INDEX)
+		return srq_take(peer, receive_srq(peer, qp), qp);
+	if (taken == qp->posted) {
+		union arbel_doorbell *record = segment_at(&peer->map, qp->rq_record);
+
+		if (unlikely(!record))
+			return ANSWER_OWNER;
+		/* Pairs with the release in the provider's post. */
+		qp->posted = be32toh(load_acquire(&record->word[0]));
+		/* More than the ring holds is a scribbled record. */
+		if ((uint16_t)(qp->posted - taken - 1) >= qp->rq.depth) {
+			qp->posted = taken;
+			return ANSWER_RNR;
+		}
+	}
+	cursor.wqe = arbel_wqe_offset(&qp->rq, taken);
+	cursor.taken = (uint16_t)(taken + 1) | RECEIVE_HOLDING;
+	store_release(&qp->cursor.whole, cursor.whole);
+	return ANSWER_DONE;
+}
+
+/* The debt of the held WQE's completion. */
+static inline uint32_t receive_debt(const struct peer *peer, const struct qp_context *qp)
+{
+	return completion_debt(peer, &qp->cursor.taken, RECEIVE_HOLDING);
+}
+
+/* These are for our own QPs, and return false if the CQ's lock was busy. */
+bool receive_flush_held(struct qp_context *qp);
+bool receive_flush_all(struct qp_context *qp);
+
+#endif

@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* What passes between the requester and the responder, by a call or by a message. */
+#ifndef SOFTHCA_DEVICE_REQUEST_H
+#define SOFTHCA_DEVICE_REQUEST_H
+
+#include <rdma/arbel-wqe.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define MAX_MESSAGE (UINT32_C(1) << 31)
+#define MAX_SGES 30u
+#define MAX_MTU_BYTES 4096u
+#define GRH_SIZE 40u
+#define PSN_MASK 0xffffffu
+#define QPN_MASK 0xffffffu
+
+/* The values of enum ibv_qp_type, ibv_qp_state and ibv_access_flags, which uverbs shares. */
+enum transport {
+	TRANSPORT_RC = 2,
+	TRANSPORT_UC = 3,
+	TRANSPORT_UD = 4,
+	TRANSPORT_END,
+};
+
+enum qp_state {
+	QP_RESET,
+	QP_INIT,
+	QP_RTR,
+	QP_RTS,
+	QP_SQD,
+	QP_SQE,
+	QP_ERROR,
+	QP_STATES,
+};
+
+enum access {
+	ACCESS_LOCAL_WRITE = 1 << 0,
+	ACCESS_REMOTE_WRITE = 1 << 1,
+	ACCESS_REMOTE_READ = 1 << 2,
+	ACCESS_REMOTE_ATOMIC = 1 << 3,
+	ACCESS_REMOTE = ACCESS_REMOTE_WRITE | ACCESS_REMOTE_READ | ACCESS_REMOTE_ATOMIC,
+};
+
+/*
+ * One fragment of a message: `span` bytes from `offset`, of `length` in all.
+ * Offering a fragment again is harmless until it has been answered DONE.
+ *
+ * A datagram is one fragment. Its length counts the GRH's room, and its offset
+ * steps over that room when there is no GRH.
+ */
+struct request {
+	uint8_t opcode; /* enum arbel_opcode */
+	uint8_t transport;
+	uint8_t mtu; /* enum ibv_mtu */
+	bool solicited;
+	uint32_t dest_qpn, source_qpn;
+	uint32_t psn; /* of the message's first packet */
+	uint32_t key; /* R_Key or Q_Key */
+	__be32 immediate;
+	uint32_t source; /* for the receive's CQE */
+	uint32_t length, offset, span;
+	uint64_t address;
+	uint64_t swap_add, compare;
+};
+
+enum answer {
+	ANSWER_DONE,
+	ANSWER_SILENCE, /* hardware would drop it */
+	ANSWER_BUSY, /* nothing is wrong: offer it again */
+	ANSWER_OWNER, /* only the QP's own process can do this */
+	ANSWER_INVALID_REQUEST,
+	ANSWER_ACCESS_ERROR,
+	ANSWER_OPERATION_ERROR,
+	/* From the requester's own side: its waiter will be resumed. */
+	ANSWER_QUEUED,
+	ANSWER_LATER,
+	ANSWER_RNR = 32, /* plus the code of the timer */
+};
+
+enum operation_flag {
+	OP_SEND = 1 << 0,
+	OP_WRITE = 1 << 1,
+	OP_READ = 1 << 2,
+	OP_ATOMIC = 1 << 3,
+	OP_IMMEDIATE = 1 << 4,
+	OP_OUTBOUND = OP_SEND | OP_WRITE, /* the data goes to the responder */
+};
+
+struct operation {
+	uint8_t flags;
+	uint8_t transports; /* bit n: enum transport n */
+	uint8_t access; /* that the responder's QP and region must grant */
+};
+
+#define ON_RC (1 << TRANSPORT_RC)
+#define ON_CONNECTED (ON_RC | 1 << TRANSPORT_UC)
+#define ON_ANY (ON_CONNECTED | 1 << TRANSPORT_UD)
+
+static inline const struct operation *operation_of(uint8_t opcode)
+{
+	static const struct operation operations[ARBEL_OP_COUNT] = {
+		[ARBEL_OP_SEND] = { OP_SEND, ON_ANY, 0 },
+		[ARBEL_OP_SEND_IMM] = { OP_SEND | OP_IMMEDIATE, ON_ANY, 0 },
+		[ARBEL_OP_WRITE] = { OP_WRITE, ON_CONNECTED, ACCESS_REMOTE_WRITE },
+		[ARBEL_OP_WRITE_IMM] = { OP_WRITE | OP_IMMEDIATE, ON_CONNECTED,
+					 ACCESS_REMOTE_WRITE },
+		[ARBEL_OP_READ] = { OP_READ, ON_RC, ACCESS_REMOTE_READ },
+		[ARBEL_OP_COMPARE_SWAP] = { OP_ATOMIC, ON_RC, ACCESS_REMOTE_ATOMIC },
+		[ARBEL_OP_FETCH_ADD] = { OP_ATOMIC, ON_RC, ACCESS_REMOTE_ATOMIC },
+	};
+
+	return &operations[opcode % ARBEL_OP_COUNT];
+}
+
+static inline bool request_is_last(const struct request *request)
+{
+	return request->offset + request->span == request->length;
+}
+
+static inline uint32_t mtu_bytes(uint8_t mtu)
+{
+	return 128u << (mtu & 7);
+}
+
+/* The PSN after the message: each packet takes one, and an empty message is a packet. */
+static inline uint32_t request_next_psn(const struct request *request)
+{
+	uint32_t last_byte = request->length ? request->length - 1 : 0;
+
+	return (request->psn + (last_byte >> (7 + (request->mtu & 7))) + 1) & PSN_MASK;
+}
+
+/* Where a data segment says 0, the card's largest message is meant. */
+static inline uint32_t data_seg_length(uint32_t byte_count)
+{
+	return byte_count ?: MAX_MESSAGE;
+}
+
+#endif

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The sending half of the card. It runs in the thread that rings the doorbell,
+ * for as long as it can get on; then it keeps its place, and the agent or a
+ * later doorbell resumes it. All of its state is under the QP's requester lock.
+ */
+#ifndef SOFTHCA_DEVICE_REQUESTER_H
+#define SOFTHCA_DEVICE_REQUESTER_H
+
+#include "softhca/device/peer.h"
+#include "softhca/device/ring.h"
+#include "softhca/device/timer.h"
+
+struct cq;
+
+enum wait {
+	WAIT_NONE,
+	WAIT_BRIEFLY, /* for a receive or a lock: any call may try again */
+	WAIT_TIMER,
+	WAIT_ANSWER, /* a fragment is with the peer's agent */
+};
+
+/* A request that has finished and awaits its CQE. */
+struct outcome {
+	bool pending;
+	uint8_t opcode;
+	uint8_t syndrome;
+	uint32_t byte_count;
+};
+
+/* The QP that we last sent to. */
+struct link {
+	uint32_t qpn;
+	struct peer *peer; /* referenced */
+	struct qp_context *qp; /* once the peer is ready */
+};
+
+/* Why the present fragment is not getting through; cleared when it does. */
+struct trouble {
+	uint64_t since;
+	uint64_t silent_since;
+	uint64_t rnr_until;
+	uint8_t rnr_retries;
+};
+
+struct requester {
+	struct qp_context *shared;
+	char *buffer;
+	union arbel_doorbell *record;
+	struct cq *cq;
+	struct arbel_queue_geometry queue;
+	uint16_t completed; /* the record says how many were posted */
+	uint8_t wait;
+	bool begun; /* the oldest WQE has been offered, or suspended */
+	uint32_t offset; /* of its next fragment */
+	uint32_t position; /* of its next receiver, in a multicast group */
+	struct outcome outcome;
+	struct link link;
+
+	/* Set by commands. `base` has what every request shares, and the next PSN. */
+	struct request base;
+	uint64_t user; /* see region_check() */
+	bool signal_all;
+	bool suspends;
+	bool arrives; /* the connected path leads somewhere */
+	bool notify_drained;
+	uint8_t device;
+	uint8_t timeout, retry_count, rnr_retry;
+
+	struct trouble trouble;
+	struct timer timer;
+	struct waiter waiter;
+	/* See stall.h. */
+	TAILQ_ENTRY(requester) stall_link;
+	_Atomic bool listed;
+	uint64_t next_try;
+};
+
+void requester_init(struct requester *requester, struct qp_context *shared, const struct ring *ring,
+		    const struct arbel_queue_geometry *queue, struct cq *cq);
+
+/* The doorbell. */
+void requester_ring(struct requester *requester);
+
+/* These are under the device lock, and do a bounded amount of copying. */
+void requester_resume(struct requester *requester);
+/* Lets go of a lost peer, and flushes if the responder has raised the error state. */
+void requester_tidy(struct requester *requester);
+
+/* These need the requester lock too. */
+void requester_reset(struct requester *requester);
+/* Starts to reach the connected QP. Returns its peer with a new reference, or NULL. */
+struct peer *requester_connect(struct requester *requester);
+
+#endif

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Where a queue's buffer and doorbell records are. */
+#ifndef SOFTHCA_DEVICE_RING_H
+#define SOFTHCA_DEVICE_RING_H
+
+#include "softhca/fabric/segment.h"
+
+struct ring {
+	uint64_t buffer; /* places */
+	uint64_t low_record, high_record;
+	size_t size;
+	struct arbel_queue_records *records; /* the device's own */
+};
+
+/* Under the device lock. Returns 0 or ENOMEM. */
+int ring_allocate(struct ring *ring, size_t size);
+void ring_free(struct ring *ring);
+
+/* Sets the word that asks the provider for a doorbell call. */
+static inline void ring_want_call(const struct ring *ring, bool wanted)
+{
+	if (ring->records)
+		__atomic_store_n(&ring->records->attention, wanted, __ATOMIC_SEQ_CST);
+}
+
+struct arbel_ring_resp ring_describe(const struct ring *ring, const void *token);
+
+#endif

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Shared receive queues: a list of WQEs, linked by the provider and followed by the card. */
+#ifndef SOFTHCA_DEVICE_SRQ_H
+#define SOFTHCA_DEVICE_SRQ_H
+
+#include "softhca/device/object.h"
+#include "softhca/device/peer.h"
+#include "softhca/device/ring.h"
+
+struct srq {
+	struct object object;
+	struct srq_context *shared;
+	struct object *pd;
+	struct ring ring;
+};
+
+/* Under the device lock. These return 0 or an errno. */
+int srq_create(struct context *context, struct object *pd, uint32_t wrs, uint32_t sges,
+	       struct srq **result);
+int srq_destroy(struct object *object);
+bool srq_serve(struct object *object);
+
+/* Gives the oldest WQE to a QP whose responder lock is held. ANSWER_RNR if there is none. */
+enum answer srq_take(struct peer *peer, struct srq_context *srq, struct qp_context *qp);
+
+/* Finishes a dead taker's step, if there was one. False if the lock is busy. */
+bool srq_settle(struct peer *peer, struct srq_context *srq);
+
+#endif

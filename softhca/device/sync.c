@@ -1,0 +1,297 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/device/sync.h"
+
+#include <errno.h>
+
+#include "softhca/device/attention.h"
+#include "softhca/device/completion.h"
+#include "softhca/fabric/arena.h"
+#include "softhca/memory/region.h"
+
+#define ARMS_SIZE (ARBEL_SYNC_MAX_ARMS * sizeof(struct sync_arm))
+
+static uint32_t index_of(const struct peer *peer, const struct sync_context *sync)
+{
+	return sync - peer->map.tables->syncs;
+}
+
+static bool lock_sync(struct sync_context *sync, uint64_t patience)
+{
+	enum lock_result result = lock_acquire(&sync->lock, patience);
+
+	if (unlikely(result == LOCK_INHERITED)) {
+		atomic_fetch_and(&sync->armed, ~sync->due);
+		sync->unsure = true;
+	}
+	return result != LOCK_BUSY;
+}
+
+static bool is_met(const struct arbel_sync_arm *arm, uint64_t value)
+{
+	switch (arm->condition) {
+	case ARBEL_SYNC_GT:
+		return (value & arm->mask) > arm->operand;
+	case ARBEL_SYNC_GE:
+		return (value & arm->mask) >= arm->operand;
+	case ARBEL_SYNC_EQ:
+		return (value & arm->mask) == arm->operand;
+	default:
+		return (value & arm->mask) != arm->operand;
+	}
+}
+
+/* Due before it is disarmed, so that a death between the two loses nothing. */
+static void make_due(struct sync_context *sync, uint32_t arms)
+{
+	store_release(&sync->due, sync->due | arms);
+	atomic_fetch_and(&sync->armed, ~arms);
+}
+
+static void test_arms(struct peer *peer, struct sync_context *sync, uint32_t which, uint64_t value)
+{
+	struct sync_arm *arms = segment_at(&peer->map, sync->arms);
+	uint32_t met = 0;
+
+	for (which &= atomic_load(&sync->armed); which; which &= which - 1) {
+		struct sync_arm *arm = &arms[__builtin_ctz(which)];
+
+		if (is_met(&arm->request, value)) {
+			arm->value = value;
+			met |= which & -which;
+		}
+	}
+	if (met)
+		make_due(sync, met);
+}
+
+/* The entry was reserved, so this cannot overrun. */
+static bool complete_arm(struct peer *peer, struct sync_context *sync, uint32_t bit)
+{
+	const struct sync_arm *arm =
+		(struct sync_arm *)segment_at(&peer->map, sync->arms) + __builtin_ctz(bit);
+	struct cq_context *cq = &peer->map.tables->cqs[sync->cq % MAX_CQS];
+	struct arbel_wide_cqe *entry;
+
+	if (!completion_lock(peer, cq, PATIENCE_DATA)) {
+		if (!atomic_load(&cq->failure))
+			return false;
+		sync->due &= ~bit;
+		return true;
+	}
+	entry = completion_slot(peer, cq, cq->producer);
+	if (!entry) {
+		lock_release(&cq->lock);
+		return false;
+	}
+	cq->reserved -= cq->reserved > 0;
+	completion_fill(cq, &entry->cqe, 0, 0,
+			sync->flushed & bit ? ARBEL_CQE_SYNC_FLUSHED : ARBEL_CQE_SYNC_MET);
+	entry->sync.wr_id = arm->request.wr_id;
+	entry->sync.value = arm->value;
+	completion_end(peer, cq, &entry->cqe, completion_debt(peer, &sync->due, bit), true);
+	return true;
+}
+
+/* Completes the arms that are due. False if some were left to the owner's agent. */
+static bool unlock_sync(struct peer *peer, struct sync_context *sync)
+{
+	bool done;
+
+	while (sync->due && complete_arm(peer, sync, sync->due & -sync->due))
+		;
+	done = !sync->due;
+	lock_release(&sync->lock);
+	if (!done)
+		attention_request(peer, ATTEND_SYNC, index_of(peer, sync));
+	return done;
+}
+
+enum answer sync_begin_update(struct peer *peer, struct sync_context *sync)
+{
+	if (!segment_at(&peer->map, sync->arms))
+		return ANSWER_OWNER;
+	return lock_sync(sync, PATIENCE_DATA) ? ANSWER_DONE : ANSWER_BUSY;
+}
+
+void sync_end_update(struct peer *peer, struct sync_context *sync, uint64_t value)
+{
+	test_arms(peer, sync, UINT32_MAX, value);
+	unlock_sync(peer, sync);
+}
+
+/* For the doorbells, which a forked child may ring on what is left of its parent's. */
+static int enter(struct sync *sync)
+{
+	if (!sync->shared->live)
+		return EIO;
+	return lock_sync(sync->shared, PATIENCE_COMMAND) ? 0 : EBUSY;
+}
+
+int sync_updated(struct sync *sync, uint64_t value)
+{
+	int error = enter(sync);
+
+	if (!error) {
+		sync_end_update(&self, sync->shared, value);
+	} else if (error == EBUSY) {
+		store_relaxed(&sync->shared->unsure, true);
+		attention_request(&self, ATTEND_SYNC, sync->object.index);
+	}
+	return error;
+}
+
+static uint64_t read_counter(const struct sync *sync)
+{
+	return __atomic_load_n(sync->counter, __ATOMIC_SEQ_CST);
+}
+
+static int reserve_entry(struct cq_context *cq)
+{
+	union arbel_doorbell *record = segment_at(&self.map, cq->consumer_record);
+	int error = 0;
+
+	if (!completion_lock(&self, cq, PATIENCE_COMMAND))
+		return EBUSY;
+	cq->consumer = be32toh(load_acquire(&record->word[0]));
+	if (atomic_load(&cq->failure))
+		error = EIO;
+	else if (completion_fits(cq))
+		cq->reserved++;
+	else
+		error = ENOMEM;
+	lock_release(&cq->lock);
+	return error;
+}
+
+static int add_arm(struct sync *sync, const struct arbel_sync_arm *request)
+{
+	struct sync_context *shared = sync->shared;
+	uint32_t unused = ~(atomic_load(&shared->armed) | shared->due), bit = unused & -unused;
+	int error = bit ? reserve_entry(sync->cq->shared) : ENOMEM;
+	struct sync_arm *arm;
+
+	if (error)
+		return error;
+	arm = (struct sync_arm *)segment_at(&self.map, shared->arms) + __builtin_ctz(bit);
+	*arm = (struct sync_arm){ .request = *request };
+	if (request->condition == ARBEL_SYNC_CHANGED)
+		arm->request.operand = read_counter(sync) & request->mask;
+	shared->flushed &= ~bit;
+	atomic_fetch_or(&shared->armed, bit);
+	test_arms(&self, shared, bit, read_counter(sync));
+	return 0;
+}
+
+int sync_arm(struct sync *sync, const struct arbel_sync_arm *request)
+{
+	int error = !sync->cq || request->condition > ARBEL_SYNC_CHANGED ? EINVAL : enter(sync);
+
+	if (error)
+		return error;
+	error = add_arm(sync, request);
+	unlock_sync(&self, sync->shared);
+	return error;
+}
+
+/* Flushes the arms with `*wr_id`, or all of them; returns which. */
+static uint32_t flush_arms(struct sync *sync, const uint64_t *wr_id)
+{
+	struct sync_arm *arms = segment_at(&self.map, sync->shared->arms);
+	uint32_t flushed = 0;
+
+	for (uint32_t armed = atomic_load(&sync->shared->armed); armed; armed &= armed - 1)
+		if (!wr_id || arms[__builtin_ctz(armed)].request.wr_id == *wr_id)
+			flushed |= armed & -armed;
+	sync->shared->flushed |= flushed;
+	make_due(sync->shared, flushed);
+	return flushed;
+}
+
+int sync_disarm(struct sync *sync, uint64_t wr_id)
+{
+	int error = enter(sync);
+
+	if (error)
+		return error;
+	error = flush_arms(sync, &wr_id) ? 0 : ENOENT;
+	unlock_sync(&self, sync->shared);
+	return error;
+}
+
+bool sync_serve(struct object *object)
+{
+	struct sync *sync = (struct sync *)object;
+
+	if (!lock_sync(sync->shared, PATIENCE_DATA))
+		return false;
+	if (__atomic_exchange_n(&sync->shared->unsure, false, __ATOMIC_SEQ_CST) &&
+	    atomic_load(&sync->shared->armed))
+		test_arms(&self, sync->shared, UINT32_MAX, read_counter(sync));
+	if (unlock_sync(&self, sync->shared))
+		return true;
+	cq_note_blocked(sync->cq);
+	return false;
+}
+
+static void release(struct sync *sync)
+{
+	sync->shared->live = false;
+	arena_free(sync->shared->arms, ARMS_SIZE);
+	if (sync->cq)
+		sync->cq->object.users--;
+	object_free(&sync->object);
+}
+
+int sync_create(struct context *context, struct object *pd, struct cq *cq, uint64_t address,
+		uint32_t access, struct sync **result)
+{
+	struct region_attributes attributes = { .length = sizeof(uint64_t),
+						.access = access | ACCESS_LOCAL_WRITE };
+	struct sync *sync;
+	int error;
+
+	if (address % sizeof(uint64_t) || access & ~(ACCESS_REMOTE | ACCESS_LOCAL_WRITE))
+		return EINVAL;
+	sync = object_create(OBJECT_SYNC, sizeof(*sync), context);
+	if (!sync)
+		return ENOMEM;
+	sync->shared = &self.map.tables->syncs[sync->object.index];
+	*sync->shared = (struct sync_context){ .cq = cq ? cq->object.index : NO_INDEX,
+					       .live = true,
+					       .arms = cq ? arena_alloc(ARMS_SIZE) : 0 };
+	sync->counter = address ? u64_to_ptr(address) : &sync->shared->counter;
+	sync->cq = cq;
+	if (cq)
+		cq->object.users++;
+
+	attributes.address = attributes.iova = (uintptr_t)sync->counter;
+	attributes.sync = sync->object.index;
+	if (!address)
+		attributes.place = (char *)sync->counter - (char *)self.map.tables;
+	error = cq && !sync->shared->arms ? ENOMEM : mr_create(NULL, pd, &attributes, &sync->mr);
+	if (error) {
+		release(sync);
+		return error;
+	}
+	*result = sync;
+	return 0;
+}
+
+/* If the flush meets a stopped peer, the key is already gone; a second call finishes. */
+int sync_destroy(struct object *object)
+{
+	struct sync *sync = (struct sync *)object;
+
+	if (sync->mr && mr_destroy(&sync->mr->object))
+		return EBUSY;
+	sync->mr = NULL;
+	if (enter(sync))
+		return EBUSY;
+	flush_arms(sync, NULL);
+	if (sync->shared->due)
+		lock_outwait(&sync->cq->shared->lock, PATIENCE_COMMAND);
+	if (!unlock_sync(&self, sync->shared))
+		return EBUSY;
+	release(sync);
+	return 0;
+}

@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/fabric/arena.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define MIN_ORDER 6
+#define ORDERS 32
+
+/* Kept out of the segment, where a stray write could redirect it. */
+struct free_list {
+	uint64_t *places;
+	size_t count, capacity;
+};
+
+/* Sizes round up to a power of two, which wastes only pages that are never touched. */
+static struct {
+	struct segment_map *map;
+	uint64_t end;
+	struct free_list free[ORDERS];
+} arena;
+
+static int resize(int fd, uint64_t size)
+{
+	struct rlimit limit;
+
+	if (!getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < size) {
+		errno = EFBIG;
+		return -1;
+	}
+	return ftruncate(fd, (off_t)size);
+}
+
+int sparse_file_create(const char *name, uint64_t size)
+{
+	int fd = memfd_create(name, MFD_CLOEXEC);
+
+	if (fd >= 0 && resize(fd, size)) {
+		int error = errno;
+
+		close(fd);
+		errno = error;
+		return -1;
+	}
+	return fd;
+}
+
+/* The bare call, as libc's is a cancellation point and allocators come through here. */
+void sparse_file_punch(int fd, uint64_t offset, uint64_t size)
+{
+	syscall(SYS_fallocate, fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, size);
+}
+
+int arena_open(struct segment_map *map)
+{
+	arena.map = map;
+	arena.end = sizeof(struct segment);
+	map->fd = sparse_file_create("arbel-segment", segment_chunk_end(0));
+	return map->fd < 0 ? errno : segment_open(map, map->fd);
+}
+
+void arena_close(bool keep_blank)
+{
+	segment_close(arena.map, keep_blank);
+	for (unsigned int order = 0; order < ORDERS; order++)
+		free(arena.free[order].places);
+	memset(&arena, 0, sizeof(arena));
+}
+
+static unsigned int order_of(size_t size)
+{
+	return max_u64(arbel_order(size), MIN_ORDER);
+}
+
+static uint64_t extend(uint64_t size)
+{
+	uint64_t place = ALIGN_UP(arena.end, min_u64(size, getpagesize()));
+	unsigned int chunk = segment_chunk(place);
+
+	while (place + size > segment_chunk_end(chunk))
+		place = segment_chunk_end(chunk++);
+	if (chunk >= SEGMENT_CHUNKS)
+		return 0;
+	if (chunk != segment_chunk(arena.end - 1) &&
+	    (resize(arena.map->fd, segment_chunk_end(chunk)) || !segment_at(arena.map, place)))
+		return 0;
+	arena.end = place + size;
+	return place;
+}
+
+uint64_t arena_alloc(size_t size)
+{
+	struct free_list *list = &arena.free[order_of(size)];
+
+	return list->count ? list->places[--list->count] : extend(UINT64_C(1) << order_of(size));
+}
+
+void arena_free(uint64_t place, size_t size)
+{
+	struct free_list *list = &arena.free[order_of(size)];
+	size_t rounded = (size_t)1 << order_of(size);
+
+	if (!place || place & PLACE_PRIVATE)
+		return;
+	if (rounded < (size_t)getpagesize())
+		memset(segment_at(arena.map, place), 0, rounded);
+	else
+		sparse_file_punch(arena.map->fd, place, rounded);
+
+	if (list->count == list->capacity) {
+		size_t capacity = 2 * list->capacity + 16;
+		uint64_t *places = reallocarray(list->places, capacity, sizeof(*places));
+
+		/* The pages are returned; only the offsets are lost. */
+		if (!places)
+			return;
+		list->places = places;
+		list->capacity = capacity;
+	}
+	list->places[list->count++] = place;
+}

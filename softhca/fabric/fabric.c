@@ -1,0 +1,309 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/fabric/fabric.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "softhca/config.h"
+
+#define SOCKET_PREFIX "member-"
+#define JOIN_PATIENCE (10 * NSEC_PER_SEC)
+
+struct fabric *fabric;
+
+static int directory_fd = -1;
+/* Never mapped: a mapping that a child inherited would keep our record locks alive. */
+static int locks_fd = -1;
+
+static int set_lock(short type, off_t byte)
+{
+	struct flock range = { .l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1 };
+
+	return fcntl(locks_fd, F_OFD_SETLK, &range) ? errno : 0;
+}
+
+static bool others_hold_slots(uint32_t first, uint32_t count)
+{
+	struct flock range = { .l_type = F_WRLCK,
+			       .l_whence = SEEK_SET,
+			       .l_start = FABRIC_MEMBER_BYTE(first),
+			       .l_len = count };
+
+	return fcntl(locks_fd, F_OFD_GETLK, &range) || range.l_type != F_UNLCK;
+}
+
+bool member_is_gone(uint32_t id)
+{
+	uint32_t slot = id % FABRIC_MEMBERS;
+
+	if (id == member_self || member_is_alive(id))
+		return false;
+	return atomic_load(&fabric->members[slot].id) != id || !others_hold_slots(slot, 1);
+}
+
+/* By way of the descriptor, since the directory's own path may not fit. */
+void member_address(uint32_t id, struct sockaddr_un *address)
+{
+	*address = (struct sockaddr_un){ .sun_family = AF_UNIX };
+	snprintf(address->sun_path, sizeof(address->sun_path),
+		 "/proc/thread-self/fd/%d/" SOCKET_PREFIX "%u", directory_fd, id);
+}
+
+void member_remove_socket(uint32_t id)
+{
+	struct sockaddr_un address;
+
+	member_address(id, &address);
+	unlink(address.sun_path);
+}
+
+static void remove_dead_sockets(void)
+{
+	struct dirent **entries;
+	int count = scandirat(directory_fd, ".", &entries, NULL, NULL);
+
+	if (count < 0)
+		return;
+	for (int i = 0; i < count; i++) {
+		const char *name = entries[i]->d_name;
+
+		if (!strncmp(name, SOCKET_PREFIX, strlen(SOCKET_PREFIX))) {
+			uint32_t id = strtoul(name + strlen(SOCKET_PREFIX), NULL, 10);
+
+			if (!member_is_alive(id))
+				member_remove_socket(id);
+		}
+		free(entries[i]);
+	}
+	free(entries);
+}
+
+static int take_join_lock(void)
+{
+	uint64_t start = monotonic_ns();
+	int error;
+
+	while ((error = set_lock(F_WRLCK, FABRIC_JOIN_BYTE)) == EAGAIN) {
+		uint64_t waited = monotonic_ns() - start;
+
+		if (waited > JOIN_PATIENCE)
+			return EBUSY;
+		lock_pause(waited + NSEC_PER_MSEC);
+	}
+	return error;
+}
+
+/* Allocates every block now: a full disk would otherwise be a SIGBUS later. */
+static int start_afresh(int fd)
+{
+	const struct fabric_header header = { .magic = FABRIC_MAGIC, .layout = FABRIC_LAYOUT };
+
+	if (ftruncate(fd, 0) || pwrite(fd, &header, sizeof(header), 0) < 0)
+		return errno;
+	return posix_fallocate(fd, 0, sizeof(*fabric));
+}
+
+/* An idle fabric holds nothing of value, so any release may take it over. */
+static int check_header(int fd, bool in_use)
+{
+	struct fabric_header header = {};
+	ssize_t size = pread(fd, &header, sizeof(header), 0);
+
+	if (size < 0)
+		return errno;
+	if (size && memcmp(header.magic, FABRIC_MAGIC, sizeof(header.magic)) != 0) {
+		report("%s/" FABRIC_FILE " is not a fabric file", config_get()->fabric);
+		return EPROTO;
+	}
+	if (in_use && header.layout != FABRIC_LAYOUT) {
+		report("fabric %s is in use with layout version %u, and this release has version %u; choose another with --fabric",
+		       config_get()->fabric, header.layout, FABRIC_LAYOUT);
+		return EPROTO;
+	}
+	return 0;
+}
+
+static int map_fabric(void)
+{
+	bool in_use = others_hold_slots(0, FABRIC_MEMBERS);
+	int fd = openat(directory_fd, FABRIC_FILE, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+	int error;
+
+	if (fd < 0)
+		return errno;
+	error = check_header(fd, in_use);
+	if (!error && !in_use)
+		error = start_afresh(fd);
+	if (!error) {
+		void *mapping =
+			mmap(NULL, sizeof(*fabric), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+		if (mapping == MAP_FAILED)
+			error = errno;
+		else
+			fabric = mapping;
+	}
+	close(fd);
+	return error;
+}
+
+static int claim_slot(void)
+{
+	for (uint32_t slot = 0; slot < FABRIC_MEMBERS; slot++) {
+		struct member *member = &fabric->members[slot];
+		uint32_t last = atomic_load(&member->id);
+
+		if (member_is_alive(last) || set_lock(F_WRLCK, FABRIC_MEMBER_BYTE(slot)))
+			continue;
+		member_self = (last ?: slot) + FABRIC_MEMBERS;
+		if (member_self < FABRIC_MEMBERS)
+			member_self += FABRIC_MEMBERS;
+		atomic_store(&member->id, member_self);
+		return 0;
+	}
+	return EUSERS;
+}
+
+bool fabric_has_gid(const uint8_t gid[16])
+{
+	/* Pairs with the release in publish_gids(). */
+	uint32_t count = atomic_load_explicit(&fabric->gid_count, memory_order_acquire);
+
+	for (uint32_t i = 0; i < min_u64(count, FABRIC_GIDS); i++)
+		if (!memcmp(fabric->gids[i].raw, gid, sizeof(struct gid)))
+			return true;
+	return false;
+}
+
+static int publish_gids(const struct port *port)
+{
+	for (unsigned int i = 0; i < port->gid_count; i++) {
+		uint32_t count = atomic_load(&fabric->gid_count);
+
+		if (fabric_has_gid(port->gids[i].raw))
+			continue;
+		if (count >= FABRIC_GIDS)
+			return EADDRNOTAVAIL;
+		fabric->gids[count] = port->gids[i];
+		atomic_store_explicit(&fabric->gid_count, count + 1, memory_order_release);
+	}
+	return 0;
+}
+
+static int enter(void)
+{
+	int error;
+
+	locks_fd =
+		openat(directory_fd, FABRIC_FILE, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+	if (locks_fd < 0)
+		return errno;
+	error = take_join_lock() ?: map_fabric();
+	if (error)
+		return error;
+	remove_dead_sockets();
+	for (unsigned int device = 0; device < config_get()->devices && !error; device++)
+		error = publish_gids(port_get(device));
+	return error ?: claim_slot();
+}
+
+static const char *join_failure(int error)
+{
+	switch (error) {
+	case EBUSY:
+		return "a stopped process holds its lock";
+	case EUSERS:
+		return "it already has 1024 processes";
+	case EADDRNOTAVAIL:
+		return "its processes already have 1024 addresses";
+	default:
+		return strerror(error);
+	}
+}
+
+int fabric_join(void)
+{
+	int fd = config_open_fabric();
+	int error;
+
+	if (fd < 0)
+		return -fd;
+	directory_fd = fd;
+	error = enter();
+	if (!error)
+		return 0;
+	if (error != EPROTO)
+		report("cannot join fabric %s: %s", config_get()->fabric, join_failure(error));
+	fabric_leave();
+	return error;
+}
+
+void fabric_joined(void)
+{
+	set_lock(F_UNLCK, FABRIC_JOIN_BYTE);
+}
+
+/* Replaces glibc's robust list, which this thread does not use. */
+void fabric_stake_life(void)
+{
+	static struct robust_list_head head;
+	static struct robust_list entry;
+	_Atomic uint32_t *life = &fabric->members[member_self % FABRIC_MEMBERS].life;
+
+	entry.next = &head.list;
+	head.list.next = &entry;
+	head.futex_offset = (long)((uintptr_t)life - (uintptr_t)&entry);
+	syscall(SYS_set_robust_list, &head, sizeof(head));
+	atomic_store_explicit(life, syscall(SYS_gettid), memory_order_release);
+}
+
+void fabric_leave(void)
+{
+	if (fabric)
+		munmap(fabric, sizeof(*fabric));
+	if (locks_fd >= 0)
+		close(locks_fd);
+	close(directory_fd);
+	fabric = NULL;
+	locks_fd = directory_fd = -1;
+	member_self = 0;
+}
+
+/* Blocks go out in rotation, so that a dead member's numbers rest before they return. */
+uint32_t fabric_claim_numbers(enum number_space space, uint32_t own_block)
+{
+	for (uint32_t tries = 0; tries < 2 * FABRIC_NUMBER_BLOCKS; tries++) {
+		uint32_t block =
+			atomic_fetch_add(&fabric->next_block[space], 1) % FABRIC_NUMBER_BLOCKS;
+		_Atomic uint64_t *entry = &fabric->blocks[space][block];
+		uint64_t last = atomic_load(entry);
+
+		/* Block 0 has the management QPs. */
+		if (block && !member_is_alive(last >> 32) &&
+		    atomic_compare_exchange_strong(entry, &last,
+						   (uint64_t)member_self << 32 | own_block))
+			return block * NUMBERS_PER_BLOCK;
+	}
+	return 0;
+}
+
+uint32_t fabric_find_number(enum number_space space, uint32_t number, uint32_t *index)
+{
+	uint32_t block = number / NUMBERS_PER_BLOCK;
+	uint64_t entry;
+
+	if (block >= FABRIC_NUMBER_BLOCKS)
+		return 0;
+	/* Relaxed: the entry is one word, and the context it leads to is checked in turn. */
+	entry = atomic_load_explicit(&fabric->blocks[space][block], memory_order_relaxed);
+	*index = (uint32_t)entry * NUMBERS_PER_BLOCK + number % NUMBERS_PER_BLOCK;
+	return entry >> 32;
+}

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* This process's membership of a fabric, and what it can learn there of the others. */
+#ifndef SOFTHCA_FABRIC_FABRIC_H
+#define SOFTHCA_FABRIC_FABRIC_H
+
+#include <linux/futex.h>
+#include <sys/un.h>
+
+#include "softhca/fabric/layout.h"
+
+/* Mapped between fabric_join() and fabric_leave(). */
+extern struct fabric *fabric;
+
+/*
+ * Takes a slot and sets member_self. Others are kept from joining until
+ * fabric_joined(), by when the member must be alive. Returns 0 or an errno.
+ */
+int fabric_join(void);
+void fabric_joined(void);
+
+/* Makes the member alive for as long as the calling thread is. */
+void fabric_stake_life(void);
+
+/* Touches nothing shared, so a forked child uses it too. */
+void fabric_leave(void);
+
+static inline bool member_is_alive(uint32_t id)
+{
+	const struct member *member = &fabric->members[id % FABRIC_MEMBERS];
+
+	/* A new tenant stores its id before its life, so read them the other way. */
+	return (atomic_load_explicit(&member->life, memory_order_acquire) & FUTEX_TID_MASK) &&
+	       atomic_load_explicit(&member->id, memory_order_relaxed) == id;
+}
+
+/* Stronger than dead, as threads die one by one: none of them will run again. */
+bool member_is_gone(uint32_t id);
+
+void member_address(uint32_t id, struct sockaddr_un *address);
+void member_remove_socket(uint32_t id);
+
+/* Claims a block of QP or SRQ numbers. Returns the first, or 0 if none is left. */
+uint32_t fabric_claim_numbers(enum number_space space, uint32_t own_block);
+
+/* The member that was given `number`, or 0; `index` is then its place in that member's table. */
+uint32_t fabric_find_number(enum number_space space, uint32_t number, uint32_t *index);
+
+bool fabric_has_gid(const uint8_t gid[16]);
+
+#endif

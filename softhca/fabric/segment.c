@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/fabric/segment.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static uint64_t chunk_start(unsigned int chunk)
+{
+	return chunk ? segment_chunk_end(chunk - 1) : 0;
+}
+
+static size_t chunk_size(unsigned int chunk)
+{
+	return segment_chunk_end(chunk) - chunk_start(chunk);
+}
+
+static char *map_chunk(struct segment_map *map, unsigned int chunk)
+{
+	char *base = mmap(NULL, chunk_size(chunk), PROT_READ | PROT_WRITE, MAP_SHARED, map->fd,
+			  (off_t)chunk_start(chunk));
+	char *earlier = NULL;
+
+	if (base == MAP_FAILED)
+		return NULL;
+	/* Writing a core would give every hole a page. */
+	madvise(base, chunk_size(chunk), MADV_DONTDUMP);
+	if (atomic_compare_exchange_strong(&map->chunks[chunk], &earlier, base))
+		return base;
+	munmap(base, chunk_size(chunk));
+	return earlier;
+}
+
+void *segment_at_far(struct segment_map *map, uint64_t place)
+{
+	unsigned int chunk = segment_chunk(place);
+	char *base;
+
+	if (place & PLACE_PRIVATE)
+		return u64_to_ptr(place & ~PLACE_PRIVATE);
+	if (chunk >= SEGMENT_CHUNKS)
+		return NULL;
+	/* Pairs with the exchange in map_chunk(). */
+	base = atomic_load_explicit(&map->chunks[chunk], memory_order_acquire) ?:
+		       map_chunk(map, chunk);
+	return base ? base + (place - chunk_start(chunk)) : NULL;
+}
+
+int segment_open(struct segment_map *map, int fd)
+{
+	*map = (struct segment_map){ .fd = fd };
+	return map_chunk(map, 0) ? 0 : errno;
+}
+
+void segment_close(struct segment_map *map, bool keep_blank)
+{
+	for (unsigned int chunk = 0; chunk < SEGMENT_CHUNKS; chunk++) {
+		char *base = atomic_exchange(&map->chunks[chunk], NULL);
+
+		if (base && keep_blank)
+			(void)mmap(base, chunk_size(chunk), PROT_READ | PROT_WRITE,
+				   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+		else if (base)
+			munmap(base, chunk_size(chunk));
+	}
+	if (map->fd >= 0)
+		close(map->fd);
+	map->fd = -1;
+}

@@ -1,0 +1,294 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * A member's segment: the card's contexts and rings, in one sparse memfd that
+ * its peers map too. Whoever holds a context's lock may act as the card on it,
+ * and may die there; each context says how its lock's heir repairs it.
+ *
+ * Lock order: QP requester, QP responder, sync event, SRQ, CQ, EQ.
+ */
+#ifndef SOFTHCA_FABRIC_SEGMENT_H
+#define SOFTHCA_FABRIC_SEGMENT_H
+
+#include <rdma/arbel-abi.h>
+#include <rdma/arbel-geometry.h>
+
+#include "softhca/fabric/layout.h"
+
+#define MAX_QPS 65536u
+#define MAX_CQS 65536u
+#define MAX_SRQS 65536u
+#define MAX_SYNCS 65536u
+#define MAX_EQS 16384u
+#define MAX_CONTEXTS 1024u
+#define MAX_REGIONS (1u << 18)
+
+#define NO_INDEX UINT32_MAX
+#define LINE_ALIGNED _Alignas(CACHE_LINE)
+
+/*
+ * A "place" is an offset in the segment. With PLACE_PRIVATE it is instead an
+ * address in the owner, where no peer can follow.
+ */
+#define PLACE_PRIVATE (UINT64_C(1) << 63)
+
+/* Asynchronous events that an object has raised and no EQ has yet taken. */
+struct event_source {
+	_Atomic uint32_t pending; /* bit n is arbel_event n */
+	uint32_t context;
+	uint32_t number;
+};
+
+/* Which EQ takes each type of a context's asynchronous events. */
+struct event_routes {
+	_Atomic uint32_t eq[ARBEL_EVENT_COUNT];
+};
+
+#define REGION_OPEN (UINT64_C(1) << 32)
+#define REGION_CLOSING (UINT64_C(2) << 32) /* accesses wait to learn its fate */
+
+struct region {
+	LINE_ALIGNED _Atomic uint64_t tag; /* the key, and one of the above; or 0 */
+	/* Bit (index % 64) of each QP that has used the key: whom a fence must wait for. */
+	_Atomic uint64_t users;
+	uint64_t iova;
+	uint64_t length;
+	uint64_t address;
+	/* The addresses that lie in adopted pages; with in_segment, a place and no end. */
+	uint64_t mapped_start, mapped_end;
+	uint16_t pd;
+	uint8_t access;
+	bool in_segment;
+	uint32_t sync; /* the counter that this key exports, or NO_INDEX */
+};
+
+/* One word, so that a death leaves it either side of a step. */
+union receive_cursor {
+	struct {
+		uint32_t wqe; /* offset of the held WQE */
+		uint32_t taken; /* from the QP's own queue, in 16 bits; and RECEIVE_HOLDING */
+	};
+	uint64_t whole;
+};
+
+#define RECEIVE_HOLDING BIT(16)
+
+struct qp_context {
+	/* Changed only under both locks, except that either side may raise an error state. */
+	LINE_ALIGNED uint32_t number; /* 0 when free */
+	_Atomic uint8_t state;
+	_Atomic bool held; /* a command wants the locks: stand back */
+	uint8_t type;
+	uint8_t mtu;
+	uint16_t pd;
+	uint8_t access;
+	uint8_t rnr_timer;
+	uint32_t source_qpn; /* RC: the one QP that our answers would reach */
+	uint32_t qkey;
+	uint32_t recv_cq;
+	uint32_t srq;
+	uint32_t recv_sges;
+	struct arbel_queue_geometry rq;
+	uint64_t buffer;
+	uint64_t rq_record;
+
+	/* Repaired by way of the SRQ's and CQ's locks. */
+	LINE_ALIGNED struct lock responder;
+	union receive_cursor cursor;
+	uint32_t psn;
+	uint32_t offset; /* in the message that has begun */
+	uint16_t posted; /* the RQ record, as last read */
+	uint8_t syndrome; /* what the held WQE failed with */
+	bool established;
+	bool landed; /* this fragment's bytes are in place, and only its CQE is missing */
+	bool last_wqe_raised;
+	uint64_t parked_start, parked_end; /* bounds of the payloads that may not have landed */
+	uint64_t starved_since; /* UC and UD: when a message first found no receive */
+
+	/* Only the owner takes it. */
+	LINE_ALIGNED struct lock requester;
+	struct event_source events;
+};
+
+union srq_cursor {
+	struct {
+		uint32_t next; /* offset of the oldest posted WQE */
+		uint16_t taken;
+	};
+	uint64_t whole;
+};
+
+struct srq_context {
+	/* Repair: if the taker holds the next WQE, step past it. */
+	LINE_ALIGNED struct lock lock;
+	union srq_cursor cursor;
+	uint32_t taker;
+	uint16_t posted;
+	uint16_t pd;
+	_Atomic uint32_t limit;
+	uint32_t sges;
+	struct arbel_queue_geometry queue;
+	uint64_t buffer;
+	uint64_t record;
+	struct event_source events;
+};
+
+enum cq_failure {
+	CQ_WORKING,
+	CQ_OVERRUN,
+	CQ_STUCK, /* a stopped process holds the lock */
+};
+
+/*
+ * Says that the entry at `index` is written and must be published, and which bit
+ * of the tables, meaning "this completion is owed", must be cleared with it.
+ */
+union cq_commit {
+	struct {
+		uint32_t index;
+		uint32_t debt; /* 32 * the word's index, plus the bit's; or COMMIT_NO_DEBT */
+	};
+	uint64_t whole; /* 0 between commits */
+};
+
+#define COMMIT_NO_DEBT 1
+
+struct cq_context {
+	/* Repair: finish the commit. */
+	LINE_ALIGNED struct lock lock;
+	union cq_commit commit;
+	uint32_t producer;
+	uint32_t consumer; /* the record, as last read */
+	uint32_t reserved; /* for armed sync events */
+	uint32_t solicited; /* the index after the latest solicited entry */
+	uint32_t entries; /* 0 when free */
+	uint8_t arm; /* enum arbel_arm_command */
+	_Atomic uint8_t failure;
+	bool wide;
+	bool timestamps;
+	uint64_t ring;
+	uint64_t consumer_record;
+	_Atomic uint32_t events_owed;
+	uint8_t arm_sequence, fired_sequence;
+
+	LINE_ALIGNED _Atomic uint32_t eq; /* or NO_INDEX */
+	struct event_source events;
+};
+
+struct eq_context {
+	LINE_ALIGNED struct lock lock;
+	uint32_t serial; /* tells apart the tenants of this slot; 0 when free */
+	uint32_t entries;
+	uint32_t producer;
+	uint32_t signals_owed;
+	uint8_t state; /* enum arbel_eq_state */
+	uint8_t status; /* enum arbel_eq_status */
+	bool overrun_ignore;
+	bool writing;
+	/* Behind a descriptor: when it is full, events stay with their sources. */
+	bool lossless;
+	_Atomic bool backlog;
+	uint32_t region; /* of the caller's ring, when `ring` is an address; or NO_INDEX */
+	uint64_t ring;
+	uint64_t records;
+};
+
+struct sync_arm {
+	struct arbel_sync_arm request;
+	uint64_t value; /* that met it */
+};
+
+struct sync_context {
+	/* Repair: test the arms against the counter as it is. */
+	LINE_ALIGNED struct lock lock;
+	/* Masks of arms. One that is due has been met or flushed, and awaits its CQE. */
+	uint32_t due;
+	uint32_t flushed;
+	uint32_t cq;
+	bool live;
+	bool unsure; /* an updater died, perhaps before it tested the arms */
+	uint64_t arms;
+
+	/* Updaters read this beside the counter, and take the lock only if it is non-zero. */
+	LINE_ALIGNED _Atomic uint32_t armed;
+	uint64_t counter; /* unless it is in the caller's memory */
+};
+
+/* Objects on which others have left work for the owner's agent. */
+enum attention_kind {
+	ATTEND_QP,
+	ATTEND_SYNC,
+	ATTEND_SRQ,
+	ATTEND_CQ,
+	ATTEND_EQ,
+	ATTENTION_KINDS,
+};
+
+#define ATTENTION_WORDS (65536 / 64)
+
+struct segment {
+	uint8_t way; /* the most direct memory_way that the owner allows */
+
+	/* While the owner moves pages, a copy by the kernel could land in the old ones. */
+	LINE_ALIGNED _Atomic bool remapping;
+	LINE_ALIGNED _Atomic uint32_t copiers[FABRIC_MEMBERS];
+
+	_Atomic bool attention_wanted;
+	_Atomic uint64_t attention[ATTENTION_KINDS][ATTENTION_WORDS];
+
+	struct event_routes routes[MAX_CONTEXTS];
+	struct eq_context eqs[MAX_EQS];
+	struct cq_context cqs[MAX_CQS];
+	struct qp_context qps[MAX_QPS];
+	struct srq_context srqs[MAX_SRQS];
+	struct sync_context syncs[MAX_SYNCS];
+	struct region regions[MAX_REGIONS];
+};
+
+/*
+ * The file is mapped in chunks, on first use. Each doubles what came before, so
+ * address space follows need, and no allocation crosses from one to the next.
+ */
+#define SEGMENT_FIRST_SHIFT 26
+#define SEGMENT_CHUNKS 16
+
+static_assert(sizeof(struct segment) < 1u << SEGMENT_FIRST_SHIFT, "the tables are in chunk 0");
+static_assert(sizeof(struct region) == CACHE_LINE, "a key check reads one line");
+static_assert(sizeof(struct qp_context) == 3 * (size_t)CACHE_LINE, "a line for each writer");
+static_assert(offsetof(struct cq_context, eq) == CACHE_LINE, "a producer writes one line");
+
+/* One process's view of a segment. */
+struct segment_map {
+	union {
+		struct segment *tables;
+		_Atomic(char *) chunks[SEGMENT_CHUNKS];
+	};
+	int fd;
+};
+
+static inline unsigned int segment_chunk(uint64_t place)
+{
+	return 63 - __builtin_clzll(place >> (SEGMENT_FIRST_SHIFT - 1) | 1);
+}
+
+static inline uint64_t segment_chunk_end(unsigned int chunk)
+{
+	return UINT64_C(1) << (SEGMENT_FIRST_SHIFT + chunk);
+}
+
+/* Takes over `fd` and maps the tables. Returns 0 or an errno; close it either way. */
+int segment_open(struct segment_map *map, int fd);
+
+/* With keep_blank, zeroed private pages stay behind for pointers that a fork has copied. */
+void segment_close(struct segment_map *map, bool keep_blank);
+
+void *segment_at_far(struct segment_map *map, uint64_t place);
+
+/* NULL only if a peer's chunk cannot be mapped. The owner's always are. */
+static ALWAYS_INLINE void *segment_at(struct segment_map *map, uint64_t place)
+{
+	if (likely(place < segment_chunk_end(0)))
+		return (char *)map->tables + place;
+	return segment_at_far(map, place);
+}
+
+#endif

@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/memory/reach.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+int reach_open(struct peer *peer, int memory_fd)
+{
+	peer->kernel_refuses = !peer->pid;
+	peer->memory_fd = memory_fd;
+	if (memory_fd < 0 || self.map.tables->way != MEMORY_AUTO)
+		return 0;
+	peer->windows = calloc(PEER_WINDOWS, sizeof(*peer->windows));
+	return peer->windows ? 0 : ENOMEM;
+}
+
+void reach_close(struct peer *peer)
+{
+	for (size_t i = 0; peer->windows && i < PEER_WINDOWS; i++)
+		if (peer->windows[i].tag)
+			munmap(peer->windows[i].base, WINDOW_SIZE);
+	free(peer->windows);
+	if (peer->memory_fd >= 0)
+		close(peer->memory_fd);
+}
+
+static void map_into(struct peer *peer, struct window *window, uint64_t index)
+{
+	void *base = mmap(NULL, WINDOW_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, peer->memory_fd,
+			  (off_t)(index << WINDOW_SHIFT));
+
+	if (base == MAP_FAILED)
+		return;
+	madvise(base, WINDOW_SIZE, MADV_DONTDUMP);
+	window->base = base;
+	atomic_store_explicit(&window->tag, index + 1, memory_order_release);
+}
+
+char *reach_map_window(struct peer *peer, uint64_t index)
+{
+	for (size_t probe = 0; probe < PEER_WINDOWS; probe++) {
+		struct window *window = &peer->windows[(index + probe) % PEER_WINDOWS];
+		uint64_t tag = atomic_load_explicit(&window->tag, memory_order_acquire);
+
+		if (!tag) {
+			pthread_mutex_lock(&peer->mutex);
+			if (!window->tag)
+				map_into(peer, window, index);
+			tag = window->tag;
+			pthread_mutex_unlock(&peer->mutex);
+		}
+		if (!tag)
+			break;
+		if (tag == index + 1)
+			return window->base;
+	}
+	return NULL;
+}
+
+/* The kernel takes the remote vector in order, so a tail of its own lands last. */
+static ssize_t kernel_copy(pid_t pid, uint64_t address, void *data, uint64_t length,
+			   enum direction direction)
+{
+	uint64_t tail = (address + length) % sizeof(uint64_t) ? 1 : sizeof(uint64_t);
+	struct iovec local = { data, length };
+	struct iovec remote[2] = { { u64_to_ptr(address), length } };
+
+	if (direction == FROM_PEER)
+		return process_vm_readv(pid, &local, 1, remote, 1, 0);
+	if (direction == TO_PEER || length <= tail)
+		return process_vm_writev(pid, &local, 1, remote, 1, 0);
+	remote[0].iov_len -= tail;
+	remote[1] = (struct iovec){ u64_to_ptr(address + length - tail), tail };
+	return process_vm_writev(pid, &local, 1, remote, 2, 0);
+}
+
+static enum answer reach_by_kernel(struct peer *peer, uint64_t address, void *data, uint64_t length,
+				   enum direction direction)
+{
+	struct segment *segment = peer->map.tables;
+	_Atomic uint32_t *copiers = &segment->copiers[member_self % FABRIC_MEMBERS];
+	enum answer answer = ANSWER_BUSY;
+	int saved_errno = errno;
+
+	if (peer->kernel_refuses)
+		return ANSWER_OWNER;
+	/* Pairs with stop_copiers(). */
+	atomic_fetch_add(copiers, 1);
+	if (!atomic_load(&segment->remapping)) {
+		ssize_t done = kernel_copy(peer->pid, address, data, length, direction);
+
+		if (done >= 0 || errno == EFAULT) {
+			answer = (uint64_t)done == length ? ANSWER_DONE : ANSWER_ACCESS_ERROR;
+		} else {
+			peer->kernel_refuses = errno != ENOMEM;
+			answer = ANSWER_OWNER;
+		}
+	}
+	atomic_fetch_sub(copiers, 1);
+	errno = saved_errno;
+	return answer;
+}
+
+/* How far from `address` the same way holds. */
+static uint64_t part_length(const struct peer *peer, const struct region *region, uint64_t address)
+{
+	if (!peer->windows || address >= region->mapped_end)
+		return UINT64_MAX;
+	if (address < region->mapped_start)
+		return region->mapped_start - address;
+	return min_u64(region->mapped_end, ALIGN_UP(address + 1, WINDOW_SIZE)) - address;
+}
+
+enum answer reach_in_parts(struct peer *peer, const struct region *region, uint64_t address,
+			   void *data, uint64_t length, enum direction direction)
+{
+	enum answer answer = ANSWER_DONE;
+
+	for (uint64_t done = 0, part; done < length && answer == ANSWER_DONE; done += part) {
+		enum direction way = direction;
+		void *mapped;
+
+		part = min_u64(length - done, part_length(peer, region, address + done));
+		if (direction == TO_PEER_IN_ORDER && done + part < length)
+			way = TO_PEER;
+		mapped = reach_pointer(peer, region, address + done, part);
+		if (mapped)
+			copy_mapped(mapped, (char *)data + done, part, way);
+		else
+			answer = reach_by_kernel(peer, address + done, (char *)data + done, part,
+						 way);
+	}
+	return answer;
+}

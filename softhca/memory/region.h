@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Memory regions: their keys, the check of every access, and the fence that ends them. */
+#ifndef SOFTHCA_MEMORY_REGION_H
+#define SOFTHCA_MEMORY_REGION_H
+
+#include "softhca/device/object.h"
+#include "softhca/fabric/segment.h"
+
+struct mr {
+	struct object object;
+	struct object *pd;
+	struct region *shared;
+	uint32_t key;
+};
+
+struct region_attributes {
+	uint64_t address, length, iova;
+	uint32_t access;
+	uint64_t place; /* if the memory lies in the segment; otherwise 0 */
+	uint32_t sync; /* or NO_INDEX */
+};
+
+/* Under the device lock. These return 0 or an errno. */
+int mr_create(struct context *context, struct object *pd,
+	      const struct region_attributes *attributes, struct mr **result);
+/* Nothing lands through the key once this succeeds. EBUSY if a stopped peer still might. */
+int mr_destroy(struct object *object);
+
+enum key_check {
+	KEY_GOOD,
+	KEY_BAD,
+	KEY_CLOSING, /* ask again */
+};
+
+static inline struct region *region_of_key(struct segment *segment, uint32_t key)
+{
+	return &segment->regions[(key >> 8) % MAX_REGIONS];
+}
+
+/* A QP's bit among a region's users. */
+static inline uint64_t region_user(const struct segment *segment, const struct qp_context *qp)
+{
+	return UINT64_C(1) << (uintptr_t)(qp - segment->qps) % 64;
+}
+
+/*
+ * The caller holds one of the locks of the QP that `user` stands for, and may use
+ * the memory until that lock's next turn. A good `*address` is translated from
+ * the region's iova to the owner's address.
+ */
+static ALWAYS_INLINE enum key_check region_check(struct region *region, uint32_t key, uint64_t user,
+						 uint16_t pd, uint8_t access, uint64_t *address,
+						 uint64_t length)
+{
+	uint64_t tag, offset;
+
+	/* Sequentially consistent with region_fence(): it sees the user, or we see it closing. */
+	if (unlikely(!(atomic_load(&region->users) & user))) {
+		if ((uint32_t)atomic_load(&region->tag) != key)
+			return KEY_BAD;
+		atomic_fetch_or(&region->users, user);
+	}
+	tag = atomic_load(&region->tag);
+	if (unlikely(tag != (REGION_OPEN | key)))
+		return tag == (REGION_CLOSING | key) ? KEY_CLOSING : KEY_BAD;
+	offset = *address - region->iova;
+	if (unlikely(region->pd != pd || access & ~region->access || offset > region->length ||
+		     length > region->length - offset))
+		return KEY_BAD;
+	*address = region->address + offset;
+	return KEY_GOOD;
+}
+
+#endif

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/uverbs/context.h"
+
+#include <errno.h>
+
+#include "softhca/device/qp.h"
+#include "softhca/device/sync.h"
+#include "softhca/fabric/multicast.h"
+#include "softhca/memory/region.h"
+
+static int ah_destroy(struct object *object)
+{
+	((struct ah *)object)->pd->users--;
+	object_free(object);
+	return 0;
+}
+
+static int pd_destroy(struct object *object)
+{
+	if (object->users)
+		return EBUSY;
+	object_free(object);
+	return 0;
+}
+
+static int (*const destroyers[OBJECT_CONTEXT])(struct object *object) = {
+	[OBJECT_QP] = qp_destroy, [OBJECT_SYNC] = sync_destroy, [OBJECT_SRQ] = srq_destroy,
+	[OBJECT_AH] = ah_destroy, [OBJECT_CQ] = cq_destroy,	[OBJECT_EQ] = eq_destroy,
+	[OBJECT_MR] = mr_destroy, [OBJECT_PD] = pd_destroy,
+};
+
+int context_destroy_object(struct context *context, enum object_kind kind, uint32_t handle,
+			   uint32_t *events_read)
+{
+	struct object *object = object_lookup(context, kind, handle);
+
+	if (!object)
+		return EINVAL;
+	if (events_read)
+		*events_read = object->async_events_read;
+	return destroyers[kind](object);
+}
+
+static void leave_groups(struct qp *qp)
+{
+	if (qp->multicast_groups)
+		multicast_detach_all(qp->shared->number);
+	qp->multicast_groups = 0;
+}
+
+bool context_destroy(struct context *context)
+{
+	for (int kind = 0; kind < OBJECT_CONTEXT; kind++) {
+		for (uint32_t index = 0; index < object_bound(kind); index++) {
+			struct object *object = object_lookup(context, kind, index);
+
+			if (object && kind == OBJECT_QP)
+				leave_groups((struct qp *)object);
+			if (object && destroyers[kind](object))
+				return false;
+		}
+	}
+	if (context->async_eq != NO_INDEX)
+		eq_put(object_at(OBJECT_EQ, context->async_eq));
+	object_free(&context->object);
+	return true;
+}

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The life of a context and of the objects in it. Under the device lock. */
+#ifndef SOFTHCA_UVERBS_CONTEXT_H
+#define SOFTHCA_UVERBS_CONTEXT_H
+
+#include <stdbool.h>
+
+#include "softhca/device/object.h"
+
+struct ah {
+	struct object object;
+	struct object *pd;
+};
+
+/* Returns 0, EINVAL for a bad handle, or EBUSY. Stores the count of its async events read. */
+int context_destroy_object(struct context *context, enum object_kind kind, uint32_t handle,
+			   uint32_t *events_read);
+
+/* Destroys all that is left in it. False if a stopped peer is in the way of some of that. */
+bool context_destroy(struct context *context);
+
+#endif

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Commands on completion queues and their channels. */
+#include "softhca/device/cq.h"
+
+#include <errno.h>
+
+#include "softhca/uverbs/command.h"
+#include "softhca/uverbs/context.h"
+
+/* The ring's size, or 0 if `cqe` is out of range. */
+static uint32_t entries_for(uint32_t cqe)
+{
+	return cqe && cqe < ARBEL_CQ_MAX_ENTRIES ? BIT(arbel_order(cqe + 1)) : 0;
+}
+
+int uverbs_create_comp_channel(struct command *command)
+{
+	struct ib_uverbs_create_comp_channel_resp *response = command->response;
+	int error = event_file_create(command->context, false, &command->new_file);
+
+	if (!error)
+		response->fd = command->new_file->fd;
+	return error;
+}
+
+int uverbs_create_cq(struct command *command)
+{
+	const struct ib_uverbs_create_cq *request = command->request;
+	const struct arbel_create_cq *driver = command->driver_request;
+	struct ib_uverbs_create_cq_resp *response = command->response;
+	struct arbel_create_cq_resp *driver_response = command->driver_response;
+	struct eq *channel =
+		command->channel ? event_file_channel(command->channel, command->context) : NULL;
+	uint32_t entries = entries_for(request->cqe);
+	struct cq *cq;
+	int error;
+
+	if (!entries || request->comp_vector || driver->flags & ~ARBEL_CREATE_CQ_TIMESTAMPS)
+		return EINVAL;
+	if (request->comp_channel >= 0 && !channel)
+		return EBADF;
+	error = cq_create(command->context, entries, channel,
+			  driver->flags & ARBEL_CREATE_CQ_TIMESTAMPS, &cq);
+	if (error)
+		return error;
+	cq->object.user_handle = request->user_handle;
+	response->cq_handle = cq->object.index;
+	response->cqe = entries - 1;
+	driver_response->cqn = CQ_NUMBER(cq->object.index);
+	driver_response->ring = ring_describe(&cq->ring, cq);
+	return 0;
+}
+
+int uverbs_resize_cq(struct command *command)
+{
+	const struct ib_uverbs_resize_cq *request = command->request;
+	struct cq *cq = command_object(command, OBJECT_CQ, request->cq_handle);
+	uint32_t entries = entries_for(request->cqe);
+	int error = cq && entries ? cq_resize(cq, entries) : EINVAL;
+
+	if (error)
+		return error;
+	((struct ib_uverbs_resize_cq_resp *)command->response)->cqe = entries - 1;
+	((struct arbel_resize_cq_resp *)command->driver_response)->ring =
+		ring_describe(&cq->ring, cq);
+	return 0;
+}
+
+int uverbs_destroy_cq(struct command *command)
+{
+	const struct ib_uverbs_destroy_cq *request = command->request;
+	struct ib_uverbs_destroy_cq_resp *response = command->response;
+	const struct cq *cq = command_object(command, OBJECT_CQ, request->cq_handle);
+
+	if (cq)
+		response->comp_events_reported = cq->completion_events_read;
+	return context_destroy_object(command->context, OBJECT_CQ, request->cq_handle,
+				      &response->async_events_reported);
+}

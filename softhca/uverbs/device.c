@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Commands that open the device and describe it. */
+#include <endian.h>
+#include <errno.h>
+
+#include "softhca/config.h"
+#include "softhca/device/qp.h"
+#include "softhca/uverbs/command.h"
+#include "softhca/uverbs/doorbell.h"
+
+#define RECORD_TABLE_SIZE (256u << 10)
+#define ATOMIC_GLOBAL 2
+#define PORT_ACTIVE 4
+#define PORT_LINK_UP 5
+#define LINK_LAYER_INFINIBAND 1
+#define LINK_LAYER_ETHERNET 2
+#define ACK_DELAY 15
+#define CLOCK_KHZ 1000000
+
+/* Bits of enum ibv_device_cap_flags. */
+#define CAP_CURRENT_QP_STATE (1u << 7)
+#define CAP_SYSTEM_IMAGE_GUID (1u << 11)
+#define CAP_RC_RNR_NAK (1u << 12)
+
+int uverbs_get_context(struct command *command)
+{
+	struct ib_uverbs_get_context_resp *response = command->response;
+	struct arbel_alloc_ucontext_resp *driver = command->driver_response;
+	struct context *context = command->context;
+	struct eq *eq;
+	int error;
+
+	if (context->async_eq != NO_INDEX)
+		return EINVAL;
+	error = event_file_create(context, true, &command->new_file);
+	if (error)
+		return error;
+	eq = command->new_file->eq;
+	eq->object.users++;
+	context->async_eq = eq->object.index;
+	for (int type = 0; type < ARBEL_EVENT_COUNT; type++)
+		self.map.tables->routes[context->object.index].eq[type] = context->async_eq;
+
+	response->async_fd = command->new_file->fd;
+	response->num_comp_vectors = 1;
+	*driver = (struct arbel_alloc_ucontext_resp){
+		.qp_tab_size = FABRIC_NUMBER_BLOCKS * NUMBERS_PER_BLOCK,
+		.uarc_size = RECORD_TABLE_SIZE,
+		.extension_version = ARBEL_EXTENSION_VERSION,
+		.capabilities = ARBEL_CAP_DEVICE_RINGS | ARBEL_CAP_DOORBELL_CALLS |
+				ARBEL_CAP_AH_COMMANDS | ARBEL_CAP_MAPPED_EQ |
+				ARBEL_CAP_SYNC_EVENTS | ARBEL_CAP_TIMESTAMPS,
+		.doorbell_calls = (uintptr_t)&doorbell_calls,
+	};
+	return 0;
+}
+
+int uverbs_query_device(struct command *command)
+{
+	uint64_t guid = htobe64(port_get(command->context->device)->guid);
+
+	*(struct ib_uverbs_query_device_resp *)command->response =
+		(struct ib_uverbs_query_device_resp){
+			.fw_ver = PORT_FIRMWARE,
+			.node_guid = guid,
+			.sys_image_guid = guid,
+			.max_mr_size = UINT64_MAX,
+			.page_size_cap = 0xfffff000,
+			.vendor_id = ARBEL_VENDOR_ID,
+			.vendor_part_id = ARBEL_PART_ID,
+			.hw_ver = PORT_HARDWARE_REVISION,
+			.device_cap_flags =
+				CAP_CURRENT_QP_STATE | CAP_SYSTEM_IMAGE_GUID | CAP_RC_RNR_NAK,
+			.max_qp = MAX_QPS,
+			.max_qp_wr = MAX_WRS,
+			.max_sge = MAX_SGES,
+			.max_sge_rd = MAX_SGES,
+			.max_cq = MAX_CQS,
+			.max_cqe = ARBEL_CQ_MAX_ENTRIES - 1,
+			.max_mr = MAX_REGIONS - FIRST_REGION,
+			.max_pd = MAX_PDS,
+			.max_qp_rd_atom = MAX_RD_ATOMIC,
+			.max_qp_init_rd_atom = MAX_RD_ATOMIC,
+			.max_res_rd_atom = MAX_RD_ATOMIC * MAX_QPS,
+			.atomic_cap = ATOMIC_GLOBAL,
+			.max_mcast_grp = MULTICAST_GROUPS,
+			.max_mcast_qp_attach = MULTICAST_GROUP_SIZE,
+			.max_total_mcast_qp_attach = MULTICAST_GROUPS * MULTICAST_GROUP_SIZE,
+			.max_ah = MAX_AHS,
+			.max_srq = MAX_SRQS,
+			.max_srq_wr = MAX_WRS - 1,
+			.max_srq_sge = MAX_SGES,
+			.max_pkeys = 1,
+			.local_ca_ack_delay = ACK_DELAY,
+			.phys_port_cnt = 1,
+		};
+	return 0;
+}
+
+int uverbs_query_device_ex(struct command *command)
+{
+	const struct ib_uverbs_ex_query_device *request = command->request;
+	struct ib_uverbs_ex_query_device_resp *response = command->response;
+
+	if (request->comp_mask || request->reserved)
+		return EINVAL;
+	uverbs_query_device(command);
+	response->response_length = min_u64(sizeof(*response), command->response_size);
+	response->device_cap_flags_ex = response->base.device_cap_flags;
+	response->timestamp_mask = UINT64_MAX;
+	response->hca_core_clock = CLOCK_KHZ;
+	return 0;
+}
+
+int uverbs_query_port(struct command *command)
+{
+	const struct ib_uverbs_query_port *request = command->request;
+	const struct port *port = port_get(command->context->device);
+
+	if (request->port_num != PORT_NUMBER)
+		return EINVAL;
+	*(struct ib_uverbs_query_port_resp *)command->response = (struct ib_uverbs_query_port_resp){
+		.port_cap_flags = PORT_CAPABILITIES,
+		.max_msg_sz = MAX_MESSAGE,
+		.gid_tbl_len = ARBEL_PORT_GIDS,
+		.pkey_tbl_len = 1,
+		.lid = port->lid,
+		.sm_lid = PORT_SM_LID,
+		.state = PORT_ACTIVE,
+		.max_mtu = port->mtu,
+		.active_mtu = port->mtu,
+		.max_vl_num = 1,
+		.active_width = port->width,
+		.active_speed = port->speed,
+		.phys_state = PORT_LINK_UP,
+		.link_layer = config_get()->link == LINK_ROCE ? LINK_LAYER_ETHERNET :
+								LINK_LAYER_INFINIBAND,
+	};
+	return 0;
+}

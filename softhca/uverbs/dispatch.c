@@ -1,0 +1,237 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/uverbs/dispatch.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "softhca/uverbs/command.h"
+
+#define BUFFER_WORDS 64
+
+struct form {
+	command_handler *handler;
+	uint16_t request_size, response_size;
+};
+
+/* Part of the caller's memory. */
+struct span {
+	uint64_t address;
+	size_t size;
+};
+
+struct call {
+	struct span request, driver_request, response, driver_response;
+};
+
+#define ANSWERED(name)                                          \
+	{                                                       \
+		uverbs_##name, sizeof(struct ib_uverbs_##name), \
+			sizeof(struct ib_uverbs_##name##_resp)  \
+	}
+#define UNANSWERED(name)                                          \
+	{                                                         \
+		uverbs_##name, sizeof(struct ib_uverbs_##name), 0 \
+	}
+
+/* A request that has a response begins with that response's address. */
+static const struct form write_commands[] = {
+	[IB_USER_VERBS_CMD_GET_CONTEXT] = ANSWERED(get_context),
+	[IB_USER_VERBS_CMD_QUERY_DEVICE] = ANSWERED(query_device),
+	[IB_USER_VERBS_CMD_QUERY_PORT] = ANSWERED(query_port),
+	[IB_USER_VERBS_CMD_ALLOC_PD] = ANSWERED(alloc_pd),
+	[IB_USER_VERBS_CMD_DEALLOC_PD] = UNANSWERED(dealloc_pd),
+	[IB_USER_VERBS_CMD_CREATE_AH] = ANSWERED(create_ah),
+	[IB_USER_VERBS_CMD_DESTROY_AH] = UNANSWERED(destroy_ah),
+	[IB_USER_VERBS_CMD_REG_MR] = ANSWERED(reg_mr),
+	[IB_USER_VERBS_CMD_DEREG_MR] = UNANSWERED(dereg_mr),
+	[IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL] = ANSWERED(create_comp_channel),
+	[IB_USER_VERBS_CMD_CREATE_CQ] = ANSWERED(create_cq),
+	[IB_USER_VERBS_CMD_RESIZE_CQ] = ANSWERED(resize_cq),
+	[IB_USER_VERBS_CMD_DESTROY_CQ] = ANSWERED(destroy_cq),
+	[IB_USER_VERBS_CMD_CREATE_QP] = ANSWERED(create_qp),
+	[IB_USER_VERBS_CMD_QUERY_QP] = ANSWERED(query_qp),
+	[IB_USER_VERBS_CMD_MODIFY_QP] = UNANSWERED(modify_qp),
+	[IB_USER_VERBS_CMD_DESTROY_QP] = ANSWERED(destroy_qp),
+	[IB_USER_VERBS_CMD_ATTACH_MCAST] = UNANSWERED(attach_mcast),
+	[IB_USER_VERBS_CMD_DETACH_MCAST] = UNANSWERED(detach_mcast),
+	[IB_USER_VERBS_CMD_CREATE_SRQ] = ANSWERED(create_srq),
+	[IB_USER_VERBS_CMD_MODIFY_SRQ] = UNANSWERED(modify_srq),
+	[IB_USER_VERBS_CMD_QUERY_SRQ] = ANSWERED(query_srq),
+	[IB_USER_VERBS_CMD_DESTROY_SRQ] = ANSWERED(destroy_srq),
+};
+
+/* The sizes are the least that a caller may pass. */
+static const struct form extended_commands[] = {
+	[IB_USER_VERBS_EX_CMD_QUERY_DEVICE] = { uverbs_query_device_ex,
+						sizeof(struct ib_uverbs_ex_query_device),
+						offsetof(struct ib_uverbs_ex_query_device_resp,
+							 odp_caps) },
+};
+
+#define METHOD(id) [(id)-ARBEL_METHOD_CREATE_EQ]
+
+static const struct form methods[] = {
+	METHOD(ARBEL_METHOD_CREATE_EQ) = { uverbs_create_eq, sizeof(struct arbel_create_eq),
+					   sizeof(struct arbel_create_eq_resp) },
+	METHOD(ARBEL_METHOD_DESTROY_EQ) = { uverbs_destroy_eq, sizeof(struct arbel_handle), 0 },
+	METHOD(ARBEL_METHOD_QUERY_EQ) = { uverbs_query_eq, sizeof(struct arbel_handle),
+					  sizeof(struct arbel_eq_context) },
+	METHOD(ARBEL_METHOD_MAP_EQ) = { uverbs_map_eq, sizeof(struct arbel_map_eq), 0 },
+	METHOD(ARBEL_METHOD_BIND_CQ) = { uverbs_bind_cq, sizeof(struct arbel_bind_cq), 0 },
+	METHOD(ARBEL_METHOD_CREATE_SYNC) = { uverbs_create_sync, sizeof(struct arbel_create_sync),
+					     sizeof(struct arbel_create_sync_resp) },
+	METHOD(ARBEL_METHOD_DESTROY_SYNC) = { uverbs_destroy_sync, sizeof(struct arbel_handle), 0 },
+};
+
+#define FORM_OF(table, index) \
+	((index) < ARRAY_SIZE(table) && (table)[index].handler ? &(table)[index] : NULL)
+
+static void copy_in(uint64_t buffer[BUFFER_WORDS], struct span from)
+{
+	if (from.size)
+		memcpy(buffer, u64_to_ptr(from.address),
+		       min_u64(from.size, BUFFER_WORDS * sizeof(*buffer)));
+}
+
+static void copy_out(struct span to, const uint64_t buffer[BUFFER_WORDS])
+{
+	if (to.size)
+		memcpy(u64_to_ptr(to.address), buffer,
+		       min_u64(to.size, BUFFER_WORDS * sizeof(*buffer)));
+}
+
+/* Files come and go outside the device lock, which their release takes. */
+static int execute(struct context *context, const struct form *form, const struct call *call)
+{
+	uint64_t buffers[4][BUFFER_WORDS] = {};
+	struct command command = { .context = context,
+				   .request = buffers[0],
+				   .driver_request = buffers[1],
+				   .response = buffers[2],
+				   .driver_response = buffers[3],
+				   .response_size = call->response.size };
+	int error = EINVAL;
+
+	if (call->request.size < form->request_size || call->response.size < form->response_size)
+		return ENOSPC;
+	if (!call->request.address || (call->response.size && !call->response.address))
+		return EFAULT;
+	copy_in(buffers[0], call->request);
+	copy_in(buffers[1], call->driver_request);
+	if (form->handler == uverbs_create_cq)
+		command.channel = file_get(
+			((const struct ib_uverbs_create_cq *)command.request)->comp_channel);
+
+	device_lock();
+	if (context->async_eq != NO_INDEX || form->handler == uverbs_get_context)
+		error = form->handler(&command);
+	device_unlock();
+
+	if (command.channel)
+		file_put(command.channel);
+	if (command.new_file)
+		error = event_file_install(command.new_file);
+	if (error)
+		return error;
+	copy_out(call->response, buffers[2]);
+	copy_out(call->driver_response, buffers[3]);
+	return 0;
+}
+
+/* Cuts up to `size` bytes from the front of `rest`. */
+static struct span cut(struct span *rest, size_t size)
+{
+	struct span front = { rest->address, min_u64(size, rest->size) };
+
+	rest->address += front.size;
+	rest->size -= front.size;
+	return front;
+}
+
+static int dispatch_plain(struct context *context, const struct ib_uverbs_cmd_hdr *header,
+			  struct span body)
+{
+	const struct form *form = FORM_OF(write_commands, header->command);
+	struct call call = {};
+
+	if (!form)
+		return EOPNOTSUPP;
+	if (header->in_words * sizeof(uint32_t) != sizeof(*header) + body.size)
+		return EINVAL;
+	call.request = cut(&body, form->request_size);
+	call.driver_request = body;
+	if (form->response_size && call.request.size == form->request_size) {
+		memcpy(&call.driver_response.address, u64_to_ptr(call.request.address),
+		       sizeof(uint64_t));
+		call.driver_response.size = header->out_words * sizeof(uint32_t);
+		call.response = cut(&call.driver_response, form->response_size);
+	}
+	return execute(context, form, &call);
+}
+
+static int dispatch_extended(struct context *context, const struct ib_uverbs_cmd_hdr *header,
+			     struct span body)
+{
+	uint32_t number = header->command & ~IB_USER_VERBS_CMD_FLAG_EXTENDED;
+	const struct form *form = FORM_OF(extended_commands, number);
+	struct ib_uverbs_ex_cmd_hdr extended;
+	struct call call;
+
+	if (!form)
+		return EOPNOTSUPP;
+	if (body.size < sizeof(extended))
+		return EINVAL;
+	memcpy(&extended, u64_to_ptr(cut(&body, sizeof(extended)).address), sizeof(extended));
+	if ((header->in_words + extended.provider_in_words) * sizeof(uint64_t) != body.size)
+		return EINVAL;
+	call.request = cut(&body, header->in_words * sizeof(uint64_t));
+	call.driver_request = body;
+	call.driver_response = (struct span){ extended.response,
+					      (header->out_words + extended.provider_out_words) *
+						      sizeof(uint64_t) };
+	call.response = cut(&call.driver_response, header->out_words * sizeof(uint64_t));
+	if (call.driver_response.size && !extended.response)
+		return EFAULT;
+	return execute(context, form, &call);
+}
+
+int dispatch_write(struct context *context, const void *buffer, size_t size)
+{
+	struct span body = { (uintptr_t)buffer, size };
+	struct ib_uverbs_cmd_hdr header;
+
+	if (size < sizeof(header))
+		return EINVAL;
+	memcpy(&header, buffer, cut(&body, sizeof(header)).size);
+	if (header.command & IB_USER_VERBS_CMD_FLAG_EXTENDED)
+		return dispatch_extended(context, &header, body);
+	return dispatch_plain(context, &header, body);
+}
+
+/* EPROTONOSUPPORT sends libibverbs back to write() for the core verbs. */
+int dispatch_ioctl(struct context *context, const struct ib_uverbs_ioctl_hdr *header)
+{
+	uint32_t index = (uint32_t)header->method_id - ARBEL_METHOD_CREATE_EQ;
+	const struct form *form = FORM_OF(methods, index);
+	struct call call = {};
+
+	if (header->object_id != ARBEL_OBJECT_EXTENSION || !form)
+		return EPROTONOSUPPORT;
+	if (header->length != sizeof(*header) + header->num_attrs * sizeof(header->attrs[0]))
+		return EINVAL;
+	for (const struct ib_uverbs_attr *attribute = header->attrs;
+	     attribute < header->attrs + header->num_attrs; attribute++) {
+		struct span span = { attribute->data, attribute->len };
+
+		if (attribute->attr_id == ARBEL_ATTR_REQUEST &&
+		    span.size <= sizeof(attribute->data))
+			span.address = (uintptr_t)&attribute->data;
+		if (attribute->attr_id == ARBEL_ATTR_REQUEST)
+			call.request = span;
+		else if (attribute->attr_id == ARBEL_ATTR_RESPONSE)
+			call.response = span;
+		else if (attribute->flags & UVERBS_ATTR_F_MANDATORY)
+			return EPROTONOSUPPORT;
+	}
+	return execute(context, form, &call);
+}

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* A token is the address of its object. */
+#include "softhca/uverbs/doorbell.h"
+
+#include <errno.h>
+
+#include "softhca/device/qp.h"
+#include "softhca/device/stall.h"
+#include "softhca/device/sync.h"
+
+static void ring_send(__u64 qp)
+{
+	requester_ring(&((struct qp *)u64_to_ptr(qp))->requester);
+}
+
+static void ring_receive(__u64 qp)
+{
+	qp_flush_receives(u64_to_ptr(qp));
+}
+
+static void ring_arm_cq(__u64 cq)
+{
+	cq_arm(u64_to_ptr(cq));
+}
+
+static int ring_poll_cq(__u64 token)
+{
+	struct cq *cq = u64_to_ptr(token);
+
+	if (atomic_load(&cq->shared->failure) == CQ_STUCK)
+		return EIO;
+	stall_nudge(cq);
+	return 0;
+}
+
+static void ring_arm_eq(__u64 eq)
+{
+	eq_arm(u64_to_ptr(eq));
+}
+
+static int ring_sync_updated(__u64 sync, __u64 value)
+{
+	return sync_updated(u64_to_ptr(sync), value);
+}
+
+static int ring_sync_arm(__u64 sync, const struct arbel_sync_arm *arm)
+{
+	return sync_arm(u64_to_ptr(sync), arm);
+}
+
+static int ring_sync_disarm(__u64 sync, __u64 wr_id)
+{
+	return sync_disarm(u64_to_ptr(sync), wr_id);
+}
+
+const struct arbel_doorbell_calls doorbell_calls = {
+	.send = ring_send,
+	.receive = ring_receive,
+	.arm_cq = ring_arm_cq,
+	.poll_cq = ring_poll_cq,
+	.arm_eq = ring_arm_eq,
+	.sync_updated = ring_sync_updated,
+	.sync_arm = ring_sync_arm,
+	.sync_disarm = ring_sync_disarm,
+};

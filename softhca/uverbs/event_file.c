@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/uverbs/event_file.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <rdma/ib_user_verbs.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "softhca/device/cq.h"
+#include "softhca/device/event.h"
+#include "softhca/device/hca.h"
+
+/* Not a limit: events beyond it wait with their objects. */
+#define RING_ENTRIES 4096
+
+/* The values of enum ibv_event_type. */
+static const uint8_t verbs_events[ARBEL_EVENT_COUNT] = {
+	[ARBEL_EVENT_CQ_ERROR] = 0,	      [ARBEL_EVENT_QP_FATAL] = 1,
+	[ARBEL_EVENT_QP_INVALID_REQUEST] = 2, [ARBEL_EVENT_QP_ACCESS_VIOLATION] = 3,
+	[ARBEL_EVENT_ESTABLISHED] = 4,	      [ARBEL_EVENT_SQ_DRAINED] = 5,
+	[ARBEL_EVENT_PATH_MIGRATED] = 6,      [ARBEL_EVENT_PATH_MIGRATION_FAILED] = 7,
+	[ARBEL_EVENT_SRQ_FATAL] = 14,	      [ARBEL_EVENT_SRQ_LIMIT] = 15,
+	[ARBEL_EVENT_LAST_WQE] = 16,
+};
+
+static struct object *subject_of(const struct arbel_eqe *entry)
+{
+	uint32_t number = be32toh(entry->number), type = BIT(entry->type % ARBEL_EVENT_COUNT),
+		 index;
+
+	if (!(type & (QP_EVENTS | SRQ_EVENTS)))
+		return object_at(OBJECT_CQ, CQ_INDEX(number));
+	if (fabric_find_number(type & QP_EVENTS ? NUMBERS_QP : NUMBERS_SRQ, number, &index) !=
+	    member_self)
+		return NULL;
+	return object_at(type & QP_EVENTS ? OBJECT_QP : OBJECT_SRQ, index);
+}
+
+/* Counts the event as read, since destroying its object waits for that many to be acknowledged. */
+static bool take_event(struct eq *eq, struct ib_uverbs_async_event_desc *event)
+{
+	struct object *subject = NULL;
+	struct arbel_eqe entry;
+
+	device_lock();
+	if (eq_take(eq, &entry))
+		subject = subject_of(&entry);
+	if (subject) {
+		event->element = subject->user_handle;
+		event->event_type = verbs_events[entry.type % ARBEL_EVENT_COUNT];
+		if (entry.type == ARBEL_EVENT_COMPLETION)
+			((struct cq *)subject)->completion_events_read++;
+		else
+			subject->async_events_read++;
+	}
+	device_unlock();
+	return subject;
+}
+
+/* The descriptor counts the entries, so it does the blocking. A completion's is the first field. */
+static ssize_t read_event(struct file *file, int fd, void *buffer, size_t size, size_t event_size)
+{
+	struct ib_uverbs_async_event_desc event = {};
+	eventfd_t one;
+
+	if (size < event_size)
+		return -EINVAL;
+	do {
+		if (eventfd_read(fd, &one))
+			return -errno;
+	} while (!take_event(container_of(file, struct event_file, file)->eq, &event));
+	memcpy(buffer, &event, event_size);
+	return (ssize_t)event_size;
+}
+
+static ssize_t read_completion(struct file *file, int fd, void *buffer, size_t size)
+{
+	return read_event(file, fd, buffer, size, sizeof(struct ib_uverbs_comp_event_desc));
+}
+
+static ssize_t read_async(struct file *file, int fd, void *buffer, size_t size)
+{
+	return read_event(file, fd, buffer, size, sizeof(struct ib_uverbs_async_event_desc));
+}
+
+static void discard(struct event_file *file)
+{
+	device_lock();
+	eq_put(file->eq);
+	device_unlock();
+	free(file);
+}
+
+static void release(struct file *file)
+{
+	discard(container_of(file, struct event_file, file));
+	hca_put();
+}
+
+static const struct file_ops channel_ops = { .read = read_completion, .release = release };
+static const struct file_ops async_ops = { .read = read_async, .release = release };
+
+int event_file_create(const struct context *context, bool is_async, struct event_file **result)
+{
+	const struct eq_attributes attributes = { .entries = RING_ENTRIES,
+						  .state = ARBEL_EQ_ALWAYS_ARMED,
+						  .interrupt = true,
+						  .lossless = true };
+	struct event_file *file = calloc(1, sizeof(*file));
+	int error = file ? eq_create(NULL, &attributes, &file->eq) : ENOMEM;
+
+	if (error)
+		goto err_free;
+	/* The program may close its descriptor while we still signal ours. */
+	file->fd = fcntl(file->eq->fd, F_DUPFD_CLOEXEC, 0);
+	if (file->fd < 0) {
+		error = errno;
+		goto err_destroy_eq;
+	}
+	file->file.ops = is_async ? &async_ops : &channel_ops;
+	file->context = context;
+	file->eq->object.users++;
+	*result = file;
+	return 0;
+
+err_destroy_eq:
+	eq_destroy(&file->eq->object);
+err_free:
+	free(file);
+	return error;
+}
+
+/* The file may outlive its context, so it keeps the device up by itself. */
+int event_file_install(struct event_file *file)
+{
+	int error = -file_install(file->fd, &file->file);
+
+	if (!error)
+		return hca_get();
+	close(file->fd);
+	discard(file);
+	return error;
+}
+
+struct eq *event_file_channel(struct file *file, const struct context *context)
+{
+	struct event_file *channel = container_of(file, struct event_file, file);
+
+	return file->ops == &channel_ops && channel->context == context ? channel->eq : NULL;
+}

@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Commands on queue pairs. */
+#include <errno.h>
+
+#include "softhca/device/qp_modify.h"
+#include "softhca/uverbs/command.h"
+#include "softhca/uverbs/context.h"
+
+int uverbs_create_qp(struct command *command)
+{
+	const struct ib_uverbs_create_qp *request = command->request;
+	const struct qp_init init = {
+		.pd = command_object(command, OBJECT_PD, request->pd_handle),
+		.send_cq = command_object(command, OBJECT_CQ, request->send_cq_handle),
+		.recv_cq = command_object(command, OBJECT_CQ, request->recv_cq_handle),
+		.srq = request->is_srq ? command_object(command, OBJECT_SRQ, request->srq_handle) :
+					 NULL,
+		.transport = request->qp_type,
+		.signal_all = request->sq_sig_all,
+		.capabilities = { .send_wrs = request->max_send_wr,
+				  .recv_wrs = request->max_recv_wr,
+				  .send_sges = request->max_send_sge,
+				  .recv_sges = request->max_recv_sge,
+				  .inline_bytes = request->max_inline_data },
+	};
+	struct ib_uverbs_create_qp_resp *response = command->response;
+	struct qp *qp;
+	int error;
+
+	if (init.transport < TRANSPORT_RC || init.transport >= TRANSPORT_END)
+		return EOPNOTSUPP;
+	if (!init.pd || !init.send_cq || !init.recv_cq || (request->is_srq && !init.srq))
+		return EINVAL;
+	error = qp_create(command->context, &init, &qp);
+	if (error)
+		return error;
+	qp->object.user_handle = request->user_handle;
+	response->qp_handle = qp->object.index;
+	response->qpn = qp->shared->number;
+	response->max_send_wr = qp->capabilities.send_wrs;
+	response->max_recv_wr = qp->capabilities.recv_wrs;
+	response->max_send_sge = qp->capabilities.send_sges;
+	response->max_recv_sge = qp->capabilities.recv_sges;
+	response->max_inline_data = qp->capabilities.inline_bytes;
+	((struct arbel_create_qp_resp *)command->driver_response)->ring =
+		ring_describe(&qp->ring, qp);
+	return 0;
+}
+
+int uverbs_query_qp(struct command *command)
+{
+	const struct ib_uverbs_query_qp *request = command->request;
+	struct ib_uverbs_query_qp_resp *response = command->response;
+	struct qp *qp = command_object(command, OBJECT_QP, request->qp_handle);
+	const struct ib_uverbs_modify_qp *set;
+
+	if (!qp)
+		return EINVAL;
+	set = &qp->attributes;
+	response->dest = set->dest;
+	response->alt_dest = set->alt_dest;
+	response->max_send_wr = qp->capabilities.send_wrs;
+	response->max_recv_wr = qp->capabilities.recv_wrs;
+	response->max_send_sge = qp->capabilities.send_sges;
+	response->max_recv_sge = qp->capabilities.recv_sges;
+	response->max_inline_data = qp->capabilities.inline_bytes;
+	response->qkey = set->qkey;
+	response->dest_qp_num = set->dest_qp_num;
+	response->qp_access_flags = set->qp_access_flags;
+	response->path_mtu = set->path_mtu;
+	response->path_mig_state = set->path_mig_state;
+	response->max_rd_atomic = set->max_rd_atomic;
+	response->max_dest_rd_atomic = set->max_dest_rd_atomic;
+	response->min_rnr_timer = set->min_rnr_timer;
+	response->port_num = set->port_num;
+	response->timeout = set->timeout;
+	response->retry_cnt = set->retry_cnt;
+	response->rnr_retry = set->rnr_retry;
+	response->alt_port_num = set->alt_port_num;
+	response->alt_timeout = set->alt_timeout;
+	response->sq_sig_all = qp->requester.signal_all;
+	response->rq_psn = load_relaxed(&qp->shared->psn);
+
+	lock_acquire(&qp->shared->requester, PATIENCE_ENDLESS);
+	response->qp_state = response->cur_qp_state = atomic_load(&qp->shared->state);
+	response->sq_psn = qp->requester.base.psn;
+	response->sq_draining = response->qp_state == QP_SQD && qp->requester.begun;
+	lock_release(&qp->shared->requester);
+	return 0;
+}
+
+int uverbs_modify_qp(struct command *command)
+{
+	const struct ib_uverbs_modify_qp *request = command->request;
+	struct qp *qp = command_object(command, OBJECT_QP, request->qp_handle);
+
+	return qp ? qp_modify(qp, request) : EINVAL;
+}
+
+int uverbs_destroy_qp(struct command *command)
+{
+	const struct ib_uverbs_destroy_qp *request = command->request;
+	struct ib_uverbs_destroy_qp_resp *response = command->response;
+
+	return context_destroy_object(command->context, OBJECT_QP, request->qp_handle,
+				      &response->events_reported);
+}

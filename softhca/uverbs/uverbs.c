@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/uverbs/uverbs.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "softhca/device/agent.h"
+#include "softhca/device/hca.h"
+#include "softhca/fabric/segment.h"
+#include "softhca/uverbs/context.h"
+#include "softhca/uverbs/dispatch.h"
+
+struct uverbs_file {
+	struct file file;
+	struct context *context;
+};
+
+static struct context *context_of(struct file *file)
+{
+	return container_of(file, struct uverbs_file, file)->context;
+}
+
+static ssize_t write_command(struct file *file, int fd, const void *buffer, size_t size)
+{
+	int error = dispatch_write(context_of(file), buffer, size);
+
+	(void)fd;
+	return error ? -error : (ssize_t)size;
+}
+
+static int ioctl_command(struct file *file, unsigned long request, void *argument)
+{
+	if ((uint32_t)request != RDMA_VERBS_IOCTL)
+		return -ENOTTY;
+	return argument ? -dispatch_ioctl(context_of(file), argument) : -EFAULT;
+}
+
+/* The UAR is plain memory. It keeps only the last doorbell, so the model goes by the records. */
+static int map_uar(struct file *file, size_t size, int protection, int flags, off_t offset,
+		   void **address)
+{
+	(void)file;
+	if (size != (size_t)getpagesize() || offset || !(flags & MAP_SHARED))
+		return -EINVAL;
+	*address = mmap(NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	return *address == MAP_FAILED ? -errno : 0;
+}
+
+/* What a stopped peer keeps us from destroying stays as it is, and so does the device. */
+static void release(struct file *file)
+{
+	bool destroyed;
+
+	device_lock();
+	destroyed = context_destroy(context_of(file));
+	device_unlock();
+	free(container_of(file, struct uverbs_file, file));
+	if (destroyed)
+		hca_put();
+}
+
+static const struct file_ops uverbs_ops = {
+	.write = write_command,
+	.ioctl = ioctl_command,
+	.mmap = map_uar,
+	.release = release,
+};
+
+int uverbs_open(unsigned int device, struct file **file)
+{
+	struct uverbs_file *opened = calloc(1, sizeof(*opened));
+	int error = opened ? hca_get() : ENOMEM;
+
+	if (error)
+		goto err_free;
+	device_lock();
+	opened->context = object_create(OBJECT_CONTEXT, sizeof(*opened->context), NULL);
+	if (opened->context) {
+		opened->context->device = device;
+		opened->context->async_eq = NO_INDEX;
+	}
+	device_unlock();
+	if (!opened->context) {
+		error = ENOMEM;
+		goto err_put_hca;
+	}
+	opened->file.ops = &uverbs_ops;
+	*file = &opened->file;
+	return 0;
+
+err_put_hca:
+	hca_put();
+err_free:
+	free(opened);
+	return -error;
+}
