@@ -11,6 +11,8 @@
 #define NUMBERED(prefix, number) PASTE(prefix, number)
 #define verbs_register_driver NUMBERED(verbs_register_driver_, IBVERBS_PABI)
 
+struct ibv_fd_arr;
+
 void verbs_register_driver(const struct verbs_device_ops *ops);
 /* NOLINTNEXTLINE(bugprone-reserved-identifier) */
 void *_verbs_init_and_alloc_context(struct ibv_device *device, int cmd_fd, size_t size,
