@@ -32,8 +32,7 @@ bench) extra_package=ucx-utils ;;
 *) fail "unknown action '$action'; use demo, test or bench" ;;
 esac
 
-install_packages build-essential cmake pkg-config libibverbs-dev librdmacm-dev ibverbs-providers \
-	ibverbs-utils perftest libnl-route-3-dev libcmocka-dev python3 ${extra_package:+"$extra_package"}
+install_packages ${extra_package:+"$extra_package"}
 
 cmake -S "$root" -B "$build"
 cmake --build "$build" --parallel "$(nproc)"

@@ -7,8 +7,10 @@ fail() {
 	exit 1
 }
 
-# Installs those of the named Debian packages that are missing.
+# Installs what is missing of the Debian packages that the build and tests need, and any named.
 install_packages() {
+	set -- build-essential cmake pkg-config libibverbs-dev librdmacm-dev ibverbs-providers \
+		ibverbs-utils perftest libnl-route-3-dev libcmocka-dev python3 "$@"
 	if ! command -v dpkg-query >/dev/null; then
 		printf '%s: not a Debian system; assuming the equivalents of: %s\n' "$0" "$*" >&2
 		return

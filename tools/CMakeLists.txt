@@ -14,3 +14,4 @@ target_compile_definitions(arbel-run PRIVATE
 target_link_libraries(arbel-run PRIVATE Threads::Threads)
 
 install(TARGETS arbel-run)
+add_subdirectory(man)
