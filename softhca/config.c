@@ -49,6 +49,7 @@ static const struct {
 
 static char fabric_path[FABRIC_PATH_MAX];
 static struct config config = { .fabric = fabric_path, .profile = PROFILE_SOFT, .devices = 1 };
+static const char *texts[SETTING_COUNT] = { [SETTING_FABRIC] = fabric_path };
 static bool config_is_valid;
 
 void report(const char *format, ...)
@@ -89,14 +90,12 @@ static const char *value_of(enum setting setting, const char *option)
 
 static bool parse_choice(enum setting setting, const char *option, unsigned int *choice)
 {
-	const char *value = value_of(setting, option);
+	const char *const *names = settings[setting].names;
+	const char *value = value_of(setting, option) ?: names[0];
 
-	*choice = 0;
-	if (!value)
-		return true;
-	for (unsigned int i = 0; settings[setting].names[i]; i++) {
-		if (strcmp(value, settings[setting].names[i]) == 0) {
-			*choice = i;
+	for (*choice = 0; names[*choice]; ++*choice) {
+		if (strcmp(value, names[*choice]) == 0) {
+			texts[setting] = names[*choice];
 			return true;
 		}
 	}
@@ -256,18 +255,15 @@ static bool fabric_is_usable(void)
 	return true;
 }
 
-static bool export_setting(enum setting setting, const char *value)
-{
-	if (!setenv(settings[setting].variable, value, true))
-		return true;
-	report("cannot set %s: %m", settings[setting].variable);
-	return false;
-}
-
 bool config_export(const char *const options[SETTING_COUNT])
 {
-	return parse_settings(options) && fabric_is_usable() &&
-	       export_setting(SETTING_FABRIC, config.fabric) &&
-	       export_setting(SETTING_MEMORY, memory_names[config.memory]) &&
-	       export_setting(SETTING_LINK, link_names[config.link]);
+	if (!parse_settings(options) || !fabric_is_usable())
+		return false;
+	for (unsigned int i = 0; i < SETTING_COUNT; i++) {
+		if (setenv(settings[i].variable, texts[i], true)) {
+			report("cannot set %s: %m", settings[i].variable);
+			return false;
+		}
+	}
+	return true;
 }

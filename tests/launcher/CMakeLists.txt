@@ -1,0 +1,26 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+add_subdirectory(fixtures)
+
+arbel_add_test(shim-paths SOURCES paths.c LIBS ${CMAKE_DL_LIBS} ONCE)
+
+# The shim is linked in, with a mock in the model's place, so this runs without arbel-run.
+add_executable(test-shim-descriptors descriptors.c mock.c)
+target_link_libraries(test-shim-descriptors PRIVATE softhca-shim arbel-test-support)
+set_target_properties(test-shim-descriptors PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+add_test(NAME shim-descriptors COMMAND test-shim-descriptors)
+set_tests_properties(shim-descriptors PROPERTIES TIMEOUT 120)
+
+set(environment
+  "BUILD_DIR=${PROJECT_BINARY_DIR}"
+  "CMAKE=${CMAKE_COMMAND}"
+  "FIXTURES=${CMAKE_CURRENT_BINARY_DIR}/fixtures"
+  "VERSION=${PROJECT_VERSION}"
+)
+foreach(suite options fabric environment programs sysfs addresses)
+  add_test(NAME launcher-${suite}
+    COMMAND Python3::Interpreter -B -m unittest --verbose test_${suite}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(launcher-${suite} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 120)
+endforeach()

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* What the shim calls in the model, reduced to a record of those calls. */
+#ifndef TESTS_LAUNCHER_MOCK_H
+#define TESTS_LAUNCHER_MOCK_H
+
+#include "softhca/shim/file.h"
+
+#define MOCK_REQUEST 0xc0181b01
+
+/*
+ * Its descriptor is an eventfd. Reads take the count; a write stores its size, or
+ * gives ENOSPC if empty; MOCK_REQUEST installs the mock that is its argument and
+ * returns the descriptor; a mapping's address is its offset.
+ */
+struct mock {
+	struct file file;
+	size_t written;
+	atomic_int readers, releases;
+};
+
+struct mock_range {
+	void *address;
+	size_t length;
+};
+
+/* The last that each hook heard of. MADV_FREE is turned into MADV_DONTNEED. */
+extern struct mock_range mock_advised, mock_remapped;
+
+/* Resets the mock, and returns its new descriptor. */
+int mock_install(struct mock *mock);
+
+#endif

@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""How the model and the provider get into a program, and what is said when they cannot."""
+
+import os
+import unittest
+
+from support import BUILD_DIR, FIXTURES, LAUNCHER, LauncherTest
+
+MODEL = "libarbel-softhca.so"
+ASAN_PROGRAM = FIXTURES / "asan-program"
+
+
+class Libraries(LauncherTest):
+    def preloads(self, *launchers: str) -> list[str]:
+        entries = self.output(*launchers, "printenv", "LD_PRELOAD").split(":")
+        return [entry for entry in entries if "libasan" not in entry]
+
+    def test_the_users_preloads_stay_in_front(self) -> None:
+        user = f"{FIXTURES}/libuser-preload.so"
+        self.environment["LD_PRELOAD"] = f" {user} libm.so.6:"
+        self.assertEqual(self.preloads(), [user, "libm.so.6", f"{BUILD_DIR}/lib/{MODEL}"])
+
+    def test_the_users_drivers_stay(self) -> None:
+        drivers = self.output("printenv", "RDMAV_DRIVERS", env={"RDMAV_DRIVERS": "rxe;siw"})
+        self.assertEqual(drivers, f"{BUILD_DIR}/lib/libibverbs/libarbel:rxe:siw")
+
+    def test_nesting_changes_nothing(self) -> None:
+        self.assertEqual(self.output(LAUNCHER, "env"), self.output("env"))
+
+    def test_an_inner_build_replaces_the_outer(self) -> None:
+        self.relocate("outer")
+        self.assertEqual(self.preloads(str(LAUNCHER)), [f"{BUILD_DIR}/lib/{MODEL}"])
+
+    def test_a_moved_build_works_through_a_link(self) -> None:
+        prefix = self.relocate("moved")
+        (self.directory / "link").symlink_to(self.launcher)
+        self.launcher = self.directory / "link"
+        self.assertEqual(self.preloads(), [f"{prefix}/lib/{MODEL}"])
+        self.assertIn("arbel0", self.output("ibv_devices"))
+
+    def test_an_installation_works(self) -> None:
+        stage = self.directory / "stage"
+        script = BUILD_DIR / "cmake_install.cmake"
+        # With a component named, the build directory's own install manifest is left alone.
+        words = (os.environ["CMAKE"], "-DCOMPONENT=Unspecified", "-P", script)
+        self.assertEqual(self.execute(*words, env={"DESTDIR": str(stage)}).stderr, "")
+        [self.launcher] = stage.rglob("bin/arbel-run")
+        self.assertEqual(self.preloads(), [str(path) for path in stage.rglob(MODEL)])
+        self.assertIn("arbel0", self.output("ibv_devices"))
+
+    def test_a_path_that_a_list_cannot_hold_is_named(self) -> None:
+        for separator, variable in (" ", "LD_PRELOAD"), (":", "LD_PRELOAD"), (";", "RDMAV_DRIVERS"):
+            prefix = self.relocate(f"a{separator}b")
+            self.assert_refused(self.launch("true"), f"{variable} cannot hold '{prefix}/lib/")
+
+    def test_a_missing_model_is_named(self) -> None:
+        (self.relocate("partial") / "lib" / MODEL).unlink()
+        self.assert_refused(self.launch("true"), f"{MODEL}: No such file")
+
+    def test_calls_may_come_before_the_models_constructors(self) -> None:
+        script = 'LD_PRELOAD="$LD_PRELOAD:$0" exec true'
+        text = self.output("--link=ib", "sh", "-c", script, FIXTURES / "libearly.so")
+        self.assertEqual(text, "InfiniBand")
+
+
+class Provider(LauncherTest):
+    def test_another_rdma_core_is_named_once(self) -> None:
+        library = FIXTURES / "libibverbs.so.1"
+        script = 'LD_PRELOAD="$LD_PRELOAD:$0" ls "$1" "$1" 2>&1 >/dev/null | grep ^arbel >&2'
+        result = self.launch("sh", "-c", script, library, "/sys/class/infiniband_verbs")
+        self.assertRegex(result.stderr, r"\Aarbel: [^\n]*built for another rdma-core[^\n]*\n\Z")
+        self.assertIn(str(library), result.stderr)
+
+    def test_a_lost_variable_is_named(self) -> None:
+        result = self.launch("env", "-u", "RDMAV_DRIVERS", "ibv_devices")
+        self.assertRegex(result.stderr, r"\Aarbel: [^\n]*RDMAV_DRIVERS[^\n]*\n\Z")
+
+    def test_a_missing_plugin_is_named(self) -> None:
+        [plugin] = self.relocate("partial").glob("lib/libibverbs/*")
+        plugin.unlink()
+        lines = self.launch("ibv_devices").stderr.splitlines()
+        self.assertEqual([str(plugin) in line for line in lines], [True])
+
+
+@unittest.skipUnless(ASAN_PROGRAM.exists(), "needs GCC's AddressSanitizer")
+class AddressSanitizer(LauncherTest):
+    def test_its_programs_see_the_device(self) -> None:
+        self.output(ASAN_PROGRAM)
+
+    def test_a_harness_may_overwrite_its_options(self) -> None:
+        self.output("env", "ASAN_OPTIONS=exitcode=3", ASAN_PROGRAM)
+
+    def test_it_keeps_the_users_options_and_still_finds_leaks(self) -> None:
+        result = self.launch(ASAN_PROGRAM, "leak", env={"ASAN_OPTIONS": "exitcode=3"})
+        self.assertIn("detected memory leaks", result.stderr)
+        self.assertEqual(result.returncode, 3)

@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The command line, and the exit status."""
+
+import os
+import signal
+
+from support import DEVICE, LauncherTest
+
+SETTINGS = ("printenv", "ARBEL_MEMORY", "ARBEL_LINK")
+
+
+class Options(LauncherTest):
+    def test_defaults(self) -> None:
+        self.assertEqual(self.output(*SETTINGS), "auto\nroce")
+
+    def test_values_follow_a_space_or_an_equals_sign(self) -> None:
+        self.assertEqual(self.output("--memory", "cma", "--link=ib", *SETTINGS), "cma\nib")
+
+    def test_an_inner_launcher_keeps_what_it_does_not_change(self) -> None:
+        words = ("--memory=agent", "--link=ib", self.launcher, "--link=roce", *SETTINGS)
+        self.assertEqual(self.output(*words), "agent\nroce")
+
+    def test_options_end_at_the_program(self) -> None:
+        self.assertEqual(self.output("echo", "--link", "x"), "--link x")
+        self.assertEqual(self.output("--", "echo", "a  b", ""), "a  b ")
+
+    def test_help_and_version(self) -> None:
+        self.assertIn("Usage: arbel-run [OPTION]...", self.output("--help"))
+        self.assertEqual(self.output("--version"), "arbel-run " + os.environ["VERSION"])
+
+    def test_mistakes_are_named(self) -> None:
+        mistakes = {
+            (): "no program",
+            ("--link=ib", "--"): "no program",
+            ("--link",): "'--link' needs a value",
+            ("--bogus", "true"): "unknown option '--bogus'",
+            ("-xy", "true"): "unknown option '-xy'",
+            ("--memory=fast", "true"): "--memory must be auto, cma or agent, not 'fast'",
+            ("--link=", "true"): "--link must be roce or ib, not ''",
+            ("--link=%s\n", "true"): "not '%s?'",
+            ("--fabric=", "true"): "--fabric must be a directory",
+        }
+        for words, cause in mistakes.items():
+            with self.subTest(words):
+                self.assert_refused(self.launch(*words), cause)
+
+    def test_a_bad_variable_is_named_unless_an_option_overrides_it(self) -> None:
+        bad = {"ARBEL_LINK": "wifi"}
+        self.assert_refused(self.launch("true", env=bad), "ARBEL_LINK must be roce or ib")
+        self.assertEqual(self.output("--link=ib", "printenv", "ARBEL_LINK", env=bad), "ib")
+
+    def test_a_variable_spoilt_later_leaves_no_device(self) -> None:
+        result = self.launch("env", "ARBEL_MEMORY=fast", "test", "-e", DEVICE)
+        self.assertEqual(result.returncode, 1)
+        self.assertRegex(result.stderr, r"\Aarbel: ARBEL_MEMORY must be [^\n]*\n\Z")
+
+
+class Status(LauncherTest):
+    def test_is_the_programs(self) -> None:
+        self.assertEqual(self.launch("sh", "-c", "exit 42").returncode, 42)
+        self.assertEqual(self.launch("sh", "-c", "kill $$").returncode, -signal.SIGTERM)
+
+    def test_the_launcher_becomes_the_program(self) -> None:
+        self.assertEqual(self.output("sh", "-c", "echo $PPID"), str(os.getpid()))
+
+    def test_not_found(self) -> None:
+        for name in ("no-such-program", "./no-such-program", ""):
+            self.assert_refused(self.launch(name), f"'{name}': No such file", 127)
+
+    def test_not_executable(self) -> None:
+        (self.directory / "text").touch()
+        for name in ("./text", "/"):
+            self.assert_refused(self.launch(name), f"'{name}': Permission denied", 126)

@@ -1,0 +1,91 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The device as ordinary commands see it."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from support import DEVICE, LauncherTest
+
+ATTRIBUTES = {
+    "board_id": "ARBEL_SOFT",
+    "fw_ver": "5.3.0",
+    "hca_type": "MT25208",
+    "node_desc": "Software Arbel arbel0",
+    "node_guid": "02a7:be10:0000:0001",
+    "node_type": "1: CA",
+    "device/vendor": "0x15b3",
+    "device/device": "0x6282",
+    "device/numa_node": "-1",
+    "ports/1/lid": "0x1",
+    "ports/1/pkeys/0": "0xffff",
+    "ports/1/phys_state": "5: LinkUp",
+    "ports/1/rate": "100 Gb/sec (4X EDR)",
+    "ports/1/state": "4: ACTIVE",
+    "ports/1/gids/31": ":".join(["0000"] * 8),
+}
+
+# A host with one device of its own, in a mount namespace.
+MOCK_HOST = """
+mkdir -p dev/infiniband
+touch dev/null
+echo node >dev/infiniband/uverbs0
+mount --bind /dev/null dev/null
+mount --rbind dev /dev
+mount -t tmpfs none /sys/class
+mkdir -p /sys/class/infiniband /sys/class/infiniband_verbs/uverbs0 /sys/class/card
+ln -s ../card /sys/class/infiniband/mlx5_0
+echo 6 >/sys/class/infiniband_verbs/abi_version
+echo mlx5_0 >/sys/class/infiniband_verbs/uverbs0/ibdev
+"""
+
+
+class Sysfs(LauncherTest):
+    def test_attributes(self) -> None:
+        values = self.output("cat", *(f"{DEVICE}/{name}" for name in ATTRIBUTES))
+        self.assertEqual(dict(zip(ATTRIBUTES, values.splitlines())), ATTRIBUTES)
+
+    def test_abi_versions(self) -> None:
+        paths = f"/sys/class/infiniband_verbs/abi_version {DEVICE}/device/*_verbs/*/abi_version"
+        self.assertEqual(self.output("sh", "-c", f"cat {paths}"), "6\n1")
+
+    def test_there_is_no_modalias_for_mthca_to_match(self) -> None:
+        names = self.output("ls", f"{DEVICE}/device/").split()
+        self.assertIn("vendor", names)
+        self.assertNotIn("modalias", names)
+
+    def test_a_long_listing_shows_a_character_device(self) -> None:
+        listing = self.output("ls", "-l", "/dev/infiniband", "/sys/class/infiniband", f"{DEVICE}/")
+        self.assertRegex(listing, r"(?m)^crw-rw-rw-.* 231, +\d+ .* uverbs\d+$")
+        self.assertRegex(listing, r"(?m)^l.* arbel0 -> \.\./\.\./devices/pci")
+
+    def test_both_link_types_share_a_fabric(self) -> None:
+        paths = [f"{DEVICE}/ports/1/{name}" for name in ("link_layer", "gid_attrs/types/1")]
+        for _ in range(2):
+            self.assertEqual(self.output("--link=roce", "cat", *paths), "Ethernet\nRoCE v2")
+            self.assertEqual(self.output("--link=ib", "cat", *paths), "InfiniBand\nIB/RoCE v1")
+        self.assertEqual(len(list(self.fabric.glob("sysfs/*"))), 2)
+
+    def test_processes_that_start_together_make_one_tree(self) -> None:
+        with ThreadPoolExecutor(8) as pool:
+            runs = [pool.submit(self.output, "cat", f"{DEVICE}/fw_ver") for _ in range(8)]
+        self.assertEqual({run.result() for run in runs}, {"5.3.0"})
+        self.assertEqual(len(list(self.fabric.glob("sysfs/*"))), 1)
+
+    def test_the_tree_survives_a_move_of_the_fabric(self) -> None:
+        before = self.output("ibv_devices")
+        self.assertIn("02a7be1000000001", before)
+        self.fabric.rename(self.directory / "moved")
+        self.assertEqual(self.output("--fabric=moved", "ibv_devices"), before)
+
+    def test_the_hosts_devices_stay(self) -> None:
+        host = self.in_namespace("mount", MOCK_HOST)
+        expected = {
+            "echo $(ls /sys/class/infiniband)": "arbel0 mlx5_0",
+            "echo $(ls /sys/class/infiniband_verbs)": "abi_version uverbs0 uverbs1",
+            "echo $(ls /dev/infiniband)": "uverbs0 uverbs1",
+            "cd /sys/class/infiniband_verbs; echo $(cat uverbs*/ibdev)": "mlx5_0 arbel0",
+            "cat /sys/class/infiniband_verbs/uverbs1/dev": "231:193",
+            "cat /dev/infiniband/uverbs0": "node",
+            "realpath /sys/class/infiniband/mlx5_0": "/sys/class/card",
+        }
+        lines = self.output("sh", "-ec", "\n".join(expected), under=host).splitlines()
+        self.assertEqual(dict(zip(expected, lines)), expected)
