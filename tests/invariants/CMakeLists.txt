@@ -31,3 +31,9 @@ invariant(adoption-is-invisible)
 invariant(adoption-loses-no-write)
 invariant(adoption-is-frugal ONCE)
 invariant(denied-way-gives-way-to-the-next)
+
+# Pages are taken and given back by other means when a program has threads.
+foreach(claim adoption-is-invisible adoption-is-frugal nothing-lands-after-revocation)
+  arbel_add_run(${claim}.threaded
+    COMMAND $<TARGET_FILE:test-${claim}> ENVIRONMENT ARBEL_TEST_THREADED=1)
+endforeach()

@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Pages are swapped under writers who know nothing of it: another thread, or a peer. */
-#include <fcntl.h>
-#include <linux/userfaultfd.h>
 #include <pthread.h>
-#include <sys/syscall.h>
 
 #include "tests/invariants/support/chance.h"
 #include "tests/invariants/support/process.h"
@@ -68,13 +65,6 @@ static bool register_under_a_writer(struct ibv_pd *pd)
 	return adopted;
 }
 
-static bool userfaultfd_is_allowed(void)
-{
-	int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY);
-
-	return fd >= 0 && !close(fd);
-}
-
 TEST(another_threads_stores_survive)
 {
 	struct ibv_pd *pd = open_pd();
@@ -83,7 +73,7 @@ TEST(another_threads_stores_survive)
 	chance_seed(1);
 	for (int round = 0; round < ROUNDS; round++)
 		ever_adopted |= register_under_a_writer(pd);
-	assert_int_equal(ever_adopted, way_is("auto") && userfaultfd_is_allowed());
+	assert_int_equal(ever_adopted, can_adopt_among_threads());
 }
 
 /* The peer's region starts in the page that the other region's copy takes first. */

@@ -39,14 +39,14 @@ void __sanitizer_malloc_hook(const volatile void *memory, size_t size)
 	}
 
 COUNTED(malloc, __libc_malloc, (size_t size), size)
-COUNTED(calloc, __libc_calloc, (size_t count, size_t size), count, size)
-COUNTED(realloc, __libc_realloc, (void *memory, size_t size), memory, size)
+COUNTED(calloc, __libc_calloc, (size_t nmemb, size_t size), nmemb, size)
+COUNTED(realloc, __libc_realloc, (void *ptr, size_t size), ptr, size)
 COUNTED(aligned_alloc, __libc_memalign, (size_t alignment, size_t size), alignment, size)
 
-int posix_memalign(void **memory, size_t alignment, size_t size)
+int posix_memalign(void **memptr, size_t alignment, size_t size)
 {
-	*memory = aligned_alloc(alignment, size);
-	return *memory ? 0 : ENOMEM;
+	*memptr = aligned_alloc(alignment, size);
+	return *memptr ? 0 : ENOMEM;
 }
 #endif
 

@@ -4,28 +4,33 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "tests/invariants/support/process.h"
 #include "tests/invariants/support/visitor.h"
 
 #define IDLE_MS 300
 
-/* Has a shell describe itself, in the environment that `env` makes of these arguments. */
-static const char *describe_shell(const char *env_arguments)
-{
-	char *text = own_zeroed(PAGE), command[256];
-	FILE *output;
+#define SELF_PORTRAIT "grep -E '^(Threads|SigCgt|SigIgn):' /proc/$$/status && ls /proc/$$/fd && :"
+/* The sanitizer's runtime is preloaded too, and has handlers of its own. */
+#define QUIET_SANITIZER \
+	"verify_asan_link_order=0:handle_segv=0:handle_sigbus=0:handle_sigfpe=0:detect_leaks=0"
 
-	/* The sanitizer's runtime is preloaded too, and has handlers of its own. */
-	snprintf(
-		command, sizeof(command),
-		"ASAN_OPTIONS=$ASAN_OPTIONS:handle_segv=0:handle_sigbus=0:handle_sigfpe=0:detect_leaks=0 env %s sh -c '"
-		"grep -E \"^(Threads|SigCgt|SigIgn):\" /proc/$$/status && ls /proc/$$/fd && :'",
-		env_arguments);
-	output = popen(command, "r");
-	assert_non_null(output);
-	assert_in_range(fread(text, 1, PAGE, output), 1, PAGE - 1);
-	assert_ok(pclose(output));
+static const char *describe_shell(bool preloaded)
+{
+	int output = own_fd(memfd_create("output", MFD_CLOEXEC));
+	char *text = own_zeroed(PAGE);
+	struct peer *shell = peer_fork();
+
+	if (in_child()) {
+		assert_ok(setenv("ASAN_OPTIONS", QUIET_SANITIZER, true));
+		if (!preloaded)
+			assert_ok(unsetenv("LD_PRELOAD"));
+		assert_return_code(dup2(output, STDOUT_FILENO), errno);
+		assert_ok(execlp("sh", "sh", "-c", SELF_PORTRAIT, NULL));
+	}
+	peer_join(shell);
+	assert_in_range(pread(output, text, PAGE, 0), 1, PAGE - 1);
 	return text;
 }
 
@@ -33,7 +38,7 @@ static const char *describe_shell(const char *env_arguments)
 TEST(program_that_opens_no_device_is_as_it_was)
 {
 	assert_non_null(strstr(getenv("LD_PRELOAD") ?: "", "arbel"));
-	assert_string_equal(describe_shell(""), describe_shell("-u LD_PRELOAD"));
+	assert_string_equal(describe_shell(true), describe_shell(false));
 	assert_int_equal(access(fabric_path(), F_OK), -1);
 }
 

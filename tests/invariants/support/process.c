@@ -2,14 +2,18 @@
 #include "tests/invariants/support/process.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <limits.h>
+#include <linux/userfaultfd.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "tests/support/harness.h"
 
+#define SKIPPED 77
 #define LINE_SIZE (PATH_MAX + 128)
 
 const char *fabric_path(void)
@@ -139,27 +143,34 @@ bool is_writable(const void *address)
 	return mapping_mentions(address, " rw");
 }
 
-static pthread_barrier_t test_ended;
+bool can_adopt_among_threads(void)
+{
+	int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY);
+
+	return fd >= 0 && !close(fd) && way_is("auto");
+}
 
 static void *idle(void *unused)
 {
-	pthread_barrier_wait(&test_ended);
+	for (;;)
+		pause();
 	return NULL;
-}
-
-static int join_idle_thread(void *thread)
-{
-	pthread_barrier_wait(&test_ended);
-	return pthread_join(*(pthread_t *)thread, NULL);
 }
 
 void start_idle_thread(void)
 {
-	static pthread_t thread;
+	pthread_t thread;
 
-	assert_ok(pthread_barrier_init(&test_ended, NULL, 2));
 	assert_ok(pthread_create(&thread, NULL, idle, NULL));
-	own_with(&thread, join_idle_thread);
+}
+
+__attribute__((constructor)) static void start_thread_if_asked(void)
+{
+	if (!getenv("ARBEL_TEST_THREADED"))
+		return;
+	if (!can_adopt_among_threads())
+		exit(SKIPPED);
+	start_idle_thread();
 }
 
 bool in_disposable_process(void)

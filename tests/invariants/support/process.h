@@ -29,8 +29,9 @@ size_t committed_bytes(void);
 
 bool is_adopted(const void *address);
 bool is_writable(const void *address);
+bool can_adopt_among_threads(void);
 
-/* Gives the process a second thread, asleep until the test ends. */
+/* Gives the process a second thread for good. ARBEL_TEST_THREADED does so before main(). */
 void start_idle_thread(void);
 
 /*
