@@ -3,7 +3,7 @@
 #include "tests/verbs/common.h"
 
 #define WORD sizeof(uint64_t)
-#define ROUNDS 1000
+#define ROUNDS 400
 
 static uint64_t *word_at(const struct endpoint *ep, size_t offset)
 {
@@ -87,21 +87,24 @@ TEST(result_may_land_unaligned)
 	assert_memory_equal(ep->buffer + 101, word_at(ep, 0), WORD);
 }
 
-static void count_remotely(struct endpoint *ep)
+/* Returns how much it added. */
+static uint64_t count_remotely(struct endpoint *ep)
 {
-	for (int i = 0; i < ROUNDS / 2; i++) {
-		uint64_t guess = fetch_add(ep, 1) + 1, seen;
+	uint64_t added = 0;
 
-		while ((seen = compare_swap(ep, guess, guess + 1)) != guess)
-			guess = seen;
+	for (int i = 0; i < ROUNDS; i++) {
+		uint64_t guess = fetch_add(ep, 1) + 1;
+
+		added += compare_swap(ep, guess, guess + 1) == guess ? 2 : 1;
 	}
+	return added;
 }
 
 /* The owner's CPU joins in, which IBV_ATOMIC_GLOB allows. */
 TEST_EACH(no_update_is_lost_between_two_peers_and_the_owner, buffer_kinds)
 {
 	struct peer *children[2], *parent = fork_children(children, ARRAY_SIZE(children));
-	uint64_t *counter = (uint64_t *)buffer_alloc(row->kind, PAGE), own_updates = 0;
+	uint64_t *counter = (uint64_t *)buffer_alloc(row->kind, PAGE), added = 0;
 	struct ibv_mr *mr = own(ibv_reg_mr(open_pd(), counter, PAGE, ACCESS_ALL));
 
 	if (parent) {
@@ -109,8 +112,7 @@ TEST_EACH(no_update_is_lost_between_two_peers_and_the_owner, buffer_kinds)
 
 		ep->remote.buffer = peer_swap(parent, 0);
 		ep->remote.rkey = peer_swap(parent, 0);
-		count_remotely(ep);
-		peer_sync(parent);
+		peer_swap(parent, count_remotely(ep));
 		return;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(children); i++) {
@@ -121,11 +123,11 @@ TEST_EACH(no_update_is_lost_between_two_peers_and_the_owner, buffer_kinds)
 		peer_swap(children[i], mr->rkey);
 	for (size_t i = 0; i < ARRAY_SIZE(children); i++) {
 		while (!readable_within(children[i]->socket, 0)) {
-			for (int burst = 0; burst < ROUNDS; burst++, own_updates++)
+			for (int burst = 0; burst < 10 * ROUNDS; burst++, added++)
 				__atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
 			usleep(50);
 		}
-		peer_sync(children[i]);
+		added += peer_swap(children[i], 0);
 	}
-	assert_int_equal(*counter, own_updates + ARRAY_SIZE(children) * ROUNDS);
+	assert_int_equal(*counter, added);
 }

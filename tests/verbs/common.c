@@ -39,6 +39,16 @@ struct endpoint *fork_impatient(const struct endpoint_options *options)
 	return ep;
 }
 
+void expect_rejected(struct endpoint *ep, struct request request, enum ibv_wc_status status)
+{
+	int error = post_request(ep, &request);
+
+	if (error)
+		assert_int_equal(error, EINVAL);
+	else
+		expect_wc(ep->cq, request.id, status);
+}
+
 void reconnect(struct endpoint *ep)
 {
 	peer_sync(ep->peer);

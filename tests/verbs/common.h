@@ -30,6 +30,9 @@ struct peer *fork_children(struct peer **children, size_t count);
 /* An RC pair whose requester gives up on a silent responder within milliseconds. */
 struct endpoint *fork_impatient(const struct endpoint_options *options);
 
+/* For a request that a device may refuse either when it is posted or, with `status`, later. */
+void expect_rejected(struct endpoint *ep, struct request request, enum ibv_wc_status status);
+
 /* Takes the QP through RESET back to RTS, in step with the peer. */
 void reconnect(struct endpoint *ep);
 

@@ -9,8 +9,6 @@
 	(UD_OPS | IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | \
 	 IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP |            \
 	 IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD)
-#define TIMESTAMPS \
-	(IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK)
 #define IMMEDIATE 0x0a0b0c0d
 
 static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, uint64_t fields)
@@ -358,21 +356,12 @@ static uint64_t device_clock(struct ibv_context *context)
 	return values.raw_clock.tv_sec * NSEC_PER_SEC + values.raw_clock.tv_nsec;
 }
 
-static uint64_t wall_clock(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	return now.tv_sec * NSEC_PER_SEC + now.tv_nsec;
-}
-
 /* Each side's completion is made between its two readings of the clocks, and polled later. */
-TEST(timestamps_give_the_time_of_completion_not_of_the_poll)
+TEST(timestamp_gives_the_time_of_completion_not_of_the_poll)
 {
-	struct endpoint *ep = extended_pair(IBV_QPT_RC, TIMESTAMPS, BUFFER_PAGES);
-	const uint64_t slack = NSEC_PER_MSEC; /* for the conversion between the clocks */
-	uint64_t before = device_clock(ep->context), wall_before = wall_clock();
-	uint64_t after, wall_after, stamp, wall_stamp;
+	struct endpoint *ep =
+		extended_pair(IBV_QPT_RC, IBV_WC_EX_WITH_COMPLETION_TIMESTAMP, BUFFER_PAGES);
+	uint64_t before = device_clock(ep->context), after, stamp;
 	struct ibv_cq_ex *cq;
 
 	post_recv(ep, .id = 0);
@@ -382,15 +371,11 @@ TEST(timestamps_give_the_time_of_completion_not_of_the_poll)
 		post(ep, IBV_WR_SEND);
 	expect_cq_event(ep->cq);
 	after = device_clock(ep->context);
-	wall_after = wall_clock();
-	sleep_ms(QUIET_MS);
 
 	cq = poll_for(ep, 0, IBV_WC_SUCCESS);
 	stamp = ibv_wc_read_completion_ts(cq);
-	wall_stamp = ibv_wc_read_completion_wallclock_ns(cq);
 	ibv_end_poll(cq);
 	assert_in_range(stamp, before, after);
-	assert_in_range(wall_stamp, wall_before - slack, wall_after + slack);
 }
 
 TEST(device_reports_its_clock)

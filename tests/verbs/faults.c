@@ -267,16 +267,12 @@ TEST(bad_last_sge_keeps_the_first_from_being_sent)
 TEST(atomic_needs_eight_bytes_for_its_result)
 {
 	struct endpoint *ep = faulty_pair();
+	struct request request = { .opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
+				   .length = 4,
+				   .compare_add = 1 };
 
-	if (in_parent()) {
-		int error =
-			try_post(ep, IBV_WR_ATOMIC_FETCH_AND_ADD, .length = 4, .compare_add = 1);
-
-		if (error)
-			assert_int_equal(error, EINVAL);
-		else
-			expect_wc(ep->cq, 0, IBV_WC_LOC_LEN_ERR);
-	}
+	if (in_parent())
+		expect_rejected(ep, request, IBV_WC_LOC_LEN_ERR);
 	peer_sync(ep->peer);
 	assert_untouched(ep);
 }

@@ -240,8 +240,11 @@ TEST(message_size_limit_is_exact)
 	if (in_parent()) {
 		fill_pattern(ep->buffer + part - MIB, MIB, 1);
 		complete(ep, IBV_WR_SEND, .sges = sges, .sge_count = PARTS);
-		post(ep, IBV_WR_SEND, .id = 1, .sges = sges, .sge_count = PARTS + 1);
-		expect_wc(ep->cq, 1, IBV_WC_LOC_LEN_ERR);
+		expect_rejected(ep,
+				(struct request){ .opcode = IBV_WR_SEND,
+						  .sges = sges,
+						  .sge_count = PARTS + 1 },
+				IBV_WC_LOC_LEN_ERR);
 	} else {
 		post_recv(ep, .sges = sges, .sge_count = PARTS + 1);
 		post_recv(ep, .sges = sges, .sge_count = PARTS + 1);

@@ -202,16 +202,12 @@ static const struct {
 	{ "rc_tso", IBV_QPT_RC, IBV_WR_TSO },
 };
 
-/* The specification allows an immediate error or a completion error. */
 TEST_EACH(opcode_of_another_transport_fails, unsupported)
 {
 	struct endpoint *ep = endpoint_pair(OPTIONS(.type = row->type));
-	int error = try_post(ep, row->opcode, .length = 8, .compare_add = 1);
+	struct request request = { .opcode = row->opcode, .length = 8, .compare_add = 1 };
 
-	if (error)
-		assert_int_equal(error, EINVAL);
-	else
-		expect_wc(ep->cq, 0, IBV_WC_LOC_QP_OP_ERR);
+	expect_rejected(ep, request, IBV_WC_LOC_QP_OP_ERR);
 	peer_sync(ep->peer);
 	assert_blank(ep->buffer, ep->size);
 }
