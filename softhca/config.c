@@ -37,6 +37,18 @@ static const char *const link_names[] = {
 	NULL,
 };
 
+static const char *const profile_names[] = {
+	[PROFILE_SOFT] = "soft",
+	[PROFILE_MT25218] = "mt25218",
+	NULL,
+};
+
+static const char *const provider_names[] = {
+	[PROVIDER_ARBEL] = "arbel",
+	[PROVIDER_MTHCA] = "mthca",
+	NULL,
+};
+
 static const struct {
 	const char *option, *variable;
 	const char *const *names; /* the first is the default */
@@ -45,10 +57,12 @@ static const struct {
 	[SETTING_FABRIC] = { "--fabric", "ARBEL_FABRIC", NULL, "a directory" },
 	[SETTING_MEMORY] = { "--memory", "ARBEL_MEMORY", memory_names, "auto, cma or agent" },
 	[SETTING_LINK] = { "--link", "ARBEL_LINK", link_names, "roce or ib" },
+	[SETTING_PROFILE] = { "--profile", "ARBEL_PROFILE", profile_names, "soft or mt25218" },
+	[SETTING_PROVIDER] = { "--provider", "ARBEL_PROVIDER", provider_names, "arbel or mthca" },
 };
 
 static char fabric_path[FABRIC_PATH_MAX];
-static struct config config = { .fabric = fabric_path, .profile = PROFILE_SOFT, .devices = 1 };
+static struct config config = { .fabric = fabric_path, .devices = 1 };
 static const char *texts[SETTING_COUNT] = { [SETTING_FABRIC] = fabric_path };
 static bool config_is_valid;
 
@@ -130,19 +144,40 @@ static bool parse_fabric(const char *option)
 	return true;
 }
 
+static bool fit_to_profile(const char *const options[SETTING_COUNT])
+{
+	if (config.profile == PROFILE_SOFT && config.provider == PROVIDER_MTHCA) {
+		report("the mthca provider drives only the card; add --profile mt25218");
+		return false;
+	}
+	if (config.profile == PROFILE_SOFT)
+		return true;
+	if (options[SETTING_LINK] && config.link != LINK_IB) {
+		report("the mt25218 has no RoCE port; leave out --link");
+		return false;
+	}
+	config.link = LINK_IB;
+	texts[SETTING_LINK] = link_names[LINK_IB];
+	return true;
+}
+
 static bool parse_settings(const char *const options[SETTING_COUNT])
 {
 	const char *suspend = getenv("ARBEL_SUSPEND");
-	unsigned int memory, link;
+	unsigned int memory, link, profile, provider;
 
 	if (!parse_fabric(options[SETTING_FABRIC]) ||
 	    !parse_choice(SETTING_MEMORY, options[SETTING_MEMORY], &memory) ||
-	    !parse_choice(SETTING_LINK, options[SETTING_LINK], &link))
+	    !parse_choice(SETTING_LINK, options[SETTING_LINK], &link) ||
+	    !parse_choice(SETTING_PROFILE, options[SETTING_PROFILE], &profile) ||
+	    !parse_choice(SETTING_PROVIDER, options[SETTING_PROVIDER], &provider))
 		return false;
 	config.memory = memory;
 	config.link = link;
+	config.profile = profile;
+	config.provider = provider;
 	config.suspend = suspend && strcmp(suspend, "1") == 0;
-	return true;
+	return fit_to_profile(options);
 }
 
 static void read_environment(void)

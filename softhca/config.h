@@ -22,6 +22,11 @@ enum profile {
 	PROFILE_MT25218,
 };
 
+enum provider {
+	PROVIDER_ARBEL,
+	PROVIDER_MTHCA,
+};
+
 #define CONFIG_MAX_DEVICES 32
 
 struct config {
@@ -29,6 +34,7 @@ struct config {
 	enum memory_way memory;
 	enum link_type link;
 	enum profile profile;
+	enum provider provider;
 	unsigned int devices;
 	bool suspend; /* ARBEL_SUSPEND=1: stop every request halfway, for the agent to resume */
 };
@@ -38,6 +44,8 @@ enum setting {
 	SETTING_FABRIC,
 	SETTING_MEMORY,
 	SETTING_LINK,
+	SETTING_PROFILE,
+	SETTING_PROVIDER,
 	SETTING_COUNT,
 };
 

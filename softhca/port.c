@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "softhca/config.h"
+#include "softhca/profile.h"
 
 /*
  * Locally administered, and a constant so that no namespace or mount point can
@@ -18,7 +19,6 @@
 #define FIRST_GUID UINT64_C(0x02a7be1000000001)
 #define FIRST_LID 1
 
-#define MTU_4096 5
 #define WIDTH_4X 2
 #define SPEED_EDR 32
 
@@ -172,7 +172,7 @@ static void describe_ports(void)
 		ports[device] = (struct port){
 			.guid = FIRST_GUID + device,
 			.lid = FIRST_LID + device,
-			.mtu = MTU_4096,
+			.mtu = profile_limits()->mtu,
 			.width = WIDTH_4X,
 			.speed = SPEED_EDR,
 		};

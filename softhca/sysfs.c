@@ -17,6 +17,7 @@
 
 #include "softhca/config.h"
 #include "softhca/port.h"
+#include "softhca/profile.h"
 #include "softhca/sysfs-tree.h"
 #include "util/util.h"
 
@@ -121,7 +122,6 @@ static void describe_port(struct tree *tree, const char *device_path, const stru
 		describe_gid(tree, path, port, index);
 }
 
-/* It has no modalias, or the stock mthca provider would claim the device. */
 static void describe_pci_function(struct tree *tree, const struct device *device,
 				  const struct port *port)
 {
@@ -130,6 +130,10 @@ static void describe_pci_function(struct tree *tree, const struct device *device
 	tree_add_file(tree, "device", "0x%04x\n", ARBEL_PART_ID);
 	tree_add_file(tree, "class", "0x0c0600\n");
 	tree_add_file(tree, "numa_node", "-1\n");
+	/* The stock mthca provider claims whatever has this, and cannot drive `soft`. */
+	if (profile_is_card())
+		tree_add_file(tree, "modalias", "pci:v%08Xd%08Xsv%08Xsd%08Xbc0Csc06i00\n",
+			      ARBEL_VENDOR_ID, ARBEL_PART_ID, ARBEL_VENDOR_ID, ARBEL_PART_ID);
 
 	/* Scripts expect one name here, so it is that of the first GIDs. */
 	tree_enter(tree, SYSFS_PCI_ROOT "/%s/net", device->pci_address);

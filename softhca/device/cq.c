@@ -12,30 +12,34 @@
 /* How long one turn of the lock may keep our own completions out. */
 #define STUCK_LIMIT (2 * NSEC_PER_SEC)
 
-static size_t ring_size(uint32_t entries)
+static size_t ring_size(uint32_t entries, bool wide)
 {
+	if (!wide)
+		return entries * sizeof(struct arbel_cqe);
 	return entries * (sizeof(struct arbel_wide_cqe) + ARBEL_PAYLOAD_MAX);
 }
 
-int cq_create(struct context *context, uint32_t entries, struct eq *channel, bool timestamps,
-	      struct cq **result)
+int cq_create(struct context *context, const struct cq_init *init, struct cq **result)
 {
 	struct cq *cq = object_create(OBJECT_CQ, sizeof(*cq), context);
+	bool wide = !init->ring.buffer;
+	int error;
 
 	if (!cq)
 		return ENOMEM;
-	if (ring_allocate(&cq->ring, ring_size(entries))) {
+	error = ring_open(&cq->ring, &init->ring, ring_size(init->entries, wide));
+	if (error) {
 		object_free(&cq->object);
-		return ENOMEM;
+		return error;
 	}
 	TAILQ_INIT(&cq->stalled);
-	cq->channel = channel;
-	if (channel)
-		channel->object.users++;
+	cq->channel = init->channel;
+	if (cq->channel)
+		cq->channel->object.users++;
 	cq->shared = &self.map.tables->cqs[cq->object.index];
-	*cq->shared = (struct cq_context){ .entries = entries,
-					   .wide = true,
-					   .timestamps = timestamps,
+	*cq->shared = (struct cq_context){ .entries = init->entries,
+					   .wide = wide,
+					   .timestamps = wide && init->timestamps,
 					   .ring = cq->ring.buffer,
 					   .consumer_record = cq->ring.high_record };
 	event_source_open(&cq->shared->events, context, CQ_NUMBER(cq->object.index));
@@ -124,6 +128,20 @@ enum parked cq_find_payloads(struct peer *peer, struct cq_context *cq, uint64_t 
 	return parked;
 }
 
+/* The card keeps its counters and only switches rings; the program moves the entries. */
+static int switch_rings(struct cq *cq, uint32_t entries, const struct ring *given)
+{
+	struct cq_context *shared = cq->shared;
+
+	if (given->size < ring_size(entries, false))
+		return EINVAL;
+	if (shared->producer - first_unpolled(&self, shared) > entries - 1)
+		return ENOMEM;
+	shared->ring = cq->ring.buffer = given->buffer;
+	shared->entries = entries;
+	return 0;
+}
+
 static int move_entries(struct cq *cq, uint32_t entries)
 {
 	struct cq_context *shared = cq->shared;
@@ -133,7 +151,7 @@ static int move_entries(struct cq *cq, uint32_t entries)
 
 	if (shared->producer - first + shared->reserved > entries - 1)
 		return EINVAL;
-	buffer = arena_alloc(ring_size(entries));
+	buffer = arena_alloc(ring_size(entries, true));
 	if (!buffer)
 		return ENOMEM;
 	land_payloads(shared);
@@ -142,20 +160,20 @@ static int move_entries(struct cq *cq, uint32_t entries)
 		ring[i & (entries - 1)] =
 			*(struct arbel_wide_cqe *)completion_slot(&self, shared, i);
 	arena_free(cq->ring.buffer, cq->ring.size);
-	cq->ring.size = ring_size(entries);
+	cq->ring.size = ring_size(entries, true);
 	shared->ring = cq->ring.buffer = buffer;
 	shared->entries = entries;
 	return 0;
 }
 
 /* The provider keeps its pollers out meanwhile. */
-int cq_resize(struct cq *cq, uint32_t entries)
+int cq_resize(struct cq *cq, uint32_t entries, const struct ring *given)
 {
 	int error;
 
 	if (!completion_lock(&self, cq->shared, PATIENCE_COMMAND))
 		return EBUSY;
-	error = move_entries(cq, entries);
+	error = cq->shared->wide ? move_entries(cq, entries) : switch_rings(cq, entries, given);
 	lock_release(&cq->shared->lock);
 	return error;
 }

@@ -14,6 +14,7 @@ struct cq {
 	struct ring ring;
 	struct eq *channel;
 	struct eq *bound; /* takes the events instead of the channel */
+	uint32_t pdn; /* of a ring that is the program's */
 	uint32_t completion_events_read;
 	_Atomic bool arm_pending;
 	_Atomic bool blocked; /* one of our own completions has found the lock busy */
@@ -26,14 +27,20 @@ struct cq {
 	_Atomic uint64_t next_nudge;
 };
 
+struct cq_init {
+	uint32_t entries;
+	bool timestamps;
+	struct eq *channel;
+	struct ring ring; /* see ring_open() */
+};
+
 /* 0 is never a CQ's number. */
 #define CQ_NUMBER(index) ((index) + 1)
 #define CQ_INDEX(number) ((number)-1)
 
 /* Under the device lock. These return 0 or an errno. */
-int cq_create(struct context *context, uint32_t entries, struct eq *channel, bool timestamps,
-	      struct cq **result);
-int cq_resize(struct cq *cq, uint32_t entries);
+int cq_create(struct context *context, const struct cq_init *init, struct cq **result);
+int cq_resize(struct cq *cq, uint32_t entries, const struct ring *given);
 void cq_bind(struct cq *cq, struct eq *eq);
 int cq_destroy(struct object *object);
 bool cq_serve(struct object *object);

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "softhca/device/poller.h"
 #include "softhca/fabric/arena.h"
 #include "softhca/fabric/message.h"
 
@@ -142,6 +143,7 @@ static void finish_slot(struct peer *peer, uint32_t slot, enum answer answer)
 
 void delegate_answered(struct peer *peer, uint32_t slot, enum answer answer)
 {
+	poller_wake();
 	finish_slot(peer, slot % BOUNCE_SLOTS, answer);
 	delegate_resume_queue(peer);
 }

@@ -11,6 +11,7 @@
 #include "softhca/device/visitor.h"
 #include "softhca/fabric/arena.h"
 #include "softhca/memory/adoption.h"
+#include "softhca/profile.h"
 
 /* Taken before the device lock, which the agent needs in order to start and to stop. */
 static pthread_mutex_t lifecycle = PTHREAD_MUTEX_INITIALIZER;
@@ -25,7 +26,9 @@ static int open_memory(void)
 		return error;
 	self.id = member_self;
 	self.state = PEER_READY;
-	self.map.tables->way = config_get()->memory;
+	/* No peer can follow us into rings that are the program's own. */
+	self.map.tables->way = profile_is_card() ? MEMORY_AGENT : config_get()->memory;
+	self.map.tables->zero_count_length = profile_is_card() ? 0 : MAX_MESSAGE;
 	self.memory_fd = adoption_open(self.map.tables);
 	/* Yama lets only a parent copy to us. The kernel still insists on our own user. */
 	if (self.map.tables->way != MEMORY_AGENT)

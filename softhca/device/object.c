@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "softhca/fabric/segment.h"
+#include "softhca/profile.h"
 
 /* Freed indices rest this many deep, so that a stale handle or number finds nothing. */
 #define RESTING 256
@@ -38,6 +39,7 @@ static struct table {
 static uint32_t take_index(enum object_kind kind)
 {
 	struct table *table = &tables[kind];
+	uint32_t end = kind == OBJECT_MR ? profile_limits()->regions : ranges[kind].end;
 	uint32_t index = table->oldest_free;
 
 	if (!table->slots) {
@@ -46,7 +48,7 @@ static uint32_t take_index(enum object_kind kind)
 			return NO_INDEX;
 		table->bound = ranges[kind].first;
 	}
-	if (table->free_count < RESTING && table->bound < ranges[kind].end)
+	if (table->free_count < RESTING && table->bound < end)
 		return table->bound++;
 	if (!table->free_count)
 		return NO_INDEX;

@@ -46,6 +46,9 @@ struct context {
 	struct object object;
 	unsigned int device;
 	uint32_t async_eq;
+	/* On mt25218; see host_ring.h. */
+	const char *uar;
+	struct pins *pins;
 };
 
 /* A zeroed object of `size` bytes; NULL if memory or the table is exhausted. */

@@ -86,9 +86,10 @@ int qp_create(struct context *context, const struct qp_init *init, struct qp **r
 	if (!qp)
 		return ENOMEM;
 	number = number_of(NUMBERS_QP, qp->object.index);
-	if (!number || ring_allocate(&qp->ring, arbel_queue_end(&sq))) {
+	error = number ? ring_open(&qp->ring, &init->ring, arbel_queue_end(&sq)) : ENOMEM;
+	if (error) {
 		object_free(&qp->object);
-		return ENOMEM;
+		return error;
 	}
 	qp->shared = &self.map.tables->qps[qp->object.index];
 	qp->pd = init->pd;
@@ -99,6 +100,7 @@ int qp_create(struct context *context, const struct qp_init *init, struct qp **r
 	requester_init(&qp->requester, qp->shared, &qp->ring, &sq, init->send_cq);
 	qp->requester.signal_all = init->signal_all;
 	qp->requester.device = context->device;
+	qp->requester.uar = context->uar;
 	count_uses(qp, 1);
 	*result = qp;
 	return 0;

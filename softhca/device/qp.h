@@ -38,6 +38,7 @@ struct qp_init {
 	enum transport transport;
 	bool signal_all;
 	struct qp_capabilities capabilities; /* as the program asked for them */
+	struct ring ring; /* see ring_open() */
 };
 
 /* Under the device lock. These return 0 or an errno. */

@@ -6,6 +6,8 @@
 
 #include "softhca/device/event.h"
 #include "softhca/device/path.h"
+#include "softhca/device/poller.h"
+#include "softhca/profile.h"
 
 /* Only so that the first post finds the peer mapped; a slower one is awaited by that post. */
 #define WELCOME_PATIENCE (200 * NSEC_PER_MSEC)
@@ -125,7 +127,8 @@ static int check_values(const struct qp *qp, const struct ib_uverbs_modify_qp *n
 	if (next->pkey_index || next->alt_pkey_index || next->timeout > MAX_TIMER_CODE ||
 	    next->alt_timeout > MAX_TIMER_CODE || next->min_rnr_timer > MAX_TIMER_CODE ||
 	    next->retry_cnt > MAX_RETRIES || next->rnr_retry > MAX_RETRIES ||
-	    next->max_rd_atomic > MAX_RD_ATOMIC || next->max_dest_rd_atomic > MAX_RD_ATOMIC ||
+	    next->max_rd_atomic > MAX_RD_ATOMIC ||
+	    next->max_dest_rd_atomic > profile_limits()->incoming_reads ||
 	    next->dest_qp_num > QPN_MASK || next->path_mig_state > ARMED)
 		return EINVAL;
 	if ((mask & PORT && next->port_num != PORT_NUMBER) ||
@@ -230,9 +233,14 @@ int qp_modify(struct qp *qp, const struct ib_uverbs_modify_qp *change)
 	struct peer *peer = NULL;
 	int error;
 
+	/* What was posted before this call was rung before it too, though the poller may lag. */
+	requester_resume(&qp->requester);
+	poller_wake();
 	if (!qp_hold(qp))
 		return EBUSY;
 	error = apply(qp, change, &entered);
+	/* A program zeroes its own records after a reset, and may bring them back unseen. */
+	qp->ring.low_seen = qp->ring.high_seen = 0;
 	if (entered == QP_RTR)
 		peer = requester_connect(&qp->requester);
 	qp_release(qp);

@@ -130,10 +130,4 @@ static inline uint32_t request_next_psn(const struct request *request)
 	return (request->psn + (last_byte >> (7 + (request->mtu & 7))) + 1) & PSN_MASK;
 }
 
-/* Where a data segment says 0, the card's largest message is meant. */
-static inline uint32_t data_seg_length(uint32_t byte_count)
-{
-	return byte_count ?: MAX_MESSAGE;
-}
-
 #endif

@@ -114,6 +114,13 @@ static ALWAYS_INLINE enum answer offer(struct requester *requester, struct reque
 	return delegate(link->peer, &requester->waiter, request, data);
 }
 
+/* Before its CQE, which lets the program post over it. */
+static ALWAYS_INLINE void finish_with_wqe(const struct requester *requester)
+{
+	if (unlikely(requester->uar))
+		wqe_erase_link(requester);
+}
+
 static ALWAYS_INLINE void retire(struct requester *requester)
 {
 	requester->completed++;
@@ -136,6 +143,7 @@ static ALWAYS_INLINE enum progress complete(struct requester *requester, struct 
 	enum cq_room room = completion_begin(&self, cq, &entry);
 
 	if (likely(room == CQ_ROOM)) {
+		finish_with_wqe(requester);
 		completion_fill(cq, entry, requester->base.source_qpn,
 				arbel_wqe_offset(&requester->queue, requester->completed),
 				outcome.syndrome ? ARBEL_CQE_SEND_ERROR : outcome.opcode);
@@ -188,6 +196,7 @@ static ALWAYS_INLINE enum progress succeed(struct requester *requester, const st
 	if (work->signaled)
 		return complete(requester, (struct outcome){ .opcode = work->request.opcode,
 							     .byte_count = work->request.length });
+	finish_with_wqe(requester);
 	retire(requester);
 	return PROGRESS_MADE;
 }

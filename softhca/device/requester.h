@@ -59,6 +59,7 @@ struct requester {
 
 	/* Set by commands. `base` has what every request shares, and the next PSN. */
 	struct request base;
+	const char *uar; /* on mt25218 */
 	uint64_t user; /* see region_check() */
 	bool signal_all;
 	bool suspends;

@@ -218,8 +218,11 @@ static ALWAYS_INLINE enum answer read_scatter_list(struct peer *peer, struct qp_
 		if (unlikely(key == ARBEL_LKEY_END))
 			return fail(peer, qp, FAULT_RECEIVE_LENGTH);
 		address = be64toh(load_relaxed(&seg->addr));
-		end = start + min_u64(data_seg_length(be32toh(load_relaxed(&seg->byte_count))),
-				      request->length - start);
+		end = start +
+		      min_u64(be32toh(load_relaxed(&seg->byte_count)) ?: segment->zero_count_length,
+			      request->length - start);
+		if (unlikely(end == start))
+			continue;
 		check = region_check(region, key, region_user(segment, qp), srq ? srq->pd : qp->pd,
 				     ACCESS_LOCAL_WRITE, &address, end - start);
 		if (unlikely(check != KEY_GOOD))

@@ -4,10 +4,16 @@
 #include <errno.h>
 
 #include "softhca/device/peer.h"
+#include "softhca/device/poller.h"
 #include "softhca/fabric/arena.h"
 
-int ring_allocate(struct ring *ring, size_t size)
+int ring_open(struct ring *ring, const struct ring *given, size_t size)
 {
+	if (given->buffer) {
+		*ring = *given;
+		poller_wake();
+		return size <= given->size ? 0 : EINVAL;
+	}
 	*ring = (struct ring){ .size = size,
 			       .buffer = arena_alloc(size),
 			       .low_record = arena_alloc(sizeof(*ring->records)) };
@@ -28,6 +34,8 @@ void ring_free(struct ring *ring)
 
 struct arbel_ring_resp ring_describe(const struct ring *ring, const void *token)
 {
+	if (!ring->records)
+		return (struct arbel_ring_resp){};
 	return (struct arbel_ring_resp){ .buffer = (uintptr_t)segment_at(&self.map, ring->buffer),
 					 .records = (uintptr_t)ring->records,
 					 .token = (uintptr_t)token };

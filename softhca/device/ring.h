@@ -9,11 +9,15 @@ struct ring {
 	uint64_t buffer; /* places */
 	uint64_t low_record, high_record;
 	size_t size;
-	struct arbel_queue_records *records; /* the device's own */
+	struct arbel_queue_records *records; /* unless they are the program's */
+	uint64_t low_seen, high_seen; /* by the poller */
 };
 
-/* Under the device lock. Returns 0 or ENOMEM. */
-int ring_allocate(struct ring *ring, size_t size);
+/*
+ * Under the device lock. Takes the program's ring, if `given` has one that is big
+ * enough, and otherwise allocates. Returns 0 or an errno.
+ */
+int ring_open(struct ring *ring, const struct ring *given, size_t size);
 void ring_free(struct ring *ring);
 
 /* Sets the word that asks the provider for a doorbell call. */

@@ -8,18 +8,20 @@
 #include "softhca/device/number.h"
 
 int srq_create(struct context *context, struct object *pd, uint32_t wrs, uint32_t sges,
-	       struct srq **result)
+	       const struct ring *given, struct srq **result)
 {
 	struct arbel_queue_geometry queue = arbel_srq_geometry(wrs, sges);
 	struct srq *srq = object_create(OBJECT_SRQ, sizeof(*srq), context);
 	uint32_t number;
+	int error;
 
 	if (!srq)
 		return ENOMEM;
 	number = number_of(NUMBERS_SRQ, srq->object.index);
-	if (!number || ring_allocate(&srq->ring, arbel_queue_end(&queue))) {
+	error = number ? ring_open(&srq->ring, given, arbel_queue_end(&queue)) : ENOMEM;
+	if (error) {
 		object_free(&srq->object);
-		return ENOMEM;
+		return error;
 	}
 	srq->pd = pd;
 	pd->users++;

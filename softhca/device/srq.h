@@ -16,7 +16,7 @@ struct srq {
 
 /* Under the device lock. These return 0 or an errno. */
 int srq_create(struct context *context, struct object *pd, uint32_t wrs, uint32_t sges,
-	       struct srq **result);
+	       const struct ring *given, struct srq **result);
 int srq_destroy(struct object *object);
 bool srq_serve(struct object *object);
 

@@ -8,6 +8,7 @@
 
 #include "softhca/device/attention.h"
 #include "softhca/device/eq.h"
+#include "softhca/device/poller.h"
 #include "softhca/device/responder.h"
 #include "softhca/device/timer.h"
 #include "softhca/fabric/message.h"
@@ -55,6 +56,7 @@ static int serve_request(struct visitor *visitor, struct message *message, int b
 			return errno;
 		visitor->bounce = bounce;
 	}
+	poller_wake();
 	message->type = MESSAGE_ANSWER;
 	message->value = carry_out(&message->request,
 				   visitor->bounce + (size_t)(message->index % BOUNCE_SLOTS) *

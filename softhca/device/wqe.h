@@ -59,7 +59,9 @@ static ALWAYS_INLINE uint8_t wqe_read_data(const struct requester *requester, co
 
 		if (length & ARBEL_INLINE)
 			return wqe_read_inline(at, end, length, work);
-		length = data_seg_length(length);
+		length = length ?: self.map.tables->zero_count_length;
+		if (unlikely(!length))
+			continue;
 		check = region_check(region_of_key(self.map.tables, key), key, requester->user,
 				     requester->shared->pd, access, &address, length);
 		if (unlikely(check != KEY_GOOD))
@@ -71,16 +73,43 @@ static ALWAYS_INLINE uint8_t wqe_read_data(const struct requester *requester, co
 	return unlikely(total > MAX_MESSAGE) ? ARBEL_SYNDROME_LOCAL_LENGTH : ARBEL_SYNDROME_NONE;
 }
 
+/* A WQE does not describe itself: the one before it does. */
+struct wqe_link {
+	uint8_t opcode;
+	uint8_t units;
+};
+
+static ALWAYS_INLINE struct arbel_next_seg *wqe_at(const struct requester *requester,
+						   uint32_t counter)
+{
+	return (void *)(requester->buffer + arbel_wqe_offset(&requester->queue, counter));
+}
+
+static ALWAYS_INLINE struct wqe_link wqe_link_in(const struct arbel_next_seg *seg)
+{
+	return (struct wqe_link){ be32toh(load_relaxed(&seg->nda_op)) & ARBEL_NEXT_OPCODE,
+				  be32toh(load_relaxed(&seg->nds)) & ARBEL_NEXT_SIZE };
+}
+
+/* For mt25218; see wqe.c. */
+struct wqe_link wqe_recover_link(const struct requester *requester);
+void wqe_erase_link(const struct requester *requester);
+
+static ALWAYS_INLINE struct wqe_link wqe_read_link(const struct requester *requester)
+{
+	struct wqe_link link = wqe_link_in(wqe_at(requester, requester->completed - 1));
+
+	return likely(link.units) ? link : wqe_recover_link(requester);
+}
+
 /* Reads the oldest WQE that has not completed. Returns a syndrome. */
 static ALWAYS_INLINE uint8_t wqe_read(const struct requester *requester, struct work *work)
 {
 	const struct arbel_queue_geometry *queue = &requester->queue;
-	const struct arbel_next_seg *previous =
-		(const void *)(requester->buffer +
-			       arbel_wqe_offset(queue, requester->completed - 1));
-	const char *at = requester->buffer + arbel_wqe_offset(queue, requester->completed);
-	const struct arbel_next_seg *control = (const void *)at;
-	uint32_t size = (be32toh(load_relaxed(&previous->nds)) & ARBEL_NEXT_SIZE) * ARBEL_WQE_UNIT;
+	const struct wqe_link link = wqe_read_link(requester);
+	const struct arbel_next_seg *control = wqe_at(requester, requester->completed);
+	const char *at = (const char *)control;
+	uint32_t size = link.units * ARBEL_WQE_UNIT;
 	uint32_t flags = be32toh(load_relaxed(&control->flags));
 	struct request *request = &work->request;
 	const struct operation *operation;
@@ -88,7 +117,7 @@ static ALWAYS_INLINE uint8_t wqe_read(const struct requester *requester, struct 
 	uint8_t syndrome;
 
 	*request = requester->base;
-	request->opcode = be32toh(load_relaxed(&previous->nda_op)) & ARBEL_NEXT_OPCODE;
+	request->opcode = link.opcode;
 	request->solicited = flags & ARBEL_WQE_SOLICITED;
 	work->signaled = flags & ARBEL_WQE_SIGNALED || requester->signal_all;
 	work->count = 0;

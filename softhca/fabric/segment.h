@@ -227,6 +227,8 @@ enum attention_kind {
 
 struct segment {
 	uint8_t way; /* the most direct memory_way that the owner allows */
+	/* What a data segment's count of 0 means: nothing to libmthca, and 2 GiB on `soft`. */
+	uint32_t zero_count_length;
 
 	/* While the owner moves pages, a copy by the kernel could land in the old ones. */
 	LINE_ALIGNED _Atomic bool remapping;

@@ -84,6 +84,15 @@ int mr_create(struct context *context, struct object *pd,
 	return 0;
 }
 
+struct mr *mr_of_key(const struct context *context, uint32_t key)
+{
+	struct segment *segment = self.map.tables;
+	struct mr *mr =
+		object_lookup(context, OBJECT_MR, region_of_key(segment, key) - segment->regions);
+
+	return mr && mr->key == key ? mr : NULL;
+}
+
 static bool fence_qp(struct qp_context *qp, const struct region *region)
 {
 	uint64_t end = region->address + region->length;

@@ -26,6 +26,9 @@ int mr_create(struct context *context, struct object *pd,
 /* Nothing lands through the key once this succeeds. EBUSY if a stopped peer still might. */
 int mr_destroy(struct object *object);
 
+/* The context's region with this key, or NULL. */
+struct mr *mr_of_key(const struct context *context, uint32_t key);
+
 enum key_check {
 	KEY_GOOD,
 	KEY_BAD,

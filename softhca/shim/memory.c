@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The libc calls that would treat adopted pages differently from the program's own. */
+/* The libc calls that would change pages under the model. */
 #include <stdarg.h>
 #include <sys/mman.h>
 
@@ -9,6 +9,11 @@
 INTERPOSE(int, madvise, void *address, size_t length, int advice)
 {
 	return NEXT(madvise)(address, length, adoption_before_madvise(address, length, advice));
+}
+
+INTERPOSE(int, munmap, void *address, size_t length)
+{
+	return host_rings_before_munmap(address, length) ? 0 : NEXT(munmap)(address, length);
 }
 
 INTERPOSE(void *, mremap, void *address, size_t old_length, size_t new_length, int flags, ...)

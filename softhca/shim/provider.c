@@ -49,9 +49,11 @@ static void explain(void *libibverbs, bool fits)
 bool provider_fits(void)
 {
 	static atomic_flag explained = ATOMIC_FLAG_INIT;
-	void *libibverbs = dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD);
+	void *libibverbs = NULL;
 	bool fits;
 
+	if (config_get()->provider == PROVIDER_ARBEL)
+		libibverbs = dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD);
 	if (!libibverbs)
 		return true;
 	fits = dlsym(libibverbs, "verbs_register_driver_" IBVERBS_PABI);

@@ -7,6 +7,7 @@
 #include "softhca/device/path.h"
 #include "softhca/device/qp.h"
 #include "softhca/fabric/multicast.h"
+#include "softhca/profile.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/context.h"
 
@@ -25,6 +26,8 @@ int uverbs_create_ah(struct command *command)
 	struct ah *ah;
 	int error;
 
+	if (profile_is_card())
+		return EOPNOTSUPP;
 	memcpy(path.dgid, request->attr.grh.dgid, sizeof(path.dgid));
 	error = pd ? path_check(command->context->device, &path) : EINVAL;
 	if (error)

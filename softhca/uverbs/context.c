@@ -7,6 +7,7 @@
 #include "softhca/device/sync.h"
 #include "softhca/fabric/multicast.h"
 #include "softhca/memory/region.h"
+#include "softhca/uverbs/host_ring.h"
 
 static int ah_destroy(struct object *object)
 {
@@ -62,6 +63,7 @@ bool context_destroy(struct context *context)
 	}
 	if (context->async_eq != NO_INDEX)
 		eq_put(object_at(OBJECT_EQ, context->async_eq));
+	host_rings_close(context);
 	object_free(&context->object);
 	return true;
 }

@@ -6,6 +6,7 @@
 
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/context.h"
+#include "softhca/uverbs/host_ring.h"
 
 /* The ring's size, or 0 if `cqe` is out of range. */
 static uint32_t entries_for(uint32_t cqe)
@@ -29,23 +30,30 @@ int uverbs_create_cq(struct command *command)
 	const struct arbel_create_cq *driver = command->driver_request;
 	struct ib_uverbs_create_cq_resp *response = command->response;
 	struct arbel_create_cq_resp *driver_response = command->driver_response;
-	struct eq *channel =
-		command->channel ? event_file_channel(command->channel, command->context) : NULL;
-	uint32_t entries = entries_for(request->cqe);
+	const struct ring_name name = {
+		driver->lkey, driver->pdn,
+		&(struct record_name){ driver->arm_db_page, driver->arm_db_index },
+		&(struct record_name){ driver->set_db_page, driver->set_db_index }
+	};
+	struct cq_init init = { .entries = entries_for(request->cqe),
+				.timestamps = driver->flags & ARBEL_CREATE_CQ_TIMESTAMPS };
 	struct cq *cq;
 	int error;
 
-	if (!entries || request->comp_vector || driver->flags & ~ARBEL_CREATE_CQ_TIMESTAMPS)
+	if (!init.entries || request->comp_vector || driver->flags & ~ARBEL_CREATE_CQ_TIMESTAMPS)
 		return EINVAL;
-	if (request->comp_channel >= 0 && !channel)
+	if (command->channel)
+		init.channel = event_file_channel(command->channel, command->context);
+	if (request->comp_channel >= 0 && !init.channel)
 		return EBADF;
-	error = cq_create(command->context, entries, channel,
-			  driver->flags & ARBEL_CREATE_CQ_TIMESTAMPS, &cq);
+	error = host_ring_find(command->context, &name, &init.ring) ?:
+			cq_create(command->context, &init, &cq);
 	if (error)
 		return error;
+	cq->pdn = driver->pdn;
 	cq->object.user_handle = request->user_handle;
 	response->cq_handle = cq->object.index;
-	response->cqe = entries - 1;
+	response->cqe = init.entries - 1;
 	driver_response->cqn = CQ_NUMBER(cq->object.index);
 	driver_response->ring = ring_describe(&cq->ring, cq);
 	return 0;
@@ -56,8 +64,16 @@ int uverbs_resize_cq(struct command *command)
 	const struct ib_uverbs_resize_cq *request = command->request;
 	struct cq *cq = command_object(command, OBJECT_CQ, request->cq_handle);
 	uint32_t entries = entries_for(request->cqe);
-	int error = cq && entries ? cq_resize(cq, entries) : EINVAL;
+	struct ring_name name = {
+		.lkey = ((const struct arbel_resize_cq *)command->driver_request)->lkey
+	};
+	struct ring given;
+	int error;
 
+	if (!cq || !entries)
+		return EINVAL;
+	name.pdn = cq->pdn;
+	error = host_ring_find(command->context, &name, &given) ?: cq_resize(cq, entries, &given);
 	if (error)
 		return error;
 	((struct ib_uverbs_resize_cq_resp *)command->response)->cqe = entries - 1;

@@ -5,11 +5,11 @@
 
 #include "softhca/config.h"
 #include "softhca/device/qp.h"
+#include "softhca/profile.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/doorbell.h"
+#include "softhca/uverbs/host_ring.h"
 
-#define RECORD_TABLE_SIZE (256u << 10)
-#define ATOMIC_GLOBAL 2
 #define PORT_ACTIVE 4
 #define PORT_LINK_UP 5
 #define LINK_LAYER_INFINIBAND 1
@@ -43,20 +43,21 @@ int uverbs_get_context(struct command *command)
 
 	response->async_fd = command->new_file->fd;
 	response->num_comp_vectors = 1;
-	*driver = (struct arbel_alloc_ucontext_resp){
-		.qp_tab_size = FABRIC_NUMBER_BLOCKS * NUMBERS_PER_BLOCK,
-		.uarc_size = RECORD_TABLE_SIZE,
-		.extension_version = ARBEL_EXTENSION_VERSION,
-		.capabilities = ARBEL_CAP_DEVICE_RINGS | ARBEL_CAP_DOORBELL_CALLS |
-				ARBEL_CAP_AH_COMMANDS | ARBEL_CAP_MAPPED_EQ |
-				ARBEL_CAP_SYNC_EVENTS | ARBEL_CAP_TIMESTAMPS,
-		.doorbell_calls = (uintptr_t)&doorbell_calls,
-	};
+	driver->qp_tab_size = FABRIC_NUMBER_BLOCKS * NUMBERS_PER_BLOCK;
+	driver->uarc_size = RECORD_TABLE_SIZE;
+	if (profile_is_card())
+		return 0;
+	driver->extension_version = ARBEL_EXTENSION_VERSION;
+	driver->capabilities = ARBEL_CAP_DEVICE_RINGS | ARBEL_CAP_DOORBELL_CALLS |
+			       ARBEL_CAP_AH_COMMANDS | ARBEL_CAP_MAPPED_EQ | ARBEL_CAP_SYNC_EVENTS |
+			       ARBEL_CAP_TIMESTAMPS;
+	driver->doorbell_calls = (uintptr_t)&doorbell_calls;
 	return 0;
 }
 
 int uverbs_query_device(struct command *command)
 {
+	const struct profile_limits *limits = profile_limits();
 	uint64_t guid = htobe64(port_get(command->context->device)->guid);
 
 	*(struct ib_uverbs_query_device_resp *)command->response =
@@ -77,12 +78,12 @@ int uverbs_query_device(struct command *command)
 			.max_sge_rd = MAX_SGES,
 			.max_cq = MAX_CQS,
 			.max_cqe = ARBEL_CQ_MAX_ENTRIES - 1,
-			.max_mr = MAX_REGIONS - FIRST_REGION,
+			.max_mr = limits->regions - FIRST_REGION,
 			.max_pd = MAX_PDS,
-			.max_qp_rd_atom = MAX_RD_ATOMIC,
+			.max_qp_rd_atom = limits->incoming_reads,
 			.max_qp_init_rd_atom = MAX_RD_ATOMIC,
-			.max_res_rd_atom = MAX_RD_ATOMIC * MAX_QPS,
-			.atomic_cap = ATOMIC_GLOBAL,
+			.max_res_rd_atom = limits->incoming_reads * MAX_QPS,
+			.atomic_cap = limits->atomics,
 			.max_mcast_grp = MULTICAST_GROUPS,
 			.max_mcast_qp_attach = MULTICAST_GROUP_SIZE,
 			.max_total_mcast_qp_attach = MULTICAST_GROUPS * MULTICAST_GROUP_SIZE,
@@ -107,8 +108,10 @@ int uverbs_query_device_ex(struct command *command)
 	uverbs_query_device(command);
 	response->response_length = min_u64(sizeof(*response), command->response_size);
 	response->device_cap_flags_ex = response->base.device_cap_flags;
-	response->timestamp_mask = UINT64_MAX;
-	response->hca_core_clock = CLOCK_KHZ;
+	if (!profile_is_card()) {
+		response->timestamp_mask = UINT64_MAX;
+		response->hca_core_clock = CLOCK_KHZ;
+	}
 	return 0;
 }
 

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "softhca/profile.h"
 #include "softhca/uverbs/command.h"
 
 #define BUFFER_WORDS 64
@@ -215,7 +216,7 @@ int dispatch_ioctl(struct context *context, const struct ib_uverbs_ioctl_hdr *he
 	const struct form *form = FORM_OF(methods, index);
 	struct call call = {};
 
-	if (header->object_id != ARBEL_OBJECT_EXTENSION || !form)
+	if (header->object_id != ARBEL_OBJECT_EXTENSION || !form || profile_is_card())
 		return EPROTONOSUPPORT;
 	if (header->length != sizeof(*header) + header->num_attrs * sizeof(header->attrs[0]))
 		return EINVAL;

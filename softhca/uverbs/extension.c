@@ -36,9 +36,8 @@ static int read_eq_context(const struct command *command, const struct arbel_eq_
 		return EINVAL;
 	if (!(flags & ARBEL_EQ_TRANSLATE))
 		return 0;
-	attributes->mr = command_object(
-		command, OBJECT_MR, region_of_key(self.map.tables, key) - self.map.tables->regions);
-	if (!attributes->mr || attributes->mr->key != key ||
+	attributes->mr = mr_of_key(command->context, key);
+	if (!attributes->mr ||
 	    attributes->mr->pd->index != FIELD_GET(ARBEL_EQ_PD, be32toh(context->pd)))
 		return EINVAL;
 	return 0;

@@ -5,11 +5,18 @@
 #include "softhca/device/qp_modify.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/context.h"
+#include "softhca/uverbs/host_ring.h"
 
 int uverbs_create_qp(struct command *command)
 {
 	const struct ib_uverbs_create_qp *request = command->request;
-	const struct qp_init init = {
+	const struct arbel_create_qp *driver = command->driver_request;
+	const struct ring_name name = {
+		driver->lkey, request->pd_handle,
+		&(struct record_name){ driver->sq_db_page, driver->sq_db_index },
+		&(struct record_name){ driver->rq_db_page, driver->rq_db_index }
+	};
+	struct qp_init init = {
 		.pd = command_object(command, OBJECT_PD, request->pd_handle),
 		.send_cq = command_object(command, OBJECT_CQ, request->send_cq_handle),
 		.recv_cq = command_object(command, OBJECT_CQ, request->recv_cq_handle),
@@ -31,7 +38,8 @@ int uverbs_create_qp(struct command *command)
 		return EOPNOTSUPP;
 	if (!init.pd || !init.send_cq || !init.recv_cq || (request->is_srq && !init.srq))
 		return EINVAL;
-	error = qp_create(command->context, &init, &qp);
+	error = host_ring_find(command->context, &name, &init.ring) ?:
+			qp_create(command->context, &init, &qp);
 	if (error)
 		return error;
 	qp->object.user_handle = request->user_handle;

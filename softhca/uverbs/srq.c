@@ -5,6 +5,7 @@
 #include "softhca/device/qp.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/context.h"
+#include "softhca/uverbs/host_ring.h"
 
 /* The bits of enum ibv_srq_attr_mask. */
 #define SRQ_LIMIT (1u << 1)
@@ -15,12 +16,19 @@ int uverbs_create_srq(struct command *command)
 	struct ib_uverbs_create_srq_resp *response = command->response;
 	struct arbel_create_srq_resp *driver_response = command->driver_response;
 	struct object *pd = command_object(command, OBJECT_PD, request->pd_handle);
+	const struct arbel_create_srq *driver = command->driver_request;
+	const struct ring_name name = { driver->lkey, request->pd_handle, NULL,
+					&(struct record_name){ driver->db_page,
+							       driver->db_index } };
+	struct ring given;
 	struct srq *srq;
 	int error;
 
 	if (!pd || !request->max_wr || request->max_wr >= MAX_WRS || request->max_sge > MAX_SGES)
 		return EINVAL;
-	error = srq_create(command->context, pd, request->max_wr, request->max_sge, &srq);
+	error = host_ring_find(command->context, &name, &given) ?:
+			srq_create(command->context, pd, request->max_wr, request->max_sge, &given,
+				   &srq);
 	if (error)
 		return error;
 	srq->object.user_handle = request->user_handle;

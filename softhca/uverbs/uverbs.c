@@ -11,6 +11,7 @@
 #include "softhca/fabric/segment.h"
 #include "softhca/uverbs/context.h"
 #include "softhca/uverbs/dispatch.h"
+#include "softhca/uverbs/host_ring.h"
 
 struct uverbs_file {
 	struct file file;
@@ -37,15 +38,17 @@ static int ioctl_command(struct file *file, unsigned long request, void *argumen
 	return argument ? -dispatch_ioctl(context_of(file), argument) : -EFAULT;
 }
 
-/* The UAR is plain memory. It keeps only the last doorbell, so the model goes by the records. */
 static int map_uar(struct file *file, size_t size, int protection, int flags, off_t offset,
 		   void **address)
 {
-	(void)file;
+	int error;
+
 	if (size != (size_t)getpagesize() || offset || !(flags & MAP_SHARED))
 		return -EINVAL;
-	*address = mmap(NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	return *address == MAP_FAILED ? -errno : 0;
+	device_lock();
+	error = host_ring_map_uar(context_of(file), protection, address);
+	device_unlock();
+	return -error;
 }
 
 /* What a stopped peer keeps us from destroying stays as it is, and so does the device. */

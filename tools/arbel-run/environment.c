@@ -96,7 +96,17 @@ static bool find_libraries(char directory[PATH_MAX])
 	return false;
 }
 
+#define ANY_LINK_ORDER "verify_asan_link_order=0"
+
 #ifdef ASAN_RUNTIME
+const char *asan_default_options(void) __asm__("__asan_default_options");
+
+/* The launcher is instrumented as well, and must start behind the user's preloads. */
+const char *asan_default_options(void)
+{
+	return ANY_LINK_ORDER;
+}
+
 /* An instrumented model needs the runtime, which must come before everything else. */
 static bool prepare_asan(void)
 {
@@ -106,7 +116,7 @@ static bool prepare_asan(void)
 /* A program built with ASan would refuse to start behind a preload. Later options win. */
 static bool prepare_asan(void)
 {
-	static const char option[] = "verify_asan_link_order=0";
+	static const char option[] = ANY_LINK_ORDER;
 	const char *old = getenv("ASAN_OPTIONS") ?: "";
 	char text[sizeof(option) + 1 + strlen(old)];
 
@@ -127,6 +137,8 @@ bool environment_add_libraries(void)
 	snprintf(plugin, sizeof(plugin), "%s/" PLUGIN_STEM, directory);
 
 	/* The model stands for the kernel, so the user's preloads come before it. */
-	return add_to_list(&preloads, model, LAST) && add_to_list(&drivers, plugin, FIRST) &&
+	return add_to_list(&preloads, model, LAST) &&
+	       add_to_list(&drivers, config_get()->provider == PROVIDER_MTHCA ? "mthca" : plugin,
+			   FIRST) &&
 	       prepare_asan();
 }

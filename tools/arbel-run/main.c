@@ -24,6 +24,8 @@ static const struct option long_options[] = {
 	{ "fabric", required_argument, NULL, OPTION_SETTING + SETTING_FABRIC },
 	{ "memory", required_argument, NULL, OPTION_SETTING + SETTING_MEMORY },
 	{ "link", required_argument, NULL, OPTION_SETTING + SETTING_LINK },
+	{ "profile", required_argument, NULL, OPTION_SETTING + SETTING_PROFILE },
+	{ "provider", required_argument, NULL, OPTION_SETTING + SETTING_PROVIDER },
 	{ "help", no_argument, NULL, 'h' },
 	{ "version", no_argument, NULL, 'V' },
 	{ 0 },
@@ -36,6 +38,8 @@ static const char help[] =
 	"      --fabric DIR   where processes meet (default: /dev/shm/arbel-UID)\n"
 	"      --memory WAY   how a peer's memory is reached: auto (default), cma or agent\n"
 	"      --link TYPE    the port's link layer: roce (default) or ib\n"
+	"      --profile NAME soft (default), or mt25218 for the bare card\n"
+	"      --provider LIB arbel (default), or mthca for libibverbs' own\n"
 	"  -h, --help         show this help\n"
 	"  -V, --version      show the version\n"
 	"\n"

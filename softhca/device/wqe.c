@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * Once libmthca has refused a send, it writes the next link into the wrong slot:
+ * the WQE's own. A card does not notice, since the doorbell describes that WQE
+ * too; but the poller may have missed the doorbell. So we erase each link when we
+ * are done with it, lest one from the last lap be taken for new, and look for a
+ * missing one in those two places. If both are gone, the request fails.
+ */
+#include "softhca/device/wqe.h"
+
+void wqe_erase_link(const struct requester *requester)
+{
+	store_relaxed(&wqe_at(requester, requester->completed - 1)->nds, 0);
+}
+
+struct wqe_link wqe_recover_link(const struct requester *requester)
+{
+	const struct arbel_next_seg *own = wqe_at(requester, requester->completed);
+	struct wqe_link link = wqe_link_in(own);
+	union arbel_doorbell doorbell;
+	uint32_t first, second;
+
+	if (!requester->uar)
+		return (struct wqe_link){};
+	/* The address is written before the size, so it is read after. */
+	atomic_thread_fence(memory_order_acquire);
+	if (link.units && (be32toh(load_relaxed(&own->nda_op)) & ARBEL_NEXT_ADDRESS) ==
+				  arbel_wqe_offset(&requester->queue, requester->completed))
+		return link;
+
+	doorbell.whole = load_acquire((const uint64_t *)(requester->uar + ARBEL_UAR_SEND));
+	first = be32toh(doorbell.word[0]);
+	second = be32toh(doorbell.word[1]);
+	if (FIELD_GET(ARBEL_SEND_DB_QPN, second) != requester->base.source_qpn ||
+	    FIELD_GET(ARBEL_SEND_DB_COUNTER, first) != requester->completed)
+		return (struct wqe_link){};
+	return (struct wqe_link){ first & ARBEL_SEND_DB_OPCODE, second & ARBEL_SEND_DB_SIZE };
+}
