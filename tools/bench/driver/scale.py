@@ -24,14 +24,16 @@ def _tenfold(kind: str, count: int) -> list[Row]:
         queue_pairs_and_regions = (objects, 1) if kind == "QP" else (1, objects)
         return Figure(Program("many-objects", queue_pairs_and_regions, max_rounds=3), reading)
 
-    def row(name: str, unit: Unit, reading: str, target: Target) -> Row:
-        tenth = Peer(f"{count // 10:,} {kind}s", figure(count // 10, reading))
-        return Row(f"{count:,} {kind}s, {name}", unit, figure(count, reading), tenth, target)
+    def row(name: str, unit: Unit, reading: str, fewer: int, target: Target | None) -> Row:
+        peer = Peer(f"with {fewer:,}", figure(fewer, reading))
+        return Row(f"{count:,} {kind}s, {name}", unit, figure(count, reading), peer, target)
 
     return [
-        row("set-up", MS, f"{kind.lower()}_setup", ABOUT_TEN_TIMES),
-        row("a write through the newest", NS, "write_newest", FLAT),
-        row("a write through each in turn", NS, "write_each", FLAT),
+        row("set-up", MS, f"{kind.lower()}_setup", count // 10, ABOUT_TEN_TIMES),
+        row("a write through each in turn", NS, "write_each", count // 10, FLAT),
+        row("a write through the newest", NS, "write_newest", count // 10, FLAT),
+        # The rows above would look flat even if a tenth were already off the fast path.
+        row("a write through the newest", NS, "write_newest", 1, None),
     ]
 
 

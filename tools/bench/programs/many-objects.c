@@ -8,7 +8,7 @@
 #include "common/program.h"
 #include "common/team.h"
 
-#define TIMED_WRITES 1000000
+#define TIMED_WRITES 300000
 
 struct objects {
 	struct endpoint endpoint;
