@@ -76,7 +76,8 @@ TEST(link_layer_is_the_one_launched)
 {
 	const char *link = getenv("ARBEL_LINK");
 
-	assert_non_null(link);
+	if (!link)
+		fail_at(HERE, "arbel-run did not set ARBEL_LINK");
 	assert_int_equal(port_attr(open_device()).link_layer,
 			 strcmp(link, "ib") ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND);
 }

@@ -107,6 +107,18 @@ TEST(membership_is_not_counted_and_ends_with_detach)
 	expect_no_wc(ep->cq);
 }
 
+TEST(datagram_to_an_empty_group_is_lost)
+{
+	struct endpoint *ep = open_member(NULL);
+
+	send_to_group(ep, 1);
+	complete(ep, IBV_WR_SEND, .id = 100);
+	assert_ok(attach(ep, 2));
+	send_to_group(ep, 2);
+	expect_from_group(ep, 0, 2);
+	assert_ok(detach(ep, 2));
+}
+
 TEST(member_that_cannot_take_it_does_not_stop_the_rest)
 {
 	struct peer *peer = peer_fork();
