@@ -361,8 +361,11 @@ static enum progress send_datagram(struct requester *requester, struct work *wor
 		sent = deliver_datagram(requester, &request, data, turn);
 	else if (request.dest_qpn == MULTICAST_QPN)
 		sent = deliver_to_group(requester, &request, data, path.dgid, turn);
+	if (!sent)
+		return PROGRESS_STALLED;
+	note_progress(requester);
 	turn->copied += request.span;
-	return sent ? succeed(requester, work) : PROGRESS_STALLED;
+	return succeed(requester, work);
 }
 
 static ALWAYS_INLINE enum progress execute(struct requester *requester, struct turn *turn)

@@ -15,8 +15,8 @@
 
 #define FILE_SIZE (UINT64_C(1) << 48)
 #define READ_WRITE (PROT_READ | PROT_WRITE)
-/* An adopted range is two mappings, and each may split another. */
-#define MAPPINGS_PER_ADOPTION 4
+/* An adopted range is two mappings, and splits another. */
+#define MAPPINGS_PER_ADOPTION 3
 #define DEFAULT_MAX_MAP_COUNT 65530
 #define COPIER_PATIENCE (100 * NSEC_PER_MSEC)
 
@@ -182,19 +182,33 @@ void adoption_release(uint64_t start, uint64_t end)
 		give_back(unheld, end);
 }
 
-static bool has_mappings_to_spare(void)
+/* Ours, and one more wherever a run of them may have split another. */
+static unsigned long count_mappings(void)
 {
+	unsigned long count = 0;
+	uint64_t run_end = 0;
 	struct vma_walk walk;
 	struct vma vma;
 
+	if (vma_walk_begin(&walk))
+		return adoption.mappings;
+	for (uint64_t at = lowest; vma_walk_next(&walk, at, highest, &vma); at = vma.end) {
+		if (vma.kind == VMA_ADOPTED || vma.kind == VMA_RETURNED) {
+			count += vma.start == run_end ? 1 : 2;
+			run_end = vma.end;
+		}
+	}
+	vma_walk_end(&walk);
+	return count;
+}
+
+static bool has_mappings_to_spare(void)
+{
 	/* Counting takes long, so wait until it may show a real gain. */
 	if (adoption.mappings + MAPPINGS_PER_ADOPTION > adoption.budget &&
-	    adoption.changes_since_count > adoption.budget / 64 && !vma_walk_begin(&walk)) {
-		adoption.mappings = adoption.changes_since_count = 0;
-		for (uint64_t at = lowest; vma_walk_next(&walk, at, highest, &vma); at = vma.end)
-			if (vma.kind == VMA_ADOPTED || vma.kind == VMA_RETURNED)
-				adoption.mappings += MAPPINGS_PER_ADOPTION / 2;
-		vma_walk_end(&walk);
+	    adoption.changes_since_count > adoption.budget / 64) {
+		adoption.mappings = count_mappings();
+		adoption.changes_since_count = 0;
 	}
 	return adoption.mappings + MAPPINGS_PER_ADOPTION <= adoption.budget;
 }
@@ -236,6 +250,7 @@ static uint64_t adopt_mapping(const struct vma *vma)
 	if (step.start != vma->start) {
 		pages_defeat_mremap(vma->start);
 		adoption.mappings += MAPPINGS_PER_ADOPTION;
+		adoption.changes_since_count++;
 	}
 	return step.start;
 }
