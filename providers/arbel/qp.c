@@ -103,10 +103,10 @@ static int create_on_device(struct arbel_qp *qp, struct ibv_pd *pd, struct ibv_q
 
 	if (error)
 		return error;
-	qp->sq.max_wr = attr->cap.max_send_wr;
-	qp->sq.max_sge = attr->cap.max_send_sge;
-	qp->rq.max_wr = attr->cap.max_recv_wr;
-	qp->rq.max_sge = attr->cap.max_recv_sge;
+	arbel_queue_set_limits(&qp->sq, attr->cap.max_send_wr, attr->cap.max_send_sge,
+			       arbel_ring_is_own(ring));
+	arbel_queue_set_limits(&qp->rq, attr->cap.max_recv_wr, attr->cap.max_recv_sge,
+			       arbel_ring_is_own(ring));
 	qp->max_inline = attr->cap.max_inline_data;
 	if (arbel_ring_is_own(ring))
 		arbel_format_recv_queue(&qp->rq, ring->buffer, false);

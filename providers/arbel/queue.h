@@ -20,9 +20,19 @@ struct arbel_queue {
 	uint32_t tail; /* WQEs retired; a QP's is guarded by its CQ's poll lock */
 	uint32_t max_wr;
 	uint32_t max_sge;
+	uint32_t max_sge_length;
 	struct arbel_queue_geometry geometry;
 	uint64_t *wr_ids; /* by slot */
 };
+
+/* What a card makes of a byte count of 0 is not documented, so it is never sent one. */
+static inline void arbel_queue_set_limits(struct arbel_queue *queue, uint32_t max_wr,
+					  uint32_t max_sge, bool is_own_ring)
+{
+	queue->max_wr = max_wr;
+	queue->max_sge = max_sge;
+	queue->max_sge_length = is_own_ring ? ARBEL_MAX_MESSAGE - 1 : ARBEL_MAX_MESSAGE;
+}
 
 static ALWAYS_INLINE uint32_t arbel_queue_slot(const struct arbel_queue *queue, uint32_t counter)
 {
@@ -42,7 +52,7 @@ static ALWAYS_INLINE bool arbel_queue_is_full(const struct arbel_queue *queue, u
 }
 
 /*
- * Appends an SGE of at most ARBEL_MAX_MESSAGE bytes, and returns where the next goes.
+ * Appends an SGE of at most max_sge_length bytes, and returns where the next goes.
  * Bit 31 of a count would mean inline data, so 0 stands for 2^31, and an empty SGE
  * takes no segment.
  */

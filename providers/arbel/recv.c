@@ -50,7 +50,7 @@ static ALWAYS_INLINE int put_scatter_list(const struct arbel_queue *queue,
 	if (unlikely(count > queue->max_sge))
 		return EINVAL;
 	for (uint32_t i = 0; i < count; i++) {
-		if (unlikely(wr->sg_list[i].length > ARBEL_MAX_MESSAGE))
+		if (unlikely(wr->sg_list[i].length > queue->max_sge_length))
 			return EINVAL;
 		end = arbel_put_sge(end, &wr->sg_list[i]);
 	}

@@ -55,8 +55,8 @@ static int create_on_device(struct arbel_srq *srq, struct ibv_pd *pd,
 	if (error)
 		return error;
 	srq->srqn = resp.driver.srqn;
-	srq->queue.max_wr = attr->attr.max_wr;
-	srq->queue.max_sge = attr->attr.max_sge;
+	arbel_queue_set_limits(&srq->queue, attr->attr.max_wr, attr->attr.max_sge,
+			       arbel_ring_is_own(ring));
 	if (arbel_ring_is_own(ring))
 		arbel_format_recv_queue(&srq->queue, ring->buffer, true);
 	arbel_ring_attach(ring, ARBEL_RING_SRQ, srq->srqn, &resp.driver.ring);

@@ -139,6 +139,8 @@ static ALWAYS_INLINE int arbel_draft_gather(const struct arbel_draft *draft, str
 	if (arbel_has_trait(opcode, ARBEL_TRAIT_ATOMIC) && unlikely(count != 1 || !list->length))
 		return EINVAL;
 	for (size_t i = 0; i < count; i++) {
+		if (unlikely(list[i].length > qp->sq.max_sge_length))
+			return EINVAL;
 		length += list[i].length;
 		end = arbel_put_sge(end, &list[i]);
 	}

@@ -14,3 +14,9 @@ endforeach()
 foreach(topic eq-remote sync-remote)
   dv_test(${topic})
 endforeach()
+
+add_executable(test-dv-mt25218 mt25218.c)
+target_link_libraries(test-dv-mt25218 PRIVATE arbel-test-support dv-test-common)
+set_target_properties(test-dv-mt25218 PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+arbel_add_run(dv-mt25218 COMMAND $<TARGET_FILE:test-dv-mt25218> OPTIONS --profile mt25218)

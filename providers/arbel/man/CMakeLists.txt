@@ -1,28 +1,4 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-find_program(PANDOC pandoc)
-if(NOT PANDOC)
-  message(STATUS "No pandoc: the provider's man pages will not be built")
-  return()
-endif()
-
-set(pages)
-
-# Builds <name>.<section>.md, and installs it under each of the other names too.
-function(man_page name section)
-  set(page ${CMAKE_CURRENT_BINARY_DIR}/${name}.${section})
-  set(destination ${CMAKE_INSTALL_MANDIR}/man${section})
-  add_custom_command(OUTPUT ${page} DEPENDS ${name}.${section}.md VERBATIM
-    COMMAND ${PANDOC} -s -f markdown-smart -t man -o ${page}
-            ${CMAKE_CURRENT_SOURCE_DIR}/${name}.${section}.md)
-  install(FILES ${page} DESTINATION ${destination})
-  foreach(alias ${ARGN})
-    set(link ${CMAKE_CURRENT_BINARY_DIR}/${alias}.${section})
-    file(CREATE_LINK ${name}.${section} ${link} SYMBOLIC)
-    install(FILES ${link} DESTINATION ${destination})
-  endforeach()
-  set(pages ${pages} ${page} PARENT_SCOPE)
-endfunction()
-
 man_page(arbeldv 7)
 man_page(arbeldv_query_device 3 arbeldv_is_supported)
 man_page(arbeldv_create_eq 3 arbeldv_destroy_eq arbeldv_query_eq)
@@ -33,5 +9,3 @@ man_page(arbeldv_create_sync 3 arbeldv_destroy_sync arbeldv_sync_get arbeldv_syn
          arbeldv_sync_set)
 man_page(arbeldv_sync_arm 3 arbeldv_sync_disarm arbeldv_wc_sync_value arbeldv_wc_read_sync_value)
 man_page(arbeldv_sync_export 3 arbeldv_sync_import)
-
-add_custom_target(arbel-man ALL DEPENDS ${pages})
