@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,12 +12,44 @@
 #include "softhca/sysfs.h"
 #include "softhca/uverbs/uverbs.h"
 
+/*
+ * A node that the model would not open. If open() itself failed, libibverbs would
+ * lose the cause and wait five seconds for udev; so its first command fails instead.
+ */
+struct refusal {
+	struct file file;
+	int error;
+};
+
+static ssize_t refuse_command(struct file *file, int fd, const void *buffer, size_t size)
+{
+	return container_of(file, struct refusal, file)->error;
+}
+
+static void release_refusal(struct file *file)
+{
+	free(container_of(file, struct refusal, file));
+}
+
+static struct file *make_refusal(int error)
+{
+	static const struct file_ops ops = { .write = refuse_command, .release = release_refusal };
+	struct refusal *refusal = malloc(sizeof(*refusal));
+
+	if (!refusal)
+		return NULL;
+	*refusal = (struct refusal){ .file.ops = &ops, .error = error };
+	return &refusal->file;
+}
+
 static int install_node(int fd, const struct sysfs_node *node)
 {
 	struct file *file;
 	int error = uverbs_open(node->device, &file);
 
 	if (error)
+		file = make_refusal(error);
+	if (!file)
 		return error;
 	file->device_number = node->number;
 	error = file_install(fd, file);

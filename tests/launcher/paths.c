@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <infiniband/verbs.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -211,6 +212,19 @@ TEST(the_node_keeps_its_open_flags_and_refuses_a_stray_write)
 	assert_fails(syscall(SYS_write, fd, "command", 8), EBADF);
 	assert_ok(close(fd));
 	assert_ok(close(plain));
+}
+
+TEST(a_refusal_keeps_its_cause_through_libibverbs)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL), **device = devices;
+
+	while (*device && strcmp(ibv_get_device_name(*device), "arbel0") != 0)
+		device++;
+	assert_non_null(*device);
+	assert_ok(chmod(getenv("ARBEL_FABRIC"), 0755));
+	assert_refused(ibv_open_device(*device), EACCES);
+	assert_ok(chmod(getenv("ARBEL_FABRIC"), 0700));
+	ibv_free_device_list(devices);
 }
 
 TEST(open_passes_the_mode_on)
