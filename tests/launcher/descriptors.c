@@ -297,6 +297,18 @@ TEST(adoption_hears_of_madvise_and_mremap)
 	assert_ok(munmap(pages, 3 * PAGE));
 }
 
+TEST(the_model_may_keep_a_page_from_munmap)
+{
+	void *page = mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	mock_kept_page = page;
+	assert_ok(munmap(page, PAGE));
+	assert_ok(msync(page, PAGE, MS_ASYNC));
+	mock_kept_page = NULL;
+	assert_ok(munmap(page, PAGE));
+	assert_fails(msync(page, PAGE, MS_ASYNC), ENOMEM);
+}
+
 TEST(only_the_rdma_netlink_socket_is_refused)
 {
 	assert_fails(socket(AF_NETLINK, SOCK_RAW, NETLINK_RDMA), EPROTONOSUPPORT);

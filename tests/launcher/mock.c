@@ -10,6 +10,7 @@
 #include "tests/support/test.h"
 
 struct mock_range mock_advised, mock_remapped;
+void *mock_kept_page;
 
 static struct mock *to_mock(struct file *file)
 {
@@ -72,4 +73,9 @@ int adoption_before_madvise(void *address, size_t length, int advice)
 void adoption_before_mremap(void *address, size_t length)
 {
 	mock_remapped = (struct mock_range){ address, length };
+}
+
+bool host_rings_before_munmap(void *address, size_t length)
+{
+	return address == mock_kept_page;
 }

@@ -25,6 +25,8 @@ struct mock_range {
 
 /* The last that each hook heard of. MADV_FREE is turned into MADV_DONTNEED. */
 extern struct mock_range mock_advised, mock_remapped;
+/* The page that the model claims still to be reading. */
+extern void *mock_kept_page;
 
 /* Resets the mock, and returns its new descriptor. */
 int mock_install(struct mock *mock);

@@ -2,6 +2,7 @@
 """How the model and the provider get into a program, and what is said when they cannot."""
 
 import os
+import re
 import unittest
 
 from support import BUILD_DIR, FIXTURES, LAUNCHER, LauncherTest
@@ -70,6 +71,12 @@ class Provider(LauncherTest):
         result = self.launch("sh", "-c", script, library, "/sys/class/infiniband_verbs")
         self.assertRegex(result.stderr, r"\Aarbel: [^\n]*built for another rdma-core[^\n]*\n\Z")
         self.assertIn(str(library), result.stderr)
+
+    def test_the_chosen_provider_is_loaded_first(self) -> None:
+        for name in ("arbel", "mthca"):
+            words = ("--profile=mt25218", f"--provider={name}", "env", "LD_DEBUG=files")
+            log = self.launch(*words, "ibv_devices").stderr
+            self.assertEqual(re.findall(r"calling init: \S*/lib(\w+)-rdmav", log)[:1], [name])
 
     def test_a_lost_variable_is_named(self) -> None:
         result = self.launch("env", "-u", "RDMAV_DRIVERS", "ibv_devices")

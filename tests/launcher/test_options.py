@@ -20,6 +20,9 @@ class Options(LauncherTest):
         words = ("--memory=agent", "--link=ib", self.launcher, "--link=roce", *SETTINGS)
         self.assertEqual(self.output(*words), "agent\nroce")
 
+    def test_the_card_is_infiniband_even_inside_a_roce_launcher(self) -> None:
+        self.assertEqual(self.output(self.launcher, "--profile=mt25218", *SETTINGS), "auto\nib")
+
     def test_options_end_at_the_program(self) -> None:
         self.assertEqual(self.output("echo", "--link", "x"), "--link x")
         self.assertEqual(self.output("--", "echo", "a  b", ""), "a  b ")
@@ -38,6 +41,10 @@ class Options(LauncherTest):
             ("--memory=fast", "true"): "--memory must be auto, cma or agent, not 'fast'",
             ("--link=", "true"): "--link must be roce or ib, not ''",
             ("--link=%s\n", "true"): "not '%s?'",
+            ("--profile=mlx5", "true"): "--profile must be soft or mt25218",
+            ("--provider=rxe", "true"): "--provider must be arbel or mthca",
+            ("--provider=mthca", "true"): "add --profile mt25218",
+            ("--profile=mt25218", "--link=roce", "true"): "has no RoCE port",
             ("--fabric=", "true"): "--fabric must be a directory",
         }
         for words, cause in mistakes.items():

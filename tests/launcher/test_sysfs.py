@@ -52,6 +52,10 @@ class Sysfs(LauncherTest):
         self.assertIn("vendor", names)
         self.assertNotIn("modalias", names)
 
+    def test_the_card_has_its_modalias(self) -> None:
+        modalias = self.output("--profile=mt25218", "cat", f"{DEVICE}/device/modalias")
+        self.assertRegex(modalias, "^pci:v000015B3d00006282sv")
+
     def test_a_long_listing_shows_a_character_device(self) -> None:
         listing = self.output("ls", "-l", "/dev/infiniband", "/sys/class/infiniband", f"{DEVICE}/")
         self.assertRegex(listing, r"(?m)^crw-rw-rw-.* 231, +\d+ .* uverbs\d+$")
