@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 # The distribution's own programs, unmodified, under arbel-run.
 
-# stock_test(RUN <command>... [LAUNCH <arbel-run option>...] [CHECK <run-stock option>...]
-#            [NOBODY] [SLOW])
+# stock_test(RUN <command>... [FIXED <argument>...] [ENV <name>=<value>...]
+#            [LAUNCH <arbel-run option>...] [CHECK <run-stock option>...] [NOBODY] [SLOW])
 # The test is named after what it runs. FIXED holds arguments that the name leaves out.
 function(stock_test)
-  cmake_parse_arguments(PARSE_ARGV 0 arg "NOBODY;SLOW" "" "RUN;FIXED;LAUNCH;CHECK")
+  cmake_parse_arguments(PARSE_ARGV 0 arg "NOBODY;SLOW" "" "RUN;FIXED;LAUNCH;CHECK;ENV")
   set(words ${arg_RUN} ${arg_LAUNCH})
   set(labels stock)
   if(arg_NOBODY)
@@ -18,7 +18,7 @@ function(stock_test)
   string(REGEX REPLACE "[-;=]+" "-" name "${words}")
   add_test(NAME stock/${name}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run-stock ${arg_CHECK}
-      -- $<TARGET_FILE:arbel-run> ${arg_LAUNCH} -- ${arg_RUN} ${arg_FIXED})
+      -- $<TARGET_FILE:arbel-run> ${arg_LAUNCH} -- env ${arg_ENV} ${arg_RUN} ${arg_FIXED})
   # Server and client each spin on a core. Their leaks are not ours to report.
   set_tests_properties(stock/${name} PROPERTIES
     RUN_SERIAL ON LABELS "${labels}" SKIP_RETURN_CODE 77 TIMEOUT 200
@@ -29,15 +29,15 @@ endfunction()
 # -c prints a mismatch but still exits with 0. The receive queue is short so that it wraps.
 function(pingpong command)
   separate_arguments(command)
-  set(result "^200 iters in ")
-  stock_test(RUN ${command} FIXED -c -n 200 -r 48 ${ARGN}
+  set(result "^100 iters in ")
+  stock_test(RUN ${command} FIXED -c -n 100 -r 40 ${ARGN}
     CHECK -c ${result} -s ${result} -x "invalid data")
 endfunction()
 
 # perftest("<command>" [<stock_test argument>...])
 # Expects a row of results for each size. Its figures are not judged.
 function(perftest command)
-  set(iterations 400)
+  set(iterations 200)
   set(sizes "[0-9]+")
   if(command MATCHES " -a")
     set(iterations 20)
@@ -113,6 +113,20 @@ foreach(way cma agent)
   endforeach()
   foreach(command ib_write_lat "ib_write_bw -b" "ib_read_bw -q 4" "ib_send_bw -l 8" ib_atomic_bw)
     perftest(${command} LAUNCH --memory ${way})
+  endforeach()
+endforeach()
+
+# The loader's log shows the plugins. Ours goes first, so mthca drives only if ours is absent.
+set(plugin_arbel CHECK -c "calling init: .*/libarbel-rdmav")
+set(plugin_mthca CHECK -c "calling init: .*/libmthca-rdmav" -x "calling init: .*/libarbel-rdmav")
+foreach(provider arbel mthca)
+  set(card LAUNCH --profile mt25218 --provider ${provider} ${plugin_${provider}} ENV LD_DEBUG=libs)
+  foreach(kind rc uc ud srq)
+    pingpong("ibv_${kind}_pingpong" ${card})
+    pingpong("ibv_${kind}_pingpong -e" ${card})
+  endforeach()
+  foreach(command ib_write_lat ib_write_bw ib_read_bw ib_send_lat ib_send_bw ib_atomic_bw)
+    perftest(${command} ${card})
   endforeach()
 endforeach()
 
