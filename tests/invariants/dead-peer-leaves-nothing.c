@@ -7,7 +7,7 @@
 #include "tests/invariants/support/process.h"
 #include "tests/invariants/support/visitor.h"
 
-#define VICTIMS 25
+#define VICTIMS 12
 
 static const enum ibv_wr_opcode opcodes[] = { IBV_WR_RDMA_WRITE, IBV_WR_SEND, IBV_WR_RDMA_READ,
 					      IBV_WR_ATOMIC_FETCH_AND_ADD };

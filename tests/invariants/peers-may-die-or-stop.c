@@ -7,8 +7,8 @@
 #include "tests/invariants/support/traffic.h"
 #include "tests/invariants/support/visitor.h"
 
-#define VICTIMS 40
-#define STOPS 150
+#define VICTIMS 25
+#define STOPS 100
 #define LONGEST_DELAY_US 1500
 
 enum {

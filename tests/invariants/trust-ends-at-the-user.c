@@ -51,6 +51,19 @@ static int restore_fabric(void *path)
 	return chown(path, geteuid(), -1) || chmod(path, S_IRWXU) ? errno : 0;
 }
 
+/* Must come first, to be the one that makes the fabric. */
+TEST(new_fabric_is_private_whatever_the_umask)
+{
+	mode_t mask = umask(0);
+	struct stat status;
+
+	open_device();
+	umask(mask);
+	assert_ok(stat(fabric_path(), &status));
+	assert_int_equal(status.st_mode & ACCESSPERMS, S_IRWXU);
+	assert_int_equal(status.st_uid, geteuid());
+}
+
 static const struct {
 	const char *name;
 	mode_t mode;
@@ -84,8 +97,7 @@ TEST(another_user_cannot_join)
 	if (!in_disposable_process())
 		return;
 	assert_ok(setresuid(NOBODY, NOBODY, NOBODY));
-	/* It cannot even look at the fabric if a directory above is closed too. */
-	expect_refusal(device, "");
+	assert_null(ibv_open_device(device));
 }
 
 static void claim_layout(uint32_t layout)
