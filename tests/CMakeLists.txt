@@ -31,13 +31,14 @@ function(arbel_add_run name)
 endfunction()
 
 # arbel_add_test(<name> SOURCES <file>... [LIBS <target>...] [TIMEOUT <seconds>]
-#                [ONCE | EACH_LINK])
+#                [ONCE | EACH_LINK] [CARD] [MTHCA])
 #
 # Builds test-<name> on the harness. It runs as <name>.auto, .cma and .agent, one for each way to
 # memory, and as <name>.suspend, on the InfiniBand link with every request stopped halfway.
 # A program that moves no data can do with ONCE, or with EACH_LINK: <name>.roce and .ib.
+# CARD adds <name>.mt25218, on that profile; MTHCA adds <name>.mthca, with the stock provider on it.
 function(arbel_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "ONCE;EACH_LINK" "TIMEOUT" "SOURCES;LIBS")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "ONCE;EACH_LINK;CARD;MTHCA" "TIMEOUT" "SOURCES;LIBS")
   add_executable(test-${name} ${ARG_SOURCES})
   target_link_libraries(test-${name} PRIVATE arbel-test-support ${ARG_LIBS})
   set_target_properties(test-${name} PROPERTIES
@@ -55,6 +56,12 @@ function(arbel_add_test name)
       arbel_add_run(${name}.${way} ${run} OPTIONS --memory ${way})
     endforeach()
     arbel_add_run(${name}.suspend ${run} OPTIONS --link ib ENVIRONMENT ARBEL_SUSPEND=1)
+  endif()
+  if(ARG_CARD)
+    arbel_add_run(${name}.mt25218 ${run} OPTIONS --profile mt25218)
+  endif()
+  if(ARG_MTHCA)
+    arbel_add_run(${name}.mthca ${run} OPTIONS --profile mt25218 --provider mthca)
   endif()
 endfunction()
 

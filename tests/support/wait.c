@@ -3,10 +3,8 @@
 
 #include <inttypes.h>
 #include <poll.h>
-#include <sched.h>
 #include <unistd.h>
 
-#define YIELDS_BEFORE_NAPPING 16
 #define NAP_US 20
 
 struct patience patience_for(unsigned int ms)
@@ -19,10 +17,8 @@ bool keep_waiting(struct patience *patience)
 	/* Read first, so that the caller looks once more after a long time off the CPU. */
 	bool in_time = monotonic_ns() < patience->deadline;
 
-	if (patience->rounds++ < YIELDS_BEFORE_NAPPING)
-		sched_yield();
-	else
-		usleep(NAP_US);
+	/* Not sched_yield(), which on a loaded machine gives away a whole time slice. */
+	usleep(NAP_US);
 	return in_time;
 }
 

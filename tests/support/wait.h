@@ -13,12 +13,11 @@
 
 struct patience {
 	uint64_t deadline;
-	unsigned int rounds;
 };
 
 struct patience patience_for(unsigned int ms);
 
-/* Yields or naps once. False when the time is up. */
+/* Naps once. False when the time is up. */
 bool keep_waiting(struct patience *patience);
 
 #define wait_until(condition)                                                \

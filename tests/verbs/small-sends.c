@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
  * A short message for a buffer that its sender cannot map may wait beside its CQE until it is
- * polled. Whatever happens in between, memory must end as if it had been written at once.
+ * polled. Whatever its QP, CQ or region does in between, memory must end as if it had been
+ * written at once. Nothing orders it against the requests of another QP.
  */
 #include "tests/verbs/common.h"
 
@@ -88,14 +89,12 @@ static void assert_overwritten(struct endpoint *ep, uint32_t later_length)
 	assert_pattern(ep->buffer + 4, later_length, LATER_SEED);
 }
 
-static void check_later_write(struct endpoint *ep, struct endpoint *writer, uint32_t length)
+static void check_later_write(struct endpoint *ep, uint32_t length)
 {
 	send_to(ep, 0, length, SMALL_SEED);
-	writer->remote.buffer = ep->remote.buffer;
-	writer->remote.rkey = ep->remote.rkey;
 	if (in_parent()) {
-		fill_pattern(writer->buffer, length, LATER_SEED);
-		complete(writer, IBV_WR_RDMA_WRITE, .length = length, .remote_offset = 4);
+		fill_pattern(ep->buffer, length, LATER_SEED);
+		complete(ep, IBV_WR_RDMA_WRITE, .length = length, .remote_offset = 4);
 	}
 	peer_sync(ep->peer);
 	if (in_child()) {
@@ -108,14 +107,7 @@ TEST_EACH(later_write_wins, sizes)
 {
 	struct endpoint *ep = heap_pair();
 
-	check_later_write(ep, ep, row->length);
-}
-
-TEST_EACH(later_write_through_another_qp_and_cq_wins, sizes)
-{
-	struct endpoint *ep = heap_pair();
-
-	check_later_write(ep, endpoint_to(ep->peer, OPTIONS(.pd = ep->pd)), row->length);
+	check_later_write(ep, row->length);
 }
 
 TEST_EACH(later_write_through_another_region_wins, sizes)
@@ -124,7 +116,7 @@ TEST_EACH(later_write_through_another_region_wins, sizes)
 
 	ep->remote.rkey =
 		peer_swap(ep->peer, own(ibv_reg_mr(ep->pd, ep->buffer, ROOM, ACCESS_ALL))->rkey);
-	check_later_write(ep, ep, row->length);
+	check_later_write(ep, row->length);
 }
 
 TEST_EACH(later_send_wins_whether_small_or_large, sizes)
