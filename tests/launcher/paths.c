@@ -217,13 +217,14 @@ TEST(the_node_keeps_its_open_flags_and_refuses_a_stray_write)
 TEST(a_refusal_keeps_its_cause_through_libibverbs)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL), **device = devices;
+	const char *fabric = getenv("ARBEL_FABRIC") ?: "";
 
 	while (*device && strcmp(ibv_get_device_name(*device), "arbel0") != 0)
 		device++;
 	assert_non_null(*device);
-	assert_ok(chmod(getenv("ARBEL_FABRIC"), 0755));
+	assert_ok(chmod(fabric, 0755));
 	assert_refused(ibv_open_device(*device), EACCES);
-	assert_ok(chmod(getenv("ARBEL_FABRIC"), 0700));
+	assert_ok(chmod(fabric, 0700));
 	ibv_free_device_list(devices);
 }
 
