@@ -10,9 +10,11 @@ add_library(softhca-shim OBJECT ${shim_sources} config.c port.c sysfs.c sysfs-tr
 target_compile_definitions(softhca-shim PRIVATE IBVERBS_PABI="${IBVERBS_PABI}")
 target_link_libraries(softhca-shim PUBLIC PkgConfig::NL Threads::Threads ${CMAKE_DL_LIBS})
 
-file(GLOB model_sources CONFIGURE_DEPENDS fabric/*.c device/*.c memory/*.c uverbs/*.c)
-add_library(arbel-softhca SHARED ${model_sources})
+file(GLOB model_sources CONFIGURE_DEPENDS fabric/*.c device/*.c memory/*.c uverbs/*.c cm/*.c)
+add_library(arbel-softhca SHARED ${model_sources} ${PROJECT_SOURCE_DIR}/util/biased-lock.c)
 target_link_libraries(arbel-softhca PRIVATE softhca-shim)
+# Only for the constants and layouts that the kernel's headers leave out.
+target_include_directories(arbel-softhca SYSTEM PRIVATE ${IBVERBS_INCLUDE_DIRS})
 # Binding now keeps the dynamic linker out of signal handlers and off the data path.
 target_link_options(arbel-softhca PRIVATE LINKER:-z,now LINKER:--no-undefined)
 if(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang" AND NOT ARBEL_SANITIZE)

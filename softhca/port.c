@@ -55,6 +55,12 @@ static struct host read_host(void)
 	return host;
 }
 
+static void free_host(const struct host *host)
+{
+	nl_cache_free(host->addresses);
+	nl_cache_free(host->links);
+}
+
 /* False unless it is an IP address of an interface that is up. */
 static bool decode_address(const struct host *host, struct rtnl_addr *entry,
 			   struct address *address)
@@ -178,8 +184,7 @@ static void describe_ports(void)
 		};
 		fill_gid_table(&ports[device], &host);
 	}
-	nl_cache_free(host.addresses);
-	nl_cache_free(host.links);
+	free_host(&host);
 }
 
 const struct port *port_get(unsigned int device)
@@ -188,4 +193,17 @@ const struct port *port_get(unsigned int device)
 
 	pthread_once(&once, describe_ports);
 	return &ports[device];
+}
+
+bool port_host_has(const uint8_t gid[16])
+{
+	struct host host = read_host();
+	struct nl_object *cursor = NULL;
+	struct address address;
+	bool found = false;
+
+	while (!found && next_address(&host, &cursor, &address))
+		found = !memcmp(address.gid.raw, gid, sizeof(address.gid));
+	free_host(&host);
+	return found;
 }

@@ -5,6 +5,7 @@
 
 #include <net/if.h>
 #include <rdma/arbel-wqe.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #define PORT_NUMBER 1
@@ -31,5 +32,8 @@ struct port {
 
 /* Reads the host's addresses on first use. Thread-safe, and never fails. */
 const struct port *port_get(unsigned int device);
+
+/* Whether an interface that is up has this address now. It asks the kernel each time. */
+bool port_host_has(const uint8_t gid[16]);
 
 #endif

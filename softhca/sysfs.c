@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <rdma/arbel-abi.h>
 #include <rdma/ib_user_verbs.h>
+#include <rdma/rdma_user_cm.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,6 +24,8 @@
 
 #define UVERBS_MAJOR 231
 #define UVERBS_FIRST_MINOR 192
+#define MISC_MAJOR 10
+#define CM_MINOR 121 /* the kernel picks any that is free */
 
 /*
  * The shim knows our directories only by their usual names, so this other name
@@ -37,11 +40,10 @@
 struct device {
 	struct sysfs_node node;
 	char name[NAME_SIZE], uverbs[NAME_SIZE], pci_address[NAME_SIZE];
-	dev_t node_filesystem;
-	ino_t node_inode;
 };
 
 static struct device devices[CONFIG_MAX_DEVICES];
+static struct sysfs_node cm_node = { .is_cm = true };
 static char root[PATH_MAX];
 /* Zero until the tree exists. */
 static atomic_uint device_count;
@@ -51,7 +53,8 @@ bool sysfs_host_has(const char *directory, const char *name)
 	char path[PATH_MAX];
 
 	snprintf(path, sizeof(path), HOST_ROOT "%s/%s", directory, name);
-	return !access(path, F_OK);
+	/* A process has one connection manager, and the kernel's knows nothing of our devices. */
+	return !strstr(path, "/" SYSFS_CM_NAME) && !access(path, F_OK);
 }
 
 /* Takes the first uverbs number, from `*uverbs` up, that the host does not use. */
@@ -181,6 +184,15 @@ static void describe_device(struct tree *tree, const struct device *device)
 	tree_add_node(tree, device->uverbs);
 }
 
+static void describe_cm(struct tree *tree)
+{
+	tree_enter(tree, SYSFS_CM_DEVICE);
+	tree_add_file(tree, "abi_version", "%d\n", RDMA_USER_CM_ABI_VERSION);
+	tree_add_file(tree, "dev", "%u:%u\n", MISC_MAJOR, CM_MINOR);
+	tree_enter(tree, SYSFS_NODES);
+	tree_add_node(tree, SYSFS_CM_NAME);
+}
+
 /* For listings, and for names looked up from an open directory. */
 static void link_host_entries(struct tree *tree, const char *directory)
 {
@@ -197,7 +209,7 @@ static void link_host_entries(struct tree *tree, const char *directory)
 	for (int i = 0; i < count; i++) {
 		const char *name = entries[i]->d_name;
 
-		if (name[0] != '.')
+		if (name[0] != '.' && strcmp(name, SYSFS_CM_NAME) != 0)
 			tree_add_link(tree, name, "%s/%s", directory, name);
 		free(entries[i]);
 	}
@@ -215,20 +227,21 @@ static void describe_all(struct tree *tree)
 		tree_add_file(tree, "abi_version", "%d\n", IB_USER_VERBS_ABI_VERSION);
 	for (unsigned int i = 0; i < config_get()->devices; i++)
 		describe_device(tree, &devices[i]);
+	describe_cm(tree);
 }
 
-static bool identify_node(struct device *device)
+static bool identify_node(struct sysfs_node *node, const char *name)
 {
 	char path[sizeof(root) + sizeof(SYSFS_NODES) + NAME_SIZE];
 	struct stat status;
 
-	snprintf(path, sizeof(path), "%s" SYSFS_NODES "/%s", root, device->uverbs);
+	snprintf(path, sizeof(path), "%s" SYSFS_NODES "/%s", root, name);
 	if (stat(path, &status)) {
 		report("%s: %m; remove %s to have it made again", path, root);
 		return false;
 	}
-	device->node_filesystem = status.st_dev;
-	device->node_inode = status.st_ino;
+	node->filesystem = status.st_dev;
+	node->inode = status.st_ino;
 	return true;
 }
 
@@ -238,10 +251,11 @@ static void publish(void)
 
 	for (unsigned int i = 0; i < count; i++)
 		name_device(i, &uverbs);
-	if (!tree_publish(describe_all, root))
+	cm_node.number = makedev(MISC_MAJOR, CM_MINOR);
+	if (!tree_publish(describe_all, root) || !identify_node(&cm_node, SYSFS_CM_NAME))
 		return;
 	for (unsigned int i = 0; i < count; i++)
-		if (!identify_node(&devices[i]))
+		if (!identify_node(&devices[i].node, devices[i].uverbs))
 			return;
 	/* Publishes devices[]; pairs with the acquire in sysfs_find_node(). */
 	atomic_store_explicit(&device_count, count, memory_order_release);
@@ -256,13 +270,18 @@ const char *sysfs_root(void)
 	return atomic_load_explicit(&device_count, memory_order_relaxed) ? root : NULL;
 }
 
+static bool node_is(const struct sysfs_node *node, dev_t filesystem, ino_t inode)
+{
+	return node->inode == inode && node->filesystem == filesystem;
+}
+
 const struct sysfs_node *sysfs_find_node(dev_t filesystem, ino_t inode)
 {
 	/* Pairs with the release in publish(). */
 	unsigned int count = atomic_load_explicit(&device_count, memory_order_acquire);
 
 	for (unsigned int i = 0; i < count; i++)
-		if (devices[i].node_inode == inode && devices[i].node_filesystem == filesystem)
+		if (node_is(&devices[i].node, filesystem, inode))
 			return &devices[i].node;
-	return NULL;
+	return count && node_is(&cm_node, filesystem, inode) ? &cm_node : NULL;
 }

@@ -10,16 +10,21 @@
 #define SYSFS_NODES "/dev/infiniband"
 #define SYSFS_DEVICE_CLASS "/sys/class/infiniband"
 #define SYSFS_VERBS_CLASS "/sys/class/infiniband_verbs"
+#define SYSFS_CM_NAME "rdma_cm"
+#define SYSFS_CM_DEVICE "/sys/class/misc/" SYSFS_CM_NAME
 #define SYSFS_PCI_BUS "abe1:00"
 #define SYSFS_PCI_ROOT "/sys/devices/pci" SYSFS_PCI_BUS
 
 struct sysfs_node {
+	bool is_cm; /* or else it is the uverbs node of `device` */
 	unsigned int device;
 	dev_t number;
+	dev_t filesystem; /* of the file that stands for it */
+	ino_t inode;
 };
 
 /*
- * The directory that holds those four as / would, made on first use. NULL if it
+ * The directory that holds those as / would, made on first use. NULL if it
  * cannot be made, which is reported once.
  */
 const char *sysfs_root(void);
@@ -27,7 +32,8 @@ const char *sysfs_root(void);
 /* The device node that a file in that directory stands for, or NULL. Makes nothing. */
 const struct sysfs_node *sysfs_find_node(dev_t filesystem, ino_t inode);
 
-/* Whether the host itself has `name` in `directory`, which is one of the four. */
+/* Whether the host itself has `name` in `directory`, which is one of those. Its rdma_cm is hidden.
+ */
 bool sysfs_host_has(const char *directory, const char *name);
 
 #endif

@@ -76,6 +76,14 @@ int agent_watch(struct watch *watch)
 	return epoll_ctl(agent.epoll, EPOLL_CTL_ADD, watch->fd, &event) ? errno : 0;
 }
 
+void agent_watch_for_room(struct watch *watch, bool wanted)
+{
+	struct epoll_event event = { .events = EPOLLIN | (wanted ? EPOLLOUT : 0),
+				     .data.ptr = watch };
+
+	epoll_ctl(agent.epoll, EPOLL_CTL_MOD, watch->fd, &event);
+}
+
 void agent_unwatch(struct watch *watch)
 {
 	if (agent.epoll >= 0)

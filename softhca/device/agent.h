@@ -29,6 +29,8 @@ struct watch {
 
 /* Returns 0 or an errno. Needs no lock. */
 int agent_watch(struct watch *watch);
+/* Whether `readable` is also called while the descriptor can be written. */
+void agent_watch_for_room(struct watch *watch, bool wanted);
 /* Under the device lock, after which `readable` is not called again. */
 void agent_unwatch(struct watch *watch);
 

@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "softhca/cm/link.h"
 #include "softhca/config.h"
 #include "softhca/device/eq.h"
 #include "softhca/device/number.h"
@@ -12,6 +13,7 @@
 #include "softhca/fabric/arena.h"
 #include "softhca/memory/adoption.h"
 #include "softhca/profile.h"
+#include "util/biased-lock.h"
 
 /* Taken before the device lock, which the agent needs in order to start and to stop. */
 static pthread_mutex_t lifecycle = PTHREAD_MUTEX_INITIALIZER;
@@ -39,6 +41,7 @@ static int open_memory(void)
 /* Gives up this process's own handles and touches nothing that others share. */
 static void dismantle(bool forked)
 {
+	links_close();
 	visitors_close();
 	peers_close();
 	eqs_close();
@@ -97,6 +100,8 @@ static int start(void)
 	if (error)
 		return error;
 	owner = getpid();
+	/* Before the agent: with a second thread the kernel takes milliseconds over it. */
+	biased_locks_enable();
 	error = open_memory() ?: agent_start();
 	if (!error) {
 		error = visitors_open();

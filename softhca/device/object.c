@@ -22,6 +22,9 @@ static const struct {
 	[OBJECT_MR] = { FIRST_REGION, MAX_REGIONS },
 	[OBJECT_PD] = { 0, MAX_PDS },
 	[OBJECT_CONTEXT] = { 0, MAX_CONTEXTS },
+	[OBJECT_CM_ID] = { 0, MAX_CM_IDS },
+	[OBJECT_CM_GROUP] = { 0, MAX_CM_IDS },
+	[OBJECT_CONNECTION] = { 0, MAX_CM_IDS },
 };
 
 struct slot {

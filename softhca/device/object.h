@@ -12,6 +12,7 @@
 
 #define MAX_PDS 32768u
 #define MAX_AHS 65536u
+#define MAX_CM_IDS 65536u
 /* Entry 1 would give the key that ends a scatter list, and entry 0 the key 0. */
 #define FIRST_REGION 2u
 
@@ -26,6 +27,10 @@ enum object_kind {
 	OBJECT_MR,
 	OBJECT_PD,
 	OBJECT_CONTEXT,
+	/* The connection manager's, which belong to no context. */
+	OBJECT_CM_ID,
+	OBJECT_CM_GROUP,
+	OBJECT_CONNECTION,
 	OBJECT_KINDS,
 };
 

@@ -3,6 +3,7 @@
 #ifndef SOFTHCA_FABRIC_LAYOUT_H
 #define SOFTHCA_FABRIC_LAYOUT_H
 
+#include <netinet/in.h>
 #include <stdatomic.h>
 #include <stdint.h>
 
@@ -20,6 +21,8 @@
 #define NUMBERS_PER_BLOCK 256
 #define MULTICAST_GROUPS 256
 #define MULTICAST_GROUP_SIZE 64
+#define BINDING_ROWS 32
+#define BINDING_COLUMNS 1024
 
 /* Record locks on these bytes of the file. The kernel drops them however a process ends. */
 #define FABRIC_JOIN_BYTE 0
@@ -54,6 +57,16 @@ struct multicast_group {
 	_Atomic uint64_t attached[MULTICAST_GROUP_SIZE];
 };
 
+/* An rdma_cm port in use; see cm/binding.h. */
+struct binding {
+	_Atomic uint32_t owner; /* free unless that member lives */
+	uint32_t handle;
+	struct in6_addr host;
+	uint16_t space, port;
+	uint8_t family;
+	_Atomic uint8_t flags;
+};
+
 struct fabric {
 	struct fabric_header header;
 	struct member members[FABRIC_MEMBERS];
@@ -69,6 +82,12 @@ struct fabric {
 	struct lock multicast_lock;
 	_Atomic uint32_t group_count;
 	struct multicast_group groups[MULTICAST_GROUPS];
+
+	struct lock binding_lock;
+	uint32_t next_port;
+	/* How far from the top of its column any binding has had to go. */
+	_Atomic uint32_t binding_depths[BINDING_COLUMNS];
+	struct binding bindings[BINDING_ROWS][BINDING_COLUMNS];
 };
 
 #endif

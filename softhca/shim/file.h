@@ -16,7 +16,7 @@ struct file;
  * Errors are negative errnos, and an absent operation fails as the kernel's
  * would. They run with no lock of the shim's held and with a reference on the
  * file. In a forked child, inherited files fail with EIO and are never released.
- * Only read may be cancelled.
+ * Only read and wait may be cancelled.
  *
  * The model's own read() and write() come here too. It reaches the real
  * descriptor with calls that the shim leaves alone: eventfd_read(), recv(),
@@ -26,6 +26,8 @@ struct file_ops {
 	/* May block on `fd`, the caller's own descriptor, so O_NONBLOCK and signals apply. */
 	ssize_t (*read)(struct file *file, int fd, void *buffer, size_t size);
 	ssize_t (*write)(struct file *file, int fd, const void *buffer, size_t size);
+	/* Blocks for a write that gave -ERESTART, which is tried again if this gives 0. */
+	int (*wait)(struct file *file);
 	int (*ioctl)(struct file *file, unsigned long request, void *argument);
 	/* Stores the new mapping's address. */
 	int (*mmap)(struct file *file, size_t size, int protection, int flags, off_t offset,

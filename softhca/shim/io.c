@@ -52,15 +52,30 @@ static __attribute__((noinline)) ssize_t read_file(int fd, void *buffer, size_t 
 	return libc_result(result);
 }
 
+static ssize_t write_once(struct file *file, int fd, const void *buffer, size_t size)
+{
+	ssize_t result;
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	result = file->ops->write ? file->ops->write(file, fd, buffer, size) : -EINVAL;
+	pthread_setcancelstate(cancel_state, NULL);
+	return result;
+}
+
 static __attribute__((noinline)) ssize_t write_file(int fd, const void *buffer, size_t size)
 {
-	__attribute__((cleanup(drop_hold))) struct hold hold = hold_file(fd);
+	struct file *file = file_get(fd);
+	ssize_t result;
 
-	if (!hold.file)
+	if (!file)
 		return libc_result(-EIO);
-	if (!hold.file->ops->write)
-		return libc_result(-EINVAL);
-	return libc_result(hold.file->ops->write(hold.file, fd, buffer, size));
+	pthread_cleanup_push(put_file, file);
+	do {
+		result = write_once(file, fd, buffer, size);
+	} while (result == -ERESTART && !(result = file->ops->wait(file)));
+	pthread_cleanup_pop(true);
+	return libc_result(result);
 }
 
 static __attribute__((noinline)) int control_file(int fd, unsigned int request, void *argument)

@@ -4,9 +4,11 @@
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "softhca/cm/ucma.h"
 #include "softhca/shim/interpose.h"
 #include "softhca/shim/redirect.h"
 #include "softhca/sysfs.h"
@@ -45,7 +47,7 @@ static struct file *make_refusal(int error)
 static int install_node(int fd, const struct sysfs_node *node)
 {
 	struct file *file;
-	int error = uverbs_open(node->device, &file);
+	int error = node->is_cm ? ucma_open(fd, &file) : uverbs_open(node->device, &file);
 
 	if (error)
 		file = make_refusal(error);
@@ -58,10 +60,18 @@ static int install_node(int fd, const struct sysfs_node *node)
 	return error;
 }
 
+static int make_descriptor(const struct sysfs_node *node, int flags)
+{
+	/* Programs poll it. An eventfd's flags have the values of open()'s. */
+	if (node->is_cm)
+		return eventfd(0, flags);
+	/* Read-only, so that a command which gets past the shim fails instead of vanishing. */
+	return open("/dev/null", O_RDONLY | flags);
+}
+
 static int open_node(const struct sysfs_node *node, int flags)
 {
-	/* Read-only, so that a command which gets past the shim fails instead of vanishing. */
-	int fd = open("/dev/null", O_RDONLY | (flags & (O_CLOEXEC | O_NONBLOCK)));
+	int fd = make_descriptor(node, flags & (O_CLOEXEC | O_NONBLOCK));
 	int error, cancel_state;
 
 	if (fd < 0)

@@ -12,6 +12,7 @@ static const char *const directories[] = {
 	SYSFS_DEVICE_CLASS,
 	SYSFS_VERBS_CLASS,
 	SYSFS_PCI_ROOT,
+	SYSFS_CM_DEVICE,
 };
 
 static bool ends_name(char c)

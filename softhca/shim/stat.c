@@ -12,14 +12,14 @@
 #define NODE_MODE (S_IFCHR | 0666)
 #define NO_DESCRIPTOR (-1)
 
-/* A node is a socket in the tree and /dev/null once open. Returns 0 for anything else. */
+/* A node is a socket in the tree and /dev/null or an eventfd once open. Otherwise returns 0. */
 static dev_t node_number(int fd, mode_t mode, dev_t filesystem, ino_t inode)
 {
 	const struct sysfs_node *node = S_ISSOCK(mode) ? sysfs_find_node(filesystem, inode) : NULL;
 
 	if (node)
 		return node->number;
-	return S_ISCHR(mode) ? table_device_number(fd) : 0;
+	return S_ISCHR(mode) || !(mode & S_IFMT) ? table_device_number(fd) : 0;
 }
 
 /* The descriptor that an ...at() call examined, if it had no path. */

@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 
+#include "softhca/cm/ucma.h"
 #include "softhca/memory/hooks.h"
 #include "softhca/uverbs/uverbs.h"
 #include "tests/support/test.h"
@@ -50,13 +51,23 @@ static void mock_release(struct file *file)
 
 int mock_install(struct mock *mock)
 {
-	static const struct file_ops ops = { mock_read, mock_write, mock_ioctl, mock_mmap,
-					     mock_release };
+	static const struct file_ops ops = {
+	.read = mock_read,
+	.write = mock_write,
+	.ioctl = mock_ioctl,
+	.mmap = mock_mmap,
+	.release = mock_release,
+};
 	int fd = eventfd(0, 0);
 
 	*mock = (struct mock){ .file.ops = &ops };
 	assert_ok(file_install(fd, &mock->file));
 	return fd;
+}
+
+int ucma_open(int fd, struct file **file)
+{
+	return uverbs_open(0, file);
 }
 
 int uverbs_open(unsigned int device, struct file **file)

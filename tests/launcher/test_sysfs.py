@@ -85,7 +85,7 @@ class Sysfs(LauncherTest):
         expected = {
             "echo $(ls /sys/class/infiniband)": "arbel0 mlx5_0",
             "echo $(ls /sys/class/infiniband_verbs)": "abi_version uverbs0 uverbs1",
-            "echo $(ls /dev/infiniband)": "uverbs0 uverbs1",
+            "echo $(ls /dev/infiniband)": "rdma_cm uverbs0 uverbs1",
             "cd /sys/class/infiniband_verbs; echo $(cat uverbs*/ibdev)": "mlx5_0 arbel0",
             "cat /sys/class/infiniband_verbs/uverbs1/dev": "231:193",
             "cat /dev/infiniband/uverbs0": "node",

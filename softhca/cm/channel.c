@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/cm/channel.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/uio.h>
+
+#include "softhca/cm/id.h"
+#include "softhca/device/agent.h"
+
+struct cm_event *event_create(struct cm_id *id, enum cm_event_type type, int status)
+{
+	struct cm_event *event = calloc(1, sizeof(*event));
+
+	if (!event)
+		return NULL;
+	event->id = id;
+	event->response.uid = id->object.user_handle;
+	event->response.id = id->object.index;
+	event->response.event = type;
+	event->response.status = status;
+	return event;
+}
+
+/* The count itself means nothing. Whether the descriptor blocks is the program's choice. */
+static void update_descriptor(struct channel *channel)
+{
+	eventfd_t count;
+
+	if (TAILQ_EMPTY(&channel->events))
+		preadv2(channel->fd, &(struct iovec){ &count, sizeof(count) }, 1, -1, RWF_NOWAIT);
+	else
+		eventfd_write(channel->fd, 1);
+}
+
+void channel_post(struct cm_event *event)
+{
+	struct channel *channel = event->id->channel;
+
+	TAILQ_INSERT_TAIL(&channel->events, event, entry);
+	event->id->events_queued++;
+	update_descriptor(channel);
+}
+
+int channel_announce(struct cm_id *id, enum cm_event_type type, int status)
+{
+	struct cm_event *event = event_create(id, type, status);
+
+	if (!event)
+		return ENOMEM;
+	channel_post(event);
+	return 0;
+}
+
+static void dequeue(struct channel *channel, struct cm_event *event)
+{
+	TAILQ_REMOVE(&channel->events, event, entry);
+	event->id->events_queued--;
+}
+
+struct cm_event *channel_take(struct channel *channel)
+{
+	struct cm_event *event = TAILQ_FIRST(&channel->events);
+
+	if (event) {
+		dequeue(channel, event);
+		update_descriptor(channel);
+	}
+	return event;
+}
+
+void channel_withdraw(struct cm_id *id, const struct cm_group *group, struct cm_events *events)
+{
+	if (!id->events_queued)
+		return;
+	for (struct cm_event *event = TAILQ_FIRST(&id->channel->events), *next;
+	     event && id->events_queued; event = next) {
+		next = TAILQ_NEXT(event, entry);
+		if (event->id == id && (!group || event->group == group)) {
+			dequeue(id->channel, event);
+			TAILQ_INSERT_TAIL(events, event, entry);
+		}
+	}
+	update_descriptor(id->channel);
+}
+
+/* A thread may be cancelled just after its read has cleared the descriptor. */
+static void restore_descriptor(void *channel)
+{
+	device_lock();
+	update_descriptor(channel);
+	device_unlock();
+}
+
+int channel_wait(struct channel *channel)
+{
+	eventfd_t count;
+	int error;
+
+	pthread_cleanup_push(restore_descriptor, channel);
+	error = eventfd_read(channel->fd, &count) ? errno : 0;
+	pthread_cleanup_pop(false);
+	return error;
+}

@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The connection manager's state machine (IBA 12.9). It knows nothing of how
+ * messages travel, nor of commands. Everything is under the device lock.
+ */
+#ifndef SOFTHCA_CM_CONNECTION_H
+#define SOFTHCA_CM_CONNECTION_H
+
+#include "softhca/cm/event.h"
+#include "softhca/cm/link.h"
+#include "softhca/device/object.h"
+#include "softhca/device/timer.h"
+
+enum connection_state {
+	CONNECTION_CLOSED = 1,
+	CONNECTION_REQ_SENT,
+	CONNECTION_REQ_RECEIVED,
+	CONNECTION_REP_SENT,
+	CONNECTION_REP_RECEIVED,
+	CONNECTION_ESTABLISHED,
+	CONNECTION_DREQ_SENT,
+	CONNECTION_DREQ_RECEIVED,
+	CONNECTION_TIMEWAIT,
+	CONNECTION_SIDR_SENT,
+	CONNECTION_SIDR_RECEIVED,
+	CONNECTION_STATES,
+};
+
+struct connection;
+
+struct connection_ops {
+	/* `message` is what caused the event, if any did. May destroy the connection. */
+	void (*report)(struct connection *connection, enum cm_event_type type, int status,
+		       const struct cm_message *message);
+	/* Takes a new connection, and returns 0; or returns the reason for a REJ. */
+	uint32_t (*admit)(struct connection *connection, const struct cm_message *request);
+};
+
+/* Those of the layer above. */
+extern const struct connection_ops connection_user;
+
+struct connection {
+	struct object object;
+	void *user;
+	enum connection_state state;
+	struct link *link; /* NULL once the peer is gone */
+	uint32_t local_id, remote_id;
+	struct timer timer;
+	uint64_t entered; /* when the state began */
+
+	/* What the two ends have agreed so far, for this end's QP. */
+	uint32_t remote_qpn, send_psn, receive_psn;
+	uint8_t responder_resources, initiator_depth;
+	uint8_t retry_count, rnr_retry_count;
+};
+
+/* NULL if memory or the table is exhausted. */
+struct connection *connection_create(void *user);
+/* Tells the peer, in the way that suits the state. */
+void connection_destroy(struct connection *connection);
+
+/* Sends the first message, a REQ or a SIDR_REQ. Returns 0 or an errno. */
+int connection_request(struct connection *connection, struct cm_message *request);
+
+/* Sends any later one. Returns 0, or EINVAL if the state does not allow it. */
+int connection_send(struct connection *connection, struct cm_message *message);
+
+/* Begins a disconnection or answers one. In any other state it does nothing. */
+void connection_disconnect(struct connection *connection);
+
+/* Traffic has overtaken the RTU. Returns 0, EISCONN or EINVAL. */
+int connection_establish(struct connection *connection);
+
+/* Keeps the peer of an admitted connection from giving up, while the program decides. */
+void connection_acknowledge(struct connection *connection);
+
+/* For links. */
+void connections_receive(struct link *link, const struct cm_message *message);
+void connections_lose(struct link *link);
+
+#endif

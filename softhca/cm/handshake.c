@@ -1,0 +1,233 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/cm/handshake.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "softhca/cm/binding.h"
+#include "softhca/device/request.h"
+
+#define MAX_RETRIES 7
+
+static int put_data(struct cm_message *message, const void *data, size_t size)
+{
+	if (size > message_data_size(message))
+		return EINVAL;
+	memcpy(message->data, data, size);
+	return 0;
+}
+
+static int put_parameters(struct cm_message *message, const struct cm_id *id,
+			  const struct rdma_ucm_conn_param *parameters, struct rdma_ucm_ece ece)
+{
+	message->offer = (struct cm_offer){
+		.qpn = parameters->qp_num & QPN_MASK,
+		.qkey = id_qkey(id),
+		.ece_vendor = ece.vendor_id,
+		.ece_options = ece.attr_mod,
+		.qp_type = id->qp_type,
+		.responder_resources = parameters->responder_resources,
+		.initiator_depth = parameters->initiator_depth,
+		.rnr_retry_count = min_u64(parameters->rnr_retry_count, MAX_RETRIES),
+		.flow_control = !!parameters->flow_control,
+		.srq = !!parameters->srq,
+	};
+	/* The active side chooses for both. */
+	if (message->type == CM_REQ)
+		message->offer.retry_count = min_u64(parameters->retry_count, MAX_RETRIES);
+	return put_data(message, parameters->private_data, parameters->private_data_len);
+}
+
+int handshake_connect(struct cm_id *id, const struct rdma_ucm_connect *request)
+{
+	struct cm_message message = { .type = id_is_datagram(id) ? CM_SIDR_REQ : CM_REQ,
+				      .source = id->source,
+				      .destination = id->destination,
+				      .path = id->path };
+	int error = put_parameters(&message, id, &request->conn_param, request->ece);
+
+	if (error || !request->conn_param.valid || id->state != ID_ROUTE_RESOLVED)
+		return EINVAL;
+	id->connection = connection_create(id);
+	if (!id->connection)
+		return ENOMEM;
+	error = connection_request(id->connection, &message);
+	if (error) {
+		connection_destroy(id->connection);
+		id->connection = NULL;
+		return error;
+	}
+	id->state = ID_CONNECTION;
+	return 0;
+}
+
+int handshake_accept(struct cm_id *id, const struct rdma_ucm_accept *request)
+{
+	struct cm_message message = { .type = request->conn_param.valid ? CM_REP : CM_RTU };
+	int error;
+
+	if (!id->connection)
+		return EINVAL;
+	if (id_is_datagram(id))
+		message.type = CM_SIDR_REP;
+	error = put_parameters(&message, id, &request->conn_param, request->ece) ?:
+			connection_send(id->connection, &message);
+	if (error)
+		handshake_reject(id, REJECT_CONSUMER, "", 0);
+	else if (request->conn_param.valid)
+		id->object.user_handle = request->uid;
+	return error;
+}
+
+int handshake_reject(struct cm_id *id, uint32_t reason, const void *data, size_t size)
+{
+	struct cm_message message = { .type = CM_REJ, .reason = reason };
+
+	if (!id->connection)
+		return EINVAL;
+	if (id_is_datagram(id))
+		message = (struct cm_message){ .type = CM_SIDR_REP, .reason = SIDR_REJECT };
+	return put_data(&message, data, size) ?: connection_send(id->connection, &message);
+}
+
+/* The peer's resources for reads are given as what they ask of this end. */
+static void describe_connected(struct rdma_ucm_conn_param *parameters,
+			       const struct cm_message *message)
+{
+	const struct cm_offer *offer = &message->offer;
+
+	*parameters = (struct rdma_ucm_conn_param){
+		.qp_num = offer->qpn,
+		.private_data_len = message_data_size(message),
+		.srq = offer->srq,
+		.responder_resources = offer->initiator_depth,
+		.initiator_depth = offer->responder_resources,
+		.flow_control = offer->flow_control,
+		.retry_count = offer->retry_count,
+		.rnr_retry_count = offer->rnr_retry_count,
+	};
+	memcpy(parameters->private_data, message->data, parameters->private_data_len);
+}
+
+static void describe_datagram(struct rdma_ucm_ud_param *parameters, const struct cm_id *id,
+			      const struct cm_message *message)
+{
+	parameters->private_data_len = message_data_size(message);
+	memcpy(parameters->private_data, message->data, parameters->private_data_len);
+	if (message->type != CM_SIDR_REP || message->reason)
+		return;
+	parameters->qp_num = message->offer.qpn;
+	parameters->qkey = message->offer.qkey;
+	parameters->ah_attr = route_address_vector(id->attachment, &id->path);
+}
+
+static void describe(struct cm_event *event, const struct cm_message *message)
+{
+	if (id_is_datagram(event->id))
+		describe_datagram(&event->response.param.ud, event->id, message);
+	else
+		describe_connected(&event->response.param.conn, message);
+	event->response.ece.vendor_id = message->offer.ece_vendor;
+	event->response.ece.attr_mod = message->offer.ece_options;
+}
+
+static struct cm_event *stop_waiting(struct cm_id *newcomer)
+{
+	struct cm_event *event = newcomer->waiting_request;
+
+	TAILQ_REMOVE(&event->id->waiting, event, entry);
+	newcomer->waiting_request = NULL;
+	return event;
+}
+
+static void report_event(struct connection *connection, enum cm_event_type type, int status,
+			 const struct cm_message *message)
+{
+	struct cm_id *id = connection->user;
+	struct cm_event *event;
+
+	/* Its peer has given up before the backlog had room. */
+	if (id->waiting_request) {
+		free(stop_waiting(id));
+		id_destroy(id);
+		return;
+	}
+	/* No event could name it yet. As with the kernel, accepting it will fail instead. */
+	if (!id->object.user_handle)
+		return;
+	event = event_create(id, type, status);
+	if (!event)
+		return;
+	if (message)
+		describe(event, message);
+	channel_post(event);
+}
+
+static void post_waiting_request(struct cm_id *listener)
+{
+	struct cm_event *event = TAILQ_FIRST(&listener->waiting);
+
+	if (!event || !listener->backlog_room)
+		return;
+	listener->backlog_room--;
+	connection_acknowledge(event->newcomer->connection);
+	channel_post(stop_waiting(event->newcomer));
+}
+
+void handshake_request_taken(const struct cm_event *event)
+{
+	id_move(event->newcomer, event->id->channel);
+	event->id->backlog_room++;
+	post_waiting_request(event->id);
+}
+
+static struct cm_id *create_newcomer(const struct cm_id *listener, struct attachment attachment,
+				     const struct cm_message *request)
+{
+	struct cm_id *id = id_create(listener->space, request->offer.qp_type);
+
+	if (!id)
+		return NULL;
+	id->state = ID_CONNECTION;
+	id->source = request->destination;
+	id->destination = request->source;
+	id->is_attached = true;
+	id->attachment = attachment;
+	id->path = route_reverse(attachment, &request->path);
+	return id;
+}
+
+static uint32_t admit(struct connection *connection, const struct cm_message *request)
+{
+	struct attachment attachment;
+	struct cm_id *listener, *id;
+	struct cm_event *event;
+	uint32_t handle;
+
+	/* A wildcard does not cover the addresses of other network namespaces. */
+	if (binding_find_listener(&request->destination, &handle) != member_self ||
+	    !route_attach(&request->destination.host, &attachment))
+		return REJECT_NO_LISTENER;
+	listener = object_at(OBJECT_CM_ID, handle);
+	if (!listener || (listener->qp_type && listener->qp_type != request->offer.qp_type))
+		return REJECT_CONSUMER;
+
+	event = event_create(listener, CM_EVENT_CONNECT_REQUEST, 0);
+	id = event ? create_newcomer(listener, attachment, request) : NULL;
+	if (!id) {
+		free(event);
+		return REJECT_NO_RESOURCES;
+	}
+	connection->user = id;
+	id->connection = connection;
+	id->waiting_request = event;
+	event->newcomer = id;
+	event->response.id = id->object.index;
+	describe(event, request);
+	TAILQ_INSERT_TAIL(&listener->waiting, event, entry);
+	post_waiting_request(listener);
+	return 0;
+}
+
+const struct connection_ops connection_user = { .report = report_event, .admit = admit };

@@ -1,0 +1,228 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/cm/id.h"
+
+#include <errno.h>
+#include <infiniband/verbs.h>
+#include <stdlib.h>
+
+#include "softhca/cm/binding.h"
+#include "softhca/cm/group.h"
+
+#define MAX_BACKLOG 1024
+#define UDP_QKEY 0x01234567
+#define IPOIB_QKEY 0xb1b
+
+struct cm_id *id_create(uint16_t space, uint8_t qp_type)
+{
+	struct cm_id *id = object_create(OBJECT_CM_ID, sizeof(*id), NULL);
+
+	if (!id)
+		return NULL;
+	id->space = space;
+	id->qp_type = qp_type;
+	TAILQ_INIT(&id->waiting);
+	return id;
+}
+
+/* Requests that the program never saw are rejected. */
+static void discard_events(struct cm_id *id)
+{
+	channel_withdraw(id, NULL, &id->waiting);
+	for (struct cm_event *event = TAILQ_FIRST(&id->waiting), *next; event; event = next) {
+		next = TAILQ_NEXT(event, entry);
+		if (event->newcomer)
+			id_destroy(event->newcomer);
+		free(event);
+	}
+}
+
+void id_destroy(struct cm_id *id)
+{
+	if (id->binding)
+		binding_release(id->binding);
+	if (id->connection)
+		connection_destroy(id->connection);
+	while (!LIST_EMPTY(&id->groups))
+		group_leave(LIST_FIRST(&id->groups));
+	discard_events(id);
+	if (id->channel)
+		LIST_REMOVE(id, entry);
+	object_free(&id->object);
+}
+
+void id_move(struct cm_id *id, struct channel *channel)
+{
+	struct cm_events events = TAILQ_HEAD_INITIALIZER(events);
+	struct cm_event *event;
+
+	channel_withdraw(id, NULL, &events);
+	if (id->channel)
+		LIST_REMOVE(id, entry);
+	id->channel = channel;
+	LIST_INSERT_HEAD(&channel->ids, id, entry);
+	while ((event = TAILQ_FIRST(&events))) {
+		TAILQ_REMOVE(&events, event, entry);
+		channel_post(event);
+	}
+}
+
+/* Unless the program says otherwise, an IPv6 wildcard covers IPv4 and not the reverse. */
+static unsigned int binding_flags(const struct cm_id *id, uint16_t family)
+{
+	bool one_family = id->family_option == FAMILY_DEFAULT ? family == AF_INET :
+								id->family_option == FAMILY_ONE;
+
+	return (id->reuse_address ? BINDING_REUSABLE : 0) | (one_family ? BINDING_ONE_FAMILY : 0);
+}
+
+static void attach(struct cm_id *id, struct attachment attachment)
+{
+	id->is_attached = true;
+	id->attachment = attachment;
+	id->path = route_from(attachment);
+}
+
+int id_bind(struct cm_id *id, const struct cm_address *address)
+{
+	bool is_wildcard = host_is_any(&address->host);
+	struct cm_address source = *address;
+	struct attachment attachment;
+	int error;
+
+	if (id->state != ID_IDLE ||
+	    (source.family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&source.host) && !source.scope))
+		return EINVAL;
+	if (!is_wildcard && !route_attach(&source.host, &attachment))
+		return EADDRNOTAVAIL;
+	error = binding_claim(&source, binding_flags(id, source.family), id->object.index,
+			      &id->binding);
+	if (error)
+		return error;
+	if (!is_wildcard)
+		attach(id, attachment);
+	id->source = source;
+	id->destination.family = source.family;
+	id->state = ID_BOUND;
+	return 0;
+}
+
+static int bind_wildcard(struct cm_id *id, uint16_t family, uint16_t space)
+{
+	struct cm_address wildcard = { .family = family, .space = space };
+
+	address_set_any(&wildcard);
+	return id_bind(id, &wildcard);
+}
+
+int id_listen(struct cm_id *id, uint32_t backlog)
+{
+	int error = id->state == ID_IDLE ? bind_wildcard(id, AF_INET, id->space) : 0;
+
+	if (error)
+		return error;
+	error = id->state == ID_BOUND ? binding_listen(id->binding) : EINVAL;
+	if (error)
+		return error;
+	id->backlog_room = backlog && backlog < MAX_BACKLOG ? backlog : MAX_BACKLOG;
+	id->state = ID_LISTENING;
+	return 0;
+}
+
+static bool find_path(struct cm_id *id)
+{
+	const struct in6_addr *destination = &id->destination.host;
+	struct attachment attachment;
+	struct in6_addr source;
+
+	if (!route_choose_source(destination, &source))
+		return false;
+	if (!id->is_attached) {
+		if (!route_attach(&source, &attachment))
+			return false;
+		attach(id, attachment);
+		id->source.host = source;
+		id->source.scope = id->destination.scope;
+	}
+	if (IN6_IS_ADDR_V4MAPPED(&id->source.host) != IN6_IS_ADDR_V4MAPPED(destination))
+		return false;
+	route_to(&id->path, destination);
+	return true;
+}
+
+int id_resolve_address(struct cm_id *id, const struct cm_address *source,
+		       const struct cm_address *destination)
+{
+	int error = 0;
+
+	if (id->state == ID_IDLE)
+		error = source->family ? id_bind(id, source) :
+					 bind_wildcard(id, destination->family, destination->space);
+	if (error)
+		return error;
+	if (id->state != ID_BOUND || id->source.family != destination->family)
+		return EINVAL;
+
+	id->destination = *destination;
+	if (host_is_any(&destination->host))
+		address_set_loopback(&id->destination);
+	if (!find_path(id))
+		return channel_announce(id, CM_EVENT_ADDR_ERROR, -ENETUNREACH);
+	error = channel_announce(id, CM_EVENT_ADDR_RESOLVED, 0);
+	if (!error)
+		id->state = ID_ADDRESS_RESOLVED;
+	return error;
+}
+
+int id_resolve_route(struct cm_id *id, const struct cm_path *path)
+{
+	int error = id->state == ID_ADDRESS_RESOLVED ?
+			    channel_announce(id, CM_EVENT_ROUTE_RESOLVED, 0) :
+			    EINVAL;
+
+	if (error)
+		return error;
+	id->state = ID_ROUTE_RESOLVED;
+	if (path) {
+		id->path = *path;
+		return 0;
+	}
+	id->path.traffic_class = id->type_of_service;
+	/* The peer derives its own timeout from this. */
+	if (id->has_ack_timeout)
+		id->path.lifetime = id->ack_timeout ? id->ack_timeout - 1 : 0;
+	return 0;
+}
+
+static int update_binding(struct cm_id *id)
+{
+	if (id->binding)
+		binding_set_flags(id->binding, binding_flags(id, id->source.family));
+	return 0;
+}
+
+/* Others may have come to share the port, so it cannot be turned off once bound. */
+int id_set_reuse_address(struct cm_id *id, bool reuse)
+{
+	if (reuse ? id->state == ID_LISTENING : id->state != ID_IDLE)
+		return EINVAL;
+	id->reuse_address = reuse;
+	return update_binding(id);
+}
+
+int id_set_one_family(struct cm_id *id, bool one_family)
+{
+	if (id->state != ID_IDLE && id->state != ID_BOUND)
+		return EINVAL;
+	id->family_option = one_family ? FAMILY_ONE : FAMILY_ANY;
+	return update_binding(id);
+}
+
+bool id_is_datagram(const struct cm_id *id)
+{
+	return id->qp_type == IBV_QPT_UD;
+}
+
+uint32_t id_qkey(const struct cm_id *id)
+{
+	return id->space == RDMA_PS_IPOIB ? IPOIB_QKEY : UDP_QKEY;
+}

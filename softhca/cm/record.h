@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* A path as the subnet administrator's PathRecord (IBA 15.2.5.16), which programs read and write.
+ */
+#ifndef SOFTHCA_CM_RECORD_H
+#define SOFTHCA_CM_RECORD_H
+
+#include <infiniband/sa.h>
+#include <rdma/ib_user_sa.h>
+
+#include "softhca/cm/protocol.h"
+
+/* The one kind of path that a connection can use. */
+#define RECORD_FLAGS (IB_PATH_GMP | IB_PATH_PRIMARY | IB_PATH_BIDIRECTIONAL)
+
+struct ibv_path_record record_pack(const struct cm_path *path, uint64_t service_id);
+struct cm_path record_unpack(const struct ibv_path_record *record);
+
+/* The form that the older query has. */
+struct ib_user_path_rec record_spell_out(const struct cm_path *path);
+
+#endif

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* From addresses to a device and a path: the work of the neighbour tables and of the SA. */
+#ifndef SOFTHCA_CM_ROUTE_H
+#define SOFTHCA_CM_ROUTE_H
+
+#include <rdma/ib_user_verbs.h>
+
+#include "softhca/cm/protocol.h"
+
+/* This end of a path. */
+struct attachment {
+	uint8_t device;
+	uint8_t gid_index;
+};
+
+/* False unless the address is one of this host's. */
+bool route_attach(const struct in6_addr *host, struct attachment *attachment);
+
+/* The local address from which `destination` is reached. False if nobody in the fabric has it. */
+bool route_choose_source(const struct in6_addr *destination, struct in6_addr *source);
+
+/* A path that has only its source. */
+struct cm_path route_from(struct attachment source);
+/* Gives it a destination that route_choose_source() knows. */
+void route_to(struct cm_path *path, const struct in6_addr *destination);
+/* The way back along a peer's path. */
+struct cm_path route_reverse(struct attachment source, const struct cm_path *path);
+
+struct ib_uverbs_ah_attr route_address_vector(struct attachment source, const struct cm_path *path);
+
+#endif
