@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Invariant 6. A death is known at once, and what the dead held is given back. */
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
 
 #include "tests/invariants/support/chance.h"
 #include "tests/invariants/support/process.h"
@@ -89,6 +92,45 @@ TEST(exec_is_a_death)
 	assert_true(readable_within(ep->peer->socket, PATIENCE_MS));
 	expect_no_answer(ep, IBV_WR_RDMA_WRITE);
 	peer_kill(ep->peer);
+}
+
+/* On the mapped way the sender does the copying, so a page that it cannot read kills it there. */
+static void die_inside_a_send(struct endpoint *ep)
+{
+	signal(SIGSEGV, SIG_DFL);
+	assert_ok(mprotect(ep->buffer + PAGE, PAGE, PROT_NONE));
+	post(ep, IBV_WR_SEND, .length = ep->size);
+	next_wc(ep->cq);
+	fail();
+}
+
+TEST(receive_that_a_dead_sender_had_begun_is_flushed)
+{
+	struct ibv_srq_init_attr init = { .attr = { 4, 1, 0 } };
+	struct endpoint *ep;
+	struct peer *peer;
+	struct ibv_pd *pd;
+	int status;
+
+	if (!way_is("auto"))
+		skip();
+	peer = peer_fork();
+	pd = open_pd();
+	ep = endpoint_to(peer, OPTIONS(.pd = pd, .srq = own(ibv_create_srq(pd, &init))));
+	post_recv(ep, .id = 7, .length = ep->size);
+	post_recv(ep, .id = 8, .length = ep->size);
+	peer_sync(peer);
+	if (in_child())
+		die_inside_a_send(ep);
+	assert_int_equal(waitpid(peer->pid, &status, 0), peer->pid);
+	peer->pid = 0;
+	assert_int_equal(WTERMSIG(status), SIGSEGV);
+
+	assert_ok(release(ep->mr));
+	assert_ok(endpoint_modify(ep, IBV_QPS_ERR, 0));
+	expect_wc(ep->cq, 7, IBV_WC_WR_FLUSH_ERR);
+	expect_event(ep->qp, IBV_EVENT_QP_LAST_WQE_REACHED);
+	expect_no_wc(ep->cq);
 }
 
 TEST(descriptors_mappings_and_files_are_reclaimed)

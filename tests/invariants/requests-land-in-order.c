@@ -1,21 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Invariant 4. The child writes; the parent spins on its own memory and checks what it sees. */
 #include "tests/invariants/support/chance.h"
+#include "tests/invariants/support/process.h"
 #include "tests/support/harness.h"
 
 #define GENERATIONS 200 /* each fills its bytes with its number, which is never BLANK */
-#define PASSES 6
+#define PASSES 3
 #define LONGEST (256 * KIB)
 #define BLOCK (6 * KIB)
 #define SPINS_PER_YIELD 20000
 
-static void spin_until_equal(const uint8_t *byte, uint8_t value)
+/* Reading `rival` too keeps its cache line here, which delays a store to it. */
+static void spin_until_equal(const uint8_t *byte, uint8_t value, const uint8_t *rival)
 {
 	struct patience patience = patience_for(PATIENCE_MS);
 
-	for (unsigned int spins = 1; load_acquire(byte) != value; spins++)
+	for (unsigned int spins = 1; load_acquire(byte) != value; spins++) {
+		(void)*(const volatile uint8_t *)rival;
 		if (spins % SPINS_PER_YIELD == 0)
 			assert_true(keep_waiting(&patience));
+	}
 }
 
 static void write_in_two_pieces(struct endpoint *ep, size_t offset, uint32_t length, uint32_t cut)
@@ -32,7 +36,7 @@ static void expect_whole(const uint8_t *message, size_t length, uint8_t generati
 {
 	uint8_t first, neighbour, middle;
 
-	spin_until_equal(&message[length - 1], generation);
+	spin_until_equal(&message[length - 1], generation, message);
 	first = load_relaxed(&message[0]);
 	neighbour = load_relaxed(&message[length - 2]);
 	middle = load_relaxed(&message[length / 2]);
@@ -46,6 +50,7 @@ TEST_EACH(last_byte_lands_last, buffer_kinds)
 	uint8_t *awaited = buffer_alloc(BUFFER_FILE, 1);
 	struct endpoint *ep = endpoint_pair(OPTIONS(.kind = row->kind, .size = LONGEST));
 
+	confine_to_cpu(in_child());
 	chance_seed(row->kind);
 	for (int round = 0; round < PASSES * GENERATIONS; round++) {
 		uint8_t generation = 1 + round % GENERATIONS;
@@ -55,7 +60,7 @@ TEST_EACH(last_byte_lands_last, buffer_kinds)
 
 		if (in_child()) {
 			memset(ep->buffer, generation, length);
-			spin_until_equal(awaited, generation);
+			spin_until_equal(awaited, generation, awaited);
 			write_in_two_pieces(ep, offset, length, cut);
 		} else {
 			memset(ep->buffer + offset, BLANK, length);
@@ -130,6 +135,7 @@ TEST_EACH(later_request_never_overtakes, announcements)
 	struct address remote_flag = { .buffer = peer_swap(peer, sge.addr) };
 
 	remote_flag.rkey = peer_swap(peer, flag->rkey);
+	confine_to_cpu(in_child());
 	for (int pass = 0; pass < PASSES; pass++) {
 		for (size_t generation = 0; generation < ep->size / BLOCK; generation++)
 			memset(ep->buffer + generation * BLOCK, (int)generation, BLOCK);

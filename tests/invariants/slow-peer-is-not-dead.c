@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Invariant 6. The smallest timeout, with no retry, outlasts any delay in scheduling a peer. */
-#include <sched.h>
 #include <signal.h>
 
 #include "tests/invariants/support/chance.h"
@@ -33,15 +32,6 @@ static void exercise(struct endpoint *ep)
 	expect_wc(ep->cq, 1, IBV_WC_SUCCESS);
 }
 
-static void confine_to_one_cpu(void)
-{
-	cpu_set_t cpus;
-
-	CPU_ZERO(&cpus);
-	CPU_SET(sched_getcpu(), &cpus);
-	assert_ok(sched_setaffinity(0, sizeof(cpus), &cpus));
-}
-
 TEST(peer_that_hogs_the_only_cpu_answers)
 {
 	struct endpoint *ep;
@@ -49,7 +39,7 @@ TEST(peer_that_hogs_the_only_cpu_answers)
 
 	if (!in_disposable_process())
 		return;
-	confine_to_one_cpu();
+	confine_to_cpu(0);
 	requester = getpid();
 	ep = impatient_pair();
 	while (getpid() != requester)

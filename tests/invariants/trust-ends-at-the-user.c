@@ -20,17 +20,20 @@ static int free_device_list(void *list)
 	return 0;
 }
 
-/* A message must name the fabric and the cause, since libibverbs overwrites errno. */
-static void expect_refusal(struct ibv_device *device, const char *cause)
+/* A message must name the fabric and the cause. */
+static void expect_refusal(struct ibv_device *device, int error, const char *cause)
 {
 	int saved = own_fd(dup(STDERR_FILENO)), log = own_fd(memfd_create("log", MFD_CLOEXEC));
 	char message[1024] = "";
 	struct ibv_context *context;
+	int open_error;
 
 	assert_return_code(dup2(log, STDERR_FILENO), errno);
 	context = ibv_open_device(device);
+	open_error = errno;
 	assert_return_code(dup2(saved, STDERR_FILENO), errno);
 	assert_null(context);
+	assert_int_equal(open_error, error);
 	assert_return_code(pread(log, message, sizeof(message) - 1, 0), errno);
 	if (!strstr(message, fabric_path()) || !strstr(message, cause))
 		fail_at(HERE, "\"%s\" does not name the fabric and \"%s\"", message, cause);
@@ -74,7 +77,7 @@ TEST_EACH(fabric_that_others_may_enter_is_refused, open_modes)
 	struct ibv_device *device = find_device();
 
 	assert_ok(chmod(own_with((char *)fabric_path(), restore_fabric), row->mode));
-	expect_refusal(device, row->name);
+	expect_refusal(device, EACCES, row->name);
 }
 
 TEST(fabric_of_another_user_is_refused_even_to_root)
@@ -84,7 +87,7 @@ TEST(fabric_of_another_user_is_refused_even_to_root)
 	if (geteuid())
 		skip();
 	assert_ok(chown(own_with((char *)fabric_path(), restore_fabric), NOBODY, -1));
-	expect_refusal(device, "owner");
+	expect_refusal(device, EACCES, "owner");
 }
 
 TEST(another_user_cannot_join)
@@ -121,7 +124,7 @@ TEST(another_layout_is_refused_only_while_it_has_members)
 	if (in_child())
 		return;
 	claim_layout(4711);
-	expect_refusal(device, "layout version 4711");
+	expect_refusal(device, EPROTO, "layout version 4711");
 	peer_kill(member);
 	open_device();
 }

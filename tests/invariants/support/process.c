@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <linux/userfaultfd.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -171,6 +172,27 @@ __attribute__((constructor)) static void start_thread_if_asked(void)
 	if (!can_adopt_among_threads())
 		exit(SKIPPED);
 	start_idle_thread();
+}
+
+static int set_affinity(void *cpus)
+{
+	return sched_setaffinity(0, sizeof(cpu_set_t), cpus) ? errno : 0;
+}
+
+void confine_to_cpu(int n)
+{
+	cpu_set_t *allowed = own_zeroed(sizeof(*allowed)), one;
+
+	assert_ok(sched_getaffinity(0, sizeof(*allowed), allowed));
+	own_with(allowed, set_affinity);
+	for (int cpu = 0; cpu < CPU_SETSIZE && n >= 0; cpu++) {
+		if (CPU_ISSET(cpu, allowed)) {
+			CPU_ZERO(&one);
+			CPU_SET(cpu, &one);
+			n--;
+		}
+	}
+	assert_ok(set_affinity(&one));
 }
 
 bool in_disposable_process(void)

@@ -34,6 +34,9 @@ bool can_adopt_among_threads(void);
 /* Gives the process a second thread for good. ARBEL_TEST_THREADED does so before main(). */
 void start_idle_thread(void);
 
+/* Keeps the calling thread, until the test ends, on the nth CPU that it may use, or the last. */
+void confine_to_cpu(int n);
+
 /*
  * For a test that changes its process for good. True in a child, which runs the
  * rest of the test; false in the parent, once the child has passed.
