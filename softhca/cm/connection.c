@@ -98,8 +98,8 @@ static void transmit(struct connection *connection, struct cm_message *message)
 	message->sender = connection->local_id;
 	message->receiver = connection->remote_id;
 	message->offer.psn = connection->receive_psn;
-	if (connection->link)
-		link_send(connection->link, message);
+	if (connection->trunk)
+		trunk_send(connection->trunk, message);
 }
 
 static void say_farewell(struct connection *connection)
@@ -116,9 +116,9 @@ static void ask_for_time(struct connection *connection)
 {
 	uint64_t now = monotonic_ns();
 
-	if (!connection->link || now - connection->entered > SERVICE_TIME)
+	if (!connection->trunk || now - connection->entered > SERVICE_TIME)
 		return;
-	if (!link_has_backlog(connection->link))
+	if (!trunk_has_backlog(connection->trunk))
 		transmit(connection, &(struct cm_message){ .type = CM_MRA });
 	timer_start(&connection->timer, now + MRA_INTERVAL);
 }
@@ -169,8 +169,8 @@ struct connection *connection_create(void *user)
 /* Data outruns the agent, so a program may be done before its RTU has been read. */
 static void catch_up(struct connection *connection)
 {
-	if (connection->state == CONNECTION_REP_SENT && connection->link)
-		link_catch_up(connection->link);
+	if (connection->state == CONNECTION_REP_SENT && connection->trunk)
+		trunk_catch_up(connection->trunk);
 }
 
 void connection_destroy(struct connection *connection)
@@ -225,8 +225,8 @@ static struct cm_message refusal_of(const struct cm_message *request, uint32_t r
 
 int connection_request(struct connection *connection, struct cm_message *request)
 {
-	struct link *link;
-	int error = link_find(&request->destination, &link);
+	struct trunk *trunk;
+	int error = trunk_find(&request->destination, &trunk);
 
 	if (error && error != ECONNREFUSED)
 		return error;
@@ -238,7 +238,7 @@ int connection_request(struct connection *connection, struct cm_message *request
 
 		deliver(connection, &refusal);
 	} else {
-		connection->link = link;
+		connection->trunk = trunk;
 		transmit(connection, request);
 	}
 	return 0;
@@ -277,14 +277,14 @@ void connection_acknowledge(struct connection *connection)
 	timer_start(&connection->timer, connection->entered + MRA_INTERVAL);
 }
 
-static void receive_request(struct link *link, const struct cm_message *request)
+static void receive_request(struct trunk *trunk, const struct cm_message *request)
 {
 	struct connection *connection = connection_create(NULL);
 	uint32_t reason = REJECT_NO_RESOURCES;
 	struct cm_message refusal;
 
 	if (connection) {
-		connection->link = link;
+		connection->trunk = trunk;
 		connection->retry_count = request->offer.retry_count;
 		take_offer(connection, request);
 		enter(connection,
@@ -295,50 +295,50 @@ static void receive_request(struct link *link, const struct cm_message *request)
 		object_free(&connection->object);
 	}
 	refusal = refusal_of(request, reason);
-	link_send(link, &refusal);
+	trunk_send(trunk, &refusal);
 }
 
-/* The next connection on the link, from `*index`, which starts at 0; or NULL. */
-static struct connection *next_on_link(const struct link *link, uint32_t *index)
+/* The next connection on the trunk, from `*index`, which starts at 0; or NULL. */
+static struct connection *next_on_trunk(const struct trunk *trunk, uint32_t *index)
 {
 	while (*index < object_bound(OBJECT_CONNECTION)) {
 		struct connection *connection = object_at(OBJECT_CONNECTION, (*index)++);
 
-		if (connection && connection->link == link)
+		if (connection && connection->trunk == trunk)
 			return connection;
 	}
 	return NULL;
 }
 
-static struct connection *find_receiver(const struct link *link, const struct cm_message *message)
+static struct connection *find_receiver(const struct trunk *trunk, const struct cm_message *message)
 {
 	struct connection *connection;
 	uint32_t index = 0;
 
 	if (message->receiver) {
 		connection = object_at(OBJECT_CONNECTION, message->receiver % MAX_CM_IDS);
-		if (connection && connection->link == link &&
+		if (connection && connection->trunk == trunk &&
 		    connection->local_id == message->receiver)
 			return connection;
 		return NULL;
 	}
 	/* A request is being withdrawn, by a sender that has not learnt our ID. */
-	while ((connection = next_on_link(link, &index)))
+	while ((connection = next_on_trunk(trunk, &index)))
 		if (connection->remote_id == message->sender &&
 		    connection->state != CONNECTION_CLOSED)
 			break;
 	return connection;
 }
 
-void connections_receive(struct link *link, const struct cm_message *message)
+void connections_receive(struct trunk *trunk, const struct cm_message *message)
 {
 	struct connection *connection;
 
 	if (message->type == CM_REQ || message->type == CM_SIDR_REQ) {
-		receive_request(link, message);
+		receive_request(trunk, message);
 		return;
 	}
-	connection = message->type < CM_MESSAGE_END ? find_receiver(link, message) : NULL;
+	connection = message->type < CM_MESSAGE_END ? find_receiver(trunk, message) : NULL;
 	if (!connection)
 		return;
 	if (message->type != CM_MRA)
@@ -347,15 +347,15 @@ void connections_receive(struct link *link, const struct cm_message *message)
 		enter(connection, connection->state);
 }
 
-void connections_lose(struct link *link)
+void connections_lose(struct trunk *trunk)
 {
 	struct connection *connection;
 	uint32_t index = 0;
 
-	while ((connection = next_on_link(link, &index))) {
+	while ((connection = next_on_trunk(trunk, &index))) {
 		struct farewell farewell = states[connection->state].theirs;
 
-		connection->link = NULL;
+		connection->trunk = NULL;
 		deliver(connection,
 			&(struct cm_message){ .type = farewell.type, .reason = farewell.reason });
 	}

@@ -7,7 +7,7 @@
 #define SOFTHCA_CM_CONNECTION_H
 
 #include "softhca/cm/event.h"
-#include "softhca/cm/link.h"
+#include "softhca/cm/trunk.h"
 #include "softhca/device/object.h"
 #include "softhca/device/timer.h"
 
@@ -43,7 +43,7 @@ struct connection {
 	struct object object;
 	void *user;
 	enum connection_state state;
-	struct link *link; /* NULL once the peer is gone */
+	struct trunk *trunk; /* NULL once the peer is gone */
 	uint32_t local_id, remote_id;
 	struct timer timer;
 	uint64_t entered; /* when the state began */
@@ -74,8 +74,8 @@ int connection_establish(struct connection *connection);
 /* Keeps the peer of an admitted connection from giving up, while the program decides. */
 void connection_acknowledge(struct connection *connection);
 
-/* For links. */
-void connections_receive(struct link *link, const struct cm_message *message);
-void connections_lose(struct link *link);
+/* For trunks. */
+void connections_receive(struct trunk *trunk, const struct cm_message *message);
+void connections_lose(struct trunk *trunk);
 
 #endif

@@ -5,7 +5,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "softhca/cm/link.h"
+#include "softhca/cm/trunk.h"
 #include "softhca/config.h"
 #include "softhca/device/eq.h"
 #include "softhca/device/number.h"
@@ -41,7 +41,7 @@ static int open_memory(void)
 /* Gives up this process's own handles and touches nothing that others share. */
 static void dismantle(bool forked)
 {
-	links_close();
+	trunks_close();
 	visitors_close();
 	peers_close();
 	eqs_close();

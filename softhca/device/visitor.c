@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "softhca/cm/link.h"
+#include "softhca/cm/trunk.h"
 #include "softhca/device/attention.h"
 #include "softhca/device/eq.h"
 #include "softhca/device/poller.h"
@@ -89,8 +89,8 @@ static void receive(struct watch *watch)
 			error = serve_request(visitor, &message, fds[0]);
 		else if (message.type == MESSAGE_WANT_INTERRUPT)
 			lend_interrupt(visitor, &message);
-		else if (message.type == MESSAGE_CM_LINK)
-			link_adopt(message.value, fds[0]);
+		else if (message.type == MESSAGE_CM_TRUNK)
+			trunk_adopt(message.value, fds[0]);
 		message_close_fds(fds);
 		attention_serve();
 	} else if (error == EAGAIN) {
