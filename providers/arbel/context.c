@@ -197,6 +197,7 @@ struct verbs_context *arbel_alloc_context(struct ibv_device *device, int cmd_fd,
 		return NULL;
 	context = to_arbel_context(&verbs->context);
 	pthread_mutex_init(&context->mutex, NULL);
+	biased_locks_enable();
 	error = open_context(context);
 	if (error) {
 		free_context(&verbs->context);

@@ -251,23 +251,26 @@ int arbel_arm_cq(struct ibv_cq *ibcq, int solicited_only)
 	struct arbel_context *context = to_arbel_context(ibcq->context);
 	struct arbel_cq *cq = to_arbel_cq(ibcq);
 
-	arbel_lock(&cq->arm_lock);
+	biased_lock(&cq->arm_lock);
+	if (load_relaxed(&cq->had_event)) {
+		/* An event that is noted meanwhile came of the old number too. */
+		store_relaxed(&cq->had_event, false);
+		cq->arm_sequence++;
+		cq->armed = ARBEL_ARM_NONE;
+	}
 	/* A device that is not called may see only the latest record, so that must not narrow. */
 	if (context->calls.arm_cq || cq->armed != ARBEL_ARM_NEXT)
 		cq->armed = solicited_only ? ARBEL_ARM_SOLICITED : ARBEL_ARM_NEXT;
 	ring_arm_doorbell(cq, context);
-	arbel_unlock(&cq->arm_lock);
+	biased_unlock(&cq->arm_lock);
 	return 0;
 }
 
 void arbel_cq_event(struct ibv_cq *ibcq)
 {
-	struct arbel_cq *cq = to_arbel_cq(ibcq);
-
-	arbel_lock(&cq->arm_lock);
-	/* A number that was never sent is still good; skipping could wrap to the stale one. */
-	if (cq->armed != ARBEL_ARM_NONE)
-		cq->arm_sequence++;
-	cq->armed = ARBEL_ARM_NONE;
-	arbel_unlock(&cq->arm_lock);
+	/*
+	 * A bare store, so that finding one CQ among many never waits for its cold line.
+	 * Relaxed, as a program that arms in another thread has to hand the CQ over.
+	 */
+	store_relaxed(&to_arbel_cq(ibcq)->had_event, true);
 }

@@ -12,7 +12,7 @@ struct arbel_cq {
 	};
 
 	/* Guards the fields down to `ring`. An empty poll reads the position without it. */
-	struct arbel_lock poll_lock __attribute__((aligned(CACHE_LINE)));
+	struct biased_lock poll_lock __attribute__((aligned(CACHE_LINE)));
 	bool single_threaded; /* the program has promised that the lock is not needed */
 	uint32_t consumer; /* entries taken */
 	struct arbel_cqe *next; /* the entry that `consumer` selects */
@@ -23,9 +23,10 @@ struct arbel_cq {
 	struct arbel_ring ring;
 
 	uint32_t cqn;
-	struct arbel_lock arm_lock; /* guards the next two, and the arm record */
+	struct biased_lock arm_lock; /* guards the next two, and the arm record */
 	uint32_t arm_sequence;
 	enum arbel_arm_command armed; /* the request made with this sequence number */
+	bool had_event; /* since that request; set without the lock */
 
 	struct arbel_eq *eq; /* under the context's mutex */
 	LIST_ENTRY(arbel_cq) eq_link; /* under the EQ's lock */
@@ -65,12 +66,12 @@ static ALWAYS_INLINE bool arbel_cqe_is_ours(const struct arbel_cqe *cqe)
 static ALWAYS_INLINE void arbel_cq_lock(struct arbel_cq *cq)
 {
 	if (!cq->single_threaded)
-		arbel_lock(&cq->poll_lock);
+		biased_lock(&cq->poll_lock);
 }
 
 static ALWAYS_INLINE void arbel_cq_unlock(struct arbel_cq *cq)
 {
-	arbel_unlock(&cq->poll_lock);
+	biased_unlock(&cq->poll_lock);
 }
 
 struct ibv_cq *arbel_create_cq(struct ibv_context *context, int cqe,
@@ -82,7 +83,8 @@ int arbel_destroy_cq(struct ibv_cq *cq);
 int arbel_arm_cq(struct ibv_cq *cq, int solicited_only);
 /*
  * The device ignores a request that bears the number of the last event, so this
- * must follow each event. It may also be called for one that was perhaps lost.
+ * must follow each event: the next request then takes a new one. It may also be
+ * called for an event that was perhaps lost.
  */
 void arbel_cq_event(struct ibv_cq *cq);
 

@@ -93,7 +93,7 @@ void arbel_eq_void_events(struct arbel_eq *eq, enum arbel_object_kind kind, uint
 {
 	uint32_t end, unread;
 
-	arbel_lock(&eq->lock);
+	biased_lock(&eq->lock);
 	unread = first_unread(eq);
 	end = producer_index(eq);
 	unread = min_u64(end - unread, eq->dv.entries);
@@ -103,7 +103,7 @@ void arbel_eq_void_events(struct arbel_eq *eq, enum arbel_object_kind kind, uint
 		if (subject_of(eqe->type) == SUBJECT_OF_KIND(kind) && number_in(eqe) == number)
 			eqe->type = EVENT_VOID;
 	}
-	arbel_unlock(&eq->lock);
+	biased_unlock(&eq->lock);
 }
 
 /* Any bound CQ may have lost its event, and would then never be armed again. */
@@ -193,13 +193,13 @@ int arbeldv_poll_eq(struct arbeldv_eq *dveq, int max_events, struct arbeldv_even
 	if (consumer == producer_index(eq))
 		return 0;
 
-	arbel_lock(&eq->lock);
+	biased_lock(&eq->lock);
 	while (count < max_events && eq->consumer != producer_index(eq)) {
 		struct arbel_eqe eqe = take_entry(eq);
 
 		count += decode(eq, &eqe, &events[count]);
 	}
-	arbel_unlock(&eq->lock);
+	biased_unlock(&eq->lock);
 	return count;
 }
 
@@ -210,10 +210,10 @@ int arbeldv_decode_eqe(struct arbeldv_eq *dveq, const struct arbeldv_eqe *eqe,
 	struct arbel_eqe copy;
 	bool found;
 
-	arbel_lock(&eq->lock);
+	biased_lock(&eq->lock);
 	memcpy(&copy, eqe, sizeof(copy));
 	found = decode(eq, &copy, event);
-	arbel_unlock(&eq->lock);
+	biased_unlock(&eq->lock);
 	return found ? 0 : ENOENT;
 }
 
@@ -222,10 +222,10 @@ static bool update_consumer(struct arbel_eq *eq)
 {
 	bool remain;
 
-	arbel_lock(&eq->lock);
+	biased_lock(&eq->lock);
 	publish_consumer(eq);
 	remain = first_unread(eq) != producer_index(eq);
-	arbel_unlock(&eq->lock);
+	biased_unlock(&eq->lock);
 	return remain;
 }
 
@@ -233,9 +233,9 @@ void arbeldv_update_eq_ci(struct arbeldv_eq *dveq)
 {
 	struct arbel_eq *eq = to_arbel_eq(dveq);
 
-	arbel_lock(&eq->lock);
+	biased_lock(&eq->lock);
 	publish_consumer(eq);
-	arbel_unlock(&eq->lock);
+	biased_unlock(&eq->lock);
 }
 
 int arbeldv_arm_eq(struct arbeldv_eq *dveq)

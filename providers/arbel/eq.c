@@ -189,15 +189,15 @@ int arbeldv_subscribe_eq(struct arbeldv_eq *dveq, uint64_t event_mask)
 void arbel_eq_note_binding(struct arbel_cq *cq, struct arbel_eq *eq)
 {
 	if (cq->eq) {
-		arbel_lock(&cq->eq->lock);
+		biased_lock(&cq->eq->lock);
 		LIST_REMOVE(cq, eq_link);
-		arbel_unlock(&cq->eq->lock);
+		biased_unlock(&cq->eq->lock);
 	}
 	cq->eq = eq;
 	if (eq) {
-		arbel_lock(&eq->lock);
+		biased_lock(&eq->lock);
 		LIST_INSERT_HEAD(&eq->cqs, cq, eq_link);
-		arbel_unlock(&eq->lock);
+		biased_unlock(&eq->lock);
 	}
 	/* Its last event may lie where nobody will read it now. */
 	arbel_cq_event(&cq->ibv);

@@ -15,7 +15,8 @@ struct arbel_eq {
 	bool overrun_ignore;
 	LIST_ENTRY(arbel_eq) link; /* under the context's mutex */
 
-	struct arbel_lock lock; /* guards the rest, and keeps alive the objects that entries name */
+	/* Guards the rest, and keeps alive the objects that entries name. */
+	struct biased_lock lock;
 	bool unpublished; /* `consumer` is ahead of the record */
 	uint32_t consumer;
 	LIST_HEAD(, arbel_cq) cqs;

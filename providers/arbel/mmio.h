@@ -5,7 +5,7 @@
 
 #include <rdma/arbel-doorbell.h>
 
-#include "providers/arbel/lock.h"
+#include "util/biased-lock.h"
 
 /*
  * udma_to_device_barrier(): the device sees earlier stores to memory before any
@@ -28,7 +28,7 @@
 /* A context's page of doorbell registers, which is mapped uncached. */
 struct arbel_uar {
 	char *page;
-	struct arbel_lock lock; /* keeps a doorbell's halves together on a 32-bit CPU */
+	struct biased_lock lock; /* keeps a doorbell's halves together on a 32-bit CPU */
 };
 
 /* Rings a doorbell, after every earlier store to memory. */
@@ -41,12 +41,12 @@ static ALWAYS_INLINE void mmio_write_doorbell(struct arbel_uar *uar, size_t offs
 #if __SIZEOF_POINTER__ == 8
 	doorbell->whole = value.whole;
 #else
-	arbel_lock(&uar->lock);
+	biased_lock(&uar->lock);
 	doorbell->word[0] = value.word[0];
 	udma_to_device_barrier();
 	doorbell->word[1] = value.word[1];
 	udma_to_device_barrier();
-	arbel_unlock(&uar->lock);
+	biased_unlock(&uar->lock);
 #endif
 }
 

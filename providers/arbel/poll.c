@@ -40,7 +40,7 @@ static ALWAYS_INLINE bool is_surely_empty(struct arbel_cq *cq)
 	struct arbel_cqe *next = load_acquire(&cq->next);
 	uint32_t consumer = load_acquire(&cq->consumer);
 
-	return !is_written(next, consumer, true) && !load_acquire(&cq->poll_lock.held) &&
+	return !is_written(next, consumer, true) && !biased_lock_is_taken(&cq->poll_lock) &&
 	       load_relaxed(&cq->next) == next && load_relaxed(&cq->consumer) == consumer;
 }
 

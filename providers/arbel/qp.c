@@ -211,11 +211,11 @@ static void discard_completions(struct ibv_qp *qp)
 static void restart_queue(struct arbel_queue *queue, struct arbel_ring *ring,
 			  enum arbel_record_group group)
 {
-	arbel_lock(&queue->lock);
+	biased_lock(&queue->lock);
 	queue->head = 0;
 	queue->tail = 0;
 	arbel_ring_publish(ring, group, 0);
-	arbel_unlock(&queue->lock);
+	biased_unlock(&queue->lock);
 }
 
 int arbel_modify_qp(struct ibv_qp *ibqp, struct ibv_qp_attr *attr, int attr_mask)

@@ -7,7 +7,7 @@
 #include <infiniband/verbs.h>
 #include <rdma/arbel-geometry.h>
 
-#include "providers/arbel/lock.h"
+#include "util/biased-lock.h"
 
 /* The most that the WQE format and its 16-bit counters allow. A device may allow less. */
 #define ARBEL_MAX_WRS (1u << 15)
@@ -15,7 +15,7 @@
 #define ARBEL_MAX_MESSAGE (UINT32_C(1) << 31)
 
 struct arbel_queue {
-	struct arbel_lock lock; /* held to post */
+	struct biased_lock lock; /* held to post */
 	uint32_t head; /* WQEs posted */
 	uint32_t tail; /* WQEs retired; a QP's is guarded by its CQ's poll lock */
 	uint32_t max_wr;

@@ -67,7 +67,7 @@ static ALWAYS_INLINE int post_list(struct arbel_queue *queue, struct arbel_ring 
 	uint32_t head;
 	int error = 0;
 
-	arbel_lock(&queue->lock);
+	biased_lock(&queue->lock);
 	for (head = queue->head; wr; wr = wr->next, head++) {
 		uint32_t slot = arbel_queue_slot(queue, head);
 		uint32_t next = arbel_queue_slot(queue, head + 1);
@@ -92,7 +92,7 @@ static ALWAYS_INLINE int post_list(struct arbel_queue *queue, struct arbel_ring 
 		queue->head = head;
 		arbel_ring_publish(ring, ARBEL_GROUP_HIGH, head & ARBEL_RECORD_WQE_COUNTER);
 	}
-	arbel_unlock(&queue->lock);
+	biased_unlock(&queue->lock);
 
 	if (unlikely(error))
 		*bad_wr = wr;

@@ -24,7 +24,7 @@ static void wr_start(struct ibv_qp_ex *ex)
 {
 	struct arbel_qp *qp = to_qp(ex);
 
-	arbel_lock(&qp->sq.lock);
+	biased_lock(&qp->sq.lock);
 	qp->batch.draft.wqe = NULL;
 	qp->batch.head = qp->sq.head;
 	qp->batch.error = 0;
@@ -33,7 +33,7 @@ static void wr_start(struct ibv_qp_ex *ex)
 
 static void wr_abort(struct ibv_qp_ex *ex)
 {
-	arbel_unlock(&to_qp(ex)->sq.lock);
+	biased_unlock(&to_qp(ex)->sq.lock);
 }
 
 /* Of the requests so far, the last included. */

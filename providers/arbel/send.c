@@ -62,7 +62,7 @@ int arbel_post_send(struct ibv_qp *ibqp, struct ibv_send_wr *wr, struct ibv_send
 	uint32_t head;
 	int error = 0;
 
-	arbel_lock(&qp->sq.lock);
+	biased_lock(&qp->sq.lock);
 	for (head = qp->sq.head; wr; wr = wr->next, head++) {
 		error = put_request(qp, head, wr);
 		if (unlikely(error)) {

@@ -31,9 +31,9 @@ static inline uint64_t arbel_srq_retire(struct arbel_srq *srq, uint32_t offset)
 	uint32_t slot = arbel_queue_slot_at(queue, offset);
 	uint64_t wr_id = queue->wr_ids[slot];
 
-	arbel_lock(&queue->lock);
+	biased_lock(&queue->lock);
 	srq->order[arbel_queue_slot(queue, queue->tail++)] = slot;
-	arbel_unlock(&queue->lock);
+	biased_unlock(&queue->lock);
 	return wr_id;
 }
 

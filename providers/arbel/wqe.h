@@ -203,7 +203,7 @@ static ALWAYS_INLINE void arbel_send_and_unlock(struct arbel_qp *qp, uint32_t he
 	uint32_t first = qp->sq.head;
 
 	if (unlikely(first == head)) {
-		arbel_unlock(&qp->sq.lock);
+		biased_unlock(&qp->sq.lock);
 		return;
 	}
 	qp->sq.head = head;
@@ -215,7 +215,7 @@ static ALWAYS_INLINE void arbel_send_and_unlock(struct arbel_qp *qp, uint32_t he
 		arbel_ring_publish(&qp->ring, ARBEL_GROUP_LOW, first & ARBEL_RECORD_WQE_COUNTER);
 		mmio_write_doorbell(&context->uar, ARBEL_UAR_SEND, doorbell);
 	} while (unlikely(first != head));
-	arbel_unlock(&qp->sq.lock);
+	biased_unlock(&qp->sq.lock);
 
 	if (context->calls.send)
 		context->calls.send(qp->ring.token);

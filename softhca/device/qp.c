@@ -109,29 +109,22 @@ int qp_create(struct context *context, const struct qp_init *init, struct qp **r
 bool qp_hold(struct qp *qp)
 {
 	struct qp_context *shared = qp->shared;
+	bool locked;
 
+	biased_lock_visit(&qp->requester.lock);
 	atomic_store(&shared->held, true);
-	lock_acquire(&shared->requester, PATIENCE_ENDLESS);
-	if (receive_lock(&self, shared, PATIENCE_COMMAND))
-		return true;
+	locked = receive_lock(&self, shared, PATIENCE_COMMAND);
 	atomic_store(&shared->held, false);
-	lock_release(&shared->requester);
-	requester_resume(&qp->requester);
-	return false;
-}
-
-static void unlock_both(struct qp_context *shared)
-{
-	atomic_store(&shared->held, false);
-	lock_release(&shared->responder);
-	lock_release(&shared->requester);
+	if (!locked)
+		biased_unlock(&qp->requester.lock);
+	return locked;
 }
 
 void qp_release(struct qp *qp)
 {
-	unlock_both(qp->shared);
-	/* A doorbell may have stood back, or the new state may have work of its own. */
-	requester_resume(&qp->requester);
+	qp->requester.express = false;
+	lock_release(&qp->shared->responder);
+	biased_unlock(&qp->requester.lock);
 }
 
 /* The provider takes the CQE out again, and so learns that the SRQ's WQE is free. */
@@ -151,7 +144,7 @@ int qp_reset(struct qp *qp)
 		return EBUSY;
 	atomic_store(&shared->state, QP_RESET);
 	memset(&shared->cursor, 0,
-	       offsetof(struct qp_context, requester) - offsetof(struct qp_context, cursor));
+	       offsetof(struct qp_context, events) - offsetof(struct qp_context, cursor));
 	requester_reset(&qp->requester);
 	memset(&qp->attributes, 0, sizeof(qp->attributes));
 	if (qp->ring.records) {
@@ -172,7 +165,7 @@ int qp_destroy(struct object *object)
 		return EBUSY;
 	}
 	qp->shared->number = 0;
-	unlock_both(qp->shared);
+	qp_release(qp);
 	stall_forget(&qp->requester);
 	event_source_close(&qp->shared->events, QP_EVENTS);
 	ring_free(&qp->ring);

@@ -47,7 +47,7 @@ int qp_create(struct context *context, const struct qp_init *init, struct qp **r
 int qp_destroy(struct object *object);
 bool qp_serve(struct object *object);
 
-/* Takes both locks, having asked their users to stand back. False if a stopped peer has one. */
+/* Takes the requester's and the responder's locks. False if a stopped peer has the latter. */
 bool qp_hold(struct qp *qp);
 void qp_release(struct qp *qp);
 

@@ -244,6 +244,8 @@ int qp_modify(struct qp *qp, const struct ib_uverbs_modify_qp *change)
 	if (entered == QP_RTR)
 		peer = requester_connect(&qp->requester);
 	qp_release(qp);
+	/* The new state may have work of its own. */
+	requester_resume(&qp->requester);
 	if (entered == QP_ERROR)
 		qp_flush_receives(qp);
 	if (peer)

@@ -2,16 +2,33 @@
 /*
  * The sending half of the card. It runs in the thread that rings the doorbell,
  * for as long as it can get on; then it keeps its place, and the agent or a
- * later doorbell resumes it. All of its state is under the QP's requester lock.
+ * later doorbell resumes it. All of its state is under its lock.
  */
 #ifndef SOFTHCA_DEVICE_REQUESTER_H
 #define SOFTHCA_DEVICE_REQUESTER_H
 
+#include <endian.h>
+
 #include "softhca/device/peer.h"
 #include "softhca/device/ring.h"
 #include "softhca/device/timer.h"
+#include "util/biased-lock.h"
 
 struct cq;
+
+/* Bounds one turn of the responder's lock, which fences and other senders wait for. */
+#define FRAGMENT_SIZE (UINT32_C(1) << 20)
+
+enum progress {
+	PROGRESS_STALLED,
+	PROGRESS_MADE,
+};
+
+/* What one run of the requester has to work with. */
+struct turn {
+	const struct reply *reply; /* to the fragment that is offered first */
+	uint64_t copied;
+};
 
 enum wait {
 	WAIT_NONE,
@@ -29,8 +46,9 @@ struct outcome {
 };
 
 /* The QP that we last sent to. */
-struct link {
+struct destination {
 	uint32_t qpn;
+	const struct member *member;
 	struct peer *peer; /* referenced */
 	struct qp_context *qp; /* once the peer is ready */
 };
@@ -44,6 +62,8 @@ struct trouble {
 };
 
 struct requester {
+	struct biased_lock lock;
+	bool express; /* see express.h */
 	struct qp_context *shared;
 	char *buffer;
 	union arbel_doorbell *record;
@@ -55,12 +75,12 @@ struct requester {
 	uint32_t offset; /* of its next fragment */
 	uint32_t position; /* of its next receiver, in a multicast group */
 	struct outcome outcome;
-	struct link link;
+	struct destination to;
 
 	/* Set by commands. `base` has what every request shares, and the next PSN. */
 	struct request base;
 	const char *uar; /* on mt25218 */
-	uint64_t user; /* see region_check() */
+
 	bool signal_all;
 	bool suspends;
 	bool arrives; /* the connected path leads somewhere */
@@ -76,6 +96,12 @@ struct requester {
 	_Atomic bool listed;
 	uint64_t next_try;
 };
+
+static inline uint16_t requester_posted(const struct requester *requester)
+{
+	/* Pairs with the release in the provider's post. */
+	return be32toh(load_acquire(&requester->record->word[0]));
+}
 
 void requester_init(struct requester *requester, struct qp_context *shared, const struct ring *ring,
 		    const struct arbel_queue_geometry *queue, struct cq *cq);

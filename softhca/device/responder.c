@@ -2,25 +2,11 @@
 #include "softhca/device/responder.h"
 
 #include "softhca/device/attention.h"
-#include "softhca/device/cq.h"
-#include "softhca/device/event.h"
-#include "softhca/device/receive.h"
-#include "softhca/device/sync.h"
-#include "softhca/memory/reach.h"
-#include "softhca/memory/region.h"
+#include "softhca/device/responder-steps.h"
 
-#define RECEIVING_STATES (BIT(QP_RTR) | BIT(QP_RTS) | BIT(QP_SQD) | BIT(QP_SQE))
 /* How long an unreliable message waits for a receiver that is behind with its polling. */
 #define STARVED_GRACE (100 * NSEC_PER_MSEC)
 #define NO_EVENT ARBEL_EVENT_COUNT
-
-enum fault {
-	FAULT_INVALID_REQUEST,
-	FAULT_ACCESS,
-	FAULT_RECEIVE_LENGTH,
-	FAULT_RECEIVE_KEY,
-	FAULT_CQ,
-};
 
 /* A fault in a receive WQE is reported by its CQE; any other, by an event. */
 static const struct {
@@ -39,15 +25,8 @@ static const struct {
 	[FAULT_CQ] = { ANSWER_OPERATION_ERROR, 0, ARBEL_EVENT_QP_FATAL, false },
 };
 
-/* A checked range of the owner's memory. */
-struct target {
-	struct region *region;
-	uint64_t address;
-	uint32_t length;
-};
-
 /* The owner's agent flushes both queues. */
-static COLD enum answer fail(struct peer *peer, struct qp_context *qp, enum fault fault)
+enum answer responder_fail(struct peer *peer, struct qp_context *qp, enum fault fault)
 {
 	if (qp->type != TRANSPORT_RC && faults[fault].is_senders)
 		return ANSWER_SILENCE;
@@ -64,7 +43,7 @@ static COLD enum answer fail(struct peer *peer, struct qp_context *qp, enum faul
  * that cannot be retried is held up, briefly, if the receiver has completions to
  * poll and will soon post again. One that has posted nothing loses it at once.
  */
-static COLD enum answer not_ready(struct peer *peer, struct qp_context *qp)
+enum answer responder_not_ready(struct peer *peer, struct qp_context *qp)
 {
 	const struct cq_context *cq = receive_cq(peer, qp);
 	union arbel_doorbell *record = segment_at(&peer->map, cq->consumer_record);
@@ -80,26 +59,14 @@ static COLD enum answer not_ready(struct peer *peer, struct qp_context *qp)
 									      ANSWER_SILENCE;
 }
 
-static ALWAYS_INLINE enum answer hold_receive(struct peer *peer, struct qp_context *qp)
-{
-	enum answer answer = receive_hold(peer, qp);
-
-	if (unlikely(answer == ANSWER_RNR))
-		return not_ready(peer, qp);
-	qp->starved_since = 0;
-	return answer;
-}
-
 /* A payload that is parked for this range must land first, and only the owner can land it. */
-static COLD enum answer settle_payloads(struct peer *peer, struct qp_context *qp,
-					const struct target *target)
+enum answer responder_settle(struct peer *peer, struct qp_context *qp, uint64_t start, uint64_t end)
 {
 	struct cq_context *cq = receive_cq(peer, qp);
 	enum parked parked = PARKED_NOWHERE;
 
 	if (peer != &self)
-		parked = cq_find_payloads(peer, cq, target->address,
-					  target->address + target->length);
+		parked = cq_find_payloads(peer, cq, start, end);
 	else if (!cq_land_payloads(cq, PATIENCE_DATA))
 		return ANSWER_BUSY;
 	if (parked == PARKED_NOWHERE)
@@ -107,344 +74,21 @@ static COLD enum answer settle_payloads(struct peer *peer, struct qp_context *qp
 	return parked == PARKED_THERE ? ANSWER_OWNER : ANSWER_DONE;
 }
 
-static ALWAYS_INLINE enum answer clear_the_way(struct peer *peer, struct qp_context *qp,
-					       const struct target *target)
-{
-	if (likely(target->address >= qp->parked_end) ||
-	    target->address + target->length <= qp->parked_start)
-		return ANSWER_DONE;
-	return settle_payloads(peer, qp, target);
-}
-
-static ALWAYS_INLINE enum answer transfer(struct peer *peer, struct qp_context *qp,
-					  const struct target *target, void *data,
-					  enum direction direction, enum fault if_unmapped)
-{
-	enum answer answer = clear_the_way(peer, qp, target);
-	void *mapped;
-
-	if (unlikely(answer != ANSWER_DONE))
-		return answer;
-	mapped = reach_pointer(peer, target->region, target->address, target->length);
-	if (likely(mapped)) {
-		copy_mapped(mapped, data, target->length, direction);
-		return ANSWER_DONE;
-	}
-	answer = reach_in_parts(peer, target->region, target->address, data, target->length,
-				direction);
-	return answer == ANSWER_ACCESS_ERROR ? fail(peer, qp, if_unmapped) : answer;
-}
-
-static uint8_t receive_opcode(const struct request *request)
-{
-	bool one_packet =
-		request->transport == TRANSPORT_UD || request->length <= mtu_bytes(request->mtu);
-
-	switch (request->opcode) {
-	case ARBEL_OP_SEND:
-		return one_packet ? ARBEL_CQE_RECV_SEND_ONLY : ARBEL_CQE_RECV_SEND_LAST;
-	case ARBEL_OP_SEND_IMM:
-		return one_packet ? ARBEL_CQE_RECV_SEND_ONLY_IMM : ARBEL_CQE_RECV_SEND_LAST_IMM;
-	default:
-		return one_packet ? ARBEL_CQE_RECV_WRITE_ONLY_IMM : ARBEL_CQE_RECV_WRITE_LAST_IMM;
-	}
-}
-
-static ALWAYS_INLINE void park(struct qp_context *qp, const struct cq_context *cq,
-			       struct arbel_wide_cqe *entry, const struct target *target,
-			       const void *data)
-{
-	uint32_t slot = cq->producer & (cq->entries - 1);
-
-	if (!qp->parked_end || target->address < qp->parked_start)
-		store_relaxed(&qp->parked_start, target->address);
-	store_relaxed(&qp->parked_end, max_u64(qp->parked_end, target->address + target->length));
-	memcpy(arbel_cqe_payload(entry - slot, cq->entries, slot, target->length), data,
-	       target->length);
-	entry->address = target->address;
-	entry->payload_length = target->length;
-	entry->payload = ARBEL_PAYLOAD_PARKED;
-}
-
-/* With `parked`, the data travels beside the CQE. */
-static ALWAYS_INLINE enum answer complete_receive(struct peer *peer, struct qp_context *qp,
-						  const struct request *request,
-						  const struct target *parked, const void *data)
-{
-	struct cq_context *cq = receive_cq(peer, qp);
-	struct arbel_cqe *entry;
-	enum cq_room room = completion_begin(peer, cq, &entry);
-
-	if (unlikely(room == CQ_BROKEN))
-		return fail(peer, qp, FAULT_CQ);
-	if (unlikely(room != CQ_ROOM))
-		return room == CQ_BUSY ? ANSWER_BUSY : ANSWER_OWNER;
-	completion_fill(cq, entry, qp->number, qp->cursor.wqe, receive_opcode(request));
-	entry->source_qpn = htobe32(request->source_qpn);
-	entry->source = htobe32(request->source);
-	entry->immediate = request->immediate;
-	entry->byte_count = htobe32(request->length);
-	if (parked)
-		park(qp, cq, (struct arbel_wide_cqe *)entry, parked, data);
-	completion_end(peer, cq, entry, receive_debt(peer, qp), request->solicited);
-	return ANSWER_DONE;
-}
-
-/*
- * Checks all the entries of the held WQE that the message needs, so that one
- * which is refused changes nothing, and lists the ranges that this fragment fills.
- */
-static ALWAYS_INLINE enum answer read_scatter_list(struct peer *peer, struct qp_context *qp,
-						   const struct request *request,
-						   struct target *targets, unsigned int *count)
-{
-	const struct srq_context *srq = receive_srq(peer, qp);
-	const char *wqe = segment_at(&peer->map, (srq ? srq->buffer : qp->buffer) + qp->cursor.wqe);
-	uint32_t sges = min_u64(srq ? srq->sges : qp->recv_sges, MAX_SGES);
-	uint32_t fragment_end = request->offset + request->span;
-	struct segment *segment = peer->map.tables;
-	const struct arbel_data_seg *seg;
-
-	if (unlikely(!wqe))
-		return ANSWER_OWNER;
-	seg = (const void *)(wqe + sizeof(struct arbel_next_seg));
-	for (uint32_t start = 0, end; start < request->length; start = end, seg++, sges--) {
-		uint32_t key = sges ? be32toh(load_relaxed(&seg->lkey)) : ARBEL_LKEY_END;
-		struct region *region = region_of_key(segment, key);
-		uint32_t from, to;
-		enum key_check check;
-		uint64_t address;
-
-		if (unlikely(key == ARBEL_LKEY_END))
-			return fail(peer, qp, FAULT_RECEIVE_LENGTH);
-		address = be64toh(load_relaxed(&seg->addr));
-		end = start +
-		      min_u64(be32toh(load_relaxed(&seg->byte_count)) ?: segment->zero_count_length,
-			      request->length - start);
-		if (unlikely(end == start))
-			continue;
-		check = region_check(region, key, region_user(segment, qp), srq ? srq->pd : qp->pd,
-				     ACCESS_LOCAL_WRITE, &address, end - start);
-		if (unlikely(check != KEY_GOOD))
-			return check == KEY_BAD ? fail(peer, qp, FAULT_RECEIVE_KEY) : ANSWER_BUSY;
-		from = max_u64(start, request->offset);
-		to = min_u64(end, fragment_end);
-		if (from < to)
-			targets[(*count)++] =
-				(struct target){ region, address + (from - start), to - from };
-	}
-	return ANSWER_DONE;
-}
-
-/* A receive buffer is undefined until its completion is polled, so the poll may fill it. */
-static ALWAYS_INLINE bool should_park(struct peer *peer, const struct target *target)
-{
-	return target->length <= ARBEL_PAYLOAD_MAX && peer->way == MEMORY_AUTO &&
-	       !reach_pointer(peer, target->region, target->address, target->length);
-}
-
-static ALWAYS_INLINE enum answer take_send(struct peer *peer, struct qp_context *qp,
-					   const struct request *request, char *data)
-{
-	struct target targets[MAX_SGES];
-	unsigned int count = 0;
-	enum answer answer =
-		hold_receive(peer, qp) ?: read_scatter_list(peer, qp, request, targets, &count);
-	bool parks;
-
-	if (unlikely(answer != ANSWER_DONE))
-		return answer;
-	parks = count == 1 && request_is_last(request) && should_park(peer, targets);
-	for (unsigned int i = 0; i < count && !parks; data += targets[i++].length) {
-		answer = transfer(peer, qp, &targets[i], data, TO_PEER, FAULT_RECEIVE_KEY);
-		if (unlikely(answer != ANSWER_DONE))
-			return answer;
-	}
-	if (unlikely(!request_is_last(request)))
-		return ANSWER_DONE;
-	return complete_receive(peer, qp, request, parks ? targets : NULL, data);
-}
-
-/* The whole message's range is checked for each fragment. An empty one needs no key. */
-static ALWAYS_INLINE enum answer check_remote_access(struct peer *peer, struct qp_context *qp,
-						     const struct request *request, uint8_t access,
-						     struct target *target)
-{
-	struct segment *segment = peer->map.tables;
-	enum key_check check;
-
-	*target = (struct target){ region_of_key(segment, request->key), request->address,
-				   request->span };
-	if (unlikely(!(qp->access & access)))
-		return fail(peer, qp, FAULT_INVALID_REQUEST);
-	if (unlikely(!request->length))
-		return ANSWER_DONE;
-	check = region_check(target->region, request->key, region_user(segment, qp), qp->pd, access,
-			     &target->address, request->length);
-	if (unlikely(check != KEY_GOOD))
-		return check == KEY_BAD ? fail(peer, qp, FAULT_ACCESS) : ANSWER_BUSY;
-	target->address += request->offset;
-	return ANSWER_DONE;
-}
-
-/* Always a CPU atomic, so it is atomic with the owner's own. Returns the value that it left. */
-static ALWAYS_INLINE uint64_t apply_atomic(const struct request *request, uint64_t *word,
-					   void *result)
-{
-	uint64_t old = request->compare, left;
-
-	if (request->opcode == ARBEL_OP_FETCH_ADD) {
-		old = __atomic_fetch_add(word, request->swap_add, __ATOMIC_SEQ_CST);
-		left = old + request->swap_add;
-	} else if (__atomic_compare_exchange_n(word, &old, request->swap_add, false,
-					       __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {
-		left = request->swap_add;
-	} else {
-		left = old;
-	}
-	memcpy(result, &old, sizeof(old));
-	return left;
-}
-
 /* A write to a counter is merged atomically, so that we know the value it made. */
-static uint64_t apply_write(const struct target *target, uint64_t *word, const void *data)
+uint64_t responder_merge(uint64_t *word, size_t offset, const void *data, size_t length)
 {
 	uint64_t old = load_relaxed(word), merged;
 
 	do {
 		merged = old;
-		memcpy((char *)&merged + target->address % sizeof(merged), data, target->length);
+		memcpy((char *)&merged + offset, data, length);
 	} while (!__atomic_compare_exchange_n(word, &old, merged, false, __ATOMIC_SEQ_CST,
 					      __ATOMIC_RELAXED));
 	return merged;
 }
 
-/* An atomic, or a write to a sync event. */
-static ALWAYS_INLINE enum answer update_word(struct peer *peer, struct qp_context *qp,
-					     const struct request *request,
-					     const struct target *target, void *data)
-{
-	enum answer answer = clear_the_way(peer, qp, target);
-	struct sync_context *sync = NULL;
-	uint64_t *word, value;
-
-	if (unlikely(answer != ANSWER_DONE))
-		return answer;
-	word = reach_pointer(peer, target->region, ALIGN_DOWN(target->address, sizeof(*word)),
-			     sizeof(*word));
-	if (unlikely(!word))
-		return ANSWER_OWNER;
-	if (target->region->sync != NO_INDEX) {
-		sync = &peer->map.tables->syncs[target->region->sync % MAX_SYNCS];
-		answer = sync_begin_update(peer, sync);
-		if (unlikely(answer != ANSWER_DONE))
-			return answer;
-	}
-	if (operation_of(request->opcode)->flags & OP_ATOMIC)
-		value = apply_atomic(request, word, data);
-	else
-		value = apply_write(target, word, data);
-	if (sync)
-		sync_end_update(peer, sync, value);
-	return ANSWER_DONE;
-}
-
-static ALWAYS_INLINE enum answer take_write(struct peer *peer, struct qp_context *qp,
-					    const struct request *request,
-					    const struct target *target, void *data)
-{
-	bool last = request_is_last(request);
-	bool completes = last && request->opcode == ARBEL_OP_WRITE_IMM;
-	enum answer answer = completes ? hold_receive(peer, qp) : ANSWER_DONE;
-
-	if (unlikely(answer != ANSWER_DONE))
-		return answer;
-	if (unlikely(!target->length || qp->landed))
-		answer = ANSWER_DONE;
-	else if (unlikely(target->region->sync != NO_INDEX))
-		answer = update_word(peer, qp, request, target, data);
-	else
-		answer = transfer(peer, qp, target, data, last ? TO_PEER_IN_ORDER : TO_PEER,
-				  FAULT_ACCESS);
-	if (!completes || answer != ANSWER_DONE)
-		return answer;
-	answer = complete_receive(peer, qp, request, NULL, NULL);
-	/* The program may have seen the bytes and changed them, so they must not land twice. */
-	qp->landed = answer != ANSWER_DONE && qp->type == TRANSPORT_RC;
-	return answer;
-}
-
-static ALWAYS_INLINE enum answer execute(struct peer *peer, struct qp_context *qp,
-					 const struct request *request, void *data)
-{
-	const struct operation *operation = operation_of(request->opcode);
-	struct target target;
-	enum answer answer;
-
-	if (operation->flags & OP_SEND)
-		return take_send(peer, qp, request, data);
-	if (unlikely(operation->flags & OP_ATOMIC && request->address % sizeof(uint64_t)))
-		return fail(peer, qp, FAULT_INVALID_REQUEST);
-	answer = check_remote_access(peer, qp, request, operation->access, &target);
-	if (unlikely(answer != ANSWER_DONE))
-		return answer;
-	if (operation->flags & OP_WRITE)
-		return take_write(peer, qp, request, &target, data);
-	if (unlikely(!target.length))
-		return ANSWER_DONE;
-	if (operation->flags & OP_ATOMIC)
-		return update_word(peer, qp, request, &target, data);
-	return transfer(peer, qp, &target, data, FROM_PEER, FAULT_ACCESS);
-}
-
-/*
- * A card would act on an RC packet from any QP and send its answer astray. The
- * sender times out either way; we spare the receiver the stray bytes.
- */
-static ALWAYS_INLINE enum answer admit(struct peer *peer, struct qp_context *qp,
-				       const struct request *request)
-{
-	uint8_t state = atomic_load_explicit(&qp->state, memory_order_relaxed);
-
-	/* Relaxed: a command that sets it then waits for the lock. */
-	if (unlikely(atomic_load_explicit(&qp->held, memory_order_relaxed)))
-		return ANSWER_BUSY;
-	if (unlikely(qp->number != request->dest_qpn || qp->type != request->transport ||
-		     !(BIT(state % 8) & RECEIVING_STATES)))
-		return ANSWER_SILENCE;
-	if (qp->type == TRANSPORT_UD)
-		return request->key == qp->qkey ? ANSWER_DONE : ANSWER_SILENCE;
-	if (unlikely(request->offset && request->offset != qp->offset))
-		return ANSWER_SILENCE;
-	/* UC takes up the sequence of any new message. */
-	if (qp->type == TRANSPORT_RC &&
-	    unlikely(request->psn != qp->psn || request->source_qpn != qp->source_qpn))
-		return ANSWER_SILENCE;
-	if (unlikely(state == QP_RTR && !qp->established)) {
-		qp->established = true;
-		event_raise_on_qp(peer, qp, ARBEL_EVENT_ESTABLISHED);
-	}
-	/* Every packet but the last must be exactly as long as the responder's MTU. */
-	if (unlikely(request->mtu != qp->mtu) &&
-	    request->length > mtu_bytes(min_u64(request->mtu, qp->mtu)))
-		return fail(peer, qp, FAULT_INVALID_REQUEST);
-	return ANSWER_DONE;
-}
-
 enum answer respond(struct peer *peer, struct qp_context *qp, const struct request *request,
 		    void *data)
 {
-	enum answer answer;
-
-	if (unlikely(!receive_lock(peer, qp, PATIENCE_DATA)))
-		return ANSWER_BUSY;
-	answer = admit(peer, qp, request) ?: execute(peer, qp, request, data);
-	if (likely(answer == ANSWER_DONE)) {
-		bool last = request_is_last(request);
-
-		qp->offset = last ? 0 : request->offset + request->span;
-		qp->psn = last ? request_next_psn(request) : request->psn;
-	}
-	lock_release(&qp->responder);
-	return answer;
+	return respond_inline(peer, qp, request, data);
 }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/device/stall.h"
 
+#include "softhca/device/destination.h"
+
 #define ENDLESS_RNR_RETRY 7
 #define TIMEOUT_UNIT 4096 /* nanoseconds, doubled `timeout` times */
 
@@ -106,7 +108,7 @@ static uint8_t wait_out_silence(struct requester *requester, uint64_t now)
 
 static bool is_overdue(const struct requester *requester, uint64_t waited)
 {
-	const struct peer *peer = requester->link.peer;
+	const struct peer *peer = requester->to.peer;
 
 	if (waited < max_u64(retry_budget(requester), STOPPED_PEER_LIMIT))
 		return false;
@@ -138,6 +140,14 @@ void stall_locally(struct requester *requester)
 
 	wait_until(requester, WAIT_BRIEFLY, now,
 		   now + backoff(trouble_age(&requester->trouble, now)));
+}
+
+void stall_end(struct requester *requester)
+{
+	if (requester->trouble.since || requester->wait) {
+		destination_stop_waiting(requester);
+		requester->trouble = (struct trouble){};
+	}
 }
 
 bool stall_may_retry(struct requester *requester)

@@ -16,6 +16,9 @@ uint8_t stall(struct requester *requester, enum answer answer);
 /* The same, for a wait on something of our own, which has no limit. */
 void stall_locally(struct requester *requester);
 
+/* The request has got on, or is over. */
+void stall_end(struct requester *requester);
+
 /* Whether a doorbell is to try again a requester that is waiting. */
 bool stall_may_retry(struct requester *requester);
 

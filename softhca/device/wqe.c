@@ -1,4 +1,44 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/device/wqe.h"
+
+#include <string.h>
+
+uint8_t wqe_read(const struct requester *requester, struct work *work)
+{
+	struct request *request = &work->request;
+	struct wqe_cursor cursor;
+	uint64_t total = 0;
+	uint8_t syndrome = wqe_read_header(requester, wqe_read_link(requester), &cursor, request,
+					   &work->signaled);
+
+	if (!syndrome && request->transport == TRANSPORT_UD) {
+		work->datagram = (const void *)cursor.at;
+		cursor.at += sizeof(*work->datagram);
+		if (cursor.at > cursor.end)
+			return ARBEL_SYNDROME_LOCAL_QP_OP;
+	}
+	for (work->count = 0; !syndrome && cursor.at < cursor.end;) {
+		struct piece *piece = &work->pieces[work->count];
+
+		syndrome = wqe_read_piece(requester, request->opcode, &cursor, piece);
+		if (!syndrome && piece->length) {
+			total += piece->length;
+			work->count++;
+		}
+	}
+	request->length = total;
+	if (!syndrome &&
+	    (total > MAX_MESSAGE || (operation_of(request->opcode)->flags & OP_ATOMIC && !total)))
+		return ARBEL_SYNDROME_LOCAL_LENGTH;
+	return syndrome;
+}
+
+void wqe_gather(const struct work *work, char *to)
+{
+	for (unsigned int i = 0; i < work->count; to += work->pieces[i++].length)
+		memcpy(to, work->pieces[i].data, work->pieces[i].length);
+}
+
 /*
  * Once libmthca has refused a send, it writes the next link into the wrong slot:
  * the WQE's own. A card does not notice, since the doorbell describes that WQE
@@ -6,8 +46,6 @@
  * are done with it, lest one from the last lap be taken for new, and look for a
  * missing one in those two places. If both are gone, the request fails.
  */
-#include "softhca/device/wqe.h"
-
 void wqe_erase_link(const struct requester *requester)
 {
 	store_relaxed(&wqe_at(requester, requester->completed - 1)->nds, 0);

@@ -24,13 +24,16 @@ void fabric_stake_life(void);
 /* Touches nothing shared, so a forked child uses it too. */
 void fabric_leave(void);
 
-static inline bool member_is_alive(uint32_t id)
+static inline bool slot_has_member(const struct member *member, uint32_t id)
 {
-	const struct member *member = &fabric->members[id % FABRIC_MEMBERS];
-
 	/* A new tenant stores its id before its life, so read them the other way. */
 	return (atomic_load_explicit(&member->life, memory_order_acquire) & FUTEX_TID_MASK) &&
 	       atomic_load_explicit(&member->id, memory_order_relaxed) == id;
+}
+
+static inline bool member_is_alive(uint32_t id)
+{
+	return slot_has_member(&fabric->members[id % FABRIC_MEMBERS], id);
 }
 
 /* Stronger than dead, as threads die one by one: none of them will run again. */

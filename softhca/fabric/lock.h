@@ -43,17 +43,12 @@ static ALWAYS_INLINE enum lock_result lock_acquire(struct lock *lock, uint64_t p
 	return lock_contend(lock, patience);
 }
 
-static ALWAYS_INLINE void lock_next_turn(struct lock *lock)
+static ALWAYS_INLINE void lock_release(struct lock *lock)
 {
 	/* Only the holder writes it. Pairs with the acquire in lock_outwait(). */
 	atomic_store_explicit(&lock->turns,
 			      atomic_load_explicit(&lock->turns, memory_order_relaxed) + 1,
 			      memory_order_release);
-}
-
-static ALWAYS_INLINE void lock_release(struct lock *lock)
-{
-	lock_next_turn(lock);
 	/* Pairs with lock_acquire(). */
 	atomic_store_explicit(&lock->holder, 0, memory_order_release);
 }

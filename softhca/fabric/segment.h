@@ -4,7 +4,7 @@
  * its peers map too. Whoever holds a context's lock may act as the card on it,
  * and may die there; each context says how its lock's heir repairs it.
  *
- * Lock order: QP requester, QP responder, sync event, SRQ, CQ, EQ.
+ * Lock order: the owner's private requester lock, QP responder, sync event, SRQ, CQ, EQ.
  */
 #ifndef SOFTHCA_FABRIC_SEGMENT_H
 #define SOFTHCA_FABRIC_SEGMENT_H
@@ -48,7 +48,7 @@ struct event_routes {
 
 struct region {
 	LINE_ALIGNED _Atomic uint64_t tag; /* the key, and one of the above; or 0 */
-	/* Bit (index % 64) of each QP that has used the key: whom a fence must wait for. */
+	/* Bit (number % 64) of each QP that has used the key: whom a fence must wait for. */
 	_Atomic uint64_t users;
 	uint64_t iova;
 	uint64_t length;
@@ -76,7 +76,7 @@ struct qp_context {
 	/* Changed only under both locks, except that either side may raise an error state. */
 	LINE_ALIGNED uint32_t number; /* 0 when free */
 	_Atomic uint8_t state;
-	_Atomic bool held; /* a command wants the locks: stand back */
+	_Atomic bool held; /* a command wants the responder lock: stand back */
 	uint8_t type;
 	uint8_t mtu;
 	uint16_t pd;
@@ -104,9 +104,7 @@ struct qp_context {
 	uint64_t parked_start, parked_end; /* bounds of the payloads that may not have landed */
 	uint64_t starved_since; /* UC and UD: when a message first found no receive */
 
-	/* Only the owner takes it. */
-	LINE_ALIGNED struct lock requester;
-	struct event_source events;
+	LINE_ALIGNED struct event_source events;
 };
 
 union srq_cursor {

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "softhca/device/cq.h"
+#include "softhca/device/qp.h"
 #include "softhca/memory/adoption.h"
 #include "softhca/memory/hooks.h"
 #include "softhca/memory/vma.h"
@@ -93,15 +93,17 @@ struct mr *mr_of_key(const struct context *context, uint32_t key)
 	return mr && mr->key == key ? mr : NULL;
 }
 
-static bool fence_qp(struct qp_context *qp, const struct region *region)
+static bool fence_qp(struct qp *owner, const struct region *region)
 {
 	uint64_t end = region->address + region->length;
+	struct qp_context *qp = owner->shared;
 
-	lock_outwait(&qp->requester, PATIENCE_ENDLESS);
+	biased_lock_visit(&owner->requester.lock);
+	biased_unlock(&owner->requester.lock);
 	if (!lock_outwait(&qp->responder, PATIENCE_COMMAND))
 		return false;
 	/* A payload that is still parked would land after the region had gone. */
-	return !qp->number || load_relaxed(&qp->parked_start) >= end ||
+	return load_relaxed(&qp->parked_start) >= end ||
 	       load_relaxed(&qp->parked_end) <= region->address ||
 	       cq_land_payloads(&self.map.tables->cqs[qp->recv_cq], PATIENCE_COMMAND);
 }
@@ -115,7 +117,9 @@ static bool region_fence(struct mr *mr)
 	for (uint64_t users = atomic_load(&region->users); users; users &= users - 1) {
 		for (uint32_t index = __builtin_ctzll(users); index < object_bound(OBJECT_QP);
 		     index += 64) {
-			if (!fence_qp(&self.map.tables->qps[index], region)) {
+			struct qp *qp = object_at(OBJECT_QP, index);
+
+			if (qp && !fence_qp(qp, region)) {
 				atomic_store(&region->tag, REGION_OPEN | mr->key);
 				return false;
 			}

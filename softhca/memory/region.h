@@ -41,14 +41,15 @@ static inline struct region *region_of_key(struct segment *segment, uint32_t key
 }
 
 /* A QP's bit among a region's users. */
-static inline uint64_t region_user(const struct segment *segment, const struct qp_context *qp)
+static inline uint64_t region_user(uint32_t qpn)
 {
-	return UINT64_C(1) << (uintptr_t)(qp - segment->qps) % 64;
+	static_assert(NUMBERS_PER_BLOCK % 64 == 0, "a number and its index have the same bit");
+	return UINT64_C(1) << qpn % 64;
 }
 
 /*
  * The caller holds one of the locks of the QP that `user` stands for, and may use
- * the memory until that lock's next turn. A good `*address` is translated from
+ * the memory until it lets go. A good `*address` is translated from
  * the region's iova to the owner's address.
  */
 static ALWAYS_INLINE enum key_check region_check(struct region *region, uint32_t key, uint64_t user,

@@ -89,11 +89,11 @@ int uverbs_query_qp(struct command *command)
 	response->sq_sig_all = qp->requester.signal_all;
 	response->rq_psn = load_relaxed(&qp->shared->psn);
 
-	lock_acquire(&qp->shared->requester, PATIENCE_ENDLESS);
+	biased_lock_visit(&qp->requester.lock);
 	response->qp_state = response->cur_qp_state = atomic_load(&qp->shared->state);
 	response->sq_psn = qp->requester.base.psn;
 	response->sq_draining = response->qp_state == QP_SQD && qp->requester.begun;
-	lock_release(&qp->shared->requester);
+	biased_unlock(&qp->requester.lock);
 	return 0;
 }
 

@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/device/destination.h"
+
+#include <string.h>
+
+#include "softhca/config.h"
+#include "softhca/device/delegate.h"
+#include "softhca/device/responder.h"
+
+void destination_stop_waiting(struct requester *requester)
+{
+	if (requester->to.peer && requester->to.peer != &self)
+		delegate_cancel(requester->to.peer, &requester->waiter);
+	requester->wait = WAIT_NONE;
+}
+
+void destination_drop(struct requester *requester)
+{
+	destination_stop_waiting(requester);
+	if (requester->to.peer)
+		peer_put(requester->to.peer);
+	requester->to = (struct destination){};
+	requester->express = false;
+}
+
+enum answer destination_find(struct requester *requester, uint32_t qpn)
+{
+	struct destination *to = &requester->to;
+	uint32_t index, member = fabric_find_number(NUMBERS_QP, qpn, &index);
+
+	if (!member_is_alive(member) || index >= MAX_QPS) {
+		destination_drop(requester);
+		return ANSWER_SILENCE;
+	}
+	if (!to->peer || to->peer->id != member || atomic_load(&to->peer->state) == PEER_LOST) {
+		bool refused = to->peer && to->peer->id == member;
+
+		destination_drop(requester);
+		/* Connecting again at once would go round for ever. */
+		to->peer = refused ? NULL : peer_get(member);
+		if (!to->peer)
+			return ANSWER_SILENCE;
+	}
+	to->qpn = qpn;
+	to->member = &fabric->members[member % FABRIC_MEMBERS];
+	to->qp = peer_is_ready(to->peer) ? &to->peer->map.tables->qps[index] : NULL;
+	return to->qp ? ANSWER_DONE : delegate_await_welcome(to->peer, &requester->waiter);
+}
+
+static COLD enum answer take_reply(struct request *request, void *data, struct turn *turn)
+{
+	const struct reply *reply = turn->reply;
+
+	turn->reply = NULL;
+	request->span = min_u64(request->span, BOUNCE_SLOT_SIZE);
+	if (reply->answer == ANSWER_DONE && request->span &&
+	    !(operation_of(request->opcode)->flags & OP_OUTBOUND))
+		memcpy(data, reply->data, request->span);
+	return reply->answer;
+}
+
+enum answer destination_offer(struct requester *requester, struct request *request, void *data,
+			      struct turn *turn)
+{
+	struct destination *to = &requester->to;
+	enum answer answer;
+
+	if (unlikely(turn->reply))
+		return take_reply(request, data, turn);
+	if (unlikely(!to->qp || to->qpn != request->dest_qpn || !peer_is_ready(to->peer) ||
+		     !destination_is_alive(to))) {
+		answer = destination_find(requester, request->dest_qpn);
+		if (answer != ANSWER_DONE)
+			return answer;
+	}
+	if (likely(to->peer->way != MEMORY_AGENT)) {
+		answer = respond(to->peer, to->qp, request, data);
+		if (likely(answer != ANSWER_OWNER))
+			return answer;
+	}
+	request->span = min_u64(request->span, BOUNCE_SLOT_SIZE);
+	return delegate(to->peer, &requester->waiter, request, data);
+}

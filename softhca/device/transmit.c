@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/device/transmit.h"
+
+#include <string.h>
+
+#include "softhca/device/destination.h"
+#include "softhca/device/outcome.h"
+#include "softhca/device/path.h"
+#include "softhca/device/stall.h"
+#include "softhca/device/wqe.h"
+#include "softhca/fabric/multicast.h"
+
+/* Returns 0 if the requester now waits. UC and UD hear no refusal: their message is just lost. */
+static uint8_t judge(struct requester *requester, enum answer answer)
+{
+	requester->begun = true;
+	switch (answer) {
+	case ANSWER_INVALID_REQUEST:
+		return ARBEL_SYNDROME_REMOTE_INVALID;
+	case ANSWER_ACCESS_ERROR:
+		return ARBEL_SYNDROME_REMOTE_ACCESS;
+	case ANSWER_OPERATION_ERROR:
+		return ARBEL_SYNDROME_REMOTE_OP;
+	default:
+		return stall(requester, answer);
+	}
+}
+
+/* For tests of all that resumes: every request is left to the agent, halfway if it has bytes. */
+static COLD enum progress suspend(struct requester *requester)
+{
+	requester->begun = true;
+	requester->wait = WAIT_TIMER;
+	timer_start(&requester->timer, 0);
+	return PROGRESS_STALLED;
+}
+
+static char *choose_fragment(struct work *work, uint32_t offset)
+{
+	const struct piece *piece = work->pieces;
+	uint32_t into = offset;
+
+	work->request.offset = offset;
+	if (unlikely(!work->count))
+		return NULL;
+	for (; unlikely(into >= piece->length) && piece + 1 < work->pieces + work->count; piece++)
+		into -= piece->length;
+	work->request.span = min_u64(piece->length - into, FRAGMENT_SIZE);
+	return piece->data + into;
+}
+
+static enum progress send_fragment(struct requester *requester, struct work *work,
+				   struct turn *turn)
+{
+	struct request *request = &work->request;
+	uint8_t flags = operation_of(request->opcode)->flags;
+	char gathered[MAX_MTU_BYTES];
+	enum answer answer;
+	char *data;
+
+	/* A short list goes as one fragment, and so in one copy by any way. */
+	if (unlikely(work->count > 1) && flags & OP_OUTBOUND &&
+	    request->length <= sizeof(gathered)) {
+		wqe_gather(work, gathered);
+		work->pieces[0] = (struct piece){ gathered, request->length };
+		work->count = 1;
+	}
+	if (unlikely(requester->offset > request->length))
+		return outcome_fail(requester, ARBEL_SYNDROME_LOCAL_QP_OP);
+	data = choose_fragment(work, requester->offset);
+	if (unlikely(requester->suspends)) {
+		if (request->length < 2 || flags & OP_ATOMIC ||
+		    request->length == sizeof(uint64_t)) {
+			if (!requester->begun)
+				return suspend(requester);
+		} else if (request->offset < request->length / 2) {
+			request->span =
+				min_u64(request->span, request->length / 2 - request->offset);
+		}
+	}
+
+	answer = likely(requester->arrives) ? destination_offer(requester, request, data, turn) :
+					      ANSWER_SILENCE;
+	if (unlikely(answer != ANSWER_DONE)) {
+		uint8_t syndrome = judge(requester, answer);
+
+		if (!syndrome)
+			return PROGRESS_STALLED;
+		if (request->transport == TRANSPORT_RC)
+			return outcome_fail(requester, syndrome);
+		request->span = request->length - request->offset;
+	}
+	stall_end(requester);
+	turn->copied += request->span;
+	if (likely(request_is_last(request)))
+		return outcome_succeed(requester, work);
+	requester->begun = true;
+	requester->offset += request->span;
+	return requester->suspends && requester->offset == request->length / 2 ?
+		       suspend(requester) :
+		       PROGRESS_MADE;
+}
+
+/* False if it must wait. */
+static bool deliver_datagram(struct requester *requester, struct request *request, char *data,
+			     struct turn *turn)
+{
+	enum answer answer = destination_offer(requester, request, data, turn);
+
+	if (answer != ANSWER_DONE && !judge(requester, answer))
+		return false;
+	stall_end(requester);
+	return true;
+}
+
+static bool deliver_to_group(struct requester *requester, struct request *request, char *data,
+			     const uint8_t *gid, struct turn *turn)
+{
+	/* The reply is for the QP at this position, even if that has since left the group. */
+	if (turn->reply) {
+		if (!deliver_datagram(requester, request, data, turn))
+			return false;
+		requester->position++;
+	}
+	for (; (request->dest_qpn = multicast_next(gid, &requester->position));
+	     requester->position++)
+		if (!deliver_datagram(requester, request, data, turn))
+			return false;
+	return true;
+}
+
+static enum progress send_datagram(struct requester *requester, struct work *work,
+				   struct turn *turn)
+{
+	const struct arbel_ud_seg seg = *work->datagram;
+	const struct ib_uverbs_qp_dest path = path_of_av(&seg.av);
+	struct request request = work->request;
+	char packet[GRH_SIZE + MAX_MTU_BYTES];
+	char *data = work->count == 1 ? work->pieces[0].data : packet + GRH_SIZE;
+	bool sent = true;
+
+	if (request.length > mtu_bytes(request.mtu))
+		return outcome_fail(requester, ARBEL_SYNDROME_LOCAL_LENGTH);
+	if (FIELD_GET(ARBEL_AV_PD, be32toh(seg.av.port_pd)) != requester->shared->pd)
+		return outcome_fail(requester, ARBEL_SYNDROME_LOCAL_QP_OP);
+	if (requester->suspends && !requester->begun)
+		return suspend(requester);
+
+	request.dest_qpn = be32toh(seg.dest_qpn) & QPN_MASK;
+	request.key =
+		be32toh(seg.qkey) & ARBEL_QKEY_OWN ? requester->shared->qkey : be32toh(seg.qkey);
+	request.source = path_source_word(requester->device, &path);
+	request.length += GRH_SIZE;
+	request.offset = path.is_global ? 0 : GRH_SIZE;
+	request.span = request.length - request.offset;
+	if (path.is_global || work->count > 1)
+		wqe_gather(work, packet + GRH_SIZE);
+	if (path.is_global) {
+		request.source |= ARBEL_CQE_GRH;
+		path_write_grh(requester->device, &path, &request, (uint8_t *)packet);
+		data = packet;
+	}
+
+	if (!path_arrives(&path))
+		turn->reply = NULL;
+	else if (!path.is_global || !gid_is_multicast(path.dgid))
+		sent = deliver_datagram(requester, &request, data, turn);
+	else if (request.dest_qpn == MULTICAST_QPN)
+		sent = deliver_to_group(requester, &request, data, path.dgid, turn);
+	if (!sent)
+		return PROGRESS_STALLED;
+	stall_end(requester);
+	turn->copied += request.span;
+	return outcome_succeed(requester, work);
+}
+
+enum progress transmit(struct requester *requester, struct turn *turn)
+{
+	struct work work;
+	uint8_t syndrome = wqe_read(requester, &work);
+
+	if (unlikely(syndrome)) {
+		turn->reply = NULL;
+		if (syndrome != SYNDROME_AGAIN)
+			return outcome_fail(requester, syndrome);
+		stall_locally(requester);
+		return PROGRESS_STALLED;
+	}
+	if (work.request.transport == TRANSPORT_UD)
+		return send_datagram(requester, &work, turn);
+	return send_fragment(requester, &work, turn);
+}

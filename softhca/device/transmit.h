@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Sending any WQE, from wherever it has got to. Under the requester lock. */
+#ifndef SOFTHCA_DEVICE_TRANSMIT_H
+#define SOFTHCA_DEVICE_TRANSMIT_H
+
+#include "softhca/device/requester.h"
+
+/* Offers the next fragment of the oldest WQE, and ends the WQE if that was its last. */
+enum progress transmit(struct requester *requester, struct turn *turn);
+
+#endif
