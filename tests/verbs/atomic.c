@@ -100,7 +100,7 @@ static uint64_t count_remotely(struct endpoint *ep)
 	return added;
 }
 
-/* The owner's CPU joins in, which IBV_ATOMIC_GLOB allows. */
+/* The owner's CPU joins in where IBV_ATOMIC_GLOB allows it. */
 TEST_EACH(no_update_is_lost_between_two_peers_and_the_owner, buffer_kinds)
 {
 	struct peer *children[2], *parent = fork_children(children, ARRAY_SIZE(children));
@@ -122,7 +122,7 @@ TEST_EACH(no_update_is_lost_between_two_peers_and_the_owner, buffer_kinds)
 	for (size_t i = 0; i < ARRAY_SIZE(children); i++)
 		peer_swap(children[i], mr->rkey);
 	for (size_t i = 0; i < ARRAY_SIZE(children); i++) {
-		while (!readable_within(children[i]->socket, 0)) {
+		while (!on_card() && !readable_within(children[i]->socket, 0)) {
 			for (int burst = 0; burst < 10 * ROUNDS; burst++, added++)
 				__atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
 			usleep(50);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "tests/verbs/common.h"
 
+#include <stdlib.h>
+
 const struct transport transports[] = {
 	{ "rc", IBV_QPT_RC, 0 },
 	{ "uc", IBV_QPT_UC, 0 },
@@ -19,6 +21,26 @@ const struct operation operations[] = {
 	{ "write_imm", IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WC_RDMA_WRITE, true, true },
 	{ "read", IBV_WR_RDMA_READ, IBV_WC_RDMA_READ, false, false },
 };
+
+static bool launched_with(const char *variable, const char *value)
+{
+	return !strcmp(getenv(variable) ?: "", value);
+}
+
+bool on_card(void)
+{
+	return launched_with("ARBEL_PROFILE", "mt25218");
+}
+
+bool on_libmthca(void)
+{
+	return launched_with("ARBEL_PROVIDER", "mthca");
+}
+
+int post_error(int error)
+{
+	return on_libmthca() ? -1 : error;
+}
 
 struct peer *fork_children(struct peer **children, size_t count)
 {
@@ -44,7 +66,7 @@ void expect_rejected(struct endpoint *ep, struct request request, enum ibv_wc_st
 	int error = post_request(ep, &request);
 
 	if (error)
-		assert_int_equal(error, EINVAL);
+		assert_int_equal(error, post_error(EINVAL));
 	else
 		expect_wc(ep->cq, request.id, status);
 }

@@ -24,6 +24,13 @@ extern const struct operation {
 	bool takes_receive, has_immediate;
 } operations[5];
 
+/* What was launched: --profile mt25218, and --provider mthca on top of that. */
+bool on_card(void);
+bool on_libmthca(void);
+
+/* What a refused post returns: libmthca has only -1. */
+int post_error(int error);
+
 /* Returns NULL to the parent, which gets `children`, and the parent to each child. */
 struct peer *fork_children(struct peer **children, size_t count);
 

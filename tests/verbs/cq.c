@@ -110,7 +110,7 @@ TEST(resize_below_the_pending_entries_is_refused)
 
 	deliver(ep, 0, 20);
 	if (in_child()) {
-		assert_int_equal(ibv_resize_cq(ep->cq, 7), EINVAL);
+		assert_int_equal(ibv_resize_cq(ep->cq, 7), on_card() ? ENOMEM : EINVAL);
 		assert_int_equal(ep->cq->cqe, size);
 		expect_wcs(ep->cq, 0, 20, IBV_WC_SUCCESS);
 	}

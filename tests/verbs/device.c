@@ -34,6 +34,8 @@ TEST(device_offers_what_programs_assume)
 {
 	struct ibv_device_attr attr = device_attr(open_device());
 
+	if (on_card())
+		skip();
 	assert_int_equal(attr.atomic_cap, IBV_ATOMIC_GLOB);
 	assert_true(attr.device_cap_flags & IBV_DEVICE_RC_RNR_NAK_GEN);
 	assert_true(attr.page_size_cap & PAGE);
@@ -42,6 +44,17 @@ TEST(device_offers_what_programs_assume)
 	assert_true(attr.max_qp_wr >= 4096 && attr.max_cqe >= 16384);
 	assert_true(attr.max_qp >= 16384 && attr.max_mr >= 100000);
 	assert_true(attr.max_mr_size >= UINT64_C(8) << 30);
+}
+
+TEST(card_reports_the_mt25218s_limits)
+{
+	struct ibv_device_attr attr = device_attr(open_device());
+
+	if (!on_card())
+		skip();
+	assert_int_equal(attr.atomic_cap, IBV_ATOMIC_HCA);
+	assert_int_equal(attr.max_qp_rd_atom, 4);
+	assert_int_equal(attr.max_cqe, 131071);
 }
 
 TEST(extended_query_agrees_with_the_plain_one)
@@ -65,8 +78,8 @@ TEST(port_is_active_and_has_a_lid)
 	assert_int_equal(port.state, IBV_PORT_ACTIVE);
 	assert_int_equal(port.phys_state, 5); /* LinkUp */
 	assert_in_range(port.lid, 1, 0xbfff);
-	assert_int_equal(port.max_mtu, IBV_MTU_4096);
-	assert_int_equal(port.active_mtu, IBV_MTU_4096);
+	assert_int_equal(port.max_mtu, on_card() ? IBV_MTU_2048 : IBV_MTU_4096);
+	assert_int_equal(port.active_mtu, port.max_mtu);
 	assert_int_equal(port.max_msg_sz, 1u << 31);
 	assert_int_equal(port.gid_tbl_len, 32);
 	assert_false(port.flags & IBV_QPF_GRH_REQUIRED);

@@ -113,7 +113,7 @@ TEST_EACH(solicited_arming_waits_for_a_solicited_receive, soliciting)
 	post_recv(ep, .length = 4 * KIB);
 	peer_sync(ep->peer);
 	if (in_parent()) {
-		complete(ep, row->opcode, .length = 3000, .flags = IBV_SEND_SOLICITED);
+		complete(ep, row->opcode, .length = 1500, .flags = IBV_SEND_SOLICITED);
 		expect_no_cq_event(ep->cq->channel);
 	}
 	expect_child_events(ep, 1);
@@ -153,7 +153,8 @@ TEST(any_outranks_solicited_in_either_order)
 {
 	struct endpoint *ep = pair_with_channel(IBV_QPT_RC);
 
-	for (int first = ANY; first <= SOLICITED; first++) {
+	/* libmthca overwrites its arm record, so a device that polls it may miss the first. */
+	for (int first = on_libmthca() ? SOLICITED : ANY; first <= SOLICITED; first++) {
 		arm_child(ep, first);
 		arm_child(ep, !first);
 		deliver(ep, 0, 1);

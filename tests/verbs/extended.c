@@ -359,11 +359,14 @@ static uint64_t device_clock(struct ibv_context *context)
 /* Each side's completion is made between its two readings of the clocks, and polled later. */
 TEST(timestamp_gives_the_time_of_completion_not_of_the_poll)
 {
-	struct endpoint *ep =
-		extended_pair(IBV_QPT_RC, IBV_WC_EX_WITH_COMPLETION_TIMESTAMP, BUFFER_PAGES);
-	uint64_t before = device_clock(ep->context), after, stamp;
+	uint64_t before, after, stamp;
+	struct endpoint *ep;
 	struct ibv_cq_ex *cq;
 
+	if (on_card())
+		skip();
+	ep = extended_pair(IBV_QPT_RC, IBV_WC_EX_WITH_COMPLETION_TIMESTAMP, BUFFER_PAGES);
+	before = device_clock(ep->context);
 	post_recv(ep, .id = 0);
 	assert_ok(ibv_req_notify_cq(ep->cq, 0));
 	peer_sync(ep->peer);
@@ -383,6 +386,8 @@ TEST(device_reports_its_clock)
 	struct ibv_context *context = open_device();
 	struct ibv_device_attr_ex attr;
 
+	if (on_card())
+		skip();
 	assert_ok(ibv_query_device_ex(context, NULL, &attr));
 	assert_int_equal(attr.hca_core_clock, 1000000); /* kHz: it counts nanoseconds */
 	assert_int_equal(attr.completion_timestamp_mask, UINT64_MAX);

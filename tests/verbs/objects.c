@@ -32,6 +32,9 @@ static void *add_ah(struct ibv_pd *pd)
 {
 	struct ibv_ah_attr attr = own_port(pd->context);
 
+	/* A card's address handles live in the provider alone. */
+	if (on_card())
+		skip();
 	return own(ibv_create_ah(pd, &attr));
 }
 
@@ -121,12 +124,16 @@ TEST(refused_creation_leaves_nothing_busy)
 	struct ibv_pd *pd = open_pd();
 	struct ibv_qp_init_attr init = smallest_qp(small_cq(pd->context), IBV_QPT_RC);
 
+	/* libmthca loses errno. */
+	if (on_libmthca())
+		skip();
 	init.srq = add_srq(pd);
 	init.cap.max_send_sge = 1000;
 	assert_refused(ibv_create_qp(pd, &init), EINVAL);
 	assert_refused(ibv_reg_mr(pd, NULL, PAGE, 0), EFAULT);
-	assert_refused(ibv_create_ah(pd, &(struct ibv_ah_attr){ .dlid = 1, .port_num = 2 }),
-		       EINVAL);
+	if (!on_card())
+		assert_refused(ibv_create_ah(pd, &(struct ibv_ah_attr){ .dlid = 1, .port_num = 2 }),
+			       EINVAL);
 	assert_ok(release(init.srq));
 	assert_ok(release(init.send_cq));
 	assert_ok(release(pd));
@@ -180,7 +187,8 @@ TEST(nothing_is_created_in_a_stale_pd)
 	assert_refused(ibv_reg_mr(pd, &init, sizeof(init), 0), EINVAL);
 	assert_refused(ibv_create_qp(pd, &init), EINVAL);
 	assert_refused(create_srq(pd, 1, 1), EINVAL);
-	assert_refused(ibv_create_ah(pd, &address), EINVAL);
+	if (!on_card())
+		assert_refused(ibv_create_ah(pd, &address), EINVAL);
 	pd->handle = real;
 }
 
@@ -213,6 +221,9 @@ TEST(qp_cannot_use_another_contexts_queues)
 	struct ibv_cq *ours = small_cq(pd->context), *theirs = small_cq(other->context);
 	struct ibv_qp_init_attr init = smallest_qp(ours, IBV_QPT_RC);
 
+	/* libmthca does not check. */
+	if (on_libmthca())
+		skip();
 	init.send_cq = theirs;
 	assert_refused(ibv_create_qp(pd, &init), EINVAL);
 	init.send_cq = ours;
@@ -229,6 +240,9 @@ TEST(cq_needs_a_real_channel)
 	struct ibv_comp_channel impostor = { .context = context, .fd = context->async_fd };
 	static const LargestIntegralType errors[] = { EINVAL, EBADF };
 
+	/* libmthca loses errno. */
+	if (on_libmthca())
+		skip();
 	assert_null(ibv_create_cq(context, 1, NULL, &impostor, 0));
 	assert_in_set(errno, errors, ARRAY_SIZE(errors));
 }
@@ -238,9 +252,39 @@ TEST(qp_needs_a_cq_and_a_supported_type)
 	struct ibv_pd *pd = open_pd();
 	struct ibv_qp_init_attr init = smallest_qp(NULL, IBV_QPT_RC);
 
+	/* libmthca does not check. */
+	if (on_libmthca())
+		skip();
 	assert_refused(ibv_create_qp(pd, &init), EINVAL);
 	init = smallest_qp(small_cq(pd->context), IBV_QPT_RAW_PACKET);
 	assert_refused(ibv_create_qp(pd, &init), EOPNOTSUPP);
+}
+
+/* In the child, whose leaks of what it abandons are not counted. */
+TEST(closing_a_context_takes_its_live_objects_along)
+{
+	struct endpoint *ep = fork_impatient(NULL);
+	void *abandoned[] = { ep->qp, ep->cq, ep->mr, ep->pd };
+
+	endpoint_connect(ep);
+	assert_connection_works(ep);
+	if (in_child()) {
+		/* Keeps the device open in this process. */
+		open_device();
+		post_recvs(ep, 4, 8);
+		for (size_t i = 0; i < ARRAY_SIZE(abandoned); i++)
+			disown(abandoned[i]);
+		assert_ok(release(ep->context));
+	}
+	peer_sync(ep->peer);
+	if (in_parent()) {
+		fill_pattern(ep->buffer, 8, 1);
+		post(ep, IBV_WR_SEND, .length = 8);
+		expect_wc(ep->cq, 0, IBV_WC_RETRY_EXC_ERR);
+	}
+	assert_connection_works(endpoint_to(ep->peer, NULL));
+	if (in_child())
+		assert_blank(ep->buffer, 8);
 }
 
 TEST(inherited_context_fails_in_a_child_and_serves_the_parent_still)

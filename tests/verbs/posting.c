@@ -57,10 +57,10 @@ TEST(unsignalled_requests_fill_the_send_queue)
 	if (in_parent()) {
 		struct ibv_send_wr *wrs = chain_writes(ep, depth + 2, true), *bad = NULL;
 
-		assert_int_equal(ibv_post_send(ep->qp, wrs, &bad), ENOMEM);
+		assert_int_equal(ibv_post_send(ep->qp, wrs, &bad), post_error(ENOMEM));
 		assert_ptr_equal(bad, &wrs[depth]);
 		expect_no_wc(ep->cq);
-		assert_int_equal(try_post(ep, IBV_WR_RDMA_WRITE), ENOMEM);
+		assert_int_equal(try_post(ep, IBV_WR_RDMA_WRITE), post_error(ENOMEM));
 	}
 	assert_written(ep, depth);
 }
@@ -72,11 +72,11 @@ TEST(polling_a_completion_frees_its_slot_and_those_before)
 	for (uint32_t i = 0; i < ep->cap.max_send_wr; i++)
 		post(ep, IBV_WR_RDMA_WRITE, .id = i, .unsignalled = i != 2);
 	sleep_ms(QUIET_MS);
-	assert_int_equal(try_post(ep, IBV_WR_RDMA_WRITE), ENOMEM);
+	assert_int_equal(try_post(ep, IBV_WR_RDMA_WRITE), post_error(ENOMEM));
 	expect_wc(ep->cq, 2, IBV_WC_SUCCESS);
 	for (int i = 0; i < 3; i++)
 		post(ep, IBV_WR_RDMA_WRITE, .id = 100 + i);
-	assert_int_equal(try_post(ep, IBV_WR_RDMA_WRITE), ENOMEM);
+	assert_int_equal(try_post(ep, IBV_WR_RDMA_WRITE), post_error(ENOMEM));
 	expect_wcs(ep->cq, 100, 3, IBV_WC_SUCCESS);
 }
 
@@ -96,7 +96,7 @@ TEST(receive_list_stops_where_the_queue_is_full)
 	for (size_t i = 0; i < depth; i++)
 		wrs[i] = (struct ibv_recv_wr){ .wr_id = i, .next = &wrs[i + 1] };
 	endpoint_advance(ep, IBV_QPS_INIT);
-	assert_int_equal(ibv_post_recv(ep->qp, wrs, &bad), ENOMEM);
+	assert_int_equal(ibv_post_recv(ep->qp, wrs, &bad), post_error(ENOMEM));
 	assert_ptr_equal(bad, &wrs[depth]);
 	assert_ok(endpoint_modify(ep, IBV_QPS_ERR, 0));
 	expect_wcs(ep->cq, 0, depth, IBV_WC_WR_FLUSH_ERR);
@@ -110,15 +110,19 @@ TEST(queues_of_no_entries_take_no_request)
 					 .recv_cq = ep->cq,
 					 .qp_type = IBV_QPT_RC };
 
+	/* libmthca cannot register an empty ring. */
+	if (on_libmthca())
+		skip();
 	ep->qp = own(ibv_create_qp(ep->pd, &init));
 	ep->local.qpn = ep->qp->qp_num;
 	endpoint_aim(ep, &ep->local);
 	endpoint_connect(ep);
 	for (uint32_t i = 0; i <= init.cap.max_send_wr; i++)
 		assert_int_equal(try_post(ep, IBV_WR_RDMA_WRITE),
-				 i < init.cap.max_send_wr ? 0 : ENOMEM);
+				 i < init.cap.max_send_wr ? 0 : post_error(ENOMEM));
 	for (uint32_t i = 0; i <= init.cap.max_recv_wr; i++)
-		assert_int_equal(try_post_recv(ep, .id = i), i < init.cap.max_recv_wr ? 0 : ENOMEM);
+		assert_int_equal(try_post_recv(ep, .id = i),
+				 i < init.cap.max_recv_wr ? 0 : post_error(ENOMEM));
 }
 
 static void too_many_sges(const struct endpoint *ep, struct ibv_send_wr *wr)
@@ -153,23 +157,28 @@ static void unknown_opcode(const struct endpoint *ep, struct ibv_send_wr *wr)
 static const struct {
 	const char *name;
 	void (*spoil)(const struct endpoint *ep, struct ibv_send_wr *wr);
+	bool fools_libmthca;
 } malformed[] = {
-	{ "too_many_sges", too_many_sges },	{ "negative_sges", negative_sges },
-	{ "too_much_inline", too_much_inline }, { "wrapping_inline", wrapping_inline },
-	{ "unknown_opcode", unknown_opcode },
+	{ "too_many_sges", too_many_sges, false },     { "negative_sges", negative_sges, true },
+	{ "too_much_inline", too_much_inline, false }, { "wrapping_inline", wrapping_inline, true },
+	{ "unknown_opcode", unknown_opcode, false },
 };
 
 TEST_EACH(list_stops_at_a_malformed_request_and_the_qp_goes_on, malformed)
 {
 	struct endpoint *ep = endpoint_pair(NULL);
 
+	if (row->fools_libmthca && on_libmthca())
+		skip();
 	if (in_parent()) {
 		struct ibv_send_wr *wrs = chain_writes(ep, 4, false), *bad = NULL;
 
 		row->spoil(ep, &wrs[2]);
-		assert_int_equal(ibv_post_send(ep->qp, wrs, &bad), EINVAL);
+		assert_int_equal(ibv_post_send(ep->qp, wrs, &bad), post_error(EINVAL));
 		assert_ptr_equal(bad, &wrs[2]);
 		expect_wcs(ep->cq, 0, 2, IBV_WC_SUCCESS);
+		/* And at the head of a list, where no doorbell is rung. */
+		assert_int_equal(ibv_post_send(ep->qp, &wrs[2], &bad), post_error(EINVAL));
 	}
 	assert_written(ep, 2);
 	assert_connection_works(ep);
@@ -182,8 +191,10 @@ TEST(receive_with_too_many_sges_is_refused)
 	const int count = (int)ep->cap.max_recv_sge + 1;
 	struct ibv_sge *sges = own_zeroed(count * sizeof(*sges));
 
-	assert_int_equal(try_post_recv(ep, .sges = sges, .sge_count = count), EINVAL);
-	assert_int_equal(try_post_recv(ep, .sges = sges, .sge_count = -1), EINVAL);
+	assert_int_equal(try_post_recv(ep, .sges = sges, .sge_count = count), post_error(EINVAL));
+	if (!on_libmthca())
+		assert_int_equal(try_post_recv(ep, .sges = sges, .sge_count = -1),
+				 post_error(EINVAL));
 	assert_connection_works(ep);
 }
 

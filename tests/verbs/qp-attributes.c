@@ -268,7 +268,7 @@ TEST(query_returns_what_was_set_on_rc)
 	ep->attr.path_mtu = IBV_MTU_512;
 	ep->attr.rq_psn = 0xabcdef;
 	ep->attr.max_rd_atomic = 16;
-	ep->attr.max_dest_rd_atomic = 8;
+	ep->attr.max_dest_rd_atomic = 2;
 	ep->attr.min_rnr_timer = 31;
 	ep->attr.timeout = 19;
 	ep->attr.retry_cnt = 5;

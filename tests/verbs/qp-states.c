@@ -21,6 +21,9 @@ TEST(posting_too_early_is_refused)
 {
 	struct endpoint *ep = endpoint_open(NULL);
 
+	/* libmthca does not check. */
+	if (on_libmthca())
+		skip();
 	endpoint_aim(ep, &ep->local);
 	assert_int_equal(try_post_recv(ep, .length = 8), EINVAL);
 	for (enum ibv_qp_state state = IBV_QPS_RESET; state < IBV_QPS_RTS; state++) {

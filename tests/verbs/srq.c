@@ -75,12 +75,14 @@ TEST(bad_posts_are_refused)
 	struct ibv_sge sges[32] = { 0 };
 
 	endpoint_advance(ep, IBV_QPS_INIT);
-	assert_int_equal(ibv_post_recv(ep->qp, &wr, &bad), EINVAL);
-	assert_ptr_equal(bad, &wr);
+	if (!on_libmthca()) {
+		assert_int_equal(ibv_post_recv(ep->qp, &wr, &bad), EINVAL);
+		assert_ptr_equal(bad, &wr);
+	}
 	assert_int_equal(try_post_recv(ep, .sges = sges, .sge_count = query(srq).max_sge + 1),
-			 EINVAL);
+			 post_error(EINVAL));
 	post_recvs(ep, query(srq).max_wr, 8);
-	assert_int_equal(try_post_recv(ep, .length = 8), ENOMEM);
+	assert_int_equal(try_post_recv(ep, .length = 8), post_error(ENOMEM));
 }
 
 TEST_EACH(qps_take_receives_in_the_order_posted, transports)

@@ -150,7 +150,7 @@ TEST_EACH(every_operation_works_on_the_path, paths)
 {
 	struct endpoint *ep = endpoint_fork(&row->options);
 
-	ep->attr.path_mtu = row->mtu;
+	ep->attr.path_mtu = min_u64(row->mtu, port_attr(ep->context).active_mtu);
 	if (row->options.by_gid && link_is_roce(ep->context))
 		ep->attr.ah_attr.dlid = 0;
 	endpoint_connect(ep);
@@ -328,31 +328,54 @@ TEST(more_reads_than_may_be_outstanding_complete_in_order)
 	assert_pattern(ep->buffer, half, in_parent());
 }
 
-/* The doorbell counts requests in 16 bits, and the PSN here wraps its 24. */
-TEST(rings_and_counters_wrap)
-{
-	enum {
-		BATCH = 500,
-		TOTAL = 132 * BATCH,
-		WORD = sizeof(uint32_t)
-	};
-	struct endpoint *ep = endpoint_fork(OPTIONS(.cap = { BATCH, BATCH }));
-	uint32_t *words = (uint32_t *)ep->buffer;
+#define BATCH 500
 
-	ep->attr.sq_psn = ep->attr.rq_psn = 0xffff00;
-	endpoint_connect(ep);
-	for (uint32_t first = 0; first < TOTAL; first += BATCH) {
-		if (in_child())
-			post_recvs(ep, BATCH, WORD);
-		peer_sync(ep->peer);
-		for (size_t i = 0; in_parent() && i < BATCH; i++) {
-			words[i] = first + i;
-			post(ep, IBV_WR_SEND, .id = i, .offset = i * WORD, .length = WORD);
+/* The doorbell counts requests in 16 bits. An end that is in another process is NULL. */
+static void wrap_counters(struct endpoint *sender, struct endpoint *receiver)
+{
+	const size_t word = sizeof(uint32_t);
+	struct peer *peer = (sender ?: receiver)->peer;
+
+	for (uint32_t first = 0; first <= UINT16_MAX; first += BATCH) {
+		if (receiver)
+			post_recvs(receiver, BATCH, word);
+		if (peer)
+			peer_sync(peer);
+		for (size_t i = 0; sender && i < BATCH; i++) {
+			((uint32_t *)sender->buffer)[i] = first + i;
+			post(sender, IBV_WR_SEND, .id = i, .offset = i * word, .length = word);
 		}
-		expect_wcs(ep->cq, 0, BATCH, IBV_WC_SUCCESS);
-		for (uint32_t i = 0; i < BATCH; i++)
-			assert_int_equal(words[i], first + i);
+		if (sender)
+			expect_wcs(sender->cq, 0, BATCH, IBV_WC_SUCCESS);
+		for (size_t i = 0; receiver && i < BATCH; i++) {
+			expect_wc(receiver->cq, i, IBV_WC_SUCCESS);
+			assert_int_equal(((uint32_t *)receiver->buffer)[i], first + i);
+		}
 	}
+}
+
+TEST(rings_and_counters_wrap_between_processes)
+{
+	struct endpoint *ep;
+
+	/* There each message takes a turn of both agents, and this would take many seconds. */
+	if (on_card())
+		skip();
+	ep = endpoint_fork(OPTIONS(.cap = { BATCH, BATCH }));
+	ep->attr.sq_psn = ep->attr.rq_psn = 0xffff00; /* these wrap too */
+	endpoint_connect(ep);
+	if (in_parent())
+		wrap_counters(ep, NULL);
+	else
+		wrap_counters(NULL, ep);
+}
+
+TEST(rings_and_counters_wrap_within_a_process)
+{
+	struct endpoint *a, *b;
+
+	endpoint_loopback(OPTIONS(.cap = { BATCH, BATCH }), &a, &b);
+	wrap_counters(a, b);
 }
 
 TEST_EACH(two_contexts_of_one_process_talk, operations)

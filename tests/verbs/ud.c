@@ -4,7 +4,7 @@
 
 #include "tests/verbs/common.h"
 
-#define MTU 4096
+#define MTU (on_card() ? 2048u : 4096u)
 #define LENGTH 101
 #define PADDED_LENGTH 104
 #define OWN_QKEY 0x80000000
@@ -48,7 +48,7 @@ static const struct request plain = { .opcode = IBV_WR_SEND, .length = LENGTH };
 
 TEST_EACH(every_size_up_to_the_mtu_arrives, buffer_kinds)
 {
-	static const uint32_t lengths[] = { 0, 1, 8, 471, 472, 473, 512, 513, MTU - 1, MTU };
+	const uint32_t lengths[] = { 0, 1, 8, 471, 472, 473, 512, 513, MTU - 1, MTU };
 	struct endpoint *ep =
 		endpoint_pair(OPTIONS(.type = IBV_QPT_UD, .kind = row->kind, .by_gid = true));
 
@@ -240,6 +240,9 @@ TEST(address_handle_needs_our_port_and_one_of_its_gids)
 	struct ibv_pd *pd = open_pd();
 	struct ibv_ah_attr attr = own_port(pd->context);
 
+	/* libmthca does not check. */
+	if (on_libmthca())
+		skip();
 	attr.port_num = 0;
 	assert_refused(ibv_create_ah(pd, &attr), EINVAL);
 	attr.port_num = PORT;
