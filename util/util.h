@@ -9,7 +9,12 @@
 
 #define likely(x) __builtin_expect(!!(x), 1)
 #define unlikely(x) __builtin_expect(!!(x), 0)
+#ifdef __SANITIZE_ADDRESS__
+/* Instrumented copies of the data path would take minutes to compile. */
+#define ALWAYS_INLINE inline
+#else
 #define ALWAYS_INLINE inline __attribute__((always_inline))
+#endif
 #define COLD __attribute__((cold, noinline))
 
 #define CACHE_LINE 64
@@ -55,6 +60,16 @@ static inline uint64_t monotonic_ns(void)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return now.tv_sec * NSEC_PER_SEC + now.tv_nsec;
+}
+
+/* Every x86-64 takes the instruction, but compilers emit it only when told of a newer one. */
+static inline void prefetch_for_write(const void *address)
+{
+#ifdef __x86_64__
+	__asm__ volatile("prefetchw %a0" : : "p"(address));
+#else
+	__builtin_prefetch(address, 1);
+#endif
 }
 
 static inline void cpu_relax(void)

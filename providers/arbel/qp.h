@@ -11,7 +11,7 @@ struct arbel_draft {
 	struct arbel_next_seg *wqe;
 	struct arbel_next_seg *link; /* the previous slot's, which describes this WQE */
 	void *data; /* where its data segments begin */
-	uint32_t nda_op, nds; /* the link's words, but for the size */
+	uint32_t nda_op, nds; /* the link's words; the size is added last */
 };
 
 /* Between ibv_wr_start() and its end, under the send queue's lock. */

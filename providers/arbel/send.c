@@ -22,7 +22,7 @@ static ALWAYS_INLINE int put_address(struct arbel_draft *draft, struct arbel_qp 
 	return 0;
 }
 
-static ALWAYS_INLINE int put_inline(const struct arbel_draft *draft, struct arbel_qp *qp,
+static ALWAYS_INLINE int put_inline(struct arbel_draft *draft, struct arbel_qp *qp,
 				    const struct ibv_send_wr *wr, enum ibv_wr_opcode opcode)
 {
 	uint32_t count = wr->num_sge, total = 0;
@@ -37,34 +37,35 @@ static ALWAYS_INLINE int put_inline(const struct arbel_draft *draft, struct arbe
 	return 0;
 }
 
-static ALWAYS_INLINE int put_request(struct arbel_qp *qp, uint32_t head,
-				     const struct ibv_send_wr *wr)
+/* The last three repeat fields of the request, so that a caller can give constants. */
+static ALWAYS_INLINE int put_request(struct arbel_draft *draft, struct arbel_qp *qp, uint32_t head,
+				     const struct ibv_send_wr *wr, enum ibv_wr_opcode opcode,
+				     bool is_inline, uint32_t sges)
 {
-	enum ibv_wr_opcode opcode = wr->opcode;
 	uint32_t flags = wr->send_flags;
 	int error = arbel_check_send(qp, head, opcode, flags);
-	struct arbel_draft draft;
 
 	if (unlikely(error))
 		return error;
-	draft = arbel_draft_begin(qp, head, opcode, flags, wr->wr_id, wr->imm_data);
-	error = put_address(&draft, qp, wr, opcode);
+	*draft = arbel_draft_begin(qp, head, opcode, flags, wr->wr_id, wr->imm_data);
+	error = put_address(draft, qp, wr, opcode);
 	if (unlikely(error))
 		return error;
-	if (flags & IBV_SEND_INLINE)
-		return put_inline(&draft, qp, wr, opcode);
-	return arbel_draft_gather(&draft, qp, opcode, wr->sg_list, (uint32_t)wr->num_sge);
+	if (is_inline)
+		return put_inline(draft, qp, wr, opcode);
+	return arbel_draft_gather(draft, qp, opcode, wr->sg_list, sges);
 }
 
-int arbel_post_send(struct ibv_qp *ibqp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+static __attribute__((noinline)) int post_list(struct arbel_qp *qp, struct ibv_send_wr *wr,
+					       struct ibv_send_wr **bad_wr)
 {
-	struct arbel_qp *qp = to_arbel_qp(ibqp);
+	struct arbel_draft draft;
 	uint32_t head;
 	int error = 0;
 
-	biased_lock(&qp->sq.lock);
 	for (head = qp->sq.head; wr; wr = wr->next, head++) {
-		error = put_request(qp, head, wr);
+		error = put_request(&draft, qp, head, wr, wr->opcode,
+				    wr->send_flags & IBV_SEND_INLINE, wr->num_sge);
 		if (unlikely(error)) {
 			*bad_wr = wr;
 			break;
@@ -72,4 +73,38 @@ int arbel_post_send(struct ibv_qp *ibqp, struct ibv_send_wr *wr, struct ibv_send
 	}
 	arbel_send_and_unlock(qp, head);
 	return error;
+}
+
+/* A refusal leaves no trace, so post_list() can meet it again and report it. */
+static ALWAYS_INLINE int post_one(struct arbel_qp *qp, struct ibv_send_wr *wr,
+				  struct ibv_send_wr **bad_wr, enum ibv_wr_opcode opcode)
+{
+	uint32_t head = qp->sq.head;
+	struct arbel_draft draft;
+
+	if (unlikely(put_request(&draft, qp, head, wr, opcode, false, 1)))
+		return post_list(qp, wr, bad_wr);
+	arbel_ring_send(qp, head, 1, draft.nda_op, draft.nds);
+	arbel_unlock_and_call(qp);
+	return 0;
+}
+
+/* A lone request with one SGE is the usual post, and takes half the work when compiled as such. */
+int arbel_post_send(struct ibv_qp *ibqp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+	struct arbel_qp *qp = to_arbel_qp(ibqp);
+
+	biased_lock(&qp->sq.lock);
+	if (!wr || wr->next || wr->num_sge != 1 || wr->send_flags & IBV_SEND_INLINE)
+		return post_list(qp, wr, bad_wr);
+	switch (wr->opcode) {
+	case IBV_WR_RDMA_WRITE:
+		return post_one(qp, wr, bad_wr, IBV_WR_RDMA_WRITE);
+	case IBV_WR_SEND:
+		return post_one(qp, wr, bad_wr, IBV_WR_SEND);
+	case IBV_WR_RDMA_READ:
+		return post_one(qp, wr, bad_wr, IBV_WR_RDMA_READ);
+	default:
+		return post_one(qp, wr, bad_wr, wr->opcode);
+	}
 }

@@ -80,12 +80,13 @@ static ALWAYS_INLINE struct arbel_draft arbel_draft_begin(struct arbel_qp *qp, u
 }
 
 /* Links the WQE to the one before, now that it is known to be good and where it ends. */
-static ALWAYS_INLINE void arbel_draft_end(const struct arbel_draft *draft, const void *end)
+static ALWAYS_INLINE void arbel_draft_end(struct arbel_draft *draft, const void *end)
 {
 	uint32_t size = (const char *)end - (const char *)draft->wqe;
 
+	draft->nds |= (size + ARBEL_WQE_UNIT - 1) / ARBEL_WQE_UNIT;
 	draft->link->nda_op = htobe32(draft->nda_op);
-	draft->link->nds = htobe32(draft->nds | (size + ARBEL_WQE_UNIT - 1) / ARBEL_WQE_UNIT);
+	draft->link->nds = htobe32(draft->nds);
 }
 
 static ALWAYS_INLINE void arbel_draft_remote(struct arbel_draft *draft, uint64_t address,
@@ -127,7 +128,7 @@ static ALWAYS_INLINE int arbel_draft_destination(const struct arbel_draft *draft
 }
 
 /* Writes the data pointers and ends the WQE. */
-static ALWAYS_INLINE int arbel_draft_gather(const struct arbel_draft *draft, struct arbel_qp *qp,
+static ALWAYS_INLINE int arbel_draft_gather(struct arbel_draft *draft, struct arbel_qp *qp,
 					    enum ibv_wr_opcode opcode, const struct ibv_sge *list,
 					    size_t count)
 {
@@ -165,7 +166,7 @@ static ALWAYS_INLINE int arbel_draft_inline(const struct arbel_draft *draft, str
 }
 
 /* Ends a WQE whose data is inline. An empty message has no segment. */
-static ALWAYS_INLINE void arbel_draft_end_inline(const struct arbel_draft *draft, uint32_t total)
+static ALWAYS_INLINE void arbel_draft_end_inline(struct arbel_draft *draft, uint32_t total)
 {
 	struct arbel_inline_seg *segment = draft->data;
 
@@ -173,52 +174,47 @@ static ALWAYS_INLINE void arbel_draft_end_inline(const struct arbel_draft *draft
 	arbel_draft_end(draft, total ? segment->data + total : (void *)segment);
 }
 
-/* The doorbell repeats the link of its first WQE. */
-static ALWAYS_INLINE union arbel_doorbell arbel_send_doorbell(struct arbel_qp *qp, uint32_t first,
-							      uint32_t count)
+/* Publishes `count` WQEs from `first`. The doorbell repeats the link of the first. */
+static ALWAYS_INLINE void arbel_ring_send(struct arbel_qp *qp, uint32_t first, uint32_t count,
+					  uint32_t nda_op, uint32_t nds)
 {
-	const struct arbel_next_seg *link = arbel_send_wqe(qp, first - 1);
-	uint32_t nds = be32toh(link->nds);
+	union arbel_doorbell doorbell;
 
-	return (union arbel_doorbell){ .word = {
-					       htobe32(FIELD_PREP(ARBEL_SEND_DB_COUNT, count) |
-						       FIELD_PREP(ARBEL_SEND_DB_COUNTER, first) |
-						       (nds & ARBEL_NEXT_FENCE ?
-								ARBEL_SEND_DB_FENCE :
-								0) |
-						       (be32toh(link->nda_op) & ARBEL_NEXT_OPCODE)),
-					       htobe32(FIELD_PREP(ARBEL_SEND_DB_QPN,
-								  qp->verbs.qp.qp_num) |
-						       (nds & ARBEL_NEXT_SIZE)),
-				       } };
+	doorbell.word[0] = htobe32(
+		FIELD_PREP(ARBEL_SEND_DB_COUNT, count) | FIELD_PREP(ARBEL_SEND_DB_COUNTER, first) |
+		(nds & ARBEL_NEXT_FENCE ? ARBEL_SEND_DB_FENCE : 0) | (nda_op & ARBEL_NEXT_OPCODE));
+	doorbell.word[1] = htobe32(FIELD_PREP(ARBEL_SEND_DB_QPN, qp->verbs.qp.qp_num) |
+				   (nds & ARBEL_NEXT_SIZE));
+	qp->sq.head = first + count;
+	arbel_ring_publish(&qp->ring, ARBEL_GROUP_LOW, (first + count) & ARBEL_RECORD_WQE_COUNTER);
+	mmio_write_doorbell(&to_arbel_context(qp->verbs.qp.context)->uar, ARBEL_UAR_SEND, doorbell);
 }
 
-/*
- * Hands the device every WQE before `head`. A software device then does the work
- * in this thread, so it is called once the lock is free for other posters.
- */
+/* A software device does the work in this thread, so it is called once the lock is free. */
+static ALWAYS_INLINE void arbel_unlock_and_call(struct arbel_qp *qp)
+{
+	void (*send)(__u64 token) = to_arbel_context(qp->verbs.qp.context)->calls.send;
+
+	biased_unlock(&qp->sq.lock);
+	if (send)
+		send(qp->ring.token);
+}
+
+/* Hands the device every WQE before `head`. */
 static ALWAYS_INLINE void arbel_send_and_unlock(struct arbel_qp *qp, uint32_t head)
 {
-	struct arbel_context *context = to_arbel_context(qp->verbs.qp.context);
-	uint32_t first = qp->sq.head;
-
-	if (unlikely(first == head)) {
+	if (unlikely(qp->sq.head == head)) {
 		biased_unlock(&qp->sq.lock);
 		return;
 	}
-	qp->sq.head = head;
 	do {
-		uint32_t count = min_u64(head - first, ARBEL_SEND_DB_MAX_BATCH);
-		union arbel_doorbell doorbell = arbel_send_doorbell(qp, first, count);
+		uint32_t first = qp->sq.head;
+		const struct arbel_next_seg *link = arbel_send_wqe(qp, first - 1);
 
-		first += count;
-		arbel_ring_publish(&qp->ring, ARBEL_GROUP_LOW, first & ARBEL_RECORD_WQE_COUNTER);
-		mmio_write_doorbell(&context->uar, ARBEL_UAR_SEND, doorbell);
-	} while (unlikely(first != head));
-	biased_unlock(&qp->sq.lock);
-
-	if (context->calls.send)
-		context->calls.send(qp->ring.token);
+		arbel_ring_send(qp, first, min_u64(head - first, ARBEL_SEND_DB_MAX_BATCH),
+				be32toh(link->nda_op), be32toh(link->nds));
+	} while (unlikely(qp->sq.head != head));
+	arbel_unlock_and_call(qp);
 }
 
 #endif

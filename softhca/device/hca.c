@@ -9,6 +9,7 @@
 #include "softhca/config.h"
 #include "softhca/device/eq.h"
 #include "softhca/device/number.h"
+#include "softhca/device/qp.h"
 #include "softhca/device/visitor.h"
 #include "softhca/fabric/arena.h"
 #include "softhca/memory/adoption.h"
@@ -142,9 +143,20 @@ void hca_put(void)
 	pthread_mutex_unlock(&lifecycle);
 }
 
-/* Most programs exit with the device open. The kernel takes back all but this. */
-__attribute__((destructor)) static void remove_socket_at_exit(void)
+/* Most programs exit with the device open. The kernel takes back all but the socket. */
+__attribute__((destructor)) static void finish_at_exit(void)
 {
-	if (member_self && owner == getpid())
+	if (!member_self || owner != getpid() || device_is_locked_by_us())
+		return;
+	device_lock();
+	for (uint32_t index = 0; index < object_bound(OBJECT_QP); index++) {
+		struct qp *qp = object_at(OBJECT_QP, index);
+
+		/* A signal handler that exits may have interrupted a post. */
+		if (qp && !biased_lock_is_taken(&qp->requester.lock))
+			requester_drain(&qp->requester);
+	}
+	if (member_self)
 		member_remove_socket(member_self);
+	device_unlock();
 }

@@ -158,7 +158,10 @@ int qp_destroy(struct object *object)
 {
 	struct qp *qp = (struct qp *)object;
 
-	if (qp->multicast_groups || !qp_hold(qp))
+	if (qp->multicast_groups)
+		return EBUSY;
+	requester_drain(&qp->requester);
+	if (!qp_hold(qp))
 		return EBUSY;
 	if (qp_reset(qp)) {
 		qp_release(qp);

@@ -233,8 +233,7 @@ int qp_modify(struct qp *qp, const struct ib_uverbs_modify_qp *change)
 	struct peer *peer = NULL;
 	int error;
 
-	/* What was posted before this call was rung before it too, though the poller may lag. */
-	requester_resume(&qp->requester);
+	requester_drain(&qp->requester);
 	poller_wake();
 	if (!qp_hold(qp))
 		return EBUSY;

@@ -10,6 +10,8 @@
 #include "softhca/device/completion.h"
 #include "softhca/device/srq.h"
 
+#define RECEIVE_LOOKAHEAD 3
+
 void receive_repair(struct peer *peer, struct qp_context *qp);
 
 static ALWAYS_INLINE bool receive_lock(struct peer *peer, struct qp_context *qp, uint64_t patience)
@@ -57,6 +59,11 @@ static ALWAYS_INLINE enum answer receive_hold(struct peer *peer, struct qp_conte
 	cursor.wqe = arbel_wqe_offset(&qp->rq, taken);
 	cursor.taken = (uint16_t)(taken + 1) | RECEIVE_HOLDING;
 	store_release(&qp->cursor.whole, cursor.whole);
+	/* A WQE comes from another core's cache. A prefetch of NULL is harmless. */
+	if ((uint16_t)(qp->posted - taken) > RECEIVE_LOOKAHEAD)
+		__builtin_prefetch(segment_at(
+			&peer->map,
+			qp->buffer + arbel_wqe_offset(&qp->rq, taken + RECEIVE_LOOKAHEAD)));
 	return ANSWER_DONE;
 }
 

@@ -11,6 +11,7 @@
 
 /* What is copied under the device lock before others get a turn. */
 #define AGENT_BUDGET (UINT64_C(8) << 20)
+#define DRAIN_PATIENCE (200 * NSEC_PER_MSEC)
 
 /* Whatever is to be done for the oldest WQE when it is not simply to be sent. */
 static COLD enum progress step_unusually(struct requester *requester, uint8_t state,
@@ -117,6 +118,31 @@ void requester_resume(struct requester *requester)
 static void resume_on_time(struct timer *timer)
 {
 	requester_resume(container_of(timer, struct requester, timer));
+}
+
+static bool is_on_its_way(struct requester *requester, uint64_t now)
+{
+	const struct trouble *trouble = &requester->trouble;
+	bool moving;
+
+	biased_lock_visit(&requester->lock);
+	moving = requester->completed != requester_posted(requester) &&
+		 atomic_load(&requester->shared->state) == QP_RTS && !trouble->rnr_until &&
+		 !trouble->silent_since &&
+		 (!trouble->since || now < trouble->since + DRAIN_PATIENCE);
+	biased_unlock(&requester->lock);
+	return moving;
+}
+
+void requester_drain(struct requester *requester)
+{
+	uint64_t start = monotonic_ns();
+
+	/* The poller may not have seen the last doorbell. */
+	requester_resume(requester);
+	for (uint64_t now = start; now - start < DRAIN_PATIENCE && is_on_its_way(requester, now);
+	     now = monotonic_ns())
+		device_wait(now + NSEC_PER_MSEC);
 }
 
 void requester_tidy(struct requester *requester)

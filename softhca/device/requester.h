@@ -114,6 +114,13 @@ void requester_resume(struct requester *requester);
 /* Lets go of a lost peer, and flushes if the responder has raised the error state. */
 void requester_tidy(struct requester *requester);
 
+/*
+ * Before a QP is stopped. A card would already have sent what was posted, so this
+ * waits briefly for requests that are only on their way through an agent. It may
+ * drop the device lock.
+ */
+void requester_drain(struct requester *requester);
+
 /* These need the requester lock too. */
 void requester_reset(struct requester *requester);
 /* Starts to reach the connected QP. Returns its peer with a new reference, or NULL. */

@@ -117,6 +117,8 @@ static ALWAYS_INLINE enum answer complete_receive(struct peer *peer, struct qp_c
 		return responder_fail(peer, qp, FAULT_CQ);
 	if (unlikely(room != CQ_ROOM))
 		return room == CQ_BUSY ? ANSWER_BUSY : ANSWER_OWNER;
+	/* The consumer has the line from the last lap. It is not yet watching one this far on. */
+	prefetch_for_write(completion_slot(peer, cq, cq->producer + RECEIVE_LOOKAHEAD));
 	completion_fill(cq, entry, qp->number, qp->cursor.wqe, receive_opcode(request));
 	entry->source_qpn = htobe32(request->source_qpn);
 	entry->source = htobe32(request->source);

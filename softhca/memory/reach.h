@@ -9,6 +9,8 @@
 #include "softhca/device/peer.h"
 #include "softhca/memory/adoption.h"
 
+#define FAULT_AROUND (64u << 10)
+
 enum direction {
 	FROM_PEER,
 	TO_PEER,
@@ -52,6 +54,10 @@ static ALWAYS_INLINE void copy_mapped(void *mapped, void *data, size_t length,
 	bool ends_in_word = length >= sizeof(uint64_t) && (uintptr_t)last % sizeof(uint64_t) == 0;
 	uint64_t word;
 
+	/* A first read maps its neighbours too, where a first write would take a fault a page. */
+	if (direction != FROM_PEER)
+		for (size_t at = 0; unlikely(at + FAULT_AROUND <= length); at += FAULT_AROUND)
+			(void)*((volatile char *)mapped + at);
 	if (direction == FROM_PEER && ends_in_word && length == sizeof(word)) {
 		word = load_acquire((uint64_t *)mapped);
 		memcpy(data, &word, sizeof(word));
