@@ -15,3 +15,6 @@ target_link_libraries(arbel-run PRIVATE Threads::Threads)
 
 install(TARGETS arbel-run)
 add_subdirectory(man)
+
+# For the tests and the benchmark; it is not installed.
+add_executable(arbel-listening arbel-listening.c)

@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 void expect_arguments(int argc, int count, const char *synopsis)
 {
@@ -26,4 +27,19 @@ void print_figure(const char *name, double value)
 {
 	if (printf("%s %.9g\n", name, value) < 0 || fflush(stdout))
 		err(EXIT_FAILURE, "standard output");
+}
+
+double memory_kib(void)
+{
+	FILE *status = CREATED(fopen("/proc/self/status", "re"));
+	double kib = 0;
+	char line[256];
+
+	while (fgets(line, sizeof(line), status))
+		if (!strncmp(line, "VmRSS:", 6) || !strncmp(line, "VmPTE:", 6))
+			kib += strtod(line + 6, NULL);
+	fclose(status);
+	if (kib <= 0)
+		errx(EXIT_FAILURE, "/proc/self/status has no VmRSS");
+	return kib;
 }

@@ -38,6 +38,9 @@ static inline double ns_since(uint64_t start)
 	return (double)(monotonic_ns() - start);
 }
 
+/* Resident pages, shared ones included, and page tables. */
+double memory_kib(void);
+
 /* One line for the driver to read. */
 void print_figure(const char *name, double value);
 

@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /* The memory and CPU time that an open device context costs a program which sleeps. */
-#include <stdio.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -10,22 +8,6 @@
 #include "common/team.h"
 
 #define SETTLE_US 100000
-
-/* Resident pages, shared ones included, and page tables. */
-static double memory_mib(void)
-{
-	FILE *status = CREATED(fopen("/proc/self/status", "re"));
-	double kib = 0;
-	char line[256];
-
-	while (fgets(line, sizeof(line), status))
-		if (!strncmp(line, "VmRSS:", 6) || !strncmp(line, "VmPTE:", 6))
-			kib += strtod(line + 6, NULL);
-	fclose(status);
-	if (kib <= 0)
-		errx(EXIT_FAILURE, "/proc/self/status has no VmRSS");
-	return kib / 1024;
-}
 
 static long context_switches(int who)
 {
@@ -63,14 +45,14 @@ static void measure(unsigned int rank)
 	long switches_before;
 
 	print_figure("cpu_closed", cpu_us_asleep_for_a_second());
-	memory_before = memory_mib();
+	memory_before = memory_kib();
 	endpoint = endpoint_open();
 	usleep(SETTLE_US);
 
 	switches_before = other_threads_switches();
 	print_figure("cpu_open", cpu_us_asleep_for_a_second());
 	print_figure("wakeups", (double)(other_threads_switches() - switches_before));
-	print_figure("memory", memory_mib() - memory_before);
+	print_figure("memory", (memory_kib() - memory_before) / 1024);
 	endpoint_close(&endpoint);
 }
 
