@@ -11,3 +11,5 @@ foreach(name all-to-all big-message big-region connect-rate idle many-objects re
   target_link_libraries(bench-${name} PRIVATE bench-common)
 endforeach()
 target_link_libraries(bench-connect-rate PRIVATE PkgConfig::RDMACM)
+
+add_subdirectory(sync)
