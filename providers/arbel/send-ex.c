@@ -187,7 +187,7 @@ static void wr_set_sge(struct ibv_qp_ex *ex, uint32_t lkey, uint64_t address, ui
 static ALWAYS_INLINE int put_inline_list(struct arbel_qp *qp, size_t count,
 					 const struct ibv_data_buf *list)
 {
-	const struct arbel_draft *draft = &qp->batch.draft;
+	struct arbel_draft *draft = &qp->batch.draft;
 	uint32_t total = 0;
 
 	if (unlikely(!draft->wqe || arbel_has_trait(qp->batch.opcode, ARBEL_TRAIT_FETCHES)))
