@@ -1,1 +1,25 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+configure_file(rdma_sync.h ${PROJECT_BINARY_DIR}/include/rdma/rdma_sync.h COPYONLY)
+configure_file(librdmacm-ext.pc.in ${PROJECT_BINARY_DIR}/lib/pkgconfig/librdmacm-ext.pc @ONLY)
+
+add_library(rdmacm-ext SHARED
+  async.c descriptor.c event.c lock.c lot.c operation.c parker.c pin.c pool.c tree.c wait.c
+  waiter.c)
+target_compile_options(rdmacm-ext PRIVATE -fno-semantic-interposition)
+target_include_directories(rdmacm-ext PUBLIC ${PROJECT_BINARY_DIR}/include)
+target_link_libraries(rdmacm-ext PRIVATE PkgConfig::IBVERBS PkgConfig::RDMACM Threads::Threads
+                      ${CMAKE_DL_LIBS})
+# Threads run its code as they exit, so the library must never be unloaded.
+target_link_options(rdmacm-ext PRIVATE LINKER:--no-undefined LINKER:-z,nodelete
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/librdmacm-ext.map)
+set_target_properties(rdmacm-ext PROPERTIES SOVERSION 1
+                      VERSION 1.0.${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+                      LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/librdmacm-ext.map)
+
+include(workers.cmake)
+add_subdirectory(man)
+
+install(TARGETS rdmacm-ext)
+install(FILES rdma_sync.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/rdma)
+install(FILES ${PROJECT_BINARY_DIR}/lib/pkgconfig/librdmacm-ext.pc
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

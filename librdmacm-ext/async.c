@@ -1,0 +1,401 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * Async contexts. A request waits, acts and completes; each step is a task, which the
+ * thread that ended the step before runs once it has dropped its locks.
+ */
+#include <infiniband/verbs.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "librdmacm-ext/event.h"
+#include "librdmacm-ext/operation.h"
+#include "librdmacm-ext/waiter.h"
+
+TAILQ_HEAD(request_list, request);
+
+/* The lock guards all that follows it. */
+struct async {
+	struct object object;
+	struct rdma_sync_async_attr attr;
+	struct lock lock;
+	struct request_list pending, completed;
+	_Atomic bool has_completions; /* also read without the lock, by pollers that spin */
+	_Atomic bool closing; /* and by posters */
+	struct room room; /* pollers, and the destroyer */
+	int fd;
+};
+
+/* It has one reference until it is consumed, and others while it is being posted or cancelled. */
+struct request {
+	struct object object;
+	TAILQ_ENTRY(request) entry;
+	struct async *async; /* which outwaits its pending requests */
+	struct rdma_sync_request posted;
+	struct waiter waiter;
+	struct operation operation;
+	struct task step;
+	_Atomic bool joined;
+};
+
+static const enum operation_kind operation_kinds[] = {
+	[RDMA_SYNC_ADD] = OP_ADD,
+	[RDMA_SYNC_SET] = OP_SET,
+	[RDMA_SYNC_WRITE] = OP_WRITE,
+	[RDMA_SYNC_READ] = OP_READ,
+};
+
+static struct async *async_get(rdma_sync_async_t handle)
+{
+	return object_get(POOL_ASYNC, sizeof(struct async), handle);
+}
+
+static void set_readable(struct async *async, bool readable)
+{
+	eventfd_t ignored;
+
+	if (async->has_completions == readable)
+		return;
+	/* A poller takes the lock before it believes this. */
+	atomic_store_explicit(&async->has_completions, readable, memory_order_relaxed);
+	if (readable)
+		room_wake(&async->room);
+	if (async->fd >= 0 && readable)
+		eventfd_write(async->fd, 1);
+	else if (async->fd >= 0)
+		eventfd_read(async->fd, &ignored);
+}
+
+static void discard(struct request *request)
+{
+	object_retire(&request->object, request->object.name);
+	object_put(&request->object);
+}
+
+static struct rdma_sync_completion completion_of(const struct request *request)
+{
+	return (struct rdma_sync_completion){ .user_data = request->posted.user_data,
+					      .value = request->waiter.value,
+					      .previous = request->operation.previous,
+					      .status = request->operation.status };
+}
+
+static void end_pending(struct request *request, bool queue)
+{
+	struct async *async = request->async;
+
+	lock_take(&async->lock);
+	TAILQ_REMOVE(&async->pending, request, entry);
+	if (queue) {
+		TAILQ_INSERT_TAIL(&async->completed, request, entry);
+		set_readable(async, true);
+	} else {
+		discard(request);
+	}
+	if (async->closing)
+		room_wake(&async->room);
+	lock_drop(&async->lock);
+}
+
+static void complete(struct task *task)
+{
+	struct request *request = container_of(task, struct request, step);
+	const struct rdma_sync_async_attr *attr = &request->async->attr;
+	struct rdma_sync_completion completion = completion_of(request);
+	bool wanted = completion.status || !(request->posted.flags & RDMA_SYNC_QUIET);
+
+	if (wanted && attr->handler)
+		attr->handler(attr->argument, &completion);
+	end_pending(request, wanted && !attr->handler);
+}
+
+static int take_action(struct request *request)
+{
+	const struct rdma_sync_request *posted = &request->posted;
+	struct ibv_send_wr *bad_wr;
+
+	if (posted->action == RDMA_SYNC_NOTHING)
+		return 0;
+	if (posted->action == RDMA_SYNC_POST_SEND)
+		return ibv_post_send(posted->qp, posted->wr, &bad_wr);
+	request->operation.kind = operation_kinds[posted->action];
+	request->operation.value = posted->value;
+	request->operation.completion = &request->step;
+	if (operation_copies(&request->operation)) {
+		request->operation.offset = posted->offset;
+		request->operation.data = posted->data;
+		request->operation.length = posted->length;
+	}
+	return operation_perform(posted->target, &request->operation);
+}
+
+static void act(struct task *task)
+{
+	struct request *request = container_of(task, struct request, step);
+	int status = request->waiter.status;
+
+	task->run = complete;
+	if (!status)
+		status = take_action(request);
+	if (status == EINPROGRESS)
+		return;
+	request->operation.status = status;
+	complete(task);
+}
+
+static void wake(struct waiter *waiter)
+{
+	defer_task(&container_of(waiter, struct request, waiter)->step);
+}
+
+/* The caller has a reference. */
+static bool cancel(struct request *request)
+{
+	struct async *async = request->async;
+
+	if (!request->joined || !waiter_leave(&request->waiter))
+		return false;
+	lock_take(&async->lock);
+	waiter_finish(&request->waiter, ECANCELED, 0);
+	lock_drop(&async->lock);
+	return true;
+}
+
+static int check_action(const struct rdma_sync_request *posted)
+{
+	struct rdma_sync_info info;
+
+	if (posted->flags & ~RDMA_SYNC_QUIET || posted->action > RDMA_SYNC_POST_SEND)
+		return EINVAL;
+	if (posted->action == RDMA_SYNC_POST_SEND)
+		return posted->qp && posted->wr ? 0 : EINVAL;
+	if (posted->action == RDMA_SYNC_NOTHING)
+		return 0;
+	return rdma_sync_query(posted->target, &info, sizeof(info)) ? errno : 0;
+}
+
+static int prepare(struct request *request, struct async *async,
+		   const struct rdma_sync_request *posted)
+{
+	request->async = async;
+	request->posted = *posted;
+	request->waiter = (struct waiter){ .event = posted->when.event, .wake = wake };
+	request->operation = (struct operation){};
+	request->step.run = act;
+	request->joined = false;
+	if (posted->when.event && condition_parse(&request->waiter.condition, &posted->when))
+		return EINVAL;
+	return check_action(posted);
+}
+
+static int admit(struct async *async, struct request *request)
+{
+	int error;
+
+	lock_take(&async->lock);
+	error = async->closing ? EBADF : 0;
+	if (!error)
+		TAILQ_INSERT_TAIL(&async->pending, request, entry);
+	if (!error && !request->posted.when.event)
+		wake(&request->waiter);
+	lock_drop(&async->lock);
+	return error;
+}
+
+static int start_waiting(struct async *async, struct request *request)
+{
+	int error = waiter_join(&request->waiter, true);
+
+	if (error) {
+		end_pending(request, false);
+		return error;
+	}
+	/* The destroyer sets `closing` and then reads `joined`, so one of us cancels it. */
+	request->joined = true;
+	if (async->closing)
+		cancel(request);
+	return 0;
+}
+
+static int post(struct async *async, const struct rdma_sync_request *posted,
+		rdma_sync_request_t *id)
+{
+	struct request *request = pool_allocate(POOL_REQUEST, sizeof(*request));
+	int error;
+
+	if (!request)
+		return ENOMEM;
+	error = prepare(request, async, posted);
+	request->object.references++;
+	api_store(id, object_publish(&request->object));
+	if (!error)
+		error = admit(async, request);
+	if (error)
+		discard(request);
+	else if (posted->when.event)
+		error = start_waiting(async, request);
+	object_put(&request->object);
+	return error;
+}
+
+int rdma_sync_post(rdma_sync_async_t handle, const struct rdma_sync_request *request,
+		   size_t request_size, rdma_sync_request_t *id)
+{
+	struct rdma_sync_request copy;
+	struct async *async;
+	int error;
+
+	if (!request || api_copy_in(&copy, sizeof(copy), request, request_size))
+		return api_result(EINVAL);
+	async = async_get(handle);
+	if (!async)
+		return api_result(EBADF);
+	error = post(async, &copy, id);
+	object_put(&async->object);
+	return api_result(error);
+}
+
+int rdma_sync_cancel(rdma_sync_request_t id)
+{
+	struct request *request = object_get(POOL_REQUEST, sizeof(*request), id);
+	bool cancelled;
+
+	if (!request)
+		return api_result(handle_tag(id) == POOL_REQUEST ? EALREADY : EBADF);
+	cancelled = cancel(request);
+	object_put(&request->object);
+	return api_result(cancelled ? 0 : EALREADY);
+}
+
+static int take_completions(struct async *async, struct rdma_sync_completion *completions, int max)
+{
+	struct request *request;
+	int count = 0;
+
+	while (count < max && (request = TAILQ_FIRST(&async->completed))) {
+		TAILQ_REMOVE(&async->completed, request, entry);
+		completions[count++] = completion_of(request);
+		discard(request);
+	}
+	set_readable(async, !TAILQ_EMPTY(&async->completed));
+	return count;
+}
+
+static void spin_for_completion(const struct async *async, uint64_t deadline)
+{
+	deadline = min_u64(deadline, monotonic_ns() + SPIN_NS);
+	while (!async->has_completions && monotonic_ns() < deadline)
+		cpu_relax();
+}
+
+int rdma_sync_poll(rdma_sync_async_t handle, struct rdma_sync_completion *completions, int max,
+		   int64_t timeout_ns)
+{
+	uint64_t deadline = timeout_ns ? deadline_after(timeout_ns) : 0;
+	struct async *async;
+	int count;
+
+	if (!completions || max < 1)
+		return api_result(EINVAL);
+	async = async_get(handle);
+	if (!async)
+		return api_result(EBADF);
+	if (timeout_ns)
+		spin_for_completion(async, deadline);
+	lock_take(&async->lock);
+	while (timeout_ns && !async->has_completions && !async->closing &&
+	       room_wait(&async->room, &async->lock, deadline))
+		;
+	count = async->closing ? -1 : take_completions(async, completions, max);
+	lock_drop(&async->lock);
+	object_put(&async->object);
+	return count < 0 ? api_result(EIDRM) : count;
+}
+
+int rdma_sync_async_fd(rdma_sync_async_t handle)
+{
+	struct async *async = async_get(handle);
+	int error = EBADF, fd;
+
+	if (!async)
+		return api_result(EBADF);
+	lock_take(&async->lock);
+	if (async->fd < 0 && !async->closing) {
+		async->fd = eventfd(async->has_completions, EFD_CLOEXEC | EFD_NONBLOCK);
+		error = errno;
+	}
+	fd = async->fd;
+	lock_drop(&async->lock);
+	object_put(&async->object);
+	return fd < 0 ? api_result(error) : fd;
+}
+
+int rdma_sync_create_async(const struct rdma_sync_async_attr *attr, size_t attr_size,
+			   rdma_sync_async_t *handle)
+{
+	struct rdma_sync_async_attr copy;
+	struct async *async;
+
+	if (!handle || api_copy_in(&copy, sizeof(copy), attr, attr_size))
+		return api_result(EINVAL);
+	async = pool_allocate(POOL_ASYNC, sizeof(*async));
+	if (!async)
+		return api_result(ENOMEM);
+	async->attr = copy;
+	TAILQ_INIT(&async->pending);
+	TAILQ_INIT(&async->completed);
+	async->has_completions = async->closing = false;
+	async->fd = -1;
+	*handle = object_publish(&async->object);
+	return 0;
+}
+
+/* Sends each request to the back once it has been tried, so that the list may change meanwhile. */
+static void cancel_pending(struct async *async)
+{
+	struct request *request;
+	size_t count = 0;
+
+	TAILQ_FOREACH(request, &async->pending, entry)
+		count++;
+	while (count-- && (request = TAILQ_FIRST(&async->pending))) {
+		TAILQ_REMOVE(&async->pending, request, entry);
+		TAILQ_INSERT_TAIL(&async->pending, request, entry);
+		request->object.references++;
+		lock_drop(&async->lock);
+		cancel(request);
+		object_put(&request->object);
+		lock_take(&async->lock);
+	}
+}
+
+static void close_async(struct async *async)
+{
+	struct rdma_sync_completion ignored;
+
+	lock_take(&async->lock);
+	async->closing = true;
+	room_wake(&async->room);
+	cancel_pending(async);
+	while (!TAILQ_EMPTY(&async->pending))
+		room_wait(&async->room, &async->lock, NEVER);
+	while (take_completions(async, &ignored, 1))
+		;
+	if (async->fd >= 0)
+		close(async->fd);
+	async->fd = -1;
+	lock_drop(&async->lock);
+}
+
+int rdma_sync_destroy_async(rdma_sync_async_t handle)
+{
+	struct async *async = pool_follow(POOL_ASYNC, sizeof(*async), handle);
+
+	/* The requests that it would outwait may be queued behind the running handler. */
+	if (lock_holder.in_task)
+		return api_result(EDEADLK);
+	if (!async || !object_retire(&async->object, handle))
+		return api_result(EBADF);
+	close_async(async);
+	object_put(&async->object);
+	return 0;
+}

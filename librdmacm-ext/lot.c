@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "librdmacm-ext/lot.h"
+
+enum {
+	KEY_MASK,
+	KEY_COMPARISON,
+	KEY_OPERAND,
+	KEY_TICKET
+};
+
+void lot_add(struct lot *lot, struct waiter *waiter)
+{
+	const struct condition *condition = &waiter->condition;
+
+	/* The lock makes us the only writer. An updater that misses the ticket overlaps us. */
+	waiter->ticket = atomic_load_explicit(&lot->tickets, memory_order_relaxed) + 1;
+	atomic_store_explicit(&lot->tickets, waiter->ticket, memory_order_release);
+	waiter->node.key = (struct tree_key){ { condition->mask, condition->how & HOW_COMPARISON,
+						condition->operand, waiter->ticket } };
+	waiter->queued = true;
+	tree_insert(&lot->index, &waiter->node);
+	TAILQ_INSERT_TAIL(&lot->arrivals, waiter, arrival);
+	/* Sequentially consistent, as is the load in update_counter(). */
+	atomic_fetch_add(&lot->count, 1);
+}
+
+void lot_remove(struct lot *lot, struct waiter *waiter)
+{
+	waiter->queued = false;
+	tree_remove(&lot->index, &waiter->node);
+	TAILQ_REMOVE(&lot->arrivals, waiter, arrival);
+	/* An updater that sees this late only takes the lock for nothing. */
+	atomic_store_explicit(&lot->count, lot->count - 1, memory_order_release);
+}
+
+void lot_unpark(struct lot *lot, struct waiter *waiter, int status, uint64_t value)
+{
+	lot_remove(lot, waiter);
+	waiter_finish(waiter, status, value);
+}
+
+static bool is_in_group(const struct tree_node *node, const struct tree_key *group)
+{
+	return node && node->key.word[KEY_MASK] == group->word[KEY_MASK] &&
+	       node->key.word[KEY_COMPARISON] == group->word[KEY_COMPARISON];
+}
+
+static struct tree_node *seek(struct lot *lot, const struct tree_key *group, uint64_t operand)
+{
+	return tree_seek(&lot->index,
+			 &(struct tree_key){
+				 { group->word[KEY_MASK], group->word[KEY_COMPARISON], operand } });
+}
+
+/* Goes on from `node` for as long as the value satisfies its group's waiters. */
+static void unpark_run(struct lot *lot, struct tree_node *node, const struct tree_key *group,
+		       uint64_t value, uint64_t ticket)
+{
+	while (is_in_group(node, group)) {
+		struct waiter *waiter = container_of(node, struct waiter, node);
+
+		if (!condition_is_met(&waiter->condition, value))
+			return;
+		node = node->next;
+		if (waiter->ticket <= ticket)
+			lot_unpark(lot, waiter, 0, value);
+	}
+}
+
+void lot_unpark_met(struct lot *lot, uint64_t value, uint64_t ticket)
+{
+	for (struct tree_node *node = lot->index.first; node;) {
+		struct tree_key group = node->key;
+		uint64_t masked = value & group.word[KEY_MASK];
+		bool is_last = is_in_group(lot->index.last, &group);
+
+		if (group.word[KEY_COMPARISON] == RDMA_SYNC_EQ)
+			node = seek(lot, &group, masked);
+		unpark_run(lot, node, &group, value, ticket);
+		if (group.word[KEY_COMPARISON] == RDMA_SYNC_NE && masked != UINT64_MAX)
+			unpark_run(lot, seek(lot, &group, masked + 1), &group, value, ticket);
+		group.word[KEY_COMPARISON]++;
+		node = is_last ? NULL : seek(lot, &group, 0);
+	}
+}
+
+void lot_fail(struct lot *lot, uint32_t flags, int status)
+{
+	for (struct waiter *waiter = TAILQ_FIRST(&lot->arrivals), *next; waiter; waiter = next) {
+		next = TAILQ_NEXT(waiter, arrival);
+		if ((waiter->condition.how & flags) == flags)
+			lot_unpark(lot, waiter, status, 0);
+	}
+}

@@ -1,0 +1,270 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Threads that wait: look, queue, spin briefly, then park. */
+#include <sched.h>
+#include <stdlib.h>
+
+#include "librdmacm-ext/event.h"
+#include "librdmacm-ext/operation.h"
+#include "librdmacm-ext/waiter.h"
+
+#define ENTRIES_ON_STACK 8
+#define LOOKS_PER_CLOCK_READ 16
+
+struct entry {
+	struct waiter waiter;
+	struct parker *parker;
+	_Atomic bool woken;
+
+	/* Only the waiting thread uses the rest. */
+	bool joined, settled;
+	int status;
+	uint64_t value;
+};
+
+struct wait {
+	struct parker parker;
+	struct entry *entries;
+	size_t count;
+	size_t needed; /* successes still to come */
+	uint32_t flags; /* of all the conditions together */
+	bool has_remote, failed;
+};
+
+static void wake(struct waiter *waiter)
+{
+	struct entry *entry = container_of(waiter, struct entry, waiter);
+
+	/* Publishes the outcome; pairs with collect(). */
+	atomic_store_explicit(&entry->woken, true, memory_order_release);
+	unpark(entry->parker);
+}
+
+static bool is_over(const struct wait *wait)
+{
+	return !wait->needed || wait->failed;
+}
+
+static void settle(struct wait *wait, struct entry *entry, int status, uint64_t value)
+{
+	entry->settled = true;
+	entry->status = status;
+	entry->value = value;
+	if (status)
+		wait->failed = true;
+	else if (wait->needed)
+		wait->needed--;
+}
+
+static void collect(struct wait *wait, struct entry *entry)
+{
+	if (!entry->settled && entry->woken)
+		settle(wait, entry, entry->waiter.status, entry->waiter.value);
+}
+
+static void join(struct wait *wait, struct entry *entry)
+{
+	int error = waiter_join(&entry->waiter, false);
+
+	entry->joined = !error;
+	/* The handle was good when look() first tried it. */
+	if (error)
+		settle(wait, entry, error == EBADF ? EIDRM : error, 0);
+	collect(wait, entry);
+}
+
+/* Reads the counter for itself, which is the quickest way to see what a peer does to it. */
+static int look(struct wait *wait, struct entry *entry)
+{
+	rdma_sync_t event = entry->waiter.event;
+	uint64_t value;
+	int error;
+
+	if (is_remote(event))
+		error = rdma_sync_get(event, &value) ? errno : 0;
+	else
+		error = event_get(event, &value);
+	/* A value is no use if it came after a requeue or a cancellation. */
+	if (!error && condition_is_met(&entry->waiter.condition, value) &&
+	    entry->waiter.event == event && !entry->woken)
+		settle(wait, entry, 0, value);
+	return error;
+}
+
+/* A remote event is polled until it is time to sleep: its owner need not hear of a short wait. */
+static void begin(struct wait *wait)
+{
+	for (struct entry *entry = wait->entries; entry < wait->entries + wait->count; entry++) {
+		int error = look(wait, entry);
+
+		if (error == EBADF)
+			settle(wait, entry, EBADF, 0);
+		else if (error)
+			join(wait, entry);
+	}
+	for (size_t i = 0; i < wait->count && !is_over(wait); i++)
+		if (!wait->entries[i].settled && !is_remote(wait->entries[i].waiter.event))
+			join(wait, &wait->entries[i]);
+}
+
+static void look_at_all(struct wait *wait)
+{
+	for (struct entry *entry = wait->entries; entry < wait->entries + wait->count; entry++) {
+		collect(wait, entry);
+		if (entry->settled || (entry->joined && is_remote(entry->waiter.event)))
+			continue;
+		if (look(wait, entry) && !entry->joined)
+			join(wait, entry);
+	}
+}
+
+static void spin(struct wait *wait, uint64_t deadline)
+{
+	deadline = min_u64(deadline, monotonic_ns() + SPIN_NS);
+	do {
+		for (int i = wait->has_remote ? 1 : LOOKS_PER_CLOCK_READ; i; i--) {
+			look_at_all(wait);
+			if (is_over(wait))
+				return;
+			cpu_relax();
+		}
+	} while (monotonic_ns() < deadline);
+}
+
+static void prepare_to_sleep(struct wait *wait)
+{
+	for (struct entry *entry = wait->entries; entry < wait->entries + wait->count; entry++) {
+		if (!entry->settled && !entry->joined)
+			join(wait, entry);
+		if (!entry->settled && !(wait->flags & RDMA_SYNC_NO_SLEEP))
+			wait->parker.needs_device |= waiter_watch(&entry->waiter);
+	}
+}
+
+/* False once the deadline has passed. */
+static bool pass_time(struct wait *wait, uint64_t deadline)
+{
+	bool polled = false;
+
+	if (!polled && !(wait->flags & RDMA_SYNC_NO_SLEEP))
+		return park(&wait->parker, deadline);
+	spin(wait, deadline);
+	if (polled)
+		sched_yield();
+	return is_over(wait) || monotonic_ns() < deadline;
+}
+
+static void block(struct wait *wait, uint64_t deadline)
+{
+	if (!(wait->flags & RDMA_SYNC_NO_SPIN))
+		spin(wait, deadline);
+	if (is_over(wait))
+		return;
+	prepare_to_sleep(wait);
+	for (bool in_time = true; in_time && !is_over(wait);) {
+		in_time = pass_time(wait, deadline);
+		look_at_all(wait);
+	}
+}
+
+/* The entry that decided the wait: a success if there are enough, or else a failure. */
+static size_t find_decisive(const struct wait *wait)
+{
+	for (size_t i = 0; i < wait->count; i++) {
+		const struct entry *entry = &wait->entries[i];
+
+		if (is_over(wait) ? entry->settled && !entry->status == !wait->needed :
+				    !entry->settled)
+			return i;
+	}
+	return 0;
+}
+
+static int run(struct wait *wait, int64_t timeout_ns, size_t *index)
+{
+	uint64_t deadline = timeout_ns ? deadline_after(timeout_ns) : 0;
+
+	begin(wait);
+	if (timeout_ns && !is_over(wait))
+		block(wait, deadline);
+	for (struct entry *entry = wait->entries; entry < wait->entries + wait->count; entry++)
+		if (entry->joined && !waiter_leave(&entry->waiter))
+			collect(wait, entry);
+	*index = find_decisive(wait);
+	return is_over(wait) ? wait->entries[*index].status : ETIMEDOUT;
+}
+
+static int parse(struct wait *wait, const struct rdma_sync_cond *conds, size_t *index)
+{
+	for (*index = 0; *index < wait->count; ++*index) {
+		const struct rdma_sync_cond *cond = &conds[*index];
+		struct entry *entry = &wait->entries[*index];
+
+		*entry = (struct entry){ .waiter = { .event = cond->event, .wake = wake },
+					 .parker = &wait->parker };
+		if (condition_parse(&entry->waiter.condition, cond))
+			return EINVAL;
+		wait->flags |= cond->how;
+		wait->has_remote |= is_remote(cond->event);
+	}
+	return 0;
+}
+
+static int wait_for(const struct rdma_sync_cond *conds, size_t count, bool all, int64_t timeout_ns,
+		    size_t *index, uint64_t *values)
+{
+	struct entry few[ENTRIES_ON_STACK];
+	struct wait wait = { .entries = few, .count = count, .needed = all ? count : 1 };
+	size_t decisive;
+	int error;
+
+	if (!conds || !count)
+		return api_result(EINVAL);
+	if (count > ARRAY_SIZE(few) && !(wait.entries = calloc(count, sizeof(*few))))
+		return api_result(ENOMEM);
+	error = parse(&wait, conds, &decisive);
+	if (!error)
+		error = run(&wait, timeout_ns, &decisive);
+	if (index)
+		*index = decisive;
+	for (size_t i = 0; !error && values && i < (all ? count : 1); i++)
+		values[i] = wait.entries[all ? i : decisive].value;
+	if (wait.entries != few)
+		free(wait.entries);
+	return api_result(error);
+}
+
+int rdma_sync_wait_any(const struct rdma_sync_cond *conds, size_t count, int64_t timeout_ns,
+		       size_t *index, uint64_t *value)
+{
+	return wait_for(conds, count, false, timeout_ns, index, value);
+}
+
+int rdma_sync_wait_all(const struct rdma_sync_cond *conds, size_t count, int64_t timeout_ns,
+		       size_t *index, uint64_t *values)
+{
+	return wait_for(conds, count, true, timeout_ns, index, values);
+}
+
+int rdma_sync_wait(rdma_sync_t event, unsigned int how, uint64_t operand, uint64_t mask,
+		   int64_t timeout_ns, uint64_t *value)
+{
+	const struct rdma_sync_cond cond = { event, how, operand, mask };
+
+	return wait_for(&cond, 1, false, timeout_ns, NULL, value);
+}
+
+/* Nobody arrives for a round before the last one is full, so a count tells its round. */
+int rdma_sync_barrier(rdma_sync_t event, uint32_t parties, int64_t timeout_ns)
+{
+	uint64_t arrived;
+
+	if (!parties)
+		return api_result(EINVAL);
+	if (rdma_sync_add(event, 1, &arrived))
+		return -1;
+	if (arrived % parties == parties - 1)
+		return 0;
+	return rdma_sync_wait(event, RDMA_SYNC_GE | RDMA_SYNC_FAIL_ON_DEATH,
+			      arrived - arrived % parties + parties, RDMA_SYNC_ALL_BITS, timeout_ns,
+			      NULL);
+}
