@@ -5,8 +5,8 @@ add_compile_options(-fno-semantic-interposition)
 
 # How the device appears to a program. It stays out of link-time optimization, where its
 # definitions of libc's functions would meet the compiler's own idea of them.
-file(GLOB shim_sources CONFIGURE_DEPENDS shim/*.c)
-add_library(softhca-shim OBJECT ${shim_sources} config.c port.c sysfs.c sysfs-tree.c)
+file(GLOB shim_sources CONFIGURE_DEPENDS *.c shim/*.c)
+add_library(softhca-shim OBJECT ${shim_sources})
 target_compile_definitions(softhca-shim PRIVATE IBVERBS_PABI="${IBVERBS_PABI}")
 target_link_libraries(softhca-shim PUBLIC PkgConfig::NL Threads::Threads ${CMAKE_DL_LIBS})
 

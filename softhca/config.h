@@ -28,9 +28,11 @@ enum provider {
 };
 
 #define CONFIG_MAX_DEVICES 32
+#define CONFIG_WITNESS "ARBEL_WITNESS"
 
 struct config {
 	const char *fabric; /* absolute */
+	const char *witness; /* or NULL; see witness.h */
 	enum memory_way memory;
 	enum link_type link;
 	enum profile profile;
