@@ -84,7 +84,7 @@ static ALWAYS_INLINE void arbel_draft_end(struct arbel_draft *draft, const void 
 {
 	uint32_t size = (const char *)end - (const char *)draft->wqe;
 
-	draft->nds |= (size + ARBEL_WQE_UNIT - 1) / ARBEL_WQE_UNIT;
+	draft->nds = (draft->nds & ~ARBEL_NEXT_SIZE) | (size + ARBEL_WQE_UNIT - 1) / ARBEL_WQE_UNIT;
 	draft->link->nda_op = htobe32(draft->nda_op);
 	draft->link->nds = htobe32(draft->nds);
 }
