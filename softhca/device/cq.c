@@ -225,7 +225,7 @@ static void watch_stuck_lock(struct cq *cq)
 		cq->stuck_turn = turn;
 	} else if (now - cq->stuck_since > STUCK_LIMIT) {
 		atomic_store(&cq->shared->failure, CQ_STUCK);
-		ring_want_call(&cq->ring, true);
+		ring_want_call(&cq->ring, CALL_FOR_WORK, true);
 		event_raise_on_cq(&self, cq->shared, ARBEL_EVENT_CQ_ERROR);
 	}
 }

@@ -20,6 +20,7 @@ void destination_drop(struct requester *requester)
 	if (requester->to.peer)
 		peer_put(requester->to.peer);
 	requester->to = (struct destination){};
+	requester->remote_grant = (struct grant){};
 	requester->express = false;
 }
 
@@ -42,6 +43,7 @@ enum answer destination_find(struct requester *requester, uint32_t qpn)
 			return ANSWER_SILENCE;
 	}
 	to->qpn = qpn;
+	requester->remote_grant = (struct grant){};
 	to->member = &fabric->members[member % FABRIC_MEMBERS];
 	to->qp = peer_is_ready(to->peer) ? &to->peer->map.tables->qps[index] : NULL;
 	return to->qp ? ANSWER_DONE : delegate_await_welcome(to->peer, &requester->waiter);

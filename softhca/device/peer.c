@@ -196,6 +196,20 @@ struct peer *peer_get(uint32_t id)
 	return peer;
 }
 
+struct peer *peer_find(uint32_t id)
+{
+	struct peer *peer;
+
+	peers_lock();
+	peer = by_slot[id % FABRIC_MEMBERS];
+	if (peer && peer->id == id && peer_is_ready(peer) && member_is_alive(id))
+		peer->references++;
+	else
+		peer = NULL;
+	peers_unlock();
+	return peer;
+}
+
 /* The state follows the command's name, which may itself hold a parenthesis. */
 bool peer_is_stopped(const struct peer *peer)
 {

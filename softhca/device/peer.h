@@ -73,6 +73,8 @@ extern struct peer self;
 
 /* A new reference, connecting if need be; NULL if the member cannot be reached. */
 struct peer *peer_get(uint32_t id);
+/* The same, but only for another process that is already mapped. */
+struct peer *peer_find(uint32_t id);
 void peer_put(struct peer *peer);
 
 static inline bool peer_is_ready(const struct peer *peer)

@@ -149,7 +149,7 @@ int qp_reset(struct qp *qp)
 	memset(&qp->attributes, 0, sizeof(qp->attributes));
 	if (qp->ring.records) {
 		qp->ring.records->low.word[0] = qp->ring.records->high.word[0] = 0;
-		ring_want_call(&qp->ring, false);
+		ring_want_call(&qp->ring, CALL_FOR_WORK, false);
 	}
 	return 0;
 }
@@ -191,7 +191,7 @@ static bool flush_receives(struct qp *qp)
 		return false;
 	if (atomic_load(&shared->state) == QP_ERROR) {
 		if (qp->ring.records && !qp->ring.records->attention) {
-			ring_want_call(&qp->ring, true);
+			ring_want_call(&qp->ring, CALL_FOR_WORK, true);
 			qp->recheck_at = monotonic_ns() + STORE_DRAIN_TIME;
 		}
 		done = receive_flush_all(shared);

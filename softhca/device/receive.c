@@ -2,6 +2,7 @@
 #include "softhca/device/receive.h"
 
 #include "softhca/device/event.h"
+#include "softhca/device/help.h"
 
 /* What the dead responder left half done, it left under one of these locks. */
 void receive_repair(struct peer *peer, struct qp_context *qp)
@@ -24,6 +25,8 @@ bool receive_flush_held(struct qp_context *qp)
 
 	if (!(qp->cursor.taken & RECEIVE_HOLDING))
 		return true;
+	if (!help_is_over(qp))
+		return false;
 	room = completion_begin(&self, cq, &entry);
 	if (room == CQ_BUSY)
 		return false;

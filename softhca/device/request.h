@@ -59,6 +59,7 @@ struct request {
 	__be32 immediate;
 	uint32_t source; /* for the receive's CQE */
 	uint32_t length, offset, span;
+	uint32_t source_key; /* of the sender's region that has the fragment, or 0 */
 	uint64_t address;
 	uint64_t swap_add, compare;
 };

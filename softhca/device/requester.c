@@ -90,14 +90,21 @@ static __attribute__((noinline)) void run(struct requester *requester, const str
 	requester->express = express_is_open(requester);
 }
 
+static __attribute__((noinline)) void run_for_doorbell(struct requester *requester)
+{
+	const struct reply refusal = { .answer = requester->refusal };
+
+	requester->express = false;
+	requester->refusal = ANSWER_DONE;
+	if (!requester->wait || stall_may_retry(requester))
+		run(requester, refusal.answer ? &refusal : NULL, UINT64_MAX);
+}
+
 void requester_ring(struct requester *requester)
 {
-	enum answer refusal = ANSWER_DONE;
-
 	biased_lock(&requester->lock);
-	if (unlikely(!requester->express || !express_run(requester, &refusal)) &&
-	    (!requester->wait || stall_may_retry(requester)))
-		run(requester, refusal ? &(struct reply){ .answer = refusal } : NULL, UINT64_MAX);
+	if (unlikely(!requester->express || !express_run(requester)))
+		run_for_doorbell(requester);
 	biased_unlock(&requester->lock);
 }
 

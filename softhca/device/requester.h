@@ -12,6 +12,7 @@
 #include "softhca/device/peer.h"
 #include "softhca/device/ring.h"
 #include "softhca/device/timer.h"
+#include "softhca/memory/grant.h"
 #include "util/biased-lock.h"
 
 struct cq;
@@ -76,6 +77,11 @@ struct requester {
 	uint32_t position; /* of its next receiver, in a multicast group */
 	struct outcome outcome;
 	struct destination to;
+
+	/* For the express path. */
+	uint8_t refusal;
+	uint32_t last_lkey, last_rkey;
+	struct grant local_grant, remote_grant;
 
 	/* Set by commands. `base` has what every request shares, and the next PSN. */
 	struct request base;

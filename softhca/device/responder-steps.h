@@ -7,6 +7,7 @@
 #define SOFTHCA_DEVICE_RESPONDER_STEPS_H
 
 #include "softhca/device/event.h"
+#include "softhca/device/help.h"
 #include "softhca/device/receive.h"
 #include "softhca/device/sync.h"
 #include "softhca/memory/reach.h"
@@ -37,7 +38,7 @@ uint64_t responder_merge(uint64_t *word, size_t offset, const void *data, size_t
 
 static ALWAYS_INLINE enum answer hold_receive(struct peer *peer, struct qp_context *qp)
 {
-	enum answer answer = receive_hold(peer, qp);
+	enum answer answer = help_is_over(qp) ? receive_hold(peer, qp) : ANSWER_BUSY;
 
 	if (unlikely(answer == ANSWER_RNR))
 		return responder_not_ready(peer, qp);
@@ -185,6 +186,21 @@ static ALWAYS_INLINE bool should_park(struct peer *peer, const struct target *ta
 	       !reach_pointer(peer, target->region, target->address, target->length);
 }
 
+static ALWAYS_INLINE enum answer scatter(struct peer *peer, struct qp_context *qp,
+					 const struct target *target, uint32_t source_key,
+					 char *data)
+{
+	char *mapped = NULL;
+
+	if (unlikely(target->length >= HELP_LEAST) && source_key && peer != &self)
+		mapped = reach_pointer(peer, target->region, target->address, target->length);
+	if (likely(!mapped))
+		return transfer(peer, qp, target, data, TO_PEER, FAULT_RECEIVE_KEY);
+	return clear_the_way(peer, qp, target) ?:
+		       help_copy(peer, qp, target->address, mapped, source_key, data,
+				 target->length);
+}
+
 static ALWAYS_INLINE enum answer take_send(struct peer *peer, struct qp_context *qp,
 					   const struct request *request, char *data)
 {
@@ -198,7 +214,7 @@ static ALWAYS_INLINE enum answer take_send(struct peer *peer, struct qp_context 
 		return answer;
 	parks = count == 1 && request_is_last(request) && should_park(peer, targets);
 	for (unsigned int i = 0; i < count && !parks; data += targets[i++].length) {
-		answer = transfer(peer, qp, &targets[i], data, TO_PEER, FAULT_RECEIVE_KEY);
+		answer = scatter(peer, qp, &targets[i], request->source_key, data);
 		if (unlikely(answer != ANSWER_DONE))
 			return answer;
 	}
@@ -248,35 +264,42 @@ static ALWAYS_INLINE uint64_t apply_atomic(const struct request *request, uint64
 	return left;
 }
 
-/* An atomic, or a write to a sync event. */
+/* An atomic, or a write to a sync event, at bytes of one mapped word. */
+static ALWAYS_INLINE enum answer change_word(struct peer *peer, struct sync_context *sync,
+					     const struct request *request, char *mapped,
+					     void *data)
+{
+	size_t offset = (uintptr_t)mapped % sizeof(uint64_t);
+	uint64_t *word = (uint64_t *)(mapped - offset), value;
+	enum answer answer = sync ? sync_begin_update(peer, sync) : ANSWER_DONE;
+
+	if (unlikely(answer != ANSWER_DONE))
+		return answer;
+	if (operation_of(request->opcode)->flags & OP_ATOMIC)
+		value = apply_atomic(request, word, data);
+	else
+		value = responder_merge(word, offset, data, request->span);
+	if (sync)
+		sync_end_update(peer, sync, value);
+	return ANSWER_DONE;
+}
+
 static ALWAYS_INLINE enum answer update_word(struct peer *peer, struct qp_context *qp,
 					     const struct request *request,
 					     const struct target *target, void *data)
 {
 	enum answer answer = clear_the_way(peer, qp, target);
-	struct sync_context *sync = NULL;
-	uint64_t *word, value;
+	uint32_t sync = target->region->sync;
+	char *mapped;
 
 	if (unlikely(answer != ANSWER_DONE))
 		return answer;
-	word = reach_pointer(peer, target->region, ALIGN_DOWN(target->address, sizeof(*word)),
-			     sizeof(*word));
-	if (unlikely(!word))
+	mapped = reach_pointer(peer, target->region, target->address, target->length);
+	if (unlikely(!mapped))
 		return ANSWER_OWNER;
-	if (target->region->sync != NO_INDEX) {
-		sync = &peer->map.tables->syncs[target->region->sync % MAX_SYNCS];
-		answer = sync_begin_update(peer, sync);
-		if (unlikely(answer != ANSWER_DONE))
-			return answer;
-	}
-	if (operation_of(request->opcode)->flags & OP_ATOMIC)
-		value = apply_atomic(request, word, data);
-	else
-		value = responder_merge(word, target->address % sizeof(*word), data,
-					target->length);
-	if (sync)
-		sync_end_update(peer, sync, value);
-	return ANSWER_DONE;
+	return change_word(peer,
+			   sync == NO_INDEX ? NULL : &peer->map.tables->syncs[sync % MAX_SYNCS],
+			   request, mapped, data);
 }
 
 static ALWAYS_INLINE enum answer take_write(struct peer *peer, struct qp_context *qp,
@@ -327,6 +350,20 @@ static ALWAYS_INLINE enum answer carry_out_request(struct peer *peer, struct qp_
 	return transfer(peer, qp, &target, data, FROM_PEER, FAULT_ACCESS);
 }
 
+/* The usual case of admit(): the next message of an RC connection that is under way. */
+static ALWAYS_INLINE bool expects(const struct qp_context *qp, const struct request *request)
+{
+	/* Relaxed: a command that sets `held` then waits for the lock. */
+	return qp->number == request->dest_qpn && qp->type == TRANSPORT_RC &&
+	       request->transport == TRANSPORT_RC &&
+	       (atomic_load_explicit(&qp->state, memory_order_relaxed) == QP_RTS ||
+		(qp->established &&
+		 atomic_load_explicit(&qp->state, memory_order_relaxed) == QP_RTR)) &&
+	       !atomic_load_explicit(&qp->held, memory_order_relaxed) && qp->mtu == request->mtu &&
+	       qp->source_qpn == request->source_qpn && qp->psn == request->psn &&
+	       !request->offset && !qp->landed;
+}
+
 /*
  * A card would act on an RC packet from any QP and send its answer astray. The
  * sender times out either way; we spare the receiver the stray bytes.
@@ -336,7 +373,8 @@ static ALWAYS_INLINE enum answer admit(struct peer *peer, struct qp_context *qp,
 {
 	uint8_t state = atomic_load_explicit(&qp->state, memory_order_relaxed);
 
-	/* Relaxed: a command that sets it then waits for the lock. */
+	if (likely(expects(qp, request)))
+		return ANSWER_DONE;
 	if (unlikely(atomic_load_explicit(&qp->held, memory_order_relaxed)))
 		return ANSWER_BUSY;
 	if (unlikely(qp->number != request->dest_qpn || qp->type != request->transport ||
@@ -361,6 +399,14 @@ static ALWAYS_INLINE enum answer admit(struct peer *peer, struct qp_context *qp,
 	return ANSWER_DONE;
 }
 
+static ALWAYS_INLINE void advance(struct qp_context *qp, const struct request *request)
+{
+	bool last = request_is_last(request);
+
+	qp->offset = last ? 0 : request->offset + request->span;
+	qp->psn = last ? request_next_psn(request) : request->psn;
+}
+
 static ALWAYS_INLINE enum answer respond_inline(struct peer *peer, struct qp_context *qp,
 						const struct request *request, void *data)
 {
@@ -369,12 +415,8 @@ static ALWAYS_INLINE enum answer respond_inline(struct peer *peer, struct qp_con
 	if (unlikely(!receive_lock(peer, qp, PATIENCE_DATA)))
 		return ANSWER_BUSY;
 	answer = admit(peer, qp, request) ?: carry_out_request(peer, qp, request, data);
-	if (likely(answer == ANSWER_DONE)) {
-		bool last = request_is_last(request);
-
-		qp->offset = last ? 0 : request->offset + request->span;
-		qp->psn = last ? request_next_psn(request) : request->psn;
-	}
+	if (likely(answer == ANSWER_DONE))
+		advance(qp, request);
 	lock_release(&qp->responder);
 	return answer;
 }

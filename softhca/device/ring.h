@@ -20,11 +20,18 @@ struct ring {
 int ring_open(struct ring *ring, const struct ring *given, size_t size);
 void ring_free(struct ring *ring);
 
-/* Sets the word that asks the provider for a doorbell call. */
-static inline void ring_want_call(const struct ring *ring, bool wanted)
+/* Bits of the word that asks the provider for a doorbell call. */
+enum call_reason {
+	CALL_FOR_WORK = 1 << 0,
+	CALL_FOR_HELP = 1 << 1,
+};
+
+static inline void ring_want_call(const struct ring *ring, enum call_reason reason, bool wanted)
 {
-	if (ring->records)
-		__atomic_store_n(&ring->records->attention, wanted, __ATOMIC_SEQ_CST);
+	if (ring->records && wanted)
+		__atomic_fetch_or(&ring->records->attention, reason, __ATOMIC_SEQ_CST);
+	else if (ring->records)
+		__atomic_fetch_and(&ring->records->attention, ~reason, __ATOMIC_SEQ_CST);
 }
 
 struct arbel_ring_resp ring_describe(const struct ring *ring, const void *token);

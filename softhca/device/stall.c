@@ -51,7 +51,7 @@ static void list_for_nudges(struct requester *requester)
 	lock_acquire(&cq->stalled_lock, PATIENCE_ENDLESS);
 	if (!atomic_exchange(&requester->listed, true))
 		TAILQ_INSERT_TAIL(&cq->stalled, requester, stall_link);
-	ring_want_call(&cq->ring, true);
+	ring_want_call(&cq->ring, CALL_FOR_WORK, true);
 	lock_release(&cq->stalled_lock);
 }
 
@@ -163,7 +163,7 @@ static struct requester *unlist(struct cq *cq, struct requester *requester)
 	if (requester && atomic_exchange(&requester->listed, false))
 		TAILQ_REMOVE(&cq->stalled, requester, stall_link);
 	if (TAILQ_EMPTY(&cq->stalled) && atomic_load(&cq->shared->failure) != CQ_STUCK)
-		ring_want_call(&cq->ring, false);
+		ring_want_call(&cq->ring, CALL_FOR_WORK, false);
 	lock_release(&cq->stalled_lock);
 	return requester;
 }

@@ -46,6 +46,7 @@ static char *choose_fragment(struct work *work, uint32_t offset)
 	for (; unlikely(into >= piece->length) && piece + 1 < work->pieces + work->count; piece++)
 		into -= piece->length;
 	work->request.span = min_u64(piece->length - into, FRAGMENT_SIZE);
+	work->request.source_key = piece->key;
 	return piece->data + into;
 }
 
@@ -62,7 +63,7 @@ static enum progress send_fragment(struct requester *requester, struct work *wor
 	if (unlikely(work->count > 1) && flags & OP_OUTBOUND &&
 	    request->length <= sizeof(gathered)) {
 		wqe_gather(work, gathered);
-		work->pieces[0] = (struct piece){ gathered, request->length };
+		work->pieces[0] = (struct piece){ gathered, request->length, 0 };
 		work->count = 1;
 	}
 	if (unlikely(requester->offset > request->length))

@@ -19,6 +19,7 @@
 struct piece {
 	char *data;
 	uint32_t length;
+	uint32_t key; /* 0 for inline data */
 };
 
 struct work {
@@ -123,7 +124,7 @@ static ALWAYS_INLINE uint8_t wqe_read_piece(const struct requester *requester, u
 
 	if (length & ARBEL_INLINE) {
 		*piece = (struct piece){ (char *)seg + sizeof(struct arbel_inline_seg),
-					 length & ARBEL_INLINE_LENGTH };
+					 length & ARBEL_INLINE_LENGTH, 0 };
 		cursor->at = cursor->end;
 		return flags & OP_OUTBOUND && piece->length <= cursor->end - piece->data ?
 			       ARBEL_SYNDROME_NONE :
@@ -139,7 +140,7 @@ static ALWAYS_INLINE uint8_t wqe_read_piece(const struct requester *requester, u
 				     region_user(requester->base.source_qpn), requester->shared->pd,
 				     flags & OP_OUTBOUND ? 0 : ACCESS_LOCAL_WRITE, &address,
 				     length);
-	*piece = (struct piece){ u64_to_ptr(address), length };
+	*piece = (struct piece){ u64_to_ptr(address), length, key };
 	if (unlikely(check != KEY_GOOD))
 		return check == KEY_BAD ? ARBEL_SYNDROME_LOCAL_PROTECTION : SYNDROME_AGAIN;
 	return ARBEL_SYNDROME_NONE;

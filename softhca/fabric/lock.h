@@ -34,13 +34,16 @@ extern uint32_t member_self;
 enum lock_result lock_contend(struct lock *lock, uint64_t patience);
 
 /* A full barrier, which region_fence() relies on. */
-static ALWAYS_INLINE enum lock_result lock_acquire(struct lock *lock, uint64_t patience)
+static ALWAYS_INLINE bool lock_try(struct lock *lock)
 {
 	uint32_t vacant = 0;
 
-	if (likely(atomic_compare_exchange_strong(&lock->holder, &vacant, member_self)))
-		return LOCK_TAKEN;
-	return lock_contend(lock, patience);
+	return atomic_compare_exchange_strong(&lock->holder, &vacant, member_self);
+}
+
+static ALWAYS_INLINE enum lock_result lock_acquire(struct lock *lock, uint64_t patience)
+{
+	return likely(lock_try(lock)) ? LOCK_TAKEN : lock_contend(lock, patience);
 }
 
 static ALWAYS_INLINE void lock_release(struct lock *lock)

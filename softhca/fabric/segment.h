@@ -72,6 +72,13 @@ union receive_cursor {
 
 #define RECEIVE_HOLDING BIT(16)
 
+/* Part of a send that its receiver may copy; see device/help.h. */
+struct help {
+	uint64_t from, to;
+	uint32_t length;
+	uint32_t member, key; /* of the sender */
+};
+
 struct qp_context {
 	/* Changed only under both locks, except that either side may raise an error state. */
 	LINE_ALIGNED uint32_t number; /* 0 when free */
@@ -101,10 +108,12 @@ struct qp_context {
 	bool established;
 	bool landed; /* this fragment's bytes are in place, and only its CQE is missing */
 	bool last_wqe_raised;
+	_Atomic uint8_t help_state;
 	uint64_t parked_start, parked_end; /* bounds of the payloads that may not have landed */
 	uint64_t starved_since; /* UC and UD: when a message first found no receive */
 
 	LINE_ALIGNED struct event_source events;
+	struct help help;
 };
 
 union srq_cursor {
@@ -169,6 +178,7 @@ struct cq_context {
 	uint8_t arm_sequence, fired_sequence;
 
 	LINE_ALIGNED _Atomic uint32_t eq; /* or NO_INDEX */
+	_Atomic uint32_t help_for; /* the QP that last asked */
 	struct event_source events;
 };
 
@@ -227,6 +237,7 @@ struct segment {
 	uint8_t way; /* the most direct memory_way that the owner allows */
 	/* What a data segment's count of 0 means: nothing to libmthca, and 2 GiB on `soft`. */
 	uint32_t zero_count_length;
+	_Atomic uint64_t fences; /* of regions, so far; see memory/grant.h */
 
 	/* While the owner moves pages, a copy by the kernel could land in the old ones. */
 	LINE_ALIGNED _Atomic bool remapping;

@@ -114,6 +114,7 @@ static bool region_fence(struct mr *mr)
 	struct region *region = mr->shared;
 
 	atomic_store(&region->tag, REGION_CLOSING | mr->key);
+	atomic_fetch_add(&self.map.tables->fences, 1);
 	for (uint64_t users = atomic_load(&region->users); users; users &= users - 1) {
 		for (uint32_t index = __builtin_ctzll(users); index < object_bound(OBJECT_QP);
 		     index += 64) {

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 
+#include "softhca/device/help.h"
 #include "softhca/device/qp.h"
 #include "softhca/device/stall.h"
 #include "softhca/device/sync.h"
@@ -26,7 +27,12 @@ static void ring_arm_cq(__u64 cq)
 static int ring_poll_cq(__u64 token)
 {
 	struct cq *cq = u64_to_ptr(token);
+	uint32_t reasons = load_relaxed(&cq->ring.records->attention);
 
+	if (reasons & CALL_FOR_HELP)
+		help_give(cq);
+	if (!(reasons & CALL_FOR_WORK))
+		return 0;
 	if (atomic_load(&cq->shared->failure) == CQ_STUCK)
 		return EIO;
 	stall_nudge(cq);

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+#include "softhca/memory/grant.h"
+
+#include "softhca/memory/reach.h"
+#include "softhca/memory/region.h"
+
+void grant_renew(struct grant *grant, struct peer *peer, const struct qp_context *qp, uint32_t key,
+		 uint64_t iova)
+{
+	struct segment *segment = peer->map.tables;
+	struct region *region = region_of_key(segment, key);
+	uint64_t address = iova, start, end;
+
+	/* The count is read first, so a fence that the check misses makes it stale. */
+	*grant =
+		(struct grant){ .key = key, .pd = qp->pd, .fences = atomic_load(&segment->fences) };
+	if (region_check(region, key, region_user(qp->number), qp->pd, 0, &address, 1) != KEY_GOOD)
+		return;
+	start = region->address;
+	end = start + region->length;
+	if (peer != &self && !region->in_segment) {
+		start = max_u64(max_u64(start, region->mapped_start),
+				ALIGN_DOWN(address, WINDOW_SIZE));
+		end = min_u64(min_u64(end, region->mapped_end), ALIGN_UP(address + 1, WINDOW_SIZE));
+	}
+	grant->pointer = start < end ? reach_pointer(peer, region, start, end - start) : NULL;
+	if (!grant->pointer)
+		return;
+	grant->access = region->access;
+	grant->iova = iova - (address - start);
+	grant->length = end - start;
+	if (region->sync != NO_INDEX)
+		grant->sync = &segment->syncs[region->sync % MAX_SYNCS];
+}
