@@ -10,6 +10,15 @@ add_compile_definitions(_GNU_SOURCE)
 # Callbacks take the parameters that their table gives them, used or not.
 add_compile_options(-Wall -Wextra -Wno-unused-parameter)
 
+# Skylake and its heirs do not cache a decoded jump that touches a 32-byte boundary.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+  # GCC carries an assembler's option through link-time optimization.
+  add_compile_options(-Wa,-mbranches-within-32B-boundaries)
+elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_compile_options(-mbranches-within-32B-boundaries)
+  add_link_options(-mbranches-within-32B-boundaries)
+endif()
+
 if(ARBEL_WERROR)
   add_compile_options(-Werror)
 endif()

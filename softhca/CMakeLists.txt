@@ -17,6 +17,8 @@ target_link_libraries(arbel-softhca PRIVATE softhca-shim)
 target_include_directories(arbel-softhca SYSTEM PRIVATE ${IBVERBS_INCLUDE_DIRS})
 # Binding now keeps the dynamic linker out of signal handlers and off the data path.
 target_link_options(arbel-softhca PRIVATE LINKER:-z,now LINKER:--no-undefined)
+# See shim/syscall.c.
+target_link_options(arbel-softhca PRIVATE LINKER:--wrap=syscall)
 if(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang" AND NOT ARBEL_SANITIZE)
   set_target_properties(arbel-softhca PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
 endif()

@@ -2,6 +2,7 @@
 /* Built into arbel-run as well, so that it accepts exactly what the model does. */
 #include "softhca/config.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -59,6 +60,7 @@ static const struct {
 	[SETTING_LINK] = { "--link", "ARBEL_LINK", link_names, "roce or ib" },
 	[SETTING_PROFILE] = { "--profile", "ARBEL_PROFILE", profile_names, "soft or mt25218" },
 	[SETTING_PROVIDER] = { "--provider", "ARBEL_PROVIDER", provider_names, "arbel or mthca" },
+	[SETTING_DEVICES] = { "--devices", "ARBEL_DEVICES", NULL, "a number from 1 to 32" },
 };
 
 static char fabric_path[FABRIC_PATH_MAX];
@@ -117,6 +119,21 @@ static bool parse_choice(enum setting setting, const char *option, unsigned int 
 	return refuse_value(setting, option, value);
 }
 
+static bool parse_devices(const char *option)
+{
+	static char text[sizeof("32")];
+	const char *value = value_of(SETTING_DEVICES, option) ?: "1";
+	unsigned long count = strtoul(value, NULL, 10);
+
+	static_assert(CONFIG_MAX_DEVICES == 32, "as the message and the manual say");
+	if (value[strspn(value, "0123456789")] || !count || count > CONFIG_MAX_DEVICES)
+		return refuse_value(SETTING_DEVICES, option, value);
+	config.devices = count;
+	snprintf(text, sizeof(text), "%lu", count);
+	texts[SETTING_DEVICES] = text;
+	return true;
+}
+
 static bool parse_fabric(const char *option)
 {
 	const char *value = value_of(SETTING_FABRIC, option);
@@ -171,7 +188,8 @@ static bool parse_settings(const char *const options[SETTING_COUNT])
 	    !parse_choice(SETTING_MEMORY, options[SETTING_MEMORY], &memory) ||
 	    !parse_choice(SETTING_LINK, options[SETTING_LINK], &link) ||
 	    !parse_choice(SETTING_PROFILE, options[SETTING_PROFILE], &profile) ||
-	    !parse_choice(SETTING_PROVIDER, options[SETTING_PROVIDER], &provider))
+	    !parse_choice(SETTING_PROVIDER, options[SETTING_PROVIDER], &provider) ||
+	    !parse_devices(options[SETTING_DEVICES]))
 		return false;
 	config.memory = memory;
 	config.link = link;
@@ -196,6 +214,16 @@ const struct config *config_get(void)
 
 	pthread_once(&once, read_environment);
 	return &config;
+}
+
+const char *config_variable(enum setting setting)
+{
+	return settings[setting].variable;
+}
+
+const char *config_text(enum setting setting)
+{
+	return texts[setting];
 }
 
 static int refuse_fabric(const char *what)

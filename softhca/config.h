@@ -48,6 +48,7 @@ enum setting {
 	SETTING_LINK,
 	SETTING_PROFILE,
 	SETTING_PROVIDER,
+	SETTING_DEVICES,
 	SETTING_COUNT,
 };
 
@@ -57,6 +58,10 @@ enum setting {
  * make. Exports them all and returns true, or reports the cause.
  */
 bool config_export(const char *const options[SETTING_COUNT]);
+
+const char *config_variable(enum setting setting);
+/* The value in force, or NULL if an earlier one was wrong. */
+const char *config_text(enum setting setting);
 
 /* Read once, before the program can change its environment. */
 const struct config *config_get(void);

@@ -103,27 +103,37 @@ static bool next_address(const struct host *host, struct nl_object **cursor,
 	return *cursor;
 }
 
-static struct address choose_ipv4(const struct host *host)
+/* The first IPv4 address of each interface but loopback goes to a device in turn. */
+static struct address choose_ipv4(const struct host *host, unsigned int device)
 {
+	struct address address, choices[CONFIG_MAX_DEVICES];
 	struct nl_object *cursor = NULL;
-	struct address address;
+	unsigned int count = 0;
 
-	while (next_address(host, &cursor, &address))
-		if (address.is_ipv4 && !address.is_loopback)
-			return address;
-	return loopback_ipv4;
+	while (count <= device && next_address(host, &cursor, &address))
+		if (address.is_ipv4 && !address.is_loopback &&
+		    (!count || strcmp(address.netdev, choices[count - 1].netdev) != 0))
+			choices[count++] = address;
+	return count ? choices[device % count] : loopback_ipv4;
+}
+
+/* The interfaces' link-local addresses are the first device's, so that every GID 0 differs. */
+static bool may_have(const struct port *port, const struct address *address)
+{
+	return !address->is_link_local || port == &ports[0];
 }
 
 /* On Ethernet, that of the interface which has `ipv4`. Failing that, one made from the GUID. */
-static struct address choose_link_local(const struct host *host, const struct address *ipv4,
-					uint64_t guid)
+static struct address choose_link_local(const struct port *port, const struct host *host,
+					const struct address *ipv4)
 {
-	uint64_t halves[] = { htobe64(UINT64_C(0xfe80) << 48), htobe64(guid) };
+	uint64_t halves[] = { htobe64(UINT64_C(0xfe80) << 48), htobe64(port->guid) };
 	struct nl_object *cursor = NULL;
 	struct address address;
 
 	while (config_get()->link == LINK_ROCE && next_address(host, &cursor, &address))
-		if (address.is_link_local && strcmp(address.netdev, ipv4->netdev) == 0)
+		if (address.is_link_local && may_have(port, &address) &&
+		    strcmp(address.netdev, ipv4->netdev) == 0)
 			return address;
 
 	address = *ipv4;
@@ -151,7 +161,8 @@ static bool add_addresses(struct port *port, const struct host *host, bool loopb
 
 	while (next_address(host, &cursor, &address)) {
 		if (address.is_loopback == loopback) {
-			add_gid(port, &address);
+			if (may_have(port, &address))
+				add_gid(port, &address);
 			found = true;
 		}
 	}
@@ -160,8 +171,8 @@ static bool add_addresses(struct port *port, const struct host *host, bool loopb
 
 static void fill_gid_table(struct port *port, const struct host *host)
 {
-	struct address ipv4 = choose_ipv4(host);
-	struct address link_local = choose_link_local(host, &ipv4, port->guid);
+	struct address ipv4 = choose_ipv4(host, port - ports);
+	struct address link_local = choose_link_local(port, host, &ipv4);
 
 	/* Programs expect these two first, where rxe has them. */
 	add_gid(port, &link_local);

@@ -19,6 +19,7 @@
 #include "softhca/config.h"
 #include "softhca/port.h"
 #include "softhca/profile.h"
+#include "softhca/shim/counter-file.h"
 #include "softhca/sysfs-tree.h"
 #include "util/util.h"
 
@@ -173,6 +174,8 @@ static void describe_device(struct tree *tree, const struct device *device)
 	add_guid(tree, "node_guid", port->guid);
 	add_guid(tree, "sys_image_guid", port->guid);
 	describe_port(tree, path, port);
+	tree_enter(tree, "%s/ports/%d/counters", path, PORT_NUMBER);
+	counter_files_describe(tree, device->node.device);
 
 	enter_class_member(tree, device, SYSFS_VERBS_CLASS, device->uverbs, path);
 	tree_add_file(tree, "abi_version", "%d\n", ARBEL_UVERBS_ABI_VERSION);

@@ -3,7 +3,9 @@ add_executable(arbel-run
   arbel-run/environment.c
   arbel-run/main.c
   arbel-run/program.c
+  arbel-run/traffic.c
   ${PROJECT_SOURCE_DIR}/softhca/config.c
+  ${PROJECT_SOURCE_DIR}/softhca/witness.c
 )
 target_compile_definitions(arbel-run PRIVATE
   ARBEL_VERSION="${PROJECT_VERSION}"

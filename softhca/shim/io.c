@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "softhca/shim/interpose.h"
+#include "softhca/shim/io.h"
 #include "softhca/shim/table.h"
 
 /*
@@ -146,15 +147,22 @@ INTERPOSE(int, ioctl, int fd, unsigned long request, ...)
 	return (int)libc_result(control_file(fd, request, argument));
 }
 
+void *io_map(int fd, size_t size, int protection, int flags, off_t offset)
+{
+	void *address;
+
+	return libc_result(map_file(fd, size, protection, flags, offset, &address)) < 0 ?
+		       MAP_FAILED :
+		       address;
+}
+
 #define INTERPOSE_MMAP(name)                                                                   \
 	INTERPOSE(void *, name, void *address, size_t size, int protection, int flags, int fd, \
 		  off_t offset)                                                                \
 	{                                                                                      \
 		if (likely((flags & MAP_ANONYMOUS) || !table_has(fd)))                         \
 			return NEXT(name)(address, size, protection, flags, fd, offset);       \
-		if (libc_result(map_file(fd, size, protection, flags, offset, &address)) < 0)  \
-			return MAP_FAILED;                                                     \
-		return address;                                                                \
+		return io_map(fd, size, protection, flags, offset);                            \
 	}
 
 INTERPOSE_MMAP(mmap)

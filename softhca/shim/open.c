@@ -3,12 +3,14 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "softhca/cm/ucma.h"
+#include "softhca/shim/counter-file.h"
 #include "softhca/shim/interpose.h"
 #include "softhca/shim/redirect.h"
 #include "softhca/sysfs.h"
@@ -84,6 +86,16 @@ static int open_node(const struct sysfs_node *node, int flags)
 	return (int)libc_result(error ? error : fd);
 }
 
+static int finish_file(int fd, const char *path)
+{
+	int error = counter_file_open(fd, path);
+
+	if (likely(!error))
+		return fd;
+	close(fd);
+	return (int)libc_result(error);
+}
+
 /*
  * The kernel refuses to open what stands for a node in the tree. Taking over at
  * that point finds the node by any name, and costs other files nothing.
@@ -93,7 +105,9 @@ static int finish_open(int fd, int directory, const char *path, int flags)
 	const struct sysfs_node *node = NULL;
 	struct stat status;
 
-	if (likely(fd >= 0 || errno != ENXIO))
+	if (likely(fd >= 0))
+		return finish_file(fd, path);
+	if (errno != ENXIO)
 		return fd;
 	if (!fstatat(directory, path, &status, 0))
 		node = sysfs_find_node(status.st_dev, status.st_ino);
@@ -109,6 +123,17 @@ static int finish_open(int fd, int directory, const char *path, int flags)
 			(mode) = va_arg(arguments, mode_t);                \
 		va_end(arguments);                                         \
 	} while (0)
+
+static FILE *finish_stream(FILE *stream, const char *path)
+{
+	int error = stream && path ? counter_file_open(fileno(stream), path) : 0;
+
+	if (likely(!error))
+		return stream;
+	fclose(stream);
+	errno = -error;
+	return NULL;
+}
 
 /* `suffix` is nothing or 64. The _2 forms are what _FORTIFY_SOURCE calls. */
 #define INTERPOSE_OPENS(suffix)                                                                   \
@@ -137,6 +162,14 @@ static int finish_open(int fd, int directory, const char *path, int flags)
 	{                                                                                         \
 		path = REDIRECT(path);                                                            \
 		return finish_open(NEXT(__openat##suffix##_2)(at, path, flags), at, path, flags); \
+	}                                                                                         \
+	INTERPOSE(FILE *, fopen##suffix, const char *path, const char *mode)                      \
+	{                                                                                         \
+		return finish_stream(NEXT(fopen##suffix)(REDIRECT(path), mode), path);            \
+	}                                                                                         \
+	INTERPOSE(FILE *, freopen##suffix, const char *path, const char *mode, FILE *stream)      \
+	{                                                                                         \
+		return finish_stream(NEXT(freopen##suffix)(REDIRECT(path), mode, stream), path);  \
 	}
 
 INTERPOSE_OPENS()

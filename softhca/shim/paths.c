@@ -2,7 +2,6 @@
 /* The other libc calls that take a path. Inside libc, none of them passes through our open(). */
 #include <dirent.h>
 #include <glob.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -27,10 +26,6 @@ FORWARD(int, eaccess, (const char *path, int mode), path, mode)
 FORWARD(int, euidaccess, (const char *path, int mode), path, mode)
 FORWARD(int, faccessat, (int at, const char *path, int mode, int flags), at, path, mode, flags)
 FORWARD(int, chdir, (const char *path), path)
-FORWARD(FILE *, fopen, (const char *path, const char *mode), path, mode)
-FORWARD(FILE *, fopen64, (const char *path, const char *mode), path, mode)
-FORWARD(FILE *, freopen, (const char *path, const char *mode, FILE *file), path, mode, file)
-FORWARD(FILE *, freopen64, (const char *path, const char *mode, FILE *file), path, mode, file)
 FORWARD(int, scandir, (const char *path, void *list, void *filter, void *order),
 	path, list, filter, order)
 FORWARD(int, scandir64, (const char *path, void *list, void *filter, void *order),

@@ -8,11 +8,7 @@
 #include "softhca/sysfs.h"
 
 static const char *const directories[] = {
-	SYSFS_NODES,
-	SYSFS_DEVICE_CLASS,
-	SYSFS_VERBS_CLASS,
-	SYSFS_PCI_ROOT,
-	SYSFS_CM_DEVICE,
+	SYSFS_NODES, SYSFS_DEVICE_CLASS, SYSFS_VERBS_CLASS, SYSFS_PCI_ROOT, SYSFS_CM_DEVICE,
 };
 
 static bool ends_name(char c)

@@ -142,3 +142,42 @@ bool environment_add_libraries(void)
 			   FIRST) &&
 	       prepare_asan();
 }
+
+static void print_variable(const char *name, const char *value, enum format format)
+{
+	if (format == FORMAT_PLAIN) {
+		printf("%s=%s\n", name, value);
+		return;
+	}
+	printf("export %s='", name);
+	for (; *value; value++) {
+		if (*value == '\'')
+			fputs("'\\'", stdout);
+		putchar(*value);
+	}
+	puts("'");
+}
+
+bool environment_print(enum format format)
+{
+	const char *names[] = { [SETTING_COUNT] = preloads.variable,
+				drivers.variable,
+				"ASAN_OPTIONS" };
+
+	for (unsigned int i = 0; i < SETTING_COUNT; i++)
+		names[i] = config_variable(i);
+	for (size_t i = 0; format == FORMAT_PLAIN && i < ARRAY_SIZE(names); i++) {
+		if (strpbrk(getenv(names[i]) ?: "", "\r\n")) {
+			report("%s contains a line break, which an environment file cannot hold",
+			       names[i]);
+			return false;
+		}
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		const char *value = getenv(names[i]);
+
+		if (value)
+			print_variable(names[i], value, format);
+	}
+	return true;
+}

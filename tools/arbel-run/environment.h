@@ -8,4 +8,12 @@
 /* Adds the libraries that lie beside this executable to the user's own, or reports why not. */
 bool environment_add_libraries(void);
 
+enum format {
+	FORMAT_SH, /* commands for eval */
+	FORMAT_PLAIN, /* NAME=VALUE, unquoted: an environment file of GitHub Actions or Docker */
+};
+
+/* Writes every variable that has been set to stdout; or nothing, and reports why. */
+bool environment_print(enum format format);
+
 #endif

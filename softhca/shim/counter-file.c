@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/shim/counter-file.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "softhca/counters.h"
+#include "softhca/shim/interpose.h"
+
+/* Followed by the device and the counter's name, it is a placeholder's text and a memfd's name. */
+#define LABEL "arbel-counter "
+#define MEMFD_PREFIX "/memfd:"
+#define TEXT_SIZE 64
+
+#define LIVE(name, field, unit)                                   \
+	{                                                         \
+		name, offsetof(struct port_counters, field), unit \
+	}
+
+static const struct counter {
+	const char *name;
+	size_t offset;
+	unsigned int unit;
+} live_counters[] = {
+	LIVE("port_xmit_data", flows[DIRECTION_SENT].bytes, 4),
+	LIVE("port_rcv_data", flows[DIRECTION_RECEIVED].bytes, 4),
+	LIVE("port_xmit_packets", flows[DIRECTION_SENT].packets, 1),
+	LIVE("port_rcv_packets", flows[DIRECTION_RECEIVED].packets, 1),
+	LIVE("port_xmit_discards", errors[PORT_XMIT_DISCARDS], 1),
+	LIVE("port_rcv_errors", errors[PORT_RCV_ERRORS], 1),
+};
+
+/* These count what only a cable or a switch can cause. */
+static const char *const idle_counters[] = {
+	"VL15_dropped",
+	"excessive_buffer_overrun_errors",
+	"link_downed",
+	"link_error_recovery",
+	"local_link_integrity_errors",
+	"port_rcv_constraint_errors",
+	"port_rcv_remote_physical_errors",
+	"port_rcv_switch_relay_errors",
+	"port_xmit_constraint_errors",
+	"port_xmit_wait",
+	"symbol_error",
+};
+
+/* Spares other programs a system call for each seek. Relaxed: the descriptor orders it. */
+static bool any_was_opened;
+
+void counter_files_describe(struct tree *tree, unsigned int device)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(live_counters); i++)
+		tree_add_file(tree, live_counters[i].name, LABEL "%u %s", device,
+			      live_counters[i].name);
+	for (size_t i = 0; i < ARRAY_SIZE(idle_counters); i++)
+		tree_add_file(tree, idle_counters[i], "0\n");
+}
+
+static const struct counter *find_counter(const char *name, size_t length)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(live_counters); i++)
+		if (strlen(live_counters[i].name) == length &&
+		    !memcmp(live_counters[i].name, name, length))
+			return &live_counters[i];
+	return NULL;
+}
+
+static const struct counter *parse_label(const char *text, unsigned int *device)
+{
+	char *name;
+
+	if (strncmp(text, LABEL, strlen(LABEL)) != 0)
+		return NULL;
+	*device = strtoul(text + strlen(LABEL), &name, 10);
+	if (*device >= CONFIG_MAX_DEVICES || *name++ != ' ')
+		return NULL;
+	return find_counter(name, strcspn(name, " "));
+}
+
+/* A count never falls, so the new text covers the old. */
+static int write_value(int fd, const struct counter *counter, unsigned int device)
+{
+	struct port_counters sum;
+	int error = counters_read(device, &sum), length;
+	char text[TEXT_SIZE];
+	uint64_t value;
+
+	if (error)
+		return -error;
+	memcpy(&value, (char *)&sum + counter->offset, sizeof(value));
+	length = sprintf(text, "%" PRIu64 "\n", (value + counter->unit - 1) / counter->unit);
+	return pwrite(fd, text, length, 0) < 0 ? -errno : 0;
+}
+
+static int renew(int fd)
+{
+	char path[TEXT_SIZE], target[TEXT_SIZE] = "";
+	const struct counter *counter = NULL;
+	int saved_errno = errno;
+	unsigned int device;
+
+	if (likely(!load_relaxed(&any_was_opened)))
+		return 0;
+	snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", fd);
+	if (readlink(path, target, sizeof(target) - 1) > 0 &&
+	    !strncmp(target, MEMFD_PREFIX, strlen(MEMFD_PREFIX)))
+		counter = parse_label(target + strlen(MEMFD_PREFIX), &device);
+	errno = saved_errno;
+	return counter ? write_value(fd, counter, device) : 0;
+}
+
+static int replace_placeholder(int fd)
+{
+	char label[TEXT_SIZE] = "";
+	const struct counter *counter = NULL;
+	unsigned int device;
+	int file, error;
+
+	if (pread(fd, label, sizeof(label) - 1, 0) > 0)
+		counter = parse_label(label, &device);
+	if (!counter)
+		return 0;
+	file = memfd_create(label, MFD_CLOEXEC);
+	if (file < 0)
+		return -errno;
+	error = write_value(file, counter, device);
+	if (!error && dup3(file, fd, fcntl(fd, F_GETFD) ? O_CLOEXEC : 0) < 0)
+		error = -errno;
+	close(file);
+	store_relaxed(&any_was_opened, true);
+	return error;
+}
+
+int counter_file_open(int fd, const char *path)
+{
+	const char *name = basename(path);
+
+	return find_counter(name, strlen(name)) ? replace_placeholder(fd) : 0;
+}
+
+/* `suffix` is nothing or 64. */
+#define INTERPOSE_REREADS(suffix)                                                                  \
+	INTERPOSE(off_t, lseek##suffix, int fd, off_t offset, int whence)                          \
+	{                                                                                          \
+		if (!offset && whence == SEEK_SET && libc_result(renew(fd)))                       \
+			return -1;                                                                 \
+		return NEXT(lseek##suffix)(fd, offset, whence);                                    \
+	}                                                                                          \
+	INTERPOSE(ssize_t, pread##suffix, int fd, void *buffer, size_t size, off_t offset)         \
+	{                                                                                          \
+		if (!offset && libc_result(renew(fd)))                                             \
+			return -1;                                                                 \
+		return NEXT(pread##suffix)(fd, buffer, size, offset);                              \
+	}                                                                                          \
+	INTERPOSE(ssize_t, __pread##suffix##_chk, int fd, void *buffer, size_t size, off_t offset, \
+		  size_t room)                                                                     \
+	{                                                                                          \
+		if (!offset && libc_result(renew(fd)))                                             \
+			return -1;                                                                 \
+		return NEXT(__pread##suffix##_chk)(fd, buffer, size, offset, room);                \
+	}
+
+INTERPOSE_REREADS()
+INTERPOSE_REREADS(64)

@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "tools/arbel-run/traffic.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "softhca/config.h"
+#include "softhca/witness.h"
+#include "tools/arbel-run/status.h"
+
+/* The shells' way to tell of a signal. */
+#define EXIT_SIGNALLED 128
+
+/* Returns its descriptor. The byte is written now, as a full disk would be a SIGBUS later. */
+static int make_witness(char path[PATH_MAX])
+{
+	int fd = config_open_fabric();
+
+	if (fd < 0)
+		exit(EXIT_LAUNCHER_FAILED);
+	close(fd);
+
+	snprintf(path, PATH_MAX, "%s/witness-XXXXXX", config_get()->fabric);
+	fd = mkostemp(path, O_CLOEXEC);
+	if (fd >= 0 && write(fd, "", 1) == 1 && !setenv(CONFIG_WITNESS, path, true))
+		return fd;
+	report("fabric %s: cannot make a file in it: %m", config_get()->fabric);
+	if (fd >= 0)
+		unlink(path);
+	exit(EXIT_LAUNCHER_FAILED);
+}
+
+/* All but those of job control, which stop and resume us along with the program. */
+static sigset_t signals_to_take(void)
+{
+	sigset_t signals;
+
+	sigfillset(&signals);
+	sigdelset(&signals, SIGTSTP);
+	sigdelset(&signals, SIGTTIN);
+	sigdelset(&signals, SIGTTOU);
+	return signals;
+}
+
+/* A terminal signals the whole group, and a program that signals us means its group too. */
+static bool has_reached(pid_t child, const siginfo_t *signal)
+{
+	if (signal->si_code == SI_KERNEL)
+		return signal->si_signo == SIGINT || signal->si_signo == SIGQUIT ||
+		       signal->si_signo == SIGWINCH;
+	return signal->si_pid == child;
+}
+
+/* Returns the wait status. */
+static int relay_signals(pid_t child, const sigset_t *signals)
+{
+	siginfo_t signal;
+	int status;
+
+	while (waitpid(child, &status, WNOHANG) != child)
+		if (sigwaitinfo(signals, &signal) > 0 && signal.si_signo != SIGCHLD &&
+		    !has_reached(child, &signal))
+			kill(child, signal.si_signo);
+	return status;
+}
+
+static _Noreturn void die_of(int number)
+{
+	sigset_t only;
+
+	/* A core of ours would replace the program's. */
+	prctl(PR_SET_DUMPABLE, 0);
+	signal(number, SIG_DFL);
+	sigemptyset(&only);
+	sigaddset(&only, number);
+	sigprocmask(SIG_UNBLOCK, &only, NULL);
+	raise(number);
+	/* The first process of a container is immune. */
+	exit(EXIT_SIGNALLED + number);
+}
+
+static _Noreturn void conclude(int status, int witness, const char *program)
+{
+	bool seen = false;
+
+	if (pread(witness, &seen, sizeof(seen), 0) > 0 && seen) {
+		/* An outer launcher may be asking too. */
+		witness_open();
+		witness_mark();
+	}
+	if (WIFSIGNALED(status))
+		die_of(WTERMSIG(status));
+	if (WEXITSTATUS(status) || seen)
+		exit(WEXITSTATUS(status));
+	report("'%s' succeeded, but neither it nor its children completed a send, write, read or atomic",
+	       program);
+	exit(EXIT_NO_TRAFFIC);
+}
+
+void traffic_require(const char *program)
+{
+	sigset_t signals = signals_to_take(), mask;
+	/* If it were ignored, there would be no status to collect. */
+	sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+	pid_t parent = getpid(), child;
+	int witness, status = W_EXITCODE(EXIT_LAUNCHER_FAILED, 0);
+	char path[PATH_MAX];
+
+	sigprocmask(SIG_BLOCK, &signals, &mask);
+	witness = make_witness(path);
+	child = fork();
+	if (!child) {
+		/* The one signal that cannot be relayed. */
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		if (getppid() != parent)
+			raise(SIGKILL);
+		signal(SIGCHLD, on_child);
+		sigprocmask(SIG_SETMASK, &mask, NULL);
+		return;
+	}
+
+	if (child < 0)
+		report("cannot start '%s': %m", program);
+	else
+		status = relay_signals(child, &signals);
+	unlink(path);
+	conclude(status, witness, program);
+}
