@@ -20,11 +20,11 @@ build=$root/build
 
 action=${1-build}
 [ $# -eq 0 ] || shift
-extra_package=
+packages=
 case $action in
 build | demo) [ $# -eq 0 ] || fail "$action takes no arguments, but got '$1'" ;;
-test) ;;
-bench) extra_package=ucx-utils ;;
+test) packages=$TEST_PACKAGES ;;
+bench) packages=$BENCH_PACKAGES ;;
 -h | --help)
 	usage
 	exit
@@ -32,7 +32,8 @@ bench) extra_package=ucx-utils ;;
 *) fail "unknown action '$action'; use demo, test or bench" ;;
 esac
 
-install_packages ${extra_package:+"$extra_package"}
+# shellcheck disable=SC2086 # a list of names
+install_packages $packages
 
 cmake -S "$root" -B "$build"
 cmake --build "$build" --parallel "$(nproc)"

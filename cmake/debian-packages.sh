@@ -2,6 +2,12 @@
 # shellcheck shell=sh
 # Sourced by build.sh and .ci/run.
 
+# shellcheck disable=SC2034
+TEST_PACKAGES='infiniband-diags iproute2 libcap2-bin libfabric-bin libopenmpi-dev openmpi-bin
+	python3-pyverbs rdmacm-utils spin ucx-utils'
+# shellcheck disable=SC2034
+BENCH_PACKAGES='rdmacm-utils ucx-utils'
+
 fail() {
 	printf '%s: %s\n' "$0" "$*" >&2
 	exit 1
