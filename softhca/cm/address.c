@@ -10,7 +10,6 @@
 #include "util/util.h"
 
 #define SERVICE_PORT_MASK UINT64_C(0xffff)
-#define IPV4_WORD 3
 
 static struct in6_addr map_ipv4(in_addr_t ipv4)
 {

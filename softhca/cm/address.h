@@ -9,6 +9,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define IPV4_WORD 3 /* of a mapped address */
+
 struct cm_address {
 	struct in6_addr host; /* as a GID has it, so IPv4 is mapped */
 	uint32_t scope;

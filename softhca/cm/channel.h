@@ -30,8 +30,7 @@ struct cm_event *channel_take(struct channel *channel);
 /* Moves the id's queued events, or only those of `group`, to the end of `events`. */
 void channel_withdraw(struct cm_id *id, const struct cm_group *group, struct cm_events *events);
 
-/* Blocks as read() would, cancellation included. Returns 0 or an errno. Then call channel_take().
- */
+/* Blocks as read() would, cancellation included. Returns 0 or an errno; then channel_take(). */
 int channel_wait(struct channel *channel);
 
 #endif

@@ -11,6 +11,8 @@
 #define MRA_INTERVAL (2 * NSEC_PER_SEC)
 /* For how long: about what the service timeout and the retries of Linux come to. */
 #define SERVICE_TIME (1100 * NSEC_PER_SEC)
+/* Linux drops a request that finds the backlog full, and its sender retries for about this long. */
+#define BACKLOG_TIME (70 * NSEC_PER_SEC)
 /* Twice a packet's lifetime. */
 #define TIMEWAIT_TIME (537 * NSEC_PER_MSEC)
 
@@ -65,7 +67,9 @@ static const struct {
 	[CONNECTION_REQ_SENT] = { RESPONSE_TIME,
 				  { CM_REJ, REJECT_TIMEOUT },
 				  { CM_REJ, REJECT_CONSUMER } },
-	[CONNECTION_REQ_RECEIVED] = { 0, { CM_REJ, REJECT_CONSUMER }, { CM_REJ, REJECT_TIMEOUT } },
+	[CONNECTION_REQ_RECEIVED] = { MRA_INTERVAL,
+				      { CM_REJ, REJECT_CONSUMER },
+				      { CM_REJ, REJECT_TIMEOUT } },
 	[CONNECTION_REP_SENT] = { RESPONSE_TIME,
 				  { CM_REJ, REJECT_CONSUMER },
 				  { CM_REJ, REJECT_CONSUMER } },
@@ -79,7 +83,7 @@ static const struct {
 	[CONNECTION_SIDR_SENT] = { RESPONSE_TIME,
 				   { CM_REJ, REJECT_TIMEOUT },
 				   { CM_SIDR_REP, SIDR_REJECT } },
-	[CONNECTION_SIDR_RECEIVED] = { 0,
+	[CONNECTION_SIDR_RECEIVED] = { MRA_INTERVAL,
 				       { CM_SIDR_REP, SIDR_REJECT },
 				       { CM_REJ, REJECT_TIMEOUT } },
 };
@@ -115,8 +119,9 @@ static void say_farewell(struct connection *connection)
 static void ask_for_time(struct connection *connection)
 {
 	uint64_t now = monotonic_ns();
+	uint64_t limit = connection->is_backlogged ? BACKLOG_TIME - RESPONSE_TIME : SERVICE_TIME;
 
-	if (!connection->trunk || now - connection->entered > SERVICE_TIME)
+	if (!connection->trunk || now - connection->entered > limit)
 		return;
 	if (!trunk_has_backlog(connection->trunk))
 		transmit(connection, &(struct cm_message){ .type = CM_MRA });
@@ -272,8 +277,9 @@ int connection_establish(struct connection *connection)
 	return 0;
 }
 
-void connection_acknowledge(struct connection *connection)
+void connection_leave_backlog(struct connection *connection)
 {
+	connection->is_backlogged = false;
 	timer_start(&connection->timer, connection->entered + MRA_INTERVAL);
 }
 
@@ -285,6 +291,7 @@ static void receive_request(struct trunk *trunk, const struct cm_message *reques
 
 	if (connection) {
 		connection->trunk = trunk;
+		connection->is_backlogged = true;
 		connection->retry_count = request->offer.retry_count;
 		take_offer(connection, request);
 		enter(connection,
@@ -292,6 +299,7 @@ static void receive_request(struct trunk *trunk, const struct cm_message *reques
 		reason = connection_user.admit(connection, request);
 		if (!reason)
 			return;
+		enter(connection, CONNECTION_CLOSED);
 		object_free(&connection->object);
 	}
 	refusal = refusal_of(request, reason);

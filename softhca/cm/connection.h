@@ -47,6 +47,7 @@ struct connection {
 	uint32_t local_id, remote_id;
 	struct timer timer;
 	uint64_t entered; /* when the state began */
+	bool is_backlogged;
 
 	/* What the two ends have agreed so far, for this end's QP. */
 	uint32_t remote_qpn, send_psn, receive_psn;
@@ -71,8 +72,8 @@ void connection_disconnect(struct connection *connection);
 /* Traffic has overtaken the RTU. Returns 0, EISCONN or EINVAL. */
 int connection_establish(struct connection *connection);
 
-/* Keeps the peer of an admitted connection from giving up, while the program decides. */
-void connection_acknowledge(struct connection *connection);
+/* The program can now see the request, so its sender is asked to wait much longer. */
+void connection_leave_backlog(struct connection *connection);
 
 /* For trunks. */
 void connections_receive(struct trunk *trunk, const struct cm_message *message);

@@ -171,7 +171,7 @@ static void post_waiting_request(struct cm_id *listener)
 	if (!event || !listener->backlog_room)
 		return;
 	listener->backlog_room--;
-	connection_acknowledge(event->newcomer->connection);
+	connection_leave_backlog(event->newcomer->connection);
 	channel_post(stop_waiting(event->newcomer));
 }
 

@@ -61,8 +61,8 @@ struct cm_offer {
 
 struct cm_message {
 	uint32_t type;
-	uint32_t sender,
-		receiver; /* communication IDs; the receiver's is 0 until it has answered */
+	/* Communication IDs. The receiver's is 0 until it has answered. */
+	uint32_t sender, receiver;
 	uint32_t reason;
 	struct cm_offer offer;
 	/* In requests only */

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* A path as the subnet administrator's PathRecord (IBA 15.2.5.16), which programs read and write.
- */
+/* A path as programs read and write it: the SA's PathRecord (IBA 15.2.5.16). */
 #ifndef SOFTHCA_CM_RECORD_H
 #define SOFTHCA_CM_RECORD_H
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/cm/route.h"
 
+#include <endian.h>
 #include <string.h>
 
 #include "softhca/config.h"
@@ -28,13 +29,15 @@ static struct in6_addr gid_at(struct attachment attachment)
 	return gid;
 }
 
+/* Of the devices that have the address, the one that lists it earliest. */
 static bool find_gid(const struct in6_addr *host, struct attachment *attachment)
 {
-	for (unsigned int device = 0; device < config_get()->devices; device++) {
-		const struct port *port = port_get(device);
+	for (unsigned int index = 0; index < ARBEL_PORT_GIDS; index++) {
+		for (unsigned int device = 0; device < config_get()->devices; device++) {
+			const struct port *port = port_get(device);
 
-		for (unsigned int index = 0; index < port->gid_count; index++) {
-			if (!memcmp(&port->gids[index], host, sizeof(*host))) {
+			if (index < port->gid_count &&
+			    !memcmp(&port->gids[index], host, sizeof(*host))) {
 				*attachment = (struct attachment){ device, index };
 				return true;
 			}
@@ -43,13 +46,21 @@ static bool find_gid(const struct in6_addr *host, struct attachment *attachment)
 	return false;
 }
 
-/* For an address that is not in a GID table, the first device's best GID of that family. */
+/* 127.0.0.2 is the second device, and so on: a host may have fewer interfaces than devices. */
+static uint8_t device_of_ipv4(const struct in6_addr *host)
+{
+	uint32_t device = be32toh(host->s6_addr32[IPV4_WORD]) - INADDR_LOOPBACK;
+
+	return device < config_get()->devices ? device : 0;
+}
+
+/* For an address that is not in a GID table, the best GID of that family. */
 static struct attachment stand_in(const struct in6_addr *host)
 {
 	struct attachment candidate = { .gid_index = IPV4_GID };
 
 	if (IN6_IS_ADDR_V4MAPPED(host))
-		return candidate;
+		return (struct attachment){ device_of_ipv4(host), IPV4_GID };
 	while (!IN6_IS_ADDR_LINKLOCAL(host) && ++candidate.gid_index < port_get(0)->gid_count) {
 		struct in6_addr gid = gid_at(candidate);
 

@@ -12,8 +12,7 @@
 /* It lasts until connections_lose() has been told of it. */
 struct trunk;
 
-/* The trunk to whoever listens at `destination`. Returns 0, ECONNREFUSED for nobody, or an errno.
- */
+/* The trunk to whoever listens at `destination`. Returns 0 or an errno: ECONNREFUSED for nobody. */
 int trunk_find(const struct cm_address *destination, struct trunk **trunk);
 
 /* Keeps a duplicate of the socket that `member` has sent us. If it cannot, that trunk is lost. */
