@@ -15,12 +15,18 @@ cm_test(addresses EACH_LINK)
 cm_test(connections EACH_LINK CARD MTHCA)
 cm_test(datagrams EACH_LINK CARD MTHCA)
 
-# This one makes its own interfaces, and needs several devices.
-add_executable(test-cm-interfaces interfaces.c)
-target_link_libraries(test-cm-interfaces PRIVATE arbel-test-support cm-test-common)
-set_target_properties(test-cm-interfaces PROPERTIES
-  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
-foreach(link roce ib)
-  arbel_add_run(cm-interfaces.${link} OPTIONS --link ${link}
-    COMMAND "${PROJECT_SOURCE_DIR}/tests/stock/in-namespace" $<TARGET_FILE:test-cm-interfaces>)
-endforeach()
+# namespace_test(<topic> [<arbel-run option>...])
+# Runs on each link, among interfaces that are known.
+function(namespace_test topic)
+  add_executable(test-cm-${topic} ${topic}.c)
+  target_link_libraries(test-cm-${topic} PRIVATE arbel-test-support cm-test-common)
+  set_target_properties(test-cm-${topic} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+  foreach(link roce ib)
+    arbel_add_run(cm-${topic}.${link} OPTIONS --link ${link} ${ARGN}
+      COMMAND "${PROJECT_SOURCE_DIR}/tests/stock/in-namespace" $<TARGET_FILE:test-cm-${topic}>)
+  endforeach()
+endfunction()
+
+namespace_test(interfaces)
+namespace_test(devices --devices 3)
