@@ -7,7 +7,8 @@ add_compile_options(-fno-semantic-interposition)
 # definitions of libc's functions would meet the compiler's own idea of them.
 file(GLOB shim_sources CONFIGURE_DEPENDS *.c shim/*.c)
 add_library(softhca-shim OBJECT ${shim_sources})
-target_compile_definitions(softhca-shim PRIVATE IBVERBS_PABI="${IBVERBS_PABI}")
+target_compile_definitions(softhca-shim PRIVATE IBVERBS_PABI="${IBVERBS_PABI}"
+  $<$<BOOL:${ARBEL_SANITIZE}>:ASAN_RUNTIME="${ARBEL_ASAN_RUNTIME}">)
 target_link_libraries(softhca-shim PUBLIC PkgConfig::NL Threads::Threads ${CMAKE_DL_LIBS})
 
 file(GLOB model_sources CONFIGURE_DEPENDS fabric/*.c device/*.c memory/*.c uverbs/*.c cm/*.c)
@@ -17,8 +18,8 @@ target_link_libraries(arbel-softhca PRIVATE softhca-shim)
 target_include_directories(arbel-softhca SYSTEM PRIVATE ${IBVERBS_INCLUDE_DIRS})
 # Binding now keeps the dynamic linker out of signal handlers and off the data path.
 target_link_options(arbel-softhca PRIVATE LINKER:-z,now LINKER:--no-undefined)
-# See shim/syscall.c.
-target_link_options(arbel-softhca PRIVATE LINKER:--wrap=syscall)
+# The shim must tell these calls of the model's from the program's.
+target_link_options(arbel-softhca PRIVATE LINKER:--wrap=close LINKER:--wrap=syscall)
 if(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang" AND NOT ARBEL_SANITIZE)
   set_target_properties(arbel-softhca PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
 endif()

@@ -6,9 +6,11 @@
 #include <pthread.h>
 #include <stdarg.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "softhca/shim/interpose.h"
+#include "softhca/shim/private.h"
 #include "softhca/shim/table.h"
 
 /* The slot is emptied first: once the descriptor is closed, any thread may be given its number. */
@@ -16,6 +18,8 @@ INTERPOSE(int, close, int fd)
 {
 	int result, cancel_state;
 
+	if (unlikely(private_has(fd)))
+		return (int)libc_result(-EBADF);
 	if (likely(!table_has(fd)))
 		return NEXT(close)(fd);
 
@@ -26,17 +30,38 @@ INTERPOSE(int, close, int fd)
 	return result;
 }
 
+/* The linker's --wrap sends the model's own close() here. */
+int close_for_model(int fd) __asm__("__wrap_close");
+
+int close_for_model(int fd)
+{
+	private_forget(fd);
+	return shim_close(fd);
+}
+
 INTERPOSE(int, close_range, unsigned int first, unsigned int last, int flags)
 {
 	/* Any other flag is either invalid or closes nothing until exec. */
-	if (!(flags & ~CLOSE_RANGE_UNSHARE))
-		table_remove(first, last);
-	return NEXT(close_range)(first, last, flags);
+	if ((flags & ~CLOSE_RANGE_UNSHARE) || first > last)
+		return NEXT(close_range)(first, last, flags);
+
+	table_remove(first, last);
+	for (int kept; (kept = private_next(first)) >= 0 && (unsigned int)kept <= last;
+	     first = kept + 1)
+		if (first < (unsigned int)kept && NEXT(close_range)(first, kept - 1, flags))
+			return -1;
+	return first <= last ? NEXT(close_range)(first, last, flags) : 0;
 }
 
+/* It cannot fail, so it does without close_range(), which the kernel may lack. */
 INTERPOSE(void, closefrom, int first)
 {
-	table_remove(first < 0 ? 0 : first, UINT_MAX);
+	if (first < 0)
+		first = 0;
+	table_remove(first, UINT_MAX);
+	for (int kept; (kept = private_next(first)) >= 0; first++)
+		while (first < kept)
+			syscall(SYS_close, first++);
 	NEXT(closefrom)(first);
 }
 
@@ -56,13 +81,18 @@ INTERPOSE(int, dup, int fd)
 	return follow_duplicate(fd, NEXT(dup)(fd));
 }
 
+/* The model's threads may be using `copy`. The kernel has this error for a number being opened. */
 INTERPOSE(int, dup2, int fd, int copy)
 {
+	if (unlikely(private_has(copy)))
+		return (int)libc_result(-EBUSY);
 	return follow_duplicate(fd, NEXT(dup2)(fd, copy));
 }
 
 INTERPOSE(int, dup3, int fd, int copy, int flags)
 {
+	if (unlikely(private_has(copy)))
+		return (int)libc_result(-EBUSY);
 	return follow_duplicate(fd, NEXT(dup3)(fd, copy, flags));
 }
 

@@ -2,14 +2,17 @@
 /*
  * syscall(). UCX, Open MPI and libfabric watch memory by overwriting the code of
  * the first mmap(), munmap(), mremap() and madvise() that they find, which are
- * ours. They then make the call through here.
+ * ours. They then make the call through here. So do programs that are older than
+ * libc's close_range().
  */
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "softhca/memory/hooks.h"
 #include "softhca/shim/interpose.h"
 #include "softhca/shim/io.h"
+#include "softhca/shim/private.h"
 #include "softhca/shim/table.h"
 
 /* Like libc, this takes six words, whatever the call. */
@@ -30,6 +33,13 @@ INTERPOSE(long, syscall, long number, long a, long b, long c, long d, long e, lo
 	case SYS_mremap:
 		adoption_before_mremap(u64_to_ptr(a), b);
 		break;
+	case SYS_close:
+		if (private_has((int)a))
+			return libc_result(-EBADF);
+		table_remove(a, a);
+		break;
+	case SYS_close_range:
+		return close_range(a, b, (int)c);
 	}
 	return NEXT(syscall)(number, a, b, c, d, e, f);
 }
@@ -40,5 +50,7 @@ long bare_syscall(long number, long a, long b, long c, long d, long e,
 
 long bare_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
+	if (number == SYS_close)
+		private_forget((int)a);
 	return NEXT(syscall)(number, a, b, c, d, e, f);
 }

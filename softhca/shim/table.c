@@ -28,11 +28,11 @@ static void enter_child(void)
 /* Early, so that the model's own fork handlers run after ours and may close descriptors. */
 __attribute__((constructor(101))) static void watch_forks(void)
 {
+	owner = getpid();
 	pthread_atfork(NULL, NULL, enter_child);
 }
 
-/* A vfork() child has descriptors of its own, but the table that it sees is its parent's. */
-static bool table_is_borrowed(void)
+bool table_is_borrowed(void)
 {
 	return owner != getpid();
 }

@@ -30,6 +30,9 @@ static inline bool table_has(int fd)
 	       atomic_load_explicit(&table->slots[fd], memory_order_relaxed);
 }
 
+/* A vfork() child has descriptors of its own, but the table that it sees is its parent's. */
+bool table_is_borrowed(void);
+
 /* The device number to show for `fd`, or 0. */
 dev_t table_device_number(int fd);
 

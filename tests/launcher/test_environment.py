@@ -79,7 +79,7 @@ class Provider(LauncherTest):
             self.assertEqual(re.findall(r"calling init: \S*/lib(\w+)-rdmav", log)[:1], [name])
 
     def test_a_lost_variable_is_named(self) -> None:
-        result = self.launch("env", "-u", "RDMAV_DRIVERS", "ibv_devices")
+        result = self.launch("env", "-u", "RDMAV_DRIVERS", "ARBEL_FOLLOW_EXEC=0", "ibv_devices")
         self.assertRegex(result.stderr, r"\Aarbel: [^\n]*RDMAV_DRIVERS[^\n]*\n\Z")
 
     def test_a_missing_plugin_is_named(self) -> None:

@@ -8,24 +8,14 @@
 #include <unistd.h>
 
 #include "softhca/config.h"
+#include "softhca/libraries.h"
+#include "softhca/shell.h"
 #include "util/util.h"
-
-#define MODEL "libarbel-softhca.so"
-#define PLUGIN_STEM "libibverbs/libarbel" /* libibverbs adds -rdmav<ABI>.so */
-
-/* A variable that holds a list. Its reader has no way to quote a separator. */
-struct list {
-	const char *variable;
-	const char *separators;
-};
 
 enum position {
 	FIRST,
 	LAST,
 };
-
-static const struct list preloads = { "LD_PRELOAD", ": " };
-static const struct list drivers = { "RDMAV_DRIVERS", ":;" };
 
 static bool set_variable(const char *variable, const char *value)
 {
@@ -85,14 +75,14 @@ static bool find_libraries(char directory[PATH_MAX])
 	*strrchr(self, '/') = '\0';
 
 	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
-		snprintf(path, sizeof(path), "%s/%s/" MODEL, self, places[i]);
+		snprintf(path, sizeof(path), "%s/%s/" MODEL_LIBRARY, self, places[i]);
 		if (access(path, R_OK))
 			continue;
 		*strrchr(path, '/') = '\0';
 		if (realpath(path, directory))
 			return true;
 	}
-	report("cannot read %s/%s/" MODEL ": %m", self, places[0]);
+	report("cannot read %s/%s/" MODEL_LIBRARY ": %m", self, places[0]);
 	return false;
 }
 
@@ -133,12 +123,13 @@ bool environment_add_libraries(void)
 
 	if (!find_libraries(directory))
 		return false;
-	snprintf(model, sizeof(model), "%s/" MODEL, directory);
+	snprintf(model, sizeof(model), "%s/" MODEL_LIBRARY, directory);
 	snprintf(plugin, sizeof(plugin), "%s/" PLUGIN_STEM, directory);
 
 	/* The model stands for the kernel, so the user's preloads come before it. */
 	return add_to_list(&preloads, model, LAST) &&
-	       add_to_list(&drivers, config_get()->provider == PROVIDER_MTHCA ? "mthca" : plugin,
+	       add_to_list(&drivers,
+			   config_get()->provider == PROVIDER_MTHCA ? STOCK_PLUGIN : plugin,
 			   FIRST) &&
 	       prepare_asan();
 }
@@ -149,13 +140,9 @@ static void print_variable(const char *name, const char *value, enum format form
 		printf("%s=%s\n", name, value);
 		return;
 	}
-	printf("export %s='", name);
-	for (; *value; value++) {
-		if (*value == '\'')
-			fputs("'\\'", stdout);
-		putchar(*value);
-	}
-	puts("'");
+	printf("export %s=", name);
+	shell_quote(stdout, value);
+	putchar('\n');
 }
 
 bool environment_print(enum format format)

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/shim/private.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <sys/resource.h>
+#include <sys/select.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "softhca/shim/table.h"
+#include "util/util.h"
+
+/* The kernel's default ceiling. The bitmap costs only the pages that are written. */
+#define MAX_DESCRIPTORS (1u << 20)
+#define WORD_BITS 64
+
+static _Atomic uint64_t bitmap[MAX_DESCRIPTORS / WORD_BITS];
+/* No bit has ever been set from here up. */
+static atomic_uint bound;
+
+static uint64_t bit_of(unsigned int fd)
+{
+	return UINT64_C(1) << fd % WORD_BITS;
+}
+
+/* Above the numbers that programs choose, and those that select() needs if the limit allows. */
+static int move_up(int fd)
+{
+	struct rlimit limit;
+	long high = -1, floor;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	floor = (long)min_u64(limit.rlim_cur / 2, FD_SETSIZE);
+	if (fd < floor)
+		high = syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, floor);
+	if (high < 0)
+		return fd;
+	syscall(SYS_close, fd);
+	return (int)high;
+}
+
+int private_fd(int fd)
+{
+	unsigned int old_bound = bound;
+	int saved_errno = errno;
+
+	if (fd < 0)
+		return fd;
+	fd = move_up(fd);
+	errno = saved_errno;
+	if ((unsigned int)fd >= MAX_DESCRIPTORS)
+		return fd;
+	while (old_bound <= (unsigned int)fd &&
+	       !atomic_compare_exchange_weak(&bound, &old_bound, fd + 1))
+		;
+	bitmap[fd / WORD_BITS] |= bit_of(fd);
+	return fd;
+}
+
+static bool is_marked(unsigned int fd)
+{
+	return fd < bound && (bitmap[fd / WORD_BITS] & bit_of(fd));
+}
+
+/* A vfork() child has only copies, which are its own to close. */
+bool private_has(int fd)
+{
+	return is_marked(fd) && !table_is_borrowed();
+}
+
+int private_next(unsigned int fd)
+{
+	for (; fd < bound; fd++)
+		if (is_marked(fd))
+			return table_is_borrowed() ? -1 : (int)fd;
+	return -1;
+}
+
+void private_forget(int fd)
+{
+	if (is_marked(fd))
+		bitmap[fd / WORD_BITS] &= ~bit_of(fd);
+}
