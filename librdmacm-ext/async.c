@@ -9,6 +9,7 @@
 
 #include "librdmacm-ext/event.h"
 #include "librdmacm-ext/operation.h"
+#include "librdmacm-ext/remote/progress.h"
 #include "librdmacm-ext/waiter.h"
 
 TAILQ_HEAD(request_list, request);
@@ -21,6 +22,7 @@ struct async {
 	struct request_list pending, completed;
 	_Atomic bool has_completions; /* also read without the lock, by pollers that spin */
 	_Atomic bool closing; /* and by posters */
+	bool makes_progress; /* a request has named an event with a progress callback */
 	struct room room; /* pollers, and the destroyer */
 	int fd;
 };
@@ -193,6 +195,9 @@ static int admit(struct async *async, struct request *request)
 
 	lock_take(&async->lock);
 	error = async->closing ? EBADF : 0;
+	if (progress_is_needed(request->posted.when.event) ||
+	    progress_is_needed(request->posted.target))
+		async->makes_progress = true;
 	if (!error)
 		TAILQ_INSERT_TAIL(&async->pending, request, entry);
 	if (!error && !request->posted.when.event)
@@ -280,6 +285,12 @@ static int take_completions(struct async *async, struct rdma_sync_completion *co
 	return count;
 }
 
+static bool await_change(struct async *async, uint64_t deadline)
+{
+	return progress_wait(async->makes_progress ? EVERY_EVENT : 0, &async->room, &async->lock,
+			     deadline);
+}
+
 static void spin_for_completion(const struct async *async, uint64_t deadline)
 {
 	deadline = min_u64(deadline, monotonic_ns() + SPIN_NS);
@@ -303,7 +314,7 @@ int rdma_sync_poll(rdma_sync_async_t handle, struct rdma_sync_completion *comple
 		spin_for_completion(async, deadline);
 	lock_take(&async->lock);
 	while (timeout_ns && !async->has_completions && !async->closing &&
-	       room_wait(&async->room, &async->lock, deadline))
+	       await_change(async, deadline))
 		;
 	count = async->closing ? -1 : take_completions(async, completions, max);
 	lock_drop(&async->lock);
@@ -344,6 +355,7 @@ int rdma_sync_create_async(const struct rdma_sync_async_attr *attr, size_t attr_
 	TAILQ_INIT(&async->pending);
 	TAILQ_INIT(&async->completed);
 	async->has_completions = async->closing = false;
+	async->makes_progress = false;
 	async->fd = -1;
 	*handle = object_publish(&async->object);
 	return 0;
@@ -377,7 +389,7 @@ static void close_async(struct async *async)
 	room_wake(&async->room);
 	cancel_pending(async);
 	while (!TAILQ_EMPTY(&async->pending))
-		room_wait(&async->room, &async->lock, NEVER);
+		await_change(async, NEVER);
 	while (take_completions(async, &ignored, 1))
 		;
 	if (async->fd >= 0)

@@ -2,38 +2,45 @@
 #include "librdmacm-ext/event.h"
 
 #include "librdmacm-ext/descriptor.h"
+#include "librdmacm-ext/remote/arm.h"
+#include "librdmacm-ext/remote/binding.h"
+#include "librdmacm-ext/remote/importer.h"
 
 struct event *event_lock(rdma_sync_t handle)
 {
-	struct event *event = pool_find(POOL_EVENT, sizeof(*event), handle);
-
-	if (!event)
-		return NULL;
-	lock_take(&event->lock);
-	if (object_is(&event->object, handle))
-		return event;
-	lock_drop(&event->lock);
-	return NULL;
+	return pool_lock(POOL_EVENT, sizeof(struct event), offsetof(struct event, lock), handle);
 }
 
 void event_sample(struct event *event)
 {
+	if (!event->lot.count)
+		return;
+	if (event->binding)
+		arms_note_update(event);
 	lot_unpark_met(&event->lot, event_read(event), EVERY_TICKET);
+}
+
+void event_offer(struct event *event, uint64_t ticket, uint64_t previous, uint64_t value)
+{
+	uint64_t now;
+
+	/* A peer may have left the previous value, and nobody has looked at it yet. */
+	lot_unpark_met(&event->lot, previous, ticket);
+	if (event->binding)
+		arms_note_update(event);
+	now = event_read(event);
+	if (now != value)
+		lot_unpark_met(&event->lot, value, ticket);
+	lot_unpark_met(&event->lot, now, EVERY_TICKET);
 }
 
 void event_updated(rdma_sync_t handle, uint64_t ticket, uint64_t previous, uint64_t value)
 {
 	struct event *event = event_lock(handle);
-	uint64_t now;
 
 	if (!event)
 		return;
-	/* A peer may have left the previous value, and nobody has looked at it yet. */
-	lot_unpark_met(&event->lot, previous, ticket);
-	now = event_read(event);
-	if (now != value)
-		lot_unpark_met(&event->lot, value, ticket);
-	lot_unpark_met(&event->lot, now, EVERY_TICKET);
+	event_offer(event, ticket, previous, value);
 	lock_drop(&event->lock);
 }
 
@@ -49,6 +56,7 @@ static int create(const struct rdma_sync_attr *attr, rdma_sync_t *handle)
 	if (!event)
 		return ENOMEM;
 	event->own_counter = 0;
+	event->owns_counter = !attr->counter;
 	event->updatable = event->counter = attr->counter ? attr->counter : &event->own_counter;
 	event->updater_died = false;
 	event->window = attr->window;
@@ -74,15 +82,25 @@ static int destroy(rdma_sync_t handle)
 
 	if (!event)
 		return EBADF;
+	if (event->binding && lock_holder.in_task) {
+		lock_drop(&event->lock);
+		return EDEADLK;
+	}
 	object_retire(&event->object, handle);
 	lock_drop(&event->lock);
 	pins_outwait(event);
+	if (event->binding)
+		error = binding_withdraw(event->binding);
 
 	lock_take(&event->lock);
+	if (event->binding)
+		arms_poll(event);
 	event_sample(event);
 	lot_fail(&event->lot, 0, EIDRM);
 	lock_drop(&event->lock);
 
+	if (event->binding)
+		error = binding_destroy(event->binding) ?: error;
 	/* Otherwise a stopped peer can still reach the slot. */
 	if (!error)
 		pool_free(&event->object);
@@ -91,9 +109,15 @@ static int destroy(rdma_sync_t handle)
 
 int rdma_sync_destroy(rdma_sync_t event)
 {
-	int error = destroy(event);
+	int error;
 
-	descriptor_close(event);
+	/* A drain may need the very thread that is running the handler. */
+	if (is_remote(event))
+		error = lock_holder.in_task ? EDEADLK : importer_destroy(event);
+	else
+		error = destroy(event);
+	if (error != EDEADLK)
+		descriptor_close(event);
 	return api_result(error);
 }
 
@@ -105,6 +129,10 @@ static int query(rdma_sync_t handle, struct rdma_sync_info *info)
 		return EBADF;
 	info->window_size = event->window_size;
 	info->waiters = event->lot.count;
+	if (event->binding) {
+		info->flags = event->binding->arms.sync ? RDMA_SYNC_INFO_ARMED : 0;
+		info->peers = event->binding->peers;
+	}
 	lock_drop(&event->lock);
 	return 0;
 }
@@ -114,5 +142,5 @@ int rdma_sync_query(rdma_sync_t event, struct rdma_sync_info *info, size_t info_
 	if (!info || info_size < sizeof(*info))
 		return api_result(EINVAL);
 	memset(info, 0, info_size);
-	return api_result(query(event, info));
+	return api_result(is_remote(event) ? importer_query(event, info) : query(event, info));
 }

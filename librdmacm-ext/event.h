@@ -18,6 +18,7 @@ struct event {
 	/* The counter again; NULL while it moves, or if only a device may update it. */
 	_Atomic(uint64_t *) updatable;
 	_Atomic bool updater_died;
+	bool owns_counter;
 	struct lock lock;
 	struct lot lot;
 	char *window;
@@ -68,7 +69,9 @@ static inline int event_get(rdma_sync_t handle, uint64_t *value)
 
 /* Under the lock: unparks those whom the counter satisfies now. */
 void event_sample(struct event *event);
-/* Tells the waiters of an update that began when `ticket` was the last. */
+/* Under the lock: tells the waiters of an update that began when `ticket` was the last. */
+void event_offer(struct event *event, uint64_t ticket, uint64_t previous, uint64_t value);
+/* The same, without the lock. */
 void event_updated(rdma_sync_t handle, uint64_t ticket, uint64_t previous, uint64_t value);
 
 #endif

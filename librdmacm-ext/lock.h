@@ -3,7 +3,8 @@
  * Locks, and the work that has to wait until a thread holds none: waking sleepers,
  * and tasks, which may then take any lock. A chain of tasks is a loop, not a recursion.
  *
- * The order is: descriptors, the service, an event, an async context, a pool.
+ * The order is: descriptors, the service, a link, an event, an async context; then
+ * domains, and last those that guard only a list or a pool.
  */
 #ifndef LIBRDMACM_EXT_LOCK_H
 #define LIBRDMACM_EXT_LOCK_H

@@ -8,15 +8,24 @@ enum {
 	KEY_TICKET
 };
 
+static struct tree_key key_of(const struct condition *condition, uint64_t ticket)
+{
+	return (struct tree_key){ { condition->mask, condition->how & HOW_COMPARISON,
+				    condition->operand, ticket } };
+}
+
+static bool is_wary(const struct waiter *waiter)
+{
+	return waiter->condition.how & RDMA_SYNC_FAIL_ON_DEATH;
+}
+
 void lot_add(struct lot *lot, struct waiter *waiter)
 {
-	const struct condition *condition = &waiter->condition;
-
 	/* The lock makes us the only writer. An updater that misses the ticket overlaps us. */
 	waiter->ticket = atomic_load_explicit(&lot->tickets, memory_order_relaxed) + 1;
 	atomic_store_explicit(&lot->tickets, waiter->ticket, memory_order_release);
-	waiter->node.key = (struct tree_key){ { condition->mask, condition->how & HOW_COMPARISON,
-						condition->operand, waiter->ticket } };
+	waiter->node.key = key_of(&waiter->condition, waiter->ticket);
+	lot->wary += is_wary(waiter);
 	waiter->queued = true;
 	tree_insert(&lot->index, &waiter->node);
 	TAILQ_INSERT_TAIL(&lot->arrivals, waiter, arrival);
@@ -26,11 +35,25 @@ void lot_add(struct lot *lot, struct waiter *waiter)
 
 void lot_remove(struct lot *lot, struct waiter *waiter)
 {
+	if (waiter->unwatch)
+		waiter->unwatch(waiter);
+	waiter->unwatch = NULL;
+	lot->wary -= is_wary(waiter);
 	waiter->queued = false;
 	tree_remove(&lot->index, &waiter->node);
 	TAILQ_REMOVE(&lot->arrivals, waiter, arrival);
 	/* An updater that sees this late only takes the lock for nothing. */
 	atomic_store_explicit(&lot->count, lot->count - 1, memory_order_release);
+}
+
+struct waiter *lot_find(struct lot *lot, const struct condition *condition, uint64_t ticket)
+{
+	struct tree_key key = key_of(condition, ticket);
+	struct tree_node *node = tree_seek(&lot->index, &key);
+
+	if (!node || node->key.word[KEY_TICKET] != ticket)
+		return NULL;
+	return container_of(node, struct waiter, node);
 }
 
 void lot_unpark(struct lot *lot, struct waiter *waiter, int status, uint64_t value)

@@ -32,7 +32,9 @@ struct waiter {
 	uint64_t ticket;
 	bool queued;
 	bool internal; /* the program cannot unpark or requeue it */
-	struct arm *arm; /* that watches the counter for it */
+	uint8_t arm;
+	/* Stops whatever watches the counter for it, an arm or a proxy, as it leaves the lot. */
+	void (*unwatch)(struct waiter *waiter);
 
 	/* Called once, under the lock, with the outcome stored. */
 	void (*wake)(struct waiter *waiter);
@@ -43,6 +45,7 @@ struct waiter {
 struct lot {
 	_Atomic uint64_t tickets;
 	_Atomic uint32_t count;
+	uint32_t wary; /* those who fail on a death */
 	struct tree index;
 	TAILQ_HEAD(, waiter) arrivals;
 };
@@ -82,6 +85,7 @@ static inline void waiter_finish(struct waiter *waiter, int status, uint64_t val
 /* The caller then rereads the counter: an update may have seen no waiter just before. */
 void lot_add(struct lot *lot, struct waiter *waiter);
 void lot_remove(struct lot *lot, struct waiter *waiter);
+struct waiter *lot_find(struct lot *lot, const struct condition *condition, uint64_t ticket);
 
 void lot_unpark(struct lot *lot, struct waiter *waiter, int status, uint64_t value);
 /* Unparks the holders of tickets up to `ticket` whom the value satisfies. */

@@ -2,6 +2,8 @@
 #include "librdmacm-ext/operation.h"
 
 #include "librdmacm-ext/event.h"
+#include "librdmacm-ext/remote/binding.h"
+#include "librdmacm-ext/remote/importer.h"
 
 struct update {
 	uint64_t ticket, previous;
@@ -41,6 +43,7 @@ static int update_locally(rdma_sync_t handle, struct operation *operation)
 	struct update update;
 	struct event *event;
 	uint64_t *counter;
+	int error;
 
 	for (;;) {
 		event = event_pin(handle);
@@ -52,18 +55,22 @@ static int update_locally(rdma_sync_t handle, struct operation *operation)
 		if (counter)
 			break;
 		unpin();
+		error = binding_perform(handle, operation);
+		if (error != EAGAIN)
+			return error;
 	}
 	update = update_counter(event, counter, operation->kind, operation->value);
 	unpin();
 	operation->previous = update.previous;
 	if (update.has_waiters)
-		event_updated(handle, update.ticket, update.previous,
-			      operation->value + (operation->kind == OP_SET ? 0 : update.previous));
+		event_updated(handle, update.ticket, update.previous, operation_result(operation));
 	return 0;
 }
 
 int operation_perform(rdma_sync_t handle, struct operation *operation)
 {
+	if (is_remote(handle))
+		return importer_perform(handle, operation);
 	if (operation->kind == OP_GET)
 		return event_get(handle, &operation->previous);
 	if (operation_copies(operation)) {
@@ -137,12 +144,18 @@ int rdma_sync_set(rdma_sync_t event, uint64_t value, uint64_t *previous)
 
 int rdma_sync_post_add(rdma_sync_t event, uint64_t amount)
 {
-	return rdma_sync_add(event, amount, NULL);
+	int error = is_remote(event) ? importer_post_add(event, amount) : EAGAIN;
+
+	return error == EAGAIN ? rdma_sync_add(event, amount, NULL) : api_result(error);
 }
 
 int rdma_sync_flush(rdma_sync_t event)
 {
-	return rdma_sync_get(event, NULL);
+	int error = is_remote(event) ?
+			    importer_flush(event) :
+			    binding_perform(event, &(struct operation){ .kind = OP_FLUSH });
+
+	return api_result(error == EAGAIN ? 0 : error);
 }
 
 static int copy(rdma_sync_t event, enum operation_kind kind, uint64_t offset, void *data,

@@ -12,13 +12,11 @@ enum operation_kind {
 	OP_ADD,
 	OP_SET,
 	OP_WRITE,
-	OP_READ
-};
-
-/* Memory as a device names it. */
-struct place {
-	uint64_t address;
-	uint32_t key;
+	OP_READ,
+	/* Only links have these. */
+	OP_FLUSH,
+	OP_MESSAGE,
+	OP_FAREWELL,
 };
 
 struct operation {
@@ -32,16 +30,13 @@ struct operation {
 	uint64_t previous;
 	int status;
 
-	/* The rest belongs to the link that carries it, under the service lock. */
+	/* The rest belongs to the link that carries it, and is under its lock. */
+	bool done, is_errand;
 	STAILQ_ENTRY(operation) backlog;
-	struct place counter;
-	size_t copied; /* bytes for which requests are posted */
+	size_t progress; /* a copy's bytes, or a set's requests, that have been posted */
 	struct ibv_mr *mr;
 	struct buffer *buffer; /* that lent the MR */
-	rdma_sync_t local_event; /* whose waiters are to be told, with the ticket */
-	uint64_t ticket;
-	struct parker *parker;
-	bool done;
+	uint64_t ticket; /* the last that had been taken when it began */
 };
 
 static inline bool operation_copies(const struct operation *operation)
@@ -51,7 +46,14 @@ static inline bool operation_copies(const struct operation *operation)
 
 static inline bool operation_updates(const struct operation *operation)
 {
-	return operation_copies(operation) ? operation->value : operation->kind != OP_GET;
+	return operation->kind == OP_ADD || operation->kind == OP_SET ||
+	       (operation_copies(operation) && operation->value);
+}
+
+/* The value that it left in the counter. */
+static inline uint64_t operation_result(const struct operation *operation)
+{
+	return operation->value + (operation->kind == OP_SET ? 0 : operation->previous);
 }
 
 static inline int operation_check_bounds(const struct operation *operation, uint64_t window_size)

@@ -3,9 +3,12 @@
 
 #include <sched.h>
 
-struct guest {
+#include "librdmacm-ext/remote/domain.h"
+#include "librdmacm-ext/remote/service.h"
+
+struct occupant {
 	struct parker parker;
-	struct guest *next;
+	struct occupant *next;
 };
 
 /* An unpark() that comes after this finds the state, and one that came before prevents it. */
@@ -16,6 +19,14 @@ static bool announce(struct parker *parker, enum parker_state state)
 	return atomic_compare_exchange_strong(&parker->state, &awake, state);
 }
 
+static void sleep_on_channels(struct parker *parker, uint64_t timeout_ns)
+{
+	uint64_t domain = announce(parker, PARKER_LISTENING) ? service_listen(timeout_ns) : 0;
+
+	atomic_store(&parker->state, PARKER_AWAKE);
+	service_resign(domain);
+}
+
 bool park(struct parker *parker, uint64_t deadline)
 {
 	uint64_t now = deadline == NEVER ? 0 : monotonic_ns();
@@ -24,7 +35,10 @@ bool park(struct parker *parker, uint64_t deadline)
 		return false;
 	if (unlikely(lock_holder.in_task)) {
 		/* A handler may have been called by the very thread that would wake it. */
+		domain_serve(EVERY_DOMAIN);
 		sched_yield();
+	} else if (parker->needs_device && service_become_listener(deadline - now)) {
+		sleep_on_channels(parker, deadline - now);
 	} else {
 		if (announce(parker, PARKER_ASLEEP))
 			futex_sleep(&parker->state, PARKER_ASLEEP, deadline);
@@ -39,6 +53,9 @@ void unpark(struct parker *parker)
 	case PARKER_ASLEEP:
 		defer_wake(&parker->state);
 		break;
+	case PARKER_LISTENING:
+		service_interrupt_listener();
+		break;
 	default:
 		break;
 	}
@@ -46,21 +63,22 @@ void unpark(struct parker *parker)
 
 bool room_wait(struct room *room, struct lock *lock, uint64_t deadline)
 {
-	struct guest guest = { .parker.needs_device = true, .next = room->guests }, **place;
+	struct occupant occupant = { .parker.needs_device = true, .next = room->occupants },
+			**place;
 	bool in_time;
 
-	room->guests = &guest;
+	room->occupants = &occupant;
 	lock_drop(lock);
-	in_time = park(&guest.parker, deadline);
+	in_time = park(&occupant.parker, deadline);
 	lock_take(lock);
-	for (place = &room->guests; *place != &guest; place = &(*place)->next)
+	for (place = &room->occupants; *place != &occupant; place = &(*place)->next)
 		;
-	*place = guest.next;
+	*place = occupant.next;
 	return in_time;
 }
 
 void room_wake(struct room *room)
 {
-	for (struct guest *guest = room->guests; guest; guest = guest->next)
-		unpark(&guest->parker);
+	for (struct occupant *occupant = room->occupants; occupant; occupant = occupant->next)
+		unpark(&occupant->parker);
 }

@@ -32,7 +32,7 @@ void unpark(struct parker *parker);
 
 /* Threads that wait for something to change, under the lock that guards it. */
 struct room {
-	struct guest *guests;
+	struct occupant *occupants;
 };
 
 /* Drops the lock while it parks. False once the deadline has passed. */

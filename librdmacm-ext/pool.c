@@ -21,7 +21,8 @@ static struct object *add_slot(enum pool_tag tag, size_t size)
 		if (!chunk)
 			return NULL;
 		memset(chunk, 0, POOL_CHUNK_SLOTS * size);
-		pool->object_size = size;
+		if (!pool->used)
+			pool->object_size = size;
 		/* Pairs with the acquire in pool_slot(). */
 		atomic_store_explicit(&pool->chunks[pool->used / POOL_CHUNK_SLOTS], chunk,
 				      memory_order_release);
@@ -60,6 +61,18 @@ void pool_free(struct object *object)
 	object->next_free = pool->free;
 	pool->free = object;
 	lock_drop(&pool->lock);
+}
+
+uint64_t pool_next(enum pool_tag tag, uint64_t handle)
+{
+	const struct pool *pool = &pools[tag];
+
+	for (uint32_t i = handle ? handle_index(handle) + 1 : 0; i < pool->used; i++) {
+		handle = ((struct object *)pool_slot(tag, pool->object_size, i))->handle;
+		if (handle)
+			return handle;
+	}
+	return 0;
 }
 
 void *object_get(enum pool_tag tag, size_t size, uint64_t handle)

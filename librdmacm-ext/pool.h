@@ -15,6 +15,7 @@ enum pool_tag {
 	POOL_ASYNC,
 	POOL_REQUEST,
 	POOL_GROUP,
+	POOL_DOMAIN,
 	POOL_COUNT
 };
 
@@ -33,7 +34,7 @@ struct object {
 
 struct pool {
 	struct lock lock;
-	uint32_t used;
+	_Atomic uint32_t used;
 	size_t object_size;
 	struct object *free;
 	_Atomic(char *) chunks[POOL_MAX_SLOTS / POOL_CHUNK_SLOTS];
@@ -78,6 +79,25 @@ static inline void *pool_find(enum pool_tag tag, size_t size, uint64_t handle)
 
 	return object_is(object, handle) ? object : NULL;
 }
+
+/* For objects that are retired under a lock of their own. NULL if the handle is stale. */
+static inline void *pool_lock(enum pool_tag tag, size_t size, size_t lock_offset, uint64_t handle)
+{
+	struct object *object = pool_find(tag, size, handle);
+	struct lock *lock;
+
+	if (unlikely(!object))
+		return NULL;
+	lock = (struct lock *)((char *)object + lock_offset);
+	lock_take(lock);
+	if (likely(object_is(object, handle)))
+		return object;
+	lock_drop(lock);
+	return NULL;
+}
+
+/* The live handle after this one, or the first after 0; or 0 if there is none. */
+uint64_t pool_next(enum pool_tag tag, uint64_t handle);
 
 /* The object has one reference and is not yet live. The rest is as its last tenant left it. */
 void *pool_allocate(enum pool_tag tag, size_t size);

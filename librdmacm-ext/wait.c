@@ -5,6 +5,8 @@
 
 #include "librdmacm-ext/event.h"
 #include "librdmacm-ext/operation.h"
+#include "librdmacm-ext/remote/domain.h"
+#include "librdmacm-ext/remote/progress.h"
 #include "librdmacm-ext/waiter.h"
 
 #define ENTRIES_ON_STACK 8
@@ -145,8 +147,12 @@ static bool pass_time(struct wait *wait, uint64_t deadline)
 {
 	bool polled = false;
 
+	for (size_t i = 0; i < wait->count; i++)
+		polled |= progress_make(wait->entries[i].waiter.event);
 	if (!polled && !(wait->flags & RDMA_SYNC_NO_SLEEP))
 		return park(&wait->parker, deadline);
+	if (wait->has_remote)
+		domain_serve(EVERY_DOMAIN);
 	spin(wait, deadline);
 	if (polled)
 		sched_yield();
@@ -162,6 +168,8 @@ static void block(struct wait *wait, uint64_t deadline)
 	prepare_to_sleep(wait);
 	for (bool in_time = true; in_time && !is_over(wait);) {
 		in_time = pass_time(wait, deadline);
+		if (!in_time && wait->parker.needs_device)
+			domain_serve(EVERY_DOMAIN);
 		look_at_all(wait);
 	}
 }

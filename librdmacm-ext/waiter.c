@@ -2,6 +2,23 @@
 #include "librdmacm-ext/waiter.h"
 
 #include "librdmacm-ext/event.h"
+#include "librdmacm-ext/remote/binding.h"
+#include "librdmacm-ext/remote/importer.h"
+#include "librdmacm-ext/remote/service.h"
+
+/* A counter that only grows can pass through such a condition between two looks. */
+static bool is_fleeting(const struct condition *condition)
+{
+	return (condition->how & HOW_COMPARISON) == RDMA_SYNC_EQ || condition->mask != UINT64_MAX;
+}
+
+static void watch_peers(struct event *event, struct waiter *waiter, bool watched)
+{
+	if (waiter->condition.how & RDMA_SYNC_FAIL_ON_DEATH && event->binding->peers)
+		service_expect_tick();
+	if (watched || is_fleeting(&waiter->condition))
+		arm_join(event, waiter);
+}
 
 static void join(struct event *event, struct waiter *waiter, bool watched)
 {
@@ -13,12 +30,16 @@ static void join(struct event *event, struct waiter *waiter, bool watched)
 		lot_unpark(&event->lot, waiter, 0, value);
 	else if (waiter->condition.how & RDMA_SYNC_FAIL_ON_DEATH && event->updater_died)
 		lot_unpark(&event->lot, waiter, ECONNRESET, 0);
+	else if (event->binding)
+		watch_peers(event, waiter, watched);
 }
 
 int waiter_join(struct waiter *waiter, bool watched)
 {
 	struct event *event;
 
+	if (is_remote(waiter->event))
+		return importer_join(waiter);
 	event = event_lock(waiter->event);
 	if (!event)
 		return EBADF;
@@ -50,6 +71,8 @@ bool waiter_watch(struct waiter *waiter)
 		return true;
 	event = lock_event_of(waiter);
 	bound = waiter->queued && event->binding;
+	if (bound)
+		arm_join(event, waiter);
 	lock_drop(&event->lock);
 	return bound;
 }
@@ -59,6 +82,8 @@ bool waiter_leave(struct waiter *waiter)
 	struct event *event;
 	bool queued;
 
+	if (is_remote(waiter->event))
+		return importer_leave(waiter);
 	event = lock_event_of(waiter);
 	queued = waiter->queued;
 	if (queued)
