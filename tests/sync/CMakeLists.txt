@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-add_library(sync-test-support OBJECT common.c)
+add_library(sync-test-support OBJECT common.c pair.c)
 target_link_libraries(sync-test-support PUBLIC rdmacm-ext PkgConfig::IBVERBS PkgConfig::RDMACM
                       PkgConfig::CMOCKA Threads::Threads)
 
@@ -13,6 +13,13 @@ function(sync_test name)
   endif()
   arbel_add_test(sync-${name} SOURCES ${ARG_SOURCES} LIBS sync-test-support ONCE ${card})
 endfunction()
+
+foreach(name events async)
+  sync_test(${name} SOURCES ${name}.c LOCAL)
+endforeach()
+foreach(name remote closing)
+  sync_test(${name} SOURCES ${name}.c)
+endforeach()
 
 add_subdirectory(model)
 add_subdirectory(workers)
