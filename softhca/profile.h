@@ -3,12 +3,14 @@
 #ifndef SOFTHCA_PROFILE_H
 #define SOFTHCA_PROFILE_H
 
+#include <rdma/arbel-abi.h>
 #include <stdint.h>
 
 #include "softhca/config.h"
 
 struct profile_limits {
 	uint32_t regions; /* entries of the key table */
+	uint32_t cq_entries;
 	uint8_t mtu; /* enum ibv_mtu */
 	uint8_t incoming_reads; /* and atomics, for each QP */
 	uint8_t atomics; /* enum ibv_atomic_cap */
@@ -24,10 +26,12 @@ static inline const struct profile_limits *profile_limits(void)
 {
 	static const struct profile_limits limits[] = {
 		[PROFILE_SOFT] = { .regions = 1u << 18,
+				   .cq_entries = ARBEL_WIDE_CQ_MAX_ENTRIES,
 				   .mtu = 5,
 				   .incoming_reads = 16,
 				   .atomics = 2 },
 		[PROFILE_MT25218] = { .regions = 1u << 17,
+				      .cq_entries = ARBEL_CQ_MAX_ENTRIES,
 				      .mtu = 4,
 				      .incoming_reads = 4,
 				      .atomics = 1 },

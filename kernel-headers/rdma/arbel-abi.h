@@ -178,6 +178,8 @@ static inline __u8 *arbel_cqe_payload(struct arbel_wide_cqe *ring, __u32 entries
 }
 
 #define ARBEL_CREATE_CQ_TIMESTAMPS 1u
+/* With ARBEL_CAP_DEVICE_RINGS. libfabric asks for millions. */
+#define ARBEL_WIDE_CQ_MAX_ENTRIES (1u << 22)
 
 /* The core command's cqe is the ring's size less one. */
 struct arbel_create_cq {

@@ -12,9 +12,12 @@
 #define FIRST_ARM_SEQUENCE 1
 
 /* One entry is always spare. Returns 0 if no ring can hold that many. */
-static uint32_t ring_entries(uint32_t cqe)
+static uint32_t ring_entries(const struct arbel_context *context, uint32_t cqe)
 {
-	return cqe && cqe < ARBEL_CQ_MAX_ENTRIES ? 1u << arbel_order(cqe + 1) : 0;
+	uint32_t most = arbel_has(context, ARBEL_CAP_DEVICE_RINGS) ? ARBEL_WIDE_CQ_MAX_ENTRIES :
+								     ARBEL_CQ_MAX_ENTRIES;
+
+	return cqe && cqe < most ? 1u << arbel_order(cqe + 1) : 0;
 }
 
 static void give_to_card(struct arbel_cqe *ring, uint32_t entries)
@@ -63,7 +66,7 @@ static int create_on_device(struct arbel_cq *cq, struct arbel_context *context,
 static struct arbel_cq *create_cq(struct arbel_context *context,
 				  const struct ibv_cq_init_attr_ex *attr)
 {
-	uint32_t entries = ring_entries(attr->cqe);
+	uint32_t entries = ring_entries(context, attr->cqe);
 	struct arbel_cq *cq;
 	int error;
 
@@ -180,7 +183,7 @@ int arbel_resize_cq(struct ibv_cq *ibcq, int cqe)
 {
 	struct arbel_cq *cq = to_arbel_cq(ibcq);
 	bool wide = arbel_has(to_arbel_context(ibcq->context), ARBEL_CAP_DEVICE_RINGS);
-	uint32_t entries = ring_entries(cqe);
+	uint32_t entries = ring_entries(to_arbel_context(ibcq->context), cqe);
 	int error = 0;
 
 	if (!entries)

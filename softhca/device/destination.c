@@ -46,6 +46,7 @@ enum answer destination_find(struct requester *requester, uint32_t qpn)
 	requester->remote_grant = (struct grant){};
 	to->member = &fabric->members[member % FABRIC_MEMBERS];
 	to->qp = peer_is_ready(to->peer) ? &to->peer->map.tables->qps[index] : NULL;
+	to->device = to->qp ? to->qp->device % CONFIG_MAX_DEVICES : 0;
 	return to->qp ? ANSWER_DONE : delegate_await_welcome(to->peer, &requester->waiter);
 }
 
@@ -75,6 +76,9 @@ enum answer destination_offer(struct requester *requester, struct request *reque
 		if (answer != ANSWER_DONE)
 			return answer;
 	}
+	to->device = to->qp->device % CONFIG_MAX_DEVICES;
+	if (unlikely(!(requester->devices & BIT(to->device))))
+		return ANSWER_SILENCE;
 	if (likely(to->peer->way != MEMORY_AGENT)) {
 		answer = respond(to->peer, to->qp, request, data);
 		if (likely(answer != ANSWER_OWNER))

@@ -11,6 +11,7 @@ static ALWAYS_INLINE bool finish(struct requester *requester, const struct reque
 				 bool signaled)
 {
 	requester->base.psn = request_next_psn(request);
+	outcome_count(requester, request, true);
 	if (signaled)
 		return outcome_report(requester, (struct outcome){ .opcode = request->opcode,
 								   .byte_count = request->length });

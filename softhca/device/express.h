@@ -15,7 +15,8 @@
 static inline bool express_is_open(const struct requester *requester)
 {
 	return requester->to.qp && requester->to.qpn == requester->base.dest_qpn &&
-	       requester->to.peer->way != MEMORY_AGENT && requester->arrives &&
+	       requester->to.peer->way != MEMORY_AGENT &&
+	       requester->devices & BIT(requester->to.device) &&
 	       BIT(requester->base.transport) & ON_CONNECTED && !requester->wait &&
 	       !requester->begun && !requester->suspends && !requester->uar &&
 	       !requester->notify_drained;

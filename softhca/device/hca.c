@@ -7,6 +7,7 @@
 
 #include "softhca/cm/trunk.h"
 #include "softhca/config.h"
+#include "softhca/counters.h"
 #include "softhca/device/eq.h"
 #include "softhca/device/number.h"
 #include "softhca/device/qp.h"
@@ -50,6 +51,7 @@ static void dismantle(bool forked)
 	numbers_reset();
 	adoption_close();
 	arena_close(forked);
+	counters_close(forked);
 	fabric_leave();
 }
 
@@ -103,7 +105,7 @@ static int start(void)
 	owner = getpid();
 	/* Before the agent: with a second thread the kernel takes milliseconds over it. */
 	biased_locks_enable();
-	error = open_memory() ?: agent_start();
+	error = counters_open() ?: open_memory() ?: agent_start();
 	if (!error) {
 		error = visitors_open();
 		if (error)

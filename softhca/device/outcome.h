@@ -3,6 +3,7 @@
 #ifndef SOFTHCA_DEVICE_OUTCOME_H
 #define SOFTHCA_DEVICE_OUTCOME_H
 
+#include "softhca/counters.h"
 #include "softhca/device/wqe.h"
 
 enum progress outcome_succeed(struct requester *requester, const struct work *work);
@@ -13,6 +14,23 @@ enum progress outcome_report(struct requester *requester, struct outcome outcome
 
 /* For a fault that no CQE can report. */
 void outcome_fail_qp(struct requester *requester);
+
+/* Adds a whole message to the counters of our port, and of the other if it got there. */
+static ALWAYS_INLINE void outcome_count(const struct requester *requester,
+					const struct request *request, bool delivered)
+{
+	uint32_t packets = request_packets(request);
+	bool is_read = operation_of(request->opcode)->flags & OP_READ;
+
+	counters_sent(requester->device, is_read ? 0 : request->length, is_read ? 1 : packets);
+	if (is_read) {
+		counters_received(requester->to.device, 0, 1);
+		counters_sent(requester->to.device, request->length, packets);
+		counters_received(requester->device, request->length, packets);
+	} else if (delivered) {
+		counters_received(requester->to.device, request->length, packets);
+	}
+}
 
 static inline void outcome_retire(struct requester *requester)
 {

@@ -15,6 +15,7 @@
 
 #define IPV4_IN_GID 12
 #define MAX_SL 15
+#define PACKET_ROCE_V2_IPV4 2
 #define NEXT_HEADER_BTH 0x1b
 /* The base and datagram transport headers, and the invariant CRC. */
 #define DATAGRAM_OVERHEAD (12 + 8 + 4)
@@ -55,22 +56,33 @@ int path_check(unsigned int device, const struct ib_uverbs_qp_dest *path)
 											  EINVAL;
 }
 
-static bool lid_is_ours(uint16_t lid)
+static uint32_t devices_with_lid(uint16_t lid)
 {
 	for (unsigned int device = 0; device < config_get()->devices; device++)
 		if (port_get(device)->lid == lid)
-			return true;
-	return false;
+			return BIT(device);
+	return 0;
+}
+
+/* A port's first GID is its own. The rest are the host's addresses, which all of them have. */
+static uint32_t devices_with_gid(const uint8_t gid[16])
+{
+	for (unsigned int device = 0; device < config_get()->devices; device++)
+		if (!memcmp(port_get(device)->gids[0].raw, gid, sizeof(struct gid)))
+			return BIT(device);
+	return fabric_has_gid(gid) ? UINT32_MAX : 0;
 }
 
 /* Either address does on either link, but InfiniBand routes by a LID that is given. */
-bool path_arrives(const struct ib_uverbs_qp_dest *path)
+uint32_t path_devices(const struct ib_uverbs_qp_dest *path)
 {
+	bool by_lid = !is_roce() && path->dlid;
+
 	if (!path->is_global)
-		return lid_is_ours(path->dlid);
+		return devices_with_lid(path->dlid);
 	if (gid_is_multicast(path->dgid))
-		return is_roce() || !path->dlid || path->dlid >= MULTICAST_FIRST_LID;
-	return fabric_has_gid(path->dgid) && (is_roce() || !path->dlid || lid_is_ours(path->dlid));
+		return !by_lid || path->dlid >= MULTICAST_FIRST_LID ? UINT32_MAX : 0;
+	return devices_with_gid(path->dgid) & (by_lid ? devices_with_lid(path->dlid) : UINT32_MAX);
 }
 
 struct ib_uverbs_qp_dest path_of_av(const struct arbel_av *av)
@@ -93,7 +105,11 @@ struct ib_uverbs_qp_dest path_of_av(const struct arbel_av *av)
 
 uint32_t path_source_word(unsigned int device, const struct ib_uverbs_qp_dest *path)
 {
-	return FIELD_PREP(ARBEL_CQE_SL, path->sl) |
+	/* On RoCE, Mellanox cards give the kind of packet in the SL's place, and UCX counts on it.
+	 */
+	bool is_ipv4 = is_roce() && path->is_global && gid_is_ipv4(path->dgid);
+
+	return FIELD_PREP(ARBEL_CQE_SL, is_ipv4 ? PACKET_ROCE_V2_IPV4 : path->sl) |
 	       FIELD_PREP(ARBEL_CQE_SLID, port_get(device)->lid);
 }
 

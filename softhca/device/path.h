@@ -13,8 +13,8 @@ bool gid_is_multicast(const uint8_t gid[16]);
 /* What a command makes of an address: 0, EINVAL, or ENETUNREACH for a GID that nobody has. */
 int path_check(unsigned int device, const struct ib_uverbs_qp_dest *path);
 
-/* Whether a packet sent along it would arrive. */
-bool path_arrives(const struct ib_uverbs_qp_dest *path);
+/* Bit n is set if the path leads to device n. */
+uint32_t path_devices(const struct ib_uverbs_qp_dest *path);
 
 struct ib_uverbs_qp_dest path_of_av(const struct arbel_av *av);
 

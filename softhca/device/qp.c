@@ -61,6 +61,7 @@ static void publish(struct qp *qp, const struct qp_init *init,
 	struct qp_context *shared = qp->shared;
 
 	shared->type = init->transport;
+	shared->device = qp->object.context->device;
 	shared->pd = init->pd->index;
 	shared->recv_cq = init->recv_cq->object.index;
 	shared->srq = init->srq ? init->srq->object.index : NO_INDEX;

@@ -160,7 +160,7 @@ static void load_contexts(struct qp *qp)
 	struct requester *requester = &qp->requester;
 	struct qp_context *shared = qp->shared;
 
-	requester->arrives = path_arrives(&attributes->dest);
+	requester->devices = path_devices(&attributes->dest);
 	requester->timeout = attributes->timeout;
 	requester->retry_count = attributes->retry_cnt;
 	requester->rnr_retry = attributes->rnr_retry;
@@ -172,7 +172,7 @@ static void load_contexts(struct qp *qp)
 	shared->mtu = requester->base.mtu;
 	shared->qkey = attributes->qkey;
 	shared->rnr_timer = attributes->min_rnr_timer;
-	shared->source_qpn = requester->arrives ? attributes->dest_qp_num : NO_INDEX;
+	shared->source_qpn = requester->devices ? attributes->dest_qp_num : NO_INDEX;
 	/* With no resources for them, reads and atomics are refused. */
 	shared->access = attributes->qp_access_flags &
 			 (attributes->max_dest_rd_atomic ? ACCESS_REMOTE : ACCESS_REMOTE_WRITE);

@@ -123,12 +123,15 @@ static inline uint32_t mtu_bytes(uint8_t mtu)
 	return 128u << (mtu & 7);
 }
 
-/* The PSN after the message: each packet takes one, and an empty message is a packet. */
+/* An empty message is a packet too. */
+static inline uint32_t request_packets(const struct request *request)
+{
+	return ((request->length ? request->length - 1 : 0) >> (7 + (request->mtu & 7))) + 1;
+}
+
 static inline uint32_t request_next_psn(const struct request *request)
 {
-	uint32_t last_byte = request->length ? request->length - 1 : 0;
-
-	return (request->psn + (last_byte >> (7 + (request->mtu & 7))) + 1) & PSN_MASK;
+	return (request->psn + request_packets(request)) & PSN_MASK;
 }
 
 #endif

@@ -49,6 +49,7 @@ struct outcome {
 /* The QP that we last sent to. */
 struct destination {
 	uint32_t qpn;
+	uint8_t device;
 	const struct member *member;
 	struct peer *peer; /* referenced */
 	struct qp_context *qp; /* once the peer is ready */
@@ -86,10 +87,11 @@ struct requester {
 	/* Set by commands. `base` has what every request shares, and the next PSN. */
 	struct request base;
 	const char *uar; /* on mt25218 */
+	uint32_t devices; /* that the path leads to; on UD, the path of the oldest WQE */
 
 	bool signal_all;
 	bool suspends;
-	bool arrives; /* the connected path leads somewhere */
+
 	bool notify_drained;
 	uint8_t device;
 	uint8_t timeout, retry_count, rnr_retry;

@@ -57,7 +57,7 @@ static ALWAYS_INLINE enum answer clear_the_way(struct peer *peer, struct qp_cont
 
 static ALWAYS_INLINE enum answer transfer(struct peer *peer, struct qp_context *qp,
 					  const struct target *target, void *data,
-					  enum direction direction, enum fault if_unmapped)
+					  enum copy_direction direction, enum fault if_unmapped)
 {
 	enum answer answer = clear_the_way(peer, qp, target);
 	void *mapped;

@@ -26,6 +26,14 @@ static uint8_t judge(struct requester *requester, enum answer answer)
 	}
 }
 
+static void count_loss(const struct requester *requester)
+{
+	if (requester->devices && requester->to.qp)
+		counters_error(requester->to.device, PORT_RCV_ERRORS);
+	else
+		counters_error(requester->device, PORT_XMIT_DISCARDS);
+}
+
 /* For tests of all that resumes: every request is left to the agent, halfway if it has bytes. */
 static COLD enum progress suspend(struct requester *requester)
 {
@@ -80,7 +88,7 @@ static enum progress send_fragment(struct requester *requester, struct work *wor
 		}
 	}
 
-	answer = likely(requester->arrives) ? destination_offer(requester, request, data, turn) :
+	answer = likely(requester->devices) ? destination_offer(requester, request, data, turn) :
 					      ANSWER_SILENCE;
 	if (unlikely(answer != ANSWER_DONE)) {
 		uint8_t syndrome = judge(requester, answer);
@@ -89,12 +97,15 @@ static enum progress send_fragment(struct requester *requester, struct work *wor
 			return PROGRESS_STALLED;
 		if (request->transport == TRANSPORT_RC)
 			return outcome_fail(requester, syndrome);
+		count_loss(requester);
 		request->span = request->length - request->offset;
 	}
 	stall_end(requester);
 	turn->copied += request->span;
-	if (likely(request_is_last(request)))
+	if (likely(request_is_last(request))) {
+		outcome_count(requester, request, answer == ANSWER_DONE);
 		return outcome_succeed(requester, work);
+	}
 	requester->begun = true;
 	requester->offset += request->span;
 	return requester->suspends && requester->offset == request->length / 2 ?
@@ -110,6 +121,10 @@ static bool deliver_datagram(struct requester *requester, struct request *reques
 
 	if (answer != ANSWER_DONE && !judge(requester, answer))
 		return false;
+	if (answer == ANSWER_DONE)
+		counters_received(requester->to.device, request->length - GRH_SIZE, 1);
+	else
+		count_loss(requester);
 	stall_end(requester);
 	return true;
 }
@@ -162,7 +177,8 @@ static enum progress send_datagram(struct requester *requester, struct work *wor
 		data = packet;
 	}
 
-	if (!path_arrives(&path))
+	requester->devices = path_devices(&path);
+	if (!requester->devices)
 		turn->reply = NULL;
 	else if (!path.is_global || !gid_is_multicast(path.dgid))
 		sent = deliver_datagram(requester, &request, data, turn);
@@ -172,6 +188,9 @@ static enum progress send_datagram(struct requester *requester, struct work *wor
 		return PROGRESS_STALLED;
 	stall_end(requester);
 	turn->copied += request.span;
+	if (!requester->devices)
+		count_loss(requester);
+	outcome_count(requester, &work->request, false);
 	return outcome_succeed(requester, work);
 }
 

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #define MIN_ORDER 6
-#define ORDERS 32
+#define ORDERS 36
 
 /* Kept out of the segment, where a stray write could redirect it. */
 struct free_list {

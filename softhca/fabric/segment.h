@@ -89,11 +89,13 @@ struct qp_context {
 	uint16_t pd;
 	uint8_t access;
 	uint8_t rnr_timer;
+	uint8_t device;
+	uint8_t recv_sges;
 	uint32_t source_qpn; /* RC: the one QP that our answers would reach */
 	uint32_t qkey;
 	uint32_t recv_cq;
 	uint32_t srq;
-	uint32_t recv_sges;
+
 	struct arbel_queue_geometry rq;
 	uint64_t buffer;
 	uint64_t rq_record;

@@ -62,7 +62,7 @@ char *reach_map_window(struct peer *peer, uint64_t index)
 
 /* The kernel takes the remote vector in order, so a tail of its own lands last. */
 static ssize_t kernel_copy(pid_t pid, uint64_t address, void *data, uint64_t length,
-			   enum direction direction)
+			   enum copy_direction direction)
 {
 	uint64_t tail = (address + length) % sizeof(uint64_t) ? 1 : sizeof(uint64_t);
 	struct iovec local = { data, length };
@@ -78,7 +78,7 @@ static ssize_t kernel_copy(pid_t pid, uint64_t address, void *data, uint64_t len
 }
 
 static enum answer reach_by_kernel(struct peer *peer, uint64_t address, void *data, uint64_t length,
-				   enum direction direction)
+				   enum copy_direction direction)
 {
 	struct segment *segment = peer->map.tables;
 	_Atomic uint32_t *copiers = &segment->copiers[member_self % FABRIC_MEMBERS];
@@ -115,12 +115,12 @@ static uint64_t part_length(const struct peer *peer, const struct region *region
 }
 
 enum answer reach_in_parts(struct peer *peer, const struct region *region, uint64_t address,
-			   void *data, uint64_t length, enum direction direction)
+			   void *data, uint64_t length, enum copy_direction direction)
 {
 	enum answer answer = ANSWER_DONE;
 
 	for (uint64_t done = 0, part; done < length && answer == ANSWER_DONE; done += part) {
-		enum direction way = direction;
+		enum copy_direction way = direction;
 		void *mapped;
 
 		part = min_u64(length - done, part_length(peer, region, address + done));

@@ -11,7 +11,7 @@
 
 #define FAULT_AROUND (64u << 10)
 
-enum direction {
+enum copy_direction {
 	FROM_PEER,
 	TO_PEER,
 	TO_PEER_IN_ORDER, /* the last byte lands last */
@@ -48,7 +48,7 @@ static ALWAYS_INLINE void *reach_pointer(struct peer *peer, const struct region 
 
 /* Programs poll on the last byte or word, and expect an aligned word to arrive whole. */
 static ALWAYS_INLINE void copy_mapped(void *mapped, void *data, size_t length,
-				      enum direction direction)
+				      enum copy_direction direction)
 {
 	char *last = (char *)mapped + length;
 	bool ends_in_word = length >= sizeof(uint64_t) && (uintptr_t)last % sizeof(uint64_t) == 0;
@@ -81,6 +81,6 @@ static ALWAYS_INLINE void copy_mapped(void *mapped, void *data, size_t length,
  * BUSY or OWNER; or ACCESS_ERROR if the owner has unmapped it.
  */
 enum answer reach_in_parts(struct peer *peer, const struct region *region, uint64_t address,
-			   void *data, uint64_t length, enum direction direction);
+			   void *data, uint64_t length, enum copy_direction direction);
 
 #endif

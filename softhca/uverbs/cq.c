@@ -4,6 +4,7 @@
 
 #include <errno.h>
 
+#include "softhca/profile.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/context.h"
 #include "softhca/uverbs/host_ring.h"
@@ -11,7 +12,7 @@
 /* The ring's size, or 0 if `cqe` is out of range. */
 static uint32_t entries_for(uint32_t cqe)
 {
-	return cqe && cqe < ARBEL_CQ_MAX_ENTRIES ? BIT(arbel_order(cqe + 1)) : 0;
+	return cqe && cqe < profile_limits()->cq_entries ? BIT(arbel_order(cqe + 1)) : 0;
 }
 
 int uverbs_create_comp_channel(struct command *command)

@@ -77,7 +77,7 @@ int uverbs_query_device(struct command *command)
 			.max_sge = MAX_SGES,
 			.max_sge_rd = MAX_SGES,
 			.max_cq = MAX_CQS,
-			.max_cqe = ARBEL_CQ_MAX_ENTRIES - 1,
+			.max_cqe = limits->cq_entries - 1,
 			.max_mr = limits->regions - FIRST_REGION,
 			.max_pd = MAX_PDS,
 			.max_qp_rd_atom = limits->incoming_reads,
