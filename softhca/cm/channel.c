@@ -27,12 +27,15 @@ struct cm_event *event_create(struct cm_id *id, enum cm_event_type type, int sta
 /* The count itself means nothing. Whether the descriptor blocks is the program's choice. */
 static void update_descriptor(struct channel *channel)
 {
-	eventfd_t count;
+	eventfd_t count = 0;
 
-	if (TAILQ_EMPTY(&channel->events))
-		preadv2(channel->fd, &(struct iovec){ &count, sizeof(count) }, 1, -1, RWF_NOWAIT);
-	else
+	if (!TAILQ_EMPTY(&channel->events)) {
+		atomic_fetch_add(&channel->unread, 1);
 		eventfd_write(channel->fd, 1);
+	} else if (atomic_load(&channel->unread)) {
+		preadv2(channel->fd, &(struct iovec){ &count, sizeof(count) }, 1, -1, RWF_NOWAIT);
+		atomic_fetch_sub(&channel->unread, count);
+	}
 }
 
 void channel_post(struct cm_event *event)
@@ -96,11 +99,12 @@ static void restore_descriptor(void *channel)
 
 int channel_wait(struct channel *channel)
 {
-	eventfd_t count;
+	eventfd_t count = 0;
 	int error;
 
 	pthread_cleanup_push(restore_descriptor, channel);
 	error = eventfd_read(channel->fd, &count) ? errno : 0;
 	pthread_cleanup_pop(false);
+	atomic_fetch_sub(&channel->unread, count);
 	return error;
 }

@@ -6,12 +6,15 @@
 #ifndef SOFTHCA_CM_CHANNEL_H
 #define SOFTHCA_CM_CHANNEL_H
 
+#include <stdatomic.h>
+
 #include "softhca/cm/event.h"
 #include "softhca/shim/file.h"
 
 struct channel {
 	struct file file;
 	int fd; /* a duplicate of the program's, which it may close or renumber */
+	_Atomic uint64_t unread; /* never less than its count */
 	struct cm_events events;
 	LIST_HEAD(, cm_id) ids;
 };

@@ -2,7 +2,6 @@
 #include "softhca/cm/connection.h"
 
 #include <errno.h>
-#include <sys/random.h>
 
 #include "softhca/device/request.h"
 
@@ -156,18 +155,15 @@ struct connection *connection_create(void *user)
 {
 	static uint32_t serial;
 	struct connection *connection = object_create(OBJECT_CONNECTION, sizeof(*connection), NULL);
-	uint32_t psn = 0;
 
 	if (!connection)
 		return NULL;
-	/* It fails only early in boot, and any PSN works. */
-	if (getrandom(&psn, sizeof(psn), GRND_NONBLOCK) < 0)
-		psn = monotonic_ns();
 	connection->user = user;
 	connection->state = CONNECTION_CLOSED;
 	connection->local_id = (serial++ % SERIALS + 1) * MAX_CM_IDS + connection->object.index;
 	connection->timer.expired = expire;
-	connection->receive_psn = psn & PSN_MASK;
+	/* It need only differ from that of an earlier connection. */
+	connection->receive_psn = monotonic_ns() & PSN_MASK;
 	return connection;
 }
 

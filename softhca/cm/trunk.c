@@ -14,10 +14,10 @@
 #include "softhca/device/protocol.h"
 #include "softhca/fabric/fabric.h"
 #include "softhca/fabric/message.h"
+#include "softhca/shim/private.h"
 
 /* Past this no connection is begun, and those that exist have only a few messages left to send. */
 #define MAX_BACKLOG 32768
-#define BATCH 16
 
 struct parcel {
 	struct cm_message message;
@@ -123,8 +123,8 @@ static void serve(struct watch *watch)
 	struct trunk *trunk = container_of(watch, struct trunk, watch);
 
 	send_backlog(trunk);
-	for (int i = 0; i < BATCH && receive(trunk); i++)
-		;
+	/* Mostly there is just one, and the agent comes back for any more. */
+	receive(trunk);
 }
 
 void trunk_catch_up(struct trunk *trunk)
@@ -142,7 +142,7 @@ static struct trunk *create(uint32_t member, int fd)
 		close(fd);
 		return NULL;
 	}
-	trunk->watch = (struct watch){ fd, serve };
+	trunk->watch = (struct watch){ private_fd(fd), serve };
 	trunk->member = member;
 	STAILQ_INIT(&trunk->backlog);
 	LIST_INSERT_HEAD(&trunks, trunk, entry);

@@ -10,6 +10,7 @@
 #include "softhca/cm/command.h"
 #include "softhca/device/agent.h"
 #include "softhca/device/hca.h"
+#include "softhca/shim/private.h"
 
 /* More than any request or response. */
 #define BUFFER_WORDS 48
@@ -188,7 +189,7 @@ int ucma_open(int fd, struct file **file)
 
 	if (error)
 		goto err_free;
-	channel->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	channel->fd = private_fd(fcntl(fd, F_DUPFD_CLOEXEC, 0));
 	if (channel->fd < 0) {
 		error = errno;
 		goto err_put_hca;
