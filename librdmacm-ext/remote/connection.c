@@ -3,6 +3,7 @@
 
 #include "librdmacm-ext/remote/listener.h"
 #include "librdmacm-ext/remote/qp.h"
+#include "librdmacm-ext/remote/service.h"
 
 #define RESOLVE_TIMEOUT_MS 2000
 
@@ -151,13 +152,19 @@ static bool take_report(struct rdma_event_channel *channel, struct report *repor
 	return true;
 }
 
-void connection_serve(struct rdma_event_channel *channel)
+/* Taking an event writes to its ID, as does the end of the call that caused it: hence the lock. */
+void connection_serve(void)
 {
+	struct rdma_event_channel *channel;
 	struct report report;
 	struct link *link;
+	bool taken;
 	int error;
 
-	if (!take_report(channel, &report))
+	lock_take(&service_lock);
+	taken = !service_open_cm(&channel) && take_report(channel, &report);
+	lock_drop(&service_lock);
+	if (!taken)
 		return;
 	if (report.type == RDMA_CM_EVENT_CONNECT_REQUEST) {
 		wire_copy(&report.caller.petition, &report.data.petition, sizeof(struct petition));

@@ -18,7 +18,7 @@ struct caller {
 	uint8_t max_incoming, max_outgoing;
 };
 
-/* The caller of these two holds the link's lock. It is opened or ended in the background. */
+/* The caller of these two holds the service lock and the link's. The rest goes on behind it. */
 int connection_start(struct link *link, struct rdma_event_channel *channel,
 		     const union address *address);
 int connection_accept(struct link *link, const struct caller *caller, const char *name);
@@ -26,6 +26,6 @@ int connection_accept(struct link *link, const struct caller *caller, const char
 void connection_refuse(const struct caller *caller, int error);
 
 /* For the service thread: handles one event. */
-void connection_serve(struct rdma_event_channel *channel);
+void connection_serve(void);
 
 #endif

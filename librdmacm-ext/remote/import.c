@@ -36,16 +36,16 @@ static int import_by_cm(const struct blob *blob, const char *name,
 
 	lock_take(&service_lock);
 	error = service_open_cm(&channel);
+	link = error ? NULL : importer_create();
+	if (link) {
+		link->grant.token = blob->token;
+		link->importer.name = name;
+		link->importer.device = attr->device;
+		error = connection_start(link, channel, &blob->listener);
+	}
 	lock_drop(&service_lock);
-	if (error)
-		return error;
-	link = importer_create();
 	if (!link)
-		return ENOMEM;
-	link->grant.token = blob->token;
-	link->importer.name = name;
-	link->importer.device = attr->device;
-	error = connection_start(link, channel, &blob->listener);
+		return error ?: ENOMEM;
 	while (!error && !link->open) {
 		if (link->ended)
 			error = link->status;

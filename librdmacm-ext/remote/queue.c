@@ -23,7 +23,10 @@ static bool has_room(const struct send_queue *queue)
 	return queue->posted - queue->completed < queue->depth;
 }
 
-/* Asks for a completion if an operation finishes with it, and now and then to free the queue. */
+/*
+ * Asks for a completion if an operation finishes with it, and now and then to free the queue.
+ * On a shared QP it always does, or idle links could keep every entry.
+ */
 static ALWAYS_INLINE int post(struct link *link, struct ibv_send_wr *wr,
 			      struct operation *finishing)
 {
@@ -32,7 +35,7 @@ static ALWAYS_INLINE int post(struct link *link, struct ibv_send_wr *wr,
 	struct ibv_send_wr *bad_wr;
 	int error;
 
-	if (finishing || number - queue->signalled > queue->depth / 4)
+	if (finishing || link->attached || number - queue->signalled > queue->depth / 4)
 		wr->send_flags |= IBV_SEND_SIGNALED;
 	wr->wr_id = (uint64_t)RDMA_SYNC_WR_ID_PREFIX << WR_ID_PREFIX_SHIFT |
 		    (uint64_t)(uint32_t)link->object.name << WR_ID_LINK_SHIFT | (uint16_t)number;

@@ -58,23 +58,13 @@ static void tick(void)
 	links_tick();
 }
 
-static struct rdma_event_channel *cm_channel(void)
-{
-	struct rdma_event_channel *channel;
-
-	lock_take(&service_lock);
-	channel = service.cm;
-	lock_drop(&service_lock);
-	return channel;
-}
-
 static void *serve(void *unused)
 {
 	for (struct epoll_event event;;) {
 		if (epoll_wait(service.fds[FD_SERVICE_EPOLL], &event, 1, -1) != 1)
 			continue;
 		if (event.data.u64 == SOURCE_CM)
-			connection_serve(cm_channel());
+			connection_serve();
 		else if (event.data.u64 == SOURCE_TIMER)
 			tick();
 		else

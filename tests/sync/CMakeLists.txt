@@ -17,9 +17,28 @@ endfunction()
 foreach(name events async)
   sync_test(${name} SOURCES ${name}.c LOCAL)
 endforeach()
-foreach(name remote closing)
+foreach(name remote closing sharing own-qp no-atomics stress)
   sync_test(${name} SOURCES ${name}.c)
 endforeach()
+
+# The library is built into this one, so that ThreadSanitizer sees both.
+if(NOT ARBEL_SANITIZE)
+  get_target_property(library_sources rdmacm-ext SOURCES)
+  list(TRANSFORM library_sources PREPEND ${PROJECT_SOURCE_DIR}/librdmacm-ext/ REGEX "^[^/]")
+  add_executable(test-sync-stress-tsan stress.c common.c pair.c ${library_sources})
+  target_include_directories(test-sync-stress-tsan PRIVATE ${PROJECT_BINARY_DIR}/include)
+  target_compile_options(test-sync-stress-tsan PRIVATE -fsanitize=thread)
+  target_link_options(test-sync-stress-tsan PRIVATE -fsanitize=thread)
+  target_link_libraries(test-sync-stress-tsan PRIVATE arbel-test-support PkgConfig::RDMACM
+                        Threads::Threads ${CMAKE_DL_LIBS})
+  set_target_properties(test-sync-stress-tsan PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  foreach(profile soft mt25218)
+    arbel_add_run(sync-stress-tsan.${profile} COMMAND $<TARGET_FILE:test-sync-stress-tsan>
+      OPTIONS --profile ${profile}
+      ENVIRONMENT "TSAN_OPTIONS=halt_on_error=1 suppressions='${CMAKE_CURRENT_SOURCE_DIR}/tsan.supp'")
+  endforeach()
+endif()
 
 add_subdirectory(model)
 add_subdirectory(workers)

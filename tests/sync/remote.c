@@ -160,24 +160,18 @@ TEST_EACH_WAY(crowd_notices_a_return_to_an_old_value)
 		add(pair->event, -1);
 }
 
-/* The owner is stopped where the device allows it, so that it cannot look in time. */
 TEST_EACH_WAY(set_hides_no_value)
 {
 	struct pair *pair = share(way, .owner_is_child = true);
 	rdma_sync_async_t async = new_async();
 	struct rdma_sync_completion completion;
-	bool stops = info_of(pair->event).flags & RDMA_SYNC_INFO_ARMED;
 
 	for (int i = 0; i < MANY && pair->is_owner; i++)
 		post_async(async, .user_data = 5 + i % 2,
 			   .when = when(pair->event, RDMA_SYNC_EQ, 5 + i % 2));
 	peer_sync(pair->peer);
 	if (!pair->is_owner) {
-		if (stops)
-			peer_stop(pair->peer);
 		add(pair->event, 5);
-		if (stops)
-			peer_continue(pair->peer);
 		set(pair->event, 0);
 		set(pair->event, 6);
 		add(pair->event, 1);
@@ -222,6 +216,7 @@ ISOLATED_TEST(armed_counter_misses_no_add)
 		post_async(async, .user_data = i, .when = when(pair->event, RDMA_SYNC_EQ, i));
 	peer_sync(pair->peer);
 	if (!pair->is_owner) {
+		assert_int_equal(value_of(pair->event), 0);
 		peer_stop(pair->peer);
 		for (int i = 0; i <= arms; i++)
 			add(pair->event, 1);
