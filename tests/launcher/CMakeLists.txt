@@ -4,6 +4,12 @@ add_subdirectory(fixtures)
 
 arbel_add_test(shim-paths SOURCES paths.c LIBS ${CMAKE_DL_LIBS} ONCE)
 
+arbel_add_test(shim-exec SOURCES exec.c ONCE)
+arbel_add_test(counters SOURCES counters.c LIBS Threads::Threads CARD)
+set_property(TEST shim-exec counters.auto counters.cma counters.agent counters.suspend
+  counters.mt25218 APPEND PROPERTY ENVIRONMENT
+  ARBEL_DEVICES=2 "FIXTURES=${CMAKE_CURRENT_BINARY_DIR}/fixtures")
+
 # The shim is linked in, with a mock in the model's place, so this runs without arbel-run.
 add_executable(test-shim-descriptors descriptors.c mock.c)
 target_link_libraries(test-shim-descriptors PRIVATE softhca-shim arbel-test-support)
@@ -18,7 +24,7 @@ set(environment
   "FIXTURES=${CMAKE_CURRENT_BINARY_DIR}/fixtures"
   "VERSION=${PROJECT_VERSION}"
 )
-foreach(suite options fabric environment programs sysfs addresses)
+foreach(suite options fabric environment programs sysfs addresses traffic)
   add_test(NAME launcher-${suite}
     COMMAND Python3::Interpreter -B -m unittest --verbose test_${suite}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})

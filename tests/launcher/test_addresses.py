@@ -53,6 +53,23 @@ class Addresses(LauncherTest):
         host = self.in_namespace("net", ADDRESSED)
         self.assertEqual(self.output("ls", f"{DEVICE}/device/net/", under=host), "a0")
 
+    def test_devices_take_the_interfaces_in_turn(self) -> None:
+        script = """for device in /sys/class/infiniband/arbel*; do
+            cd $device/ports/1; echo $(ls ../../device/net) $(cat gid_attrs/ndevs/1 gids/[01])
+        done"""
+        host = self.in_namespace("net", ADDRESSED + "ip address add 192.0.2.2/24 dev a0")
+        lines = self.output("--devices=3", "sh", "-ec", script, under=host).splitlines()
+        rows = [
+            (net, ndev, str(IPv6Address(first)), str(IPv6Address(second).ipv4_mapped))
+            for net, ndev, first, second in map(str.split, lines)
+        ]
+        expected = [
+            ("a0", "a0", "fe80::a", "192.0.2.1"),
+            ("b0", "b0", "fe80::2a7:be10:0:2", "198.51.100.1"),
+            ("a0", "a0", "fe80::2a7:be10:0:3", "192.0.2.1"),
+        ]
+        self.assertEqual(rows, expected)
+
     def test_infiniband_begins_with_the_guid(self) -> None:
         roce = [gid for gid, _ in self.table_with(ADDRESSED)]
         table = self.table_with(ADDRESSED, "--link=ib")

@@ -3,12 +3,14 @@
 
 import os
 import re
+import sys
 import unittest
 
 from support import BUILD_DIR, FIXTURES, LAUNCHER, LauncherTest
 
 MODEL = "libarbel-softhca.so"
 ASAN_PROGRAM = FIXTURES / "asan-program"
+NOT_CARRIED = {"PATH", "ASAN_OPTIONS"}
 
 
 class Libraries(LauncherTest):
@@ -62,6 +64,56 @@ class Libraries(LauncherTest):
         script = 'LD_PRELOAD="$LD_PRELOAD:$0" exec true'
         text = self.output("--link=ib", "sh", "-c", script, FIXTURES / "libearly.so")
         self.assertEqual(text, "InfiniBand")
+
+
+class Exec(LauncherTest):
+    def test_a_cleared_environment_gets_the_settings_and_nothing_else(self) -> None:
+        words = ("--link=ib", "--devices=3", "env")
+        whole = set(self.output(*words).splitlines())
+        cleared = set(self.output(*words, "-i", "/usr/bin/env").splitlines())
+        self.assertLessEqual(cleared, whole)
+        self.assertLessEqual({line.split("=")[0] for line in whole - cleared}, NOT_CARRIED)
+
+    def test_the_harnesses_own_values_stay(self) -> None:
+        values = ("LD_PRELOAD=libm.so.6", "RDMAV_DRIVERS=rxe", "ARBEL_LINK=ib")
+        names = [value.split("=")[0] for value in values]
+        preloads, drivers, link = self.output("env", *values, "printenv", *names).splitlines()
+        self.assertEqual(preloads.split(":")[-2:], ["libm.so.6", f"{BUILD_DIR}/lib/{MODEL}"])
+        self.assertEqual((drivers, link), (f"{BUILD_DIR}/lib/libibverbs/libarbel:rxe", "ib"))
+
+    def test_the_stock_provider_is_carried_too(self) -> None:
+        words = ("--profile=mt25218", "--provider=mthca", "env", "-i", "printenv", "RDMAV_DRIVERS")
+        self.assertEqual(self.output(*words), "mthca")
+
+    def test_python_may_give_a_child_an_empty_environment(self) -> None:
+        script = "import subprocess; subprocess.run(['ibv_devices'], env={})"
+        self.assertIn("arbel0", self.output(sys.executable, "-c", script))
+
+
+class PrintEnv(LauncherTest):
+    AWKWARD = "a b'c\"d$(touch x)`touch x`\\;*#"
+
+    def test_a_shell_gets_the_device_and_takes_values_as_text(self) -> None:
+        name = self.AWKWARD + "\nline"
+        script = 'eval "$("$0" --print-env --devices 2 --fabric "$1")"; ibv_devices'
+        result = self.execute("sh", "-ec", script, LAUNCHER, name)
+        self.assertIn("arbel1", result.stdout, result.stderr)
+        self.assertEqual([path.name for path in self.directory.iterdir()], [name])
+
+    def test_a_plain_file_has_all_that_a_program_would_get(self) -> None:
+        fabric = f"--fabric={self.AWKWARD}"
+        printed = self.output(fabric, "--print-env=plain").splitlines()
+        given = self.output(fabric, "env").splitlines()
+        self.assertCountEqual(printed, [line for line in given if not line.startswith("PATH=")])
+        self.assertIn("arbel0", self.execute("env", *printed, "ibv_devices").stdout)
+
+    def test_a_plain_file_cannot_hold_a_line_break(self) -> None:
+        result = self.launch("--print-env=plain", "--fabric=a\nb")
+        self.assert_refused(result, "ARBEL_FABRIC contains a line break")
+
+    def test_a_failure_to_write_is_named(self) -> None:
+        result = self.execute("sh", "-c", '"$0" --print-env >/dev/full', LAUNCHER)
+        self.assert_refused(result, "No space left on device")
 
 
 class Provider(LauncherTest):

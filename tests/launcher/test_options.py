@@ -46,6 +46,16 @@ class Options(LauncherTest):
             ("--provider=mthca", "true"): "add --profile mt25218",
             ("--profile=mt25218", "--link=roce", "true"): "has no RoCE port",
             ("--fabric=", "true"): "--fabric must be a directory",
+            ("--devices=0", "true"): "--devices must be a number from 1 to 32, not '0'",
+            ("--devices=33", "true"): "not '33'",
+            ("--devices=-1", "true"): "not '-1'",
+            ("--devices=", "true"): "not ''",
+            ("--devices=4294967297", "true"): "not '4294967297'",
+            ("--devices", "true"): "no program",
+            ("--require-traffic=yes", "true"): "'--require-traffic=yes' takes no value",
+            ("--print-env=fish",): "--print-env must be sh or plain, not 'fish'",
+            ("--print-env", "plain"): "give a format as --print-env=plain",
+            ("--print-env", "--require-traffic"): "needs a program to watch",
         }
         for words, cause in mistakes.items():
             with self.subTest(words):

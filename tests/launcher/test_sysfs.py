@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """The device as ordinary commands see it."""
 
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 from support import DEVICE, LauncherTest
@@ -60,6 +61,32 @@ class Sysfs(LauncherTest):
         listing = self.output("ls", "-l", "/dev/infiniband", "/sys/class/infiniband", f"{DEVICE}/")
         self.assertRegex(listing, r"(?m)^crw-rw-rw-.* 231, +\d+ .* uverbs\d+$")
         self.assertRegex(listing, r"(?m)^l.* arbel0 -> \.\./\.\./devices/pci")
+
+    def test_each_device_has_its_own_identity_and_parent(self) -> None:
+        script = """for device in /sys/class/infiniband/arbel*; do
+            cd $device; cat node_guid ports/1/lid ports/1/gids/0; realpath $device/device
+        done; cat /sys/class/infiniband_verbs/uverbs*/dev"""
+        lines = self.output("--devices=32", "sh", "-ec", script).splitlines()
+        self.assertEqual(len(set(lines)), 32 * 5)
+        self.assertEqual(self.output("--devices", "32", "ibv_devinfo").count("PORT_ACTIVE"), 32)
+
+    def test_ibstat(self) -> None:
+        if not shutil.which("ibstat", path=self.environment["PATH"]):
+            self.skipTest("needs infiniband-diags")
+        names = self.output("--devices=2", "ibstat", "--list_of_cas").split()
+        self.assertLessEqual({"arbel0", "arbel1"}, set(names))
+        text = self.output("--devices=2", "--link=ib", "ibstat", "arbel1")
+        for line in "State: Active", "Rate: 100", "Base lid: 2", "Port GUID: 0x02a7be1000000002":
+            self.assertIn(f"\t{line}\n", text)
+
+    def test_a_port_has_the_kernels_counters(self) -> None:
+        lines = self.output("grep", "-r", "", f"{DEVICE}/ports/1/counters").splitlines()
+        self.assertEqual(len(lines), 17)
+        self.assertEqual({line.rpartition(":")[2] for line in lines}, {"0"})
+
+    def test_a_users_file_may_have_a_counters_name(self) -> None:
+        (self.directory / "port_xmit_data").write_text("mine")
+        self.assertEqual(self.output("cat", "port_xmit_data"), "mine")
 
     def test_both_link_types_share_a_fabric(self) -> None:
         paths = [f"{DEVICE}/ports/1/{name}" for name in ("link_layer", "gid_attrs/types/1")]

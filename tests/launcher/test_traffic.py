@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""--require-traffic."""
+
+import signal
+import subprocess
+
+from support import BUILD_DIR, LauncherTest, Word
+
+COUNTERS = BUILD_DIR / "tests/bin/test-counters"
+WRITE = (COUNTERS, "a_write_*")
+REFUSED_WRITE = (COUNTERS, "a_refused_write_*")
+REQUIRE = "--require-traffic"
+NO_TRAFFIC = 123
+
+
+class Traffic(LauncherTest):
+    def status(self, *words: Word) -> int:
+        return self.launch(REQUIRE, *words).returncode
+
+    def start(self, script: str) -> subprocess.Popen[bytes]:
+        """Returns once the script has printed a line."""
+        run = subprocess.Popen(
+            (self.launcher, REQUIRE, "sh", "-c", script),
+            env=self.environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        )
+        self.addCleanup(run.communicate)
+        assert run.stdout
+        self.assertTrue(run.stdout.readline())
+        return run
+
+    def test_a_completed_request_passes_by_every_way(self) -> None:
+        for option in "--memory=auto", "--memory=cma", "--memory=agent", "--profile=mt25218":
+            self.assertEqual(self.status(option, *WRITE), 0, option)
+        self.assertEqual(list(self.fabric.glob("witness*")), [])
+
+    def test_no_request_fails_with_the_reason(self) -> None:
+        self.assert_refused(self.launch(REQUIRE, "true"), "'true' succeeded, but", NO_TRAFFIC)
+        self.assertEqual(self.status("ibv_devinfo"), NO_TRAFFIC)
+
+    def test_a_failed_request_is_no_traffic(self) -> None:
+        self.assertEqual(self.status(*REFUSED_WRITE), NO_TRAFFIC)
+
+    def test_descendants_count_whatever_they_are_given(self) -> None:
+        self.assertEqual(self.status("sh", "-c", 'env -i "$@"; true', "sh", *WRITE), 0)
+        self.assertEqual(self.status(self.launcher, "--fabric=other", *WRITE), 0)
+        self.assertEqual(self.status(self.launcher, REQUIRE, *WRITE), 0)
+
+    def test_another_run_on_the_fabric_does_not_count(self) -> None:
+        self.assertEqual(self.status(*WRITE), 0)
+        idle = self.start("echo; read line; true")
+        self.assertEqual(self.status(*WRITE), 0)
+        self.assertEqual(self.launch(*WRITE).returncode, 0)
+        idle.communicate()
+        self.assertEqual(idle.returncode, NO_TRAFFIC)
+
+    def test_the_programs_failure_is_passed_on(self) -> None:
+        self.assertEqual(self.status("sh", "-c", "exit 42"), 42)
+        self.assertEqual(self.status("sh", "-c", '"$@"; exit 42', "sh", *WRITE), 42)
+        self.assertEqual(self.status("sh", "-c", "kill -USR1 $$"), -signal.SIGUSR1)
+        self.assert_refused(self.launch(REQUIRE, "no-such-program"), "No such file", 127)
+
+    def test_signals_reach_the_program(self) -> None:
+        for number in signal.SIGTERM, signal.SIGHUP, signal.SIGUSR2:
+            run = self.start(f"trap 'exit 7' {int(number)}; echo; while :; do sleep 0.02; done")
+            run.send_signal(number)
+            self.assertEqual(run.wait(30), 7)
+
+    def test_the_program_dies_with_the_launcher(self) -> None:
+        run = self.start("echo; read line")
+        run.kill()
+        assert run.stdout
+        self.assertEqual(run.stdout.read(), b"")
+
+    def test_the_program_inherits_the_callers_signal_state(self) -> None:
+        caller = ("env", "--ignore-signal=CHLD", "--block-signal=USR1")
+        show = ("grep", "^Sig[BI]", "/proc/self/status")
+        result = self.launch(REQUIRE, *show, under=caller)
+        self.assertEqual(result.returncode, NO_TRAFFIC)
+        self.assertEqual(result.stdout, self.execute(*caller, *show).stdout)
