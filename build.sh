@@ -35,11 +35,12 @@ esac
 # shellcheck disable=SC2086 # a list of names
 install_packages $packages
 
-cmake -S "$root" -B "$build"
+# A build directory that exists keeps its own generator.
+CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} cmake -S "$root" -B "$build"
 cmake --build "$build" --parallel "$(nproc)"
 
 case $action in
 demo) exec "$root/examples/demo.sh" "$build" ;;
-test) cd "$build" && exec ctest --output-on-failure --no-tests=error "$@" ;;
+test) cd "$build" && exec ctest --parallel "$(nproc)" --output-on-failure --no-tests=error "$@" ;;
 bench) exec "$root/tools/bench/run" "$build" "$@" ;;
 esac

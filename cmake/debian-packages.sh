@@ -3,8 +3,8 @@
 # Sourced by build.sh and .ci/run.
 
 # shellcheck disable=SC2034
-TEST_PACKAGES='infiniband-diags iproute2 libcap2-bin libfabric-bin libopenmpi-dev openmpi-bin
-	python3-pyverbs rdmacm-utils spin ucx-utils'
+TEST_PACKAGES='gdb infiniband-diags iproute2 libcap2-bin libfabric-bin libjemalloc2 libopenmpi-dev
+	openmpi-bin python3-pyverbs rdmacm-utils spin ucx-utils valgrind'
 # shellcheck disable=SC2034
 BENCH_PACKAGES='rdmacm-utils ucx-utils'
 
@@ -15,8 +15,8 @@ fail() {
 
 # Installs what is missing of the Debian packages that the build and tests need, and any named.
 install_packages() {
-	set -- build-essential cmake pkg-config libibverbs-dev librdmacm-dev ibverbs-providers \
-		ibverbs-utils perftest libnl-route-3-dev libcmocka-dev python3 "$@"
+	set -- build-essential cmake ninja-build pkg-config libibverbs-dev librdmacm-dev \
+		ibverbs-providers ibverbs-utils perftest libnl-route-3-dev libcmocka-dev python3 "$@"
 	if ! command -v dpkg-query >/dev/null; then
 		printf '%s: not a Debian system; assuming the equivalents of: %s\n' "$0" "$*" >&2
 		return
