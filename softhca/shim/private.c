@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
-#include <sys/select.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -15,6 +14,8 @@
 /* The kernel's default ceiling. The bitmap costs only the pages that are written. */
 #define MAX_DESCRIPTORS (1u << 20)
 #define WORD_BITS 64
+/* Above the numbers that programs and shells choose for themselves. */
+#define HIGH_DESCRIPTOR 512
 
 static _Atomic uint64_t bitmap[MAX_DESCRIPTORS / WORD_BITS];
 /* No bit has ever been set from here up. */
@@ -25,14 +26,13 @@ static uint64_t bit_of(unsigned int fd)
 	return UINT64_C(1) << fd % WORD_BITS;
 }
 
-/* Above the numbers that programs choose, and those that select() needs if the limit allows. */
 static int move_up(int fd)
 {
 	struct rlimit limit;
 	long high = -1, floor;
 
 	getrlimit(RLIMIT_NOFILE, &limit);
-	floor = (long)min_u64(limit.rlim_cur / 2, FD_SETSIZE);
+	floor = (long)min_u64(limit.rlim_cur / 2, HIGH_DESCRIPTOR);
 	if (fd < floor)
 		high = syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, floor);
 	if (high < 0)
