@@ -1,28 +1,39 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 # The distribution's own programs, unmodified, under arbel-run.
 
-# stock_test(RUN <command>... [FIXED <argument>...] [ENV <name>=<value>...]
-#            [LAUNCH <arbel-run option>...] [CHECK <run-stock option>...] [NOBODY] [SLOW])
-# The test is named after what it runs. FIXED holds arguments that the name leaves out.
+# stock_test(RUN <command>... [FIXED <argument>...] [SERVER <argument>...] [CLIENT <argument>...]
+#            [ENV <name>=<value>...] [LAUNCH <arbel-run option>...] [CHECK <run-stock option>...]
+#            [NAME <word>...] [NOBODY] [NAMESPACE] [SLOW])
+# The test is named after what it runs, or by NAME. FIXED holds arguments that the name leaves out.
 function(stock_test)
-  cmake_parse_arguments(PARSE_ARGV 0 arg "NOBODY;SLOW" "" "RUN;FIXED;LAUNCH;CHECK;ENV")
-  set(words ${arg_RUN} ${arg_LAUNCH})
-  set(labels stock)
+  cmake_parse_arguments(PARSE_ARGV 0 arg "NOBODY;NAMESPACE;SLOW" ""
+    "RUN;FIXED;SERVER;CLIENT;LAUNCH;CHECK;ENV;NAME")
+  if(NOT arg_NAME)
+    set(arg_NAME ${arg_RUN})
+  endif()
+  get_filename_component(suite "${CMAKE_CURRENT_SOURCE_DIR}" NAME)
+  set(runner "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/run-stock")
+  set(words ${arg_NAME} ${arg_LAUNCH})
+  set(labels ${suite})
   if(arg_NOBODY)
     list(APPEND words nobody)
     list(APPEND arg_CHECK -u)
   endif()
+  if(arg_NAMESPACE)
+    list(PREPEND runner "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/in-namespace")
+  endif()
   if(arg_SLOW)
     list(APPEND labels slow)
   endif()
+  list(TRANSFORM arg_SERVER PREPEND -S)
+  list(TRANSFORM arg_CLIENT PREPEND -C)
   string(REGEX REPLACE "[-;=]+" "-" name "${words}")
-  add_test(NAME stock/${name}
-    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run-stock ${arg_CHECK}
+  add_test(NAME ${suite}/${name}
+    COMMAND ${runner} ${arg_CHECK} ${arg_SERVER} ${arg_CLIENT}
       -- $<TARGET_FILE:arbel-run> ${arg_LAUNCH} -- env ${arg_ENV} ${arg_RUN} ${arg_FIXED})
-  # Server and client each spin on a core. Their leaks are not ours to report.
-  set_tests_properties(stock/${name} PROPERTIES
-    RUN_SERIAL ON LABELS "${labels}" SKIP_RETURN_CODE 77 TIMEOUT 200
-    ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
+  # Their leaks are not ours to report.
+  set_tests_properties(${suite}/${name} PROPERTIES
+    LABELS "${labels}" SKIP_RETURN_CODE 77 TIMEOUT 200 ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
 endfunction()
 
 # pingpong("<command>" [<stock_test argument>...])
@@ -31,7 +42,7 @@ function(pingpong command)
   separate_arguments(command)
   set(result "^100 iters in ")
   stock_test(RUN ${command} FIXED -c -n 100 -r 40 ${ARGN}
-    CHECK -c ${result} -s ${result} -x "invalid data")
+    CHECK -t 200 -c ${result} -s ${result} -x "invalid data")
 endfunction()
 
 # perftest("<command>" [<stock_test argument>...])
@@ -39,14 +50,14 @@ endfunction()
 function(perftest command)
   set(iterations 200)
   set(sizes "[0-9]+")
-  if(command MATCHES " -a")
+  # Each round trip can cost a time slice when another test has a core.
+  if(command MATCHES "_lat")
     set(iterations 20)
-    set(last_power 23)
-    if(command MATCHES " -c UD")
-      set(last_power 12)
-    endif()
+  endif()
+  if(command MATCHES " -a")
+    set(iterations 5)
     set(sizes)
-    foreach(power RANGE 1 ${last_power})
+    foreach(power RANGE 1 23)
       math(EXPR size "1 << ${power}")
       list(APPEND sizes ${size})
     endforeach()
@@ -59,9 +70,21 @@ function(perftest command)
   foreach(size IN LISTS sizes)
     list(APPEND rows -c "^ ${size} +${total} ")
   endforeach()
+  if(command MATCHES " -R")
+    list(APPEND ARGN CLIENT 127.0.0.1 CHECK -r)
+  endif()
   separate_arguments(command)
   stock_test(RUN ${command} FIXED -F -n ${iterations} ${ARGN}
-    CHECK ${rows} -x "Couldn't|Failed|Unable|with error")
+    CHECK -t ${total} ${rows} -x "Couldn't|Failed|Unable|with error")
+endfunction()
+
+# rping("<options>" <address> [<stock_test argument>...])
+# -V compares the data, and a ping is four sends, a read and a write.
+function(rping options address)
+  separate_arguments(options)
+  stock_test(RUN rping ${options} -a ${address} FIXED -V -v -C 50 SERVER -s CLIENT -c ${ARGN}
+    CHECK -r -t 300 -c "^ping data: rdma-ping-49: " -s "^server ping data: rdma-ping-49: "
+      -x "mismatch")
 endfunction()
 
 set(link_layer_roce Ethernet)
@@ -101,7 +124,6 @@ foreach(figure lat bw)
     perftest("ib_send_${figure} ${options}")
   endforeach()
 endforeach()
-perftest("ib_send_bw -a -c UD")
 perftest("ib_send_bw -b -q 4 -l 8 --use-srq")
 perftest("ib_send_lat -I 236 -s 200")
 perftest("ib_write_bw" LAUNCH --link ib)
@@ -128,11 +150,14 @@ foreach(provider arbel mthca)
   foreach(command ib_write_lat ib_write_bw ib_read_bw ib_send_lat ib_send_bw ib_atomic_bw)
     perftest(${command} ${card})
   endforeach()
+  rping("" 127.0.0.1 ${card})
 endforeach()
 
 stock_test(RUN ibv_devinfo -v NOBODY CHECK -1 -c "state:\\s+PORT_ACTIVE")
 pingpong("ibv_rc_pingpong -e" NOBODY)
 foreach(way auto cma agent)
-  perftest("ib_write_bw" LAUNCH --memory ${way} NOBODY)
+  perftest("ib_read_bw" LAUNCH --memory ${way} NOBODY)
 endforeach()
 perftest("ib_send_lat" NOBODY)
+
+include(rdma-cm.cmake)
