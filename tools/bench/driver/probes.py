@@ -68,8 +68,8 @@ class Perftest(StockTool):
         if self.reading != "latency":
             options += ["--noPeak"]
         output = self._run(host, [*host.launcher(self.memory), self.test], options)
-        with _parsing(self.test, output):
-            value = _positive(output.split()[-1])
+        with parsing(self.test, output):
+            value = positive(output.split()[-1])
         return {self.reading: value / MIB_PER_GIB if self.reading == "bandwidth" else value}
 
 
@@ -78,12 +78,12 @@ class Ucx(StockTool):
     def measure(self, host: Host) -> Readings:
         options = ["-t", self.test, "-f", "-v"]
         output = self._run(host, ["env", "UCX_TLS=sm,self", "ucx_perftest"], options)
-        with _parsing(f"ucx_perftest -t {self.test}", output):
+        with parsing(f"ucx_perftest -t {self.test}", output):
             (final,) = csv.DictReader(line for line in output.splitlines() if "," in line)
             return {
-                "latency": _positive(final["overall_lat"]),
-                "bandwidth": _positive(final["overall_bw"]) / MIB_PER_GIB,
-                "message_rate": _positive(final["overall_mr"]) / 1e6,
+                "latency": positive(final["overall_lat"]),
+                "bandwidth": positive(final["overall_bw"]) / MIB_PER_GIB,
+                "message_rate": positive(final["overall_mr"]) / 1e6,
             }
 
 
@@ -97,7 +97,7 @@ class Program(Probe):
     def measure(self, host: Host) -> Readings:
         program = host.program(f"bench-{self.name}")
         output = run([*pinned(*host.cpus), *host.launcher(), program, *map(str, self.arguments)])
-        with _parsing(program, output):
+        with parsing(program, output):
             return {name: float(value) for name, value in map(str.split, output.splitlines())}
 
 
@@ -122,14 +122,14 @@ class Launch(Probe):
 
 
 @contextmanager
-def _parsing(program: str, output: str) -> Iterator[None]:
+def parsing(program: str, output: str) -> Iterator[None]:
     try:
         yield
     except (LookupError, TypeError, ValueError) as error:
         raise MeasurementError(f"no figure in the output of {program}:\n{output}") from error
 
 
-def _positive(text: str) -> float:
+def positive(text: str) -> float:
     value = float(text)
     if not 0 < value < math.inf:
         raise ValueError(text)

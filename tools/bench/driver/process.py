@@ -112,11 +112,11 @@ def run(command: Command) -> str:
         return process.output()
 
 
-def run_pair(server_command: Command, client_command: Command, port: int) -> str:
-    """Starts the client once the server listens on the port. Returns the client's output."""
+def run_pair(server_command: Command, client_command: Command, port: int | None = None) -> str:
+    """Starts the client once the server listens on the TCP port, if any. Returns the client's output."""
     with _started(server_command) as server:
         for _ in _watch(server, period_s=0.005):
-            if _is_listening(port):
+            if port is None or _is_listening(port):
                 break
         with _started(client_command) as client:
             _finish(server, client)
