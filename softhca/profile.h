@@ -9,7 +9,7 @@
 #include "softhca/config.h"
 
 struct profile_limits {
-	uint32_t regions; /* entries of the key table */
+	uint32_t regions; /* entries of the key table, less those of windows */
 	uint32_t cq_entries;
 	uint8_t mtu; /* enum ibv_mtu */
 	uint8_t incoming_reads; /* and atomics, for each QP */
@@ -25,7 +25,7 @@ static inline bool profile_is_card(void)
 static inline const struct profile_limits *profile_limits(void)
 {
 	static const struct profile_limits limits[] = {
-		[PROFILE_SOFT] = { .regions = 1u << 18,
+		[PROFILE_SOFT] = { .regions = 3u << 16,
 				   .cq_entries = ARBEL_WIDE_CQ_MAX_ENTRIES,
 				   .mtu = 5,
 				   .incoming_reads = 16,

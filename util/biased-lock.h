@@ -21,6 +21,7 @@ struct biased_lock {
 	void *bias; /* a thread pointer, or NULL */
 	uint8_t inside;
 	bool held;
+	bool waived; /* set before first use, where the program has promised that none is needed */
 	/* The rest is guarded by `held`. */
 	uint8_t withdrawals;
 	uint32_t streak;
@@ -49,7 +50,7 @@ static ALWAYS_INLINE bool biased_lock_enter(struct biased_lock *lock)
 
 static ALWAYS_INLINE void biased_lock(struct biased_lock *lock)
 {
-	if (unlikely(!biased_lock_enter(lock)))
+	if (unlikely(!biased_lock_enter(lock)) && !lock->waived)
 		biased_lock_contend(lock, true);
 }
 

@@ -37,6 +37,16 @@ enum arbel_capability {
 	ARBEL_CAP_SYNC_EVENTS = 1 << 4,
 	/* With ARBEL_CREATE_CQ_TIMESTAMPS, each arbel_wide_cqe has its time. */
 	ARBEL_CAP_TIMESTAMPS = 1 << 5,
+	/* On-demand regions, their page faults, and ARBEL_METHOD_ADVISE_MR. */
+	ARBEL_CAP_PAGING = 1 << 6,
+	/* Memory windows, and both kinds of invalidation. */
+	ARBEL_CAP_WINDOWS = 1 << 7,
+	ARBEL_CAP_REREG_MR = 1 << 8,
+	ARBEL_CAP_XRC = 1 << 9,
+	ARBEL_CAP_DEVICE_MEMORY = 1 << 10,
+	/* Thread and parent domains. */
+	ARBEL_CAP_DOMAINS = 1 << 11,
+	ARBEL_CAP_ATOMIC_WRITE = 1 << 12,
 };
 
 enum arbel_sync_condition {
@@ -231,8 +241,11 @@ struct arbel_create_qp {
 	__u32 rq_db_index;
 };
 
+/* Also for OPEN_QP. */
 struct arbel_create_qp_resp {
 	struct arbel_ring_resp ring;
+	__u32 event_number; /* of an XRC target: what stands for this handle in EQEs */
+	__u32 reserved;
 };
 
 /*
@@ -255,6 +268,12 @@ enum arbel_method {
 	ARBEL_METHOD_BIND_CQ, /* arbel_bind_cq */
 	ARBEL_METHOD_CREATE_SYNC, /* arbel_create_sync, arbel_create_sync_resp */
 	ARBEL_METHOD_DESTROY_SYNC, /* arbel_handle; flushes the arms */
+	ARBEL_METHOD_ADVISE_MR, /* arbel_advise_mr */
+	ARBEL_METHOD_ANSWER_FAULT, /* arbel_answer_fault */
+	ARBEL_METHOD_QUERY_PAGING, /* arbel_handle, which is ignored; arbel_query_paging_resp */
+	ARBEL_METHOD_ALLOC_DM, /* arbel_alloc_dm, arbel_alloc_dm_resp */
+	ARBEL_METHOD_FREE_DM, /* arbel_handle */
+	ARBEL_METHOD_REG_DM_MR, /* arbel_reg_dm_mr, arbel_reg_dm_mr_resp */
 };
 
 #define ARBEL_NO_HANDLE 0xffffffffu
@@ -329,6 +348,53 @@ struct arbel_create_sync_resp {
 	__aligned_u64 counter; /* also its remote address; a device counter starts at 0 */
 	__aligned_u64 armed; /* address of a __u32 */
 	__aligned_u64 token;
+};
+
+struct arbel_advise_mr {
+	__aligned_u64 sges; /* the address of `count` of struct ib_uverbs_sge */
+	__u32 count;
+	__u32 pd_handle;
+	__u32 advice; /* enum ib_uverbs_advise_mr_advice */
+	__u32 flags;
+};
+
+/* ENOENT if the fault is no longer waiting. */
+struct arbel_answer_fault {
+	__u32 qpn;
+	__u32 ticket;
+	__u32 length; /* to make present from the fault's address; 0 fails the request */
+	__u32 reserved;
+};
+
+struct arbel_query_paging_resp {
+	__aligned_u64 faults;
+	__aligned_u64 failed_faults;
+};
+
+struct arbel_alloc_dm {
+	__aligned_u64 length;
+	__u32 log_alignment;
+	__u32 reserved;
+};
+
+struct arbel_alloc_dm_resp {
+	__aligned_u64 address; /* in the calling process */
+	__u32 handle;
+	__u32 reserved;
+};
+
+struct arbel_reg_dm_mr {
+	__aligned_u64 offset;
+	__aligned_u64 length;
+	__u32 dm_handle;
+	__u32 pd_handle;
+	__u32 access;
+	__u32 reserved;
+};
+
+struct arbel_reg_dm_mr_resp {
+	__u32 handle;
+	__u32 key;
 };
 
 static_assert(sizeof(struct arbel_wide_cqe) == 64, "one cache line");

@@ -9,7 +9,7 @@
 
 struct arbel_cqe {
 	__be32 qpn;
-	__be32 ee;
+	__be32 ee; /* with ARBEL_CAP_XRC, the XRC SRQ of a receive */
 	__be32 source_qpn;
 	__be32 source;
 	__be32 immediate; /* in an error CQE, the syndrome */
@@ -40,6 +40,8 @@ enum arbel_cqe_opcode {
 	ARBEL_CQE_RECV_SEND_ONLY_IMM = 0x05,
 	ARBEL_CQE_RECV_WRITE_LAST_IMM = 0x09,
 	ARBEL_CQE_RECV_WRITE_ONLY_IMM = 0x0b,
+	ARBEL_CQE_RECV_SEND_LAST_INVALIDATE = 0x16,
+	ARBEL_CQE_RECV_SEND_ONLY_INVALIDATE = 0x17,
 	ARBEL_CQE_RECV_ERROR = 0xfe,
 	ARBEL_CQE_SEND_ERROR = 0xff,
 };

@@ -86,6 +86,35 @@ struct arbel_eqe {
 	__u8 owner;
 };
 
+/* The same entry, for ARBEL_EVENT_PAGE_FAULT. */
+struct arbel_page_fault_eqe {
+	__u8 reserved1;
+	__u8 type;
+	__u8 reserved2;
+	__u8 subtype;
+	__be32 address_high;
+	__be32 address_low;
+	__be32 key;
+	__be32 access_qpn;
+	__be32 pd;
+	__be32 prefetch_length;
+	__u8 reserved3[3];
+	__u8 owner;
+};
+
+#define ARBEL_FAULT_ACCESS 0xf8000000u /* access_qpn */
+#define ARBEL_FAULT_QPN 0x00ffffffu
+#define ARBEL_FAULT_TICKET 0xff000000u /* pd; our extension, in reserved bits */
+#define ARBEL_FAULT_PD 0x00ffffffu
+
+enum arbel_fault_access {
+	ARBEL_FAULT_ATOMIC = 1 << 0,
+	ARBEL_FAULT_LOCAL_WRITE = 1 << 1,
+	ARBEL_FAULT_LOCAL_READ = 1 << 2,
+	ARBEL_FAULT_REMOTE_WRITE = 1 << 3,
+	ARBEL_FAULT_REMOTE_READ = 1 << 4,
+};
+
 #define ARBEL_EQE_NUMBER 0x00ffffffu
 #define ARBEL_EQE_CQ_SYNDROME 0x000000ffu /* detail */
 #define ARBEL_EQE_PORT 0x30000000u
@@ -96,12 +125,15 @@ enum {
 	ARBEL_CQ_SYNDROME_ACCESS = 2,
 	ARBEL_PORT_SUBTYPE_DOWN = 1,
 	ARBEL_PORT_SUBTYPE_ACTIVE = 4,
+	ARBEL_FAULT_SUBTYPE_NOT_PRESENT = 8,
 };
 
 static_assert(sizeof(struct arbel_eq_context) == 64, "EQ context size");
 static_assert(offsetof(struct arbel_eq_context, lkey) == 0x1c, "ring key");
 static_assert(offsetof(struct arbel_eq_context, consumer_index) == 0x28, "indices");
 static_assert(sizeof(struct arbel_eqe) == 32, "EQE size");
+static_assert(sizeof(struct arbel_page_fault_eqe) == 32, "an EQE");
+static_assert(offsetof(struct arbel_page_fault_eqe, prefetch_length) == 0x18, "its last word");
 static_assert(offsetof(struct arbel_eqe, detail) == 0x0c, "syndrome or port");
 
 #endif

@@ -48,20 +48,21 @@ static inline __u32 arbel_recv_wqe_size(__u32 sges)
 	return ARBEL_WQE_UNIT * (1 + sges);
 }
 
-/* What precedes the data in a QP's longest ordinary send WQE. */
-static inline __u32 arbel_send_header_size(int is_ud)
+/* What precedes the data in a QP's longest ordinary send WQE. UD and XRC WQEs are addressed. */
+static inline __u32 arbel_send_header_size(int is_addressed)
 {
 	return sizeof(struct arbel_next_seg) +
-	       (is_ud ? sizeof(struct arbel_ud_seg) : sizeof(struct arbel_raddr_seg));
+	       (is_addressed ? sizeof(struct arbel_ud_seg) : sizeof(struct arbel_raddr_seg));
 }
 
 /* An atomic takes 64 bytes, which the smallest stride holds. */
-static inline __u32 arbel_send_wqe_size(int is_ud, __u32 sges, __u32 inline_bytes)
+static inline __u32 arbel_send_wqe_size(int is_addressed, __u32 sges, __u32 inline_bytes)
 {
 	__u32 units = (inline_bytes + sizeof(struct arbel_inline_seg) + ARBEL_WQE_UNIT - 1) /
 		      ARBEL_WQE_UNIT;
 
-	return arbel_send_header_size(is_ud) + ARBEL_WQE_UNIT * (units > sges ? units : sges);
+	return arbel_send_header_size(is_addressed) +
+	       ARBEL_WQE_UNIT * (units > sges ? units : sges);
 }
 
 static inline struct arbel_queue_geometry arbel_rq_geometry(__u32 wrs, __u32 sges)

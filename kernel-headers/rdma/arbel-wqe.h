@@ -20,6 +20,10 @@ enum arbel_opcode {
 	ARBEL_OP_COMPARE_SWAP = 0x11,
 	ARBEL_OP_FETCH_ADD = 0x12,
 	ARBEL_OP_BIND_MW = 0x18,
+	/* Our extensions. A key to invalidate stands in the place of immediate data. */
+	ARBEL_OP_SEND_INVALIDATE = 0x01,
+	ARBEL_OP_ATOMIC_WRITE = 0x0c,
+	ARBEL_OP_LOCAL_INVALIDATE = 0x1b,
 	ARBEL_OP_COUNT = 0x20,
 };
 
@@ -79,6 +83,30 @@ struct arbel_atomic_seg {
 	__be64 compare;
 };
 
+struct arbel_bind_seg {
+	__be32 rights;
+	__be32 kind;
+	__be32 new_rkey;
+	__be32 lkey; /* of the region */
+	__be64 addr;
+	__be64 length;
+};
+
+#define ARBEL_BIND_ATOMIC 0x80000000u /* rights */
+#define ARBEL_BIND_WRITE 0x40000000u
+#define ARBEL_BIND_READ 0x20000000u
+#define ARBEL_BIND_TYPE_2 0x80000000u /* kind */
+#define ARBEL_BIND_ZERO_BASED 0x40000000u
+
+/* The bits of a window's key that a bind may change. */
+#define ARBEL_KEY_TAG 0x000000ffu
+
+/* Our extension: first in every WQE of an XRC QP, whose slots are as large as a UD QP's. */
+struct arbel_xrc_seg {
+	__be32 srqn;
+	__be32 reserved[3];
+};
+
 struct arbel_av {
 	__be32 port_pd;
 	__be32 lid;
@@ -115,6 +143,8 @@ static_assert(sizeof(struct arbel_next_seg) == 16, "one unit");
 static_assert(sizeof(struct arbel_data_seg) == 16, "one unit");
 static_assert(sizeof(struct arbel_raddr_seg) == 16, "one unit");
 static_assert(sizeof(struct arbel_atomic_seg) == 16, "one unit");
+static_assert(sizeof(struct arbel_bind_seg) == 32, "two units");
+static_assert(sizeof(struct arbel_xrc_seg) == 16, "one unit");
 static_assert(sizeof(struct arbel_ud_seg) == 48, "three units");
 static_assert(offsetof(struct arbel_ud_seg, dest_qpn) == 0x20, "follows the address vector");
 

@@ -6,9 +6,10 @@ configure_file(arbeldv.h ${PROJECT_BINARY_DIR}/include/infiniband/arbeldv.h COPY
 configure_file(libarbel.pc.in ${PROJECT_BINARY_DIR}/lib/pkgconfig/libarbel.pc @ONLY)
 
 add_library(arbel SHARED
-  ah.c alloc.c context.c cq.c cqe.c driver.c dv.c eq.c eq-poll.c pd.c poll.c
+  ah.c alloc.c context.c cq.c cqe.c dm.c domain.c driver.c dv.c eq.c eq-poll.c mw.c paging.c
+  pd.c poll.c
   ${PROJECT_SOURCE_DIR}/util/biased-lock.c
-  private-abi.c qp.c records.c recv.c ring.c send.c send-ex.c srq.c sync.c table.c)
+  private-abi.c qp.c records.c recv.c ring.c send.c send-ex.c srq.c sync.c table.c xrc.c)
 target_compile_definitions(arbel PRIVATE RDMA_CORE_RELEASE=${RDMA_CORE_RELEASE}
                                          IBVERBS_PABI=${IBVERBS_PABI})
 # Driver data follows uverbs structures that end in a flexible array.

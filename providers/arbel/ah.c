@@ -99,6 +99,7 @@ struct ibv_ah *arbel_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 		return null_with_errno(error);
 	}
 	encode_av(&ah->av, pd, attr);
+	arbel_pd_get(pd);
 	return &ah->ibv;
 }
 
@@ -106,7 +107,9 @@ int arbel_destroy_ah(struct ibv_ah *ah)
 {
 	int error = has_commands(ah->context) ? ibv_cmd_destroy_ah(ah) : 0;
 
-	if (!error)
+	if (!error) {
+		arbel_pd_put(ah->pd);
 		free(to_arbel_ah(ah));
+	}
 	return error;
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * Direct verbs of the Arbel provider: mapped event queues and sync events.
+ * Direct verbs of the Arbel provider: mapped event queues, page faults and sync events.
  * See arbeldv(7).
  *
  * Calls return 0 or a positive errno; constructors return NULL and set errno.
@@ -24,6 +24,7 @@ extern "C" {
 enum arbeldv_device_caps {
 	ARBELDV_CAP_MAPPED_EQ = 1 << 0,
 	ARBELDV_CAP_SYNC_EVENTS = 1 << 1,
+	ARBELDV_CAP_PAGE_FAULTS = 1 << 2,
 };
 
 struct arbeldv_device_attr {
@@ -36,6 +37,12 @@ struct arbeldv_device_attr {
 bool arbeldv_is_supported(struct ibv_device *device);
 int arbeldv_query_device(struct ibv_context *context, struct arbeldv_device_attr *attr,
 			 size_t attr_size);
+
+/* The low half of the resource_type that a parent domain's allocator is given. */
+enum arbeldv_resource_type {
+	ARBELDV_RES_TYPE_QP = 1,
+	ARBELDV_RES_TYPE_SRQ = 2,
+};
 
 /* Event queues */
 
@@ -81,6 +88,7 @@ enum arbeldv_event_type {
 	ARBELDV_EVENT_PATH_MIG_ERR = 0x07,
 	ARBELDV_EVENT_DEVICE_FATAL = 0x08,
 	ARBELDV_EVENT_PORT_CHANGE = 0x09,
+	ARBELDV_EVENT_PAGE_FAULT = 0x0b,
 	ARBELDV_EVENT_EQ_OVERFLOW = 0x0f,
 	ARBELDV_EVENT_QP_REQ_ERR = 0x10,
 	ARBELDV_EVENT_QP_ACCESS_ERR = 0x11,
@@ -174,6 +182,45 @@ int arbeldv_map_eq(struct arbeldv_eq *eq, struct arbeldv_eq_map *map, size_t map
 /* Call it once for each entry taken from the mapped ring. ENOENT if its object is gone. */
 int arbeldv_decode_eqe(struct arbeldv_eq *eq, const struct arbeldv_eqe *eqe,
 		       struct arbeldv_event *event);
+
+/* Page faults of on-demand regions */
+
+enum arbeldv_fault_access {
+	ARBELDV_FAULT_ATOMIC = 1 << 0,
+	ARBELDV_FAULT_LOCAL_WRITE = 1 << 1,
+	ARBELDV_FAULT_LOCAL_READ = 1 << 2,
+	ARBELDV_FAULT_REMOTE_WRITE = 1 << 3,
+	ARBELDV_FAULT_REMOTE_READ = 1 << 4,
+};
+
+struct arbeldv_page_fault {
+	uint64_t addr; /* of the first absent byte, as the key names it */
+	uint32_t key;
+	uint32_t qp_num; /* for an XRC target, the SRQ's number */
+	uint32_t pd_handle;
+	uint32_t access; /* one of enum arbeldv_fault_access */
+	uint32_t prefetch_len; /* bytes from addr that the request will touch through the key */
+	uint32_t ticket; /* tells apart the faults of one QP */
+};
+
+/* Of the calling process, over all its contexts. */
+struct arbeldv_paging_stats {
+	uint64_t comp_mask;
+	uint64_t faults;
+	uint64_t failed_faults;
+};
+
+/* For an entry of type ARBELDV_EVENT_PAGE_FAULT. */
+void arbeldv_read_page_fault(const struct arbeldv_eqe *eqe, struct arbeldv_page_fault *fault);
+/*
+ * Each fault needs one of these two. Resuming makes `length` bytes from its address
+ * present, at most prefetch_len. ENOENT if it is no longer waiting.
+ */
+int arbeldv_resume_page_fault(struct ibv_context *context, const struct arbeldv_page_fault *fault,
+			      uint32_t length);
+int arbeldv_fail_page_fault(struct ibv_context *context, const struct arbeldv_page_fault *fault);
+int arbeldv_query_paging(struct ibv_context *context, struct arbeldv_paging_stats *stats,
+			 size_t stats_size);
 
 /* Sync events */
 

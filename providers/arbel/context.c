@@ -9,13 +9,17 @@
 #include "providers/arbel/ah.h"
 #include "providers/arbel/alloc.h"
 #include "providers/arbel/cq.h"
+#include "providers/arbel/dm.h"
 #include "providers/arbel/eq.h"
+#include "providers/arbel/mw.h"
+#include "providers/arbel/paging.h"
 #include "providers/arbel/pd.h"
 #include "providers/arbel/poll.h"
 #include "providers/arbel/qp.h"
 #include "providers/arbel/recv.h"
 #include "providers/arbel/send.h"
 #include "providers/arbel/srq.h"
+#include "providers/arbel/xrc.h"
 
 static_assert(offsetof(struct arbel_context, verbs) == 0, "as verbs_alloc_context() lays it out");
 
@@ -125,8 +129,30 @@ static const struct verbs_context_ops context_ops = {
 	.resize_cq = arbel_resize_cq,
 };
 
-static const struct verbs_context_ops device_ring_ops = {
-	.poll_cq = arbel_poll_wide_cq,
+/* Without the capability, libibverbs' own defaults answer EOPNOTSUPP. */
+static const struct {
+	enum arbel_capability capability;
+	struct verbs_context_ops ops;
+} extension_ops[] = {
+	{ ARBEL_CAP_DEVICE_RINGS, { .poll_cq = arbel_poll_wide_cq } },
+	{ ARBEL_CAP_PAGING, { .advise_mr = arbel_advise_mr } },
+	{ ARBEL_CAP_WINDOWS,
+	  { .alloc_mw = arbel_alloc_mw,
+	    .bind_mw = arbel_bind_mw,
+	    .dealloc_mw = arbel_dealloc_mw } },
+	{ ARBEL_CAP_REREG_MR, { .rereg_mr = arbel_rereg_mr } },
+	{ ARBEL_CAP_XRC,
+	  { .close_xrcd = arbel_close_xrcd,
+	    .create_srq_ex = arbel_create_srq_ex,
+	    .get_srq_num = arbel_get_srq_num,
+	    .open_qp = arbel_open_qp,
+	    .open_xrcd = arbel_open_xrcd } },
+	{ ARBEL_CAP_DEVICE_MEMORY,
+	  { .alloc_dm = arbel_alloc_dm, .free_dm = arbel_free_dm, .reg_dm_mr = arbel_reg_dm_mr } },
+	{ ARBEL_CAP_DOMAINS,
+	  { .alloc_parent_domain = arbel_alloc_parent_domain,
+	    .alloc_td = arbel_alloc_td,
+	    .dealloc_td = arbel_dealloc_td } },
 };
 
 static int take_extensions(struct arbel_context *context,
@@ -180,9 +206,11 @@ static int open_context(struct arbel_context *context)
 		return error;
 
 	verbs_set_ops(&context->verbs, &context_ops);
+	for (size_t i = 0; i < ARRAY_SIZE(extension_ops); i++)
+		if (arbel_has(context, extension_ops[i].capability))
+			verbs_set_ops(&context->verbs, &extension_ops[i].ops);
 	if (!arbel_has(context, ARBEL_CAP_DEVICE_RINGS))
 		return prepare_own_rings(context, resp.driver.uarc_size);
-	verbs_set_ops(&context->verbs, &device_ring_ops);
 	return 0;
 }
 

@@ -19,6 +19,7 @@ enum arbel_object_kind {
 	ARBEL_OBJECT_CQ,
 	ARBEL_OBJECT_QP,
 	ARBEL_OBJECT_SRQ,
+	ARBEL_OBJECT_XRC_SRQ, /* by the number that senders use, which is one of the QPs' */
 	ARBEL_OBJECT_KINDS,
 };
 

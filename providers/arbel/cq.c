@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "providers/arbel/alloc.h"
+#include "providers/arbel/domain.h"
 #include "providers/arbel/eq.h"
 #include "providers/arbel/pd.h"
 #include "providers/arbel/poll.h"
@@ -115,17 +116,30 @@ struct ibv_cq_ex *arbel_create_cq_ex(struct ibv_context *ibcontext,
 	struct arbel_context *context = to_arbel_context(ibcontext);
 	uint32_t flags = attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
 	uint64_t fields = IBV_WC_STANDARD_FLAGS;
+	uint32_t known = IBV_CQ_INIT_ATTR_MASK_FLAGS;
+	struct ibv_pd *domain = NULL;
 	struct arbel_cq *cq;
 
 	if (arbel_has(context, ARBEL_CAP_TIMESTAMPS))
 		fields |= IBV_WC_EX_WITH_COMPLETION_TIMESTAMP;
-	if (attr->comp_mask & ~IBV_CQ_INIT_ATTR_MASK_FLAGS || attr->wc_flags & ~fields ||
+	if (arbel_has(context, ARBEL_CAP_DOMAINS))
+		known |= IBV_CQ_INIT_ATTR_MASK_PD;
+	if (attr->comp_mask & ~known || attr->wc_flags & ~fields ||
 	    flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED)
 		return null_with_errno(EOPNOTSUPP);
+	if (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) {
+		domain = attr->parent_domain;
+		if (!domain || domain->context != ibcontext || !to_arbel_pd(domain)->parent.pd)
+			return null_with_errno(EINVAL);
+	}
 	cq = create_cq(context, attr);
 	if (!cq)
 		return NULL;
-	cq->single_threaded = flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED;
+	cq->poll_lock.waived = flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED ||
+			       (domain && arbel_pd_is_single_threaded(domain));
+	cq->parent_domain = domain;
+	if (domain)
+		arbel_pd_get(domain);
 	arbel_set_poll_ops(cq);
 	return &cq->ex;
 }
@@ -216,6 +230,8 @@ int arbel_destroy_cq(struct ibv_cq *ibcq)
 	if (error)
 		return error;
 
+	if (cq->parent_domain)
+		arbel_pd_put(cq->parent_domain);
 	arbel_ring_release(&cq->ring, context);
 	free(cq);
 	return 0;

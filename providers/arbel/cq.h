@@ -13,7 +13,7 @@ struct arbel_cq {
 
 	/* Guards the fields down to `ring`. An empty poll reads the position without it. */
 	struct biased_lock poll_lock __attribute__((aligned(CACHE_LINE)));
-	bool single_threaded; /* the program has promised that the lock is not needed */
+
 	uint32_t consumer; /* entries taken */
 	struct arbel_cqe *next; /* the entry that `consumer` selects */
 	uint32_t mask; /* the ring's size less one */
@@ -22,6 +22,7 @@ struct arbel_cq {
 	uint64_t timestamp;
 	struct arbel_ring ring;
 
+	struct ibv_pd *parent_domain; /* or NULL */
 	uint32_t cqn;
 	struct biased_lock arm_lock; /* guards the next two, and the arm record */
 	uint32_t arm_sequence;
@@ -65,8 +66,7 @@ static ALWAYS_INLINE bool arbel_cqe_is_ours(const struct arbel_cqe *cqe)
 
 static ALWAYS_INLINE void arbel_cq_lock(struct arbel_cq *cq)
 {
-	if (!cq->single_threaded)
-		biased_lock(&cq->poll_lock);
+	biased_lock(&cq->poll_lock);
 }
 
 static ALWAYS_INLINE void arbel_cq_unlock(struct arbel_cq *cq)

@@ -52,6 +52,10 @@ static ALWAYS_INLINE void arbel_decode_send(const struct arbel_cqe *cqe, struct 
 		[ARBEL_OP_READ] = { IBV_WC_RDMA_READ, 0 },
 		[ARBEL_OP_COMPARE_SWAP] = { IBV_WC_COMP_SWAP, 0 },
 		[ARBEL_OP_FETCH_ADD] = { IBV_WC_FETCH_ADD, 0 },
+		[ARBEL_OP_SEND_INVALIDATE] = { IBV_WC_SEND, 0 },
+		[ARBEL_OP_ATOMIC_WRITE] = { VERBS_WC_ATOMIC_WRITE, 0 },
+		[ARBEL_OP_BIND_MW] = { IBV_WC_BIND_MW, 0 },
+		[ARBEL_OP_LOCAL_INVALIDATE] = { IBV_WC_LOCAL_INV, 0 },
 	};
 
 	wc->opcode = sends[cqe->opcode % ARBEL_OP_COUNT].opcode;
@@ -65,6 +69,8 @@ static ALWAYS_INLINE void arbel_decode_receive(const struct arbel_cqe *cqe, stru
 		BIT(ARBEL_CQE_RECV_WRITE_LAST_IMM) | BIT(ARBEL_CQE_RECV_WRITE_ONLY_IMM);
 	const uint32_t immediates =
 		writes | BIT(ARBEL_CQE_RECV_SEND_LAST_IMM) | BIT(ARBEL_CQE_RECV_SEND_ONLY_IMM);
+	const uint32_t invalidations =
+		BIT(ARBEL_CQE_RECV_SEND_LAST_INVALIDATE) | BIT(ARBEL_CQE_RECV_SEND_ONLY_INVALIDATE);
 	uint32_t opcode = BIT(cqe->opcode & ARBEL_CQE_RECV_OPCODE);
 	uint32_t source = be32toh(cqe->source);
 
@@ -73,6 +79,10 @@ static ALWAYS_INLINE void arbel_decode_receive(const struct arbel_cqe *cqe, stru
 		       (source & ARBEL_CQE_GRH ? IBV_WC_GRH : 0);
 	wc->byte_len = be32toh(cqe->byte_count);
 	wc->imm_data = cqe->immediate;
+	if (unlikely(opcode & invalidations)) {
+		wc->wc_flags |= IBV_WC_WITH_INV;
+		wc->invalidated_rkey = be32toh(cqe->immediate);
+	}
 	wc->src_qp = FIELD_GET(ARBEL_CQE_QPN, be32toh(cqe->source_qpn));
 	wc->slid = FIELD_GET(ARBEL_CQE_SLID, source);
 	wc->sl = FIELD_GET(ARBEL_CQE_SL, source);
@@ -110,6 +120,24 @@ static ALWAYS_INLINE struct arbel_qp *arbel_cq_find_qp(struct arbel_cq *cq, uint
 	return cq->last_qp;
 }
 
+/* The QP that it names is a target, which this process need not have opened. */
+static inline int arbel_complete_xrc(struct arbel_cq *cq, const struct arbel_cqe *cqe,
+				     struct ibv_wc *wc)
+{
+	struct ibv_srq *srq =
+		arbel_table_find(&to_arbel_context(cq->ibv.context)->objects[ARBEL_OBJECT_XRC_SRQ],
+				 be32toh(cqe->ee));
+
+	if (!srq)
+		return EIO;
+	wc->wr_id = arbel_srq_retire(to_arbel_srq(srq), be32toh(cqe->wqe));
+	if (arbel_cqe_is_error(cqe))
+		arbel_decode_error(cqe, wc);
+	else
+		arbel_decode_receive(cqe, wc);
+	return 0;
+}
+
 /* Fails, changing nothing, if the CQE names no queue of ours. */
 static ALWAYS_INLINE int arbel_complete(struct arbel_cq *cq, const struct arbel_cqe *cqe,
 					struct ibv_wc *wc, bool wide)
@@ -124,6 +152,8 @@ static ALWAYS_INLINE int arbel_complete(struct arbel_cq *cq, const struct arbel_
 		arbel_decode_sync((const struct arbel_wide_cqe *)cqe, wc);
 		return 0;
 	}
+	if (wide && unlikely(cqe->ee))
+		return arbel_complete_xrc(cq, cqe, wc);
 	qp = arbel_cq_find_qp(cq, qpn);
 	if (unlikely(!qp))
 		return EIO;

@@ -90,5 +90,7 @@ int arbeldv_query_device(struct ibv_context *context, struct arbeldv_device_attr
 		result.caps |= ARBELDV_CAP_SYNC_EVENTS;
 		result.max_sync_arms = ARBEL_SYNC_MAX_ARMS;
 	}
+	if (arbel_dv_supports(context, ARBEL_CAP_PAGING))
+		result.caps |= ARBELDV_CAP_PAGE_FAULTS;
 	return arbel_dv_give(attr, attr_size, &result, sizeof(result));
 }

@@ -36,6 +36,7 @@ static const enum subject subjects[ARBEL_EVENT_COUNT] = {
 	[ARBEL_EVENT_PATH_MIGRATION_FAILED] = SUBJECT_QP,
 	[ARBEL_EVENT_DEVICE_FATAL] = SUBJECT_DEVICE,
 	[ARBEL_EVENT_PORT_CHANGE] = SUBJECT_PORT,
+	[ARBEL_EVENT_PAGE_FAULT] = SUBJECT_QP,
 	[ARBEL_EVENT_EQ_OVERFLOW] = SUBJECT_DEVICE,
 	[ARBEL_EVENT_QP_INVALID_REQUEST] = SUBJECT_QP,
 	[ARBEL_EVENT_QP_ACCESS_VIOLATION] = SUBJECT_QP,
@@ -61,7 +62,12 @@ uint64_t arbel_async_events(void)
 
 static uint32_t number_in(const struct arbel_eqe *eqe)
 {
-	return FIELD_GET(ARBEL_EQE_NUMBER, be32toh(eqe->number));
+	__be32 word = eqe->number;
+
+	if (unlikely(eqe->type == ARBEL_EVENT_PAGE_FAULT))
+		memcpy(&word, (const char *)eqe + offsetof(struct arbel_page_fault_eqe, access_qpn),
+		       sizeof(word));
+	return FIELD_GET(ARBEL_EQE_NUMBER, be32toh(word));
 }
 
 static struct arbel_eqe *entry_at(const struct arbel_eq *eq, uint32_t index)
@@ -138,7 +144,8 @@ static bool decode(struct arbel_eq *eq, const struct arbel_eqe *eqe, struct arbe
 		return event->element.cq;
 	case SUBJECT_QP:
 		event->element.qp = find_object(eq, ARBEL_OBJECT_QP, eqe);
-		return event->element.qp;
+		return event->element.qp || (eqe->type == ARBEL_EVENT_PAGE_FAULT &&
+					     find_object(eq, ARBEL_OBJECT_XRC_SRQ, eqe));
 	case SUBJECT_SRQ:
 		event->element.srq = find_object(eq, ARBEL_OBJECT_SRQ, eqe);
 		return event->element.srq;

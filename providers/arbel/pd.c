@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "providers/arbel/alloc.h"
+#include "providers/arbel/domain.h"
 
 struct ibv_pd *arbel_alloc_pd(struct ibv_context *context)
 {
@@ -29,10 +30,17 @@ struct ibv_pd *arbel_alloc_pd(struct ibv_context *context)
 
 int arbel_dealloc_pd(struct ibv_pd *pd)
 {
-	int error = ibv_cmd_dealloc_pd(pd);
+	int error;
 
+	if (to_arbel_pd(pd)->users)
+		return EBUSY;
+	if (to_arbel_pd(pd)->parent.pd) {
+		arbel_free_parent_domain(to_arbel_pd(pd));
+		return 0;
+	}
+	error = ibv_cmd_dealloc_pd(pd);
 	if (!error)
-		free(container_of(pd, struct arbel_pd, ibv));
+		free(to_arbel_pd(pd));
 	return error;
 }
 
@@ -63,14 +71,40 @@ struct ibv_mr *arbel_reg_mr(struct ibv_pd *pd, void *address, size_t length, uin
 		return null_with_errno(error);
 	}
 	mr->iova = iova;
+	arbel_pd_get(pd);
 	return &mr->verbs.ibv_mr;
+}
+
+int arbel_rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *address, size_t length,
+		   int access)
+{
+	struct ib_uverbs_rereg_mr_resp resp = {};
+	struct ibv_rereg_mr cmd = {};
+	int error = EINVAL;
+
+	if (!(flags & IBV_REREG_MR_CHANGE_PD))
+		pd = mr->ibv_mr.pd;
+	if (pd && pd->context == mr->ibv_mr.context)
+		error = ibv_cmd_rereg_mr(mr, flags, address, length, (uintptr_t)address, access, pd,
+					 &cmd, sizeof(cmd), &resp, sizeof(resp));
+	if (error) {
+		errno = error;
+		return error;
+	}
+	arbel_pd_get(pd);
+	arbel_pd_put(mr->ibv_mr.pd);
+	if (flags & IBV_REREG_MR_CHANGE_TRANSLATION)
+		container_of(mr, struct arbel_mr, verbs)->iova = (uintptr_t)address;
+	return 0;
 }
 
 int arbel_dereg_mr(struct verbs_mr *mr)
 {
 	int error = ibv_cmd_dereg_mr(mr);
 
-	if (!error)
+	if (!error) {
+		arbel_pd_put(mr->ibv_mr.pd);
 		free(container_of(mr, struct arbel_mr, verbs));
+	}
 	return error;
 }

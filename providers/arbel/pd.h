@@ -3,12 +3,17 @@
 #ifndef ARBEL_PD_H
 #define ARBEL_PD_H
 
+#include <stdatomic.h>
+
 #include "providers/arbel/private-abi.h"
 #include "util/util.h"
 
 struct arbel_pd {
 	struct ibv_pd ibv;
 	uint32_t pdn;
+	atomic_uint
+		users; /* the device counts them too, but cannot tell a parent domain from its PD */
+	struct ibv_parent_domain_init_attr parent; /* zero unless this is a parent domain */
 };
 
 struct arbel_mr {
@@ -16,9 +21,24 @@ struct arbel_mr {
 	uint64_t iova;
 };
 
+static inline struct arbel_pd *to_arbel_pd(struct ibv_pd *pd)
+{
+	return container_of(pd, struct arbel_pd, ibv);
+}
+
 static inline uint32_t arbel_pdn(struct ibv_pd *pd)
 {
-	return container_of(pd, struct arbel_pd, ibv)->pdn;
+	return to_arbel_pd(pd)->pdn;
+}
+
+static inline void arbel_pd_get(struct ibv_pd *pd)
+{
+	to_arbel_pd(pd)->users++;
+}
+
+static inline void arbel_pd_put(struct ibv_pd *pd)
+{
+	to_arbel_pd(pd)->users--;
 }
 
 /* What the region's keys call an address of this process. */
@@ -35,6 +55,8 @@ int arbel_register(struct verbs_mr *mr, struct ibv_pd *pd, void *address, size_t
 		   uint64_t iova, int access, uint32_t mr_attrs);
 struct ibv_mr *arbel_reg_mr(struct ibv_pd *pd, void *address, size_t length, uint64_t iova,
 			    int access);
+int arbel_rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *address, size_t length,
+		   int access);
 int arbel_dereg_mr(struct verbs_mr *mr);
 
 #endif

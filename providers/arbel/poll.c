@@ -244,7 +244,7 @@ static void move_entry(struct arbel_cqe *to, struct arbel_cqe *from, bool wide)
 }
 
 /* The device owns the far end, so the entries that remain close up towards it. */
-void arbel_discard_completions(struct ibv_cq *ibcq, struct ibv_qp *qp)
+void arbel_discard_completions(struct ibv_cq *ibcq, uint32_t number, struct arbel_srq *srq)
 {
 	bool wide = arbel_has(to_arbel_context(ibcq->context), ARBEL_CAP_DEVICE_RINGS);
 	struct arbel_cq *cq = to_arbel_cq(ibcq);
@@ -255,9 +255,9 @@ void arbel_discard_completions(struct ibv_cq *ibcq, struct ibv_qp *qp)
 	for (uint32_t index = settle_entries(cq, wide); index != cq->consumer;) {
 		struct arbel_cqe *cqe = arbel_cq_entry(cq, --index, wide);
 
-		if (arbel_cqe_qpn(cqe) == qp->qp_num) {
-			if (qp->srq && !arbel_cqe_is_send(cqe))
-				arbel_srq_retire(to_arbel_srq(qp->srq), be32toh(cqe->wqe));
+		if ((wide && cqe->ee ? be32toh(cqe->ee) : arbel_cqe_qpn(cqe)) == number) {
+			if (srq && !arbel_cqe_is_send(cqe))
+				arbel_srq_retire(srq, be32toh(cqe->wqe));
 			gap++;
 		} else if (gap) {
 			move_entry(arbel_cq_entry(cq, index + gap, wide), cqe, wide);

@@ -4,6 +4,7 @@
 #define ARBEL_POLL_H
 
 #include "providers/arbel/cq.h"
+#include "providers/arbel/srq.h"
 
 /* For a ring of ours, and for a device's ring of wide entries. */
 int arbel_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc);
@@ -13,6 +14,6 @@ int arbel_poll_wide_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc);
 void arbel_set_poll_ops(struct arbel_cq *cq);
 
 /* Removes the completions of a QP that the device has reset or destroyed. */
-void arbel_discard_completions(struct ibv_cq *cq, struct ibv_qp *qp);
+void arbel_discard_completions(struct ibv_cq *cq, uint32_t number, struct arbel_srq *srq);
 
 #endif

@@ -62,6 +62,28 @@ struct verbs_mr {
 	int access;
 };
 
+struct verbs_xrcd {
+	struct ibv_xrcd xrcd;
+	uint32_t comp_mask;
+	uint32_t handle;
+};
+
+struct verbs_srq {
+	struct ibv_srq srq;
+	enum ibv_srq_type srq_type;
+	struct verbs_xrcd *xrcd;
+	struct ibv_cq *cq;
+	uint32_t srq_num;
+};
+
+/* Atomic write came with release 44. Before, its opcode is one that programs do not post. */
+#if RDMA_CORE_RELEASE >= 44
+#define VERBS_HAS_ATOMIC_WRITE
+#endif
+#define VERBS_WR_ATOMIC_WRITE ((enum ibv_wr_opcode)15)
+#define VERBS_WC_ATOMIC_WRITE 9
+#define VERBS_QP_EX_WITH_ATOMIC_WRITE (1u << 12)
+
 #define VERBS_QP_EX (1u << 1)
 
 struct verbs_qp {
@@ -70,24 +92,30 @@ struct verbs_qp {
 		struct ibv_qp_ex qp_ex;
 	};
 	uint32_t comp_mask;
-	void *xrcd;
+	struct verbs_xrcd *xrcd;
 };
 
 /* A slot that we do not fill is an untyped pointer, and keeps libibverbs' default. */
 struct verbs_context_ops {
-	const void *advise_mr;
+	int (*advise_mr)(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
+			 struct ibv_sge *sg_list, uint32_t num_sges);
 #if RDMA_CORE_RELEASE >= 64
 	const void *alloc_buf;
 #endif
-	const void *alloc_dm;
+	struct ibv_dm *(*alloc_dm)(struct ibv_context *context, struct ibv_alloc_dm_attr *attr);
 #if RDMA_CORE_RELEASE >= 59
 	const void *alloc_dmah;
 #endif
-	const void *alloc_mw, *alloc_null_mr, *alloc_parent_domain;
+	struct ibv_mw *(*alloc_mw)(struct ibv_pd *pd, enum ibv_mw_type type);
+	const void *alloc_null_mr;
+	struct ibv_pd *(*alloc_parent_domain)(struct ibv_context *context,
+					      struct ibv_parent_domain_init_attr *attr);
 	struct ibv_pd *(*alloc_pd)(struct ibv_context *context);
-	const void *alloc_td, *async_event, *attach_counters_point_flow;
+	struct ibv_td *(*alloc_td)(struct ibv_context *context, struct ibv_td_init_attr *attr);
+	const void *async_event, *attach_counters_point_flow;
 	int (*attach_mcast)(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
-	const void *bind_mw, *close_xrcd;
+	int (*bind_mw)(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind);
+	int (*close_xrcd)(struct ibv_xrcd *xrcd);
 	void (*cq_event)(struct ibv_cq *cq);
 	struct ibv_ah *(*create_ah)(struct ibv_pd *pd, struct ibv_ah_attr *attr);
 #if RDMA_CORE_RELEASE >= 65
@@ -104,13 +132,15 @@ struct verbs_context_ops {
 				       struct ibv_qp_init_attr_ex *attr);
 	const void *create_rwq_ind_table;
 	struct ibv_srq *(*create_srq)(struct ibv_pd *pd, struct ibv_srq_init_attr *attr);
-	const void *create_srq_ex, *create_wq;
+	struct ibv_srq *(*create_srq_ex)(struct ibv_context *context,
+					 struct ibv_srq_init_attr_ex *attr);
+	const void *create_wq;
 #if RDMA_CORE_RELEASE >= 59
 	const void *dealloc_dmah;
 #endif
-	const void *dealloc_mw;
+	int (*dealloc_mw)(struct ibv_mw *mw);
 	int (*dealloc_pd)(struct ibv_pd *pd);
-	const void *dealloc_td;
+	int (*dealloc_td)(struct ibv_td *td);
 	int (*dereg_mr)(struct verbs_mr *mr);
 	int (*destroy_ah)(struct ibv_ah *ah);
 #if RDMA_CORE_RELEASE >= 65
@@ -131,7 +161,9 @@ struct verbs_context_ops {
 	const void *free_buf;
 #endif
 	void (*free_context)(struct ibv_context *context);
-	const void *free_dm, *get_srq_num, *import_dm, *import_mr, *import_pd;
+	int (*free_dm)(struct ibv_dm *dm);
+	int (*get_srq_num)(struct ibv_srq *srq, uint32_t *number);
+	const void *import_dm, *import_mr, *import_pd;
 #if RDMA_CORE_RELEASE >= 65
 	const void *inc_comp_cntr, *inc_err_comp_cntr;
 #endif
@@ -139,7 +171,9 @@ struct verbs_context_ops {
 	int (*modify_qp)(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask);
 	const void *modify_qp_rate_limit;
 	int (*modify_srq)(struct ibv_srq *srq, struct ibv_srq_attr *attr, int attr_mask);
-	const void *modify_wq, *open_qp, *open_xrcd;
+	const void *modify_wq;
+	struct ibv_qp *(*open_qp)(struct ibv_context *context, struct ibv_qp_open_attr *attr);
+	struct ibv_xrcd *(*open_xrcd)(struct ibv_context *context, struct ibv_xrcd_init_attr *attr);
 	int (*poll_cq)(struct ibv_cq *cq, int num_entries, struct ibv_wc *wc);
 	int (*post_recv)(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
 	int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
@@ -170,14 +204,17 @@ struct verbs_context_ops {
 #if RDMA_CORE_RELEASE >= 65
 	const void *read_err_comp_cntr;
 #endif
-	const void *reg_dm_mr, *reg_dmabuf_mr;
+	struct ibv_mr *(*reg_dm_mr)(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset,
+				    size_t length, unsigned int access);
+	const void *reg_dmabuf_mr;
 	struct ibv_mr *(*reg_mr)(struct ibv_pd *pd, void *addr, size_t length, uint64_t hca_va,
 				 int access);
 #if RDMA_CORE_RELEASE >= 59
 	const void *reg_mr_ex;
 #endif
 	int (*req_notify_cq)(struct ibv_cq *cq, int solicited_only);
-	const void *rereg_mr;
+	int (*rereg_mr)(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *addr,
+			size_t length, int access);
 	int (*resize_cq)(struct ibv_cq *cq, int cqe);
 #if RDMA_CORE_RELEASE >= 65
 	const void *set_comp_cntr;
@@ -196,17 +233,22 @@ struct verbs_context_ops {
 		struct ib_uverbs_##name core;    \
 	}
 
+VERBS_COMMAND(alloc_mw);
 VERBS_COMMAND(alloc_pd);
 VERBS_COMMAND(create_cq);
 VERBS_COMMAND(create_qp);
-VERBS_COMMAND(create_srq);
+
+VERBS_COMMAND(create_xsrq);
 VERBS_COMMAND(get_context);
 VERBS_COMMAND(modify_qp);
 VERBS_COMMAND(modify_srq);
+VERBS_COMMAND(open_qp);
+VERBS_COMMAND(open_xrcd);
 VERBS_COMMAND(query_port);
 VERBS_COMMAND(query_qp);
 VERBS_COMMAND(query_srq);
 VERBS_COMMAND(reg_mr);
+VERBS_COMMAND(rereg_mr);
 VERBS_COMMAND(resize_cq);
 
 /* Registers the driver, unless the loaded libibverbs has another layout: then it says so. */
@@ -238,6 +280,13 @@ int ibv_cmd_reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t hca_va
 		   struct verbs_mr *mr, struct ibv_reg_mr *cmd, size_t cmd_size,
 		   struct ib_uverbs_reg_mr_resp *resp, size_t resp_size);
 int ibv_cmd_dereg_mr(struct verbs_mr *mr);
+int ibv_cmd_rereg_mr(struct verbs_mr *mr, uint32_t flags, void *addr, size_t length,
+		     uint64_t hca_va, int access, struct ibv_pd *pd, struct ibv_rereg_mr *cmd,
+		     size_t cmd_size, struct ib_uverbs_rereg_mr_resp *resp, size_t resp_size);
+int ibv_cmd_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type, struct ibv_mw *mw,
+		     struct ibv_alloc_mw *cmd, size_t cmd_size,
+		     struct ib_uverbs_alloc_mw_resp *resp, size_t resp_size);
+int ibv_cmd_dealloc_mw(struct ibv_mw *mw);
 
 int ibv_cmd_create_cq(struct ibv_context *context, int cqe, struct ibv_comp_channel *channel,
 		      int comp_vector, struct ibv_cq *cq, struct ibv_create_cq *cmd,
@@ -246,9 +295,6 @@ int ibv_cmd_resize_cq(struct ibv_cq *cq, int cqe, struct ibv_resize_cq *cmd, siz
 		      struct ib_uverbs_resize_cq_resp *resp, size_t resp_size);
 int ibv_cmd_destroy_cq(struct ibv_cq *cq);
 
-int ibv_cmd_create_srq(struct ibv_pd *pd, struct ibv_srq *srq, struct ibv_srq_init_attr *attr,
-		       struct ibv_create_srq *cmd, size_t cmd_size,
-		       struct ib_uverbs_create_srq_resp *resp, size_t resp_size);
 int ibv_cmd_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int attr_mask,
 		       struct ibv_modify_srq *cmd, size_t cmd_size);
 int ibv_cmd_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, struct ibv_query_srq *cmd,
@@ -269,5 +315,20 @@ int ibv_cmd_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t l
 int ibv_cmd_create_ah(struct ibv_pd *pd, struct ibv_ah *ah, struct ibv_ah_attr *attr,
 		      struct ib_uverbs_create_ah_resp *resp, size_t resp_size);
 int ibv_cmd_destroy_ah(struct ibv_ah *ah);
+
+int ibv_cmd_open_xrcd(struct ibv_context *context, struct verbs_xrcd *xrcd, int xrcd_size,
+		      struct ibv_xrcd_init_attr *attr, struct ibv_open_xrcd *cmd, size_t cmd_size,
+		      struct ib_uverbs_open_xrcd_resp *resp, size_t resp_size);
+int ibv_cmd_close_xrcd(struct verbs_xrcd *xrcd);
+int ibv_cmd_create_srq_ex(struct ibv_context *context, struct verbs_srq *srq,
+			  struct ibv_srq_init_attr_ex *attr, struct ibv_create_xsrq *cmd,
+			  size_t cmd_size, struct ib_uverbs_create_srq_resp *resp,
+			  size_t resp_size);
+int ibv_cmd_create_qp_ex(struct ibv_context *context, struct verbs_qp *qp,
+			 struct ibv_qp_init_attr_ex *attr, struct ibv_create_qp *cmd,
+			 size_t cmd_size, struct ib_uverbs_create_qp_resp *resp, size_t resp_size);
+int ibv_cmd_open_qp(struct ibv_context *context, struct verbs_qp *qp, int qp_size,
+		    struct ibv_qp_open_attr *attr, struct ibv_open_qp *cmd, size_t cmd_size,
+		    struct ib_uverbs_create_qp_resp *resp, size_t resp_size);
 
 #endif

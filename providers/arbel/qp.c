@@ -7,6 +7,8 @@
 #include "providers/arbel/poll.h"
 #include "providers/arbel/recv.h"
 #include "providers/arbel/send.h"
+#include "providers/arbel/srq.h"
+#include "providers/arbel/xrc.h"
 
 #define UD_OPCODES (BIT(IBV_WR_SEND) | BIT(IBV_WR_SEND_WITH_IMM))
 #define UC_OPCODES (UD_OPCODES | BIT(IBV_WR_RDMA_WRITE) | BIT(IBV_WR_RDMA_WRITE_WITH_IMM))
@@ -14,30 +16,46 @@
 	(UC_OPCODES | BIT(IBV_WR_RDMA_READ) | BIT(IBV_WR_ATOMIC_CMP_AND_SWP) | \
 	 BIT(IBV_WR_ATOMIC_FETCH_AND_ADD))
 
-static_assert(RC_OPCODES == 2 * IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD - 1 &&
+#define WINDOW_OPCODES (BIT(IBV_WR_LOCAL_INV) | BIT(IBV_WR_BIND_MW) | BIT(IBV_WR_SEND_WITH_INV))
+
+static_assert((RC_OPCODES | WINDOW_OPCODES) == 2 * IBV_QP_EX_WITH_SEND_WITH_INV - 1 &&
 		      UD_OPCODES == (IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM),
 	      "send_ops_flags has one bit for each of these opcodes, in their order");
 
 /* None, for a type that the device lacks. */
-static uint32_t opcodes_of(enum ibv_qp_type type)
+static uint32_t opcodes_of(struct ibv_context *ibcontext, enum ibv_qp_type type)
 {
+	const struct arbel_context *context = to_arbel_context(ibcontext);
+	uint32_t windows = arbel_has(context, ARBEL_CAP_WINDOWS) ? WINDOW_OPCODES : 0;
+	uint32_t reliable =
+		RC_OPCODES |
+		(arbel_has(context, ARBEL_CAP_ATOMIC_WRITE) ? BIT(VERBS_WR_ATOMIC_WRITE) : 0);
+
 	switch (type) {
 	case IBV_QPT_RC:
-		return RC_OPCODES;
+		return reliable | windows;
 	case IBV_QPT_UC:
-		return UC_OPCODES;
+		return UC_OPCODES | windows;
 	case IBV_QPT_UD:
 		return UD_OPCODES;
+	case IBV_QPT_XRC_SEND:
+		return arbel_has(context, ARBEL_CAP_XRC) ? reliable : 0;
 	default:
 		return 0;
 	}
+}
+
+static uint64_t send_ops_of(uint32_t opcodes)
+{
+	return (opcodes & (RC_OPCODES | WINDOW_OPCODES)) |
+	       (opcodes & BIT(VERBS_WR_ATOMIC_WRITE) ? VERBS_QP_EX_WITH_ATOMIC_WRITE : 0);
 }
 
 static int check_init_attr(struct ibv_context *context, const struct ibv_qp_init_attr *attr)
 {
 	const struct ibv_qp_cap *cap = &attr->cap;
 
-	if (!opcodes_of(attr->qp_type))
+	if (!opcodes_of(context, attr->qp_type))
 		return EOPNOTSUPP;
 	/* Another context's handle could name one of ours. */
 	if (!attr->send_cq || attr->send_cq->context != context || !attr->recv_cq ||
@@ -50,33 +68,35 @@ static int check_init_attr(struct ibv_context *context, const struct ibv_qp_init
 	return 0;
 }
 
-static void free_qp(struct arbel_qp *qp)
+static void free_qp(struct arbel_qp *qp, struct ibv_pd *pd)
 {
-	free(qp->sq.wr_ids);
+	arbel_wr_ids_free(&qp->wr_ids, pd);
 	free(qp);
 }
 
-static struct arbel_qp *alloc_qp(const struct ibv_qp_init_attr *attr)
+static struct arbel_qp *alloc_qp(struct ibv_pd *pd, const struct ibv_qp_init_attr *attr)
 {
+	bool is_xrc = attr->qp_type == IBV_QPT_XRC_SEND;
 	const struct ibv_qp_cap *cap = &attr->cap;
-	uint32_t send_size = arbel_send_wqe_size(attr->qp_type == IBV_QPT_UD, cap->max_send_sge,
-						 cap->max_inline_data);
+	uint32_t send_size = arbel_send_wqe_size(is_xrc || attr->qp_type == IBV_QPT_UD,
+						 cap->max_send_sge, cap->max_inline_data);
 	struct arbel_qp *qp = arbel_alloc_lines(sizeof(*qp));
-	size_t slots;
 
 	if (!qp)
 		return NULL;
-	qp->opcodes = opcodes_of(attr->qp_type);
+	qp->opcodes = opcodes_of(pd->context, attr->qp_type);
+	qp->header_size =
+		sizeof(struct arbel_next_seg) + (is_xrc ? sizeof(struct arbel_xrc_seg) : 0);
+	qp->sq.lock.waived = qp->rq.lock.waived = arbel_pd_is_single_threaded(pd);
 	qp->rq.geometry = arbel_rq_geometry(cap->max_recv_wr, cap->max_recv_sge);
 	qp->sq.geometry = arbel_sq_geometry(&qp->rq.geometry, cap->max_send_wr, send_size);
 
-	/* Left untouched, as is a device's ring: a deep queue costs nothing until it is used. */
-	slots = max_u64(qp->sq.geometry.depth + qp->rq.geometry.depth, 1);
-	qp->sq.wr_ids = reallocarray(NULL, slots, sizeof(*qp->sq.wr_ids));
-	if (!qp->sq.wr_ids) {
+	if (arbel_wr_ids_alloc(&qp->wr_ids, pd, ARBELDV_RES_TYPE_QP,
+			       qp->sq.geometry.depth + qp->rq.geometry.depth)) {
 		free(qp);
 		return NULL;
 	}
+	qp->sq.wr_ids = qp->wr_ids.slots;
 	qp->rq.wr_ids = qp->sq.wr_ids + qp->sq.geometry.depth;
 	return qp;
 }
@@ -121,13 +141,17 @@ struct ibv_qp *arbel_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *user_
 	struct arbel_qp *qp;
 	int error;
 
-	/* With an SRQ these are to be ignored, whatever they hold. */
-	if (attr.srq)
+	/* With no receive queue these are to be ignored, whatever they hold. */
+	if (attr.srq || attr.qp_type == IBV_QPT_XRC_SEND)
 		attr.cap.max_recv_wr = attr.cap.max_recv_sge = 0;
+	if (attr.qp_type == IBV_QPT_XRC_SEND) {
+		attr.recv_cq = attr.send_cq;
+		attr.srq = NULL;
+	}
 	error = check_init_attr(pd->context, &attr);
 	if (error)
 		return null_with_errno(error);
-	qp = alloc_qp(&attr);
+	qp = alloc_qp(pd, &attr);
 	if (!qp)
 		return null_with_errno(ENOMEM);
 	error = arbel_ring_prepare(&qp->ring, context, pd, ARBEL_RING_QP,
@@ -140,6 +164,8 @@ struct ibv_qp *arbel_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *user_
 	error = arbel_remember(context, ARBEL_OBJECT_QP, qp->verbs.qp.qp_num, &qp->verbs.qp);
 	if (error)
 		goto err_destroy;
+	qp->event_number = qp->verbs.qp.qp_num;
+	arbel_pd_get(pd);
 	user_attr->cap = attr.cap;
 	return &qp->verbs.qp;
 
@@ -148,21 +174,23 @@ err_destroy:
 err_release_ring:
 	arbel_ring_release(&qp->ring, context);
 err_free:
-	free_qp(qp);
+	free_qp(qp, pd);
 	return null_with_errno(error);
 }
 
 static int check_init_attr_ex(struct ibv_context *context, const struct ibv_qp_init_attr_ex *attr)
 {
-	const uint32_t known = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS |
-			       IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+	const uint32_t known = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD |
+			       IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
 	uint32_t mask = attr->comp_mask;
 
 	if (mask & ~known || (mask & IBV_QP_INIT_ATTR_CREATE_FLAGS && attr->create_flags))
 		return EOPNOTSUPP;
 	if (mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS &&
-	    attr->send_ops_flags & ~(uint64_t)opcodes_of(attr->qp_type))
+	    attr->send_ops_flags & ~send_ops_of(opcodes_of(context, attr->qp_type)))
 		return EOPNOTSUPP;
+	if (attr->qp_type == IBV_QPT_XRC_RECV)
+		return arbel_has(to_arbel_context(context), ARBEL_CAP_XRC) ? 0 : EOPNOTSUPP;
 	return mask & IBV_QP_INIT_ATTR_PD && attr->pd && attr->pd->context == context ? 0 : EINVAL;
 }
 
@@ -182,6 +210,8 @@ struct ibv_qp *arbel_create_qp_ex(struct ibv_context *context, struct ibv_qp_ini
 
 	if (error)
 		return null_with_errno(error);
+	if (attr->qp_type == IBV_QPT_XRC_RECV)
+		return arbel_create_target(context, attr);
 	qp = arbel_create_qp(attr->pd, &basic);
 	if (!qp)
 		return NULL;
@@ -203,9 +233,11 @@ int arbel_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
 
 static void discard_completions(struct ibv_qp *qp)
 {
-	arbel_discard_completions(qp->recv_cq, qp);
+	struct arbel_srq *srq = qp->srq ? to_arbel_srq(qp->srq) : NULL;
+
+	arbel_discard_completions(qp->recv_cq, qp->qp_num, srq);
 	if (qp->send_cq != qp->recv_cq)
-		arbel_discard_completions(qp->send_cq, qp);
+		arbel_discard_completions(qp->send_cq, qp->qp_num, srq);
 }
 
 static void restart_queue(struct arbel_queue *queue, struct arbel_ring *ring,
@@ -224,7 +256,8 @@ int arbel_modify_qp(struct ibv_qp *ibqp, struct ibv_qp_attr *attr, int attr_mask
 	struct ibv_modify_qp cmd = {};
 	int error = ibv_cmd_modify_qp(ibqp, attr, attr_mask, &cmd, sizeof(cmd));
 
-	if (!error && attr_mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_RESET) {
+	if (!error && attr_mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_RESET &&
+	    ibqp->qp_type != IBV_QPT_XRC_RECV) {
 		discard_completions(ibqp);
 		restart_queue(&qp->sq, &qp->ring, ARBEL_GROUP_LOW);
 		restart_queue(&qp->rq, &qp->ring, ARBEL_GROUP_HIGH);
@@ -240,15 +273,19 @@ int arbel_destroy_qp(struct ibv_qp *ibqp)
 
 	pthread_mutex_lock(&context->mutex);
 	error = ibv_cmd_destroy_qp(ibqp);
-	if (!error) {
+	if (!error && ibqp->pd)
 		discard_completions(ibqp);
-		arbel_forget(context, ARBEL_OBJECT_QP, ibqp->qp_num);
-	}
+	if (!error)
+		arbel_forget(context, ARBEL_OBJECT_QP, qp->event_number);
 	pthread_mutex_unlock(&context->mutex);
 	if (error)
 		return error;
 
-	arbel_ring_release(&qp->ring, context);
-	free_qp(qp);
+	if (ibqp->pd) {
+		arbel_ring_release(&qp->ring, context);
+		arbel_wr_ids_free(&qp->wr_ids, ibqp->pd);
+		arbel_pd_put(ibqp->pd);
+	}
+	free(qp);
 	return 0;
 }

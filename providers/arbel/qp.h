@@ -3,6 +3,7 @@
 #ifndef ARBEL_QP_H
 #define ARBEL_QP_H
 
+#include "providers/arbel/domain.h"
 #include "providers/arbel/queue.h"
 #include "providers/arbel/ring.h"
 
@@ -28,9 +29,12 @@ struct arbel_qp {
 	struct arbel_queue sq __attribute__((aligned(CACHE_LINE)));
 	uint32_t opcodes; /* bit n: the QP's type has ibv_wr_opcode n */
 	uint32_t max_inline;
+	uint8_t header_size; /* of every send WQE */
 	struct arbel_batch batch;
 	struct arbel_queue rq __attribute__((aligned(CACHE_LINE)));
-	struct arbel_ring ring __attribute__((aligned(CACHE_LINE)));
+	struct arbel_ring ring __attribute__((aligned(CACHE_LINE))); /* zero for an XRC target */
+	struct arbel_wr_ids wr_ids;
+	uint32_t event_number; /* its own, unless it is an XRC target */
 };
 
 static inline struct arbel_qp *to_arbel_qp(struct ibv_qp *qp)

@@ -104,7 +104,8 @@ int arbel_post_recv(struct ibv_qp *ibqp, struct ibv_recv_wr *wr, struct ibv_recv
 	struct arbel_qp *qp = to_arbel_qp(ibqp);
 	int error;
 
-	if (unlikely(ibqp->state == IBV_QPS_RESET || ibqp->srq)) {
+	if (unlikely(ibqp->state == IBV_QPS_RESET || ibqp->srq ||
+		     ibqp->qp_type >= IBV_QPT_XRC_SEND)) {
 		*bad_wr = wr;
 		return EINVAL;
 	}

@@ -93,6 +93,8 @@ static ALWAYS_INLINE void build(struct ibv_qp_ex *ex, struct request request)
 		arbel_draft_datagram(&draft);
 		batch->missing = SETTER_DESTINATION;
 	}
+	if (unlikely(ex->qp_base.qp_type == IBV_QPT_XRC_SEND))
+		batch->missing |= SETTER_DESTINATION;
 	/* An empty message, unless a setter follows. */
 	arbel_draft_end(&draft, draft.data);
 	batch->draft = draft;
@@ -148,6 +150,42 @@ static void wr_fetch_add(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t address, 
 				    .swap_add = add });
 }
 
+static void wr_send_inv(struct ibv_qp_ex *ex, uint32_t rkey)
+{
+	build(ex, (struct request){ .opcode = IBV_WR_SEND_WITH_INV, .immediate = rkey });
+}
+
+static void wr_local_inv(struct ibv_qp_ex *ex, uint32_t rkey)
+{
+	build(ex, (struct request){ .opcode = IBV_WR_LOCAL_INV, .immediate = rkey });
+}
+
+static void wr_bind_mw(struct ibv_qp_ex *ex, struct ibv_mw *mw, uint32_t rkey,
+		       const struct ibv_mw_bind_info *info)
+{
+	struct arbel_qp *qp = to_qp(ex);
+
+	build(ex, (struct request){ .opcode = IBV_WR_BIND_MW });
+	if (qp->batch.draft.wqe &&
+	    arbel_draft_bind(&qp->batch.draft, qp, mw, IBV_MW_TYPE_2, rkey, info))
+		fail(&qp->batch, EINVAL);
+}
+
+#ifdef VERBS_HAS_ATOMIC_WRITE
+/* Every slot has room for the word, whatever inline size the QP was made with. */
+static void wr_atomic_write(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t address, const void *word)
+{
+	struct arbel_draft *draft = &to_qp(ex)->batch.draft;
+
+	build(ex, (struct request){
+			  .opcode = VERBS_WR_ATOMIC_WRITE, .rkey = rkey, .remote_addr = address });
+	if (!draft->wqe)
+		return;
+	memcpy(((struct arbel_inline_seg *)draft->data)->data, word, sizeof(uint64_t));
+	arbel_draft_end_inline(draft, sizeof(uint64_t));
+}
+#endif
+
 static ALWAYS_INLINE void end_setter(struct arbel_batch *batch, enum setter setter, int error)
 {
 	if (unlikely(error))
@@ -166,6 +204,21 @@ static void wr_set_ud_addr(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn
 	end_setter(batch, SETTER_DESTINATION, error);
 }
 
+static void wr_set_xrc_srqn(struct ibv_qp_ex *ex, uint32_t srqn)
+{
+	struct arbel_batch *batch = &to_qp(ex)->batch;
+	bool applies = batch->draft.wqe && ex->qp_base.qp_type == IBV_QPT_XRC_SEND;
+
+	if (applies)
+		arbel_draft_srq(&batch->draft, srqn);
+	end_setter(batch, SETTER_DESTINATION, applies ? 0 : EINVAL);
+}
+
+static ALWAYS_INLINE bool takes_data(const struct arbel_batch *batch)
+{
+	return batch->draft.wqe && !arbel_has_trait(batch->opcode, ARBEL_TRAIT_NO_DATA);
+}
+
 static ALWAYS_INLINE void wr_set_sge_list(struct ibv_qp_ex *ex, size_t count,
 					  const struct ibv_sge *list)
 {
@@ -173,7 +226,7 @@ static ALWAYS_INLINE void wr_set_sge_list(struct ibv_qp_ex *ex, size_t count,
 	struct arbel_batch *batch = &qp->batch;
 	int error = EINVAL;
 
-	if (likely(batch->draft.wqe))
+	if (likely(takes_data(batch)))
 		error = arbel_draft_gather(&batch->draft, qp, batch->opcode, list, count);
 	end_setter(batch, SETTER_DATA, error);
 }
@@ -190,7 +243,8 @@ static ALWAYS_INLINE int put_inline_list(struct arbel_qp *qp, size_t count,
 	struct arbel_draft *draft = &qp->batch.draft;
 	uint32_t total = 0;
 
-	if (unlikely(!draft->wqe || arbel_has_trait(qp->batch.opcode, ARBEL_TRAIT_FETCHES)))
+	if (unlikely(!takes_data(&qp->batch) ||
+		     arbel_has_trait(qp->batch.opcode, ARBEL_TRAIT_FETCHES)))
 		return EINVAL;
 	for (size_t i = 0; i < count; i++)
 		if (unlikely(arbel_draft_inline(draft, qp, &total, list[i].addr, list[i].length)))
@@ -224,7 +278,14 @@ void arbel_set_wr_ops(struct ibv_qp_ex *qp)
 	qp->wr_rdma_read = wr_rdma_read;
 	qp->wr_atomic_cmp_swp = wr_compare_swap;
 	qp->wr_atomic_fetch_add = wr_fetch_add;
+	qp->wr_send_inv = wr_send_inv;
+	qp->wr_local_inv = wr_local_inv;
+	qp->wr_bind_mw = wr_bind_mw;
+#ifdef VERBS_HAS_ATOMIC_WRITE
+	qp->wr_atomic_write = wr_atomic_write;
+#endif
 	qp->wr_set_ud_addr = wr_set_ud_addr;
+	qp->wr_set_xrc_srqn = wr_set_xrc_srqn;
 	qp->wr_set_sge = wr_set_sge;
 	qp->wr_set_sge_list = wr_set_sge_list;
 	qp->wr_set_inline_data = wr_set_inline;

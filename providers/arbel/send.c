@@ -6,6 +6,8 @@
 static ALWAYS_INLINE int put_address(struct arbel_draft *draft, struct arbel_qp *qp,
 				     const struct ibv_send_wr *wr, enum ibv_wr_opcode opcode)
 {
+	if (unlikely(qp->verbs.qp.qp_type == IBV_QPT_XRC_SEND))
+		arbel_draft_srq(draft, wr->qp_type.xrc.remote_srqn);
 	if (arbel_has_trait(opcode, ARBEL_TRAIT_REMOTE)) {
 		arbel_draft_remote(draft, wr->wr.rdma.remote_addr, wr->wr.rdma.rkey);
 	} else if (arbel_has_trait(opcode, ARBEL_TRAIT_ATOMIC)) {
@@ -51,6 +53,11 @@ static ALWAYS_INLINE int put_request(struct arbel_draft *draft, struct arbel_qp 
 	error = put_address(draft, qp, wr, opcode);
 	if (unlikely(error))
 		return error;
+	if (opcode == IBV_WR_BIND_MW)
+		return arbel_draft_bind(draft, qp, wr->bind_mw.mw, IBV_MW_TYPE_2, wr->bind_mw.rkey,
+					&wr->bind_mw.bind_info);
+	if (arbel_has_trait(opcode, ARBEL_TRAIT_NO_DATA))
+		return arbel_draft_gather(draft, qp, opcode, NULL, 0);
 	if (is_inline)
 		return put_inline(draft, qp, wr, opcode);
 	return arbel_draft_gather(draft, qp, opcode, wr->sg_list, sges);

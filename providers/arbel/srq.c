@@ -4,16 +4,17 @@
 #include <stdlib.h>
 
 #include "providers/arbel/alloc.h"
+#include "providers/arbel/poll.h"
 #include "providers/arbel/recv.h"
 
-static void free_srq(struct arbel_srq *srq)
+static void free_srq(struct arbel_srq *srq, struct ibv_pd *pd)
 {
 	free(srq->order);
-	free(srq->queue.wr_ids);
+	arbel_wr_ids_free(&srq->wr_ids, pd);
 	free(srq);
 }
 
-static struct arbel_srq *alloc_srq(const struct ibv_srq_attr *attr)
+static struct arbel_srq *alloc_srq(struct ibv_pd *pd, const struct ibv_srq_attr *attr)
 {
 	struct arbel_srq *srq = arbel_alloc_lines(sizeof(*srq));
 	uint32_t depth;
@@ -21,24 +22,25 @@ static struct arbel_srq *alloc_srq(const struct ibv_srq_attr *attr)
 	if (!srq)
 		return NULL;
 	srq->queue.geometry = arbel_srq_geometry(attr->max_wr, attr->max_sge);
+	srq->queue.lock.waived = arbel_pd_is_single_threaded(pd);
 	depth = srq->queue.geometry.depth;
-	srq->queue.wr_ids = reallocarray(NULL, depth, sizeof(*srq->queue.wr_ids));
 	srq->order = reallocarray(NULL, depth, sizeof(*srq->order));
-	if (!srq->queue.wr_ids || !srq->order) {
-		free_srq(srq);
+	if (!srq->order || arbel_wr_ids_alloc(&srq->wr_ids, pd, ARBELDV_RES_TYPE_SRQ, depth)) {
+		free_srq(srq, pd);
 		return NULL;
 	}
+	srq->queue.wr_ids = srq->wr_ids.slots;
 	for (uint32_t slot = 0; slot < depth; slot++)
 		srq->order[slot] = slot;
 	return srq;
 }
 
-static int create_on_device(struct arbel_srq *srq, struct ibv_pd *pd,
-			    struct ibv_srq_init_attr *attr)
+/* The command has room for an XRC SRQ's, which is longer; libibverbs puts ours after either. */
+static int create_on_device(struct arbel_srq *srq, struct ibv_srq_init_attr_ex *attr)
 {
 	struct arbel_ring *ring = &srq->ring;
 	struct {
-		struct ibv_create_srq core;
+		struct ibv_create_xsrq core;
 		struct arbel_create_srq driver;
 	} cmd = { .driver = {
 			  .lkey = ring->own.mr.ibv_mr.lkey,
@@ -49,11 +51,13 @@ static int create_on_device(struct arbel_srq *srq, struct ibv_pd *pd,
 		struct ib_uverbs_create_srq_resp core;
 		struct arbel_create_srq_resp driver;
 	} resp = {};
-	int error = ibv_cmd_create_srq(pd, &srq->ibv, attr, &cmd.core, sizeof(cmd), &resp.core,
-				       sizeof(resp));
+	int error = ibv_cmd_create_srq_ex(attr->pd->context, &srq->verbs, attr, &cmd.core,
+					  sizeof(cmd), &resp.core, sizeof(resp));
 
 	if (error)
 		return error;
+	srq->verbs.srq.srq_context = attr->srq_context;
+	srq->verbs.srq.pd = attr->pd;
 	srq->srqn = resp.driver.srqn;
 	arbel_queue_set_limits(&srq->queue, attr->attr.max_wr, attr->attr.max_sge,
 			       arbel_ring_is_own(ring));
@@ -63,36 +67,85 @@ static int create_on_device(struct arbel_srq *srq, struct ibv_pd *pd,
 	return 0;
 }
 
-struct ibv_srq *arbel_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *attr)
+static bool is_xrc(const struct arbel_srq *srq)
 {
-	struct arbel_context *context = to_arbel_context(pd->context);
+	return srq->verbs.srq_type == IBV_SRQT_XRC;
+}
+
+static struct ibv_srq *create_srq(struct ibv_srq_init_attr_ex *attr)
+{
+	struct arbel_context *context = to_arbel_context(attr->pd->context);
 	struct arbel_srq *srq;
 	int error;
 
 	if (attr->attr.max_wr >= ARBEL_MAX_WRS || attr->attr.max_sge > ARBEL_MAX_SGES)
 		return null_with_errno(EINVAL);
-	srq = alloc_srq(&attr->attr);
+	srq = alloc_srq(attr->pd, &attr->attr);
 	if (!srq)
 		return null_with_errno(ENOMEM);
-	error = arbel_ring_prepare(&srq->ring, context, pd, ARBEL_RING_SRQ,
+	error = arbel_ring_prepare(&srq->ring, context, attr->pd, ARBEL_RING_SRQ,
 				   arbel_queue_end(&srq->queue.geometry));
 	if (error)
 		goto err_free;
-	error = create_on_device(srq, pd, attr);
+	error = create_on_device(srq, attr);
 	if (error)
 		goto err_release_ring;
-	error = arbel_remember(context, ARBEL_OBJECT_SRQ, srq->srqn, &srq->ibv);
-	if (error)
-		goto err_destroy;
-	return &srq->ibv;
+	arbel_pd_get(attr->pd);
+	error = arbel_remember(context, ARBEL_OBJECT_SRQ, srq->srqn, &srq->verbs.srq);
+	if (!error && is_xrc(srq))
+		error = arbel_remember(context, ARBEL_OBJECT_XRC_SRQ, srq->verbs.srq_num,
+				       &srq->verbs.srq);
+	if (!error)
+		return &srq->verbs.srq;
+	arbel_destroy_srq(&srq->verbs.srq);
+	return null_with_errno(error);
 
-err_destroy:
-	ibv_cmd_destroy_srq(&srq->ibv);
 err_release_ring:
 	arbel_ring_release(&srq->ring, context);
 err_free:
-	free_srq(srq);
+	free_srq(srq, attr->pd);
 	return null_with_errno(error);
+}
+
+struct ibv_srq *arbel_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *basic)
+{
+	struct ibv_srq_init_attr_ex attr = { .srq_context = basic->srq_context,
+					     .attr = basic->attr,
+					     .comp_mask = IBV_SRQ_INIT_ATTR_PD,
+					     .pd = pd };
+	struct ibv_srq *srq = create_srq(&attr);
+
+	basic->attr = attr.attr;
+	return srq;
+}
+
+struct ibv_srq *arbel_create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr)
+{
+	const uint32_t for_xrc = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD |
+				 IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ;
+	enum ibv_srq_type type =
+		attr->comp_mask & IBV_SRQ_INIT_ATTR_TYPE ? attr->srq_type : IBV_SRQT_BASIC;
+
+	if (attr->comp_mask & ~for_xrc || (type != IBV_SRQT_BASIC && type != IBV_SRQT_XRC))
+		return null_with_errno(EOPNOTSUPP);
+	if (!(attr->comp_mask & IBV_SRQ_INIT_ATTR_PD) || !attr->pd || attr->pd->context != context)
+		return null_with_errno(EINVAL);
+	if (type == IBV_SRQT_BASIC)
+		return arbel_create_srq(attr->pd, (struct ibv_srq_init_attr *)attr);
+	if (attr->comp_mask != for_xrc || !attr->xrcd || attr->xrcd->context != context ||
+	    !attr->cq || attr->cq->context != context)
+		return null_with_errno(EINVAL);
+	return create_srq(attr);
+}
+
+int arbel_get_srq_num(struct ibv_srq *ibsrq, uint32_t *number)
+{
+	struct arbel_srq *srq = to_arbel_srq(ibsrq);
+
+	if (!is_xrc(srq))
+		return EOPNOTSUPP;
+	*number = srq->verbs.srq_num;
+	return 0;
 }
 
 int arbel_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int attr_mask)
@@ -113,10 +166,15 @@ int arbel_destroy_srq(struct ibv_srq *ibsrq)
 {
 	struct arbel_context *context = to_arbel_context(ibsrq->context);
 	struct arbel_srq *srq = to_arbel_srq(ibsrq);
+	struct ibv_pd *pd = ibsrq->pd;
 	int error;
 
 	pthread_mutex_lock(&context->mutex);
 	error = ibv_cmd_destroy_srq(ibsrq);
+	if (!error && is_xrc(srq)) {
+		arbel_discard_completions(srq->verbs.cq, srq->verbs.srq_num, NULL);
+		arbel_table_remove(&context->objects[ARBEL_OBJECT_XRC_SRQ], srq->verbs.srq_num);
+	}
 	if (!error)
 		arbel_forget(context, ARBEL_OBJECT_SRQ, srq->srqn);
 	pthread_mutex_unlock(&context->mutex);
@@ -124,6 +182,7 @@ int arbel_destroy_srq(struct ibv_srq *ibsrq)
 		return error;
 
 	arbel_ring_release(&srq->ring, context);
-	free_srq(srq);
+	free_srq(srq, pd);
+	arbel_pd_put(pd);
 	return 0;
 }

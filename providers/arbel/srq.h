@@ -3,11 +3,12 @@
 #ifndef ARBEL_SRQ_H
 #define ARBEL_SRQ_H
 
+#include "providers/arbel/domain.h"
 #include "providers/arbel/queue.h"
 #include "providers/arbel/ring.h"
 
 struct arbel_srq {
-	struct ibv_srq ibv;
+	struct verbs_srq verbs;
 	/* Several CQs retire its WQEs, so its own lock guards the tail and `order` too. */
 	struct arbel_queue queue;
 	/*
@@ -16,12 +17,13 @@ struct arbel_srq {
 	 */
 	uint32_t *order;
 	struct arbel_ring ring;
-	uint32_t srqn;
+	struct arbel_wr_ids wr_ids;
+	uint32_t srqn; /* in its events */
 };
 
 static inline struct arbel_srq *to_arbel_srq(struct ibv_srq *srq)
 {
-	return container_of(srq, struct arbel_srq, ibv);
+	return container_of(srq, struct arbel_srq, verbs.srq);
 }
 
 /* Frees the WQE at a CQE's offset, and returns its wr_id. */
@@ -38,6 +40,8 @@ static inline uint64_t arbel_srq_retire(struct arbel_srq *srq, uint32_t offset)
 }
 
 struct ibv_srq *arbel_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *attr);
+struct ibv_srq *arbel_create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr);
+int arbel_get_srq_num(struct ibv_srq *srq, uint32_t *number);
 int arbel_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int attr_mask);
 int arbel_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr);
 int arbel_destroy_srq(struct ibv_srq *srq);

@@ -17,6 +17,8 @@ enum arbel_trait {
 	ARBEL_TRAIT_REMOTE = BIT(0), /* has a remote address segment */
 	ARBEL_TRAIT_ATOMIC = BIT(1),
 	ARBEL_TRAIT_FETCHES = BIT(2), /* its data comes back, so cannot be inline */
+	ARBEL_TRAIT_NO_DATA = BIT(3),
+	ARBEL_TRAIT_INVALIDATES = BIT(4),
 };
 
 static const struct arbel_operation {
@@ -32,6 +34,11 @@ static const struct arbel_operation {
 					ARBEL_TRAIT_ATOMIC | ARBEL_TRAIT_FETCHES },
 	[IBV_WR_ATOMIC_FETCH_AND_ADD] = { ARBEL_OP_FETCH_ADD,
 					  ARBEL_TRAIT_ATOMIC | ARBEL_TRAIT_FETCHES },
+	[IBV_WR_LOCAL_INV] = { ARBEL_OP_LOCAL_INVALIDATE,
+			       ARBEL_TRAIT_NO_DATA | ARBEL_TRAIT_INVALIDATES },
+	[IBV_WR_BIND_MW] = { ARBEL_OP_BIND_MW, ARBEL_TRAIT_NO_DATA },
+	[IBV_WR_SEND_WITH_INV] = { ARBEL_OP_SEND_INVALIDATE, ARBEL_TRAIT_INVALIDATES },
+	[VERBS_WR_ATOMIC_WRITE] = { ARBEL_OP_ATOMIC_WRITE, ARBEL_TRAIT_REMOTE },
 };
 
 #define ARBEL_SEND_FLAGS (IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE)
@@ -56,7 +63,10 @@ static ALWAYS_INLINE int arbel_check_send(struct arbel_qp *qp, uint32_t head, ui
 	return arbel_queue_is_full(&qp->sq, head) ? ENOMEM : 0;
 }
 
-/* The slot's first two words are left alone: they may describe a WQE of the previous lap. */
+/*
+ * The slot's first two words are left alone: they may describe a WQE of the previous lap.
+ * As in a work request, `immediate` is host-endian if it is a key to invalidate.
+ */
 static ALWAYS_INLINE struct arbel_draft arbel_draft_begin(struct arbel_qp *qp, uint32_t head,
 							  enum ibv_wr_opcode opcode, uint32_t flags,
 							  uint64_t wr_id, __be32 immediate)
@@ -65,7 +75,7 @@ static ALWAYS_INLINE struct arbel_draft arbel_draft_begin(struct arbel_qp *qp, u
 	struct arbel_draft draft = {
 		.wqe = wqe,
 		.link = arbel_send_wqe(qp, head - 1),
-		.data = wqe + 1,
+		.data = (char *)wqe + qp->header_size,
 		.nda_op =
 			arbel_wqe_offset(&qp->sq.geometry, head) | arbel_operations[opcode].opcode,
 		.nds = ARBEL_NEXT_ALWAYS | (flags & IBV_SEND_FENCE ? ARBEL_NEXT_FENCE : 0),
@@ -75,7 +85,8 @@ static ALWAYS_INLINE struct arbel_draft arbel_draft_begin(struct arbel_qp *qp, u
 	wqe->flags =
 		htobe32(ARBEL_WQE_ALWAYS | (flags & IBV_SEND_SIGNALED ? ARBEL_WQE_SIGNALED : 0) |
 			(flags & IBV_SEND_SOLICITED ? ARBEL_WQE_SOLICITED : 0));
-	wqe->immediate = immediate;
+	wqe->immediate =
+		arbel_has_trait(opcode, ARBEL_TRAIT_INVALIDATES) ? htobe32(immediate) : immediate;
 	return draft;
 }
 
@@ -124,6 +135,38 @@ static ALWAYS_INLINE int arbel_draft_destination(const struct arbel_draft *draft
 		.dest_qpn = htobe32(qpn),
 		.qkey = htobe32(qkey),
 	};
+	return 0;
+}
+
+static ALWAYS_INLINE void arbel_draft_srq(const struct arbel_draft *draft, uint32_t srqn)
+{
+	*(struct arbel_xrc_seg *)(draft->wqe + 1) = (struct arbel_xrc_seg){ .srqn = htobe32(srqn) };
+}
+
+/* Ends the WQE. Only the tag of `rkey` counts. */
+static inline int arbel_draft_bind(struct arbel_draft *draft, struct arbel_qp *qp,
+				   struct ibv_mw *mw, enum ibv_mw_type type, uint32_t rkey,
+				   const struct ibv_mw_bind_info *info)
+{
+	struct arbel_bind_seg *segment = draft->data;
+	struct ibv_context *context = qp->verbs.qp.context;
+	uint32_t access = info->mw_access_flags;
+
+	if (!mw || mw->type != type || mw->context != context ||
+	    (info->mr ? info->mr->context != context : info->length))
+		return EINVAL;
+	*segment = (struct arbel_bind_seg){
+		.rights = htobe32((access & IBV_ACCESS_REMOTE_ATOMIC ? ARBEL_BIND_ATOMIC : 0) |
+				  (access & IBV_ACCESS_REMOTE_WRITE ? ARBEL_BIND_WRITE : 0) |
+				  (access & IBV_ACCESS_REMOTE_READ ? ARBEL_BIND_READ : 0)),
+		.kind = htobe32((type == IBV_MW_TYPE_2 ? ARBEL_BIND_TYPE_2 : 0) |
+				(access & IBV_ACCESS_ZERO_BASED ? ARBEL_BIND_ZERO_BASED : 0)),
+		.new_rkey = htobe32((mw->rkey & ~ARBEL_KEY_TAG) | (rkey & ARBEL_KEY_TAG)),
+		.lkey = htobe32(info->mr ? info->mr->lkey : 0),
+		.addr = htobe64(info->addr),
+		.length = htobe64(info->length),
+	};
+	arbel_draft_end(draft, segment + 1);
 	return 0;
 }
 

@@ -10,6 +10,7 @@
 
 #include "softhca/device/timer.h"
 #include "softhca/fabric/fabric.h"
+#include "softhca/shim/private.h"
 
 #define BATCH 32
 #define SHORTEST_SLICE (100 * NSEC_PER_USEC)
@@ -167,7 +168,7 @@ int agent_start(void)
 {
 	int error;
 
-	agent.epoll = epoll_create1(EPOLL_CLOEXEC);
+	agent.epoll = private_fd(epoll_create1(EPOLL_CLOEXEC));
 	if (agent.epoll < 0)
 		return errno;
 	agent.running = true;

@@ -9,6 +9,7 @@
 #include "softhca/device/poller.h"
 #include "softhca/fabric/arena.h"
 #include "softhca/fabric/message.h"
+#include "softhca/memory/guarded.h"
 
 #define ALL_SLOTS (BIT(BOUNCE_SLOTS) - 1)
 
@@ -48,13 +49,14 @@ static enum answer send_fragment(struct peer *peer, struct waiter *waiter,
 	uint32_t slot = __builtin_ctz(~peer->busy_slots);
 	struct message message = { .type = MESSAGE_REQUEST, .index = slot, .request = *request };
 	int new_file = peer->bounce ? -1 : make_bounce(peer);
-	bool sent = false;
+	bool sent = false, copied = true;
 
+	message.request.on_demand = false;
 	if (peer->bounce) {
 		if (operation_of(request->opcode)->flags & OP_OUTBOUND && request->span)
-			memcpy(slot_data(peer, slot), data, request->span);
-		sent = !message_send(peer->watch.fd, &message, sizeof(message), &new_file,
-				     new_file >= 0);
+			copied = copy_for(request, slot_data(peer, slot), data);
+		sent = copied && !message_send(peer->watch.fd, &message, sizeof(message), &new_file,
+					       new_file >= 0);
 	}
 	if (new_file >= 0) {
 		/* The bare call, as a post is no cancellation point. */
@@ -65,7 +67,7 @@ static enum answer send_fragment(struct peer *peer, struct waiter *waiter,
 		}
 	}
 	if (!sent)
-		return ANSWER_BUSY;
+		return copied ? ANSWER_BUSY : ANSWER_LOCAL_FAULT;
 	dequeue(peer, waiter);
 	peer->busy_slots |= BIT(slot);
 	peer->slot_waiters[slot] = waiter;

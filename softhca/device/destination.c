@@ -6,6 +6,7 @@
 #include "softhca/config.h"
 #include "softhca/device/delegate.h"
 #include "softhca/device/responder.h"
+#include "softhca/memory/guarded.h"
 
 void destination_stop_waiting(struct requester *requester)
 {
@@ -57,8 +58,9 @@ static COLD enum answer take_reply(struct request *request, void *data, struct t
 	turn->reply = NULL;
 	request->span = min_u64(request->span, BOUNCE_SLOT_SIZE);
 	if (reply->answer == ANSWER_DONE && request->span &&
-	    !(operation_of(request->opcode)->flags & OP_OUTBOUND))
-		memcpy(data, reply->data, request->span);
+	    !(operation_of(request->opcode)->flags & OP_OUTBOUND) &&
+	    !copy_for(request, data, reply->data))
+		return ANSWER_LOCAL_FAULT;
 	return reply->answer;
 }
 

@@ -13,6 +13,7 @@
 #include "softhca/fabric/arena.h"
 #include "softhca/memory/reach.h"
 #include "softhca/memory/region.h"
+#include "softhca/shim/private.h"
 
 #define EVENT_WITHDRAWN 0xff
 
@@ -32,7 +33,8 @@ static int use_callers_ring(struct eq *eq, const struct eq_attributes *attribute
 	struct mr *mr = attributes->mr;
 	uint64_t address = attributes->iova;
 
-	if (region_check(mr->shared, mr->key, 0, mr->shared->pd, ACCESS_LOCAL_WRITE, &address,
+	if (mr->shared->flags & REGION_ON_DEMAND ||
+	    region_check(mr->shared, mr->key, 0, mr->shared->pd, ACCESS_LOCAL_WRITE, &address,
 			 ring_size(attributes->entries)) != KEY_GOOD ||
 	    address % sizeof(struct arbel_eqe))
 		return EINVAL;
@@ -50,7 +52,8 @@ static int acquire_resources(struct eq *eq, const struct eq_attributes *attribut
 	struct eq_context *shared = eq->shared;
 
 	if (attributes->interrupt) {
-		eq->fd = eventfd(0, EFD_CLOEXEC | (attributes->lossless ? EFD_SEMAPHORE : 0));
+		eq->fd = private_fd(
+			eventfd(0, EFD_CLOEXEC | (attributes->lossless ? EFD_SEMAPHORE : 0)));
 		if (eq->fd < 0)
 			return errno;
 	}
@@ -181,14 +184,10 @@ static uint32_t unread(const struct eq_context *eq, struct arbel_eq_records *rec
 	return eq->producer - be32toh(load_acquire(&records->consumer_index));
 }
 
-enum eq_write eq_write(struct peer *peer, struct eq_context *eq, uint8_t type, uint32_t number,
-		       uint32_t detail)
+static enum eq_write write_entry(struct peer *peer, struct eq_context *eq, struct arbel_eqe body)
 {
 	struct arbel_eq_records *records = segment_at(&peer->map, eq->records);
 	struct arbel_eqe *entry = next_entry(peer, eq);
-	struct arbel_eqe body = { .type = type,
-				  .number = htobe32(number),
-				  .detail = htobe32(detail) };
 	uint32_t used;
 
 	if (!records || !entry)
@@ -215,6 +214,22 @@ enum eq_write eq_write(struct peer *peer, struct eq_context *eq, uint8_t type, u
 	fire(eq);
 	store_release(&eq->writing, false);
 	return EQ_WRITTEN;
+}
+
+enum eq_write eq_write(struct peer *peer, struct eq_context *eq, uint8_t type, uint32_t number,
+		       uint32_t detail)
+{
+	return write_entry(peer, eq,
+			   (struct arbel_eqe){ .type = type,
+					       .number = htobe32(number),
+					       .detail = htobe32(detail) });
+}
+
+enum eq_write eq_write_if_room(struct eq_context *eq, const struct arbel_eqe *body)
+{
+	if (unread(eq, segment_at(&self.map, eq->records)) >= eq->entries - 1)
+		return EQ_FULL;
+	return write_entry(&self, eq, *body);
 }
 
 bool eq_serve(struct object *object)

@@ -119,6 +119,9 @@ int event_route(const struct context *context, uint32_t eq, uint32_t types)
 	for (int type = 0; type < ARBEL_EVENT_COUNT; type++)
 		if (types & BIT(type) && routes[type] != eq && routes[type] != context->async_eq)
 			return EBUSY;
+	/* Faults that the program had not answered go to whoever has them now. */
+	if (routes[ARBEL_EVENT_PAGE_FAULT] == eq)
+		attention_to_everything();
 	for (int type = 0; type < ARBEL_EVENT_COUNT; type++) {
 		if (types & BIT(type))
 			routes[type] = eq;

@@ -27,10 +27,11 @@ static ALWAYS_INLINE bool send_whole(struct requester *requester, struct wqe_lin
 	enum answer answer;
 	bool signaled;
 
-	if (unlikely(wqe_read_header(requester, link, &cursor, &request, &signaled) ||
+	if (unlikely(wqe_read_header(requester, link, false, &cursor, &request, &signaled) ||
 		     cursor.at == cursor.end ||
 		     wqe_read_piece(requester, link.opcode, &cursor, &piece) ||
-		     cursor.at != cursor.end || piece.length - 1 >= FRAGMENT_SIZE))
+		     cursor.at != cursor.end || piece.on_demand ||
+		     piece.length - 1 >= FRAGMENT_SIZE))
 		return false;
 	request.length = request.span = piece.length;
 	request.source_key = piece.key;
@@ -88,8 +89,7 @@ static ALWAYS_INLINE char *granted_piece(struct requester *requester, struct wqe
 			grant_renew(grant, &self, requester->shared, key, iova);
 		return NULL;
 	}
-	return likely(grant_covers(grant, flags & OP_OUTBOUND ? 0 : ACCESS_LOCAL_WRITE, iova,
-				   *length)) ?
+	return likely(grant_covers(grant, local_access(flags), iova, *length)) ?
 		       grant_pointer(grant, iova) :
 		       NULL;
 }
@@ -115,7 +115,7 @@ static ALWAYS_INLINE bool respond_by_grant(struct requester *requester, struct q
 	mapped = grant_pointer(grant, request->address);
 	if (operation->flags & OP_ATOMIC) {
 		if (unlikely(request->length != sizeof(uint64_t) ||
-			     request->address % sizeof(uint64_t)) ||
+			     (request->address | (uintptr_t)mapped) % sizeof(uint64_t)) ||
 		    change_word(peer, grant->sync, request, mapped, data) != ANSWER_DONE)
 			return false;
 	} else if (operation->flags & OP_READ) {
@@ -140,7 +140,7 @@ static ALWAYS_INLINE bool send_by_grant(struct requester *requester, struct wqe_
 	char *data;
 
 	if (unlikely(requester->base.transport != TRANSPORT_RC ||
-		     wqe_read_header(requester, link, &cursor, &request, &signaled) ||
+		     wqe_read_header(requester, link, false, &cursor, &request, &signaled) ||
 		     cursor.at == cursor.end))
 		return otherwise(requester, link.units);
 	data = granted_piece(requester, cursor, operation_of(link.opcode)->flags, &request.length);

@@ -19,7 +19,7 @@ static inline bool express_is_open(const struct requester *requester)
 	       requester->devices & BIT(requester->to.device) &&
 	       BIT(requester->base.transport) & ON_CONNECTED && !requester->wait &&
 	       !requester->begun && !requester->suspends && !requester->uar &&
-	       !requester->notify_drained;
+	       !requester->notify_drained && !requester->is_xrc;
 }
 
 /*

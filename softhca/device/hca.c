@@ -12,8 +12,12 @@
 #include "softhca/device/number.h"
 #include "softhca/device/qp.h"
 #include "softhca/device/visitor.h"
+#include "softhca/device/xrc-handle.h"
 #include "softhca/fabric/arena.h"
 #include "softhca/memory/adoption.h"
+#include "softhca/memory/device-memory.h"
+#include "softhca/memory/paging.h"
+#include "softhca/memory/prefetch.h"
 #include "softhca/profile.h"
 #include "util/biased-lock.h"
 
@@ -29,6 +33,7 @@ static int open_memory(void)
 	if (error)
 		return error;
 	self.id = member_self;
+	self.pid = owner;
 	self.state = PEER_READY;
 	/* No peer can follow us into rings that are the program's own. */
 	self.map.tables->way = profile_is_card() ? MEMORY_AGENT : config_get()->memory;
@@ -47,6 +52,11 @@ static void dismantle(bool forked)
 	visitors_close();
 	peers_close();
 	eqs_close();
+	xrcds_close();
+	xrc_handles_forget();
+	dms_forget();
+	prefetches_forget();
+	paging_forget();
 	objects_reset();
 	numbers_reset();
 	adoption_close();

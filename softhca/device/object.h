@@ -12,6 +12,8 @@
 
 #define MAX_PDS 32768u
 #define MAX_AHS 65536u
+#define MAX_XRCDS 4096u
+#define MAX_DMS 65536u
 #define MAX_CM_IDS 65536u
 /* Entry 1 would give the key that ends a scatter list, and entry 0 the key 0. */
 #define FIRST_REGION 2u
@@ -21,10 +23,13 @@ enum object_kind {
 	OBJECT_QP,
 	OBJECT_SYNC,
 	OBJECT_SRQ,
+	OBJECT_XRCD,
 	OBJECT_AH,
 	OBJECT_CQ,
 	OBJECT_EQ,
+	OBJECT_MW,
 	OBJECT_MR,
+	OBJECT_DM,
 	OBJECT_PD,
 	OBJECT_CONTEXT,
 	/* The connection manager's, which belong to no context. */

@@ -74,6 +74,11 @@ enum progress outcome_fail(struct requester *requester, uint8_t syndrome)
 enum progress outcome_succeed(struct requester *requester, const struct work *work)
 {
 	requester->base.psn = request_next_psn(&work->request);
+	return outcome_finish(requester, work);
+}
+
+enum progress outcome_finish(struct requester *requester, const struct work *work)
+{
 	if (work->signaled)
 		return outcome_report(requester,
 				      (struct outcome){ .opcode = work->request.opcode,

@@ -7,6 +7,8 @@
 #include "softhca/device/wqe.h"
 
 enum progress outcome_succeed(struct requester *requester, const struct work *work);
+/* The same, for a request that took no PSN. */
+enum progress outcome_finish(struct requester *requester, const struct work *work);
 enum progress outcome_fail(struct requester *requester, uint8_t syndrome);
 
 /* Writes its CQE, or keeps the outcome until the CQ's lock can be had. */

@@ -242,6 +242,14 @@ void peer_poke(struct peer *peer)
 	notify(peer, MESSAGE_ATTENTION, 0, 0);
 }
 
+void peer_alert(struct peer *peer)
+{
+	if (peer == &self)
+		attention_to_everything();
+	else
+		notify(peer, MESSAGE_ALERT, 0, 0);
+}
+
 bool peer_interrupt(struct peer *peer, uint32_t eq, uint32_t serial, uint32_t count)
 {
 	struct interrupt *interrupt = &peer->interrupts[eq % PEER_INTERRUPTS];

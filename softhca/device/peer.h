@@ -88,6 +88,8 @@ bool peer_is_stopped(const struct peer *peer);
 
 /* Has its agent look at the attention bits. */
 void peer_poke(struct peer *peer);
+/* Has its agent look at every object. The peer need not be ready. */
+void peer_alert(struct peer *peer);
 
 /* Adds to the count of an EQ's descriptor. False if its agent must do it, this time. */
 bool peer_interrupt(struct peer *peer, uint32_t eq, uint32_t serial, uint32_t count);

@@ -21,6 +21,7 @@ enum message_type {
 	/* From the visitor */
 	MESSAGE_REQUEST, /* using the slot `index`; the first comes with the bounce file */
 	MESSAGE_ATTENTION, /* look at the segment's attention bits */
+	MESSAGE_ALERT, /* look at every object */
 	MESSAGE_WANT_INTERRUPT, /* the same, and answer with MESSAGE_INTERRUPT */
 	MESSAGE_CM_TRUNK, /* with a socket for the connection manager of the member `value` */
 };

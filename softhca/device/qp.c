@@ -9,6 +9,8 @@
 #include "softhca/device/number.h"
 #include "softhca/device/receive.h"
 #include "softhca/device/stall.h"
+#include "softhca/device/xrc-handle.h"
+#include "softhca/memory/fault.h"
 
 /* Far longer than a store can stay in another core's buffer. */
 #define STORE_DRAIN_TIME NSEC_PER_MSEC
@@ -23,18 +25,19 @@ static int lay_out(const struct qp_init *init, struct arbel_queue_geometry *rq,
 		   struct arbel_queue_geometry *sq, struct qp_capabilities *granted)
 {
 	const struct qp_capabilities *asked = &init->capabilities;
-	bool is_ud = init->transport == TRANSPORT_UD;
+	bool is_addressed =
+		init->transport == TRANSPORT_UD || init->transport == TRANSPORT_XRC_SEND;
 	uint32_t send_size, send_room;
 
 	if (asked->send_wrs > MAX_WRS || asked->recv_wrs > MAX_WRS || asked->send_sges > MAX_SGES ||
 	    asked->recv_sges > MAX_SGES || asked->inline_bytes > ARBEL_WQE_MAX_SIZE)
 		return EINVAL;
-	send_size = arbel_send_wqe_size(is_ud, asked->send_sges, asked->inline_bytes);
+	send_size = arbel_send_wqe_size(is_addressed, asked->send_sges, asked->inline_bytes);
 	if (send_size > ARBEL_WQE_MAX_SIZE)
 		return EINVAL;
 	*rq = arbel_rq_geometry(asked->recv_wrs, asked->recv_sges);
 	*sq = arbel_sq_geometry(rq, asked->send_wrs, send_size);
-	send_room = wqe_room(sq, arbel_send_header_size(is_ud));
+	send_room = wqe_room(sq, arbel_send_header_size(is_addressed));
 	*granted = (struct qp_capabilities){
 		.send_wrs = sq->depth,
 		.recv_wrs = rq->depth,
@@ -47,11 +50,13 @@ static int lay_out(const struct qp_init *init, struct arbel_queue_geometry *rq,
 
 static void count_uses(struct qp *qp, int change)
 {
-	qp->pd->users += change;
-	qp->requester.cq->object.users += change;
-	qp->recv_cq->object.users += change;
-	if (qp->srq)
-		qp->srq->object.users += change;
+	struct object *used[] = { qp->pd, (struct object *)qp->requester.cq,
+				  (struct object *)qp->recv_cq, (struct object *)qp->srq,
+				  (struct object *)qp->xrcd };
+
+	for (size_t i = 0; i < ARRAY_SIZE(used); i++)
+		if (used[i])
+			used[i]->users += change;
 }
 
 /* A peer with a stale number may hold the lock, so the number comes last and the lock stays. */
@@ -60,10 +65,11 @@ static void publish(struct qp *qp, const struct qp_init *init,
 {
 	struct qp_context *shared = qp->shared;
 
-	shared->type = init->transport;
+	shared->type = init->transport == TRANSPORT_XRC_SEND ? TRANSPORT_RC : init->transport;
+	shared->xrc_domain = init->srq && init->xrcd ? init->xrcd->serial : 0;
 	shared->device = qp->object.context->device;
-	shared->pd = init->pd->index;
-	shared->recv_cq = init->recv_cq->object.index;
+	shared->pd = init->pd ? init->pd->index : 0;
+	shared->recv_cq = init->recv_cq ? init->recv_cq->object.index : 0;
 	shared->srq = init->srq ? init->srq->object.index : NO_INDEX;
 	shared->recv_sges = qp->capabilities.recv_sges;
 	shared->rq = *rq;
@@ -96,15 +102,44 @@ int qp_create(struct context *context, const struct qp_init *init, struct qp **r
 	qp->pd = init->pd;
 	qp->recv_cq = init->recv_cq;
 	qp->srq = init->srq;
+	qp->xrcd = init->xrcd;
+	qp->type = init->transport;
 	qp->capabilities = granted;
 	publish(qp, init, &rq, number);
 	requester_init(&qp->requester, qp->shared, &qp->ring, &sq, init->send_cq);
+	qp->requester.is_xrc = init->transport == TRANSPORT_XRC_SEND;
 	qp->requester.signal_all = init->signal_all;
 	qp->requester.device = context->device;
 	qp->requester.uar = context->uar;
 	count_uses(qp, 1);
 	*result = qp;
 	return 0;
+}
+
+int qp_hold_target(struct xrcd *xrcd, uint32_t number, struct qp **result)
+{
+	const struct qp_init init = { .xrcd = xrcd, .transport = TRANSPORT_XRC_RECV };
+	int error = qp_create(xrcd->object.context, &init, result);
+
+	if (error)
+		return error;
+	error = xrc_handle_attach(*result, number);
+	if (error)
+		qp_destroy(&(*result)->object);
+	return error;
+}
+
+/* It stays in the reset state, so only xrc_respond() gets anything done on it. */
+int qp_create_behind(struct srq *srq, struct xrcd *xrcd, struct cq *cq, struct qp **result)
+{
+	const struct qp_init init = {
+		.pd = srq->pd, .recv_cq = cq, .srq = srq, .xrcd = xrcd, .transport = TRANSPORT_RC
+	};
+	int error = qp_create(srq->object.context, &init, result);
+
+	if (!error)
+		(*result)->object.context = NULL;
+	return error;
 }
 
 bool qp_hold(struct qp *qp)
@@ -131,9 +166,9 @@ void qp_release(struct qp *qp)
 /* The provider takes the CQE out again, and so learns that the SRQ's WQE is free. */
 static bool return_srq_wqe(struct qp *qp)
 {
-	return receive_flush_held(qp->shared) ||
+	return receive_flush_held(&self, qp->shared) ||
 	       (lock_outwait(&qp->recv_cq->shared->lock, PATIENCE_COMMAND) &&
-		receive_flush_held(qp->shared));
+		receive_flush_held(&self, qp->shared));
 }
 
 int qp_reset(struct qp *qp)
@@ -146,6 +181,7 @@ int qp_reset(struct qp *qp)
 	atomic_store(&shared->state, QP_RESET);
 	memset(&shared->cursor, 0,
 	       offsetof(struct qp_context, events) - offsetof(struct qp_context, cursor));
+	faults_cancel(shared);
 	requester_reset(&qp->requester);
 	memset(&qp->attributes, 0, sizeof(qp->attributes));
 	if (qp->ring.records) {
@@ -164,7 +200,7 @@ int qp_destroy(struct object *object)
 	requester_drain(&qp->requester);
 	if (!qp_hold(qp))
 		return EBUSY;
-	if (qp_reset(qp)) {
+	if (qp_reset(qp) || (qp->target.shared && xrc_handle_detach(qp))) {
 		qp_release(qp);
 		return EBUSY;
 	}
@@ -190,7 +226,9 @@ static bool flush_receives(struct qp *qp)
 
 	if (!receive_lock(&self, shared, PATIENCE_DATA))
 		return false;
-	if (atomic_load(&shared->state) == QP_ERROR) {
+	if (shared->xrc_domain && shared->syndrome)
+		done = receive_flush_held(&self, shared);
+	if (atomic_load(&shared->state) == QP_ERROR && qp->recv_cq) {
 		if (qp->ring.records && !qp->ring.records->attention) {
 			ring_want_call(&qp->ring, CALL_FOR_WORK, true);
 			qp->recheck_at = monotonic_ns() + STORE_DRAIN_TIME;
@@ -213,9 +251,12 @@ void qp_flush_receives(struct qp *qp)
 bool qp_serve(struct object *object)
 {
 	struct qp *qp = (struct qp *)object;
-	bool flushed;
+	bool done;
 
+	if (qp->target.shared)
+		xrc_handle_serve(qp);
 	requester_tidy(&qp->requester);
-	flushed = flush_receives(qp);
-	return event_deliver(&self, &qp->shared->events) && flushed;
+	done = faults_serve(qp);
+	done &= flush_receives(qp);
+	return event_deliver(&self, &qp->shared->events) && done;
 }

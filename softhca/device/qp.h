@@ -8,6 +8,7 @@
 #include "softhca/device/cq.h"
 #include "softhca/device/requester.h"
 #include "softhca/device/srq.h"
+#include "softhca/device/xrc-domain.h"
 
 #define MAX_WRS 16384u
 #define MAX_RD_ATOMIC 16u
@@ -16,6 +17,14 @@ struct qp_capabilities {
 	uint32_t send_wrs, recv_wrs, send_sges, recv_sges, inline_bytes;
 };
 
+/* What a handle knows of its XRC target. The counts are those that it has raised events for. */
+struct xrc_hold {
+	struct xrc_target *shared;
+	uint32_t number;
+	uint32_t establishments, failures;
+};
+
+/* An XRC target's handle has no PD or CQ, and the QP behind an XRC SRQ no send CQ. */
 struct qp {
 	struct object object;
 	struct requester requester;
@@ -24,6 +33,9 @@ struct qp {
 	struct object *pd;
 	struct cq *recv_cq;
 	struct srq *srq;
+	struct xrcd *xrcd;
+	struct xrc_hold target;
+	enum transport type;
 	struct qp_capabilities capabilities;
 	uint32_t multicast_groups;
 	uint64_t recheck_at; /* see flush_receives() */
@@ -35,6 +47,7 @@ struct qp_init {
 	struct object *pd;
 	struct cq *send_cq, *recv_cq;
 	struct srq *srq;
+	struct xrcd *xrcd;
 	enum transport transport;
 	bool signal_all;
 	struct qp_capabilities capabilities; /* as the program asked for them */
@@ -43,6 +56,10 @@ struct qp_init {
 
 /* Under the device lock. These return 0 or an errno. */
 int qp_create(struct context *context, const struct qp_init *init, struct qp **result);
+/* A handle on the XRC target that has this number or, for 0, on a new one. */
+int qp_hold_target(struct xrcd *xrcd, uint32_t number, struct qp **result);
+/* The hidden QP of an XRC SRQ, which no handle leads to. */
+int qp_create_behind(struct srq *srq, struct xrcd *xrcd, struct cq *cq, struct qp **result);
 /* Nothing lands through the QP once this succeeds. EBUSY if a stopped peer still might. */
 int qp_destroy(struct object *object);
 bool qp_serve(struct object *object);

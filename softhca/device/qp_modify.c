@@ -7,6 +7,7 @@
 #include "softhca/device/event.h"
 #include "softhca/device/path.h"
 #include "softhca/device/poller.h"
+#include "softhca/device/xrc-handle.h"
 #include "softhca/profile.h"
 
 /* Only so that the first post finds the peer mapped; a slower one is awaited by that post. */
@@ -53,6 +54,14 @@ static const uint32_t attributes_of[TRANSPORT_END] = {
 	[TRANSPORT_RC] = CONNECTED | RETRIES | RNR_TIMER | DEST_RD_ATOMIC,
 	[TRANSPORT_UC] = CONNECTED,
 	[TRANSPORT_UD] = COMMON | QKEY,
+	[TRANSPORT_XRC_SEND] = CONNECTED | RETRIES,
+	[TRANSPORT_XRC_RECV] = CONNECTED | TIMEOUT | RNR_TIMER | DEST_RD_ATOMIC,
+};
+
+/* As in the kernel, so that one set of attributes serves both halves of an XRC connection. */
+static const uint32_t ignored_by[TRANSPORT_END] = {
+	[TRANSPORT_XRC_SEND] = DEST_RD_ATOMIC | RNR_TIMER,
+	[TRANSPORT_XRC_RECV] = RD_ATOMIC | RETRY_COUNT | RNR_RETRY,
 };
 
 struct transition {
@@ -111,8 +120,8 @@ static bool is_legal(enum transport transport, enum qp_state from, enum qp_state
 {
 	const struct transition *transition = &transitions[from][to];
 	uint32_t required = transition->required & attributes_of[transport];
-	uint32_t optional =
-		transition->optional | (transport == TRANSPORT_RC ? transition->optional_on_rc : 0);
+	uint32_t optional = transition->optional |
+			    (attributes_of[transport] & TIMEOUT ? transition->optional_on_rc : 0);
 
 	if (to == QP_RESET || (to == QP_ERROR && from != QP_RESET))
 		return !(mask & ~STATE);
@@ -172,7 +181,8 @@ static void load_contexts(struct qp *qp)
 	shared->mtu = requester->base.mtu;
 	shared->qkey = attributes->qkey;
 	shared->rnr_timer = attributes->min_rnr_timer;
-	shared->source_qpn = requester->devices ? attributes->dest_qp_num : NO_INDEX;
+	shared->source_qpn =
+		requester->devices && !requester->is_xrc ? attributes->dest_qp_num : NO_INDEX;
 	/* With no resources for them, reads and atomics are refused. */
 	shared->access = attributes->qp_access_flags &
 			 (attributes->max_dest_rd_atomic ? ACCESS_REMOTE : ACCESS_REMOTE_WRITE);
@@ -181,13 +191,13 @@ static void load_contexts(struct qp *qp)
 /* The QP is held. */
 static int apply(struct qp *qp, const struct ib_uverbs_modify_qp *change, enum qp_state *entered)
 {
-	uint32_t mask = change->attr_mask;
+	uint32_t mask = change->attr_mask & ~ignored_by[qp->type];
 	enum qp_state from = atomic_load(&qp->shared->state);
 	enum qp_state to = mask & STATE ? change->qp_state : from;
 	struct ib_uverbs_modify_qp next = qp->attributes;
 	int error;
 
-	if (to >= QP_STATES || !is_legal(qp->shared->type, from, to, mask) ||
+	if (to >= QP_STATES || !is_legal(qp->type, from, to, mask) ||
 	    (mask & CUR_STATE && change->cur_qp_state != from))
 		return EINVAL;
 	/* Until the queue has drained, its attributes are still in use. */
@@ -227,12 +237,30 @@ static void await_welcome(struct peer *peer)
 	peer_put(peer);
 }
 
+static int modify_target(struct qp *qp, const struct ib_uverbs_modify_qp *change)
+{
+	enum qp_state entered;
+	int error = EBUSY;
+
+	if (!xrc_handle_load(qp))
+		return error;
+	if (qp_hold(qp)) {
+		error = apply(qp, change, &entered);
+		qp_release(qp);
+	}
+	xrc_handle_store(qp);
+	requester_resume(&qp->requester);
+	return error;
+}
+
 int qp_modify(struct qp *qp, const struct ib_uverbs_modify_qp *change)
 {
 	enum qp_state entered = QP_RESET;
 	struct peer *peer = NULL;
 	int error;
 
+	if (qp->target.shared)
+		return modify_target(qp, change);
 	requester_drain(&qp->requester);
 	poller_wake();
 	if (!qp_hold(qp))

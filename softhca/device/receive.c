@@ -17,9 +17,9 @@ void receive_repair(struct peer *peer, struct qp_context *qp)
 		completion_unlock_and_notify(peer, cq);
 }
 
-bool receive_flush_held(struct qp_context *qp)
+bool receive_flush_held(struct peer *peer, struct qp_context *qp)
 {
-	struct cq_context *cq = receive_cq(&self, qp);
+	struct cq_context *cq = receive_cq(peer, qp);
 	struct arbel_cqe *entry;
 	enum cq_room room;
 
@@ -27,13 +27,13 @@ bool receive_flush_held(struct qp_context *qp)
 		return true;
 	if (!help_is_over(qp))
 		return false;
-	room = completion_begin(&self, cq, &entry);
-	if (room == CQ_BUSY)
+	room = completion_begin(peer, cq, &entry);
+	if (room == CQ_BUSY || room == CQ_UNREACHABLE)
 		return false;
 	if (room == CQ_ROOM) {
-		completion_fill(cq, entry, qp->number, qp->cursor.wqe, ARBEL_CQE_RECV_ERROR);
+		receive_fill(cq, entry, qp, ARBEL_CQE_RECV_ERROR);
 		completion_set_syndrome(entry, qp->syndrome ?: ARBEL_SYNDROME_FLUSHED);
-		completion_end(&self, cq, entry, receive_debt(&self, qp), true);
+		completion_end(peer, cq, entry, receive_debt(peer, qp), true);
 	}
 	qp->cursor.taken &= ~RECEIVE_HOLDING;
 	qp->syndrome = ARBEL_SYNDROME_NONE;
@@ -44,7 +44,7 @@ bool receive_flush_held(struct qp_context *qp)
 bool receive_flush_all(struct qp_context *qp)
 {
 	do {
-		if (!receive_flush_held(qp))
+		if (!receive_flush_held(&self, qp))
 			return false;
 	} while (qp->srq == NO_INDEX && receive_hold(&self, qp) == ANSWER_DONE);
 

@@ -67,14 +67,23 @@ static ALWAYS_INLINE enum answer receive_hold(struct peer *peer, struct qp_conte
 	return ANSWER_DONE;
 }
 
+/* Begins the held WQE's CQE. Behind an XRC SRQ, it names the target and the SRQ. */
+static ALWAYS_INLINE void receive_fill(const struct cq_context *cq, struct arbel_cqe *entry,
+				       const struct qp_context *qp, uint8_t opcode)
+{
+	completion_fill(cq, entry, qp->xrc_target ?: qp->number, qp->cursor.wqe, opcode);
+	if (unlikely(qp->xrc_target))
+		entry->ee = htobe32(qp->number);
+}
+
 /* The debt of the held WQE's completion. */
 static inline uint32_t receive_debt(const struct peer *peer, const struct qp_context *qp)
 {
 	return completion_debt(peer, &qp->cursor.taken, RECEIVE_HOLDING);
 }
 
-/* These are for our own QPs, and return false if the CQ's lock was busy. */
-bool receive_flush_held(struct qp_context *qp);
+/* These return false if the CQ was busy. The second is for our own QPs. */
+bool receive_flush_held(struct peer *peer, struct qp_context *qp);
 bool receive_flush_all(struct qp_context *qp);
 
 #endif

@@ -19,6 +19,9 @@ enum transport {
 	TRANSPORT_RC = 2,
 	TRANSPORT_UC = 3,
 	TRANSPORT_UD = 4,
+	/* Only commands see these two; their requests are RC. */
+	TRANSPORT_XRC_SEND = 9,
+	TRANSPORT_XRC_RECV = 10,
 	TRANSPORT_END,
 };
 
@@ -38,6 +41,8 @@ enum access {
 	ACCESS_REMOTE_WRITE = 1 << 1,
 	ACCESS_REMOTE_READ = 1 << 2,
 	ACCESS_REMOTE_ATOMIC = 1 << 3,
+	ACCESS_BIND = 1 << 4,
+	ACCESS_LOCAL_READ = 1 << 7, /* ours: every region has it, and no window */
 	ACCESS_REMOTE = ACCESS_REMOTE_WRITE | ACCESS_REMOTE_READ | ACCESS_REMOTE_ATOMIC,
 };
 
@@ -54,12 +59,14 @@ struct request {
 	uint8_t mtu; /* enum ibv_mtu */
 	bool solicited;
 	uint32_t dest_qpn, source_qpn;
+	uint32_t xrc_target; /* 0 unless dest_qpn is an XRC SRQ, reached through this QP */
 	uint32_t psn; /* of the message's first packet */
 	uint32_t key; /* R_Key or Q_Key */
 	__be32 immediate;
 	uint32_t source; /* for the receive's CQE */
 	uint32_t length, offset, span;
 	uint32_t source_key; /* of the sender's region that has the fragment, or 0 */
+	bool on_demand; /* those bytes may be touched only by guarded_copy() or the kernel */
 	uint64_t address;
 	uint64_t swap_add, compare;
 };
@@ -72,6 +79,8 @@ enum answer {
 	ANSWER_INVALID_REQUEST,
 	ANSWER_ACCESS_ERROR,
 	ANSWER_OPERATION_ERROR,
+	ANSWER_LOCAL_FAULT, /* the sender's own on-demand memory has gone */
+	ANSWER_RESTART, /* offer the message again from its first byte */
 	/* From the requester's own side: its waiter will be resumed. */
 	ANSWER_QUEUED,
 	ANSWER_LATER,
@@ -84,6 +93,9 @@ enum operation_flag {
 	OP_READ = 1 << 2,
 	OP_ATOMIC = 1 << 3,
 	OP_IMMEDIATE = 1 << 4,
+	OP_INVALIDATE = 1 << 5,
+	OP_WORD = 1 << 6, /* on one aligned word, indivisibly */
+	OP_LOCAL = 1 << 7, /* sends nothing */
 	OP_OUTBOUND = OP_SEND | OP_WRITE, /* the data goes to the responder */
 };
 
@@ -91,6 +103,7 @@ struct operation {
 	uint8_t flags;
 	uint8_t transports; /* bit n: enum transport n */
 	uint8_t access; /* that the responder's QP and region must grant */
+	bool is_extension;
 };
 
 #define ON_RC (1 << TRANSPORT_RC)
@@ -100,14 +113,19 @@ struct operation {
 static inline const struct operation *operation_of(uint8_t opcode)
 {
 	static const struct operation operations[ARBEL_OP_COUNT] = {
-		[ARBEL_OP_SEND] = { OP_SEND, ON_ANY, 0 },
-		[ARBEL_OP_SEND_IMM] = { OP_SEND | OP_IMMEDIATE, ON_ANY, 0 },
-		[ARBEL_OP_WRITE] = { OP_WRITE, ON_CONNECTED, ACCESS_REMOTE_WRITE },
-		[ARBEL_OP_WRITE_IMM] = { OP_WRITE | OP_IMMEDIATE, ON_CONNECTED,
-					 ACCESS_REMOTE_WRITE },
-		[ARBEL_OP_READ] = { OP_READ, ON_RC, ACCESS_REMOTE_READ },
-		[ARBEL_OP_COMPARE_SWAP] = { OP_ATOMIC, ON_RC, ACCESS_REMOTE_ATOMIC },
-		[ARBEL_OP_FETCH_ADD] = { OP_ATOMIC, ON_RC, ACCESS_REMOTE_ATOMIC },
+		[ARBEL_OP_SEND] = { OP_SEND, ON_ANY, 0, false },
+		[ARBEL_OP_SEND_IMM] = { OP_SEND | OP_IMMEDIATE, ON_ANY, 0, false },
+		[ARBEL_OP_WRITE] = { OP_WRITE, ON_CONNECTED, ACCESS_REMOTE_WRITE, false },
+		[ARBEL_OP_WRITE_IMM] = { OP_WRITE | OP_IMMEDIATE, ON_CONNECTED, ACCESS_REMOTE_WRITE,
+					 false },
+		[ARBEL_OP_READ] = { OP_READ, ON_RC, ACCESS_REMOTE_READ, false },
+		[ARBEL_OP_COMPARE_SWAP] = { OP_ATOMIC | OP_WORD, ON_RC, ACCESS_REMOTE_ATOMIC,
+					    false },
+		[ARBEL_OP_FETCH_ADD] = { OP_ATOMIC | OP_WORD, ON_RC, ACCESS_REMOTE_ATOMIC, false },
+		[ARBEL_OP_SEND_INVALIDATE] = { OP_SEND | OP_INVALIDATE, ON_CONNECTED, 0, true },
+		[ARBEL_OP_ATOMIC_WRITE] = { OP_WRITE | OP_WORD, ON_RC, ACCESS_REMOTE_WRITE, true },
+		[ARBEL_OP_BIND_MW] = { OP_LOCAL, ON_CONNECTED, 0, true },
+		[ARBEL_OP_LOCAL_INVALIDATE] = { OP_LOCAL | OP_INVALIDATE, ON_CONNECTED, 0, true },
 	};
 
 	return &operations[opcode % ARBEL_OP_COUNT];

@@ -194,7 +194,7 @@ void requester_reset(struct requester *requester)
 
 struct peer *requester_connect(struct requester *requester)
 {
-	if (!requester->devices || requester->base.transport == TRANSPORT_UD)
+	if (!requester->devices || requester->base.transport == TRANSPORT_UD || requester->is_xrc)
 		return NULL;
 	destination_find(requester, requester->base.dest_qpn);
 	return requester->to.peer ? peer_get(requester->to.peer->id) : NULL;

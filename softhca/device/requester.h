@@ -91,6 +91,7 @@ struct requester {
 
 	bool signal_all;
 	bool suspends;
+	bool is_xrc;
 
 	bool notify_drained;
 	uint8_t device;

@@ -12,6 +12,7 @@
 #include "softhca/device/sync.h"
 #include "softhca/memory/reach.h"
 #include "softhca/memory/region.h"
+#include "softhca/memory/window.h"
 
 #define RECEIVING_STATES (BIT(QP_RTR) | BIT(QP_RTS) | BIT(QP_SQD) | BIT(QP_SQE))
 enum fault {
@@ -27,6 +28,7 @@ struct target {
 	struct region *region;
 	uint64_t address;
 	uint32_t length;
+	uint32_t ahead; /* what the message has left for this region, from `address` */
 };
 
 /* The rare steps. They take values, so that a request can stay in registers. */
@@ -35,6 +37,12 @@ COLD enum answer responder_not_ready(struct peer *peer, struct qp_context *qp);
 COLD enum answer responder_settle(struct peer *peer, struct qp_context *qp, uint64_t start,
 				  uint64_t end);
 uint64_t responder_merge(uint64_t *word, size_t offset, const void *data, size_t length);
+/* What transfer() and update_word() do when either end is on-demand memory. */
+COLD enum answer responder_page_transfer(struct peer *peer, struct qp_context *qp,
+					 struct target target, void *data, bool data_on_demand,
+					 enum copy_direction direction, enum fault if_unmapped);
+COLD enum answer responder_page_word(struct peer *peer, struct qp_context *qp,
+				     struct request request, struct target target, void *data);
 
 static ALWAYS_INLINE enum answer hold_receive(struct peer *peer, struct qp_context *qp)
 {
@@ -57,20 +65,24 @@ static ALWAYS_INLINE enum answer clear_the_way(struct peer *peer, struct qp_cont
 
 static ALWAYS_INLINE enum answer transfer(struct peer *peer, struct qp_context *qp,
 					  const struct target *target, void *data,
-					  enum copy_direction direction, enum fault if_unmapped)
+					  bool data_on_demand, enum copy_direction direction,
+					  enum fault if_unmapped)
 {
 	enum answer answer = clear_the_way(peer, qp, target);
 	void *mapped;
 
 	if (unlikely(answer != ANSWER_DONE))
 		return answer;
+	if (unlikely(data_on_demand || target->region->flags & REGION_ON_DEMAND))
+		return responder_page_transfer(peer, qp, *target, data, data_on_demand, direction,
+					       if_unmapped);
 	mapped = reach_pointer(peer, target->region, target->address, target->length);
 	if (likely(mapped)) {
 		copy_mapped(mapped, data, target->length, direction);
 		return ANSWER_DONE;
 	}
 	answer = reach_in_parts(peer, target->region, target->address, data, target->length,
-				direction);
+				direction, false);
 	return answer == ANSWER_ACCESS_ERROR ? responder_fail(peer, qp, if_unmapped) : answer;
 }
 
@@ -84,6 +96,9 @@ static ALWAYS_INLINE uint8_t receive_opcode(const struct request *request)
 		return one_packet ? ARBEL_CQE_RECV_SEND_ONLY : ARBEL_CQE_RECV_SEND_LAST;
 	case ARBEL_OP_SEND_IMM:
 		return one_packet ? ARBEL_CQE_RECV_SEND_ONLY_IMM : ARBEL_CQE_RECV_SEND_LAST_IMM;
+	case ARBEL_OP_SEND_INVALIDATE:
+		return one_packet ? ARBEL_CQE_RECV_SEND_ONLY_INVALIDATE :
+				    ARBEL_CQE_RECV_SEND_LAST_INVALIDATE;
 	default:
 		return one_packet ? ARBEL_CQE_RECV_WRITE_ONLY_IMM : ARBEL_CQE_RECV_WRITE_LAST_IMM;
 	}
@@ -120,7 +135,9 @@ static ALWAYS_INLINE enum answer complete_receive(struct peer *peer, struct qp_c
 		return room == CQ_BUSY ? ANSWER_BUSY : ANSWER_OWNER;
 	/* The consumer has the line from the last lap. It is not yet watching one this far on. */
 	prefetch_for_write(completion_slot(peer, cq, cq->producer + RECEIVE_LOOKAHEAD));
-	completion_fill(cq, entry, qp->number, qp->cursor.wqe, receive_opcode(request));
+	if (operation_of(request->opcode)->flags & OP_INVALIDATE)
+		window_close_tied(peer->map.tables, be32toh(request->immediate));
+	receive_fill(cq, entry, qp, receive_opcode(request));
 	entry->source_qpn = htobe32(request->source_qpn);
 	entry->source = htobe32(request->source);
 	entry->immediate = request->immediate;
@@ -173,8 +190,8 @@ static ALWAYS_INLINE enum answer read_scatter_list(struct peer *peer, struct qp_
 		from = max_u64(start, request->offset);
 		to = min_u64(end, fragment_end);
 		if (from < to)
-			targets[(*count)++] =
-				(struct target){ region, address + (from - start), to - from };
+			targets[(*count)++] = (struct target){ region, address + (from - start),
+							       to - from, end - from };
 	}
 	return ANSWER_DONE;
 }
@@ -183,21 +200,23 @@ static ALWAYS_INLINE enum answer read_scatter_list(struct peer *peer, struct qp_
 static ALWAYS_INLINE bool should_park(struct peer *peer, const struct target *target)
 {
 	return target->length <= ARBEL_PAYLOAD_MAX && peer->way == MEMORY_AUTO &&
+	       !(target->region->flags & REGION_ON_DEMAND) &&
 	       !reach_pointer(peer, target->region, target->address, target->length);
 }
 
 static ALWAYS_INLINE enum answer scatter(struct peer *peer, struct qp_context *qp,
-					 const struct target *target, uint32_t source_key,
+					 const struct target *target, const struct request *request,
 					 char *data)
 {
 	char *mapped = NULL;
 
-	if (unlikely(target->length >= HELP_LEAST) && source_key && peer != &self)
+	if (unlikely(target->length >= HELP_LEAST) && request->source_key && peer != &self)
 		mapped = reach_pointer(peer, target->region, target->address, target->length);
 	if (likely(!mapped))
-		return transfer(peer, qp, target, data, TO_PEER, FAULT_RECEIVE_KEY);
+		return transfer(peer, qp, target, data, request->on_demand, TO_PEER,
+				FAULT_RECEIVE_KEY);
 	return clear_the_way(peer, qp, target) ?:
-		       help_copy(peer, qp, target->address, mapped, source_key, data,
+		       help_copy(peer, qp, target->address, mapped, request->source_key, data,
 				 target->length);
 }
 
@@ -206,15 +225,19 @@ static ALWAYS_INLINE enum answer take_send(struct peer *peer, struct qp_context 
 {
 	struct target targets[MAX_SGES];
 	unsigned int count = 0;
-	enum answer answer =
-		hold_receive(peer, qp) ?: read_scatter_list(peer, qp, request, targets, &count);
+	enum answer answer;
 	bool parks;
 
+	if (operation_of(request->opcode)->flags & OP_INVALIDATE &&
+	    !window_may_close(peer->map.tables, qp, be32toh(request->immediate)))
+		return responder_fail(peer, qp, FAULT_ACCESS);
+	answer = hold_receive(peer, qp) ?: read_scatter_list(peer, qp, request, targets, &count);
 	if (unlikely(answer != ANSWER_DONE))
 		return answer;
-	parks = count == 1 && request_is_last(request) && should_park(peer, targets);
+	parks = count == 1 && request_is_last(request) && !request->on_demand &&
+		should_park(peer, targets);
 	for (unsigned int i = 0; i < count && !parks; data += targets[i++].length) {
-		answer = scatter(peer, qp, &targets[i], request->source_key, data);
+		answer = scatter(peer, qp, &targets[i], request, data);
 		if (unlikely(answer != ANSWER_DONE))
 			return answer;
 	}
@@ -232,7 +255,7 @@ static ALWAYS_INLINE enum answer check_remote_access(struct peer *peer, struct q
 	enum key_check check;
 
 	*target = (struct target){ region_of_key(segment, request->key), request->address,
-				   request->span };
+				   request->span, request->length - request->offset };
 	if (unlikely(!(qp->access & access)))
 		return responder_fail(peer, qp, FAULT_INVALID_REQUEST);
 	if (unlikely(!request->length))
@@ -241,6 +264,9 @@ static ALWAYS_INLINE enum answer check_remote_access(struct peer *peer, struct q
 			     access, &target->address, request->length);
 	if (unlikely(check != KEY_GOOD))
 		return check == KEY_BAD ? responder_fail(peer, qp, FAULT_ACCESS) : ANSWER_BUSY;
+	if (unlikely(target->region->flags & REGION_TIED) &&
+	    target->region->qpn != request->dest_qpn)
+		return responder_fail(peer, qp, FAULT_ACCESS);
 	target->address += request->offset;
 	return ANSWER_DONE;
 }
@@ -289,17 +315,17 @@ static ALWAYS_INLINE enum answer update_word(struct peer *peer, struct qp_contex
 					     const struct target *target, void *data)
 {
 	enum answer answer = clear_the_way(peer, qp, target);
-	uint32_t sync = target->region->sync;
 	char *mapped;
 
 	if (unlikely(answer != ANSWER_DONE))
 		return answer;
+	if (unlikely(target->region->flags & REGION_ON_DEMAND))
+		return responder_page_word(peer, qp, *request, *target, data);
 	mapped = reach_pointer(peer, target->region, target->address, target->length);
 	if (unlikely(!mapped))
 		return ANSWER_OWNER;
-	return change_word(peer,
-			   sync == NO_INDEX ? NULL : &peer->map.tables->syncs[sync % MAX_SYNCS],
-			   request, mapped, data);
+	return change_word(peer, region_sync(peer->map.tables, target->region), request, mapped,
+			   data);
 }
 
 static ALWAYS_INLINE enum answer take_write(struct peer *peer, struct qp_context *qp,
@@ -314,16 +340,17 @@ static ALWAYS_INLINE enum answer take_write(struct peer *peer, struct qp_context
 		return answer;
 	if (unlikely(!target->length || qp->landed))
 		answer = ANSWER_DONE;
-	else if (unlikely(target->region->sync != NO_INDEX))
+	else if (unlikely(target->region->flags & REGION_SYNC) ||
+		 operation_of(request->opcode)->flags & OP_WORD)
 		answer = update_word(peer, qp, request, target, data);
 	else
-		answer = transfer(peer, qp, target, data, last ? TO_PEER_IN_ORDER : TO_PEER,
-				  FAULT_ACCESS);
+		answer = transfer(peer, qp, target, data, request->on_demand,
+				  last ? TO_PEER_IN_ORDER : TO_PEER, FAULT_ACCESS);
 	if (!completes || answer != ANSWER_DONE)
 		return answer;
 	answer = complete_receive(peer, qp, request, NULL, NULL);
 	/* The program may have seen the bytes and changed them, so they must not land twice. */
-	qp->landed = answer != ANSWER_DONE && qp->type == TRANSPORT_RC;
+	qp->landed = answer != ANSWER_DONE && qp->type == TRANSPORT_RC && !qp->xrc_domain;
 	return answer;
 }
 
@@ -336,18 +363,21 @@ static ALWAYS_INLINE enum answer carry_out_request(struct peer *peer, struct qp_
 
 	if (operation->flags & OP_SEND)
 		return take_send(peer, qp, request, data);
-	if (unlikely(operation->flags & OP_ATOMIC && request->address % sizeof(uint64_t)))
+	if (unlikely(operation->flags & OP_WORD && request->address % sizeof(uint64_t)))
 		return responder_fail(peer, qp, FAULT_INVALID_REQUEST);
 	answer = check_remote_access(peer, qp, request, operation->access, &target);
 	if (unlikely(answer != ANSWER_DONE))
 		return answer;
+	/* A zero-based key may put an aligned address at an unaligned place. */
+	if (unlikely(operation->flags & OP_WORD && target.address % sizeof(uint64_t)))
+		return responder_fail(peer, qp, FAULT_INVALID_REQUEST);
 	if (operation->flags & OP_WRITE)
 		return take_write(peer, qp, request, &target, data);
 	if (unlikely(!target.length))
 		return ANSWER_DONE;
 	if (operation->flags & OP_ATOMIC)
 		return update_word(peer, qp, request, &target, data);
-	return transfer(peer, qp, &target, data, FROM_PEER, FAULT_ACCESS);
+	return transfer(peer, qp, &target, data, request->on_demand, FROM_PEER, FAULT_ACCESS);
 }
 
 /* The usual case of admit(): the next message of an RC connection that is under way. */

@@ -3,6 +3,7 @@
 
 #include "softhca/device/attention.h"
 #include "softhca/device/responder-steps.h"
+#include "softhca/device/xrc.h"
 
 /* How long an unreliable message waits for a receiver that is behind with its polling. */
 #define STARVED_GRACE (100 * NSEC_PER_MSEC)
@@ -31,6 +32,11 @@ enum answer responder_fail(struct peer *peer, struct qp_context *qp, enum fault 
 	if (qp->type != TRANSPORT_RC && faults[fault].is_senders)
 		return ANSWER_SILENCE;
 	qp->syndrome = faults[fault].syndrome;
+	/* The fault is the target's. The SRQ goes on serving others. */
+	if (qp->xrc_domain) {
+		qp->xrc_event = faults[fault].event;
+		return faults[fault].answer;
+	}
 	atomic_store(&qp->state, QP_ERROR);
 	if (faults[fault].event != NO_EVENT)
 		event_raise_on_qp(peer, qp, faults[fault].event);
@@ -90,5 +96,7 @@ uint64_t responder_merge(uint64_t *word, size_t offset, const void *data, size_t
 enum answer respond(struct peer *peer, struct qp_context *qp, const struct request *request,
 		    void *data)
 {
+	if (unlikely(request->xrc_target))
+		return xrc_respond(peer, qp, request, data);
 	return respond_inline(peer, qp, request, data);
 }

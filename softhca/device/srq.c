@@ -6,6 +6,7 @@
 
 #include "softhca/device/event.h"
 #include "softhca/device/number.h"
+#include "softhca/device/qp.h"
 
 int srq_create(struct context *context, struct object *pd, uint32_t wrs, uint32_t sges,
 	       const struct ring *given, struct srq **result)
@@ -41,7 +42,7 @@ int srq_destroy(struct object *object)
 {
 	struct srq *srq = (struct srq *)object;
 
-	if (object->users)
+	if ((srq->behind && qp_destroy(&srq->behind->object)) || object->users)
 		return EBUSY;
 	event_source_close(&srq->shared->events, SRQ_EVENTS);
 	ring_free(&srq->ring);

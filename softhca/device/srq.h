@@ -11,6 +11,7 @@ struct srq {
 	struct object object;
 	struct srq_context *shared;
 	struct object *pd;
+	struct qp *behind; /* of an XRC SRQ; see xrc.h */
 	struct ring ring;
 };
 

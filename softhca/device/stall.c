@@ -196,5 +196,6 @@ void stall_nudge(struct cq *cq)
 void stall_forget(struct requester *requester)
 {
 	timer_cancel(&requester->timer);
-	unlist(requester->cq, requester);
+	if (requester->cq)
+		unlist(requester->cq, requester);
 }

@@ -9,6 +9,7 @@
 
 #include "softhca/device/agent.h"
 #include "softhca/fabric/segment.h"
+#include "softhca/shim/private.h"
 
 /* One for each QP, as many again for connections, and the model's own few. */
 #define MAX_TIMERS (2 * MAX_QPS + 64)
@@ -107,7 +108,7 @@ int timers_open(void)
 		return ENOMEM;
 	clock_deadline = UINT64_MAX;
 	clock_watch.readable = run_expired;
-	clock_watch.fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	clock_watch.fd = private_fd(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
 	return clock_watch.fd < 0 ? errno : agent_watch(&clock_watch);
 }
 

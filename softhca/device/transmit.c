@@ -6,9 +6,14 @@
 #include "softhca/device/destination.h"
 #include "softhca/device/outcome.h"
 #include "softhca/device/path.h"
+#include "softhca/device/piece.h"
 #include "softhca/device/stall.h"
 #include "softhca/device/wqe.h"
+#include "softhca/device/xrc.h"
 #include "softhca/fabric/multicast.h"
+#include "softhca/memory/guarded.h"
+#include "softhca/memory/reach.h"
+#include "softhca/memory/window.h"
 
 /* Returns 0 if the requester now waits. UC and UD hear no refusal: their message is just lost. */
 static uint8_t judge(struct requester *requester, enum answer answer)
@@ -43,53 +48,92 @@ static COLD enum progress suspend(struct requester *requester)
 	return PROGRESS_STALLED;
 }
 
-static char *choose_fragment(struct work *work, uint32_t offset)
+/* For what is wrong, or not ready, at our own end. */
+static enum progress balk(struct requester *requester, uint8_t syndrome, struct turn *turn)
+{
+	turn->reply = NULL;
+	if (syndrome != SYNDROME_AGAIN)
+		return outcome_fail(requester, syndrome);
+	stall_locally(requester);
+	return PROGRESS_STALLED;
+}
+
+/* Returns the piece that has the fragment, cut to begin with it. */
+static struct piece choose_fragment(struct work *work, uint32_t offset)
 {
 	const struct piece *piece = work->pieces;
 	uint32_t into = offset;
 
 	work->request.offset = offset;
 	if (unlikely(!work->count))
-		return NULL;
+		return (struct piece){};
 	for (; unlikely(into >= piece->length) && piece + 1 < work->pieces + work->count; piece++)
 		into -= piece->length;
 	work->request.span = min_u64(piece->length - into, FRAGMENT_SIZE);
 	work->request.source_key = piece->key;
-	return piece->data + into;
+	return (struct piece){ piece->data + into, piece->length - into, piece->key,
+			       piece->on_demand };
 }
 
-static enum progress send_fragment(struct requester *requester, struct work *work,
-				   struct turn *turn)
+/* True if the request is to be suspended before its first byte. */
+static COLD bool cut_for_suspension(const struct requester *requester, struct request *request)
+{
+	if (request->length < 2 || request->length == sizeof(uint64_t))
+		return !requester->begun;
+	if (request->offset < request->length / 2)
+		request->span = min_u64(request->span, request->length / 2 - request->offset);
+	return false;
+}
+
+static enum answer offer(struct requester *requester, struct request *request, char *data,
+			 struct turn *turn)
+{
+	enum answer answer;
+
+	if (unlikely(!requester->devices))
+		return ANSWER_SILENCE;
+	answer = destination_offer(requester, request, data, turn);
+	/* No process has that SRQ, but the target may be there to say so. */
+	if (unlikely(answer == ANSWER_SILENCE) && requester->is_xrc && !requester->to.peer)
+		return xrc_respond(NULL, NULL, request, NULL);
+	return answer;
+}
+
+/* A short fragment is staged, which spares the responder's small ways any care for it. */
+static COLD enum answer offer_on_demand(struct requester *requester, struct request *request,
+					char *data, struct turn *turn)
+{
+	bool outbound = operation_of(request->opcode)->flags & OP_OUTBOUND;
+	enum answer answer = ANSWER_LOCAL_FAULT;
+	char staged[ARBEL_PAYLOAD_MAX];
+
+	if (!reach_begin_copy(&self))
+		return ANSWER_BUSY;
+	request->source_key = 0;
+	request->on_demand = request->span > sizeof(staged);
+	if (request->on_demand) {
+		answer = offer(requester, request, data, turn);
+	} else if (!outbound || turn->reply || guarded_copy(staged, data, request->span)) {
+		answer = offer(requester, request, staged, turn);
+		if (!outbound && answer == ANSWER_DONE &&
+		    !guarded_copy(data, staged, request->span))
+			answer = ANSWER_LOCAL_FAULT;
+	}
+	reach_end_copy(&self);
+	return answer;
+}
+
+static enum progress end_fragment(struct requester *requester, struct work *work,
+				  enum answer answer, struct turn *turn)
 {
 	struct request *request = &work->request;
-	uint8_t flags = operation_of(request->opcode)->flags;
-	char gathered[MAX_MTU_BYTES];
-	enum answer answer;
-	char *data;
 
-	/* A short list goes as one fragment, and so in one copy by any way. */
-	if (unlikely(work->count > 1) && flags & OP_OUTBOUND &&
-	    request->length <= sizeof(gathered)) {
-		wqe_gather(work, gathered);
-		work->pieces[0] = (struct piece){ gathered, request->length, 0 };
-		work->count = 1;
+	if (unlikely(answer == ANSWER_LOCAL_FAULT))
+		return outcome_fail(requester, ARBEL_SYNDROME_LOCAL_PROTECTION);
+	if (unlikely(answer == ANSWER_RESTART)) {
+		requester->offset = 0;
+		answer = ANSWER_BUSY;
 	}
-	if (unlikely(requester->offset > request->length))
-		return outcome_fail(requester, ARBEL_SYNDROME_LOCAL_QP_OP);
-	data = choose_fragment(work, requester->offset);
-	if (unlikely(requester->suspends)) {
-		if (request->length < 2 || flags & OP_ATOMIC ||
-		    request->length == sizeof(uint64_t)) {
-			if (!requester->begun)
-				return suspend(requester);
-		} else if (request->offset < request->length / 2) {
-			request->span =
-				min_u64(request->span, request->length / 2 - request->offset);
-		}
-	}
-
-	answer = likely(requester->devices) ? destination_offer(requester, request, data, turn) :
-					      ANSWER_SILENCE;
 	if (unlikely(answer != ANSWER_DONE)) {
 		uint8_t syndrome = judge(requester, answer);
 
@@ -111,6 +155,57 @@ static enum progress send_fragment(struct requester *requester, struct work *wor
 	return requester->suspends && requester->offset == request->length / 2 ?
 		       suspend(requester) :
 		       PROGRESS_MADE;
+}
+
+static enum progress send_fragment(struct requester *requester, struct work *work,
+				   struct turn *turn)
+{
+	struct request *request = &work->request;
+	uint8_t flags = operation_of(request->opcode)->flags;
+	uint8_t syndrome = ARBEL_SYNDROME_NONE;
+	char gathered[MAX_MTU_BYTES];
+	struct piece piece;
+
+	/* A short list goes as one fragment, and so in one copy by any way. */
+	if (unlikely(work->count > 1) && flags & OP_OUTBOUND &&
+	    request->length <= sizeof(gathered)) {
+		syndrome = piece_gather(requester, work, gathered, turn);
+		work->pieces[0] = (struct piece){ .data = gathered, .length = request->length };
+		work->count = 1;
+	}
+	if (unlikely(requester->offset > request->length))
+		return outcome_fail(requester, ARBEL_SYNDROME_LOCAL_QP_OP);
+	piece = choose_fragment(work, requester->offset);
+	if (unlikely(requester->suspends) && cut_for_suspension(requester, request))
+		return suspend(requester);
+	if (unlikely(piece.on_demand))
+		syndrome = piece_page_in(requester, &piece, request->span, flags, turn);
+	if (unlikely(syndrome))
+		return balk(requester, syndrome, turn);
+	return end_fragment(requester, work,
+			    unlikely(piece.on_demand) ?
+				    offer_on_demand(requester, request, piece.data, turn) :
+				    offer(requester, request, piece.data, turn),
+			    turn);
+}
+
+/* These wait for a stopped peer, whose access through the window they must outlast, as a send
+ * would. */
+static COLD enum progress change_window(struct requester *requester, const struct work *work)
+{
+	enum window_change change =
+		work->request.opcode == ARBEL_OP_BIND_MW ?
+			window_bind(requester->shared, *work->bind) :
+			window_invalidate(requester->shared, be32toh(work->request.immediate));
+	uint8_t syndrome = ARBEL_SYNDROME_MW_BIND;
+
+	if (change == WINDOW_CHANGED) {
+		stall_end(requester);
+		return outcome_finish(requester, work);
+	}
+	if (change == WINDOW_BUSY)
+		syndrome = stall(requester, ANSWER_BUSY);
+	return syndrome ? outcome_fail(requester, syndrome) : PROGRESS_STALLED;
 }
 
 /* False if it must wait. */
@@ -152,7 +247,9 @@ static enum progress send_datagram(struct requester *requester, struct work *wor
 	const struct ib_uverbs_qp_dest path = path_of_av(&seg.av);
 	struct request request = work->request;
 	char packet[GRH_SIZE + MAX_MTU_BYTES];
-	char *data = work->count == 1 ? work->pieces[0].data : packet + GRH_SIZE;
+	bool in_place = work->count == 1 && !work->pieces[0].on_demand && !path.is_global;
+	char *data = in_place ? work->pieces[0].data : packet + GRH_SIZE;
+	uint8_t syndrome;
 	bool sent = true;
 
 	if (request.length > mtu_bytes(request.mtu))
@@ -169,8 +266,9 @@ static enum progress send_datagram(struct requester *requester, struct work *wor
 	request.length += GRH_SIZE;
 	request.offset = path.is_global ? 0 : GRH_SIZE;
 	request.span = request.length - request.offset;
-	if (path.is_global || work->count > 1)
-		wqe_gather(work, packet + GRH_SIZE);
+	syndrome = in_place ? ARBEL_SYNDROME_NONE : piece_gather(requester, work, data, turn);
+	if (syndrome)
+		return balk(requester, syndrome, turn);
 	if (path.is_global) {
 		request.source |= ARBEL_CQE_GRH;
 		path_write_grh(requester->device, &path, &request, (uint8_t *)packet);
@@ -199,13 +297,10 @@ enum progress transmit(struct requester *requester, struct turn *turn)
 	struct work work;
 	uint8_t syndrome = wqe_read(requester, &work);
 
-	if (unlikely(syndrome)) {
-		turn->reply = NULL;
-		if (syndrome != SYNDROME_AGAIN)
-			return outcome_fail(requester, syndrome);
-		stall_locally(requester);
-		return PROGRESS_STALLED;
-	}
+	if (unlikely(syndrome))
+		return balk(requester, syndrome, turn);
+	if (unlikely(operation_of(work.request.opcode)->flags & OP_LOCAL))
+		return change_window(requester, &work);
 	if (work.request.transport == TRANSPORT_UD)
 		return send_datagram(requester, &work, turn);
 	return send_fragment(requester, &work, turn);

@@ -89,6 +89,8 @@ static void receive(struct watch *watch)
 			error = serve_request(visitor, &message, fds[0]);
 		else if (message.type == MESSAGE_WANT_INTERRUPT)
 			lend_interrupt(visitor, &message);
+		else if (message.type == MESSAGE_ALERT)
+			attention_to_everything();
 		else if (message.type == MESSAGE_CM_TRUNK)
 			trunk_adopt(message.value, fds[0]);
 		message_close_fds(fds);

@@ -1,15 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/device/wqe.h"
 
-#include <string.h>
-
 uint8_t wqe_read(const struct requester *requester, struct work *work)
 {
 	struct request *request = &work->request;
 	struct wqe_cursor cursor;
 	uint64_t total = 0;
-	uint8_t syndrome = wqe_read_header(requester, wqe_read_link(requester), &cursor, request,
-					   &work->signaled);
+	uint8_t syndrome = wqe_read_header(requester, wqe_read_link(requester), requester->is_xrc,
+					   &cursor, request, &work->signaled);
+	const struct operation *operation = operation_of(request->opcode);
+
+	if ((operation->is_extension && requester->uar) ||
+	    (requester->is_xrc && operation->flags & (OP_LOCAL | OP_INVALIDATE)))
+		return ARBEL_SYNDROME_LOCAL_QP_OP;
+	if (!syndrome && request->opcode == ARBEL_OP_BIND_MW) {
+		work->bind = (const void *)cursor.at;
+		return cursor.at + sizeof(*work->bind) == cursor.end ? ARBEL_SYNDROME_NONE :
+								       ARBEL_SYNDROME_LOCAL_QP_OP;
+	}
 
 	if (!syndrome && request->transport == TRANSPORT_UD) {
 		work->datagram = (const void *)cursor.at;
@@ -28,15 +36,9 @@ uint8_t wqe_read(const struct requester *requester, struct work *work)
 	}
 	request->length = total;
 	if (!syndrome &&
-	    (total > MAX_MESSAGE || (operation_of(request->opcode)->flags & OP_ATOMIC && !total)))
+	    (total > MAX_MESSAGE || (operation->flags & OP_WORD && total != sizeof(uint64_t))))
 		return ARBEL_SYNDROME_LOCAL_LENGTH;
 	return syndrome;
-}
-
-void wqe_gather(const struct work *work, char *to)
-{
-	for (unsigned int i = 0; i < work->count; to += work->pieces[i++].length)
-		memcpy(to, work->pieces[i].data, work->pieces[i].length);
 }
 
 /*

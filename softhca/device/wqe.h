@@ -12,7 +12,7 @@
 #include "softhca/device/requester.h"
 #include "softhca/memory/region.h"
 
-/* Not the card's: a key is closing, and the WQE must be read again later. */
+/* Not the card's: a key is closing or a page absent, and the WQE must be read again later. */
 #define SYNDROME_AGAIN 0xff
 
 /* Checked local memory. */
@@ -20,12 +20,16 @@ struct piece {
 	char *data;
 	uint32_t length;
 	uint32_t key; /* 0 for inline data */
+	bool on_demand;
 };
 
 struct work {
 	struct request request; /* its offset and span are not yet set */
 	bool signaled;
-	const struct arbel_ud_seg *datagram;
+	union {
+		const struct arbel_ud_seg *datagram;
+		const struct arbel_bind_seg *bind;
+	};
 	unsigned int count;
 	struct piece pieces[ARBEL_WQE_MAX_SIZE / ARBEL_WQE_UNIT];
 };
@@ -69,8 +73,9 @@ struct wqe_cursor {
  * These return a syndrome.
  */
 static ALWAYS_INLINE uint8_t wqe_read_header(const struct requester *requester,
-					     struct wqe_link link, struct wqe_cursor *cursor,
-					     struct request *request, bool *signaled)
+					     struct wqe_link link, bool is_xrc,
+					     struct wqe_cursor *cursor, struct request *request,
+					     bool *signaled)
 {
 	const struct arbel_next_seg *control = wqe_at(requester, requester->completed);
 	const struct operation *operation = operation_of(link.opcode);
@@ -87,11 +92,18 @@ static ALWAYS_INLINE uint8_t wqe_read_header(const struct requester *requester,
 				     .psn = requester->base.psn,
 				     .source = requester->base.source };
 	*signaled = flags & ARBEL_WQE_SIGNALED || requester->signal_all;
-	if (operation->flags & OP_IMMEDIATE)
+	if (operation->flags & (OP_IMMEDIATE | OP_INVALIDATE))
 		request->immediate = load_relaxed(&control->immediate);
 
 	/* Even the smallest stride holds these, so they can be read before the size is judged. */
-	if (!(operation->flags & OP_SEND)) {
+	if (is_xrc) {
+		const struct arbel_xrc_seg *xrc = (const void *)cursor->at;
+
+		request->xrc_target = request->dest_qpn;
+		request->dest_qpn = be32toh(load_relaxed(&xrc->srqn)) & QPN_MASK;
+		cursor->at += sizeof(*xrc);
+	}
+	if (!(operation->flags & (OP_SEND | OP_LOCAL))) {
 		const struct arbel_raddr_seg *remote = (const void *)cursor->at;
 
 		request->address = be64toh(load_relaxed(&remote->addr));
@@ -111,6 +123,11 @@ static ALWAYS_INLINE uint8_t wqe_read_header(const struct requester *requester,
 	return ARBEL_SYNDROME_NONE;
 }
 
+static ALWAYS_INLINE uint8_t local_access(uint8_t operation_flags)
+{
+	return operation_flags & OP_OUTBOUND ? ACCESS_LOCAL_READ : ACCESS_LOCAL_WRITE;
+}
+
 /* Reads one data segment, of which there is at least one left. An inline one is the last. */
 static ALWAYS_INLINE uint8_t wqe_read_piece(const struct requester *requester, uint8_t opcode,
 					    struct wqe_cursor *cursor, struct piece *piece)
@@ -120,11 +137,12 @@ static ALWAYS_INLINE uint8_t wqe_read_piece(const struct requester *requester, u
 	uint32_t key = be32toh(load_relaxed(&seg->lkey));
 	uint64_t address = be64toh(load_relaxed(&seg->addr));
 	uint8_t flags = operation_of(opcode)->flags;
+	struct region *region = region_of_key(self.map.tables, key);
 	enum key_check check = KEY_GOOD;
 
 	if (length & ARBEL_INLINE) {
 		*piece = (struct piece){ (char *)seg + sizeof(struct arbel_inline_seg),
-					 length & ARBEL_INLINE_LENGTH, 0 };
+					 length & ARBEL_INLINE_LENGTH, 0, false };
 		cursor->at = cursor->end;
 		return flags & OP_OUTBOUND && piece->length <= cursor->end - piece->data ?
 			       ARBEL_SYNDROME_NONE :
@@ -136,11 +154,10 @@ static ALWAYS_INLINE uint8_t wqe_read_piece(const struct requester *requester, u
 	if (flags & OP_ATOMIC && unlikely(length != sizeof(uint64_t) || cursor->at != cursor->end))
 		return ARBEL_SYNDROME_LOCAL_LENGTH;
 	if (likely(length))
-		check = region_check(region_of_key(self.map.tables, key), key,
-				     region_user(requester->base.source_qpn), requester->shared->pd,
-				     flags & OP_OUTBOUND ? 0 : ACCESS_LOCAL_WRITE, &address,
-				     length);
-	*piece = (struct piece){ u64_to_ptr(address), length, key };
+		check = region_check(region, key, region_user(requester->base.source_qpn),
+				     requester->shared->pd, local_access(flags), &address, length);
+	*piece = (struct piece){ u64_to_ptr(address), length, key,
+				 region->flags & REGION_ON_DEMAND };
 	if (unlikely(check != KEY_GOOD))
 		return check == KEY_BAD ? ARBEL_SYNDROME_LOCAL_PROTECTION : SYNDROME_AGAIN;
 	return ARBEL_SYNDROME_NONE;
@@ -148,6 +165,5 @@ static ALWAYS_INLINE uint8_t wqe_read_piece(const struct requester *requester, u
 
 /* Reads all of it. */
 uint8_t wqe_read(const struct requester *requester, struct work *work);
-void wqe_gather(const struct work *work, char *to);
 
 #endif

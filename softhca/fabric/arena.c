@@ -10,6 +10,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "softhca/shim/private.h"
+
 #define MIN_ORDER 6
 #define ORDERS 36
 
@@ -39,7 +41,7 @@ static int resize(int fd, uint64_t size)
 
 int sparse_file_create(const char *name, uint64_t size)
 {
-	int fd = memfd_create(name, MFD_CLOEXEC);
+	int fd = private_fd(memfd_create(name, MFD_CLOEXEC));
 
 	if (fd >= 0 && resize(fd, size)) {
 		int error = errno;

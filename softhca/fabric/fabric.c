@@ -13,6 +13,8 @@
 #include <unistd.h>
 
 #include "softhca/config.h"
+#include "softhca/fabric/holders.h"
+#include "softhca/shim/private.h"
 
 #define SOCKET_PREFIX "member-"
 #define JOIN_PATIENCE (10 * NSEC_PER_SEC)
@@ -101,14 +103,19 @@ static int take_join_lock(void)
 	return error;
 }
 
-/* Allocates every block now: a full disk would otherwise be a SIGBUS later. */
+/* Allocates blocks before they are used: a full disk would otherwise be a SIGBUS. */
 static int start_afresh(int fd)
 {
 	const struct fabric_header header = { .magic = FABRIC_MAGIC, .layout = FABRIC_LAYOUT };
 
 	if (ftruncate(fd, 0) || pwrite(fd, &header, sizeof(header), 0) < 0)
 		return errno;
-	return posix_fallocate(fd, 0, sizeof(*fabric));
+	return posix_fallocate(fd, 0, offsetof(struct fabric, domains));
+}
+
+int fabric_reserve(const void *entry, size_t size)
+{
+	return posix_fallocate(locks_fd, (const char *)entry - (const char *)fabric, (off_t)size);
 }
 
 /* An idle fabric holds nothing of value, so any release may take it over. */
@@ -166,6 +173,7 @@ static int claim_slot(void)
 		member_self = (last ?: slot) + FABRIC_MEMBERS;
 		if (member_self < FABRIC_MEMBERS)
 			member_self += FABRIC_MEMBERS;
+		holders_forget_slot(slot);
 		atomic_store(&member->id, member_self);
 		return 0;
 	}
@@ -202,8 +210,8 @@ static int enter(void)
 {
 	int error;
 
-	locks_fd =
-		openat(directory_fd, FABRIC_FILE, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+	locks_fd = private_fd(
+		openat(directory_fd, FABRIC_FILE, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
 	if (locks_fd < 0)
 		return errno;
 	error = take_join_lock() ?: map_fabric();
@@ -236,7 +244,7 @@ int fabric_join(void)
 
 	if (fd < 0)
 		return -fd;
-	directory_fd = fd;
+	directory_fd = private_fd(fd);
 	error = enter();
 	if (!error)
 		return 0;

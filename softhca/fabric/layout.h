@@ -4,6 +4,7 @@
 #define SOFTHCA_FABRIC_LAYOUT_H
 
 #include <netinet/in.h>
+#include <rdma/ib_user_verbs.h>
 #include <stdatomic.h>
 #include <stdint.h>
 
@@ -23,6 +24,8 @@
 #define MULTICAST_GROUP_SIZE 64
 #define BINDING_ROWS 32
 #define BINDING_COLUMNS 1024
+#define XRC_DOMAINS 1024
+#define XRC_TARGETS 16384
 
 /* Record locks on these bytes of the file. The kernel drops them however a process ends. */
 #define FABRIC_JOIN_BYTE 0
@@ -67,6 +70,34 @@ struct binding {
 	_Atomic uint8_t flags;
 };
 
+/* The members that keep a shared object in being. It is free when none of them lives. */
+struct holders {
+	_Atomic uint64_t slots[FABRIC_MEMBERS / 64];
+};
+
+/* An XRC domain that is named by a file. */
+struct xrc_domain {
+	uint64_t filesystem, inode;
+	uint32_t device;
+	uint32_t serial;
+	struct holders holders;
+};
+
+/* An XRC_RECV QP, which belongs to no one process. */
+struct xrc_target {
+	_Alignas(CACHE_LINE) struct lock lock;
+	uint32_t number;
+	uint32_t domain; /* its serial */
+	_Atomic uint32_t keeper; /* a member that was a holder when last seen */
+	uint32_t source_qpn, psn;
+	uint8_t state, access, mtu, rnr_timer;
+	bool established;
+	uint8_t last_event;
+	_Atomic uint32_t establishments, failures; /* so far, for holders to raise events by */
+	struct holders holders;
+	struct ib_uverbs_modify_qp attributes;
+};
+
 struct fabric {
 	struct fabric_header header;
 	struct member members[FABRIC_MEMBERS];
@@ -88,6 +119,14 @@ struct fabric {
 	/* How far from the top of its column any binding has had to go. */
 	_Atomic uint32_t binding_depths[BINDING_COLUMNS];
 	struct binding bindings[BINDING_ROWS][BINDING_COLUMNS];
+
+	/* Guards the holders of domains, and the making of both. */
+	struct lock xrc_lock;
+	uint32_t xrc_serial, next_target;
+	_Atomic uint32_t domain_count, target_count;
+	/* The file has room only for those that are counted; see fabric_reserve(). */
+	struct xrc_domain domains[XRC_DOMAINS];
+	struct xrc_target targets[XRC_TARGETS];
 };
 
 #endif

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "softhca/fabric/fabric.h"
+#include "softhca/shim/private.h"
 
 #define SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
 
@@ -40,7 +41,7 @@ static int check_user(int fd, pid_t *pid)
 
 int message_listen(void)
 {
-	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCKET_FLAGS, 0);
+	int fd = private_fd(socket(AF_UNIX, SOCK_SEQPACKET | SOCKET_FLAGS, 0));
 	struct sockaddr_un address;
 
 	if (fd < 0)
@@ -53,7 +54,7 @@ int message_listen(void)
 
 int message_accept(int listener)
 {
-	int fd = accept4(listener, NULL, NULL, SOCKET_FLAGS);
+	int fd = private_fd(accept4(listener, NULL, NULL, SOCKET_FLAGS));
 	pid_t pid;
 
 	return fd < 0 ? -1 : check_user(fd, &pid);
@@ -61,7 +62,7 @@ int message_accept(int listener)
 
 int message_connect(uint32_t member, pid_t *pid)
 {
-	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCKET_FLAGS, 0);
+	int fd = private_fd(socket(AF_UNIX, SOCK_SEQPACKET | SOCKET_FLAGS, 0));
 	struct sockaddr_un address;
 
 	if (fd < 0)
@@ -115,6 +116,8 @@ int message_receive(int socket, void *message, size_t size, int fds[MESSAGE_MAX_
 		return errno;
 	if (CMSG_FIRSTHDR(&header) && space.header.cmsg_type == SCM_RIGHTS)
 		memcpy(fds, CMSG_DATA(&space.header), space.header.cmsg_len - CMSG_LEN(0));
+	for (unsigned int i = 0; i < MESSAGE_MAX_FDS; i++)
+		fds[i] = private_fd(fds[i]);
 	if ((size_t)received == size)
 		return 0;
 	message_close_fds(fds);

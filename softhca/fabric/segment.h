@@ -21,6 +21,9 @@
 #define MAX_EQS 16384u
 #define MAX_CONTEXTS 1024u
 #define MAX_REGIONS (1u << 18)
+/* The last entries of the key table are for windows. */
+#define MAX_WINDOWS (1u << 16)
+#define FIRST_WINDOW (MAX_REGIONS - MAX_WINDOWS)
 
 #define NO_INDEX UINT32_MAX
 #define LINE_ALIGNED _Alignas(CACHE_LINE)
@@ -46,19 +49,29 @@ struct event_routes {
 #define REGION_OPEN (UINT64_C(1) << 32)
 #define REGION_CLOSING (UINT64_C(2) << 32) /* accesses wait to learn its fate */
 
+enum region_flag {
+	REGION_IN_SEGMENT = 1 << 0,
+	REGION_ON_DEMAND = 1 << 1,
+	REGION_SYNC = 1 << 2,
+	REGION_TIED = 1 << 3, /* a window of type 2 */
+};
+
 struct region {
-	LINE_ALIGNED _Atomic uint64_t tag; /* the key, and one of the above; or 0 */
+	LINE_ALIGNED _Atomic uint64_t tag; /* the key, with one of the above unless it is invalid */
 	/* Bit (number % 64) of each QP that has used the key: whom a fence must wait for. */
 	_Atomic uint64_t users;
 	uint64_t iova;
 	uint64_t length;
 	uint64_t address;
-	/* The addresses that lie in adopted pages; with in_segment, a place and no end. */
+	/* The addresses that lie in adopted pages; in the segment, a place and no end. */
 	uint64_t mapped_start, mapped_end;
 	uint16_t pd;
 	uint8_t access;
-	bool in_segment;
-	uint32_t sync; /* the counter that this key exports, or NO_INDEX */
+	uint8_t flags;
+	union {
+		uint32_t sync; /* REGION_SYNC: the counter that this key exports */
+		uint32_t qpn; /* REGION_TIED: the only QP that takes this key */
+	};
 };
 
 /* One word, so that a death leaves it either side of a step. */
@@ -79,6 +92,24 @@ struct help {
 	uint32_t member, key; /* of the sender */
 };
 
+/* An access that waits for a page; see memory/fault.h. */
+struct page_fault {
+	_Atomic uint8_t state;
+	uint8_t serial;
+	uint8_t access; /* enum arbel_fault_access */
+	uint16_t pd;
+	uint32_t key;
+	uint32_t length; /* that the request will touch from here on */
+	uint32_t eq_serial; /* of the EQ that it was reported to */
+	uint64_t iova, address;
+};
+
+enum qp_side {
+	SIDE_RESPONDER,
+	SIDE_REQUESTER,
+	SIDES,
+};
+
 struct qp_context {
 	/* Changed only under both locks, except that either side may raise an error state. */
 	LINE_ALIGNED uint32_t number; /* 0 when free */
@@ -95,7 +126,7 @@ struct qp_context {
 	uint32_t qkey;
 	uint32_t recv_cq;
 	uint32_t srq;
-
+	uint32_t xrc_domain; /* of the QP behind an XRC SRQ, or 0; see device/xrc.h */
 	struct arbel_queue_geometry rq;
 	uint64_t buffer;
 	uint64_t rq_record;
@@ -111,11 +142,18 @@ struct qp_context {
 	bool landed; /* this fragment's bytes are in place, and only its CQE is missing */
 	bool last_wqe_raised;
 	_Atomic uint8_t help_state;
+	uint8_t xrc_event; /* what its last fault means to the target */
 	uint64_t parked_start, parked_end; /* bounds of the payloads that may not have landed */
-	uint64_t starved_since; /* UC and UD: when a message first found no receive */
+	union {
+		uint64_t starved_since; /* UC and UD: when a message first found no receive */
+		uint64_t claimed_until; /* XRC: how long others leave a begun message alone */
+	};
+	uint32_t xrc_target; /* that the held WQE is filled through */
 
 	LINE_ALIGNED struct event_source events;
 	struct help help;
+
+	struct page_fault faults[SIDES];
 };
 
 union srq_cursor {
@@ -234,6 +272,8 @@ enum attention_kind {
 };
 
 #define ATTENTION_WORDS (65536 / 64)
+#define PRESENCE_FANOUT 2048
+#define SCRATCH_SIZE (256u << 10)
 
 struct segment {
 	uint8_t way; /* the most direct memory_way that the owner allows */
@@ -248,6 +288,8 @@ struct segment {
 	_Atomic bool attention_wanted;
 	_Atomic uint64_t attention[ATTENTION_KINDS][ATTENTION_WORDS];
 
+	_Atomic uint64_t presence[PRESENCE_FANOUT]; /* see memory/presence.h */
+
 	struct event_routes routes[MAX_CONTEXTS];
 	struct eq_context eqs[MAX_EQS];
 	struct cq_context cqs[MAX_CQS];
@@ -255,6 +297,10 @@ struct segment {
 	struct srq_context srqs[MAX_SRQS];
 	struct sync_context syncs[MAX_SYNCS];
 	struct region regions[MAX_REGIONS];
+
+	/* For guarded_copy(). */
+	struct lock scratch_lock;
+	char scratch[SCRATCH_SIZE];
 };
 
 /*
@@ -266,7 +312,7 @@ struct segment {
 
 static_assert(sizeof(struct segment) < 1u << SEGMENT_FIRST_SHIFT, "the tables are in chunk 0");
 static_assert(sizeof(struct region) == CACHE_LINE, "a key check reads one line");
-static_assert(sizeof(struct qp_context) == 3 * (size_t)CACHE_LINE, "a line for each writer");
+static_assert(sizeof(struct qp_context) == 4 * (size_t)CACHE_LINE, "a line for each writer");
 static_assert(offsetof(struct cq_context, eq) == CACHE_LINE, "a producer writes one line");
 
 /* One process's view of a segment. */

@@ -16,9 +16,11 @@ void grant_renew(struct grant *grant, struct peer *peer, const struct qp_context
 		(struct grant){ .key = key, .pd = qp->pd, .fences = atomic_load(&segment->fences) };
 	if (region_check(region, key, region_user(qp->number), qp->pd, 0, &address, 1) != KEY_GOOD)
 		return;
+	if (region->flags & REGION_TIED && region->qpn != qp->number)
+		return;
 	start = region->address;
 	end = start + region->length;
-	if (peer != &self && !region->in_segment) {
+	if (peer != &self && !(region->flags & REGION_IN_SEGMENT)) {
 		start = max_u64(max_u64(start, region->mapped_start),
 				ALIGN_DOWN(address, WINDOW_SIZE));
 		end = min_u64(min_u64(end, region->mapped_end), ALIGN_UP(address + 1, WINDOW_SIZE));
@@ -29,6 +31,5 @@ void grant_renew(struct grant *grant, struct peer *peer, const struct qp_context
 	grant->access = region->access;
 	grant->iova = iova - (address - start);
 	grant->length = end - start;
-	if (region->sync != NO_INDEX)
-		grant->sync = &segment->syncs[region->sync % MAX_SYNCS];
+	grant->sync = region_sync(segment, region);
 }

@@ -18,4 +18,11 @@ void adoption_before_mremap(void *address, size_t length);
 /* Before munmap(). True if the device still reads the page, and will unmap it itself. */
 bool host_rings_before_munmap(void *address, size_t length);
 
+/*
+ * Around a call that unmaps, replaces, protects or discards a range. If the first
+ * gives true, the second must follow the call. They take no lock, and may nest.
+ */
+bool paging_before_change(void *address, size_t length);
+void paging_after_change(void);
+
 #endif

@@ -7,6 +7,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "softhca/memory/guarded.h"
+
 int reach_open(struct peer *peer, int memory_fd)
 {
 	peer->kernel_refuses = !peer->pid;
@@ -60,11 +62,16 @@ char *reach_map_window(struct peer *peer, uint64_t index)
 	return NULL;
 }
 
+static uint64_t tail_length(uint64_t address, uint64_t length)
+{
+	return min_u64((address + length) % sizeof(uint64_t) ? 1 : sizeof(uint64_t), length);
+}
+
 /* The kernel takes the remote vector in order, so a tail of its own lands last. */
 static ssize_t kernel_copy(pid_t pid, uint64_t address, void *data, uint64_t length,
 			   enum copy_direction direction)
 {
-	uint64_t tail = (address + length) % sizeof(uint64_t) ? 1 : sizeof(uint64_t);
+	uint64_t tail = tail_length(address, length);
 	struct iovec local = { data, length };
 	struct iovec remote[2] = { { u64_to_ptr(address), length } };
 
@@ -77,30 +84,61 @@ static ssize_t kernel_copy(pid_t pid, uint64_t address, void *data, uint64_t len
 	return process_vm_writev(pid, &local, 1, remote, 2, 0);
 }
 
+void reach_end_copy(struct peer *peer)
+{
+	atomic_fetch_sub(&peer->map.tables->copiers[member_self % FABRIC_MEMBERS], 1);
+}
+
+/* Pairs with stop_copiers(). */
+bool reach_begin_copy(struct peer *peer)
+{
+	atomic_fetch_add(&peer->map.tables->copiers[member_self % FABRIC_MEMBERS], 1);
+	if (!atomic_load(&peer->map.tables->remapping))
+		return true;
+	reach_end_copy(peer);
+	return false;
+}
+
+static enum answer copy_guarded(char *theirs, char *data, uint64_t length,
+				enum copy_direction direction)
+{
+	uint64_t tail = direction == TO_PEER_IN_ORDER ? tail_length((uintptr_t)theirs, length) : 0;
+	uint64_t body = length - tail;
+	bool copied = direction == FROM_PEER ?
+			      guarded_copy(data, theirs, length) :
+			      guarded_copy(theirs, data, body) &&
+				      guarded_copy(theirs + body, data + body, tail);
+
+	return copied ? ANSWER_DONE : ANSWER_ACCESS_ERROR;
+}
+
+static enum answer copy_across(struct peer *peer, uint64_t address, void *data, uint64_t length,
+			       enum copy_direction direction)
+{
+	int saved_errno = errno;
+	ssize_t done = kernel_copy(peer->pid, address, data, length, direction);
+	enum answer answer = (uint64_t)done == length ? ANSWER_DONE : ANSWER_ACCESS_ERROR;
+
+	if (done < 0 && errno != EFAULT) {
+		peer->kernel_refuses = errno != ENOMEM;
+		answer = ANSWER_OWNER;
+	}
+	errno = saved_errno;
+	return answer;
+}
+
 static enum answer reach_by_kernel(struct peer *peer, uint64_t address, void *data, uint64_t length,
 				   enum copy_direction direction)
 {
-	struct segment *segment = peer->map.tables;
-	_Atomic uint32_t *copiers = &segment->copiers[member_self % FABRIC_MEMBERS];
-	enum answer answer = ANSWER_BUSY;
-	int saved_errno = errno;
+	enum answer answer;
 
 	if (peer->kernel_refuses)
 		return ANSWER_OWNER;
-	/* Pairs with stop_copiers(). */
-	atomic_fetch_add(copiers, 1);
-	if (!atomic_load(&segment->remapping)) {
-		ssize_t done = kernel_copy(peer->pid, address, data, length, direction);
-
-		if (done >= 0 || errno == EFAULT) {
-			answer = (uint64_t)done == length ? ANSWER_DONE : ANSWER_ACCESS_ERROR;
-		} else {
-			peer->kernel_refuses = errno != ENOMEM;
-			answer = ANSWER_OWNER;
-		}
-	}
-	atomic_fetch_sub(copiers, 1);
-	errno = saved_errno;
+	if (!reach_begin_copy(peer))
+		return ANSWER_BUSY;
+	answer = peer == &self ? copy_guarded(u64_to_ptr(address), data, length, direction) :
+				 copy_across(peer, address, data, length, direction);
+	reach_end_copy(peer);
 	return answer;
 }
 
@@ -115,7 +153,7 @@ static uint64_t part_length(const struct peer *peer, const struct region *region
 }
 
 enum answer reach_in_parts(struct peer *peer, const struct region *region, uint64_t address,
-			   void *data, uint64_t length, enum copy_direction direction)
+			   void *data, uint64_t length, enum copy_direction direction, bool guarded)
 {
 	enum answer answer = ANSWER_DONE;
 
@@ -127,7 +165,9 @@ enum answer reach_in_parts(struct peer *peer, const struct region *region, uint6
 		if (direction == TO_PEER_IN_ORDER && done + part < length)
 			way = TO_PEER;
 		mapped = reach_pointer(peer, region, address + done, part);
-		if (mapped)
+		if (mapped && guarded)
+			answer = copy_guarded(mapped, (char *)data + done, part, way);
+		else if (mapped)
 			copy_mapped(mapped, (char *)data + done, part, way);
 		else
 			answer = reach_by_kernel(peer, address + done, (char *)data + done, part,

@@ -32,8 +32,8 @@ static ALWAYS_INLINE void *reach_pointer(struct peer *peer, const struct region 
 	char *base;
 
 	if (peer == &self)
-		return u64_to_ptr(address);
-	if (unlikely(region->in_segment))
+		return region->flags & REGION_ON_DEMAND ? NULL : u64_to_ptr(address);
+	if (unlikely(region->flags & REGION_IN_SEGMENT))
 		return segment_at(&peer->map, region->mapped_start + (address - region->address));
 	if (address < region->mapped_start || address + length > region->mapped_end ||
 	    offset + length > WINDOW_SIZE || !peer->windows)
@@ -78,9 +78,15 @@ static ALWAYS_INLINE void copy_mapped(void *mapped, void *data, size_t length,
 
 /*
  * Copies a checked range that reach_pointer() has refused. Gives ANSWER_DONE,
- * BUSY or OWNER; or ACCESS_ERROR if the owner has unmapped it.
+ * BUSY or OWNER; or ACCESS_ERROR if either end is unmapped. With `guarded`, our
+ * own end is touched only by the kernel.
  */
 enum answer reach_in_parts(struct peer *peer, const struct region *region, uint64_t address,
-			   void *data, uint64_t length, enum copy_direction direction);
+			   void *data, uint64_t length, enum copy_direction direction,
+			   bool guarded);
+
+/* These bracket the kernel's copies to or from a member. False while it is moving its pages. */
+bool reach_begin_copy(struct peer *peer);
+void reach_end_copy(struct peer *peer);
 
 #endif

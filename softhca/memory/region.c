@@ -2,13 +2,16 @@
 #include "softhca/memory/region.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "softhca/device/qp.h"
 #include "softhca/memory/adoption.h"
 #include "softhca/memory/hooks.h"
+#include "softhca/memory/paging.h"
 #include "softhca/memory/vma.h"
+#include "softhca/memory/window.h"
 
 #define KEY_INDEX_BITS 18
 #define KEY_VARIANTS (1u << (32 - KEY_INDEX_BITS))
@@ -20,7 +23,7 @@ static_assert(MAX_REGIONS == 1u << KEY_INDEX_BITS, "a key holds any index");
  * Variants start apart in each member, so that a program which sends its own key
  * in place of its peer's fails here as it would there.
  */
-static uint32_t next_key(uint32_t index)
+uint32_t region_new_key(uint32_t index)
 {
 	static uint32_t issued;
 	uint32_t variant = (member_self * 0x9e3779b1u >> 16) + issued++;
@@ -29,27 +32,72 @@ static uint32_t next_key(uint32_t index)
 	return key << 8 | key >> 24;
 }
 
+static bool is_implicit(const struct region_attributes *attributes)
+{
+	return attributes->on_demand && !attributes->address && !attributes->iova &&
+	       attributes->length == UINT64_MAX;
+}
+
 static int check_attributes(const struct region_attributes *attributes)
 {
 	uint64_t end = attributes->address + attributes->length;
 	uint32_t access = attributes->access;
 
+	if (access & (ACCESS_REMOTE_WRITE | ACCESS_REMOTE_ATOMIC) && !(access & ACCESS_LOCAL_WRITE))
+		return EINVAL;
+	if (is_implicit(attributes))
+		return 0;
 	if (end < attributes->address || ALIGN_UP(end, getpagesize()) < end ||
 	    (attributes->length && attributes->iova + (attributes->length - 1) < attributes->iova))
 		return EINVAL;
-	if (access & (ACCESS_REMOTE_WRITE | ACCESS_REMOTE_ATOMIC) && !(access & ACCESS_LOCAL_WRITE))
-		return EINVAL;
-	if (attributes->place || !attributes->length)
+	if (attributes->place || attributes->on_demand || !attributes->length)
 		return 0;
 	return vma_check_range(attributes->address, end,
 			       access & ACCESS_LOCAL_WRITE ? PROT_READ | PROT_WRITE : PROT_READ);
+}
+
+/* The region is not open. */
+static void describe(struct region *region, const struct object *pd,
+		     const struct region_attributes *attributes)
+{
+	region->iova = attributes->iova;
+	region->length = attributes->length;
+	region->address = attributes->address;
+	region->pd = pd->index;
+	region->access = attributes->access | ACCESS_LOCAL_READ;
+	region->sync = attributes->sync;
+	region->flags = (attributes->place ? REGION_IN_SEGMENT : 0) |
+			(attributes->on_demand ? REGION_ON_DEMAND : 0) |
+			(attributes->sync == NO_INDEX ? 0 : REGION_SYNC);
+	region->mapped_start = attributes->place;
+	region->mapped_end = 0;
+	if (attributes->on_demand) {
+		paging_hold();
+	} else if (!attributes->place && attributes->access && attributes->length) {
+		/* With no rights, only our own sends read it, and they need no mapping. */
+		region->mapped_start = attributes->address;
+		region->mapped_end = attributes->address + attributes->length;
+		adoption_acquire(&region->mapped_start, &region->mapped_end);
+	}
+}
+
+static bool has_adopted_pages(const struct region *region)
+{
+	return !(region->flags & REGION_IN_SEGMENT) && region->mapped_start != region->mapped_end;
+}
+
+static void release_pages(const struct region *region)
+{
+	if (region->flags & REGION_ON_DEMAND)
+		paging_release(region->address, region->length);
+	else if (has_adopted_pages(region))
+		adoption_release(region->mapped_start, region->mapped_end);
 }
 
 int mr_create(struct context *context, struct object *pd,
 	      const struct region_attributes *attributes, struct mr **result)
 {
 	int error = check_attributes(attributes);
-	struct region *region;
 	struct mr *mr;
 
 	if (error)
@@ -57,29 +105,16 @@ int mr_create(struct context *context, struct object *pd,
 	mr = object_create(OBJECT_MR, sizeof(*mr), context);
 	if (!mr)
 		return ENOMEM;
-	region = &self.map.tables->regions[mr->object.index];
 	mr->pd = pd;
-	mr->shared = region;
-	mr->key = next_key(mr->object.index);
+	mr->backing = attributes->backing;
+	mr->shared = &self.map.tables->regions[mr->object.index];
+	mr->key = region_new_key(mr->object.index);
 	pd->users++;
-
-	atomic_store(&region->users, 0);
-	region->iova = attributes->iova;
-	region->length = attributes->length;
-	region->address = attributes->address;
-	region->pd = pd->index;
-	region->access = attributes->access;
-	region->sync = attributes->sync;
-	region->in_segment = attributes->place;
-	region->mapped_start = attributes->place;
-	region->mapped_end = 0;
-	/* With no rights, only our own sends read it, and they need no mapping. */
-	if (!attributes->place && attributes->access && attributes->length) {
-		region->mapped_start = attributes->address;
-		region->mapped_end = attributes->address + attributes->length;
-		adoption_acquire(&region->mapped_start, &region->mapped_end);
-	}
-	atomic_store(&region->tag, REGION_OPEN | mr->key);
+	if (mr->backing)
+		mr->backing->users++;
+	atomic_store(&mr->shared->users, 0);
+	describe(mr->shared, pd, attributes);
+	atomic_store(&mr->shared->tag, REGION_OPEN | mr->key);
 	*result = mr;
 	return 0;
 }
@@ -93,35 +128,37 @@ struct mr *mr_of_key(const struct context *context, uint32_t key)
 	return mr && mr->key == key ? mr : NULL;
 }
 
-static bool fence_qp(struct qp *owner, const struct region *region)
+/* Only the responder uses a window, and only for what lands at once. */
+static bool fence_qp(struct qp *owner, const struct region *region, uint64_t patience)
 {
 	uint64_t end = region->address + region->length;
 	struct qp_context *qp = owner->shared;
 
+	if (!(region->access & ACCESS_LOCAL_READ))
+		return lock_outwait(&qp->responder, patience);
 	biased_lock_visit(&owner->requester.lock);
 	biased_unlock(&owner->requester.lock);
-	if (!lock_outwait(&qp->responder, PATIENCE_COMMAND))
+	if (!lock_outwait(&qp->responder, patience))
 		return false;
 	/* A payload that is still parked would land after the region had gone. */
 	return load_relaxed(&qp->parked_start) >= end ||
 	       load_relaxed(&qp->parked_end) <= region->address ||
-	       cq_land_payloads(&self.map.tables->cqs[qp->recv_cq], PATIENCE_COMMAND);
+	       cq_land_payloads(&self.map.tables->cqs[qp->recv_cq], patience);
 }
 
-/* Holds up new accesses and waits out those that have begun. On failure it is open again. */
-static bool region_fence(struct mr *mr)
+bool region_fence(struct region *region, uint64_t patience)
 {
-	struct region *region = mr->shared;
+	uint64_t key = (uint32_t)atomic_load(&region->tag), open = REGION_OPEN | key;
 
-	atomic_store(&region->tag, REGION_CLOSING | mr->key);
+	atomic_compare_exchange_strong(&region->tag, &open, REGION_CLOSING | key);
 	atomic_fetch_add(&self.map.tables->fences, 1);
 	for (uint64_t users = atomic_load(&region->users); users; users &= users - 1) {
 		for (uint32_t index = __builtin_ctzll(users); index < object_bound(OBJECT_QP);
 		     index += 64) {
 			struct qp *qp = object_at(OBJECT_QP, index);
 
-			if (qp && !fence_qp(qp, region)) {
-				atomic_store(&region->tag, REGION_OPEN | mr->key);
+			if (qp && !fence_qp(qp, region, patience)) {
+				region_reopen(region);
 				return false;
 			}
 		}
@@ -129,23 +166,54 @@ static bool region_fence(struct mr *mr)
 	return true;
 }
 
-static void release_pages(struct region *region)
+static bool mr_fence(struct mr *mr)
 {
-	if (!region->in_segment && region->mapped_start != region->mapped_end)
-		adoption_release(region->mapped_start, region->mapped_end);
-	region->mapped_start = region->mapped_end = 0;
+	return !mr->object.users && !windows_remain_on(mr) &&
+	       region_fence(mr->shared, PATIENCE_COMMAND);
 }
 
 int mr_destroy(struct object *object)
 {
 	struct mr *mr = (struct mr *)object;
 
-	if (object->users || !region_fence(mr))
+	if (!mr_fence(mr))
 		return EBUSY;
 	atomic_store(&mr->shared->tag, 0);
 	release_pages(mr->shared);
 	mr->pd->users--;
+	if (mr->backing)
+		mr->backing->users--;
 	object_free(object);
+	return 0;
+}
+
+struct region_attributes mr_attributes(const struct mr *mr)
+{
+	const struct region *region = mr->shared;
+
+	return (struct region_attributes){ .address = region->address,
+					   .length = region->length,
+					   .iova = region->iova,
+					   .access = region->access & ~ACCESS_LOCAL_READ,
+					   .sync = NO_INDEX,
+					   .on_demand = region->flags & REGION_ON_DEMAND };
+}
+
+int mr_change(struct mr *mr, struct object *pd, const struct region_attributes *attributes)
+{
+	int error = mr->backing ? EOPNOTSUPP : check_attributes(attributes);
+	struct region before;
+
+	if (error || !mr_fence(mr))
+		return error ?: EBUSY;
+	/* The new pages first, so that those in both are not copied out and back. */
+	memcpy(&before, mr->shared, sizeof(before));
+	describe(mr->shared, pd, attributes);
+	release_pages(&before);
+	mr->pd->users--;
+	mr->pd = pd;
+	pd->users++;
+	region_reopen(mr->shared);
 	return 0;
 }
 
@@ -159,12 +227,15 @@ void adoption_before_mremap(void *address, size_t length)
 	device_lock();
 	for (uint32_t index = 0; index < object_bound(OBJECT_MR); index++) {
 		struct mr *mr = object_at(OBJECT_MR, index);
+		struct region *region = mr ? mr->shared : NULL;
 
-		if (!mr || mr->shared->in_segment || mr->shared->mapped_start >= end ||
-		    mr->shared->mapped_end <= start || !region_fence(mr))
+		if (!mr || !has_adopted_pages(region) || region->mapped_start >= end ||
+		    region->mapped_end <= start || !windows_unmap(mr) ||
+		    !region_fence(region, PATIENCE_COMMAND))
 			continue;
-		release_pages(mr->shared);
-		atomic_store(&mr->shared->tag, REGION_OPEN | mr->key);
+		release_pages(region);
+		region->mapped_start = region->mapped_end = 0;
+		region_reopen(region);
 	}
 	adoption_rejoin(start, end);
 	device_unlock();

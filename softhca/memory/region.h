@@ -6,11 +6,15 @@
 #include "softhca/device/object.h"
 #include "softhca/fabric/segment.h"
 
+#include <sys/queue.h>
+
 struct mr {
 	struct object object;
 	struct object *pd;
+	struct object *backing; /* the device memory that it lies in, or NULL */
 	struct region *shared;
 	uint32_t key;
+	LIST_HEAD(, mw) windows; /* those bound to it, and some that have since been invalidated */
 };
 
 struct region_attributes {
@@ -18,6 +22,8 @@ struct region_attributes {
 	uint32_t access;
 	uint64_t place; /* if the memory lies in the segment; otherwise 0 */
 	uint32_t sync; /* or NO_INDEX */
+	bool on_demand;
+	struct object *backing;
 };
 
 /* Under the device lock. These return 0 or an errno. */
@@ -25,6 +31,26 @@ int mr_create(struct context *context, struct object *pd,
 	      const struct region_attributes *attributes, struct mr **result);
 /* Nothing lands through the key once this succeeds. EBUSY if a stopped peer still might. */
 int mr_destroy(struct object *object);
+/* Keeps the key. On failure the region is as it was. */
+int mr_change(struct mr *mr, struct object *pd, const struct region_attributes *attributes);
+struct region_attributes mr_attributes(const struct mr *mr);
+
+/* A new key for an entry of the table. */
+uint32_t region_new_key(uint32_t index);
+
+/*
+ * Under the device lock. Holds up new accesses and waits out those that have begun;
+ * the caller then stores the tag. False, with the region as it was, if a peer takes too long.
+ */
+bool region_fence(struct region *region, uint64_t patience);
+
+/* After a fence. A window that was invalidated meanwhile stays so. */
+static inline void region_reopen(struct region *region)
+{
+	uint64_t key = (uint32_t)atomic_load(&region->tag), closing = REGION_CLOSING | key;
+
+	atomic_compare_exchange_strong(&region->tag, &closing, REGION_OPEN | key);
+}
 
 /* The context's region with this key, or NULL. */
 struct mr *mr_of_key(const struct context *context, uint32_t key);
@@ -38,6 +64,11 @@ enum key_check {
 static inline struct region *region_of_key(struct segment *segment, uint32_t key)
 {
 	return &segment->regions[(key >> 8) % MAX_REGIONS];
+}
+
+static inline struct sync_context *region_sync(struct segment *segment, const struct region *region)
+{
+	return region->flags & REGION_SYNC ? &segment->syncs[region->sync % MAX_SYNCS] : NULL;
 }
 
 /* A QP's bit among a region's users. */

@@ -36,7 +36,11 @@ static inline void *command_object(const struct command *command, enum object_ki
 command_handler uverbs_get_context, uverbs_query_device, uverbs_query_device_ex, uverbs_query_port;
 
 /* memory.c */
-command_handler uverbs_alloc_pd, uverbs_dealloc_pd, uverbs_reg_mr, uverbs_dereg_mr;
+command_handler uverbs_alloc_pd, uverbs_dealloc_pd, uverbs_reg_mr, uverbs_rereg_mr, uverbs_dereg_mr,
+	uverbs_alloc_mw, uverbs_dealloc_mw, uverbs_alloc_dm, uverbs_free_dm, uverbs_reg_dm_mr;
+
+/* paging.c */
+command_handler uverbs_advise_mr, uverbs_answer_fault, uverbs_query_paging;
 
 /* address.c */
 command_handler uverbs_create_ah, uverbs_destroy_ah, uverbs_attach_mcast, uverbs_detach_mcast;
@@ -48,7 +52,14 @@ command_handler uverbs_create_comp_channel, uverbs_create_cq, uverbs_resize_cq, 
 command_handler uverbs_create_qp, uverbs_query_qp, uverbs_modify_qp, uverbs_destroy_qp;
 
 /* srq.c */
-command_handler uverbs_create_srq, uverbs_query_srq, uverbs_modify_srq, uverbs_destroy_srq;
+command_handler uverbs_create_srq, uverbs_create_xsrq, uverbs_query_srq, uverbs_modify_srq,
+	uverbs_destroy_srq;
+
+/* xrc.c */
+command_handler uverbs_open_xrcd, uverbs_close_xrcd, uverbs_open_qp;
+/* Answers with a handle on the XRC target that has this number or, for 0, on a new one. */
+int command_hold_target(struct command *command, uint32_t xrcd_handle, uint32_t number,
+			uint64_t user_handle);
 
 /* extension.c */
 command_handler uverbs_create_eq, uverbs_destroy_eq, uverbs_query_eq, uverbs_map_eq, uverbs_bind_cq,

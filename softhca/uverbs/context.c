@@ -6,7 +6,9 @@
 #include "softhca/device/qp.h"
 #include "softhca/device/sync.h"
 #include "softhca/fabric/multicast.h"
+#include "softhca/memory/device-memory.h"
 #include "softhca/memory/region.h"
+#include "softhca/memory/window.h"
 #include "softhca/uverbs/host_ring.h"
 
 static int ah_destroy(struct object *object)
@@ -27,7 +29,8 @@ static int pd_destroy(struct object *object)
 static int (*const destroyers[OBJECT_CONTEXT])(struct object *object) = {
 	[OBJECT_QP] = qp_destroy, [OBJECT_SYNC] = sync_destroy, [OBJECT_SRQ] = srq_destroy,
 	[OBJECT_AH] = ah_destroy, [OBJECT_CQ] = cq_destroy,	[OBJECT_EQ] = eq_destroy,
-	[OBJECT_MR] = mr_destroy, [OBJECT_PD] = pd_destroy,
+	[OBJECT_MR] = mr_destroy, [OBJECT_PD] = pd_destroy,	[OBJECT_XRCD] = xrcd_close,
+	[OBJECT_MW] = mw_destroy, [OBJECT_DM] = dm_destroy,
 };
 
 int context_destroy_object(struct context *context, enum object_kind kind, uint32_t handle,

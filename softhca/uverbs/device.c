@@ -5,6 +5,8 @@
 
 #include "softhca/config.h"
 #include "softhca/device/qp.h"
+#include "softhca/memory/device-memory.h"
+#include "softhca/memory/paging.h"
 #include "softhca/profile.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/doorbell.h"
@@ -21,6 +23,19 @@
 #define CAP_CURRENT_QP_STATE (1u << 7)
 #define CAP_SYSTEM_IMAGE_GUID (1u << 11)
 #define CAP_RC_RNR_NAK (1u << 12)
+#define CAP_WINDOWS (1u << 17)
+#define CAP_XRC (1u << 20)
+#define CAP_WINDOWS_2B (1u << 24)
+#define CAP_ATOMIC_WRITE (UINT64_C(1) << 40)
+#define CARD_CAPS (CAP_CURRENT_QP_STATE | CAP_SYSTEM_IMAGE_GUID | CAP_RC_RNR_NAK)
+#define SOFT_CAPS (CARD_CAPS | CAP_WINDOWS | CAP_WINDOWS_2B | CAP_XRC)
+
+/* Bits of enum ibv_odp_general_caps and ibv_odp_transport_cap_bits. */
+#define ODP_SUPPORTED (1u << 0)
+#define ODP_IMPLICIT (1u << 1)
+#define ODP_MESSAGES (1u << 0 | 1u << 1 | 1u << 5)
+#define ODP_WRITE (1u << 2)
+#define ODP_READ_AND_ATOMIC (1u << 3 | 1u << 4)
 
 int uverbs_get_context(struct command *command)
 {
@@ -50,7 +65,10 @@ int uverbs_get_context(struct command *command)
 	driver->extension_version = ARBEL_EXTENSION_VERSION;
 	driver->capabilities = ARBEL_CAP_DEVICE_RINGS | ARBEL_CAP_DOORBELL_CALLS |
 			       ARBEL_CAP_AH_COMMANDS | ARBEL_CAP_MAPPED_EQ | ARBEL_CAP_SYNC_EVENTS |
-			       ARBEL_CAP_TIMESTAMPS;
+			       ARBEL_CAP_TIMESTAMPS | ARBEL_CAP_WINDOWS | ARBEL_CAP_REREG_MR |
+			       ARBEL_CAP_XRC | ARBEL_CAP_DEVICE_MEMORY | ARBEL_CAP_DOMAINS |
+			       ARBEL_CAP_ATOMIC_WRITE |
+			       (paging_is_offered() ? ARBEL_CAP_PAGING : 0);
 	driver->doorbell_calls = (uintptr_t)&doorbell_calls;
 	return 0;
 }
@@ -70,8 +88,7 @@ int uverbs_query_device(struct command *command)
 			.vendor_id = ARBEL_VENDOR_ID,
 			.vendor_part_id = ARBEL_PART_ID,
 			.hw_ver = PORT_HARDWARE_REVISION,
-			.device_cap_flags =
-				CAP_CURRENT_QP_STATE | CAP_SYSTEM_IMAGE_GUID | CAP_RC_RNR_NAK,
+			.device_cap_flags = profile_is_card() ? CARD_CAPS : SOFT_CAPS,
 			.max_qp = MAX_QPS,
 			.max_qp_wr = MAX_WRS,
 			.max_sge = MAX_SGES,
@@ -79,6 +96,7 @@ int uverbs_query_device(struct command *command)
 			.max_cq = MAX_CQS,
 			.max_cqe = limits->cq_entries - 1,
 			.max_mr = limits->regions - FIRST_REGION,
+			.max_mw = profile_is_card() ? 0 : MAX_WINDOWS,
 			.max_pd = MAX_PDS,
 			.max_qp_rd_atom = limits->incoming_reads,
 			.max_qp_init_rd_atom = MAX_RD_ATOMIC,
@@ -111,6 +129,15 @@ int uverbs_query_device_ex(struct command *command)
 	if (!profile_is_card()) {
 		response->timestamp_mask = UINT64_MAX;
 		response->hca_core_clock = CLOCK_KHZ;
+		response->device_cap_flags_ex |= CAP_ATOMIC_WRITE;
+		response->max_dm_size = DEVICE_MEMORY_SIZE;
+	}
+	if (paging_is_offered()) {
+		response->odp_caps.general_caps = ODP_SUPPORTED | ODP_IMPLICIT;
+		response->odp_caps.per_transport_caps.ud_odp_caps = ODP_MESSAGES;
+		response->odp_caps.per_transport_caps.uc_odp_caps = ODP_MESSAGES | ODP_WRITE;
+		response->odp_caps.per_transport_caps.rc_odp_caps = response->xrc_odp_caps =
+			ODP_MESSAGES | ODP_WRITE | ODP_READ_AND_ATOMIC;
 	}
 	return 0;
 }

@@ -61,6 +61,20 @@ static const struct form write_commands[] = {
 	[IB_USER_VERBS_CMD_DESTROY_SRQ] = ANSWERED(destroy_srq),
 };
 
+/* Those that ib_mthca lacks. */
+static const struct form soft_write_commands[] = {
+	[IB_USER_VERBS_CMD_REREG_MR] = ANSWERED(rereg_mr),
+	[IB_USER_VERBS_CMD_ALLOC_MW] = ANSWERED(alloc_mw),
+	[IB_USER_VERBS_CMD_DEALLOC_MW] = UNANSWERED(dealloc_mw),
+	[IB_USER_VERBS_CMD_OPEN_XRCD] = ANSWERED(open_xrcd),
+	[IB_USER_VERBS_CMD_CLOSE_XRCD] = UNANSWERED(close_xrcd),
+	[IB_USER_VERBS_CMD_CREATE_XSRQ] = { uverbs_create_xsrq,
+					    sizeof(struct ib_uverbs_create_xsrq),
+					    sizeof(struct ib_uverbs_create_srq_resp) },
+	[IB_USER_VERBS_CMD_OPEN_QP] = { uverbs_open_qp, sizeof(struct ib_uverbs_open_qp),
+					sizeof(struct ib_uverbs_create_qp_resp) },
+};
+
 /* The sizes are the least that a caller may pass. */
 static const struct form extended_commands[] = {
 	[IB_USER_VERBS_EX_CMD_QUERY_DEVICE] = { uverbs_query_device_ex,
@@ -82,6 +96,16 @@ static const struct form methods[] = {
 	METHOD(ARBEL_METHOD_CREATE_SYNC) = { uverbs_create_sync, sizeof(struct arbel_create_sync),
 					     sizeof(struct arbel_create_sync_resp) },
 	METHOD(ARBEL_METHOD_DESTROY_SYNC) = { uverbs_destroy_sync, sizeof(struct arbel_handle), 0 },
+	METHOD(ARBEL_METHOD_ADVISE_MR) = { uverbs_advise_mr, sizeof(struct arbel_advise_mr), 0 },
+	METHOD(ARBEL_METHOD_ANSWER_FAULT) = { uverbs_answer_fault,
+					      sizeof(struct arbel_answer_fault), 0 },
+	METHOD(ARBEL_METHOD_QUERY_PAGING) = { uverbs_query_paging, sizeof(struct arbel_handle),
+					      sizeof(struct arbel_query_paging_resp) },
+	METHOD(ARBEL_METHOD_ALLOC_DM) = { uverbs_alloc_dm, sizeof(struct arbel_alloc_dm),
+					  sizeof(struct arbel_alloc_dm_resp) },
+	METHOD(ARBEL_METHOD_FREE_DM) = { uverbs_free_dm, sizeof(struct arbel_handle), 0 },
+	METHOD(ARBEL_METHOD_REG_DM_MR) = { uverbs_reg_dm_mr, sizeof(struct arbel_reg_dm_mr),
+					   sizeof(struct arbel_reg_dm_mr_resp) },
 };
 
 #define FORM_OF(table, index) \
@@ -155,6 +179,8 @@ static int dispatch_plain(struct context *context, const struct ib_uverbs_cmd_hd
 	const struct form *form = FORM_OF(write_commands, header->command);
 	struct call call = {};
 
+	if (!form && !profile_is_card())
+		form = FORM_OF(soft_write_commands, header->command);
 	if (!form)
 		return EOPNOTSUPP;
 	if (header->in_words * sizeof(uint32_t) != sizeof(*header) + body.size)

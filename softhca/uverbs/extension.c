@@ -10,7 +10,8 @@
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/context.h"
 
-#define ROUTABLE_EVENTS (QP_EVENTS | SRQ_EVENTS | CQ_EVENTS | DEVICE_EVENTS)
+#define ROUTABLE_EVENTS \
+	(QP_EVENTS | SRQ_EVENTS | CQ_EVENTS | DEVICE_EVENTS | BIT(ARBEL_EVENT_PAGE_FAULT))
 
 static uint32_t handle_of(const struct command *command)
 {
@@ -105,9 +106,12 @@ int uverbs_query_eq(struct command *command)
 int uverbs_map_eq(struct command *command)
 {
 	const struct arbel_map_eq *request = command->request;
+	const struct eq *eq = command_object(command, OBJECT_EQ, request->handle);
 
-	if (!command_object(command, OBJECT_EQ, request->handle) ||
-	    request->event_mask & ~(uint64_t)ROUTABLE_EVENTS)
+	if (!eq || request->event_mask & ~(uint64_t)ROUTABLE_EVENTS)
+		return EINVAL;
+	/* A fault that was overwritten would never be answered. */
+	if (request->event_mask & BIT(ARBEL_EVENT_PAGE_FAULT) && eq->shared->overrun_ignore)
 		return EINVAL;
 	return event_route(command->context, request->handle, request->event_mask);
 }

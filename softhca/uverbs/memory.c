@@ -1,19 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Commands on protection domains and memory regions. */
+/* Commands on protection domains, regions, windows and device memory. */
 #include <errno.h>
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <unistd.h>
 
-#include "softhca/device/request.h"
+#include "softhca/device/peer.h"
+#include "softhca/memory/device-memory.h"
+#include "softhca/memory/paging.h"
 #include "softhca/memory/region.h"
+#include "softhca/memory/window.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/context.h"
 
-#define GRANTED_ACCESS (ACCESS_LOCAL_WRITE | ACCESS_REMOTE)
-/* Hints, and a right that nothing here can use. */
-#define IGNORED_ACCESS \
-	(IB_UVERBS_ACCESS_MW_BIND | IB_UVERBS_ACCESS_HUGETLB | IB_UVERBS_ACCESS_OPTIONAL_RANGE)
-#define UNSUPPORTED_ACCESS (IB_UVERBS_ACCESS_ZERO_BASED | IB_UVERBS_ACCESS_ON_DEMAND)
+#define GRANTED_ACCESS (ACCESS_LOCAL_WRITE | ACCESS_REMOTE | ACCESS_BIND)
+/* Hints. */
+#define IGNORED_ACCESS (IB_UVERBS_ACCESS_HUGETLB | IB_UVERBS_ACCESS_OPTIONAL_RANGE)
+
+/* The bits of enum ibv_rereg_mr_flags. */
+enum {
+	CHANGE_RANGE = 1 << 0,
+	CHANGE_PD = 1 << 1,
+	CHANGE_ACCESS = 1 << 2,
+};
 
 int uverbs_alloc_pd(struct command *command)
 {
@@ -33,26 +41,42 @@ int uverbs_dealloc_pd(struct command *command)
 	return context_destroy_object(command->context, OBJECT_PD, request->pd_handle, NULL);
 }
 
+static int take_access(struct region_attributes *attributes, uint32_t flags)
+{
+	if (flags & ~(GRANTED_ACCESS | IGNORED_ACCESS | IB_UVERBS_ACCESS_ON_DEMAND |
+		      IB_UVERBS_ACCESS_ZERO_BASED))
+		return EINVAL;
+	attributes->access = flags & GRANTED_ACCESS;
+	attributes->on_demand = flags & IB_UVERBS_ACCESS_ON_DEMAND;
+	if (flags & IB_UVERBS_ACCESS_ZERO_BASED || (attributes->on_demand && !paging_is_offered()))
+		return EOPNOTSUPP;
+	return 0;
+}
+
+static int take_range(struct region_attributes *attributes, uint64_t start, uint64_t length,
+		      uint64_t iova)
+{
+	attributes->address = start;
+	attributes->length = length;
+	attributes->iova = iova;
+	return !length || (start - iova) % getpagesize() ? EINVAL : 0;
+}
+
 int uverbs_reg_mr(struct command *command)
 {
 	const struct ib_uverbs_reg_mr *request = command->request;
 	struct ib_uverbs_reg_mr_resp *response = command->response;
 	struct object *pd = command_object(command, OBJECT_PD, request->pd_handle);
-	const struct region_attributes attributes = { .address = request->start,
-						      .length = request->length,
-						      .iova = request->hca_va,
-						      .access = request->access_flags &
-								GRANTED_ACCESS,
-						      .sync = NO_INDEX };
+	struct region_attributes attributes = { .sync = NO_INDEX };
 	struct mr *mr;
 	int error;
 
-	if (!pd || !request->length || (request->start - request->hca_va) % getpagesize() ||
-	    request->access_flags & ~(GRANTED_ACCESS | IGNORED_ACCESS | UNSUPPORTED_ACCESS))
+	if (!pd)
 		return EINVAL;
-	if (request->access_flags & UNSUPPORTED_ACCESS)
-		return EOPNOTSUPP;
-	error = mr_create(command->context, pd, &attributes, &mr);
+	error = take_range(&attributes, request->start, request->length, request->hca_va) ?:
+			take_access(&attributes, request->access_flags);
+	if (!error)
+		error = mr_create(command->context, pd, &attributes, &mr);
 	if (error)
 		return error;
 	response->mr_handle = mr->object.index;
@@ -60,9 +84,97 @@ int uverbs_reg_mr(struct command *command)
 	return 0;
 }
 
+int uverbs_rereg_mr(struct command *command)
+{
+	const struct ib_uverbs_rereg_mr *request = command->request;
+	struct ib_uverbs_rereg_mr_resp *response = command->response;
+	struct mr *mr = command_object(command, OBJECT_MR, request->mr_handle);
+	struct region_attributes attributes;
+	struct object *pd;
+	int error = 0;
+
+	if (!mr || !request->flags || request->flags & ~(CHANGE_RANGE | CHANGE_PD | CHANGE_ACCESS))
+		return EINVAL;
+	attributes = mr_attributes(mr);
+	pd = request->flags & CHANGE_PD ? command_object(command, OBJECT_PD, request->pd_handle) :
+					  mr->pd;
+	if (request->flags & CHANGE_RANGE)
+		error = take_range(&attributes, request->start, request->length, request->hca_va);
+	if (!error && request->flags & CHANGE_ACCESS)
+		error = take_access(&attributes, request->access_flags);
+	response->lkey = response->rkey = mr->key;
+	return error ?: pd ? mr_change(mr, pd, &attributes) : EINVAL;
+}
+
 int uverbs_dereg_mr(struct command *command)
 {
 	const struct ib_uverbs_dereg_mr *request = command->request;
 
 	return context_destroy_object(command->context, OBJECT_MR, request->mr_handle, NULL);
+}
+
+int uverbs_alloc_mw(struct command *command)
+{
+	const struct ib_uverbs_alloc_mw *request = command->request;
+	struct ib_uverbs_alloc_mw_resp *response = command->response;
+	struct object *pd = command_object(command, OBJECT_PD, request->pd_handle);
+	struct mw *mw;
+	int error;
+
+	if (!pd || (request->mw_type != 1 && request->mw_type != 2))
+		return EINVAL;
+	error = mw_create(command->context, pd, request->mw_type == 2, &mw);
+	if (error)
+		return error;
+	response->mw_handle = mw->object.index;
+	response->rkey = (uint32_t)atomic_load(&mw->shared->tag);
+	return 0;
+}
+
+int uverbs_dealloc_mw(struct command *command)
+{
+	const struct ib_uverbs_dealloc_mw *request = command->request;
+
+	return context_destroy_object(command->context, OBJECT_MW, request->mw_handle, NULL);
+}
+
+int uverbs_alloc_dm(struct command *command)
+{
+	const struct arbel_alloc_dm *request = command->request;
+	struct arbel_alloc_dm_resp *response = command->response;
+	struct dm *dm;
+	int error = dm_create(command->context, request->length, request->log_alignment, &dm);
+
+	if (error)
+		return error;
+	response->address = (uintptr_t)segment_at(&self.map, dm->place);
+	response->handle = dm->object.index;
+	return 0;
+}
+
+int uverbs_free_dm(struct command *command)
+{
+	const struct arbel_handle *request = command->request;
+
+	return context_destroy_object(command->context, OBJECT_DM, request->handle, NULL);
+}
+
+int uverbs_reg_dm_mr(struct command *command)
+{
+	const struct arbel_reg_dm_mr *request = command->request;
+	struct object *pd = command_object(command, OBJECT_PD, request->pd_handle);
+	struct dm *dm = command_object(command, OBJECT_DM, request->dm_handle);
+	struct mr *mr;
+	int error;
+
+	if (!pd || !dm ||
+	    (request->access & ~(GRANTED_ACCESS | IB_UVERBS_ACCESS_OPTIONAL_RANGE)) !=
+		    IB_UVERBS_ACCESS_ZERO_BASED)
+		return EINVAL;
+	error = dm_register(dm, pd, request->offset, request->length,
+			    request->access & GRANTED_ACCESS, &mr);
+	if (!error)
+		*(struct arbel_reg_dm_mr_resp *)command->response =
+			(struct arbel_reg_dm_mr_resp){ mr->object.index, mr->key };
+	return error;
 }

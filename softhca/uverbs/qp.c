@@ -3,9 +3,18 @@
 #include <errno.h>
 
 #include "softhca/device/qp_modify.h"
+#include "softhca/device/xrc-handle.h"
+#include "softhca/profile.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/context.h"
 #include "softhca/uverbs/host_ring.h"
+
+static bool is_offered(uint8_t type)
+{
+	if (type == TRANSPORT_XRC_SEND || type == TRANSPORT_XRC_RECV)
+		return !profile_is_card();
+	return type >= TRANSPORT_RC && type <= TRANSPORT_UD;
+}
 
 int uverbs_create_qp(struct command *command)
 {
@@ -34,9 +43,17 @@ int uverbs_create_qp(struct command *command)
 	struct qp *qp;
 	int error;
 
-	if (init.transport < TRANSPORT_RC || init.transport >= TRANSPORT_END)
+	if (!is_offered(request->qp_type))
 		return EOPNOTSUPP;
-	if (!init.pd || !init.send_cq || !init.recv_cq || (request->is_srq && !init.srq))
+	if (init.transport == TRANSPORT_XRC_RECV)
+		return command_hold_target(command, request->pd_handle, 0, request->user_handle);
+	if (init.transport == TRANSPORT_XRC_SEND) {
+		init.recv_cq = init.send_cq;
+		init.capabilities.recv_wrs = init.capabilities.recv_sges = 0;
+	}
+	if (!init.pd || !init.send_cq || !init.recv_cq ||
+	    (request->is_srq &&
+	     (!init.srq || init.srq->behind || init.transport == TRANSPORT_XRC_SEND)))
 		return EINVAL;
 	error = host_ring_find(command->context, &name, &init.ring) ?:
 			qp_create(command->context, &init, &qp);
@@ -64,6 +81,11 @@ int uverbs_query_qp(struct command *command)
 
 	if (!qp)
 		return EINVAL;
+	if (qp->target.shared) {
+		if (!xrc_handle_load(qp))
+			return EBUSY;
+		xrc_handle_store(qp);
+	}
 	set = &qp->attributes;
 	response->dest = set->dest;
 	response->alt_dest = set->alt_dest;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Commands on shared receive queues. */
 #include <errno.h>
+#include <rdma/ib_user_ioctl_verbs.h>
 
 #include "softhca/device/qp.h"
 #include "softhca/uverbs/command.h"
@@ -10,9 +11,9 @@
 /* The bits of enum ibv_srq_attr_mask. */
 #define SRQ_LIMIT (1u << 1)
 
-int uverbs_create_srq(struct command *command)
+static int create(struct command *command, const struct ib_uverbs_create_srq *request,
+		  struct srq **result)
 {
-	const struct ib_uverbs_create_srq *request = command->request;
 	struct ib_uverbs_create_srq_resp *response = command->response;
 	struct arbel_create_srq_resp *driver_response = command->driver_response;
 	struct object *pd = command_object(command, OBJECT_PD, request->pd_handle);
@@ -37,6 +38,43 @@ int uverbs_create_srq(struct command *command)
 	response->max_sge = srq->shared->sges;
 	response->srqn = driver_response->srqn = srq->shared->events.number;
 	driver_response->ring = ring_describe(&srq->ring, srq);
+	*result = srq;
+	return 0;
+}
+
+int uverbs_create_srq(struct command *command)
+{
+	struct srq *srq;
+
+	return create(command, command->request, &srq);
+}
+
+/* Its events bear the number in the driver's response; senders use the one in the core's. */
+int uverbs_create_xsrq(struct command *command)
+{
+	const struct ib_uverbs_create_xsrq *request = command->request;
+	const struct ib_uverbs_create_srq basic = { .user_handle = request->user_handle,
+						    .pd_handle = request->pd_handle,
+						    .max_wr = request->max_wr,
+						    .max_sge = request->max_sge };
+	struct xrcd *xrcd = command_object(command, OBJECT_XRCD, request->xrcd_handle);
+	struct cq *cq = command_object(command, OBJECT_CQ, request->cq_handle);
+	struct qp *behind;
+	struct srq *srq;
+	int error;
+
+	if (request->srq_type != IB_UVERBS_SRQT_XRC)
+		return EOPNOTSUPP;
+	error = xrcd && cq ? create(command, &basic, &srq) : EINVAL;
+	if (error)
+		return error;
+	error = qp_create_behind(srq, xrcd, cq, &behind);
+	if (error) {
+		srq_destroy(&srq->object);
+		return error;
+	}
+	srq->behind = behind;
+	((struct ib_uverbs_create_srq_resp *)command->response)->srqn = behind->shared->number;
 	return 0;
 }
 

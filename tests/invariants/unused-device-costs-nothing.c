@@ -26,6 +26,7 @@ static const char *describe_shell(bool preloaded)
 		assert_ok(setenv("ASAN_OPTIONS", QUIET_SANITIZER, true));
 		if (!preloaded)
 			assert_ok(unsetenv("LD_PRELOAD"));
+		assert_ok(setenv("ARBEL_FOLLOW_EXEC", "0", true));
 		assert_return_code(dup2(output, STDOUT_FILENO), errno);
 		assert_ok(execlp("sh", "sh", "-c", SELF_PORTRAIT, NULL));
 	}

@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+#include "providers/arbel/dm.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "providers/arbel/alloc.h"
+#include "providers/arbel/dv.h"
+#include "providers/arbel/pd.h"
+
+/* Cards with memory of their own copy whole words only, and code that is tested here must too. */
+#define COPY_UNIT 4
+
+struct arbel_dm {
+	struct ibv_dm ibv;
+	char *bytes;
+	size_t length;
+};
+
+static struct arbel_dm *to_arbel_dm(struct ibv_dm *dm)
+{
+	return container_of(dm, struct arbel_dm, ibv);
+}
+
+static int check_copy(const struct arbel_dm *dm, uint64_t offset, size_t length)
+{
+	if (offset > dm->length || length > dm->length - offset)
+		return EFAULT;
+	return (offset | length) % COPY_UNIT ? EINVAL : 0;
+}
+
+static int copy_to_dm(struct ibv_dm *dm, uint64_t offset, const void *host, size_t length)
+{
+	int error = check_copy(to_arbel_dm(dm), offset, length);
+
+	if (!error && length)
+		memcpy(to_arbel_dm(dm)->bytes + offset, host, length);
+	return error;
+}
+
+static int copy_from_dm(void *host, struct ibv_dm *dm, uint64_t offset, size_t length)
+{
+	int error = check_copy(to_arbel_dm(dm), offset, length);
+
+	if (!error && length)
+		memcpy(host, to_arbel_dm(dm)->bytes + offset, length);
+	return error;
+}
+
+struct ibv_dm *arbel_alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_attr *attr)
+{
+	struct arbel_alloc_dm request = { .length = attr->length,
+					  .log_alignment = attr->log_align_req };
+	struct arbel_alloc_dm_resp resp = {};
+	struct arbel_dm *dm;
+	int error;
+
+	if (attr->comp_mask)
+		return null_with_errno(EINVAL);
+	dm = calloc(1, sizeof(*dm));
+	if (!dm)
+		return NULL;
+	error = arbel_dv_command(context, ARBEL_METHOD_ALLOC_DM, &request, sizeof(request), &resp,
+				 sizeof(resp));
+	if (error) {
+		free(dm);
+		return null_with_errno(error);
+	}
+	dm->ibv = (struct ibv_dm){ .context = context,
+				   .memcpy_to_dm = copy_to_dm,
+				   .memcpy_from_dm = copy_from_dm,
+				   .comp_mask = IBV_DM_MASK_HANDLE,
+				   .handle = resp.handle };
+	dm->bytes = u64_to_ptr(resp.address);
+	dm->length = attr->length;
+	return &dm->ibv;
+}
+
+int arbel_free_dm(struct ibv_dm *dm)
+{
+	int error = arbel_dv_destroy(dm->context, ARBEL_METHOD_FREE_DM, dm->handle);
+
+	if (!error)
+		free(to_arbel_dm(dm));
+	return error;
+}
+
+struct ibv_mr *arbel_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset, size_t length,
+			       unsigned int access)
+{
+	struct arbel_reg_dm_mr request = { .offset = offset,
+					   .length = length,
+					   .dm_handle = dm->handle,
+					   .pd_handle = pd->handle,
+					   .access = access };
+	struct arbel_reg_dm_mr_resp resp = {};
+	struct arbel_mr *mr;
+	int error;
+
+	if (dm->context != pd->context)
+		return null_with_errno(EINVAL);
+	mr = calloc(1, sizeof(*mr));
+	if (!mr)
+		return NULL;
+	error = arbel_dv_command(pd->context, ARBEL_METHOD_REG_DM_MR, &request, sizeof(request),
+				 &resp, sizeof(resp));
+	if (error) {
+		free(mr);
+		return null_with_errno(error);
+	}
+	mr->verbs.ibv_mr = (struct ibv_mr){ .context = pd->context,
+					    .pd = pd,
+					    .length = length,
+					    .handle = resp.handle,
+					    .lkey = resp.key,
+					    .rkey = resp.key };
+	mr->verbs.access = (int)access;
+	arbel_pd_get(pd);
+	return &mr->verbs.ibv_mr;
+}

@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+#include "softhca/device/xrc-domain.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "softhca/fabric/fabric.h"
+#include "softhca/fabric/holders.h"
+#include "softhca/shim/private.h"
+
+static uint32_t next_serial(void)
+{
+	return ++fabric->xrc_serial ?: ++fabric->xrc_serial;
+}
+
+/* The errors are the kernel's. */
+static int join(struct xrcd *xrcd, const struct stat *file, int open_flags)
+{
+	uint32_t device = xrcd->object.context->device,
+		 count = min_u64(fabric->domain_count, XRC_DOMAINS);
+	struct xrc_domain *vacant = NULL;
+
+	for (struct xrc_domain *domain = fabric->domains; domain < fabric->domains + count;
+	     domain++) {
+		if (!holders_any(&domain->holders)) {
+			vacant = domain;
+		} else if (domain->filesystem == file->st_dev && domain->inode == file->st_ino &&
+			   domain->device == device) {
+			xrcd->shared = domain;
+			return open_flags & O_EXCL ? EINVAL : 0;
+		}
+	}
+	if (!(open_flags & O_CREAT))
+		return EAGAIN;
+	if (!vacant) {
+		vacant = &fabric->domains[count];
+		if (count == XRC_DOMAINS || fabric_reserve(vacant, sizeof(*vacant)))
+			return ENOMEM;
+		fabric->domain_count = count + 1;
+	}
+	holders_reset(&vacant->holders);
+	vacant->filesystem = file->st_dev;
+	vacant->inode = file->st_ino;
+	vacant->device = device;
+	vacant->serial = next_serial();
+	xrcd->shared = vacant;
+	return 0;
+}
+
+/* O_PATH, since closing any other descriptor of the file would drop the program's locks on it. */
+static int pin_file(struct xrcd *xrcd, int fd, struct stat *file)
+{
+	char path[32];
+
+	if (fstat(fd, file))
+		return errno;
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	xrcd->fd = private_fd(open(path, O_PATH | O_CLOEXEC));
+	return xrcd->fd < 0 ? errno : 0;
+}
+
+static int attach(struct xrcd *xrcd, int fd, int open_flags)
+{
+	struct stat file;
+	int error = fd == -1 ? 0 : pin_file(xrcd, fd, &file);
+
+	if (error || lock_acquire(&fabric->xrc_lock, PATIENCE_COMMAND) == LOCK_BUSY)
+		return error ?: EBUSY;
+	if (fd != -1)
+		error = join(xrcd, &file, open_flags);
+	if (!error) {
+		xrcd->serial = xrcd->shared ? xrcd->shared->serial : next_serial();
+		if (xrcd->shared)
+			holders_join(&xrcd->shared->holders);
+	}
+	lock_release(&fabric->xrc_lock);
+	return error;
+}
+
+static void discard(struct xrcd *xrcd)
+{
+	if (xrcd->fd >= 0)
+		close(xrcd->fd);
+	object_free(&xrcd->object);
+}
+
+int xrcd_open(struct context *context, int fd, int open_flags, struct xrcd **result)
+{
+	struct xrcd *xrcd = object_create(OBJECT_XRCD, sizeof(*xrcd), context);
+	int error;
+
+	if (!xrcd)
+		return ENOMEM;
+	xrcd->fd = -1;
+	error = attach(xrcd, fd, open_flags);
+	if (error)
+		discard(xrcd);
+	else
+		*result = xrcd;
+	return error;
+}
+
+static bool is_open_twice(const struct xrcd *xrcd)
+{
+	for (uint32_t index = 0; index < object_bound(OBJECT_XRCD); index++) {
+		const struct xrcd *other = object_at(OBJECT_XRCD, index);
+
+		if (other && other != xrcd && other->serial == xrcd->serial)
+			return true;
+	}
+	return false;
+}
+
+int xrcd_close(struct object *object)
+{
+	struct xrcd *xrcd = (struct xrcd *)object;
+
+	if (object->users)
+		return EBUSY;
+	if (xrcd->shared && !is_open_twice(xrcd))
+		holders_leave(&xrcd->shared->holders);
+	discard(xrcd);
+	return 0;
+}
+
+void xrcds_close(void)
+{
+	for (uint32_t index = 0; index < object_bound(OBJECT_XRCD); index++) {
+		const struct xrcd *xrcd = object_at(OBJECT_XRCD, index);
+
+		if (xrcd && xrcd->fd >= 0)
+			close(xrcd->fd);
+	}
+}

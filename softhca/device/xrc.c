@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+#include "softhca/device/xrc.h"
+
+#include "softhca/device/attention.h"
+#include "softhca/device/responder-steps.h"
+#include "softhca/fabric/holders.h"
+
+#define CLAIM_TIME (100 * NSEC_PER_MSEC)
+
+struct xrc_target *xrc_target_at(uint32_t number)
+{
+	uint32_t index = number % XRC_TARGETS;
+
+	return number >= XRC_FIRST_NUMBER && index < fabric->target_count ?
+		       &fabric->targets[index] :
+		       NULL;
+}
+
+bool xrc_target_lives(struct xrc_target *target, uint32_t number)
+{
+	if (target->number != number)
+		return false;
+	if (!member_is_alive(target->keeper))
+		target->keeper = holders_any(&target->holders);
+	return target->keeper;
+}
+
+/* Each holder's agent finds the count changed, and raises the event on its handles. */
+static void tell_holders(struct xrc_target *target, _Atomic uint32_t *count)
+{
+	(*count)++;
+	for (uint32_t slot = 0, id; (id = holders_next(&target->holders, &slot));) {
+		struct peer *holder = peer_get(id);
+
+		if (holder) {
+			peer_alert(holder);
+			peer_put(holder);
+		}
+	}
+}
+
+/* A fault of a receive WQE has no event: its CQE reports it. */
+static void fail_target(struct xrc_target *target, uint8_t event)
+{
+	target->state = QP_ERROR;
+	target->last_event = event;
+	if (event < ARBEL_EVENT_COUNT)
+		tell_holders(target, &target->failures);
+}
+
+static enum answer admit_to_target(struct xrc_target *target, const struct request *request)
+{
+	if (!xrc_target_lives(target, request->xrc_target) ||
+	    !(BIT(target->state % 8) & RECEIVING_STATES) ||
+	    request->source_qpn != target->source_qpn || request->psn != target->psn)
+		return ANSWER_SILENCE;
+	if (target->state == QP_RTR && !target->established) {
+		target->established = true;
+		tell_holders(target, &target->establishments);
+	}
+	if (request->mtu != target->mtu &&
+	    request->length > mtu_bytes(min_u64(request->mtu, target->mtu))) {
+		fail_target(target, ARBEL_EVENT_QP_INVALID_REQUEST);
+		return ANSWER_INVALID_REQUEST;
+	}
+	return ANSWER_DONE;
+}
+
+/* For a request that needs the hidden QP's one receive WQE. */
+static enum answer claim(struct peer *peer, struct qp_context *qp, const struct request *request)
+{
+	bool is_ours = qp->xrc_target == request->xrc_target;
+
+	if (qp->syndrome && !receive_flush_held(peer, qp))
+		return ANSWER_OWNER;
+	if (!is_ours && qp->offset && monotonic_ns() < qp->claimed_until)
+		return ANSWER_BUSY;
+	if (operation_of(request->opcode)->flags & OP_SEND && request->offset &&
+	    (!is_ours || request->offset != qp->offset))
+		return ANSWER_RESTART;
+	if (!is_ours)
+		qp->offset = 0;
+	qp->xrc_target = request->xrc_target;
+	return ANSWER_DONE;
+}
+
+static enum answer carry_out_behind(struct xrc_target *target, struct peer *peer,
+				    struct qp_context *qp, const struct request *request,
+				    void *data)
+{
+	uint8_t flags = operation_of(request->opcode)->flags;
+	bool receives = flags & OP_SEND || (flags & OP_IMMEDIATE && request_is_last(request));
+	enum answer answer = receives ? claim(peer, qp, request) : ANSWER_DONE;
+
+	if (answer != ANSWER_DONE)
+		return answer == ANSWER_OWNER && peer == &self ? ANSWER_BUSY : answer;
+	qp->access = target->access;
+	qp->rnr_timer = target->rnr_timer;
+	answer = carry_out_request(peer, qp, request, data);
+	if (answer >= ANSWER_INVALID_REQUEST && answer <= ANSWER_OPERATION_ERROR) {
+		fail_target(target, qp->xrc_event);
+		if (receives)
+			qp->offset = 0;
+		if (qp->syndrome && !receive_flush_held(peer, qp))
+			attention_request(peer, ATTEND_QP, qp - peer->map.tables->qps);
+	} else if (receives) {
+		if (answer == ANSWER_DONE)
+			qp->offset = request_is_last(request) ? 0 : request->offset + request->span;
+		qp->claimed_until = qp->offset ? monotonic_ns() + CLAIM_TIME : 0;
+	}
+	return answer;
+}
+
+static enum answer respond_through(struct xrc_target *target, struct peer *peer,
+				   struct qp_context *qp, const struct request *request, void *data)
+{
+	enum answer answer = ANSWER_BUSY;
+	bool exists = false;
+
+	if (qp) {
+		if (!receive_lock(peer, qp, PATIENCE_DATA))
+			return ANSWER_BUSY;
+		exists = qp->number == request->dest_qpn && qp->xrc_domain == target->domain;
+		if (exists && !atomic_load(&qp->held))
+			answer = carry_out_behind(target, peer, qp, request, data);
+		lock_release(&qp->responder);
+	}
+	if (exists)
+		return answer;
+	fail_target(target, ARBEL_EVENT_QP_INVALID_REQUEST);
+	return ANSWER_INVALID_REQUEST;
+}
+
+enum answer xrc_respond(struct peer *peer, struct qp_context *qp, const struct request *request,
+			void *data)
+{
+	struct xrc_target *target = xrc_target_at(request->xrc_target);
+	enum answer answer;
+
+	if (!target)
+		return ANSWER_SILENCE;
+	if (lock_acquire(&target->lock, PATIENCE_DATA) == LOCK_BUSY)
+		return ANSWER_BUSY;
+	answer = admit_to_target(target, request) ?:
+						    respond_through(target, peer, qp, request, data);
+	if (answer == ANSWER_DONE && request_is_last(request))
+		target->psn = request_next_psn(request);
+	lock_release(&target->lock);
+	return answer;
+}

@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+#include "softhca/fabric/holders.h"
+
+#include "softhca/fabric/fabric.h"
+
+static void clear_slot(struct holders *holders, uint32_t slot)
+{
+	atomic_fetch_and(&holders->slots[slot / 64], ~(UINT64_C(1) << slot % 64));
+}
+
+void holders_join(struct holders *holders)
+{
+	uint32_t slot = member_self % FABRIC_MEMBERS;
+
+	atomic_fetch_or(&holders->slots[slot / 64], UINT64_C(1) << slot % 64);
+}
+
+void holders_leave(struct holders *holders)
+{
+	clear_slot(holders, member_self % FABRIC_MEMBERS);
+}
+
+void holders_reset(struct holders *holders)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(holders->slots); i++)
+		atomic_store(&holders->slots[i], 0);
+}
+
+uint32_t holders_next(const struct holders *holders, uint32_t *slot)
+{
+	while (*slot < FABRIC_MEMBERS) {
+		uint64_t rest = atomic_load(&holders->slots[*slot / 64]) >> *slot % 64;
+		uint32_t id;
+
+		if (!rest) {
+			*slot = ALIGN_UP(*slot + 1, 64);
+			continue;
+		}
+		*slot += __builtin_ctzll(rest);
+		id = atomic_load(&fabric->members[(*slot)++].id);
+		if (member_is_alive(id))
+			return id;
+	}
+	return 0;
+}
+
+void holders_forget_slot(uint32_t slot)
+{
+	for (uint32_t i = 0; i < min_u64(fabric->domain_count, XRC_DOMAINS); i++)
+		clear_slot(&fabric->domains[i].holders, slot);
+	for (uint32_t i = 0; i < min_u64(fabric->target_count, XRC_TARGETS); i++)
+		clear_slot(&fabric->targets[i].holders, slot);
+}

@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+#include "softhca/memory/presence.h"
+
+#include "softhca/fabric/arena.h"
+
+#define PAGE_BITS 12
+#define LEAF_WORDS 256
+#define WORD_SPAN (UINT64_C(64) << PAGE_BITS)
+#define LEAF_SPAN (LEAF_WORDS * WORD_SPAN)
+#define BRANCH_SPAN (PRESENCE_FANOUT * LEAF_SPAN)
+#define TREE_SPAN (PRESENCE_FANOUT * BRANCH_SPAN)
+
+struct leaf {
+	_Atomic uint64_t bits[2][LEAF_WORDS]; /* by whether it is for writing */
+};
+
+struct branch {
+	_Atomic uint64_t leaves[PRESENCE_FANOUT];
+};
+
+/* Nodes are never freed, so readers take no lock. */
+static void *follow(struct peer *peer, _Atomic uint64_t *link, size_t size_to_make)
+{
+	uint64_t place = atomic_load(link);
+
+	if (!place && size_to_make) {
+		place = arena_alloc(size_to_make);
+		atomic_store(link, place);
+	}
+	return place ? segment_at(&peer->map, place) : NULL;
+}
+
+static struct branch *branch_at(struct peer *peer, uint64_t address, bool make)
+{
+	if (address >= TREE_SPAN)
+		return NULL;
+	return follow(peer, &peer->map.tables->presence[address / BRANCH_SPAN],
+		      make ? sizeof(struct branch) : 0);
+}
+
+static struct leaf *leaf_at(struct peer *peer, uint64_t address, bool make)
+{
+	struct branch *branch = branch_at(peer, address, make);
+
+	if (!branch)
+		return NULL;
+	return follow(peer, &branch->leaves[address / LEAF_SPAN % PRESENCE_FANOUT],
+		      make ? sizeof(struct leaf) : 0);
+}
+
+static _Atomic uint64_t *word_at(struct leaf *leaf, uint64_t address, bool writable)
+{
+	return &leaf->bits[writable][address / WORD_SPAN % LEAF_WORDS];
+}
+
+static uint64_t next_multiple(uint64_t address, uint64_t span)
+{
+	return ALIGN_DOWN(address, span) + span;
+}
+
+/* The bits of the pages that [address, end) touches, in the word that has `address`. */
+static uint64_t pages_in_word(uint64_t address, uint64_t end)
+{
+	uint64_t last = min_u64(end, next_multiple(address, WORD_SPAN)) - 1;
+
+	return UINT64_MAX << (address >> PAGE_BITS) % 64 &
+	       UINT64_MAX >> (63 - (last >> PAGE_BITS) % 64);
+}
+
+uint64_t presence_extent(struct peer *peer, uint64_t address, uint64_t length, bool writable)
+{
+	uint64_t end = address + length;
+
+	for (uint64_t at = address; at < end; at = next_multiple(at, WORD_SPAN)) {
+		struct leaf *leaf = leaf_at(peer, at, false);
+		uint64_t absent = pages_in_word(at, end) &
+				  ~(leaf ? atomic_load(word_at(leaf, at, writable)) : 0);
+
+		if (absent)
+			return max_u64(ALIGN_DOWN(at, WORD_SPAN) +
+					       ((uint64_t)__builtin_ctzll(absent) << PAGE_BITS),
+				       address) -
+			       address;
+	}
+	return length;
+}
+
+bool presence_set(uint64_t address, uint64_t length, bool writable)
+{
+	uint64_t end = address + length;
+
+	for (uint64_t at = address; at < end; at = next_multiple(at, WORD_SPAN)) {
+		struct leaf *leaf = leaf_at(&self, at, true);
+
+		if (!leaf)
+			return false;
+		atomic_fetch_or(word_at(leaf, at, false), pages_in_word(at, end));
+		if (writable)
+			atomic_fetch_or(word_at(leaf, at, true), pages_in_word(at, end));
+	}
+	return true;
+}
+
+void presence_clear(uint64_t address, uint64_t length)
+{
+	uint64_t end = address < TREE_SPAN ? address + min_u64(length, TREE_SPAN - address) : 0;
+
+	for (uint64_t at = address, span; at < end; at = next_multiple(at, span)) {
+		struct leaf *leaf = leaf_at(&self, at, false);
+
+		if (!leaf) {
+			span = branch_at(&self, at, false) ? LEAF_SPAN : BRANCH_SPAN;
+			continue;
+		}
+		span = WORD_SPAN;
+		atomic_fetch_and(word_at(leaf, at, true), ~pages_in_word(at, end));
+		atomic_fetch_and(word_at(leaf, at, false), ~pages_in_word(at, end));
+	}
+}
