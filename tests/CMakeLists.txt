@@ -65,6 +65,6 @@ function(arbel_add_test name)
   endif()
 endfunction()
 
-foreach(suite verbs invariants dv cm sync launcher stock ecosystem)
+foreach(suite verbs invariants dv cm sync launcher stock ecosystem modern)
   add_subdirectory(${suite})
 endforeach()

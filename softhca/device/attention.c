@@ -42,6 +42,13 @@ void attention_request(struct peer *peer, enum attention_kind kind, uint32_t ind
 		timer_start(&visit, 0);
 }
 
+void attention_later(enum attention_kind kind, uint32_t index)
+{
+	mark(self.map.tables, kind, index / 64, UINT64_C(1) << index % 64);
+	if (!serving)
+		timer_start(&visit, monotonic_ns() + NSEC_PER_MSEC);
+}
+
 void attention_to_everything(void)
 {
 	for (int kind = 0; kind < ATTENTION_KINDS; kind++)

@@ -13,6 +13,7 @@ void attention_request(struct peer *peer, enum attention_kind kind, uint32_t ind
 
 /* These are for this process's objects, under the device lock. */
 void attention_to_everything(void);
+void attention_later(enum attention_kind kind, uint32_t index);
 void attention_serve(void);
 
 #endif

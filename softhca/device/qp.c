@@ -245,7 +245,7 @@ static bool flush_receives(struct qp *qp)
 void qp_flush_receives(struct qp *qp)
 {
 	if (qp->shared->number && !flush_receives(qp))
-		attention_request(&self, ATTEND_QP, qp->object.index);
+		attention_later(ATTEND_QP, qp->object.index);
 }
 
 bool qp_serve(struct object *object)
