@@ -65,6 +65,7 @@ function(arbel_add_test name)
   endif()
 endfunction()
 
-foreach(suite verbs invariants dv cm sync launcher stock ecosystem modern)
+foreach(suite verbs invariants dv cm sync launcher stock ecosystem modern debug chaos oracle fuzz
+              wire)
   add_subdirectory(${suite})
 endforeach()
