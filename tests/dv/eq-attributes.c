@@ -14,12 +14,13 @@ static struct arbeldv_device_attr dv_attr(struct ibv_context *context)
 	return attr;
 }
 
-TEST(device_has_both_extensions)
+TEST(device_has_every_extension)
 {
 	struct ibv_context *context = open_device();
 
 	assert_true(arbeldv_is_supported(context->device));
-	assert_int_equal(dv_attr(context).caps, ARBELDV_CAP_MAPPED_EQ | ARBELDV_CAP_SYNC_EVENTS);
+	assert_int_equal(dv_attr(context).caps,
+			 ARBELDV_CAP_MAPPED_EQ | ARBELDV_CAP_PAGE_FAULTS | ARBELDV_CAP_SYNC_EVENTS);
 }
 
 TEST(output_stays_within_the_callers_size_and_zeroes_newer_fields)
