@@ -155,15 +155,3 @@ void *io_map(int fd, size_t size, int protection, int flags, off_t offset)
 		       MAP_FAILED :
 		       address;
 }
-
-#define INTERPOSE_MMAP(name)                                                                   \
-	INTERPOSE(void *, name, void *address, size_t size, int protection, int flags, int fd, \
-		  off_t offset)                                                                \
-	{                                                                                      \
-		if (likely((flags & MAP_ANONYMOUS) || !table_has(fd)))                         \
-			return NEXT(name)(address, size, protection, flags, fd, offset);       \
-		return io_map(fd, size, protection, flags, offset);                            \
-	}
-
-INTERPOSE_MMAP(mmap)
-INTERPOSE_MMAP(mmap64)

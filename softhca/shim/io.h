@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* What syscall() shares with the libc calls that become file operations. */
+/* The file operation whose libc call is defined with the other memory calls. */
 #ifndef SOFTHCA_SHIM_IO_H
 #define SOFTHCA_SHIM_IO_H
 

@@ -9,6 +9,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -296,6 +297,36 @@ TEST(adoption_hears_of_madvise_and_mremap)
 	assert_int_equal(*target, 1);
 	assert_ok(munmap(pages, 3 * PAGE));
 }
+
+#define assert_changes(call, count, last)                     \
+	do {                                                  \
+		mock_changes_begun = mock_changes_ended = 0;  \
+		mock_changed.address = NULL;                  \
+		assert_int_not_equal((long)(call), -1);       \
+		assert_int_equal(mock_changes_begun, count);  \
+		assert_int_equal(mock_changes_ended, count);  \
+		assert_ptr_equal(mock_changed.address, last); \
+	} while (0)
+
+#define BY_NAME(name, ...) name(__VA_ARGS__)
+#define BY_NUMBER(name, ...) syscall(SYS_##name, __VA_ARGS__)
+#define TEST_CHANGES(claim, CALL)                                                                  \
+	TEST(claim)                                                                                \
+	{                                                                                          \
+		const long flags = MAP_PRIVATE | MAP_ANONYMOUS, size = PAGE;                       \
+		char *from = mmap(NULL, 2 * size, PROT_READ, flags, -1, 0), *to = from + size;     \
+                                                                                                   \
+		assert_changes(CALL(mmap, to, size, PROT_READ, flags | MAP_FIXED, -1, 0L), 1, to); \
+		assert_changes(CALL(mprotect, from, size, PROT_NONE), 1, from);                    \
+		assert_changes(CALL(madvise, from, size, MADV_DONTNEED), 1, from);                 \
+		assert_changes(CALL(madvise, from, size, MADV_RANDOM), 0, NULL);                   \
+		assert_changes(CALL(mremap, from, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, to),  \
+			       2, to);                                                             \
+		assert_changes(CALL(munmap, to, size), 1, to);                                     \
+	}
+
+TEST_CHANGES(paging_hears_of_changes, BY_NAME)
+TEST_CHANGES(paging_hears_of_changes_through_syscall, BY_NUMBER)
 
 TEST(the_model_may_keep_a_page_from_munmap)
 {

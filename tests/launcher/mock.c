@@ -11,6 +11,8 @@
 #include "tests/support/test.h"
 
 struct mock_range mock_advised, mock_remapped;
+struct mock_range mock_changed;
+int mock_changes_begun, mock_changes_ended;
 void *mock_kept_page;
 
 static struct mock *to_mock(struct file *file)
@@ -52,12 +54,12 @@ static void mock_release(struct file *file)
 int mock_install(struct mock *mock)
 {
 	static const struct file_ops ops = {
-	.read = mock_read,
-	.write = mock_write,
-	.ioctl = mock_ioctl,
-	.mmap = mock_mmap,
-	.release = mock_release,
-};
+		.read = mock_read,
+		.write = mock_write,
+		.ioctl = mock_ioctl,
+		.mmap = mock_mmap,
+		.release = mock_release,
+	};
 	int fd = eventfd(0, 0);
 
 	*mock = (struct mock){ .file.ops = &ops };
@@ -89,4 +91,16 @@ void adoption_before_mremap(void *address, size_t length)
 bool host_rings_before_munmap(void *address, size_t length)
 {
 	return address == mock_kept_page;
+}
+
+bool paging_before_change(void *address, size_t length)
+{
+	mock_changed = (struct mock_range){ address, length };
+	mock_changes_begun++;
+	return true;
+}
+
+void paging_after_change(void)
+{
+	mock_changes_ended++;
 }
