@@ -38,6 +38,8 @@ install_packages() {
 	echo "Installing $*"
 	# One unreachable source fails the update, though the others may have all we need.
 	$as_root apt-get update -qq || :
-	$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" ||
+	# Slim images drop documentation, which is where python3-pyverbs keeps rdma-core's tests.
+	$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+		-o 'Dpkg::Options::=--path-include=/usr/share/doc/rdma-core/*' "$@" ||
 		fail "cannot install the missing packages; as root, run: apt-get install $*"
 }
