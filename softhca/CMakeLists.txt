@@ -10,6 +10,8 @@ add_library(softhca-shim OBJECT ${shim_sources})
 target_compile_definitions(softhca-shim PRIVATE IBVERBS_PABI="${IBVERBS_PABI}"
   $<$<BOOL:${ARBEL_SANITIZE}>:ASAN_RUNTIME="${ARBEL_ASAN_RUNTIME}">)
 target_link_libraries(softhca-shim PUBLIC PkgConfig::NL Threads::Threads ${CMAKE_DL_LIBS})
+# See shim/dma.c.
+target_link_options(softhca-shim INTERFACE LINKER:--wrap=memcpy,--wrap=memmove,--wrap=memset)
 
 file(GLOB model_sources CONFIGURE_DEPENDS fabric/*.c device/*.c memory/*.c uverbs/*.c cm/*.c)
 add_library(arbel-softhca SHARED ${model_sources} ${PROJECT_SOURCE_DIR}/util/biased-lock.c)
@@ -19,7 +21,7 @@ target_include_directories(arbel-softhca SYSTEM PRIVATE ${IBVERBS_INCLUDE_DIRS})
 # Binding now keeps the dynamic linker out of signal handlers and off the data path.
 target_link_options(arbel-softhca PRIVATE LINKER:-z,now LINKER:--no-undefined)
 # The shim must tell these calls of the model's from the program's.
-target_link_options(arbel-softhca PRIVATE LINKER:--wrap=close LINKER:--wrap=syscall)
+target_link_options(arbel-softhca PRIVATE LINKER:--wrap=close,--wrap=syscall)
 if(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang" AND NOT ARBEL_SANITIZE)
   set_target_properties(arbel-softhca PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
 endif()

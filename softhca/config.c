@@ -206,6 +206,10 @@ static void read_environment(void)
 	if (snprintf(witness_path, sizeof(witness_path), "%s", getenv(CONFIG_WITNESS) ?: ""))
 		config.witness = witness_path;
 	config_is_valid = parse_settings(no_options);
+	config.under_valgrind = strstr(getenv("LD_PRELOAD") ?: "", "vgpreload_");
+	/* Valgrind knows which bytes have arrived only if this process has stored them itself. */
+	if (config.under_valgrind)
+		config.memory = MEMORY_AGENT;
 }
 
 const struct config *config_get(void)

@@ -38,6 +38,7 @@ struct config {
 	enum profile profile;
 	enum provider provider;
 	unsigned int devices;
+	bool under_valgrind;
 	bool suspend; /* ARBEL_SUSPEND=1: stop every request halfway, for the agent to resume */
 };
 

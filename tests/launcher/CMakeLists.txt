@@ -18,15 +18,24 @@ set_target_properties(test-shim-descriptors PROPERTIES
 add_test(NAME shim-descriptors COMMAND test-shim-descriptors)
 set_tests_properties(shim-descriptors PROPERTIES TIMEOUT 120)
 
-set(environment
-  "BUILD_DIR=${PROJECT_BINARY_DIR}"
-  "CMAKE=${CMAKE_COMMAND}"
-  "FIXTURES=${CMAKE_CURRENT_BINARY_DIR}/fixtures"
-  "VERSION=${PROJECT_VERSION}"
-)
-foreach(suite options fabric environment programs sysfs addresses traffic)
-  add_test(NAME launcher-${suite}
+# Runs test_<suite>.py, from the caller's directory, as <prefix>-<suite>.
+function(python_suite prefix suite)
+  set(environment
+    "BUILD_DIR=${PROJECT_BINARY_DIR}"
+    "CMAKE=${CMAKE_COMMAND}"
+    "FIXTURES=${PROJECT_BINARY_DIR}/tests/launcher/fixtures"
+    "PYTHONPATH=${CMAKE_CURRENT_FUNCTION_LIST_DIR}"
+    "SANITIZED=$<BOOL:${ARBEL_SANITIZE}>"
+    "VERSION=${PROJECT_VERSION}"
+  )
+  add_test(NAME ${prefix}-${suite}
     COMMAND Python3::Interpreter -B -m unittest --verbose test_${suite}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(launcher-${suite} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 120)
+  set_tests_properties(${prefix}-${suite} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 180)
+endfunction()
+
+foreach(suite options fabric environment programs sysfs addresses traffic)
+  python_suite(launcher ${suite})
 endforeach()
+
+add_subdirectory(../environments ../environments)

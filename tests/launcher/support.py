@@ -75,9 +75,9 @@ class LauncherTest(unittest.TestCase):
         os.chown(self.directory, NOBODY, NOBODY)
         return ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
 
-    def in_namespace(self, kind: str, setup: str) -> list[str]:
+    def in_namespace(self, kind: str, setup: str, options: Sequence[str] = ()) -> list[str]:
         """A prefix that runs a command in a new namespace, after the shell commands in setup."""
-        unshare = ["unshare", "--map-root-user", f"--{kind}", "sh", "-ec"]
+        unshare = ["unshare", "--map-root-user", f"--{kind}", *options, "sh", "-ec"]
         trial = self.execute(*unshare, setup)
         if trial.returncode:
             self.skipTest(f"cannot prepare a {kind} namespace: {trial.stderr.strip()}")
