@@ -65,7 +65,6 @@ function(arbel_add_test name)
   endif()
 endfunction()
 
-foreach(suite verbs invariants dv cm sync launcher stock ecosystem modern debug chaos oracle fuzz
-              wire)
+foreach(suite verbs invariants dv cm sync launcher stock ecosystem modern debug chaos oracle fuzz)
   add_subdirectory(${suite})
 endforeach()

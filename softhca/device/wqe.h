@@ -13,7 +13,7 @@
 #include "softhca/memory/region.h"
 
 /* Not the card's: a key is closing or a page absent, and the WQE must be read again later. */
-#define SYNDROME_AGAIN 0xff
+#define SYNDROME_AGAIN 0xfe
 
 /* Checked local memory. */
 struct piece {
