@@ -63,14 +63,18 @@ static void dequeue(struct channel *channel, struct cm_event *event)
 	event->id->events_queued--;
 }
 
+void channel_remove(struct cm_event *event)
+{
+	dequeue(event->id->channel, event);
+	update_descriptor(event->id->channel);
+}
+
 struct cm_event *channel_take(struct channel *channel)
 {
 	struct cm_event *event = TAILQ_FIRST(&channel->events);
 
-	if (event) {
-		dequeue(channel, event);
-		update_descriptor(channel);
-	}
+	if (event)
+		channel_remove(event);
 	return event;
 }
 

@@ -27,6 +27,8 @@ void channel_post(struct cm_event *event);
 /* Creates and posts an event that has no parameters. Returns 0 or ENOMEM. */
 int channel_announce(struct cm_id *id, enum cm_event_type type, int status);
 
+/* Makes a queued event the caller's. */
+void channel_remove(struct cm_event *event);
 /* The oldest event, which becomes the caller's; or NULL. */
 struct cm_event *channel_take(struct channel *channel);
 

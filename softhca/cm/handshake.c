@@ -132,13 +132,43 @@ static void describe(struct cm_event *event, const struct cm_message *message)
 	event->response.ece.attr_mod = message->offer.ece_options;
 }
 
-static struct cm_event *stop_waiting(struct cm_id *newcomer)
+static void post_waiting_request(struct cm_id *listener)
 {
-	struct cm_event *event = newcomer->waiting_request;
+	struct cm_event *event = TAILQ_FIRST(&listener->waiting);
 
-	TAILQ_REMOVE(&event->id->waiting, event, entry);
-	newcomer->waiting_request = NULL;
-	return event;
+	if (!event || !listener->backlog_room)
+		return;
+	listener->backlog_room--;
+	TAILQ_REMOVE(&listener->waiting, event, entry);
+	connection_leave_backlog(event->newcomer->connection);
+	channel_post(event);
+}
+
+static void make_room(struct cm_id *listener)
+{
+	listener->backlog_room++;
+	post_waiting_request(listener);
+}
+
+void handshake_request_taken(const struct cm_event *event)
+{
+	event->newcomer->request = NULL;
+	id_move(event->newcomer, event->id->channel);
+	make_room(event->id);
+}
+
+void handshake_drop_newcomer(struct cm_id *newcomer)
+{
+	struct cm_event *event = newcomer->request;
+
+	if (newcomer->connection->is_backlogged) {
+		TAILQ_REMOVE(&event->id->waiting, event, entry);
+	} else {
+		channel_remove(event);
+		make_room(event->id);
+	}
+	free(event);
+	id_destroy(newcomer);
 }
 
 static void report_event(struct connection *connection, enum cm_event_type type, int status,
@@ -148,9 +178,8 @@ static void report_event(struct connection *connection, enum cm_event_type type,
 	struct cm_event *event;
 
 	/* Its peer has given up before the backlog had room. */
-	if (id->waiting_request) {
-		free(stop_waiting(id));
-		id_destroy(id);
+	if (connection->is_backlogged) {
+		handshake_drop_newcomer(id);
 		return;
 	}
 	/* No event could name it yet. As with the kernel, accepting it will fail instead. */
@@ -162,24 +191,6 @@ static void report_event(struct connection *connection, enum cm_event_type type,
 	if (message)
 		describe(event, message);
 	channel_post(event);
-}
-
-static void post_waiting_request(struct cm_id *listener)
-{
-	struct cm_event *event = TAILQ_FIRST(&listener->waiting);
-
-	if (!event || !listener->backlog_room)
-		return;
-	listener->backlog_room--;
-	connection_leave_backlog(event->newcomer->connection);
-	channel_post(stop_waiting(event->newcomer));
-}
-
-void handshake_request_taken(const struct cm_event *event)
-{
-	id_move(event->newcomer, event->id->channel);
-	event->id->backlog_room++;
-	post_waiting_request(event->id);
 }
 
 static struct cm_id *create_newcomer(const struct cm_id *listener, struct attachment attachment,
@@ -221,7 +232,7 @@ static uint32_t admit(struct connection *connection, const struct cm_message *re
 	}
 	connection->user = id;
 	id->connection = connection;
-	id->waiting_request = event;
+	id->request = event;
 	event->newcomer = id;
 	event->response.id = id->object.index;
 	describe(event, request);

@@ -15,5 +15,7 @@ int handshake_reject(struct cm_id *id, uint32_t reason, const void *data, size_t
 
 /* The program has taken this connection request, and so its newcomer. */
 void handshake_request_taken(const struct cm_event *event);
+/* Destroys one whose request the program has not taken, and now never will. */
+void handshake_drop_newcomer(struct cm_id *newcomer);
 
 #endif

@@ -36,12 +36,20 @@ static void discard_events(struct cm_id *id)
 	}
 }
 
-void id_destroy(struct cm_id *id)
+void id_retire(struct cm_id *id)
 {
 	if (id->binding)
 		binding_release(id->binding);
 	if (id->connection)
 		connection_destroy(id->connection);
+	id->binding = NULL;
+	id->connection = NULL;
+	id->state = ID_REMOVED;
+}
+
+void id_destroy(struct cm_id *id)
+{
+	id_retire(id);
 	while (!LIST_EMPTY(&id->groups))
 		group_leave(LIST_FIRST(&id->groups));
 	discard_events(id);

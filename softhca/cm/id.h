@@ -17,6 +17,7 @@ enum id_state {
 	ID_ADDRESS_RESOLVED,
 	ID_ROUTE_RESOLVED,
 	ID_CONNECTION, /* which has the rest of the story */
+	ID_REMOVED, /* with its device; it can only be destroyed */
 };
 
 enum family_option {
@@ -49,12 +50,14 @@ struct cm_id {
 	/* A listener posts this many more requests. The rest wait until the program takes some. */
 	uint32_t backlog_room;
 	struct cm_events waiting;
-	struct cm_event *waiting_request; /* a newcomer's, while it is among those */
+	struct cm_event *request; /* a newcomer's, until the program takes it */
 };
 
 /* NULL if memory or the table is exhausted. */
 struct cm_id *id_create(uint16_t space, uint8_t qp_type);
 void id_destroy(struct cm_id *id);
+/* Gives up its port and its connection. */
+void id_retire(struct cm_id *id);
 
 /* Gives the id, with its queued events, to `channel`. */
 void id_move(struct cm_id *id, struct channel *channel);

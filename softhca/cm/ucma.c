@@ -92,6 +92,8 @@ static int run(const struct form *form, struct cm_command *command, const struct
 			error = ENOENT;
 		else if (command->id->channel != owner)
 			error = EINVAL;
+		else if (command->id->state == ID_REMOVED && form->handler != ucma_destroy_id)
+			error = ENXIO;
 	}
 	if (!error)
 		error = form->handler(command);

@@ -129,6 +129,12 @@ TEST(connection_migrates_and_ends_in_time_wait)
 	expect_cm(pair.active, TIMEWAIT_EXIT, 0);
 }
 
+static int destroy_endpoint(void *id)
+{
+	rdma_destroy_ep(id);
+	return 0;
+}
+
 static struct rdma_cm_id *synchronous_id(const char *host, int flags)
 {
 	struct rdma_addrinfo hints = { .ai_flags = flags, .ai_port_space = RDMA_PS_TCP }, *found;
@@ -138,7 +144,7 @@ static struct rdma_cm_id *synchronous_id(const char *host, int flags)
 	assert_ok(rdma_getaddrinfo(host, SERVICE, &hints, &found));
 	assert_ok(rdma_create_ep(&id, found, NULL, &attributes));
 	rdma_freeaddrinfo(found);
-	return own_id(id);
+	return own_with(id, destroy_endpoint);
 }
 
 static void *accept_one(void *listener)
