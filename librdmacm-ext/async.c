@@ -12,14 +12,16 @@
 #include "librdmacm-ext/remote/progress.h"
 #include "librdmacm-ext/waiter.h"
 
-TAILQ_HEAD(request_list, request);
+LIST_HEAD(request_list, request);
 
 /* The lock guards all that follows it. */
 struct async {
 	struct object object;
 	struct rdma_sync_async_attr attr;
 	struct lock lock;
-	struct request_list pending, completed;
+	struct request_list requests; /* until they are consumed */
+	size_t pending; /* of those, how many are yet to complete */
+	STAILQ_HEAD(, request) completed;
 	_Atomic bool has_completions; /* also read without the lock, by pollers that spin */
 	_Atomic bool closing; /* and by posters */
 	bool makes_progress; /* a request has named an event with a progress callback */
@@ -30,12 +32,13 @@ struct async {
 /* It has one reference until it is consumed, and others while it is being posted or cancelled. */
 struct request {
 	struct object object;
-	TAILQ_ENTRY(request) entry;
-	struct async *async; /* which outwaits its pending requests */
-	struct rdma_sync_request posted;
+	LIST_ENTRY(request) entry;
 	struct waiter waiter;
-	struct operation operation;
 	struct task step;
+	struct async *async; /* which outwaits its pending requests */
+	STAILQ_ENTRY(request) completed;
+	struct rdma_sync_request posted;
+	struct operation operation;
 	_Atomic bool joined;
 };
 
@@ -73,6 +76,12 @@ static void discard(struct request *request)
 	object_put(&request->object);
 }
 
+static void consume(struct request *request)
+{
+	LIST_REMOVE(request, entry);
+	discard(request);
+}
+
 static struct rdma_sync_completion completion_of(const struct request *request)
 {
 	return (struct rdma_sync_completion){ .user_data = request->posted.user_data,
@@ -86,12 +95,12 @@ static void end_pending(struct request *request, bool queue)
 	struct async *async = request->async;
 
 	lock_take(&async->lock);
-	TAILQ_REMOVE(&async->pending, request, entry);
+	async->pending--;
 	if (queue) {
-		TAILQ_INSERT_TAIL(&async->completed, request, entry);
+		STAILQ_INSERT_TAIL(&async->completed, request, completed);
 		set_readable(async, true);
 	} else {
-		discard(request);
+		consume(request);
 	}
 	if (async->closing)
 		room_wake(&async->room);
@@ -198,8 +207,10 @@ static int admit(struct async *async, struct request *request)
 	if (progress_is_needed(request->posted.when.event) ||
 	    progress_is_needed(request->posted.target))
 		async->makes_progress = true;
-	if (!error)
-		TAILQ_INSERT_TAIL(&async->pending, request, entry);
+	if (!error) {
+		LIST_INSERT_HEAD(&async->requests, request, entry);
+		async->pending++;
+	}
 	if (!error && !request->posted.when.event)
 		wake(&request->waiter);
 	lock_drop(&async->lock);
@@ -276,12 +287,12 @@ static int take_completions(struct async *async, struct rdma_sync_completion *co
 	struct request *request;
 	int count = 0;
 
-	while (count < max && (request = TAILQ_FIRST(&async->completed))) {
-		TAILQ_REMOVE(&async->completed, request, entry);
+	while (count < max && (request = STAILQ_FIRST(&async->completed))) {
+		STAILQ_REMOVE_HEAD(&async->completed, completed);
 		completions[count++] = completion_of(request);
-		discard(request);
+		consume(request);
 	}
-	set_readable(async, !TAILQ_EMPTY(&async->completed));
+	set_readable(async, !STAILQ_EMPTY(&async->completed));
 	return count;
 }
 
@@ -352,8 +363,9 @@ int rdma_sync_create_async(const struct rdma_sync_async_attr *attr, size_t attr_
 	if (!async)
 		return api_result(ENOMEM);
 	async->attr = copy;
-	TAILQ_INIT(&async->pending);
-	TAILQ_INIT(&async->completed);
+	LIST_INIT(&async->requests);
+	async->pending = 0;
+	STAILQ_INIT(&async->completed);
 	async->has_completions = async->closing = false;
 	async->makes_progress = false;
 	async->fd = -1;
@@ -361,17 +373,12 @@ int rdma_sync_create_async(const struct rdma_sync_async_attr *attr, size_t attr_
 	return 0;
 }
 
-/* Sends each request to the back once it has been tried, so that the list may change meanwhile. */
-static void cancel_pending(struct async *async)
+/* The list may change while the lock is dropped. Those that we have tried go on one of our own. */
+static void cancel_pending(struct async *async, struct request_list *tried)
 {
-	struct request *request;
-	size_t count = 0;
-
-	TAILQ_FOREACH(request, &async->pending, entry)
-		count++;
-	while (count-- && (request = TAILQ_FIRST(&async->pending))) {
-		TAILQ_REMOVE(&async->pending, request, entry);
-		TAILQ_INSERT_TAIL(&async->pending, request, entry);
+	for (struct request *request; (request = LIST_FIRST(&async->requests));) {
+		LIST_REMOVE(request, entry);
+		LIST_INSERT_HEAD(tried, request, entry);
 		request->object.references++;
 		lock_drop(&async->lock);
 		cancel(request);
@@ -382,13 +389,14 @@ static void cancel_pending(struct async *async)
 
 static void close_async(struct async *async)
 {
+	struct request_list tried = LIST_HEAD_INITIALIZER(tried);
 	struct rdma_sync_completion ignored;
 
 	lock_take(&async->lock);
 	async->closing = true;
 	room_wake(&async->room);
-	cancel_pending(async);
-	while (!TAILQ_EMPTY(&async->pending))
+	cancel_pending(async, &tried);
+	while (async->pending)
 		await_change(async, NEVER);
 	while (take_completions(async, &ignored, 1))
 		;

@@ -75,6 +75,26 @@ static struct tree_node *seek(struct lot *lot, const struct tree_key *group, uin
 				 { group->word[KEY_MASK], group->word[KEY_COMPARISON], operand } });
 }
 
+/*
+ * In a large lot an unparking is a chain of cache misses. A counter tends to meet the keys in
+ * order, so we fetch what the next one will touch, and the waiter after that.
+ */
+static void prefetch_from(const struct tree_node *node)
+{
+	const struct waiter *waiter = container_of(node, struct waiter, node);
+	const struct waiter *later = TAILQ_NEXT(waiter, arrival);
+
+	prefetch_for_write(waiter->arrival.tqe_prev);
+	if (later)
+		prefetch_for_write(&later->arrival);
+	if (node->parent)
+		prefetch_for_write(node->parent->child);
+	if (node->child[1])
+		prefetch_for_write(&node->child[1]->parent);
+	for (size_t offset = 0; node->next && offset < WAITER_REACH; offset += CACHE_LINE)
+		prefetch_for_write((const char *)node->next + offset);
+}
+
 /* Goes on from `node` for as long as the value satisfies its group's waiters. */
 static void unpark_run(struct lot *lot, struct tree_node *node, const struct tree_key *group,
 		       uint64_t value, uint64_t ticket)
@@ -85,6 +105,8 @@ static void unpark_run(struct lot *lot, struct tree_node *node, const struct tre
 		if (!condition_is_met(&waiter->condition, value))
 			return;
 		node = node->next;
+		if (node)
+			prefetch_from(node);
 		if (waiter->ticket <= ticket)
 			lot_unpark(lot, waiter, 0, value);
 	}

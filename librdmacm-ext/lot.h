@@ -18,6 +18,8 @@
 #define HOW_COMPARISON 0xffu
 #define HOW_FLAGS (RDMA_SYNC_FAIL_ON_DEATH | RDMA_SYNC_NO_SPIN | RDMA_SYNC_NO_SLEEP)
 #define EVERY_TICKET UINT64_MAX
+/* The bytes, from the start of a waiter, that are worth fetching before it is woken. */
+#define WAITER_REACH 448
 
 struct condition {
 	uint64_t operand, mask;

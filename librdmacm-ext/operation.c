@@ -124,7 +124,7 @@ int rdma_sync_add(rdma_sync_t handle, uint64_t amount, uint64_t *previous)
 	if (unlikely(!event || !pinner.unfenced))
 		return access_counter(handle, amount, previous, OP_ADD);
 	pin_unfenced(event);
-	counter = object_is(&event->object, handle) ? event->updatable : NULL;
+	counter = likely(object_is(&event->object, handle)) ? event->updatable : NULL;
 	if (unlikely(!counter)) {
 		unpin();
 		return access_counter(handle, amount, previous, OP_ADD);

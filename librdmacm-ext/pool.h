@@ -58,13 +58,13 @@ static inline void *pool_slot(enum pool_tag tag, size_t size, uint32_t index)
 	char *chunk = atomic_load_explicit(&pools[tag].chunks[index / POOL_CHUNK_SLOTS],
 					   memory_order_acquire);
 
-	return chunk ? chunk + index % POOL_CHUNK_SLOTS * size : NULL;
+	return likely(chunk) ? chunk + index % POOL_CHUNK_SLOTS * size : NULL;
 }
 
 /* The slot that a handle points to, whoever has it now; or NULL. */
 static inline void *pool_follow(enum pool_tag tag, size_t size, uint64_t handle)
 {
-	return handle_tag(handle) == tag ? pool_slot(tag, size, handle_index(handle)) : NULL;
+	return likely(handle_tag(handle) == tag) ? pool_slot(tag, size, handle_index(handle)) : NULL;
 }
 
 static inline bool object_is(const struct object *object, uint64_t handle)
@@ -77,7 +77,7 @@ static inline void *pool_find(enum pool_tag tag, size_t size, uint64_t handle)
 {
 	struct object *object = pool_follow(tag, size, handle);
 
-	return object_is(object, handle) ? object : NULL;
+	return likely(object_is(object, handle)) ? object : NULL;
 }
 
 /* For objects that are retired under a lock of their own. NULL if the handle is stale. */

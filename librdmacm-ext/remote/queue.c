@@ -274,15 +274,27 @@ static int post_next(struct link *link)
 	return 0;
 }
 
-void queue_pump(struct link *link)
+static int post_all(struct link *link)
 {
-	int error = link->ended || !link->peer.mailbox.address ? EAGAIN : 0;
+	int error = 0;
 
 	while (!error && has_room(&link->queue))
 		error = post_next(link);
-	if (error == ENOMEM && link->attached)
+	return error;
+}
+
+void queue_pump(struct link *link)
+{
+	int error = link->ended || !link->peer.mailbox.address ? 0 : post_all(link);
+
+	/* Announce, then recheck: the completion that made room may have been passed just now. */
+	if (error == ENOMEM && link->attached) {
 		refused = true;
-	else if (error && error != EAGAIN)
+		error = post_all(link);
+		if (error == ENOMEM)
+			return;
+	}
+	if (error && error != EAGAIN)
 		link_lose(link, link->role->loss);
 }
 

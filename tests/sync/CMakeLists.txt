@@ -37,6 +37,7 @@ if(NOT ARBEL_SANITIZE)
     arbel_add_run(sync-stress-tsan.${profile} COMMAND $<TARGET_FILE:test-sync-stress-tsan>
       OPTIONS --profile ${profile}
       ENVIRONMENT "TSAN_OPTIONS=halt_on_error=1 suppressions='${CMAKE_CURRENT_SOURCE_DIR}/tsan.supp'")
+    set_tests_properties(sync-stress-tsan.${profile} PROPERTIES LABELS uninstrumented)
   endforeach()
 endif()
 
