@@ -7,8 +7,8 @@ add_library(rdmacm-ext SHARED
   waiter.c
   remote/address.c remote/arm.c remote/binding.c remote/buffer.c remote/completion.c
   remote/connection.c remote/domain.c remote/export.c remote/guest.c remote/import.c
-  remote/importer.c remote/link.c remote/listener.c remote/loopback.c remote/progress.c remote/qp.c
-  remote/queue.c remote/service.c remote/wire.c)
+  remote/importer.c remote/link.c remote/listener.c remote/loopback.c remote/progress.c
+  remote/provider.c remote/qp.c remote/queue.c remote/service.c remote/wire.c)
 target_compile_options(rdmacm-ext PRIVATE -fno-semantic-interposition)
 target_include_directories(rdmacm-ext PUBLIC ${PROJECT_BINARY_DIR}/include)
 target_link_libraries(rdmacm-ext PRIVATE PkgConfig::IBVERBS PkgConfig::RDMACM Threads::Threads

@@ -114,7 +114,13 @@ static __attribute__((noinline)) int announce_add(rdma_sync_t handle, uint64_t a
 	return 0;
 }
 
-/* update_locally() for the common case, written so that it needs no stack frame. */
+static COLD int unpin_and_add(rdma_sync_t handle, uint64_t amount, uint64_t *previous)
+{
+	unpin();
+	return access_counter(handle, amount, previous, OP_ADD);
+}
+
+/* update_locally() for the common case, written so that it needs no stack frame and no jump. */
 int rdma_sync_add(rdma_sync_t handle, uint64_t amount, uint64_t *previous)
 {
 	struct event *event = event_slot(handle);
@@ -124,11 +130,11 @@ int rdma_sync_add(rdma_sync_t handle, uint64_t amount, uint64_t *previous)
 	if (unlikely(!event || !pinner.unfenced))
 		return access_counter(handle, amount, previous, OP_ADD);
 	pin_unfenced(event);
-	counter = likely(object_is(&event->object, handle)) ? event->updatable : NULL;
-	if (unlikely(!counter)) {
-		unpin();
-		return access_counter(handle, amount, previous, OP_ADD);
-	}
+	if (unlikely(!object_is(&event->object, handle)))
+		return unpin_and_add(handle, amount, previous);
+	counter = event->updatable;
+	if (unlikely(!counter))
+		return unpin_and_add(handle, amount, previous);
 	update = update_counter(event, counter, OP_ADD, amount);
 	unpin();
 	api_store(previous, update.previous);

@@ -64,7 +64,8 @@ static inline void *pool_slot(enum pool_tag tag, size_t size, uint32_t index)
 /* The slot that a handle points to, whoever has it now; or NULL. */
 static inline void *pool_follow(enum pool_tag tag, size_t size, uint64_t handle)
 {
-	return likely(handle_tag(handle) == tag) ? pool_slot(tag, size, handle_index(handle)) : NULL;
+	return likely(handle_tag(handle) == tag) ? pool_slot(tag, size, handle_index(handle)) :
+						   NULL;
 }
 
 static inline bool object_is(const struct object *object, uint64_t handle)

@@ -11,6 +11,7 @@
 
 #define ENTRIES_ON_STACK 8
 #define LOOKS_PER_CLOCK_READ 16
+#define LONGEST_BACKOFF 128 /* in cpu_relax()es */
 
 struct entry {
 	struct waiter waiter;
@@ -20,7 +21,7 @@ struct entry {
 	/* Only the waiting thread uses the rest. */
 	bool joined, settled;
 	int status;
-	uint64_t value;
+	uint64_t value; /* until it is settled, the last that was seen */
 };
 
 struct wait {
@@ -29,7 +30,8 @@ struct wait {
 	size_t count;
 	size_t needed; /* successes still to come */
 	uint32_t flags; /* of all the conditions together */
-	bool has_remote, failed;
+	uint32_t backoff;
+	bool has_remote, failed, saw_change;
 };
 
 static void wake(struct waiter *waiter)
@@ -89,6 +91,10 @@ static int look(struct wait *wait, struct entry *entry)
 	if (!error && condition_is_met(&entry->waiter.condition, value) &&
 	    entry->waiter.event == event && !entry->woken)
 		settle(wait, entry, 0, value);
+	if (!error && value != entry->value) {
+		wait->saw_change = true;
+		entry->value = value;
+	}
 	return error;
 }
 
@@ -119,16 +125,27 @@ static void look_at_all(struct wait *wait)
 	}
 }
 
+/* Each look takes the cache line from the updaters, so a counter that is racing gets fewer. */
+static void back_off(struct wait *wait)
+{
+	wait->backoff = wait->saw_change ? min_u64(2 * wait->backoff + 1, LONGEST_BACKOFF) : 0;
+	wait->saw_change = false;
+	for (uint32_t i = 0; i <= wait->backoff; i++)
+		cpu_relax();
+}
+
 static void spin(struct wait *wait, uint64_t deadline)
 {
 	deadline = min_u64(deadline, monotonic_ns() + SPIN_NS);
 	do {
-		for (int i = wait->has_remote ? 1 : LOOKS_PER_CLOCK_READ; i; i--) {
+		int looks = wait->has_remote || wait->backoff ? 1 : LOOKS_PER_CLOCK_READ;
+
+		do {
 			look_at_all(wait);
 			if (is_over(wait))
 				return;
-			cpu_relax();
-		}
+			back_off(wait);
+		} while (--looks && !wait->backoff);
 	} while (monotonic_ns() < deadline);
 }
 

@@ -1,25 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "librdmacm-ext/remote/arm.h"
 
-#include <dlfcn.h>
-#include <infiniband/arbeldv.h>
-
 #include "librdmacm-ext/remote/binding.h"
+#include "librdmacm-ext/remote/provider.h"
 #include "librdmacm-ext/remote/service.h"
 
 #define ALL_OWN_ARMS (BIT(OWN_ARMS) - 1)
-
-/* Set under the service lock, before any counter is armed. */
-static struct {
-	__typeof__(arbeldv_query_device) *query_device;
-	__typeof__(arbeldv_create_sync) *create_sync;
-	__typeof__(arbeldv_destroy_sync) *destroy_sync;
-	__typeof__(arbeldv_sync_add) *sync_add;
-	__typeof__(arbeldv_sync_arm) *sync_arm;
-	__typeof__(arbeldv_sync_disarm) *sync_disarm;
-	__typeof__(arbeldv_sync_export) *sync_export;
-	__typeof__(arbeldv_sync_set) *sync_set;
-} dv;
 
 static const enum arbeldv_sync_condition conditions[] = {
 	[RDMA_SYNC_GT] = ARBELDV_SYNC_GT,
@@ -27,33 +13,6 @@ static const enum arbeldv_sync_condition conditions[] = {
 	[RDMA_SYNC_EQ] = ARBELDV_SYNC_EQ,
 	[RDMA_SYNC_NE] = ARBELDV_SYNC_NE,
 };
-
-#define FIND_CALL(library, call) (dv.call = dlvsym(library, "arbeldv_" #call, "ARBEL_1.0"))
-
-/*
- * A provider is tied to one release of libibverbs and claims devices as it loads, so we do
- * not link this one. If it drives the device, libibverbs has loaded it.
- */
-static bool find_provider(void)
-{
-	void *library;
-
-	if (dv.sync_set)
-		return true;
-	library = dlopen("libarbel.so.1", RTLD_NOW | RTLD_NOLOAD);
-	return library && FIND_CALL(library, query_device) && FIND_CALL(library, create_sync) &&
-	       FIND_CALL(library, destroy_sync) && FIND_CALL(library, sync_add) &&
-	       FIND_CALL(library, sync_arm) && FIND_CALL(library, sync_disarm) &&
-	       FIND_CALL(library, sync_export) && FIND_CALL(library, sync_set);
-}
-
-bool arms_are_offered(const struct domain *domain)
-{
-	struct arbeldv_device_attr attr = {};
-
-	return find_provider() && !dv.query_device(domain->pd->context, &attr, sizeof(attr)) &&
-	       attr.caps & ARBELDV_CAP_SYNC_EVENTS && attr.max_sync_arms > OWN_ARMS;
-}
 
 /* The arm stays busy until its completion, flushed or not, has been polled. */
 static void leave(struct waiter *waiter)
@@ -191,7 +150,7 @@ void arms_create(struct event *event, struct domain *domain, bool has_keys)
 		return;
 	sync = dv.create_sync(domain->pd, &attr, sizeof(attr));
 	if (!sync) {
-		ibv_destroy_cq(attr.cq);
+		domain_destroy_cq(domain, attr.cq);
 		return;
 	}
 	ibv_req_notify_cq(attr.cq, 0);
@@ -214,7 +173,7 @@ int arms_destroy(struct event *event)
 		return 0;
 	if (dv.destroy_sync(arms->sync))
 		return EBUSY;
-	ibv_destroy_cq(arms->cq);
+	domain_destroy_cq(arms->domain, arms->cq);
 	domain_put(arms->domain);
 	return 0;
 }

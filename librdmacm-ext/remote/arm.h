@@ -24,9 +24,10 @@ struct arms {
 	uint32_t crowd;
 };
 
-/* The callers of these two hold the service lock, and not the event's. */
-bool arms_are_offered(const struct domain *domain);
-/* Unless it has keys, a counter of the library's moves to the device's memory, which is faster. */
+/*
+ * Unless it has keys, a counter of the library's moves to the device's memory, which is faster.
+ * The caller holds the service lock, and not the event's.
+ */
 void arms_create(struct event *event, struct domain *domain, bool has_keys);
 /* The event has no waiters or guests, and the caller holds no lock. */
 int arms_destroy(struct event *event);

@@ -47,7 +47,7 @@ int binding_admit(struct binding *binding, const struct link *guest, bool update
 	if (!domain->shares_atomics)
 		return updates && !binding->loopback ? hand_updates_to_device(binding, guest) : 0;
 	/* An arm's key outlives an export, and we cannot cut a program's QP off from it. */
-	if (!binding->arms.sync && !guest->attached && arms_are_offered(domain))
+	if (!binding->arms.sync && !guest->attached && domain->max_arms > OWN_ARMS)
 		arms_create(binding->event, domain, first);
 	return 0;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* A protection domain, the library's or the program's, and the completion channel beside it. */
+/* A protection domain, the library's or the program's, and the source of its CQs' events. */
 #ifndef LIBRDMACM_EXT_REMOTE_DOMAIN_H
 #define LIBRDMACM_EXT_REMOTE_DOMAIN_H
 
@@ -9,7 +9,7 @@
 
 #define EVERY_DOMAIN UINT64_MAX
 
-/* Constant while it has users. The lock is for those who read the channel without being one. */
+/* Those who take its events are not users. They hold the lock, which also guards the CQs. */
 struct domain {
 	struct object object;
 	struct lock lock;
@@ -17,6 +17,11 @@ struct domain {
 	struct ibv_pd *pd;
 	bool owns_pd;
 	struct ibv_comp_channel *channel;
+	bool uses_channel;
+	/* Where the device has one, most CQs use this: it is read without a system call. */
+	struct arbeldv_eq *eq;
+	uint32_t cqs_on_eq;
+	uint32_t max_arms;
 	uint64_t guid;
 	bool shares_atomics; /* with the CPU and with other devices */
 	uint8_t max_incoming, max_outgoing; /* reads and atomics on one QP */
@@ -32,7 +37,8 @@ void domain_put(struct domain *domain);
 
 /* The CQ's events go to the link or the event that `owner` leads. */
 struct ibv_cq *domain_create_cq(struct domain *domain, int entries, struct object *owner);
-/* Handles the channel's events, without blocking. The caller holds no lock. */
+void domain_destroy_cq(struct domain *domain, struct ibv_cq *cq);
+/* Handles its CQs' events, without blocking. The caller holds no lock. */
 void domain_serve(uint64_t handle);
 
 #endif

@@ -162,9 +162,9 @@ static void release(struct link *link)
 	if (link->hook)
 		progress_remove(link->hook);
 	if (link->send_cq)
-		ibv_destroy_cq(link->send_cq);
+		domain_destroy_cq(link->domain, link->send_cq);
 	if (link->receive_cq)
-		ibv_destroy_cq(link->receive_cq);
+		domain_destroy_cq(link->domain, link->receive_cq);
 	if (link->mr)
 		mailbox_destroy(link->mr);
 	if (link->domain && !link->stuck)

@@ -156,11 +156,12 @@ int service_open_cm(struct rdma_event_channel **channel)
 }
 
 /* The kernel offers an exclusive event to each set in this order, until one has a sleeper. */
-int service_watch(int fd, uint64_t domain)
+int service_watch(int fd, bool by_edge, uint64_t domain)
 {
-	int error = watch(FD_LISTENER_EPOLL, fd, EPOLLIN | EPOLLEXCLUSIVE, domain) ?:
-			    watch(FD_SERVICE_EPOLL, fd, EPOLLIN | EPOLLEXCLUSIVE, domain);
+	uint32_t events = EPOLLIN | EPOLLEXCLUSIVE | (by_edge ? EPOLLET : 0);
+	int error = watch(FD_LISTENER_EPOLL, fd, events, domain);
 
+	error = error ?: watch(FD_SERVICE_EPOLL, fd, events, domain);
 	service.channels++;
 	if (error)
 		service_unwatch(fd);

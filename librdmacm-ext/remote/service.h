@@ -20,8 +20,8 @@ extern HIDDEN struct lock service_lock;
 int service_start(void);
 int service_open_cm(struct rdma_event_channel **channel);
 
-/* The domain's handle comes back in domain_serve(). */
-int service_watch(int fd, uint64_t domain);
+/* The domain is served while the descriptor is readable, or else once for each write to it. */
+int service_watch(int fd, bool by_edge, uint64_t domain);
 void service_unwatch(int fd);
 
 /* Asks for a tick, in a second at the most. */

@@ -48,7 +48,7 @@ static int destroy_event(void *object)
 	return rdma_sync_destroy(*(rdma_sync_t *)object) && errno == EBUSY ? EBUSY : 0;
 }
 
-static uint64_t own_handle(uint64_t handle, destructor *destroy)
+uint64_t own_handle(uint64_t handle, destructor *destroy)
 {
 	uint64_t *kept = own_zeroed(2 * sizeof(*kept));
 

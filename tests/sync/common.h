@@ -47,6 +47,8 @@ const char *test_host(void);
 /* "host:port/name", with a port that is this program's and its children's. Lasts for the test. */
 const char *test_path(const char *name);
 
+/* The destructor is given a pointer to the handle when the test ends. */
+uint64_t own_handle(uint64_t handle, destructor *destroy);
 /* Destroys the event when the test ends, unless the test has. */
 rdma_sync_t own_event(rdma_sync_t event);
 rdma_sync_t new_event(void);
