@@ -93,6 +93,16 @@ TEST_EACH(unknown_descriptors_may_be_closed, sweeps)
 	exchange(endpoint_to(ep->peer, ENDPOINT), 3);
 }
 
+/* With a short timeout, for a test in which the other end vanishes. */
+static struct endpoint *impatient_pair(void)
+{
+	struct endpoint *ep = endpoint_fork(ENDPOINT);
+
+	ep->attr.timeout = 8;
+	endpoint_connect(ep);
+	return ep;
+}
+
 static void abandon(struct endpoint *ep)
 {
 	void *objects[] = { ep->qp, ep->cq->channel, ep->cq, ep->mr, ep->pd, ep->context };
@@ -103,7 +113,7 @@ static void abandon(struct endpoint *ep)
 
 TEST_EACH(closing_the_device_too_ends_its_qps_and_it_opens_again, sweeps)
 {
-	struct endpoint *ep = endpoint_pair(ENDPOINT);
+	struct endpoint *ep = impatient_pair();
 
 	exchange(ep, 1);
 	if (in_child()) {
@@ -192,7 +202,7 @@ TEST(helpers_may_be_forked_and_spawned_amid_traffic)
 
 TEST(exec_ends_the_qps_and_leaks_no_descriptor)
 {
-	struct endpoint *ep = endpoint_pair(ENDPOINT);
+	struct endpoint *ep = impatient_pair();
 	char listing[4096] = "";
 
 	exchange(ep, 1);
@@ -203,7 +213,7 @@ TEST(exec_ends_the_qps_and_leaks_no_descriptor)
 	assert_in_range(recv(ep->peer->socket, listing, sizeof(listing) - 1, 0), 1, INT_MAX);
 	assert_null(strstr(listing, "memfd:"));
 	assert_null(strstr(listing, "anon_inode:"));
-	assert_null(strstr(listing, getenv("ARBEL_FABRIC")));
+	assert_null(strstr(listing, getenv("ARBEL_FABRIC") ?: ""));
 	post(ep, IBV_WR_RDMA_WRITE, .length = 8);
 	expect_wc(ep->cq, 0, IBV_WC_RETRY_EXC_ERR);
 }

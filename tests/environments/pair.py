@@ -10,6 +10,8 @@ from support import BUILD_DIR, LauncherTest, Word
 
 PROGRAMS = BUILD_DIR / "tests/bin"
 
+Words = Sequence[Word]
+
 
 class PairTest(LauncherTest):
     def setUp(self) -> None:
@@ -20,11 +22,11 @@ class PairTest(LauncherTest):
         if not shutil.which(tool, path=self.environment["PATH"]):
             self.skipTest(f"needs {tool}")
 
-    def side(self, case: str, under: Sequence[Word] = (), inside: Sequence[Word] = ()) -> list[Word]:
+    def side(self, case: str, under: Words = (), inside: Words = ()) -> Words:
         """A command with a prefix before arbel-run, and words between that and the program."""
         return [*under, self.launcher, *inside, self.program, case]
 
-    def converse(self, *sides: Sequence[Word]) -> None:
+    def converse(self, *sides: Words) -> None:
         """Each must pass its one case, and neither Arbel nor a tool may have anything to say."""
         runs = []
         first, second = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -34,7 +36,7 @@ class PairTest(LauncherTest):
                     words,
                     env=self.environment,
                     cwd=self.directory,
-                    stdin=end,
+                    stdin=end.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.PIPE,
                     text=True,
@@ -47,5 +49,5 @@ class PairTest(LauncherTest):
                 (run.returncode, log) == (0, "[  PASSED  ] 1 test(s).\n"), "\n----\n".join(logs)
             )
 
-    def both(self, case: str, under: Sequence[Word] = (), inside: Sequence[Word] = ()) -> None:
+    def both(self, case: str, under: Words = (), inside: Words = ()) -> None:
         self.converse(*[self.side(case, under, inside)] * 2)

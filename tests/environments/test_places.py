@@ -3,6 +3,7 @@
 
 import os
 import shutil
+import unittest
 from pathlib import Path
 
 from pair import PairTest
@@ -74,7 +75,11 @@ class Places(PairTest):
         self.both("plain", ("prlimit", "--nofile=64"))
 
     def test_little_memory(self) -> None:
-        self.both("plain", ("prlimit", "--memlock=0", "--stack=1048576", "--as=268435456"))
+        self.both("plain", ("prlimit", "--memlock=0", "--stack=1048576"))
+
+    @unittest.skipIf(os.environ["SANITIZED"] == "1", "the sanitizer reserves terabytes")
+    def test_little_address_space(self) -> None:
+        self.both("plain", ("prlimit", f"--as={256 << 20}"))
 
     def test_too_few_descriptors_is_an_error_and_no_hang(self) -> None:
         statuses = {

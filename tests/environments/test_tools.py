@@ -56,7 +56,7 @@ class Tools(PairTest):
             self.both(case)
 
     def test_python(self) -> None:
-        if not Path(SYSTEM_PYTHON).exists() or self.execute(SYSTEM_PYTHON, "-c", "import pyverbs").stderr:
+        if self.execute("env", SYSTEM_PYTHON, "-c", "import pyverbs").returncode:
             self.skipTest("needs pyverbs")
         script = Path(__file__).with_name("pyverbs_user.py")
         self.assertEqual(self.output("--require-traffic", SYSTEM_PYTHON, script), "hello 0 hello 1")

@@ -39,6 +39,7 @@ static struct endpoint *connect_with(uint8_t *buffer, size_t size)
 static void exchange_in_all_memory(void)
 {
 	exchange(connect_with(own_with(malloc(EXCHANGE_SIZE), destroy_block), EXCHANGE_SIZE), 1);
+	/* A read-only root has no room for a file. */
 	for (enum buffer_kind kind = 0; kind < BUFFER_KINDS; kind++)
 		if (kind != BUFFER_FILE)
 			exchange(connect_with(buffer_alloc(kind, EXCHANGE_SIZE), EXCHANGE_SIZE), 2);
@@ -127,16 +128,17 @@ TEST(threads)
 	assert_ok(pthread_join(thread, NULL));
 }
 
-/* For a copy on another fabric, where the other's address means nothing. */
+/* For a copy on another fabric. Its address means nothing here, or by chance means our own. */
 TEST(stranger)
 {
 	struct endpoint *ep = connect_with(buffer_alloc(BUFFER_PAGES, PAGE), PAGE);
+	uint64_t *words = (uint64_t *)ep->buffer, others;
 
-	memset(ep->buffer, BLANK, 64);
-	post(ep, IBV_WR_RDMA_WRITE, .length = 64, .remote_offset = 64);
-	assert_int_not_equal(next_wc(ep->cq).status, IBV_WC_SUCCESS);
-	peer_sync(&other);
-	assert_filled(ep->buffer + 64, 64, 0);
+	words[0] = getpid();
+	post(ep, IBV_WR_RDMA_WRITE, .length = sizeof(*words), .remote_offset = sizeof(*words));
+	next_wc(ep->cq);
+	others = peer_swap(&other, words[0]);
+	assert_int_not_equal(words[1], others);
 }
 
 static volatile int contested;

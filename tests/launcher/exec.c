@@ -80,7 +80,7 @@ static bool finds_device(const struct starter *starter, bool clear, const char *
 
 TEST_EACH(the_environment_may_be_cleared, starters)
 {
-	assert_true(finds_device(row, true, "PATH", getenv("PATH") ? strdupa(getenv("PATH")) : ""));
+	assert_true(finds_device(row, true, "PATH", _PATH_DEFPATH));
 }
 
 TEST_EACH(the_preloads_may_be_overwritten, starters)
