@@ -13,7 +13,8 @@ target_link_libraries(softhca-shim PUBLIC PkgConfig::NL Threads::Threads ${CMAKE
 # See shim/dma.c.
 target_link_options(softhca-shim INTERFACE LINKER:--wrap=memcpy,--wrap=memmove,--wrap=memset)
 
-file(GLOB model_sources CONFIGURE_DEPENDS fabric/*.c device/*.c memory/*.c uverbs/*.c cm/*.c)
+file(GLOB model_sources CONFIGURE_DEPENDS fabric/*.c device/*.c memory/*.c uverbs/*.c cm/*.c
+  debug/*.c)
 add_library(arbel-softhca SHARED ${model_sources} ${PROJECT_SOURCE_DIR}/util/biased-lock.c)
 target_link_libraries(arbel-softhca PRIVATE softhca-shim)
 # Only for the constants and layouts that the kernel's headers leave out.

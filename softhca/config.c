@@ -50,6 +50,13 @@ static const char *const provider_names[] = {
 	NULL,
 };
 
+static const char *const check_names[] = {
+	[CHECK_OFF] = "off",
+	[CHECK_REPORT] = "report",
+	[CHECK_FAIL] = "fail",
+	NULL,
+};
+
 static const struct {
 	const char *option, *variable;
 	const char *const *names; /* the first is the default */
@@ -61,6 +68,8 @@ static const struct {
 	[SETTING_PROFILE] = { "--profile", "ARBEL_PROFILE", profile_names, "soft or mt25218" },
 	[SETTING_PROVIDER] = { "--provider", "ARBEL_PROVIDER", provider_names, "arbel or mthca" },
 	[SETTING_DEVICES] = { "--devices", "ARBEL_DEVICES", NULL, "a number from 1 to 32" },
+	[SETTING_CHECK] = { "--check", "ARBEL_CHECK", check_names, "report, fail or off" },
+	[SETTING_FAULT] = { "--fault", "ARBEL_FAULT", NULL, "a fault" },
 };
 
 static char fabric_path[FABRIC_PATH_MAX];
@@ -134,6 +143,24 @@ static bool parse_devices(const char *option)
 	return true;
 }
 
+/* A copy, since programs write their titles over the environment. */
+static bool parse_fault(const char *option)
+{
+	static char text[CONFIG_FAULT_MAX];
+	const char *value = value_of(SETTING_FAULT, option);
+
+	if (!value)
+		return true;
+	if (!*value)
+		return refuse_value(SETTING_FAULT, option, value);
+	if ((size_t)snprintf(text, sizeof(text), "%s", value) >= sizeof(text)) {
+		report("the faults are longer than %zu bytes", sizeof(text) - 1);
+		return false;
+	}
+	config.fault = texts[SETTING_FAULT] = text;
+	return true;
+}
+
 static bool parse_fabric(const char *option)
 {
 	const char *value = value_of(SETTING_FABRIC, option);
@@ -182,16 +209,18 @@ static bool fit_to_profile(const char *const options[SETTING_COUNT])
 static bool parse_settings(const char *const options[SETTING_COUNT])
 {
 	const char *suspend = getenv("ARBEL_SUSPEND");
-	unsigned int memory, link, profile, provider;
+	unsigned int memory, link, profile, provider, check;
 
 	if (!parse_fabric(options[SETTING_FABRIC]) ||
 	    !parse_choice(SETTING_MEMORY, options[SETTING_MEMORY], &memory) ||
 	    !parse_choice(SETTING_LINK, options[SETTING_LINK], &link) ||
 	    !parse_choice(SETTING_PROFILE, options[SETTING_PROFILE], &profile) ||
 	    !parse_choice(SETTING_PROVIDER, options[SETTING_PROVIDER], &provider) ||
-	    !parse_devices(options[SETTING_DEVICES]))
+	    !parse_choice(SETTING_CHECK, options[SETTING_CHECK], &check) ||
+	    !parse_devices(options[SETTING_DEVICES]) || !parse_fault(options[SETTING_FAULT]))
 		return false;
 	config.memory = memory;
+	config.check = check;
 	config.link = link;
 	config.profile = profile;
 	config.provider = provider;
@@ -330,7 +359,7 @@ bool config_export(const char *const options[SETTING_COUNT])
 	if (!parse_settings(options) || !fabric_is_usable())
 		return false;
 	for (unsigned int i = 0; i < SETTING_COUNT; i++) {
-		if (setenv(settings[i].variable, texts[i], true)) {
+		if (texts[i] && setenv(settings[i].variable, texts[i], true)) {
 			report("cannot set %s: %m", settings[i].variable);
 			return false;
 		}

@@ -27,12 +27,21 @@ enum provider {
 	PROVIDER_MTHCA,
 };
 
+enum check {
+	CHECK_OFF,
+	CHECK_REPORT,
+	CHECK_FAIL,
+};
+
 #define CONFIG_MAX_DEVICES 32
+#define CONFIG_FAULT_MAX 4096 /* bytes of text, with the terminator */
 #define CONFIG_WITNESS "ARBEL_WITNESS"
 
 struct config {
 	const char *fabric; /* absolute */
 	const char *witness; /* or NULL; see witness.h */
+	const char *fault; /* or NULL; not yet parsed */
+	enum check check;
 	enum memory_way memory;
 	enum link_type link;
 	enum profile profile;
@@ -50,6 +59,8 @@ enum setting {
 	SETTING_PROFILE,
 	SETTING_PROVIDER,
 	SETTING_DEVICES,
+	SETTING_CHECK,
+	SETTING_FAULT,
 	SETTING_COUNT,
 };
 
@@ -61,7 +72,7 @@ enum setting {
 bool config_export(const char *const options[SETTING_COUNT]);
 
 const char *config_variable(enum setting setting);
-/* The value in force, or NULL if an earlier one was wrong. */
+/* The value in force, or NULL if there is none or an earlier one was wrong. */
 const char *config_text(enum setting setting);
 
 /* Read once, before the program can change its environment. */

@@ -100,7 +100,7 @@ void counters_add_slowly(unsigned int device, enum direction direction, uint64_t
 	else
 		misses++;
 	if (direction == DIRECTION_SENT)
-		witness_mark();
+		witness_note_traffic();
 	add_in_common(&flow->bytes, bytes);
 	add_in_common(&flow->packets, packets);
 }

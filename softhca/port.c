@@ -6,11 +6,14 @@
 #include <netlink/route/addr.h>
 #include <netlink/route/link.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "softhca/config.h"
 #include "softhca/profile.h"
+#include "util/util.h"
 
 /*
  * Locally administered, and a constant so that no namespace or mount point can
@@ -40,7 +43,17 @@ static const struct address loopback_ipv4 = {
 	.is_loopback = true,
 };
 
+/* A port after port_set_gid(). */
+struct revision {
+	struct port port;
+	const struct revision *older; /* never freed, since it may still be read */
+};
+
 static struct port ports[CONFIG_MAX_DEVICES];
+static const struct revision *_Atomic revisions[CONFIG_MAX_DEVICES];
+/* Bit n: device n. */
+static _Atomic uint32_t down_ports, unplugged_devices;
+static atomic_uint changes;
 
 /* What cannot be read, as in a sandbox that denies netlink, stays NULL. */
 static struct host read_host(void)
@@ -201,9 +214,27 @@ static void describe_ports(void)
 const struct port *port_get(unsigned int device)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	/* Pairs with the store in port_set_gid(). */
+	const struct revision *revision =
+		atomic_load_explicit(&revisions[device], memory_order_acquire);
 
+	if (revision)
+		return &revision->port;
 	pthread_once(&once, describe_ports);
 	return &ports[device];
+}
+
+static bool was_given(const uint8_t gid[16])
+{
+	for (unsigned int device = 0; device < config_get()->devices; device++) {
+		const struct port *port = port_get(device);
+
+		for (unsigned int i = 0; i < port->gid_count; i++)
+			if (!memcmp(port->gids[i].raw, gid, sizeof(struct gid)) &&
+			    memcmp(ports[device].gids[i].raw, gid, sizeof(struct gid)) != 0)
+				return true;
+	}
+	return false;
 }
 
 bool port_host_has(const uint8_t gid[16])
@@ -211,10 +242,61 @@ bool port_host_has(const uint8_t gid[16])
 	struct host host = read_host();
 	struct nl_object *cursor = NULL;
 	struct address address;
-	bool found = false;
+	bool found = was_given(gid);
 
 	while (!found && next_address(&host, &cursor, &address))
 		found = !memcmp(address.gid.raw, gid, sizeof(address.gid));
 	free_host(&host);
 	return found;
+}
+
+bool port_is_down(unsigned int device)
+{
+	return down_ports & BIT(device);
+}
+
+bool port_is_unplugged(unsigned int device)
+{
+	return unplugged_devices & BIT(device);
+}
+
+static void set_flag(_Atomic uint32_t *flags, unsigned int device, bool value)
+{
+	*flags = value ? *flags | BIT(device) : *flags & ~BIT(device);
+	changes++;
+}
+
+void port_set_down(unsigned int device, bool down)
+{
+	set_flag(&down_ports, device, down);
+}
+
+void port_set_unplugged(unsigned int device, bool unplugged)
+{
+	set_flag(&unplugged_devices, device, unplugged);
+}
+
+void port_set_gid(unsigned int device, unsigned int index, const uint8_t gid[16])
+{
+	const struct port *old = port_get(device);
+	struct revision *new;
+
+	if (index > old->gid_count || index >= ARBEL_PORT_GIDS)
+		return;
+	new = malloc(sizeof(*new));
+	if (!new) {
+		report("cannot change GID %u of arbel%u: %m", index, device);
+		return;
+	}
+	*new = (struct revision){ .port = *old, .older = revisions[device] };
+	memcpy(new->port.gids[index].raw, gid, sizeof(struct gid));
+	if (index == old->gid_count)
+		memcpy(new->port.netdevs[new->port.gid_count++], old->netdevs[0], IF_NAMESIZE);
+	revisions[device] = new;
+	changes++;
+}
+
+unsigned int port_changes(void)
+{
+	return changes;
 }

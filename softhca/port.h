@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* How each device's one port is addressed. Fixed for the life of the process. */
+/* How each device's one port is addressed. Only a fault changes it, and only in this process. */
 #ifndef SOFTHCA_PORT_H
 #define SOFTHCA_PORT_H
 
@@ -30,10 +30,25 @@ struct port {
 	char netdevs[ARBEL_PORT_GIDS][IF_NAMESIZE];
 };
 
-/* Reads the host's addresses on first use. Thread-safe, and never fails. */
+/*
+ * Reads the host's addresses on first use. Thread-safe, and never fails. What it
+ * returns never changes or goes away, so a change is seen by calling again.
+ */
 const struct port *port_get(unsigned int device);
 
-/* Whether an interface that is up has this address now. It asks the kernel each time. */
+/* Whether an interface that is up has this address now, or port_set_gid() gave it. Slow. */
 bool port_host_has(const uint8_t gid[16]);
+
+bool port_is_down(unsigned int device);
+bool port_is_unplugged(unsigned int device);
+
+/* For one thread at a time, while any others read. sysfs follows, in this process. */
+void port_set_down(unsigned int device, bool down);
+void port_set_unplugged(unsigned int device, bool unplugged);
+/* `index` is at most gid_count, and extends the table if it is that. */
+void port_set_gid(unsigned int device, unsigned int index, const uint8_t gid[16]);
+
+/* Grows after each of those. */
+unsigned int port_changes(void);
 
 #endif

@@ -128,6 +128,15 @@ static int write_entry(enum entry_kind kind, const char *path, const char *conte
 	return mknod(path, S_IFSOCK, 0) ? -1 : chmod(path, 0666);
 }
 
+/* libibverbs takes a directory with another time for another device, though only its port changed.
+ */
+static int clear_time(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+	static const struct timespec epoch[2];
+
+	return type == FTW_DP ? utimensat(AT_FDCWD, path, epoch, 0) : 0;
+}
+
 static int write_entries(const struct tree *tree, const char *root)
 {
 	char directory[PATH_MAX] = "", path[PATH_MAX];
@@ -159,7 +168,8 @@ static int write_tree(const struct tree *tree, const char *parent, const char *p
 
 	if (format_path(draft, parent, "draft-XXXXXX") || !mkdtemp(draft))
 		return -1;
-	if (!write_entries(tree, draft) && !rename(draft, path))
+	if (!write_entries(tree, draft) && !nftw(draft, clear_time, 1, FTW_DEPTH | FTW_PHYS) &&
+	    !rename(draft, path))
 		return 0;
 
 	error = errno;

@@ -39,15 +39,21 @@
 #define WORD(value, index) ((unsigned int)((value) >> (16 * (index))) & 0xffff)
 
 struct device {
-	struct sysfs_node node;
+	unsigned int index;
+	dev_t number;
 	char name[NAME_SIZE], uverbs[NAME_SIZE], pci_address[NAME_SIZE];
 };
 
+/* A tree never changes, so there is one for each state that the ports have been seen in. */
+struct view {
+	struct view *older; /* never freed, since a directory of it may be open */
+	atomic_uint port_changes; /* when it was last right */
+	char root[PATH_MAX];
+	struct sysfs_node nodes[]; /* the devices', then rdma_cm */
+};
+
 static struct device devices[CONFIG_MAX_DEVICES];
-static struct sysfs_node cm_node = { .is_cm = true };
-static char root[PATH_MAX];
-/* Zero until the tree exists. */
-static atomic_uint device_count;
+static struct view *_Atomic views, *_Atomic present;
 
 bool sysfs_host_has(const char *directory, const char *name)
 {
@@ -64,12 +70,12 @@ static void name_device(unsigned int index, unsigned int *uverbs)
 	struct device *device = &devices[index];
 
 	do {
-		device->node.number = makedev(UVERBS_MAJOR, UVERBS_FIRST_MINOR + *uverbs);
+		device->number = makedev(UVERBS_MAJOR, UVERBS_FIRST_MINOR + *uverbs);
 		snprintf(device->uverbs, NAME_SIZE, "uverbs%u", (*uverbs)++);
 	} while (sysfs_host_has(SYSFS_VERBS_CLASS, device->uverbs) ||
 		 sysfs_host_has(SYSFS_NODES, device->uverbs));
 
-	device->node.device = index;
+	device->index = index;
 	snprintf(device->name, NAME_SIZE, "arbel%u", index);
 	snprintf(device->pci_address, NAME_SIZE, SYSFS_PCI_BUS ":%02x.0", index);
 }
@@ -103,8 +109,10 @@ static void describe_gid(struct tree *tree, const char *port_path, const struct 
 	tree_add_file(tree, name, "%s%s", is_roce ? port->netdevs[index] : "", is_roce ? "\n" : "");
 }
 
-static void describe_port(struct tree *tree, const char *device_path, const struct port *port)
+static void describe_port(struct tree *tree, const char *device_path, unsigned int device)
 {
+	const struct port *port = port_get(device);
+	bool is_down = port_is_down(device);
 	bool is_roce = config_get()->link == LINK_ROCE;
 	char path[PATH_MAX];
 
@@ -114,12 +122,14 @@ static void describe_port(struct tree *tree, const char *device_path, const stru
 	tree_add_file(tree, "lid", "0x%x\n", port->lid);
 	tree_add_file(tree, "lid_mask_count", "0\n");
 	tree_add_file(tree, "link_layer", "%s\n", is_roce ? "Ethernet" : "InfiniBand");
-	tree_add_file(tree, "phys_state", "5: LinkUp\n");
+	tree_add_file(tree, "phys_state", "%s\n", is_down ? "2: Polling" : "5: LinkUp");
 	tree_add_file(tree, "rate", PORT_RATE "\n");
 	tree_add_file(tree, "sm_lid", "0x%x\n", PORT_SM_LID);
 	tree_add_file(tree, "sm_sl", "0\n");
-	tree_add_file(tree, "state", "4: ACTIVE\n");
+	tree_add_file(tree, "state", "%s\n", is_down ? "1: DOWN" : "4: ACTIVE");
 
+	tree_enter(tree, "%s/counters", path);
+	counter_files_describe(tree, device);
 	tree_enter(tree, "%s/pkeys", path);
 	tree_add_file(tree, "0", "0x%04x\n", PORT_DEFAULT_PKEY);
 	for (unsigned int index = 0; index < ARBEL_PORT_GIDS; index++)
@@ -158,7 +168,7 @@ static void enter_class_member(struct tree *tree, const struct device *device, c
 
 static void describe_device(struct tree *tree, const struct device *device)
 {
-	const struct port *port = port_get(device->node.device);
+	const struct port *port = port_get(device->index);
 	char path[NAME_MAX];
 
 	describe_pci_function(tree, device, port);
@@ -173,18 +183,12 @@ static void describe_device(struct tree *tree, const struct device *device)
 	tree_add_file(tree, "node_type", "1: CA\n");
 	add_guid(tree, "node_guid", port->guid);
 	add_guid(tree, "sys_image_guid", port->guid);
-	describe_port(tree, path, port);
-	tree_enter(tree, "%s/ports/%d/counters", path, PORT_NUMBER);
-	counter_files_describe(tree, device->node.device);
+	describe_port(tree, path, device->index);
 
 	enter_class_member(tree, device, SYSFS_VERBS_CLASS, device->uverbs, path);
 	tree_add_file(tree, "abi_version", "%d\n", ARBEL_UVERBS_ABI_VERSION);
-	tree_add_file(tree, "dev", "%u:%u\n", major(device->node.number),
-		      minor(device->node.number));
+	tree_add_file(tree, "dev", "%u:%u\n", major(device->number), minor(device->number));
 	tree_add_file(tree, "ibdev", "%s\n", device->name);
-
-	tree_enter(tree, SYSFS_NODES);
-	tree_add_node(tree, device->uverbs);
 }
 
 static void describe_cm(struct tree *tree)
@@ -228,14 +232,20 @@ static void describe_all(struct tree *tree)
 	tree_enter(tree, SYSFS_VERBS_CLASS);
 	if (!sysfs_host_has(SYSFS_VERBS_CLASS, "abi_version"))
 		tree_add_file(tree, "abi_version", "%d\n", IB_USER_VERBS_ABI_VERSION);
-	for (unsigned int i = 0; i < config_get()->devices; i++)
-		describe_device(tree, &devices[i]);
+	tree_enter(tree, SYSFS_DEVICE_CLASS);
+	for (unsigned int i = 0; i < config_get()->devices; i++) {
+		if (!port_is_unplugged(i))
+			describe_device(tree, &devices[i]);
+		/* The node stays, to refuse: libibverbs would wait five seconds for it. */
+		tree_enter(tree, SYSFS_NODES);
+		tree_add_node(tree, devices[i].uverbs);
+	}
 	describe_cm(tree);
 }
 
-static bool identify_node(struct sysfs_node *node, const char *name)
+static bool identify_node(struct sysfs_node *node, const char *root, const char *name)
 {
-	char path[sizeof(root) + sizeof(SYSFS_NODES) + NAME_SIZE];
+	char path[PATH_MAX + sizeof(SYSFS_NODES) + NAME_SIZE];
 	struct stat status;
 
 	snprintf(path, sizeof(path), "%s" SYSFS_NODES "/%s", root, name);
@@ -248,43 +258,82 @@ static bool identify_node(struct sysfs_node *node, const char *name)
 	return true;
 }
 
+static struct view *add_view(const char root[PATH_MAX])
+{
+	unsigned int count = config_get()->devices;
+	struct view *view = calloc(1, sizeof(*view) + (count + 1) * sizeof(view->nodes[0]));
+
+	if (!view) {
+		report("cannot describe the device: %m");
+		return NULL;
+	}
+	snprintf(view->root, sizeof(view->root), "%s", root);
+	for (unsigned int i = 0; i <= count; i++) {
+		bool is_cm = i == count;
+
+		view->nodes[i] = (struct sysfs_node){
+			.is_cm = is_cm,
+			.device = is_cm ? 0 : i,
+			.number = is_cm ? makedev(MISC_MAJOR, CM_MINOR) : devices[i].number,
+		};
+		if (!identify_node(&view->nodes[i], root,
+				   is_cm ? SYSFS_CM_NAME : devices[i].uverbs)) {
+			free(view);
+			return NULL;
+		}
+	}
+	while (!atomic_compare_exchange_weak(&views, &view->older, view))
+		;
+	return view;
+}
+
+static struct view *find_or_add_view(const char root[PATH_MAX])
+{
+	for (struct view *view = views; view; view = view->older)
+		if (strcmp(view->root, root) == 0)
+			return view;
+	return add_view(root);
+}
+
+/* Threads that race make the same tree. After a failure, the last view stands. */
 static void publish(void)
 {
-	unsigned int count = config_get()->devices, uverbs = 0;
+	unsigned int changes = port_changes();
+	char root[PATH_MAX];
+	struct view *view =
+		(tree_publish(describe_all, root) ? find_or_add_view(root) : NULL) ?: present;
 
-	for (unsigned int i = 0; i < count; i++)
+	if (view) {
+		view->port_changes = changes;
+		present = view;
+	}
+}
+
+static void name_and_publish(void)
+{
+	for (unsigned int i = 0, uverbs = 0; i < config_get()->devices; i++)
 		name_device(i, &uverbs);
-	cm_node.number = makedev(MISC_MAJOR, CM_MINOR);
-	if (!tree_publish(describe_all, root) || !identify_node(&cm_node, SYSFS_CM_NAME))
-		return;
-	for (unsigned int i = 0; i < count; i++)
-		if (!identify_node(&devices[i].node, devices[i].uverbs))
-			return;
-	/* Publishes devices[]; pairs with the acquire in sysfs_find_node(). */
-	atomic_store_explicit(&device_count, count, memory_order_release);
+	publish();
 }
 
 const char *sysfs_root(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-	pthread_once(&once, publish);
-	/* pthread_once() has ordered this after publish(). */
-	return atomic_load_explicit(&device_count, memory_order_relaxed) ? root : NULL;
-}
-
-static bool node_is(const struct sysfs_node *node, dev_t filesystem, ino_t inode)
-{
-	return node->inode == inode && node->filesystem == filesystem;
+	pthread_once(&once, name_and_publish);
+	if (!present)
+		return NULL;
+	if (present->port_changes != port_changes())
+		publish();
+	return present->root;
 }
 
 const struct sysfs_node *sysfs_find_node(dev_t filesystem, ino_t inode)
 {
-	/* Pairs with the release in publish(). */
-	unsigned int count = atomic_load_explicit(&device_count, memory_order_acquire);
-
-	for (unsigned int i = 0; i < count; i++)
-		if (node_is(&devices[i].node, filesystem, inode))
-			return &devices[i].node;
-	return count && node_is(&cm_node, filesystem, inode) ? &cm_node : NULL;
+	for (const struct view *view = views; view; view = view->older)
+		for (unsigned int i = 0; i <= config_get()->devices; i++)
+			if (view->nodes[i].inode == inode &&
+			    view->nodes[i].filesystem == filesystem)
+				return &view->nodes[i];
+	return NULL;
 }

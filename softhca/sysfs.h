@@ -24,8 +24,8 @@ struct sysfs_node {
 };
 
 /*
- * The directory that holds those as / would, made on first use. NULL if it
- * cannot be made, which is reported once.
+ * The directory that holds those as / would, made on first use and anew when
+ * a port has changed. NULL if it cannot be made, which is reported once.
  */
 const char *sysfs_root(void);
 

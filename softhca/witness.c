@@ -4,48 +4,75 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "softhca/config.h"
 #include "util/util.h"
 
-static uint8_t *mark;
+static struct witness *mapped;
 
-void witness_open(void)
+static struct witness *map_file(void)
 {
 	const char *path = config_get()->witness;
 	void *mapping = MAP_FAILED;
 	int fd;
 
 	if (!path)
-		return;
+		return NULL;
 	fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
 	/* A daemon may outlive the run that asked. */
 	if (fd < 0 && errno == ENOENT)
-		return;
-	if (fd >= 0 && lseek(fd, 0, SEEK_END) != sizeof(*mark))
+		return NULL;
+	if (fd >= 0 && lseek(fd, 0, SEEK_END) != sizeof(*mapped))
 		errno = EINVAL;
 	else if (fd >= 0)
-		mapping = mmap(NULL, sizeof(*mark), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+		mapping = mmap(NULL, sizeof(*mapped), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (mapping == MAP_FAILED)
-		report("--require-traffic will not see this process: %s: %m", path);
-	else
-		mark = mapping;
+		report("arbel-run will not learn what this process does: %s: %m", path);
 	if (fd >= 0)
 		close(fd);
+	return mapping == MAP_FAILED ? NULL : mapping;
+}
+
+void witness_open(void)
+{
+	mapped = map_file();
 }
 
 void witness_close(void)
 {
-	if (mark)
-		munmap(mark, sizeof(*mark));
-	mark = NULL;
+	if (mapped)
+		munmap(mapped, sizeof(*mapped));
+	mapped = NULL;
 }
 
-void witness_mark(void)
+/* Relaxed, here and below: the launcher reads the file after waitpid(). */
+void witness_note_traffic(void)
 {
-	/* Relaxed: the launcher reads it after waitpid(). */
-	if (mark && !load_relaxed(mark))
-		store_relaxed(mark, 1);
+	if (mapped && !load_relaxed(&mapped->traffic))
+		store_relaxed(&mapped->traffic, true);
+}
+
+/* By a mapping of its own, since the device may be closed, or closing. */
+void witness_note_misuse(void)
+{
+	static bool noted;
+	int saved_errno = errno, cancel_state;
+	struct witness *witness;
+
+	if (load_relaxed(&noted))
+		return;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	witness = map_file();
+	if (witness) {
+		store_relaxed(&witness->misuse, true);
+		store_relaxed(&noted, true);
+		/* Bare, as the caller may be inside one of the memory hooks. */
+		syscall(SYS_munmap, witness, sizeof(*witness));
+	}
+	pthread_setcancelstate(cancel_state, NULL);
+	errno = saved_errno;
 }

@@ -1,16 +1,25 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * How arbel-run --require-traffic learns that its own descendants completed a
- * request: it names a file of one zero byte in their environment, and they set it.
+ * How arbel-run learns what its own descendants did: it names a small file of
+ * zeros in their environment, and they set bytes in it. With no file, these do nothing.
  */
 #ifndef SOFTHCA_WITNESS_H
 #define SOFTHCA_WITNESS_H
 
-/* Maps the file, if there is one. Reports a failure, after which the run will fail. */
+#include <stdint.h>
+
+struct witness {
+	uint8_t traffic, misuse;
+};
+
+/* Maps the file. Reports a failure. */
 void witness_open(void);
 void witness_close(void);
 
-/* Makes no system call. */
-void witness_mark(void);
+/* For --require-traffic, between those two. Makes no system call. */
+void witness_note_traffic(void);
+
+/* For --check=fail, at any time. Keeps errno, and cannot be cancelled. */
+void witness_note_misuse(void);
 
 #endif

@@ -2,9 +2,10 @@
 add_executable(arbel-run
   arbel-run/environment.c
   arbel-run/main.c
+  arbel-run/parent.c
   arbel-run/program.c
-  arbel-run/traffic.c
   ${PROJECT_SOURCE_DIR}/softhca/config.c
+  ${PROJECT_SOURCE_DIR}/softhca/debug/fault-spec.c
   ${PROJECT_SOURCE_DIR}/softhca/witness.c
 )
 target_compile_definitions(arbel-run PRIVATE

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "softhca/cm/ucma.h"
+#include "softhca/port.h"
 #include "softhca/shim/counter-file.h"
 #include "softhca/shim/interpose.h"
 #include "softhca/shim/redirect.h"
@@ -46,10 +47,17 @@ static struct file *make_refusal(int error)
 	return &refusal->file;
 }
 
+static int open_file(int fd, const struct sysfs_node *node, struct file **file)
+{
+	if (node->is_cm)
+		return ucma_open(fd, file);
+	return port_is_unplugged(node->device) ? -ENODEV : uverbs_open(node->device, file);
+}
+
 static int install_node(int fd, const struct sysfs_node *node)
 {
 	struct file *file;
-	int error = node->is_cm ? ucma_open(fd, &file) : uverbs_open(node->device, &file);
+	int error = open_file(fd, node, &file);
 
 	if (error)
 		file = make_refusal(error);

@@ -10,13 +10,16 @@ set_property(TEST shim-exec counters.auto counters.cma counters.agent counters.s
   counters.mt25218 APPEND PROPERTY ENVIRONMENT
   ARBEL_DEVICES=2 "FIXTURES=${CMAKE_CURRENT_BINARY_DIR}/fixtures")
 
-# The shim is linked in, with a mock in the model's place, so this runs without arbel-run.
-add_executable(test-shim-descriptors descriptors.c mock.c)
-target_link_libraries(test-shim-descriptors PRIVATE softhca-shim arbel-test-support)
-set_target_properties(test-shim-descriptors PROPERTIES
-  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
-add_test(NAME shim-descriptors COMMAND test-shim-descriptors)
-set_tests_properties(shim-descriptors PROPERTIES TIMEOUT 120)
+# The shim is linked in, with a mock in the model's place, so these run without arbel-run.
+foreach(topic descriptors changes)
+  add_executable(test-shim-${topic} ${topic}.c mock.c)
+  target_link_libraries(test-shim-${topic} PRIVATE softhca-shim arbel-test-support)
+  set_target_properties(test-shim-${topic} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+  add_test(NAME shim-${topic} COMMAND test-shim-${topic})
+endforeach()
+set_tests_properties(shim-descriptors shim-changes PROPERTIES TIMEOUT 120
+  ENVIRONMENT "ARBEL_DEVICES=2;ARBEL_FABRIC=${CMAKE_CURRENT_BINARY_DIR}/fabric")
 
 # Runs test_<suite>.py, from the caller's directory, as <prefix>-<suite>.
 function(python_suite prefix suite)

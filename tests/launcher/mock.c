@@ -74,7 +74,7 @@ int ucma_open(int fd, struct file **file)
 
 int uverbs_open(unsigned int device, struct file **file)
 {
-	return -ENODEV;
+	return -EXDEV;
 }
 
 int adoption_before_madvise(void *address, size_t length, int advice)

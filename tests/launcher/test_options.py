@@ -56,10 +56,28 @@ class Options(LauncherTest):
             ("--print-env=fish",): "--print-env must be sh or plain, not 'fish'",
             ("--print-env", "plain"): "give a format as --print-env=plain",
             ("--print-env", "--require-traffic"): "needs a program to watch",
+            ("--print-env", "--check=fail"): "--check=fail needs a program to watch",
+            ("--check=yes", "true"): "--check must be report, fail or off, not 'yes'",
+            ("--check", "fail", "true"): "write --check=fail",
+            ("--fault=", "true"): "--fault must be a fault",
+            ("--fault", "x" * 4000, "--fault", "x" * 96, "true"): "longer than 4095 bytes",
         }
         for words, cause in mistakes.items():
             with self.subTest(words):
                 self.assert_refused(self.launch(*words), cause)
+
+    def test_checks_and_faults_are_passed_down(self) -> None:
+        words = ("--check", "--fault", "port-down", "--fault=port-up", "env", "-i", "printenv")
+        text = self.output(*words, "ARBEL_CHECK", "ARBEL_FAULT")
+        self.assertEqual(text, "report\nport-down;port-up")
+
+    def test_a_misspelt_fault_shows_the_forms(self) -> None:
+        result = self.launch("--fault=prot-down", "true")
+        cause, _, forms = result.stderr.partition("\n")
+        self.assertEqual(result.returncode, 125)
+        self.assertIn("prot-down", cause)
+        self.assertIn("port-down", forms)
+        self.assertEqual(forms, self.output("--fault", "help") + "\n")
 
     def test_a_bad_variable_is_named_unless_an_option_overrides_it(self) -> None:
         bad = {"ARBEL_LINK": "wifi"}

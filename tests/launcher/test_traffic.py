@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""--require-traffic."""
+"""--require-traffic and --check=fail, for which the launcher stays."""
 
 import signal
 import subprocess
@@ -9,6 +9,7 @@ from support import BUILD_DIR, LauncherTest, Word
 COUNTERS = BUILD_DIR / "tests/bin/test-counters"
 WRITE = (COUNTERS, "a_write_*")
 REFUSED_WRITE = (COUNTERS, "a_refused_write_*")
+MISUSE = (BUILD_DIR / "tests/bin/test-shim-changes", "noting_misuse*")
 REQUIRE = "--require-traffic"
 NO_TRAFFIC = 123
 
@@ -55,6 +56,14 @@ class Traffic(LauncherTest):
         self.assertEqual(self.launch(*WRITE).returncode, 0)
         idle.communicate()
         self.assertEqual(idle.returncode, NO_TRAFFIC)
+
+    def test_misuse_fails_a_run_only_if_asked(self) -> None:
+        # This program has the shim linked in.
+        misuse = ("env", "-u", "LD_PRELOAD", "ARBEL_FOLLOW_EXEC=0", *MISUSE)
+        self.assertEqual(self.launch("--check=fail", "true").returncode, 0)
+        self.assertEqual(self.launch("--check=fail", *misuse).returncode, 122)
+        self.assertEqual(self.launch("--check=fail", self.launcher, *misuse).returncode, 122)
+        self.assertEqual(self.status("--check", *misuse), NO_TRAFFIC)
 
     def test_the_programs_failure_is_passed_on(self) -> None:
         self.assertEqual(self.status("sh", "-c", "exit 42"), 42)

@@ -8,10 +8,11 @@
 #include <unistd.h>
 
 #include "softhca/config.h"
+#include "softhca/debug/fault-spec.h"
 #include "tools/arbel-run/environment.h"
+#include "tools/arbel-run/parent.h"
 #include "tools/arbel-run/program.h"
 #include "tools/arbel-run/status.h"
-#include "tools/arbel-run/traffic.h"
 
 /* Clear of the characters that getopt_long() returns. */
 enum {
@@ -22,6 +23,7 @@ enum {
 
 struct options {
 	const char *settings[SETTING_COUNT];
+	char faults[CONFIG_FAULT_MAX + 1]; /* one more, so that too much stays too much */
 	bool require_traffic, print_env;
 	enum format format;
 };
@@ -33,6 +35,8 @@ static const struct option long_options[] = {
 	{ "profile", required_argument, NULL, OPTION_SETTING + SETTING_PROFILE },
 	{ "provider", required_argument, NULL, OPTION_SETTING + SETTING_PROVIDER },
 	{ "devices", required_argument, NULL, OPTION_SETTING + SETTING_DEVICES },
+	{ "check", optional_argument, NULL, OPTION_SETTING + SETTING_CHECK },
+	{ "fault", required_argument, NULL, OPTION_SETTING + SETTING_FAULT },
 	{ "print-env", optional_argument, NULL, OPTION_PRINT_ENV },
 	{ "require-traffic", no_argument, NULL, OPTION_REQUIRE_TRAFFIC },
 	{ "help", no_argument, NULL, 'h' },
@@ -45,20 +49,23 @@ static const char help[] =
 	"  or:  arbel-run [OPTION]... --print-env[=FORMAT]\n"
 	"Run PROGRAM, and its children, with the software RDMA device arbel0.\n"
 	"\n"
-	"      --fabric DIR        where processes meet (default: /dev/shm/arbel-UID)\n"
-	"      --devices N         have N devices, arbel0 and up: 1 (default) to 32\n"
-	"      --memory WAY        the way to a peer's memory: auto (default), cma or agent\n"
-	"      --link TYPE         the port's link layer: roce (default) or ib\n"
-	"      --profile NAME      soft (default), or mt25218 for the bare card\n"
-	"      --provider LIB      arbel (default), or mthca for libibverbs' own\n"
-	"      --require-traffic   fail if PROGRAM succeeds without completing a request\n"
-	"      --print-env[=FORMAT]  print the variables and run nothing: sh (default) for\n"
-	"                          eval, or plain for $GITHUB_ENV and docker --env-file\n"
-	"  -h, --help              show this help\n"
-	"  -V, --version           show the version\n"
+	"      --fabric DIR       where processes meet (default: /dev/shm/arbel-UID)\n"
+	"      --devices N        have N devices, arbel0 and up: 1 (default) to 32\n"
+	"      --memory WAY       how to reach a peer's memory: auto (default), cma, agent\n"
+	"      --link TYPE        the port's link layer: roce (default) or ib\n"
+	"      --profile NAME     soft (default), or mt25218 for the bare card\n"
+	"      --provider LIB     arbel (default), or mthca for libibverbs' own\n"
+	"      --require-traffic  fail if PROGRAM succeeds without completing a request\n"
+	"      --check[=fail]     explain errors and flag misuse; =fail also fails the run\n"
+	"      --fault SPEC       inject a fault; repeatable; --fault help lists the forms\n"
+	"      --print-env[=FORMAT]\n"
+	"                         print the variables and run nothing: sh (default) for\n"
+	"                         eval, or plain for $GITHUB_ENV and docker --env-file\n"
+	"  -h, --help             show this help\n"
+	"  -V, --version          show the version\n"
 	"\n"
-	"The exit status is PROGRAM's, or 123 if it completed no request, 125 if arbel-run\n"
-	"fails, 126 if PROGRAM cannot be run, and 127 if it is not found.\n";
+	"The exit status is PROGRAM's, or 122 for misuse, 123 for no traffic, 125 if\n"
+	"arbel-run fails, 126 if PROGRAM cannot be run, and 127 if it is not found.\n";
 
 static _Noreturn void print_and_exit(const char *text)
 {
@@ -78,13 +85,55 @@ static bool parse_format(const char *name, struct options *options)
 	return false;
 }
 
+static void add_fault(const char *text, struct options *options)
+{
+	size_t used = strlen(options->faults);
+
+	if (strcmp(text, "help") == 0) {
+		fault_spec_print_forms(stdout);
+		print_and_exit("");
+	}
+	snprintf(options->faults + used, sizeof(options->faults) - used, "%s%s", used ? ";" : "",
+		 text);
+	options->settings[SETTING_FAULT] = options->faults;
+}
+
+/* `next` is the word after the option, which would be taken for the program. */
+static bool parse_check(const char *value, const char *next, struct options *options)
+{
+	options->settings[SETTING_CHECK] = value ?: "report";
+	if (value || !next || (strcmp(next, "fail") != 0 && strcmp(next, "report") != 0))
+		return true;
+	report("write --check=%s, or put -- before a program of that name", next);
+	return false;
+}
+
+static bool faults_are_valid(void)
+{
+	struct fault_spec spec;
+
+	if (!config_get()->fault || fault_spec_parse(config_get()->fault, &spec))
+		return true;
+	report("--fault: %s", spec.error);
+	fault_spec_print_forms(stderr);
+	return false;
+}
+
+static int print_environment(const struct options *options)
+{
+	if (options->require_traffic || config_get()->check == CHECK_FAIL)
+		report("%s needs a program to watch, and --print-env runs none",
+		       options->require_traffic ? "--require-traffic" : "--check=fail");
+	else if (environment_print(options->format))
+		print_and_exit("");
+	return EXIT_LAUNCHER_FAILED;
+}
+
 static bool check_operands(const struct options *options, const char *program)
 {
 	if (options->print_env && program)
 		report("--print-env runs no program, but got '%s'; give a format as --print-env=plain",
 		       program);
-	else if (options->print_env && options->require_traffic)
-		report("--require-traffic needs a program to watch, and --print-env runs none");
 	else if (!options->print_env && !program)
 		report("no program to run; see arbel-run --help");
 	else
@@ -122,6 +171,13 @@ static bool parse_options(int argc, char **argv, struct options *options)
 		case OPTION_REQUIRE_TRAFFIC:
 			options->require_traffic = true;
 			break;
+		case OPTION_SETTING + SETTING_CHECK:
+			if (!parse_check(optarg, argv[optind], options))
+				return false;
+			break;
+		case OPTION_SETTING + SETTING_FAULT:
+			add_fault(optarg, options);
+			break;
 		default:
 			options->settings[option - OPTION_SETTING] = optarg;
 		}
@@ -133,18 +189,15 @@ int main(int argc, char **argv)
 	struct options options = { 0 };
 
 	if (!parse_options(argc, argv, &options) || !config_export(options.settings) ||
-	    !environment_add_libraries())
+	    !faults_are_valid() || !environment_add_libraries())
 		return EXIT_LAUNCHER_FAILED;
-	if (options.print_env) {
-		if (!environment_print(options.format))
-			return EXIT_LAUNCHER_FAILED;
-		print_and_exit("");
-	}
+	if (options.print_env)
+		return print_environment(&options);
 
 	if (!program_takes_preload(argv[optind]))
 		return EXIT_LAUNCHER_FAILED;
-	if (options.require_traffic)
-		traffic_require(argv[optind]);
+	if (options.require_traffic || config_get()->check == CHECK_FAIL)
+		parent_stay(argv[optind], options.require_traffic);
 	execvp(argv[optind], argv + optind);
 	report("cannot run '%s': %m", argv[optind]);
 	return errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "tools/arbel-run/traffic.h"
+#include "tools/arbel-run/parent.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -17,9 +17,10 @@
 /* The shells' way to tell of a signal. */
 #define EXIT_SIGNALLED 128
 
-/* Returns its descriptor. The byte is written now, as a full disk would be a SIGBUS later. */
+/* Returns its descriptor. It is written now, as a full disk would be a SIGBUS later. */
 static int make_witness(char path[PATH_MAX])
 {
+	const struct witness blank = { 0 };
 	int fd = config_open_fabric();
 
 	if (fd < 0)
@@ -28,7 +29,8 @@ static int make_witness(char path[PATH_MAX])
 
 	snprintf(path, PATH_MAX, "%s/witness-XXXXXX", config_get()->fabric);
 	fd = mkostemp(path, O_CLOEXEC);
-	if (fd >= 0 && write(fd, "", 1) == 1 && !setenv(CONFIG_WITNESS, path, true))
+	if (fd >= 0 && write(fd, &blank, sizeof(blank)) == sizeof(blank) &&
+	    !setenv(CONFIG_WITNESS, path, true))
 		return fd;
 	report("fabric %s: cannot make a file in it: %m", config_get()->fabric);
 	if (fd >= 0)
@@ -85,35 +87,49 @@ static _Noreturn void die_of(int number)
 	exit(EXIT_SIGNALLED + number);
 }
 
-static _Noreturn void conclude(int status, int witness, const char *program)
+/* An outer launcher may be asking too. */
+static struct witness read_and_pass_on(int fd)
 {
-	bool seen = false;
+	struct witness witness;
 
-	if (pread(witness, &seen, sizeof(seen), 0) > 0 && seen) {
-		/* An outer launcher may be asking too. */
-		witness_open();
-		witness_mark();
+	if (pread(fd, &witness, sizeof(witness), 0) != sizeof(witness)) {
+		report("cannot read back its file in the fabric");
+		exit(EXIT_LAUNCHER_FAILED);
 	}
-	if (WIFSIGNALED(status))
-		die_of(WTERMSIG(status));
-	if (WEXITSTATUS(status) || seen)
-		exit(WEXITSTATUS(status));
-	report("'%s' succeeded, but neither it nor its children completed a send, write, read or atomic",
-	       program);
-	exit(EXIT_NO_TRAFFIC);
+	witness_open();
+	if (witness.traffic)
+		witness_note_traffic();
+	if (witness.misuse)
+		witness_note_misuse();
+	return witness;
 }
 
-void traffic_require(const char *program)
+static int judge(struct witness witness, const char *program, bool require_traffic)
+{
+	if (witness.misuse && config_get()->check == CHECK_FAIL) {
+		report("'%s' succeeded, but --check found misuse of the device", program);
+		return EXIT_MISUSE;
+	}
+	if (!witness.traffic && require_traffic) {
+		report("'%s' succeeded, but neither it nor its children completed a send, write, read or atomic",
+		       program);
+		return EXIT_NO_TRAFFIC;
+	}
+	return EXIT_SUCCESS;
+}
+
+void parent_stay(const char *program, bool require_traffic)
 {
 	sigset_t signals = signals_to_take(), mask;
 	/* If it were ignored, there would be no status to collect. */
 	sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
 	pid_t parent = getpid(), child;
-	int witness, status = W_EXITCODE(EXIT_LAUNCHER_FAILED, 0);
+	int fd, status = W_EXITCODE(EXIT_LAUNCHER_FAILED, 0);
+	struct witness witness;
 	char path[PATH_MAX];
 
 	sigprocmask(SIG_BLOCK, &signals, &mask);
-	witness = make_witness(path);
+	fd = make_witness(path);
 	child = fork();
 	if (!child) {
 		/* The one signal that cannot be relayed. */
@@ -130,5 +146,8 @@ void traffic_require(const char *program)
 	else
 		status = relay_signals(child, &signals);
 	unlink(path);
-	conclude(status, witness, program);
+	witness = read_and_pass_on(fd);
+	if (WIFSIGNALED(status))
+		die_of(WTERMSIG(status));
+	exit(WEXITSTATUS(status) ?: judge(witness, program, require_traffic));
 }

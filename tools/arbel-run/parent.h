@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* For --require-traffic and --check=fail the launcher stays, to judge the run when it ends. */
+#ifndef ARBEL_RUN_PARENT_H
+#define ARBEL_RUN_PARENT_H
+
+#include <stdbool.h>
+
+/*
+ * Returns only in a new child, which is to run the program. The parent ends as
+ * that does, unless it succeeds and the witness is against it.
+ */
+void parent_stay(const char *program, bool require_traffic);
+
+#endif
