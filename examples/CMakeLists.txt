@@ -8,4 +8,5 @@ add_test(NAME examples/sync-wakeup
 add_test(NAME examples/demo COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/demo.sh ${PROJECT_BINARY_DIR})
 set_tests_properties(examples/sync-wakeup examples/demo PROPERTIES TIMEOUT 120)
 
+add_subdirectory(paging)
 add_subdirectory(sync)

@@ -1,0 +1,218 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * Offers a file for RDMA reads without loading it. The region starts as empty
+ * anonymous memory, and a pager thread fills in the pages that readers fault on.
+ * The reader here is the main thread; it could be any peer, and uses plain verbs.
+ *
+ *	cc lazy-file.c -pthread -larbel -libverbs && arbel-run ./a.out FILE
+ */
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <infiniband/arbeldv.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define PORT 1
+#define SAMPLE_SIZE 6000
+
+#define REQUIRE(success)                                   \
+	do {                                               \
+		if (!(success))                            \
+			err(EXIT_FAILURE, "%s", #success); \
+	} while (0)
+
+/* For the verbs that return 0 or an errno. */
+#define VERB(call) REQUIRE(!(errno = (call)))
+
+static struct {
+	int fd;
+	size_t size;
+	struct ibv_mr *mr;
+	struct arbeldv_eq *faults;
+	_Atomic size_t loaded; /* bytes */
+} served;
+
+/* A page is present or absent as a whole, so whole pages must be filled. */
+static bool load_pages(uint64_t address, uint32_t length)
+{
+	size_t page = getpagesize();
+	size_t offset = address - (uintptr_t)served.mr->addr;
+	size_t start = offset / page * page, end = (offset + length + page - 1) / page * page;
+
+	if (end > served.size)
+		end = served.size;
+	printf("pager:  loading bytes %zu to %zu\n", start, end - 1);
+	while (start < end) {
+		ssize_t got = pread(served.fd, (char *)served.mr->addr + start, end - start, start);
+
+		if (got <= 0)
+			return false;
+		start += got;
+		served.loaded += got;
+	}
+	return true;
+}
+
+static void answer(const struct arbeldv_eqe *eqe)
+{
+	struct ibv_context *context = served.faults->context;
+	struct arbeldv_page_fault fault;
+
+	arbeldv_read_page_fault(eqe, &fault);
+	errno = load_pages(fault.addr, fault.prefetch_len) ?
+			arbeldv_resume_page_fault(context, &fault, fault.prefetch_len) :
+			arbeldv_fail_page_fault(context, &fault);
+	/* ENOENT only means that the QP was reset or destroyed meanwhile. */
+	if (errno && errno != ENOENT)
+		err(EXIT_FAILURE, "answering a page fault");
+}
+
+static void *pager(void *unused)
+{
+	struct arbeldv_event event;
+
+	while (!(errno = arbeldv_wait_eq(served.faults, -1)) || errno == EINTR)
+		if (arbeldv_poll_eq(served.faults, 1, &event) == 1 &&
+		    event.type == ARBELDV_EVENT_PAGE_FAULT)
+			answer(&event.eqe);
+	err(EXIT_FAILURE, "arbeldv_wait_eq");
+}
+
+static void serve(struct ibv_pd *pd, const char *path)
+{
+	struct arbeldv_eq_init_attr attr = { .entries = 64, .flags = ARBELDV_EQ_INTERRUPT };
+	struct stat status;
+	pthread_t thread;
+	void *memory;
+
+	served.fd = open(path, O_RDONLY | O_NONBLOCK);
+	if (served.fd < 0 || fstat(served.fd, &status))
+		err(EXIT_FAILURE, "%s", path);
+	if (!S_ISREG(status.st_mode) || !status.st_size)
+		errx(EXIT_FAILURE, "%s: not a regular file with something in it", path);
+	served.size = status.st_size;
+	memory = mmap(NULL, served.size, PROT_READ | PROT_WRITE,
+		      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	REQUIRE(memory != MAP_FAILED);
+
+	/* Subscribe before anyone has the key, or the device would supply zeros itself. */
+	REQUIRE(served.faults = arbeldv_create_eq(pd->context, &attr, sizeof(attr)));
+	VERB(arbeldv_subscribe_eq(served.faults, ARBELDV_EVENT_MASK(ARBELDV_EVENT_PAGE_FAULT)));
+	REQUIRE(served.mr = ibv_reg_mr(pd, memory, served.size,
+				       IBV_ACCESS_REMOTE_READ | IBV_ACCESS_ON_DEMAND));
+	VERB(pthread_create(&thread, NULL, pager, NULL));
+}
+
+/* An RC QP that is its own peer. */
+static struct ibv_qp *loop_back(struct ibv_pd *pd)
+{
+	struct ibv_qp_init_attr init = { .qp_type = IBV_QPT_RC,
+					 .cap = { .max_send_wr = 1, .max_send_sge = 1 },
+					 .sq_sig_all = true };
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
+				    .port_num = PORT,
+				    .qp_access_flags = IBV_ACCESS_REMOTE_READ };
+	struct ibv_port_attr port;
+	struct ibv_qp *qp;
+
+	VERB(ibv_query_port(pd->context, PORT, &port));
+	REQUIRE(init.send_cq = init.recv_cq = ibv_create_cq(pd->context, 1, NULL, NULL, 0));
+	REQUIRE(qp = ibv_create_qp(pd, &init));
+	VERB(ibv_modify_qp(qp, &attr,
+			   IBV_QP_STATE | IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_ACCESS_FLAGS));
+	attr = (struct ibv_qp_attr){ .qp_state = IBV_QPS_RTR,
+				     .ah_attr = { .dlid = port.lid, .port_num = PORT },
+				     .path_mtu = IBV_MTU_1024,
+				     .dest_qp_num = qp->qp_num,
+				     .max_dest_rd_atomic = 1 };
+	VERB(ibv_modify_qp(qp, &attr,
+			   IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+				   IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+				   IBV_QP_MIN_RNR_TIMER));
+	attr = (struct ibv_qp_attr){ .qp_state = IBV_QPS_RTS, .timeout = 14, .max_rd_atomic = 1 };
+	VERB(ibv_modify_qp(qp, &attr,
+			   IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+				   IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC));
+	return qp;
+}
+
+/* Reads a piece of the region, and compares it with the file. */
+static void sample(struct ibv_qp *qp, const struct ibv_mr *buffer, size_t offset)
+{
+	char expected[SAMPLE_SIZE];
+	ssize_t length = pread(served.fd, expected, sizeof(expected), offset);
+	struct ibv_sge sge = { (uintptr_t)buffer->addr, length, buffer->lkey };
+	struct ibv_send_wr *bad_wr, wr = {
+		.opcode = IBV_WR_RDMA_READ,
+		.sg_list = &sge,
+		.num_sge = 1,
+		.wr.rdma = { (uintptr_t)served.mr->addr + offset, served.mr->rkey },
+	};
+	struct ibv_wc wc;
+	int polled;
+
+	REQUIRE(length >= 0);
+	printf("reader: reading %zd bytes at %zu\n", length, offset);
+	VERB(ibv_post_send(qp, &wr, &bad_wr));
+	while (!(polled = ibv_poll_cq(qp->send_cq, 1, &wc)))
+		usleep(100);
+	if (polled < 0 || wc.status != IBV_WC_SUCCESS)
+		errx(EXIT_FAILURE, "the read failed: %s",
+		     polled < 0 ? "CQ error" : ibv_wc_status_str(wc.status));
+	if (memcmp(buffer->addr, expected, length) != 0)
+		errx(EXIT_FAILURE, "the region differs from the file");
+}
+
+static struct ibv_pd *open_arbel(void)
+{
+	struct ibv_device **list = ibv_get_device_list(NULL), **device = list;
+	struct ibv_context *context;
+	struct ibv_pd *pd;
+
+	while (device && *device && !arbeldv_is_supported(*device))
+		device++;
+	if (!device || !*device)
+		errx(EXIT_FAILURE, "no Arbel device; run this under arbel-run");
+	REQUIRE(context = ibv_open_device(*device));
+	ibv_free_device_list(list);
+	REQUIRE(pd = ibv_alloc_pd(context));
+	return pd;
+}
+
+int main(int argc, char **argv)
+{
+	char bytes[SAMPLE_SIZE];
+	struct ibv_mr *buffer;
+	struct ibv_pd *pd;
+	struct ibv_cq *cq;
+	struct ibv_qp *qp;
+	size_t loaded;
+
+	if (argc != 2)
+		errx(EXIT_FAILURE, "expected the name of one file");
+	pd = open_arbel();
+	serve(pd, argv[1]);
+	qp = loop_back(pd);
+	REQUIRE(buffer = ibv_reg_mr(pd, bytes, sizeof(bytes), IBV_ACCESS_LOCAL_WRITE));
+
+	sample(qp, buffer, 0);
+	sample(qp, buffer, served.size / 2);
+	sample(qp, buffer, served.size - 1);
+	loaded = served.loaded;
+	sample(qp, buffer, served.size / 2);
+	if (served.loaded != loaded)
+		errx(EXIT_FAILURE, "a page was loaded twice");
+	printf("loaded %zu of %zu bytes\n", loaded, served.size);
+
+	cq = qp->send_cq;
+	VERB(ibv_destroy_qp(qp));
+	VERB(ibv_destroy_cq(cq));
+	VERB(ibv_dereg_mr(buffer));
+	return EXIT_SUCCESS;
+}
