@@ -11,7 +11,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from . import connect, scale, speed, sync
+from . import connect, paging, scale, speed, sync
 from .host import Host, choose_cpus
 from .rounds import Results
 from .table import Table
@@ -39,7 +39,7 @@ def _matching_tables(text: str) -> list[Table]:
         raise argparse.ArgumentTypeError(f"'{text}' is not a regular expression: {error}") from None
 
     tables = []
-    for table in speed.TABLES + scale.TABLES + connect.TABLES + sync.TABLES:
+    for table in speed.TABLES + scale.TABLES + paging.TABLES + connect.TABLES + sync.TABLES:
         if rows := [row for row in table.rows if any(map(pattern.search, (row.name, table.title)))]:
             tables.append(replace(table, rows=rows))
     if not tables:
