@@ -1,4 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+man_page(rdma_sync 7)
+man_page(rdma_sync_create 3 rdma_sync_destroy rdma_sync_query)
+man_page(rdma_sync_add 3 rdma_sync_get rdma_sync_set rdma_sync_post_add rdma_sync_flush)
+man_page(rdma_sync_wait 3 rdma_sync_wait_any rdma_sync_wait_all)
+man_page(rdma_sync_barrier 3)
+man_page(rdma_sync_fd 3)
+man_page(rdma_sync_unpark 3 rdma_sync_requeue)
+man_page(rdma_sync_write 3 rdma_sync_read rdma_sync_register rdma_sync_deregister)
+man_page(rdma_sync_create_async 3 rdma_sync_destroy_async rdma_sync_poll rdma_sync_async_fd)
+man_page(rdma_sync_post 3 rdma_sync_cancel)
+man_page(rdma_sync_publish 3 rdma_sync_lookup)
+man_page(rdma_sync_export 3 rdma_sync_import rdma_sync_revoke)
+man_page(rdma_sync_handle_wc 3)
+
 man_page(rdma_sync_worker 7)
 man_page(rdma_sync_create_group 3 rdma_sync_destroy_group rdma_sync_query_worker)
 man_page(rdma_sync_activate 3 rdma_sync_cancel_worker rdma_sync_join)
