@@ -27,6 +27,7 @@
 
 #define is_met(w, value) (value > w)
 #define is_lost(w) (is_waiting[w] && (is_owed[w] || is_met(w, counter)))
+/* Promela's own "if" blocks unless it has an "else". */
 #define IF(condition) if :: else :: condition ->
 
 /* The steps that can be left out. */
@@ -283,7 +284,7 @@ inline arms_note_update()
 	fi
 }
 
-/* Serving the completion channel */
+/* Serving the channel, which also stands for the mapped EQ */
 
 inline arms_serve()
 {

@@ -18,11 +18,7 @@ static int destroy_group(void *object)
 
 rdma_sync_group_t own_group(rdma_sync_group_t group)
 {
-	rdma_sync_group_t *kept = own_zeroed(2 * sizeof(*kept));
-
-	/* As in own_event(). */
-	kept[1] = group;
-	return *own_with(&kept[1], destroy_group);
+	return own_handle(group, destroy_group);
 }
 
 rdma_sync_group_t new_group(int size, entry_function *entry, void *environment)
