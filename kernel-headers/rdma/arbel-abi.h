@@ -47,6 +47,8 @@ enum arbel_capability {
 	/* Thread and parent domains. */
 	ARBEL_CAP_DOMAINS = 1 << 11,
 	ARBEL_CAP_ATOMIC_WRITE = 1 << 12,
+	/* The device is checking the program, and wants the last two of arbel_doorbell_calls. */
+	ARBEL_CAP_CHECK = 1 << 13,
 };
 
 enum arbel_sync_condition {
@@ -89,6 +91,10 @@ struct arbel_doorbell_calls {
 	int (*sync_arm)(__u64 sync, const struct arbel_sync_arm *arm);
 	/* Flushes the arms that have this wr_id; ENOENT if none is still waiting. */
 	int (*sync_disarm)(__u64 sync, __u64 wr_id);
+	/* After each poll that took an entry, before the program sees it. */
+	void (*polled)(__u64 cq, __u32 consumer);
+	/* For a verb that the provider refuses by itself. */
+	void (*refused)(const char *verb, int error, const char *reason);
 };
 
 struct arbel_alloc_ucontext_resp {
@@ -224,6 +230,8 @@ struct arbel_create_srq {
 	__u32 lkey;
 	__u32 db_index;
 	__aligned_u64 db_page;
+	/* Extensions */
+	__aligned_u64 wr_ids; /* the address of an array by slot, for ARBEL_CAP_CHECK */
 };
 
 struct arbel_create_srq_resp {
@@ -239,6 +247,8 @@ struct arbel_create_qp {
 	__aligned_u64 rq_db_page;
 	__u32 sq_db_index;
 	__u32 rq_db_index;
+	/* Extensions */
+	__aligned_u64 wr_ids; /* as for an SRQ: the send queue's, then the receive queue's */
 };
 
 /* Also for OPEN_QP. */
@@ -400,7 +410,7 @@ struct arbel_reg_dm_mr_resp {
 static_assert(sizeof(struct arbel_wide_cqe) == 64, "one cache line");
 static_assert(sizeof(struct arbel_queue_records) == 128, "two cache lines");
 static_assert(offsetof(struct arbel_create_cq, flags) == 32, "ib_mthca's part");
-static_assert(sizeof(struct arbel_create_qp) == 32, "ib_mthca's");
-static_assert(sizeof(struct arbel_create_srq) == 16, "ib_mthca's");
+static_assert(offsetof(struct arbel_create_qp, wr_ids) == 32, "ib_mthca's part");
+static_assert(offsetof(struct arbel_create_srq, wr_ids) == 16, "ib_mthca's part");
 
 #endif

@@ -88,7 +88,8 @@ struct ibv_ah *arbel_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 	int error = 0;
 
 	if (!is_encodable(attr))
-		return null_with_errno(EINVAL);
+		return null_with_errno(arbel_refuse(pd->context, "ibv_create_ah", EINVAL,
+						    "port_num, sl or sgid_index is out of range"));
 	ah = calloc(1, sizeof(*ah));
 	if (!ah)
 		return NULL;

@@ -43,6 +43,13 @@ void arbel_forget(struct arbel_context *context, enum arbel_object_kind kind, ui
 		arbel_eq_void_events(eq, kind, number);
 }
 
+int arbel_refuse(struct ibv_context *context, const char *verb, int error, const char *reason)
+{
+	if (arbel_has(to_arbel_context(context), ARBEL_CAP_CHECK))
+		to_arbel_context(context)->calls.refused(verb, error, reason);
+	return error;
+}
+
 static int query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
 			struct ibv_device_attr_ex *attr, size_t attr_size)
 {
@@ -135,6 +142,7 @@ static const struct {
 	struct verbs_context_ops ops;
 } extension_ops[] = {
 	{ ARBEL_CAP_DEVICE_RINGS, { .poll_cq = arbel_poll_wide_cq } },
+	{ ARBEL_CAP_CHECK, { .poll_cq = arbel_poll_checked_cq } },
 	{ ARBEL_CAP_PAGING, { .advise_mr = arbel_advise_mr } },
 	{ ARBEL_CAP_WINDOWS,
 	  { .alloc_mw = arbel_alloc_mw,

@@ -62,4 +62,7 @@ int arbel_remember(struct arbel_context *context, enum arbel_object_kind kind, u
 /* Needs the mutex. Events that name the object and are still in an EQ will be skipped. */
 void arbel_forget(struct arbel_context *context, enum arbel_object_kind kind, uint32_t number);
 
+/* Returns `error`, having told a device that checks the program why. */
+COLD int arbel_refuse(struct ibv_context *context, const char *verb, int error, const char *reason);
+
 #endif

@@ -72,7 +72,8 @@ static struct arbel_cq *create_cq(struct arbel_context *context,
 	int error;
 
 	if (!entries)
-		return null_with_errno(EINVAL);
+		return null_with_errno(arbel_refuse(&context->verbs.context, "ibv_create_cq",
+						    EINVAL, "the size must be from 1 to max_cqe"));
 	cq = arbel_alloc_lines(sizeof(*cq));
 	if (!cq)
 		return NULL;
@@ -126,7 +127,9 @@ struct ibv_cq_ex *arbel_create_cq_ex(struct ibv_context *ibcontext,
 		known |= IBV_CQ_INIT_ATTR_MASK_PD;
 	if (attr->comp_mask & ~known || attr->wc_flags & ~fields ||
 	    flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED)
-		return null_with_errno(EOPNOTSUPP);
+		return null_with_errno(arbel_refuse(
+			ibcontext, "ibv_create_cq_ex", EOPNOTSUPP,
+			"comp_mask, wc_flags or flags asks for what the device lacks"));
 	if (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) {
 		domain = attr->parent_domain;
 		if (!domain || domain->context != ibcontext || !to_arbel_pd(domain)->parent.pd)
@@ -201,7 +204,8 @@ int arbel_resize_cq(struct ibv_cq *ibcq, int cqe)
 	int error = 0;
 
 	if (!entries)
-		return EINVAL;
+		return arbel_refuse(ibcq->context, "ibv_resize_cq", EINVAL,
+				    "the size must be from 1 to max_cqe");
 	arbel_cq_lock(cq);
 	if (entries != cq->mask + 1)
 		error = wide ? resize_on_device(cq, entries, 0, &cq->ring.buffer) :

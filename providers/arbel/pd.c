@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "providers/arbel/alloc.h"
+#include "providers/arbel/context.h"
 #include "providers/arbel/domain.h"
 
 struct ibv_pd *arbel_alloc_pd(struct ibv_context *context)
@@ -33,7 +34,8 @@ int arbel_dealloc_pd(struct ibv_pd *pd)
 	int error;
 
 	if (to_arbel_pd(pd)->users)
-		return EBUSY;
+		return arbel_refuse(pd->context, "ibv_dealloc_pd", EBUSY,
+				    "other objects still use it; destroy those first");
 	if (to_arbel_pd(pd)->parent.pd) {
 		arbel_free_parent_domain(to_arbel_pd(pd));
 		return 0;

@@ -175,6 +175,39 @@ static int next_wide_poll(struct ibv_cq_ex *ex)
 	return take_current(from_ex(ex), true);
 }
 
+static void tell_polled(struct arbel_cq *cq)
+{
+	to_arbel_context(cq->ibv.context)
+		->calls.polled(cq->ring.token, load_relaxed(&cq->consumer));
+}
+
+int arbel_poll_checked_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)
+{
+	int taken = arbel_poll_wide_cq(cq, count, wc);
+
+	if (taken > 0)
+		tell_polled(to_arbel_cq(cq));
+	return taken;
+}
+
+static int start_checked_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
+{
+	int error = start_wide_poll(ex, attr);
+
+	if (!error)
+		tell_polled(from_ex(ex));
+	return error;
+}
+
+static int next_checked_poll(struct ibv_cq_ex *ex)
+{
+	int error = next_wide_poll(ex);
+
+	if (!error)
+		tell_polled(from_ex(ex));
+	return error;
+}
+
 static void end_poll(struct ibv_cq_ex *ex)
 {
 	publish_consumer(from_ex(ex));
@@ -205,6 +238,10 @@ void arbel_set_poll_ops(struct arbel_cq *cq)
 
 	cq->ex.start_poll = wide ? start_wide_poll : start_poll;
 	cq->ex.next_poll = wide ? next_wide_poll : next_poll;
+	if (arbel_has(to_arbel_context(cq->ibv.context), ARBEL_CAP_CHECK)) {
+		cq->ex.start_poll = start_checked_poll;
+		cq->ex.next_poll = next_checked_poll;
+	}
 	cq->ex.end_poll = end_poll;
 	cq->ex.read_opcode = read_opcode;
 	cq->ex.read_vendor_err = read_vendor_err;

@@ -9,11 +9,14 @@
 /* For a ring of ours, and for a device's ring of wide entries. */
 int arbel_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc);
 int arbel_poll_wide_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc);
+/* The latter, with ARBEL_CAP_CHECK. */
+int arbel_poll_checked_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc);
 
 /* Fills in the functions behind ibv_start_poll() and ibv_wc_read_*(). */
 void arbel_set_poll_ops(struct arbel_cq *cq);
 
-/* Removes the completions of a QP that the device has reset or destroyed. */
+/* Removes the completions of a QP or XRC SRQ that is reset or destroyed, and frees their WQEs of
+ * `srq`. */
 void arbel_discard_completions(struct ibv_cq *cq, uint32_t number, struct arbel_srq *srq);
 
 #endif

@@ -56,15 +56,20 @@ static int check_init_attr(struct ibv_context *context, const struct ibv_qp_init
 	const struct ibv_qp_cap *cap = &attr->cap;
 
 	if (!opcodes_of(context, attr->qp_type))
-		return EOPNOTSUPP;
+		return arbel_refuse(context, "ibv_create_qp", EOPNOTSUPP,
+				    "the device has no QP of this type");
 	/* Another context's handle could name one of ours. */
 	if (!attr->send_cq || attr->send_cq->context != context || !attr->recv_cq ||
 	    attr->recv_cq->context != context || (attr->srq && attr->srq->context != context))
-		return EINVAL;
+		return arbel_refuse(
+			context, "ibv_create_qp", EINVAL,
+			"it needs both CQs, and those and the SRQ must be of the PD's context");
 	if (cap->max_send_wr > ARBEL_MAX_WRS || cap->max_recv_wr > ARBEL_MAX_WRS ||
 	    cap->max_send_sge > ARBEL_MAX_SGES || cap->max_recv_sge > ARBEL_MAX_SGES ||
 	    cap->max_inline_data > ARBEL_WQE_MAX_SIZE)
-		return EINVAL;
+		return arbel_refuse(
+			context, "ibv_create_qp", EINVAL,
+			"a capability exceeds what ibv_query_device reports, or the inline size 972");
 	return 0;
 }
 
@@ -113,6 +118,7 @@ static int create_on_device(struct arbel_qp *qp, struct ibv_pd *pd, struct ibv_q
 			  .rq_db_page = arbel_record_page_address(ring->record[ARBEL_GROUP_HIGH]),
 			  .sq_db_index = ring->record_index[ARBEL_GROUP_LOW],
 			  .rq_db_index = ring->record_index[ARBEL_GROUP_HIGH],
+			  .wr_ids = (uintptr_t)qp->wr_ids.slots,
 		  } };
 	struct {
 		struct ib_uverbs_create_qp_resp core;
@@ -185,13 +191,18 @@ static int check_init_attr_ex(struct ibv_context *context, const struct ibv_qp_i
 	uint32_t mask = attr->comp_mask;
 
 	if (mask & ~known || (mask & IBV_QP_INIT_ATTR_CREATE_FLAGS && attr->create_flags))
-		return EOPNOTSUPP;
+		return arbel_refuse(context, "ibv_create_qp_ex", EOPNOTSUPP,
+				    "comp_mask or create_flags asks for what the device lacks");
 	if (mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS &&
 	    attr->send_ops_flags & ~send_ops_of(opcodes_of(context, attr->qp_type)))
-		return EOPNOTSUPP;
+		return arbel_refuse(context, "ibv_create_qp_ex", EOPNOTSUPP,
+				    "send_ops_flags has an operation that this type of QP lacks");
 	if (attr->qp_type == IBV_QPT_XRC_RECV)
 		return arbel_has(to_arbel_context(context), ARBEL_CAP_XRC) ? 0 : EOPNOTSUPP;
-	return mask & IBV_QP_INIT_ATTR_PD && attr->pd && attr->pd->context == context ? 0 : EINVAL;
+	return mask & IBV_QP_INIT_ATTR_PD && attr->pd && attr->pd->context == context ?
+		       0 :
+		       arbel_refuse(context, "ibv_create_qp_ex", EINVAL,
+				    "it needs IBV_QP_INIT_ATTR_PD and a PD of this context");
 }
 
 struct ibv_qp *arbel_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)

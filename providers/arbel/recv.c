@@ -99,6 +99,14 @@ static ALWAYS_INLINE int post_list(struct arbel_queue *queue, struct arbel_ring 
 	return error;
 }
 
+static COLD int refuse_receive(struct ibv_context *context, const char *verb, int error)
+{
+	return arbel_refuse(context, verb, error,
+			    error == ENOMEM ?
+				    "the receive queue is full" :
+				    "it has more SGEs than the queue allows, or one is too long");
+}
+
 int arbel_post_recv(struct ibv_qp *ibqp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	struct arbel_qp *qp = to_arbel_qp(ibqp);
@@ -107,17 +115,19 @@ int arbel_post_recv(struct ibv_qp *ibqp, struct ibv_recv_wr *wr, struct ibv_recv
 	if (unlikely(ibqp->state == IBV_QPS_RESET || ibqp->srq ||
 		     ibqp->qp_type >= IBV_QPT_XRC_SEND)) {
 		*bad_wr = wr;
-		return EINVAL;
+		return arbel_refuse(ibqp->context, "ibv_post_recv", EINVAL,
+				    "the QP is in RESET, or has no receive queue of its own");
 	}
 	error = post_list(&qp->rq, &qp->ring, NULL, false, wr, bad_wr);
 	if (arbel_ring_wants_attention(&qp->ring))
 		to_arbel_context(ibqp->context)->calls.receive(qp->ring.token);
-	return error;
+	return unlikely(error) ? refuse_receive(ibqp->context, "ibv_post_recv", error) : 0;
 }
 
 int arbel_post_srq_recv(struct ibv_srq *ibsrq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	struct arbel_srq *srq = to_arbel_srq(ibsrq);
+	int error = post_list(&srq->queue, &srq->ring, srq->order, true, wr, bad_wr);
 
-	return post_list(&srq->queue, &srq->ring, srq->order, true, wr, bad_wr);
+	return unlikely(error) ? refuse_receive(ibsrq->context, "ibv_post_srq_recv", error) : 0;
 }

@@ -51,7 +51,9 @@ static int wr_complete(struct ibv_qp_ex *ex)
 
 	if (unlikely(error)) {
 		wr_abort(ex);
-		return error;
+		return arbel_refuse(
+			ex->qp_base.context, "ibv_wr_complete", error,
+			arbel_why_not_sent(qp, error, qp->batch.opcode, ex->wr_flags, 0));
 	}
 	arbel_send_and_unlock(qp, qp->batch.head);
 	return 0;
@@ -78,6 +80,8 @@ static ALWAYS_INLINE void build(struct ibv_qp_ex *ex, struct request request)
 	if (likely(!error))
 		error = arbel_check_send(qp, batch->head, opcode, ex->wr_flags);
 	if (unlikely(error)) {
+		if (!batch->error)
+			batch->opcode = opcode;
 		fail(batch, error);
 		return;
 	}

@@ -63,6 +63,24 @@ static ALWAYS_INLINE int put_request(struct arbel_draft *draft, struct arbel_qp 
 	return arbel_draft_gather(draft, qp, opcode, wr->sg_list, sges);
 }
 
+COLD const char *arbel_why_not_sent(const struct arbel_qp *qp, int error, uint32_t opcode,
+				    uint32_t flags, uint32_t sges)
+{
+	if (error == ENOMEM)
+		return "the send queue is full; a slot is freed only when a signalled request at or after it is polled";
+	if (qp->verbs.qp.state < IBV_QPS_RTS)
+		return "the QP has not reached RTS";
+	if (opcode >= ARRAY_SIZE(arbel_operations) || !(qp->opcodes & BIT(opcode)))
+		return "this type of QP lacks the opcode";
+	if (flags & ~ARBEL_SEND_FLAGS)
+		return "a send flag is unknown";
+	if (sges > qp->sq.max_sge)
+		return "it has more SGEs than max_send_sge";
+	if (flags & IBV_SEND_INLINE)
+		return "the inline data exceeds max_inline_data, or the request is a read or an atomic";
+	return "its address, window or data is missing or does not suit the opcode";
+}
+
 static __attribute__((noinline)) int post_list(struct arbel_qp *qp, struct ibv_send_wr *wr,
 					       struct ibv_send_wr **bad_wr)
 {
@@ -74,6 +92,9 @@ static __attribute__((noinline)) int post_list(struct arbel_qp *qp, struct ibv_s
 		error = put_request(&draft, qp, head, wr, wr->opcode,
 				    wr->send_flags & IBV_SEND_INLINE, wr->num_sge);
 		if (unlikely(error)) {
+			arbel_refuse(qp->verbs.qp.context, "ibv_post_send", error,
+				     arbel_why_not_sent(qp, error, wr->opcode, wr->send_flags,
+							wr->num_sge));
 			*bad_wr = wr;
 			break;
 		}

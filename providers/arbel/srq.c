@@ -45,6 +45,7 @@ static int create_on_device(struct arbel_srq *srq, struct ibv_srq_init_attr_ex *
 	} cmd = { .driver = {
 			  .lkey = ring->own.mr.ibv_mr.lkey,
 			  .db_index = ring->record_index[ARBEL_GROUP_HIGH],
+			  .wr_ids = (uintptr_t)srq->wr_ids.slots,
 			  .db_page = arbel_record_page_address(ring->record[ARBEL_GROUP_HIGH]),
 		  } };
 	struct {
@@ -79,7 +80,9 @@ static struct ibv_srq *create_srq(struct ibv_srq_init_attr_ex *attr)
 	int error;
 
 	if (attr->attr.max_wr >= ARBEL_MAX_WRS || attr->attr.max_sge > ARBEL_MAX_SGES)
-		return null_with_errno(EINVAL);
+		return null_with_errno(
+			arbel_refuse(attr->pd->context, "ibv_create_srq", EINVAL,
+				     "max_wr or max_sge exceeds what ibv_query_device reports"));
 	srq = alloc_srq(attr->pd, &attr->attr);
 	if (!srq)
 		return null_with_errno(ENOMEM);

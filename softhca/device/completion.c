@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/device/completion.h"
 
+#include "softhca/debug/check.h"
 #include "softhca/device/attention.h"
 #include "softhca/device/event.h"
 
@@ -28,8 +29,11 @@ enum cq_room completion_find_room(struct peer *peer, struct cq_context *cq)
 		return CQ_ROOM;
 	overran = atomic_compare_exchange_strong(&cq->failure, &working, CQ_OVERRUN);
 	lock_release(&cq->lock);
-	if (overran)
+	if (overran) {
+		check_explain("CQ %#x of pid %d has overrun: all its %u entries were unpolled",
+			      cq->events.number, peer->pid, cq->entries - 1);
 		event_raise_on_cq(peer, cq, ARBEL_EVENT_CQ_ERROR);
+	}
 	return CQ_BROKEN;
 }
 

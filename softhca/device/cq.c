@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "softhca/debug/check.h"
 #include "softhca/device/attention.h"
 #include "softhca/device/completion.h"
 #include "softhca/device/event.h"
@@ -150,7 +151,7 @@ static int move_entries(struct cq *cq, uint32_t entries)
 	uint64_t buffer;
 
 	if (shared->producer - first + shared->reserved > entries - 1)
-		return EINVAL;
+		return refuse(EINVAL, "the CQ holds more completions than its new size");
 	buffer = arena_alloc(ring_size(entries, true));
 	if (!buffer)
 		return ENOMEM;

@@ -20,6 +20,9 @@ struct cq {
 	_Atomic bool blocked; /* one of our own completions has found the lock busy */
 	uint64_t stuck_since;
 	uint32_t stuck_turn;
+	/* For --check. */
+	uint64_t load;
+	bool called_small;
 
 	/* See stall.h. Nothing is locked inside this lock. */
 	struct lock stalled_lock;

@@ -72,6 +72,9 @@ enum answer destination_offer(struct requester *requester, struct request *reque
 
 	if (unlikely(turn->reply))
 		return take_reply(request, data, turn);
+	if (unlikely(atomic_load_explicit(&requester->shared->held, memory_order_relaxed) &
+		     HELD_OFFLINE))
+		return ANSWER_SILENCE;
 	if (unlikely(!to->qp || to->qpn != request->dest_qpn || !peer_is_ready(to->peer) ||
 		     !destination_is_alive(to))) {
 		answer = destination_find(requester, request->dest_qpn);

@@ -184,7 +184,7 @@ static uint32_t unread(const struct eq_context *eq, struct arbel_eq_records *rec
 	return eq->producer - be32toh(load_acquire(&records->consumer_index));
 }
 
-static enum eq_write write_entry(struct peer *peer, struct eq_context *eq, struct arbel_eqe body)
+enum eq_write eq_write_entry(struct peer *peer, struct eq_context *eq, struct arbel_eqe body)
 {
 	struct arbel_eq_records *records = segment_at(&peer->map, eq->records);
 	struct arbel_eqe *entry = next_entry(peer, eq);
@@ -219,17 +219,17 @@ static enum eq_write write_entry(struct peer *peer, struct eq_context *eq, struc
 enum eq_write eq_write(struct peer *peer, struct eq_context *eq, uint8_t type, uint32_t number,
 		       uint32_t detail)
 {
-	return write_entry(peer, eq,
-			   (struct arbel_eqe){ .type = type,
-					       .number = htobe32(number),
-					       .detail = htobe32(detail) });
+	return eq_write_entry(peer, eq,
+			      (struct arbel_eqe){ .type = type,
+						  .number = htobe32(number),
+						  .detail = htobe32(detail) });
 }
 
 enum eq_write eq_write_if_room(struct eq_context *eq, const struct arbel_eqe *body)
 {
 	if (unread(eq, segment_at(&self.map, eq->records)) >= eq->entries - 1)
 		return EQ_FULL;
-	return write_entry(&self, eq, *body);
+	return eq_write_entry(&self, eq, *body);
 }
 
 bool eq_serve(struct object *object)

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/device/event.h"
 
+#include <endian.h>
 #include <errno.h>
 
+#include "softhca/config.h"
 #include "softhca/device/attention.h"
 #include "softhca/device/eq.h"
 
@@ -95,6 +97,26 @@ void event_raise_on_srq(struct peer *peer, struct srq_context *srq, enum arbel_e
 void event_raise_on_cq(struct peer *peer, struct cq_context *cq, enum arbel_event type)
 {
 	raise_event(peer, &cq->events, type, ATTEND_CQ, cq - peer->map.tables->cqs);
+}
+
+/* No object could keep it owed, so one that finds the EQ stuck or full is lost, and we say so. */
+void event_raise_on_device(const struct context *context, enum arbel_event type, uint8_t subtype)
+{
+	struct segment *segment = self.map.tables;
+	struct eq_context *eq =
+		&segment->eqs[segment->routes[context->object.index].eq[type] % MAX_EQS];
+	const struct arbel_eqe entry = { .type = type,
+					 .subtype = subtype,
+					 .detail = htobe32(FIELD_PREP(ARBEL_EQE_PORT,
+								      subtype ? PORT_NUMBER : 0)) };
+	bool written = eq_lock(eq, PATIENCE_COMMAND);
+
+	if (written) {
+		written = eq_write_entry(&self, eq, entry) == EQ_WRITTEN;
+		eq_unlock(&self, eq);
+	}
+	if (!written)
+		report("an event of the device is lost: its queue is full or stuck");
 }
 
 void event_source_open(struct event_source *source, const struct context *context, uint32_t number)

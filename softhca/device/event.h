@@ -25,6 +25,7 @@ bool event_deliver(struct peer *peer, struct event_source *source);
 bool event_deliver_completions(struct peer *peer, struct cq_context *cq);
 
 /* The rest are under the device lock. */
+void event_raise_on_device(const struct context *context, enum arbel_event type, uint8_t subtype);
 void event_source_open(struct event_source *source, const struct context *context, uint32_t number);
 /* Withdraws what the async descriptor has not yet given out. */
 void event_source_close(struct event_source *source, uint32_t types);

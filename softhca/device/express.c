@@ -16,6 +16,7 @@ static ALWAYS_INLINE bool finish(struct requester *requester, const struct reque
 		return outcome_report(requester, (struct outcome){ .opcode = request->opcode,
 								   .byte_count = request->length });
 	requester->completed++;
+	requester->report->requests++;
 	return true;
 }
 

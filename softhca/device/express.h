@@ -14,7 +14,8 @@
 
 static inline bool express_is_open(const struct requester *requester)
 {
-	return requester->to.qp && requester->to.qpn == requester->base.dest_qpn &&
+	return requester->to.peer && requester->to.qp && !requester->gate.is_up &&
+	       requester->to.qpn == requester->base.dest_qpn &&
 	       requester->to.peer->way != MEMORY_AGENT &&
 	       requester->devices & BIT(requester->to.device) &&
 	       BIT(requester->base.transport) & ON_CONNECTED && !requester->wait &&

@@ -8,6 +8,10 @@
 #include "softhca/cm/trunk.h"
 #include "softhca/config.h"
 #include "softhca/counters.h"
+#include "softhca/debug/check.h"
+#include "softhca/debug/inject.h"
+#include "softhca/debug/straggler.h"
+#include "softhca/debug/withhold.h"
 #include "softhca/device/eq.h"
 #include "softhca/device/number.h"
 #include "softhca/device/qp.h"
@@ -25,6 +29,7 @@
 static pthread_mutex_t lifecycle = PTHREAD_MUTEX_INITIALIZER;
 static unsigned int users;
 static pid_t owner;
+static _Atomic bool kept;
 
 static int open_memory(void)
 {
@@ -35,8 +40,11 @@ static int open_memory(void)
 	self.id = member_self;
 	self.pid = owner;
 	self.state = PEER_READY;
-	/* No peer can follow us into rings that are the program's own. */
-	self.map.tables->way = profile_is_card() ? MEMORY_AGENT : config_get()->memory;
+	/* No peer can follow us into rings that are the program's own, or withhold a message for
+	 * us. */
+	withholding = check_is_on() && !profile_is_card();
+	self.map.tables->way =
+		profile_is_card() || withholding ? MEMORY_AGENT : config_get()->memory;
 	self.map.tables->zero_count_length = profile_is_card() ? 0 : MAX_MESSAGE;
 	self.memory_fd = adoption_open(self.map.tables);
 	/* Yama lets only a parent copy to us. The kernel still insists on our own user. */
@@ -52,6 +60,8 @@ static void dismantle(bool forked)
 	visitors_close();
 	peers_close();
 	eqs_close();
+	inject_stop(forked);
+	stragglers_forget();
 	xrcds_close();
 	xrc_handles_forget();
 	dms_forget();
@@ -71,10 +81,12 @@ static void before_fork(void)
 	device_lock();
 	adoption_before_fork();
 	peers_lock();
+	withhold_before_fork();
 }
 
 static void after_fork_in_parent(void)
 {
+	withhold_after_fork(false);
 	peers_unlock();
 	adoption_after_fork(false);
 	device_unlock();
@@ -84,13 +96,15 @@ static void after_fork_in_parent(void)
 /* The child is no member, and must keep nothing that would make its parent seem alive. */
 static void after_fork_in_child(void)
 {
+	withhold_after_fork(true);
 	peers_unlock();
 	adoption_after_fork(true);
-	if (users) {
+	if (users || kept) {
 		agent_forget();
 		dismantle(true);
 	}
 	users = 0;
+	kept = false;
 	device_unlock();
 	pthread_mutex_unlock(&lifecycle);
 }
@@ -127,6 +141,9 @@ static int start(void)
 		return error;
 	}
 	fabric_joined();
+	device_lock();
+	inject_start();
+	device_unlock();
 	return 0;
 }
 
@@ -137,7 +154,7 @@ int hca_get(void)
 
 	pthread_once(&once, watch_forks);
 	pthread_mutex_lock(&lifecycle);
-	error = users ? 0 : start();
+	error = users || kept ? 0 : start();
 	users += !error;
 	pthread_mutex_unlock(&lifecycle);
 	return error;
@@ -146,7 +163,7 @@ int hca_get(void)
 void hca_put(void)
 {
 	pthread_mutex_lock(&lifecycle);
-	if (!--users) {
+	if (!--users && !kept) {
 		stop();
 		device_lock();
 		dismantle(false);
@@ -155,10 +172,20 @@ void hca_put(void)
 	pthread_mutex_unlock(&lifecycle);
 }
 
+void hca_keep(void)
+{
+	kept = true;
+}
+
+bool hca_is_ours(void)
+{
+	return member_self && owner == getpid();
+}
+
 /* Most programs exit with the device open. The kernel takes back all but the socket. */
 __attribute__((destructor)) static void finish_at_exit(void)
 {
-	if (!member_self || owner != getpid() || device_is_locked_by_us())
+	if (!hca_is_ours() || device_is_locked_by_us())
 		return;
 	device_lock();
 	for (uint32_t index = 0; index < object_bound(OBJECT_QP); index++) {

@@ -56,6 +56,7 @@ struct context {
 	struct object object;
 	unsigned int device;
 	uint32_t async_eq;
+	bool failed; /* after a fatal event: it can only be taken apart */
 	/* On mt25218; see host_ring.h. */
 	const char *uar;
 	struct pins *pins;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/device/outcome.h"
 
+#include "softhca/debug/explain.h"
 #include "softhca/device/completion.h"
 #include "softhca/device/event.h"
 #include "softhca/device/qp.h"
@@ -20,8 +21,10 @@ static void finish_with_wqe(const struct requester *requester)
 
 void outcome_fail_qp(struct requester *requester)
 {
-	if (atomic_exchange(&requester->shared->state, QP_ERROR) != QP_ERROR)
+	if (atomic_exchange(&requester->shared->state, QP_ERROR) != QP_ERROR) {
+		requester->report->cause = CAUSE_FATAL;
 		event_raise_on_qp(&self, requester->shared, ARBEL_EVENT_QP_FATAL);
+	}
 	qp_flush_receives(qp_of(requester));
 }
 
@@ -60,6 +63,10 @@ enum progress outcome_fail(struct requester *requester, uint8_t syndrome)
 	uint8_t before = atomic_load(state);
 	enum progress progress;
 
+	explain_send(requester, syndrome);
+	requester->report->send_syndrome = syndrome;
+	if (before != QP_ERROR)
+		requester->report->cause = CAUSE_SEND;
 	stall_end(requester);
 	if (requester->base.transport == TRANSPORT_RC)
 		atomic_store(state, QP_ERROR);

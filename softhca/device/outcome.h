@@ -24,6 +24,7 @@ static ALWAYS_INLINE void outcome_count(const struct requester *requester,
 	uint32_t packets = request_packets(request);
 	bool is_read = operation_of(request->opcode)->flags & OP_READ;
 
+	requester->report->bytes += request->length;
 	counters_sent(requester->device, is_read ? 0 : request->length, is_read ? 1 : packets);
 	if (is_read) {
 		counters_received(requester->to.device, 0, 1);
@@ -34,11 +35,18 @@ static ALWAYS_INLINE void outcome_count(const struct requester *requester,
 	}
 }
 
+static inline void outcome_forget(struct requester *requester)
+{
+	requester->offset = requester->position = 0;
+	requester->begun = false;
+	gate_shut(&requester->gate);
+}
+
 static inline void outcome_retire(struct requester *requester)
 {
 	requester->completed++;
-	requester->offset = requester->position = 0;
-	requester->begun = false;
+	requester->report->requests++;
+	outcome_forget(requester);
 }
 
 #endif

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "softhca/config.h"
+#include "softhca/debug/check.h"
 #include "softhca/fabric/fabric.h"
 #include "softhca/fabric/multicast.h"
 
@@ -39,21 +40,33 @@ bool gid_is_multicast(const uint8_t gid[16])
 
 int path_check(unsigned int device, const struct ib_uverbs_qp_dest *path)
 {
+	static atomic_flag said = ATOMIC_FLAG_INIT;
 	const struct port *port = port_get(device);
 
 	if (path->port_num != PORT_NUMBER || path->sl > MAX_SL)
-		return EINVAL;
+		return refuse(
+			EINVAL,
+			"the address has port_num %u and sl %u; there is only port 1, and SLs to 15",
+			path->port_num, path->sl);
+	if (!path->is_global && is_roce() && !path->dlid)
+		return refuse(EINVAL, "on RoCE an address needs is_global and a GID");
+	if (!path->is_global && is_roce() && !atomic_flag_test_and_set(&said))
+		check_misuse(
+			"LID %u is used as an address on a RoCE port, where hardware needs is_global and a GID",
+			path->dlid);
 	if (!path->is_global)
-		return is_roce() && !path->dlid ? EINVAL : 0;
+		return 0;
 	if (path->sgid_index >= port->gid_count)
-		return EINVAL;
+		return refuse(EINVAL, "sgid_index is %u, but the port has %u GIDs",
+			      path->sgid_index, port->gid_count);
 	/* On InfiniBand nothing is resolved, and a wrong address shows only as silence. */
 	if (!is_roce() || gid_is_multicast(path->dgid))
 		return 0;
 	if (!fabric_has_gid(path->dgid))
-		return ENETUNREACH;
-	return gid_is_ipv4(path->dgid) == gid_is_ipv4(port->gids[path->sgid_index].raw) ? 0 :
-											  EINVAL;
+		return refuse(ENETUNREACH, "no process of this fabric has the destination GID");
+	return gid_is_ipv4(path->dgid) == gid_is_ipv4(port->gids[path->sgid_index].raw) ?
+		       0 :
+		       refuse(EINVAL, "one GID of the path is IPv4 and the other is not");
 }
 
 static uint32_t devices_with_lid(uint16_t lid)

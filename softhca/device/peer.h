@@ -83,6 +83,11 @@ static inline bool peer_is_ready(const struct peer *peer)
 	return atomic_load_explicit(&peer->state, memory_order_acquire) == PEER_READY;
 }
 
+static inline struct qp_report *qp_report(const struct peer *peer, const struct qp_context *qp)
+{
+	return &peer->map.tables->reports[qp - peer->map.tables->qps];
+}
+
 /* Whether we can see that a signal or a debugger has stopped it. */
 bool peer_is_stopped(const struct peer *peer);
 

@@ -6,6 +6,7 @@
 #ifndef SOFTHCA_DEVICE_PROTOCOL_H
 #define SOFTHCA_DEVICE_PROTOCOL_H
 
+#include "softhca/debug/fault-spec.h"
 #include "softhca/device/request.h"
 
 /* A delegated fragment's bytes lie in the visitor's bounce file. The slots are its credits. */
@@ -22,6 +23,7 @@ enum message_type {
 	MESSAGE_REQUEST, /* using the slot `index`; the first comes with the bounce file */
 	MESSAGE_ATTENTION, /* look at the segment's attention bits */
 	MESSAGE_ALERT, /* look at every object */
+	MESSAGE_FAULT, /* from arbelctl: put `fault` in force, and answer with an errno */
 	MESSAGE_WANT_INTERRUPT, /* the same, and answer with MESSAGE_INTERRUPT */
 	MESSAGE_CM_TRUNK, /* with a socket for the connection manager of the member `value` */
 };
@@ -31,7 +33,10 @@ struct message {
 	uint32_t index;
 	uint32_t value;
 	uint32_t reserved;
-	struct request request;
+	union {
+		struct request request;
+		struct fault_rule fault;
+	};
 };
 
 #endif

@@ -2,8 +2,12 @@
 #include "softhca/device/qp.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "softhca/debug/check.h"
+#include "softhca/debug/misuse.h"
+#include "softhca/debug/withhold.h"
 #include "softhca/device/attention.h"
 #include "softhca/device/event.h"
 #include "softhca/device/number.h"
@@ -31,10 +35,15 @@ static int lay_out(const struct qp_init *init, struct arbel_queue_geometry *rq,
 
 	if (asked->send_wrs > MAX_WRS || asked->recv_wrs > MAX_WRS || asked->send_sges > MAX_SGES ||
 	    asked->recv_sges > MAX_SGES || asked->inline_bytes > ARBEL_WQE_MAX_SIZE)
-		return EINVAL;
+		return refuse(
+			EINVAL,
+			"queues of %u and %u requests with %u and %u SGEs exceed the limits of %u and %u",
+			asked->send_wrs, asked->recv_wrs, asked->send_sges, asked->recv_sges,
+			MAX_WRS, MAX_SGES);
 	send_size = arbel_send_wqe_size(is_addressed, asked->send_sges, asked->inline_bytes);
 	if (send_size > ARBEL_WQE_MAX_SIZE)
-		return EINVAL;
+		return refuse(EINVAL, "%u bytes of inline data do not fit a WQE",
+			      asked->inline_bytes);
 	*rq = arbel_rq_geometry(asked->recv_wrs, asked->recv_sges);
 	*sq = arbel_sq_geometry(rq, asked->send_wrs, send_size);
 	send_room = wqe_room(sq, arbel_send_header_size(is_addressed));
@@ -57,6 +66,7 @@ static void count_uses(struct qp *qp, int change)
 	for (size_t i = 0; i < ARRAY_SIZE(used); i++)
 		if (used[i])
 			used[i]->users += change;
+	misuse_weigh_queues(qp, change);
 }
 
 /* A peer with a stale number may hold the lock, so the number comes last and the lock stays. */
@@ -68,6 +78,7 @@ static void publish(struct qp *qp, const struct qp_init *init,
 	shared->type = init->transport == TRANSPORT_XRC_SEND ? TRANSPORT_RC : init->transport;
 	shared->xrc_domain = init->srq && init->xrcd ? init->xrcd->serial : 0;
 	shared->device = qp->object.context->device;
+	atomic_store(&shared->held, port_is_down(shared->device) ? HELD_OFFLINE : 0);
 	shared->pd = init->pd ? init->pd->index : 0;
 	shared->recv_cq = init->recv_cq ? init->recv_cq->object.index : 0;
 	shared->srq = init->srq ? init->srq->object.index : NO_INDEX;
@@ -105,6 +116,13 @@ int qp_create(struct context *context, const struct qp_init *init, struct qp **r
 	qp->xrcd = init->xrcd;
 	qp->type = init->transport;
 	qp->capabilities = granted;
+	qp->asked = init->capabilities;
+	*qp_report(&self, qp->shared) =
+		(struct qp_report){ .sq_record = qp->ring.low_record,
+				    .send_depth = sq.depth,
+				    .send_cq =
+					    init->send_cq ? init->send_cq->object.index : NO_INDEX,
+				    .type = init->transport };
 	publish(qp, init, &rq, number);
 	requester_init(&qp->requester, qp->shared, &qp->ring, &sq, init->send_cq);
 	qp->requester.is_xrc = init->transport == TRANSPORT_XRC_SEND;
@@ -126,6 +144,8 @@ int qp_hold_target(struct xrcd *xrcd, uint32_t number, struct qp **result)
 	error = xrc_handle_attach(*result, number);
 	if (error)
 		qp_destroy(&(*result)->object);
+	else
+		(*result)->requester.report->xrc_target = (*result)->target.number;
 	return error;
 }
 
@@ -148,9 +168,9 @@ bool qp_hold(struct qp *qp)
 	bool locked;
 
 	biased_lock_visit(&qp->requester.lock);
-	atomic_store(&shared->held, true);
+	atomic_fetch_or(&shared->held, HELD_FOR_COMMAND);
 	locked = receive_lock(&self, shared, PATIENCE_COMMAND);
-	atomic_store(&shared->held, false);
+	atomic_fetch_and(&shared->held, ~HELD_FOR_COMMAND);
 	if (!locked)
 		biased_unlock(&qp->requester.lock);
 	return locked;
@@ -181,6 +201,8 @@ int qp_reset(struct qp *qp)
 	atomic_store(&shared->state, QP_RESET);
 	memset(&shared->cursor, 0,
 	       offsetof(struct qp_context, events) - offsetof(struct qp_context, cursor));
+	if (withholding)
+		withhold_release_qp(shared);
 	faults_cancel(shared);
 	requester_reset(&qp->requester);
 	memset(&qp->attributes, 0, sizeof(qp->attributes));
@@ -196,7 +218,8 @@ int qp_destroy(struct object *object)
 	struct qp *qp = (struct qp *)object;
 
 	if (qp->multicast_groups)
-		return EBUSY;
+		return refuse(EBUSY, "QP %#x is still attached to a multicast group",
+			      qp->shared->number);
 	requester_drain(&qp->requester);
 	if (!qp_hold(qp))
 		return EBUSY;
@@ -208,6 +231,7 @@ int qp_destroy(struct object *object)
 	qp_release(qp);
 	stall_forget(&qp->requester);
 	event_source_close(&qp->shared->events, QP_EVENTS);
+	free(qp->requester.gate.entries);
 	ring_free(&qp->ring);
 	count_uses(qp, -1);
 	object_free(object);

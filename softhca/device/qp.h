@@ -38,6 +38,10 @@ struct qp {
 	enum transport type;
 	struct qp_capabilities capabilities;
 	uint32_t multicast_groups;
+	/* For --check. */
+	struct qp_capabilities asked;
+	uint64_t wr_ids;
+	_Atomic bool flush_explained;
 	uint64_t recheck_at; /* see flush_receives() */
 	/* As last set; the state and the PSNs are kept where they are used. */
 	struct ib_uverbs_modify_qp attributes;

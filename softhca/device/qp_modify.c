@@ -2,8 +2,11 @@
 #include "softhca/device/qp_modify.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
+#include "softhca/debug/check.h"
+#include "softhca/debug/explain.h"
 #include "softhca/device/event.h"
 #include "softhca/device/path.h"
 #include "softhca/device/poller.h"
@@ -116,6 +119,41 @@ static const struct {
 	FIELD(DEST_QPN, dest_qp_num),
 };
 
+struct attribute_list {
+	char text[256];
+};
+
+static struct attribute_list name_attributes(uint32_t mask)
+{
+	static const char *const names[32] = { "STATE",
+					       "CUR_STATE",
+					       "EN_SQD_ASYNC_NOTIFY",
+					       "ACCESS_FLAGS",
+					       "PKEY_INDEX",
+					       "PORT",
+					       "QKEY",
+					       "AV",
+					       "PATH_MTU",
+					       "TIMEOUT",
+					       "RETRY_CNT",
+					       "RNR_RETRY",
+					       "RQ_PSN",
+					       "MAX_QP_RD_ATOMIC",
+					       "ALT_PATH",
+					       "MIN_RNR_TIMER",
+					       "SQ_PSN",
+					       "MAX_DEST_RD_ATOMIC",
+					       "PATH_MIG_STATE",
+					       "CAP",
+					       "DEST_QPN" };
+	struct attribute_list list = {};
+
+	for (size_t used = 0; mask && used < sizeof(list.text); mask &= mask - 1)
+		used += snprintf(list.text + used, sizeof(list.text) - used, " IBV_QP_%s",
+				 names[__builtin_ctz(mask)] ?: "(unknown)");
+	return list;
+}
+
 static bool is_legal(enum transport transport, enum qp_state from, enum qp_state to, uint32_t mask)
 {
 	const struct transition *transition = &transitions[from][to];
@@ -123,27 +161,52 @@ static bool is_legal(enum transport transport, enum qp_state from, enum qp_state
 	uint32_t optional = transition->optional |
 			    (attributes_of[transport] & TIMEOUT ? transition->optional_on_rc : 0);
 
+	uint32_t stray;
+
 	if (to == QP_RESET || (to == QP_ERROR && from != QP_RESET))
-		return !(mask & ~STATE);
-	return optional && (mask & required) == required &&
-	       !(mask & ~((required | optional) & attributes_of[transport]));
+		optional = STATE;
+	if (!optional)
+		return refuse(false, "no transition leads from %s to %s", explain_state(from),
+			      explain_state(to));
+	stray = mask & ~((required | optional) & attributes_of[transport]);
+	if (required & ~mask)
+		return refuse(false, "%s to %s lacks%s", explain_state(from), explain_state(to),
+			      name_attributes(required & ~mask).text);
+	return !stray ||
+	       refuse(false, "%s to %s does not take%s on this type of QP", explain_state(from),
+		      explain_state(to), name_attributes(stray).text);
 }
 
 static int check_values(const struct qp *qp, const struct ib_uverbs_modify_qp *next, uint32_t mask)
 {
 	unsigned int device = qp->object.context->device;
+	const struct {
+		const char *name;
+		bool applies;
+		uint32_t value, least, most;
+	} ranges[] = {
+		{ "pkey_index", true, next->pkey_index, 0, 0 },
+		{ "alt_pkey_index", true, next->alt_pkey_index, 0, 0 },
+		{ "timeout", true, next->timeout, 0, MAX_TIMER_CODE },
+		{ "alt_timeout", true, next->alt_timeout, 0, MAX_TIMER_CODE },
+		{ "min_rnr_timer", true, next->min_rnr_timer, 0, MAX_TIMER_CODE },
+		{ "retry_cnt", true, next->retry_cnt, 0, MAX_RETRIES },
+		{ "rnr_retry", true, next->rnr_retry, 0, MAX_RETRIES },
+		{ "max_rd_atomic", true, next->max_rd_atomic, 0, MAX_RD_ATOMIC },
+		{ "max_dest_rd_atomic", true, next->max_dest_rd_atomic, 0,
+		  profile_limits()->incoming_reads },
+		{ "dest_qp_num", true, next->dest_qp_num, 0, QPN_MASK },
+		{ "path_mig_state", true, next->path_mig_state, 0, ARMED },
+		{ "port_num", mask & PORT, next->port_num, PORT_NUMBER, PORT_NUMBER },
+		{ "alt_port_num", mask & ALT_PATH, next->alt_port_num, PORT_NUMBER, PORT_NUMBER },
+		{ "path_mtu", mask & PATH_MTU, next->path_mtu, 1, port_get(device)->mtu },
+	};
 
-	if (next->pkey_index || next->alt_pkey_index || next->timeout > MAX_TIMER_CODE ||
-	    next->alt_timeout > MAX_TIMER_CODE || next->min_rnr_timer > MAX_TIMER_CODE ||
-	    next->retry_cnt > MAX_RETRIES || next->rnr_retry > MAX_RETRIES ||
-	    next->max_rd_atomic > MAX_RD_ATOMIC ||
-	    next->max_dest_rd_atomic > profile_limits()->incoming_reads ||
-	    next->dest_qp_num > QPN_MASK || next->path_mig_state > ARMED)
-		return EINVAL;
-	if ((mask & PORT && next->port_num != PORT_NUMBER) ||
-	    (mask & ALT_PATH && next->alt_port_num != PORT_NUMBER) ||
-	    (mask & PATH_MTU && (!next->path_mtu || next->path_mtu > port_get(device)->mtu)))
-		return EINVAL;
+	for (size_t i = 0; i < ARRAY_SIZE(ranges); i++)
+		if (ranges[i].applies &&
+		    (ranges[i].value < ranges[i].least || ranges[i].value > ranges[i].most))
+			return refuse(EINVAL, "%s is %u, outside %u to %u", ranges[i].name,
+				      ranges[i].value, ranges[i].least, ranges[i].most);
 	return (mask & AV ? path_check(device, &next->dest) : 0) ?:
 		       (mask & ALT_PATH ? path_check(device, &next->alt_dest) : 0);
 }
@@ -173,7 +236,7 @@ static void load_contexts(struct qp *qp)
 	requester->timeout = attributes->timeout;
 	requester->retry_count = attributes->retry_cnt;
 	requester->rnr_retry = attributes->rnr_retry;
-	requester->base.dest_qpn = attributes->dest_qp_num;
+	requester->base.dest_qpn = requester->report->dest_qpn = attributes->dest_qp_num;
 	requester->base.source = path_source_word(device, &attributes->dest);
 	requester->base.mtu =
 		shared->type == TRANSPORT_UD ? port_get(device)->mtu : attributes->path_mtu;
@@ -197,12 +260,13 @@ static int apply(struct qp *qp, const struct ib_uverbs_modify_qp *change, enum q
 	struct ib_uverbs_modify_qp next = qp->attributes;
 	int error;
 
-	if (to >= QP_STATES || !is_legal(qp->type, from, to, mask) ||
-	    (mask & CUR_STATE && change->cur_qp_state != from))
+	if (to >= QP_STATES || !is_legal(qp->type, from, to, mask))
 		return EINVAL;
+	if (mask & CUR_STATE && change->cur_qp_state != from)
+		return refuse(EINVAL, "the QP is in %s, not cur_qp_state", explain_state(from));
 	/* Until the queue has drained, its attributes are still in use. */
 	if (from == QP_SQD && to == QP_SQD && qp->requester.begun)
-		return EINVAL;
+		return refuse(EINVAL, "the send queue has not drained yet");
 	if (to == QP_RESET)
 		return qp_reset(qp);
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
@@ -223,6 +287,10 @@ static int apply(struct qp *qp, const struct ib_uverbs_modify_qp *change, enum q
 		qp->requester.base.psn = change->sq_psn & PSN_MASK;
 	if (to != from)
 		qp->requester.notify_drained = mask & SQD_NOTIFY && change->en_sqd_async_notify;
+	if (from < QP_ERROR)
+		qp->requester.report->cause = CAUSE_COMMAND;
+	if (to < QP_ERROR)
+		qp->flush_explained = false;
 	atomic_store(&qp->shared->state, to);
 	*entered = to;
 	return 0;

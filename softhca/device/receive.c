@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/device/receive.h"
 
+#include "softhca/debug/explain.h"
 #include "softhca/device/event.h"
 #include "softhca/device/help.h"
 
@@ -31,6 +32,8 @@ bool receive_flush_held(struct peer *peer, struct qp_context *qp)
 	if (room == CQ_BUSY || room == CQ_UNREACHABLE)
 		return false;
 	if (room == CQ_ROOM) {
+		if (peer == &self)
+			explain_receive(qp);
 		receive_fill(cq, entry, qp, ARBEL_CQE_RECV_ERROR);
 		completion_set_syndrome(entry, qp->syndrome ?: ARBEL_SYNDROME_FLUSHED);
 		completion_end(peer, cq, entry, receive_debt(peer, qp), true);

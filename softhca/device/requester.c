@@ -2,6 +2,9 @@
 #include "softhca/device/requester.h"
 
 #include "softhca/config.h"
+#include "softhca/debug/explain.h"
+#include "softhca/debug/inject.h"
+#include "softhca/debug/withhold.h"
 #include "softhca/device/destination.h"
 #include "softhca/device/event.h"
 #include "softhca/device/express.h"
@@ -30,6 +33,7 @@ static COLD enum progress step_unusually(struct requester *requester, uint8_t st
 	if (state == QP_ERROR || state == QP_SQE) {
 		turn->reply = NULL;
 		stall_end(requester);
+		explain_send(requester, ARBEL_SYNDROME_FLUSHED);
 		return outcome_report(requester,
 				      (struct outcome){ .syndrome = ARBEL_SYNDROME_FLUSHED });
 	}
@@ -44,6 +48,14 @@ static COLD enum progress step_unusually(struct requester *requester, uint8_t st
 		if (requester->base.transport == TRANSPORT_RC)
 			return outcome_fail(requester, syndrome);
 		turn->reply = &silence;
+	}
+	if (requester->gate.is_up) {
+		enum gate_verdict verdict = gate_pass(requester);
+
+		if (verdict != GATE_OPEN)
+			return verdict == GATE_WAIT ?
+				       PROGRESS_STALLED :
+				       outcome_fail(requester, requester->gate.syndrome);
 	}
 	return transmit(requester, turn);
 }
@@ -78,7 +90,7 @@ static __attribute__((noinline)) void run(struct requester *requester, const str
 			timer_start(&requester->timer, 0);
 			break;
 		}
-		if (likely(state == QP_RTS && !requester->wait))
+		if (likely(state == QP_RTS && !requester->wait && !requester->gate.is_up))
 			progress = transmit(requester, &turn);
 		else
 			progress = step_unusually(requester, state, &turn);
@@ -96,6 +108,8 @@ static __attribute__((noinline)) void run_for_doorbell(struct requester *request
 
 	requester->express = false;
 	requester->refusal = ANSWER_DONE;
+	if (requester->gate.is_up)
+		gate_note_posts(requester);
 	if (!requester->wait || stall_may_retry(requester))
 		run(requester, refusal.answer ? &refusal : NULL, UINT64_MAX);
 }
@@ -165,6 +179,15 @@ void requester_tidy(struct requester *requester)
 	biased_unlock(&requester->lock);
 }
 
+void requester_regate(struct requester *requester)
+{
+	biased_lock_visit(&requester->lock);
+	requester->gate.is_up = withholding || inject_is_active();
+	requester->gate.noted = requester->completed;
+	requester->express = false;
+	biased_unlock(&requester->lock);
+}
+
 void requester_init(struct requester *requester, struct qp_context *shared, const struct ring *ring,
 		    const struct arbel_queue_geometry *queue, struct cq *cq)
 {
@@ -173,6 +196,8 @@ void requester_init(struct requester *requester, struct qp_context *shared, cons
 		.buffer = segment_at(&self.map, ring->buffer),
 		.record = segment_at(&self.map, ring->low_record),
 		.cq = cq,
+		.report = qp_report(&self, shared),
+		.gate.is_up = withholding || inject_is_active(),
 		.queue = *queue,
 		.base = { .transport = shared->type, .source_qpn = shared->number },
 
@@ -185,8 +210,9 @@ void requester_init(struct requester *requester, struct qp_context *shared, cons
 void requester_reset(struct requester *requester)
 {
 	destination_drop(requester);
-	outcome_retire(requester);
-	requester->completed = 0;
+	outcome_forget(requester);
+	requester->report->requests_at_reset = requester->report->requests;
+	requester->completed = requester->gate.noted = requester->gate.after_fetch = 0;
 	requester->outcome.pending = false;
 	requester->notify_drained = false;
 	requester->trouble = (struct trouble){};

@@ -9,6 +9,7 @@
 
 #include <endian.h>
 
+#include "softhca/debug/gate.h"
 #include "softhca/device/peer.h"
 #include "softhca/device/ring.h"
 #include "softhca/device/timer.h"
@@ -70,6 +71,7 @@ struct requester {
 	char *buffer;
 	union arbel_doorbell *record;
 	struct cq *cq;
+	struct qp_report *report;
 	struct arbel_queue_geometry queue;
 	uint16_t completed; /* the record says how many were posted */
 	uint8_t wait;
@@ -97,6 +99,7 @@ struct requester {
 	uint8_t device;
 	uint8_t timeout, retry_count, rnr_retry;
 
+	struct gate gate;
 	struct trouble trouble;
 	struct timer timer;
 	struct waiter waiter;
@@ -122,6 +125,8 @@ void requester_ring(struct requester *requester);
 void requester_resume(struct requester *requester);
 /* Lets go of a lost peer, and flushes if the responder has raised the error state. */
 void requester_tidy(struct requester *requester);
+/* Puts the gate up or down, as --check and the faults in force require. */
+void requester_regate(struct requester *requester);
 
 /*
  * Before a QP is stopped. A card would already have sent what was posted, so this

@@ -6,6 +6,7 @@
 #ifndef SOFTHCA_DEVICE_RESPONDER_STEPS_H
 #define SOFTHCA_DEVICE_RESPONDER_STEPS_H
 
+#include "softhca/debug/withhold.h"
 #include "softhca/device/event.h"
 #include "softhca/device/help.h"
 #include "softhca/device/receive.h"
@@ -37,6 +38,10 @@ COLD enum answer responder_not_ready(struct peer *peer, struct qp_context *qp);
 COLD enum answer responder_settle(struct peer *peer, struct qp_context *qp, uint64_t start,
 				  uint64_t end);
 uint64_t responder_merge(uint64_t *word, size_t offset, const void *data, size_t length);
+/* Under --check, where the QP is always our own. True if it has given the answer. */
+COLD bool responder_check(struct qp_context *qp, struct target target, const void *data,
+			  enum copy_direction direction, enum fault if_unmapped,
+			  enum answer *answer);
 /* What transfer() and update_word() do when either end is on-demand memory. */
 COLD enum answer responder_page_transfer(struct peer *peer, struct qp_context *qp,
 					 struct target target, void *data, bool data_on_demand,
@@ -72,6 +77,9 @@ static ALWAYS_INLINE enum answer transfer(struct peer *peer, struct qp_context *
 	void *mapped;
 
 	if (unlikely(answer != ANSWER_DONE))
+		return answer;
+	if (unlikely(withholding) && responder_check(qp, *target, data_on_demand ? NULL : data,
+						     direction, if_unmapped, &answer))
 		return answer;
 	if (unlikely(data_on_demand || target->region->flags & REGION_ON_DEMAND))
 		return responder_page_transfer(peer, qp, *target, data, data_on_demand, direction,
@@ -142,6 +150,9 @@ static ALWAYS_INLINE enum answer complete_receive(struct peer *peer, struct qp_c
 	entry->source = htobe32(request->source);
 	entry->immediate = request->immediate;
 	entry->byte_count = htobe32(request->length);
+	if (unlikely(withholding))
+		withhold_until(qp, cq->producer);
+	qp->receives++;
 	if (parked)
 		park(qp, cq, (struct arbel_wide_cqe *)entry, parked, data);
 	completion_end(peer, cq, entry, receive_debt(peer, qp), request->solicited);
@@ -173,8 +184,10 @@ static ALWAYS_INLINE enum answer read_scatter_list(struct peer *peer, struct qp_
 		enum key_check check;
 		uint64_t address;
 
-		if (unlikely(key == ARBEL_LKEY_END))
+		if (unlikely(key == ARBEL_LKEY_END)) {
+			qp_report(peer, qp)->refused_length = request->length;
 			return responder_fail(peer, qp, FAULT_RECEIVE_LENGTH);
+		}
 		address = be64toh(load_relaxed(&seg->addr));
 		end = start +
 		      min_u64(be32toh(load_relaxed(&seg->byte_count)) ?: segment->zero_count_length,
@@ -319,6 +332,9 @@ static ALWAYS_INLINE enum answer update_word(struct peer *peer, struct qp_contex
 
 	if (unlikely(answer != ANSWER_DONE))
 		return answer;
+	if (unlikely(withholding) &&
+	    responder_check(qp, *target, NULL, TO_PEER, FAULT_ACCESS, &answer))
+		return answer;
 	if (unlikely(target->region->flags & REGION_ON_DEMAND))
 		return responder_page_word(peer, qp, *request, *target, data);
 	mapped = reach_pointer(peer, target->region, target->address, target->length);
@@ -380,6 +396,11 @@ static ALWAYS_INLINE enum answer carry_out_request(struct peer *peer, struct qp_
 	return transfer(peer, qp, &target, data, request->on_demand, FROM_PEER, FAULT_ACCESS);
 }
 
+static inline enum answer held_answer(const struct qp_context *qp)
+{
+	return atomic_load(&qp->held) & ~HELD_FOR_COMMAND ? ANSWER_SILENCE : ANSWER_BUSY;
+}
+
 /* The usual case of admit(): the next message of an RC connection that is under way. */
 static ALWAYS_INLINE bool expects(const struct qp_context *qp, const struct request *request)
 {
@@ -406,7 +427,7 @@ static ALWAYS_INLINE enum answer admit(struct peer *peer, struct qp_context *qp,
 	if (likely(expects(qp, request)))
 		return ANSWER_DONE;
 	if (unlikely(atomic_load_explicit(&qp->held, memory_order_relaxed)))
-		return ANSWER_BUSY;
+		return held_answer(qp);
 	if (unlikely(qp->number != request->dest_qpn || qp->type != request->transport ||
 		     !(BIT(state % 8) & RECEIVING_STATES)))
 		return ANSWER_SILENCE;

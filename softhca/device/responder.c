@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/device/responder.h"
 
+#include <inttypes.h>
+
+#include "softhca/debug/check.h"
 #include "softhca/device/attention.h"
 #include "softhca/device/responder-steps.h"
 #include "softhca/device/xrc.h"
+#include "softhca/memory/paging.h"
 
 /* How long an unreliable message waits for a receiver that is behind with its polling. */
 #define STARVED_GRACE (100 * NSEC_PER_MSEC)
@@ -15,15 +19,17 @@ static const struct {
 	enum arbel_syndrome syndrome;
 	enum arbel_event event;
 	bool is_senders; /* an unreliable QP just drops the message */
+	enum error_cause cause;
 } faults[] = {
-	[FAULT_INVALID_REQUEST] = { ANSWER_INVALID_REQUEST, 0, ARBEL_EVENT_QP_INVALID_REQUEST,
-				    true },
-	[FAULT_ACCESS] = { ANSWER_ACCESS_ERROR, 0, ARBEL_EVENT_QP_ACCESS_VIOLATION, true },
+	[FAULT_INVALID_REQUEST] = { ANSWER_INVALID_REQUEST, 0, ARBEL_EVENT_QP_INVALID_REQUEST, true,
+				    CAUSE_INVALID_REQUEST },
+	[FAULT_ACCESS] = { ANSWER_ACCESS_ERROR, 0, ARBEL_EVENT_QP_ACCESS_VIOLATION, true,
+			   CAUSE_ACCESS },
 	[FAULT_RECEIVE_LENGTH] = { ANSWER_INVALID_REQUEST, ARBEL_SYNDROME_LOCAL_LENGTH, NO_EVENT,
-				   false },
+				   false, CAUSE_RECEIVE },
 	[FAULT_RECEIVE_KEY] = { ANSWER_OPERATION_ERROR, ARBEL_SYNDROME_LOCAL_PROTECTION, NO_EVENT,
-				false },
-	[FAULT_CQ] = { ANSWER_OPERATION_ERROR, 0, ARBEL_EVENT_QP_FATAL, false },
+				false, CAUSE_RECEIVE },
+	[FAULT_CQ] = { ANSWER_OPERATION_ERROR, 0, ARBEL_EVENT_QP_FATAL, false, CAUSE_FATAL },
 };
 
 /* The owner's agent flushes both queues. */
@@ -37,6 +43,7 @@ enum answer responder_fail(struct peer *peer, struct qp_context *qp, enum fault 
 		qp->xrc_event = faults[fault].event;
 		return faults[fault].answer;
 	}
+	qp_report(peer, qp)->cause = faults[fault].cause;
 	atomic_store(&qp->state, QP_ERROR);
 	if (faults[fault].event != NO_EVENT)
 		event_raise_on_qp(peer, qp, faults[fault].event);
@@ -78,6 +85,27 @@ enum answer responder_settle(struct peer *peer, struct qp_context *qp, uint64_t 
 	if (parked == PARKED_NOWHERE)
 		store_relaxed(&qp->parked_end, 0);
 	return parked == PARKED_THERE ? ANSWER_OWNER : ANSWER_DONE;
+}
+
+bool responder_check(struct qp_context *qp, struct target target, const void *data,
+		     enum copy_direction direction, enum fault if_unmapped, enum answer *answer)
+{
+	withhold_release_range(target.address, target.length);
+	if (target.region->flags & REGION_ON_DEMAND)
+		return false;
+	if (paging_is_offered() &&
+	    !paging_probe(target.address, target.length, direction != FROM_PEER)) {
+		check_misuse("QP %#x: a request has come for %#" PRIx64
+			     " of region %#x, which has been unmapped, freed or protected",
+			     qp->number, target.address, (uint32_t)target.region->tag);
+		*answer = responder_fail(&self, qp, if_unmapped);
+		return true;
+	}
+	if (if_unmapped != FAULT_RECEIVE_KEY || !data)
+		return false;
+	withhold(qp, target.address, data, target.length);
+	*answer = ANSWER_DONE;
+	return true;
 }
 
 /* A write to a counter is merged atomically, so that we know the value it made. */

@@ -25,6 +25,7 @@ int srq_create(struct context *context, struct object *pd, uint32_t wrs, uint32_
 		return error;
 	}
 	srq->pd = pd;
+	srq->asked_wrs = wrs;
 	pd->users++;
 	srq->shared = &self.map.tables->srqs[srq->object.index];
 	*srq->shared = (struct srq_context){ .taker = NO_INDEX,

@@ -13,6 +13,9 @@ struct srq {
 	struct object *pd;
 	struct qp *behind; /* of an XRC SRQ; see xrc.h */
 	struct ring ring;
+	/* For --check. */
+	uint32_t asked_wrs;
+	uint64_t wr_ids;
 };
 
 /* Under the device lock. These return 0 or an errno. */

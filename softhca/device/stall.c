@@ -78,6 +78,7 @@ static uint8_t wait_for_receive(struct requester *requester, unsigned int code, 
 	bool delegated = requester->wait == WAIT_ANSWER;
 
 	if (now >= trouble->rnr_until) {
+		requester->report->rnrs++;
 		if (requester->rnr_retry != ENDLESS_RNR_RETRY &&
 		    trouble->rnr_retries++ >= requester->rnr_retry)
 			return ARBEL_SYNDROME_RNR_EXCEEDED;
@@ -100,6 +101,7 @@ static uint8_t wait_out_silence(struct requester *requester, uint64_t now)
 	end = trouble->silent_since + retry_budget(requester);
 	if (now >= end)
 		return ARBEL_SYNDROME_RETRY_EXCEEDED;
+	requester->report->retries++;
 	trouble->since = now;
 	wait_until(requester, WAIT_TIMER, now,
 		   min_u64(now + backoff(now - trouble->silent_since), end));
@@ -140,6 +142,11 @@ void stall_locally(struct requester *requester)
 
 	wait_until(requester, WAIT_BRIEFLY, now,
 		   now + backoff(trouble_age(&requester->trouble, now)));
+}
+
+void stall_until(struct requester *requester, uint64_t deadline)
+{
+	wait_until(requester, WAIT_BRIEFLY, monotonic_ns(), deadline);
 }
 
 void stall_end(struct requester *requester)
@@ -186,6 +193,7 @@ void stall_nudge(struct cq *cq)
 			break;
 		}
 		first = first ?: requester;
+		requester->gate.polled = true;
 		requester_resume(requester);
 	}
 	atomic_store_explicit(&cq->next_nudge, monotonic_ns() + EARLY_RETRY_GAP,

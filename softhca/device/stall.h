@@ -16,6 +16,9 @@ uint8_t stall(struct requester *requester, enum answer answer);
 /* The same, for a wait on something of our own, which has no limit. */
 void stall_locally(struct requester *requester);
 
+/* For the gate. A poll may try again sooner. */
+void stall_until(struct requester *requester, uint64_t deadline);
+
 /* The request has got on, or is over. */
 void stall_end(struct requester *requester);
 

@@ -94,7 +94,8 @@ static enum answer offer(struct requester *requester, struct request *request, c
 		return ANSWER_SILENCE;
 	answer = destination_offer(requester, request, data, turn);
 	/* No process has that SRQ, but the target may be there to say so. */
-	if (unlikely(answer == ANSWER_SILENCE) && requester->is_xrc && !requester->to.peer)
+	if (unlikely(answer == ANSWER_SILENCE) && requester->is_xrc && !requester->to.peer &&
+	    !port_is_down(requester->device))
 		return xrc_respond(NULL, NULL, request, NULL);
 	return answer;
 }
@@ -212,8 +213,13 @@ static COLD enum progress change_window(struct requester *requester, const struc
 static bool deliver_datagram(struct requester *requester, struct request *request, char *data,
 			     struct turn *turn)
 {
-	enum answer answer = destination_offer(requester, request, data, turn);
+	enum answer answer;
 
+	/* Its fate is drawn once, however often it must be offered. */
+	if (unlikely(requester->gate.is_up) && !requester->trouble.since &&
+	    gate_takes_datagram(requester, request, data))
+		return true;
+	answer = destination_offer(requester, request, data, turn);
 	if (answer != ANSWER_DONE && !judge(requester, answer))
 		return false;
 	if (answer == ANSWER_DONE)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "softhca/cm/trunk.h"
+#include "softhca/debug/inject.h"
 #include "softhca/device/attention.h"
 #include "softhca/device/eq.h"
 #include "softhca/device/poller.h"
@@ -77,6 +78,13 @@ static void lend_interrupt(struct visitor *visitor, struct message *message)
 	message_send(visitor->watch.fd, message, sizeof(*message), &eq->fd, 1);
 }
 
+static int take_fault(struct visitor *visitor, struct message *message)
+{
+	message->type = MESSAGE_ANSWER;
+	message->value = inject_add(&message->fault);
+	return message_send(visitor->watch.fd, message, sizeof(*message), NULL, 0);
+}
+
 static void receive(struct watch *watch)
 {
 	struct visitor *visitor = container_of(watch, struct visitor, watch);
@@ -89,6 +97,8 @@ static void receive(struct watch *watch)
 			error = serve_request(visitor, &message, fds[0]);
 		else if (message.type == MESSAGE_WANT_INTERRUPT)
 			lend_interrupt(visitor, &message);
+		else if (message.type == MESSAGE_FAULT)
+			error = take_fault(visitor, &message);
 		else if (message.type == MESSAGE_ALERT)
 			attention_to_everything();
 		else if (message.type == MESSAGE_CM_TRUNK)

@@ -121,8 +121,10 @@ static enum answer respond_through(struct xrc_target *target, struct peer *peer,
 		if (!receive_lock(peer, qp, PATIENCE_DATA))
 			return ANSWER_BUSY;
 		exists = qp->number == request->dest_qpn && qp->xrc_domain == target->domain;
-		if (exists && !atomic_load(&qp->held))
-			answer = carry_out_behind(target, peer, qp, request, data);
+		if (exists)
+			answer = atomic_load(&qp->held) ?
+					 held_answer(qp) :
+					 carry_out_behind(target, peer, qp, request, data);
 		lock_release(&qp->responder);
 	}
 	if (exists)

@@ -182,7 +182,7 @@ static int claim_slot(void)
 
 bool fabric_has_gid(const uint8_t gid[16])
 {
-	/* Pairs with the release in publish_gids(). */
+	/* Pairs with the release in publish_gid(). */
 	uint32_t count = atomic_load_explicit(&fabric->gid_count, memory_order_acquire);
 
 	for (uint32_t i = 0; i < min_u64(count, FABRIC_GIDS); i++)
@@ -191,19 +191,34 @@ bool fabric_has_gid(const uint8_t gid[16])
 	return false;
 }
 
+static int publish_gid(const uint8_t gid[16])
+{
+	uint32_t count = atomic_load(&fabric->gid_count);
+
+	if (fabric_has_gid(gid))
+		return 0;
+	if (count >= FABRIC_GIDS)
+		return EADDRNOTAVAIL;
+	memcpy(fabric->gids[count].raw, gid, sizeof(struct gid));
+	atomic_store_explicit(&fabric->gid_count, count + 1, memory_order_release);
+	return 0;
+}
+
 static int publish_gids(const struct port *port)
 {
-	for (unsigned int i = 0; i < port->gid_count; i++) {
-		uint32_t count = atomic_load(&fabric->gid_count);
+	int error = 0;
 
-		if (fabric_has_gid(port->gids[i].raw))
-			continue;
-		if (count >= FABRIC_GIDS)
-			return EADDRNOTAVAIL;
-		fabric->gids[count] = port->gids[i];
-		atomic_store_explicit(&fabric->gid_count, count + 1, memory_order_release);
-	}
-	return 0;
+	for (unsigned int i = 0; i < port->gid_count && !error; i++)
+		error = publish_gid(port->gids[i].raw);
+	return error;
+}
+
+int fabric_add_gid(const uint8_t gid[16])
+{
+	int error = take_join_lock() ?: publish_gid(gid);
+
+	set_lock(F_UNLCK, FABRIC_JOIN_BYTE);
+	return error;
 }
 
 static int enter(void)

@@ -104,6 +104,13 @@ struct page_fault {
 	uint64_t iova, address;
 };
 
+/* Why a QP takes no request, whatever its state. */
+enum hold {
+	HELD_FOR_COMMAND = 1 << 0, /* which wants the responder lock: stand back */
+	HELD_OFFLINE = 1 << 1, /* its port is down */
+	HELD_FAILED = 1 << 2, /* its device has failed */
+};
+
 enum qp_side {
 	SIDE_RESPONDER,
 	SIDE_REQUESTER,
@@ -114,7 +121,7 @@ struct qp_context {
 	/* Changed only under both locks, except that either side may raise an error state. */
 	LINE_ALIGNED uint32_t number; /* 0 when free */
 	_Atomic uint8_t state;
-	_Atomic bool held; /* a command wants the responder lock: stand back */
+	_Atomic uint8_t held; /* enum hold */
 	uint8_t type;
 	uint8_t mtu;
 	uint16_t pd;
@@ -149,11 +156,54 @@ struct qp_context {
 		uint64_t claimed_until; /* XRC: how long others leave a begun message alone */
 	};
 	uint32_t xrc_target; /* that the held WQE is filled through */
+	uint32_t receives; /* completed with success, since it was last reset */
 
 	LINE_ALIGNED struct event_source events;
 	struct help help;
 
 	struct page_fault faults[SIDES];
+};
+
+/* What put a QP in the error state. */
+enum error_cause {
+	CAUSE_COMMAND,
+	CAUSE_SEND,
+	CAUSE_RECEIVE,
+	CAUSE_INVALID_REQUEST,
+	CAUSE_ACCESS,
+	CAUSE_FATAL,
+};
+
+/* For arbelctl and --check, which read it without a lock. The requester writes all but the last
+ * two. */
+struct qp_report {
+	LINE_ALIGNED uint64_t requests; /* send WQEs retired, in any way, since it was created */
+	uint64_t bytes; /* of those that succeeded */
+	uint64_t
+		requests_at_reset; /* so the SQ record less the difference is what is outstanding */
+	uint64_t sq_record;
+	uint32_t rnrs, retries;
+	uint32_t dest_qpn; /* as last set */
+	uint32_t send_depth;
+	uint32_t send_cq; /* or NO_INDEX */
+	uint32_t xrc_target; /* that it is a handle on, or 0 */
+	uint8_t type; /* enum transport, XRC's included */
+	uint8_t send_syndrome; /* of the last send that failed, flushes aside */
+	uint8_t cause; /* enum error_cause */
+	uint32_t refused_length; /* of a message that its receive could not hold */
+};
+
+/* Why a region's pages, or the last of them, are not adopted. */
+enum adoption_refusal {
+	ADOPTED,
+	UNADOPTED_FORCED, /* by --memory, --check or the profile */
+	UNADOPTED_NO_RIGHTS,
+	UNADOPTED_NO_WHOLE_PAGE,
+	UNADOPTED_KIND, /* a file, a stack, or not writable */
+	UNADOPTED_THREADS, /* other threads may write, and there is no userfaultfd */
+	UNADOPTED_MAPPINGS, /* our share of vm.max_map_count is used */
+	UNADOPTED_RESOURCES,
+	UNADOPTED_REMAPPED,
 };
 
 union srq_cursor {
@@ -298,6 +348,9 @@ struct segment {
 	struct sync_context syncs[MAX_SYNCS];
 	struct region regions[MAX_REGIONS];
 
+	struct qp_report reports[MAX_QPS];
+	uint8_t adoption_refusals[MAX_REGIONS];
+
 	/* For guarded_copy(). */
 	struct lock scratch_lock;
 	char scratch[SCRATCH_SIZE];
@@ -307,11 +360,12 @@ struct segment {
  * The file is mapped in chunks, on first use. Each doubles what came before, so
  * address space follows need, and no allocation crosses from one to the next.
  */
-#define SEGMENT_FIRST_SHIFT 26
+#define SEGMENT_FIRST_SHIFT 27
 #define SEGMENT_CHUNKS 16
 
 static_assert(sizeof(struct segment) < 1u << SEGMENT_FIRST_SHIFT, "the tables are in chunk 0");
 static_assert(sizeof(struct region) == CACHE_LINE, "a key check reads one line");
+static_assert(sizeof(struct qp_report) == CACHE_LINE, "a post writes one line of it");
 static_assert(sizeof(struct qp_context) == 4 * (size_t)CACHE_LINE, "a line for each writer");
 static_assert(offsetof(struct cq_context, eq) == CACHE_LINE, "a producer writes one line");
 

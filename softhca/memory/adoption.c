@@ -231,13 +231,15 @@ static bool is_adoptable(const struct vma *vma)
 }
 
 /* A window at a time, which keeps other threads waiting briefly and little memory doubled. */
-static uint64_t adopt_mapping(const struct vma *vma)
+static uint64_t adopt_mapping(const struct vma *vma, enum adoption_refusal *refusal)
 {
 	bool other_writers = pages_have_other_writers();
 	struct vma step = *vma;
 
-	if (!is_adoptable(vma) || !has_mappings_to_spare())
+	if (!is_adoptable(vma) || !has_mappings_to_spare()) {
+		*refusal = is_adoptable(vma) ? UNADOPTED_MAPPINGS : UNADOPTED_KIND;
 		return vma->start;
+	}
 	atomic_store(&lowest, min_u64(lowest, vma->start));
 	atomic_store(&highest, max_u64(highest, vma->end));
 	for (bool shared = true; shared && step.start < vma->end;) {
@@ -246,6 +248,8 @@ static uint64_t adopt_mapping(const struct vma *vma)
 		resume_copiers();
 		if (shared)
 			step.start = step.end;
+		else
+			*refusal = other_writers ? UNADOPTED_THREADS : UNADOPTED_RESOURCES;
 	}
 	if (step.start != vma->start) {
 		pages_defeat_mremap(vma->start);
@@ -269,8 +273,9 @@ static bool is_adopted_page(uint64_t address)
 }
 
 /* A page that the range only partly covers holds other data, so we never start on it. */
-void adoption_acquire(uint64_t *start, uint64_t *end)
+enum adoption_refusal adoption_acquire(uint64_t *start, uint64_t *end)
 {
+	enum adoption_refusal refusal = ADOPTED;
 	uint64_t page = getpagesize();
 	uint64_t first = ALIGN_UP(*start, page), last = ALIGN_DOWN(*end, page), at;
 	struct vma_walk walk;
@@ -281,12 +286,16 @@ void adoption_acquire(uint64_t *start, uint64_t *end)
 	if (last != *end && is_adopted_page(last))
 		last += page;
 	*start = *end = 0;
-	if (file < 0 || first >= last || last > FILE_SIZE ||
-	    (!is_held(first) && !has_mappings_to_spare()) || !make_windows(first, last) ||
-	    vma_walk_begin(&walk))
-		return;
+	if (adoption.segment->way != MEMORY_AUTO)
+		return UNADOPTED_FORCED;
+	if (first >= last)
+		return UNADOPTED_NO_WHOLE_PAGE;
+	if (!is_held(first) && !has_mappings_to_spare())
+		return UNADOPTED_MAPPINGS;
+	if (file < 0 || last > FILE_SIZE || !make_windows(first, last) || vma_walk_begin(&walk))
+		return UNADOPTED_RESOURCES;
 	for (at = first; vma_walk_next(&walk, at, last, &vma) && vma.start == at;) {
-		at = is_ours(&vma) ? vma.end : adopt_mapping(&vma);
+		at = is_ours(&vma) ? vma.end : adopt_mapping(&vma, &refusal);
 		if (at != vma.end)
 			break;
 	}
@@ -294,6 +303,7 @@ void adoption_acquire(uint64_t *start, uint64_t *end)
 	hold_pages(first, at);
 	*start = first;
 	*end = at;
+	return refusal;
 }
 
 static unsigned long max_map_count(void)

@@ -21,7 +21,7 @@ void adoption_close(void);
  * Takes a reference on the pages of [*start, *end) that are or can be adopted,
  * and stores their bounds: equal, if there are none.
  */
-void adoption_acquire(uint64_t *start, uint64_t *end);
+enum adoption_refusal adoption_acquire(uint64_t *start, uint64_t *end);
 /* No peer may still be using the range through this reference. */
 void adoption_release(uint64_t start, uint64_t end);
 

@@ -25,4 +25,7 @@ bool host_rings_before_munmap(void *address, size_t length);
 bool paging_before_change(void *address, size_t length);
 void paging_after_change(void);
 
+/* Before munmap(), or an mmap() that replaces pages: for --check. */
+void check_before_unmap(void *address, size_t length);
+
 #endif

@@ -2,10 +2,13 @@
 #include "softhca/memory/region.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "softhca/debug/check.h"
+#include "softhca/debug/withhold.h"
 #include "softhca/device/qp.h"
 #include "softhca/memory/adoption.h"
 #include "softhca/memory/hooks.h"
@@ -42,18 +45,30 @@ static int check_attributes(const struct region_attributes *attributes)
 {
 	uint64_t end = attributes->address + attributes->length;
 	uint32_t access = attributes->access;
+	int error;
 
 	if (access & (ACCESS_REMOTE_WRITE | ACCESS_REMOTE_ATOMIC) && !(access & ACCESS_LOCAL_WRITE))
-		return EINVAL;
+		return refuse(EINVAL,
+			      "remote write and atomic access need IBV_ACCESS_LOCAL_WRITE too");
 	if (is_implicit(attributes))
 		return 0;
 	if (end < attributes->address || ALIGN_UP(end, getpagesize()) < end ||
 	    (attributes->length && attributes->iova + (attributes->length - 1) < attributes->iova))
-		return EINVAL;
+		return refuse(EINVAL, "the range wraps around the address space");
 	if (attributes->place || attributes->on_demand || !attributes->length)
 		return 0;
-	return vma_check_range(attributes->address, end,
-			       access & ACCESS_LOCAL_WRITE ? PROT_READ | PROT_WRITE : PROT_READ);
+	error = vma_check_range(attributes->address, end,
+				access & ACCESS_LOCAL_WRITE ? PROT_READ | PROT_WRITE : PROT_READ);
+	if (error == EFAULT)
+		return refuse(error, "%" PRIu64 " bytes at %#" PRIx64 " are not all mapped%s",
+			      attributes->length, attributes->address,
+			      access & ACCESS_LOCAL_WRITE ? " and writable" : "");
+	return error;
+}
+
+static uint8_t *refusal_of(const struct region *region)
+{
+	return &self.map.tables->adoption_refusals[region - self.map.tables->regions];
 }
 
 /* The region is not open. */
@@ -71,13 +86,15 @@ static void describe(struct region *region, const struct object *pd,
 			(attributes->sync == NO_INDEX ? 0 : REGION_SYNC);
 	region->mapped_start = attributes->place;
 	region->mapped_end = 0;
+	*refusal_of(region) =
+		attributes->access || attributes->place ? ADOPTED : UNADOPTED_NO_RIGHTS;
 	if (attributes->on_demand) {
 		paging_hold();
 	} else if (!attributes->place && attributes->access && attributes->length) {
 		/* With no rights, only our own sends read it, and they need no mapping. */
 		region->mapped_start = attributes->address;
 		region->mapped_end = attributes->address + attributes->length;
-		adoption_acquire(&region->mapped_start, &region->mapped_end);
+		*refusal_of(region) = adoption_acquire(&region->mapped_start, &region->mapped_end);
 	}
 }
 
@@ -168,8 +185,13 @@ bool region_fence(struct region *region, uint64_t patience)
 
 static bool mr_fence(struct mr *mr)
 {
-	return !mr->object.users && !windows_remain_on(mr) &&
-	       region_fence(mr->shared, PATIENCE_COMMAND);
+	if (windows_remain_on(mr))
+		return refuse(false, "a window is still bound to region %#x", mr->key);
+	if (mr->object.users || !region_fence(mr->shared, PATIENCE_COMMAND))
+		return false;
+	if (withholding)
+		withhold_release_range(mr->shared->address, mr->shared->length);
+	return true;
 }
 
 int mr_destroy(struct object *object)
@@ -235,6 +257,7 @@ void adoption_before_mremap(void *address, size_t length)
 			continue;
 		release_pages(region);
 		region->mapped_start = region->mapped_end = 0;
+		*refusal_of(region) = UNADOPTED_REMAPPED;
 		region_reopen(region);
 	}
 	adoption_rejoin(start, end);

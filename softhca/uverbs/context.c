@@ -3,6 +3,8 @@
 
 #include <errno.h>
 
+#include "softhca/debug/check.h"
+#include "softhca/debug/misuse.h"
 #include "softhca/device/qp.h"
 #include "softhca/device/sync.h"
 #include "softhca/fabric/multicast.h"
@@ -42,6 +44,9 @@ int context_destroy_object(struct context *context, enum object_kind kind, uint3
 		return EINVAL;
 	if (events_read)
 		*events_read = object->async_events_read;
+	if (object->users > (kind == OBJECT_SRQ && ((struct srq *)object)->behind))
+		return refuse(EBUSY, "other objects still use it; destroy those first");
+	misuse_inspect(object);
 	return destroyers[kind](object);
 }
 
@@ -54,6 +59,7 @@ static void leave_groups(struct qp *qp)
 
 bool context_destroy(struct context *context)
 {
+	misuse_count_leaks(context, "when the device is closed");
 	for (int kind = 0; kind < OBJECT_CONTEXT; kind++) {
 		for (uint32_t index = 0; index < object_bound(kind); index++) {
 			struct object *object = object_lookup(context, kind, index);

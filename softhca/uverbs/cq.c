@@ -4,6 +4,8 @@
 
 #include <errno.h>
 
+#include "softhca/debug/check.h"
+#include "softhca/debug/misuse.h"
 #include "softhca/profile.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/context.h"
@@ -41,12 +43,14 @@ int uverbs_create_cq(struct command *command)
 	struct cq *cq;
 	int error;
 
-	if (!init.entries || request->comp_vector || driver->flags & ~ARBEL_CREATE_CQ_TIMESTAMPS)
+	if (request->comp_vector)
+		return refuse(EINVAL, "there is only completion vector 0");
+	if (!init.entries || driver->flags & ~ARBEL_CREATE_CQ_TIMESTAMPS)
 		return EINVAL;
 	if (command->channel)
 		init.channel = event_file_channel(command->channel, command->context);
 	if (request->comp_channel >= 0 && !init.channel)
-		return EBADF;
+		return refuse(EBADF, "the completion channel is not one of this context's");
 	error = host_ring_find(command->context, &name, &init.ring) ?:
 			cq_create(command->context, &init, &cq);
 	if (error)
@@ -77,6 +81,7 @@ int uverbs_resize_cq(struct command *command)
 	error = host_ring_find(command->context, &name, &given) ?: cq_resize(cq, entries, &given);
 	if (error)
 		return error;
+	misuse_weigh_cq(cq);
 	((struct ib_uverbs_resize_cq_resp *)command->response)->cqe = entries - 1;
 	((struct arbel_resize_cq_resp *)command->driver_response)->ring =
 		ring_describe(&cq->ring, cq);

@@ -4,6 +4,9 @@
 #include <errno.h>
 
 #include "softhca/config.h"
+#include "softhca/debug/check.h"
+#include "softhca/debug/inject.h"
+#include "softhca/debug/withhold.h"
 #include "softhca/device/qp.h"
 #include "softhca/memory/device-memory.h"
 #include "softhca/memory/paging.h"
@@ -12,6 +15,8 @@
 #include "softhca/uverbs/doorbell.h"
 #include "softhca/uverbs/host_ring.h"
 
+#define PORT_DOWN 1
+#define PORT_DISABLED 3
 #define PORT_ACTIVE 4
 #define PORT_LINK_UP 5
 #define LINK_LAYER_INFINIBAND 1
@@ -56,6 +61,7 @@ int uverbs_get_context(struct command *command)
 	for (int type = 0; type < ARBEL_EVENT_COUNT; type++)
 		self.map.tables->routes[context->object.index].eq[type] = context->async_eq;
 
+	inject_resume();
 	response->async_fd = command->new_file->fd;
 	response->num_comp_vectors = 1;
 	driver->qp_tab_size = FABRIC_NUMBER_BLOCKS * NUMBERS_PER_BLOCK;
@@ -63,12 +69,12 @@ int uverbs_get_context(struct command *command)
 	if (profile_is_card())
 		return 0;
 	driver->extension_version = ARBEL_EXTENSION_VERSION;
-	driver->capabilities = ARBEL_CAP_DEVICE_RINGS | ARBEL_CAP_DOORBELL_CALLS |
-			       ARBEL_CAP_AH_COMMANDS | ARBEL_CAP_MAPPED_EQ | ARBEL_CAP_SYNC_EVENTS |
-			       ARBEL_CAP_TIMESTAMPS | ARBEL_CAP_WINDOWS | ARBEL_CAP_REREG_MR |
-			       ARBEL_CAP_XRC | ARBEL_CAP_DEVICE_MEMORY | ARBEL_CAP_DOMAINS |
-			       ARBEL_CAP_ATOMIC_WRITE |
-			       (paging_is_offered() ? ARBEL_CAP_PAGING : 0);
+	driver->capabilities =
+		ARBEL_CAP_DEVICE_RINGS | ARBEL_CAP_DOORBELL_CALLS | ARBEL_CAP_AH_COMMANDS |
+		ARBEL_CAP_MAPPED_EQ | ARBEL_CAP_SYNC_EVENTS | ARBEL_CAP_TIMESTAMPS |
+		ARBEL_CAP_WINDOWS | ARBEL_CAP_REREG_MR | ARBEL_CAP_XRC | ARBEL_CAP_DEVICE_MEMORY |
+		ARBEL_CAP_DOMAINS | ARBEL_CAP_ATOMIC_WRITE |
+		(paging_is_offered() ? ARBEL_CAP_PAGING : 0) | (withholding ? ARBEL_CAP_CHECK : 0);
 	driver->doorbell_calls = (uintptr_t)&doorbell_calls;
 	return 0;
 }
@@ -146,9 +152,10 @@ int uverbs_query_port(struct command *command)
 {
 	const struct ib_uverbs_query_port *request = command->request;
 	const struct port *port = port_get(command->context->device);
+	bool is_down = port_is_down(command->context->device);
 
 	if (request->port_num != PORT_NUMBER)
-		return EINVAL;
+		return refuse(EINVAL, "there is only port 1");
 	*(struct ib_uverbs_query_port_resp *)command->response = (struct ib_uverbs_query_port_resp){
 		.port_cap_flags = PORT_CAPABILITIES,
 		.max_msg_sz = MAX_MESSAGE,
@@ -156,13 +163,13 @@ int uverbs_query_port(struct command *command)
 		.pkey_tbl_len = 1,
 		.lid = port->lid,
 		.sm_lid = PORT_SM_LID,
-		.state = PORT_ACTIVE,
+		.state = is_down ? PORT_DOWN : PORT_ACTIVE,
 		.max_mtu = port->mtu,
 		.active_mtu = port->mtu,
 		.max_vl_num = 1,
 		.active_width = port->width,
 		.active_speed = port->speed,
-		.phys_state = PORT_LINK_UP,
+		.phys_state = is_down ? PORT_DISABLED : PORT_LINK_UP,
 		.link_layer = config_get()->link == LINK_ROCE ? LINK_LAYER_ETHERNET :
 								LINK_LAYER_INFINIBAND,
 	};

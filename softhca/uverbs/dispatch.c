@@ -4,12 +4,15 @@
 #include <errno.h>
 #include <string.h>
 
+#include "softhca/debug/check.h"
+#include "softhca/debug/inject.h"
 #include "softhca/profile.h"
 #include "softhca/uverbs/command.h"
 
 #define BUFFER_WORDS 64
 
 struct form {
+	const char *verb;
 	command_handler *handler;
 	uint16_t request_size, response_size;
 };
@@ -24,19 +27,21 @@ struct call {
 	struct span request, driver_request, response, driver_response;
 };
 
-#define ANSWERED(name)                                          \
-	{                                                       \
-		uverbs_##name, sizeof(struct ib_uverbs_##name), \
-			sizeof(struct ib_uverbs_##name##_resp)  \
+#define ANSWERED(name)                                                        \
+	{                                                                     \
+		"ibv_" #name, uverbs_##name, sizeof(struct ib_uverbs_##name), \
+			sizeof(struct ib_uverbs_##name##_resp)                \
 	}
-#define UNANSWERED(name)                                          \
-	{                                                         \
-		uverbs_##name, sizeof(struct ib_uverbs_##name), 0 \
+#define UNANSWERED(name)                                                        \
+	{                                                                       \
+		"ibv_" #name, uverbs_##name, sizeof(struct ib_uverbs_##name), 0 \
 	}
 
 /* A request that has a response begins with that response's address. */
 static const struct form write_commands[] = {
-	[IB_USER_VERBS_CMD_GET_CONTEXT] = ANSWERED(get_context),
+	[IB_USER_VERBS_CMD_GET_CONTEXT] = { "ibv_open_device", uverbs_get_context,
+					    sizeof(struct ib_uverbs_get_context),
+					    sizeof(struct ib_uverbs_get_context_resp) },
 	[IB_USER_VERBS_CMD_QUERY_DEVICE] = ANSWERED(query_device),
 	[IB_USER_VERBS_CMD_QUERY_PORT] = ANSWERED(query_port),
 	[IB_USER_VERBS_CMD_ALLOC_PD] = ANSWERED(alloc_pd),
@@ -68,16 +73,17 @@ static const struct form soft_write_commands[] = {
 	[IB_USER_VERBS_CMD_DEALLOC_MW] = UNANSWERED(dealloc_mw),
 	[IB_USER_VERBS_CMD_OPEN_XRCD] = ANSWERED(open_xrcd),
 	[IB_USER_VERBS_CMD_CLOSE_XRCD] = UNANSWERED(close_xrcd),
-	[IB_USER_VERBS_CMD_CREATE_XSRQ] = { uverbs_create_xsrq,
+	[IB_USER_VERBS_CMD_CREATE_XSRQ] = { "ibv_create_srq", uverbs_create_xsrq,
 					    sizeof(struct ib_uverbs_create_xsrq),
 					    sizeof(struct ib_uverbs_create_srq_resp) },
-	[IB_USER_VERBS_CMD_OPEN_QP] = { uverbs_open_qp, sizeof(struct ib_uverbs_open_qp),
+	[IB_USER_VERBS_CMD_OPEN_QP] = { "ibv_open_qp", uverbs_open_qp,
+					sizeof(struct ib_uverbs_open_qp),
 					sizeof(struct ib_uverbs_create_qp_resp) },
 };
 
 /* The sizes are the least that a caller may pass. */
 static const struct form extended_commands[] = {
-	[IB_USER_VERBS_EX_CMD_QUERY_DEVICE] = { uverbs_query_device_ex,
+	[IB_USER_VERBS_EX_CMD_QUERY_DEVICE] = { "ibv_query_device", uverbs_query_device_ex,
 						sizeof(struct ib_uverbs_ex_query_device),
 						offsetof(struct ib_uverbs_ex_query_device_resp,
 							 odp_caps) },
@@ -86,25 +92,37 @@ static const struct form extended_commands[] = {
 #define METHOD(id) [(id)-ARBEL_METHOD_CREATE_EQ]
 
 static const struct form methods[] = {
-	METHOD(ARBEL_METHOD_CREATE_EQ) = { uverbs_create_eq, sizeof(struct arbel_create_eq),
+	METHOD(ARBEL_METHOD_CREATE_EQ) = { "arbeldv_create_eq", uverbs_create_eq,
+					   sizeof(struct arbel_create_eq),
 					   sizeof(struct arbel_create_eq_resp) },
-	METHOD(ARBEL_METHOD_DESTROY_EQ) = { uverbs_destroy_eq, sizeof(struct arbel_handle), 0 },
-	METHOD(ARBEL_METHOD_QUERY_EQ) = { uverbs_query_eq, sizeof(struct arbel_handle),
+	METHOD(ARBEL_METHOD_DESTROY_EQ) = { "arbeldv_destroy_eq", uverbs_destroy_eq,
+					    sizeof(struct arbel_handle), 0 },
+	METHOD(ARBEL_METHOD_QUERY_EQ) = { "arbeldv_query_eq", uverbs_query_eq,
+					  sizeof(struct arbel_handle),
 					  sizeof(struct arbel_eq_context) },
-	METHOD(ARBEL_METHOD_MAP_EQ) = { uverbs_map_eq, sizeof(struct arbel_map_eq), 0 },
-	METHOD(ARBEL_METHOD_BIND_CQ) = { uverbs_bind_cq, sizeof(struct arbel_bind_cq), 0 },
-	METHOD(ARBEL_METHOD_CREATE_SYNC) = { uverbs_create_sync, sizeof(struct arbel_create_sync),
+	METHOD(ARBEL_METHOD_MAP_EQ) = { "arbeldv_subscribe_eq", uverbs_map_eq,
+					sizeof(struct arbel_map_eq), 0 },
+	METHOD(ARBEL_METHOD_BIND_CQ) = { "arbeldv_bind_cq", uverbs_bind_cq,
+					 sizeof(struct arbel_bind_cq), 0 },
+	METHOD(ARBEL_METHOD_CREATE_SYNC) = { "arbeldv_create_sync", uverbs_create_sync,
+					     sizeof(struct arbel_create_sync),
 					     sizeof(struct arbel_create_sync_resp) },
-	METHOD(ARBEL_METHOD_DESTROY_SYNC) = { uverbs_destroy_sync, sizeof(struct arbel_handle), 0 },
-	METHOD(ARBEL_METHOD_ADVISE_MR) = { uverbs_advise_mr, sizeof(struct arbel_advise_mr), 0 },
-	METHOD(ARBEL_METHOD_ANSWER_FAULT) = { uverbs_answer_fault,
+	METHOD(ARBEL_METHOD_DESTROY_SYNC) = { "arbeldv_destroy_sync", uverbs_destroy_sync,
+					      sizeof(struct arbel_handle), 0 },
+	METHOD(ARBEL_METHOD_ADVISE_MR) = { "ibv_advise_mr", uverbs_advise_mr,
+					   sizeof(struct arbel_advise_mr), 0 },
+	METHOD(ARBEL_METHOD_ANSWER_FAULT) = { "arbeldv_resume_page_fault", uverbs_answer_fault,
 					      sizeof(struct arbel_answer_fault), 0 },
-	METHOD(ARBEL_METHOD_QUERY_PAGING) = { uverbs_query_paging, sizeof(struct arbel_handle),
+	METHOD(ARBEL_METHOD_QUERY_PAGING) = { "arbeldv_query_paging", uverbs_query_paging,
+					      sizeof(struct arbel_handle),
 					      sizeof(struct arbel_query_paging_resp) },
-	METHOD(ARBEL_METHOD_ALLOC_DM) = { uverbs_alloc_dm, sizeof(struct arbel_alloc_dm),
+	METHOD(ARBEL_METHOD_ALLOC_DM) = { "ibv_alloc_dm", uverbs_alloc_dm,
+					  sizeof(struct arbel_alloc_dm),
 					  sizeof(struct arbel_alloc_dm_resp) },
-	METHOD(ARBEL_METHOD_FREE_DM) = { uverbs_free_dm, sizeof(struct arbel_handle), 0 },
-	METHOD(ARBEL_METHOD_REG_DM_MR) = { uverbs_reg_dm_mr, sizeof(struct arbel_reg_dm_mr),
+	METHOD(ARBEL_METHOD_FREE_DM) = { "ibv_free_dm", uverbs_free_dm, sizeof(struct arbel_handle),
+					 0 },
+	METHOD(ARBEL_METHOD_REG_DM_MR) = { "ibv_reg_dm_mr", uverbs_reg_dm_mr,
+					   sizeof(struct arbel_reg_dm_mr),
 					   sizeof(struct arbel_reg_dm_mr_resp) },
 };
 
@@ -123,6 +141,24 @@ static void copy_out(struct span to, const uint64_t buffer[BUFFER_WORDS])
 	if (to.size)
 		memcpy(u64_to_ptr(to.address), buffer,
 		       min_u64(to.size, BUFFER_WORDS * sizeof(*buffer)));
+}
+
+/* Destroy, dealloc, dereg, detach, free and close. */
+static bool takes_apart(const char *verb)
+{
+	return strstr(verb, "_de") == strchr(verb, '_') || strstr(verb, "_free") ||
+	       strstr(verb, "_close");
+}
+
+static int obstacle(const struct context *context, const char *verb)
+{
+	int error = inject_verb(strchr(verb, '_') + 1, context->device);
+
+	if (error)
+		return refuse(error, "failed by --fault");
+	return context->failed && !takes_apart(verb) ?
+		       refuse(EIO, "the device has failed or been unplugged") :
+		       0;
 }
 
 /* Files come and go outside the device lock, which their release takes. */
@@ -149,8 +185,9 @@ static int execute(struct context *context, const struct form *form, const struc
 
 	device_lock();
 	if (context->async_eq != NO_INDEX || form->handler == uverbs_get_context)
-		error = form->handler(&command);
+		error = obstacle(context, form->verb) ?: form->handler(&command);
 	device_unlock();
+	check_refused(form->verb, error);
 
 	if (command.channel)
 		file_put(command.channel);

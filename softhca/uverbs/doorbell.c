@@ -4,6 +4,8 @@
 
 #include <errno.h>
 
+#include "softhca/debug/check.h"
+#include "softhca/debug/withhold.h"
 #include "softhca/device/help.h"
 #include "softhca/device/qp.h"
 #include "softhca/device/stall.h"
@@ -59,6 +61,16 @@ static int ring_sync_disarm(__u64 sync, __u64 wr_id)
 	return sync_disarm(u64_to_ptr(sync), wr_id);
 }
 
+static void note_polled(__u64 cq, __u32 consumer)
+{
+	withhold_release_polled(((struct cq *)u64_to_ptr(cq))->object.index, consumer);
+}
+
+static void note_refused(const char *verb, int error, const char *reason)
+{
+	check_refused(verb, refuse(error, "%s", reason));
+}
+
 const struct arbel_doorbell_calls doorbell_calls = {
 	.send = ring_send,
 	.receive = ring_receive,
@@ -68,4 +80,6 @@ const struct arbel_doorbell_calls doorbell_calls = {
 	.sync_updated = ring_sync_updated,
 	.sync_arm = ring_sync_arm,
 	.sync_disarm = ring_sync_disarm,
+	.polled = note_polled,
+	.refused = note_refused,
 };

@@ -4,6 +4,7 @@
 #include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <infiniband/verbs.h>
 #include <rdma/ib_user_verbs.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,14 +18,18 @@
 /* Not a limit: events beyond it wait with their objects. */
 #define RING_ENTRIES 4096
 
-/* The values of enum ibv_event_type. */
 static const uint8_t verbs_events[ARBEL_EVENT_COUNT] = {
-	[ARBEL_EVENT_CQ_ERROR] = 0,	      [ARBEL_EVENT_QP_FATAL] = 1,
-	[ARBEL_EVENT_QP_INVALID_REQUEST] = 2, [ARBEL_EVENT_QP_ACCESS_VIOLATION] = 3,
-	[ARBEL_EVENT_ESTABLISHED] = 4,	      [ARBEL_EVENT_SQ_DRAINED] = 5,
-	[ARBEL_EVENT_PATH_MIGRATED] = 6,      [ARBEL_EVENT_PATH_MIGRATION_FAILED] = 7,
-	[ARBEL_EVENT_SRQ_FATAL] = 14,	      [ARBEL_EVENT_SRQ_LIMIT] = 15,
-	[ARBEL_EVENT_LAST_WQE] = 16,
+	[ARBEL_EVENT_CQ_ERROR] = IBV_EVENT_CQ_ERR,
+	[ARBEL_EVENT_QP_FATAL] = IBV_EVENT_QP_FATAL,
+	[ARBEL_EVENT_QP_INVALID_REQUEST] = IBV_EVENT_QP_REQ_ERR,
+	[ARBEL_EVENT_QP_ACCESS_VIOLATION] = IBV_EVENT_QP_ACCESS_ERR,
+	[ARBEL_EVENT_ESTABLISHED] = IBV_EVENT_COMM_EST,
+	[ARBEL_EVENT_SQ_DRAINED] = IBV_EVENT_SQ_DRAINED,
+	[ARBEL_EVENT_PATH_MIGRATED] = IBV_EVENT_PATH_MIG,
+	[ARBEL_EVENT_PATH_MIGRATION_FAILED] = IBV_EVENT_PATH_MIG_ERR,
+	[ARBEL_EVENT_SRQ_FATAL] = IBV_EVENT_SRQ_ERR,
+	[ARBEL_EVENT_SRQ_LIMIT] = IBV_EVENT_SRQ_LIMIT_REACHED,
+	[ARBEL_EVENT_LAST_WQE] = IBV_EVENT_QP_LAST_WQE_REACHED,
 };
 
 static struct object *subject_of(const struct arbel_eqe *entry)
@@ -40,14 +45,33 @@ static struct object *subject_of(const struct arbel_eqe *entry)
 	return object_at(type & QP_EVENTS ? OBJECT_QP : OBJECT_SRQ, index);
 }
 
+static void describe_device_event(const struct arbel_eqe *entry,
+				  struct ib_uverbs_async_event_desc *event)
+{
+	event->element = FIELD_GET(ARBEL_EQE_PORT, be32toh(entry->detail));
+	if (entry->type == ARBEL_EVENT_DEVICE_FATAL)
+		event->event_type = IBV_EVENT_DEVICE_FATAL;
+	else if (entry->subtype == ARBEL_PORT_SUBTYPE_GID)
+		event->event_type = IBV_EVENT_GID_CHANGE;
+	else
+		event->event_type = entry->subtype == ARBEL_PORT_SUBTYPE_DOWN ?
+					    IBV_EVENT_PORT_ERR :
+					    IBV_EVENT_PORT_ACTIVE;
+}
+
 /* Counts the event as read, since destroying its object waits for that many to be acknowledged. */
 static bool take_event(struct eq *eq, struct ib_uverbs_async_event_desc *event)
 {
 	struct object *subject = NULL;
 	struct arbel_eqe entry;
+	bool taken, is_devices;
 
 	device_lock();
-	if (eq_take(eq, &entry))
+	taken = eq_take(eq, &entry);
+	is_devices = taken && BIT(entry.type % ARBEL_EVENT_COUNT) & DEVICE_EVENTS;
+	if (is_devices)
+		describe_device_event(&entry, event);
+	else if (taken)
 		subject = subject_of(&entry);
 	if (subject) {
 		event->element = subject->user_handle;
@@ -58,7 +82,7 @@ static bool take_event(struct eq *eq, struct ib_uverbs_async_event_desc *event)
 			subject->async_events_read++;
 	}
 	device_unlock();
-	return subject;
+	return subject || is_devices;
 }
 
 /* The descriptor counts the entries, so it does the blocking. A completion's is the first field. */

@@ -4,6 +4,7 @@
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <unistd.h>
 
+#include "softhca/debug/check.h"
 #include "softhca/device/peer.h"
 #include "softhca/memory/device-memory.h"
 #include "softhca/memory/paging.h"
@@ -59,7 +60,11 @@ static int take_range(struct region_attributes *attributes, uint64_t start, uint
 	attributes->address = start;
 	attributes->length = length;
 	attributes->iova = iova;
-	return !length || (start - iova) % getpagesize() ? EINVAL : 0;
+	if (!length)
+		return refuse(EINVAL, "the length is 0");
+	return (start - iova) % getpagesize() ?
+		       refuse(EINVAL, "the iova and the address differ in their page offset") :
+		       0;
 }
 
 int uverbs_reg_mr(struct command *command)

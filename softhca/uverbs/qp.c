@@ -60,6 +60,7 @@ int uverbs_create_qp(struct command *command)
 	if (error)
 		return error;
 	qp->object.user_handle = request->user_handle;
+	qp->wr_ids = driver->wr_ids;
 	response->qp_handle = qp->object.index;
 	response->qpn = qp->shared->number;
 	response->max_send_wr = qp->capabilities.send_wrs;

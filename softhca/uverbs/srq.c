@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <rdma/ib_user_ioctl_verbs.h>
 
+#include "softhca/debug/check.h"
 #include "softhca/device/qp.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/context.h"
@@ -25,14 +26,18 @@ static int create(struct command *command, const struct ib_uverbs_create_srq *re
 	struct srq *srq;
 	int error;
 
-	if (!pd || !request->max_wr || request->max_wr >= MAX_WRS || request->max_sge > MAX_SGES)
+	if (!pd)
 		return EINVAL;
+	if (!request->max_wr || request->max_wr >= MAX_WRS || request->max_sge > MAX_SGES)
+		return refuse(EINVAL, "an SRQ takes 1 to %u requests of up to %u SGEs", MAX_WRS - 1,
+			      MAX_SGES);
 	error = host_ring_find(command->context, &name, &given) ?:
 			srq_create(command->context, pd, request->max_wr, request->max_sge, &given,
 				   &srq);
 	if (error)
 		return error;
 	srq->object.user_handle = request->user_handle;
+	srq->wr_ids = driver->wr_ids;
 	response->srq_handle = srq->object.index;
 	response->max_wr = srq->shared->queue.depth - 1;
 	response->max_sge = srq->shared->sges;
@@ -103,7 +108,7 @@ int uverbs_modify_srq(struct command *command)
 	if (!request->attr_mask)
 		return 0;
 	if (request->srq_limit >= srq->shared->queue.depth)
-		return EINVAL;
+		return refuse(EINVAL, "srq_limit exceeds max_wr");
 	atomic_store(&srq->shared->limit, request->srq_limit);
 	return 0;
 }

@@ -1,0 +1,370 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The data path keeps no reasons, so they are found afterwards, from the WQE and
+ * the contexts. Another thread may have changed those meanwhile; at worst we say less.
+ */
+#include "softhca/debug/explain.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "softhca/debug/check.h"
+#include "softhca/device/qp.h"
+#include "softhca/device/receive.h"
+#include "softhca/device/wqe.h"
+#include "softhca/memory/guarded.h"
+#include "softhca/port.h"
+
+struct text {
+	char line[240];
+};
+
+#define SAY(text, ...) (snprintf((text)->line, sizeof((text)->line), __VA_ARGS__), true)
+
+/* One use of a key. */
+struct use {
+	const char *what; /* such as "write" */
+	const char *key_name;
+	uint32_t key;
+	uint64_t address, length;
+	uint16_t pd;
+	uint8_t access;
+};
+
+const char *explain_state(unsigned int state)
+{
+	static const char *const names[QP_STATES] = { "RESET", "INIT", "RTR", "RTS",
+						      "SQD",   "SQE",  "ERR" };
+
+	return state < QP_STATES ? names[state] : "no state";
+}
+
+static const char *name_of_operation(uint8_t opcode)
+{
+	uint8_t flags = operation_of(opcode)->flags;
+
+	if (flags & OP_WRITE)
+		return flags & OP_WORD ? "atomic write" : "write";
+	if (flags & OP_LOCAL)
+		return flags & OP_INVALIDATE ? "local invalidate" : "bind";
+	return flags & OP_SEND ? "send" : flags & OP_READ ? "read" : "atomic";
+}
+
+static const char *name_of_access(uint8_t access)
+{
+	if (access & ACCESS_REMOTE)
+		return access & ACCESS_REMOTE_WRITE ? "IBV_ACCESS_REMOTE_WRITE" :
+		       access & ACCESS_REMOTE_READ  ? "IBV_ACCESS_REMOTE_READ" :
+						      "IBV_ACCESS_REMOTE_ATOMIC";
+	return access & ACCESS_LOCAL_WRITE ? "IBV_ACCESS_LOCAL_WRITE" :
+					     "local access, being a window";
+}
+
+static const char *subject_of(uint32_t qpn, uint64_t wr_ids, uint32_t slot,
+			      char subject[SUBJECT_SIZE])
+{
+	int used = snprintf(subject, SUBJECT_SIZE, "QP %#x", qpn);
+	uint64_t wr_id;
+
+	if (wr_ids &&
+	    guarded_copy(&wr_id, u64_to_ptr(wr_ids + slot * sizeof(wr_id)), sizeof(wr_id)))
+		snprintf(subject + used, SUBJECT_SIZE - used,
+			 wr_id > UINT32_MAX ? ", wr_id %#" PRIx64 : ", wr_id %" PRIu64, wr_id);
+	return subject;
+}
+
+const char *explain_subject(struct requester *requester, char subject[SUBJECT_SIZE])
+{
+	return subject_of(requester->base.source_qpn,
+			  container_of(requester, struct qp, requester)->wr_ids,
+			  requester->completed & (requester->queue.depth - 1), subject);
+}
+
+/* False if the key allows it. */
+static bool find_key_fault(struct text *text, const struct peer *owner, const struct use *use)
+{
+	const struct region *region = region_of_key(owner->map.tables, use->key);
+	uint64_t tag = atomic_load(&region->tag), offset = use->address - region->iova;
+	char key[64];
+
+	snprintf(key, sizeof(key), "%s %#x, registered by pid %d", use->key_name, use->key,
+		 owner->pid);
+	if ((uint32_t)tag != use->key || !(tag >> 32))
+		return SAY(
+			text,
+			"%s uses %s %#x, which is no valid key of pid %d: deregistered, invalidated, or not its own",
+			use->what, use->key_name, use->key, owner->pid);
+	if (region->pd != use->pd)
+		return SAY(text, "%s uses %s in PD %u, but the queue is in PD %u", use->what, key,
+			   region->pd, use->pd);
+	if (use->access & ~region->access)
+		return SAY(text, "%s uses %s without %s", use->what, key,
+			   name_of_access(use->access));
+	if (use->address < region->iova)
+		return SAY(text, "%s of %" PRIu64 " bytes starts %" PRIu64 " before %s", use->what,
+			   use->length, -offset, key);
+	if (offset > region->length || use->length > region->length - offset)
+		return SAY(text, "%s of %" PRIu64 " bytes ends %" PRIu64 " past %s", use->what,
+			   use->length, offset + use->length - region->length, key);
+	return false;
+}
+
+static struct use use_of_segment(const struct arbel_data_seg *seg, const char *what, uint16_t pd,
+				 uint8_t access)
+{
+	return (struct use){ what,
+			     "lkey",
+			     be32toh(seg->lkey),
+			     be64toh(seg->addr),
+			     be32toh(seg->byte_count) ?: self.map.tables->zero_count_length,
+			     pd,
+			     access };
+}
+
+static bool find_local_fault(struct text *text, const struct requester *requester,
+			     const struct request *request, struct wqe_cursor cursor)
+{
+	if (request->transport == TRANSPORT_UD)
+		cursor.at += sizeof(struct arbel_ud_seg);
+	for (; cursor.at < cursor.end; cursor.at += sizeof(struct arbel_data_seg)) {
+		struct use use = use_of_segment(
+			(const void *)cursor.at, name_of_operation(request->opcode),
+			requester->shared->pd, local_access(operation_of(request->opcode)->flags));
+
+		if (use.length && find_key_fault(text, &self, &use))
+			return true;
+	}
+	return SAY(text, "its buffer is not mapped, or its page fault was not resolved");
+}
+
+static bool find_remote_access_fault(struct text *text, const struct destination *to,
+				     const struct request *request)
+{
+	const struct operation *operation = operation_of(request->opcode);
+	const struct region *region = region_of_key(to->peer->map.tables, request->key);
+	const struct use use = { name_of_operation(request->opcode),
+				 "rkey",
+				 request->key,
+				 request->address,
+				 request->length,
+				 to->qp->pd,
+				 operation->access };
+
+	if (operation->flags & OP_INVALIDATE)
+		return SAY(text, "key %#x is no window of type 2 that QP %#x may invalidate",
+			   be32toh(request->immediate), to->qpn);
+	if (find_key_fault(text, to->peer, &use))
+		return true;
+	if (region->flags & REGION_TIED && region->qpn != to->qpn)
+		return SAY(text, "window %#x was bound on QP %#x, not %#x", request->key,
+			   region->qpn, to->qpn);
+	return SAY(text,
+		   "pid %d has unmapped address %#" PRIx64 " of rkey %#x, or failed its page fault",
+		   to->peer->pid, request->address, request->key);
+}
+
+static bool find_invalid_request(struct text *text, const struct destination *to,
+				 const struct request *request)
+{
+	const struct operation *operation = operation_of(request->opcode);
+	const char *what = name_of_operation(request->opcode);
+
+	if (operation->flags & OP_WORD && request->address % sizeof(uint64_t))
+		return SAY(text, "%s at %#" PRIx64 " is not aligned to 8 bytes", what,
+			   request->address);
+	if (request->xrc_target && !to->qp->xrc_domain)
+		return SAY(text, "%#x is not the number of an XRC SRQ", request->dest_qpn);
+	if (!request->xrc_target && request->mtu != to->qp->mtu &&
+	    request->length > mtu_bytes(min_u64(request->mtu, to->qp->mtu)))
+		return SAY(text, "the path MTU is %u here and %u at QP %#x",
+			   mtu_bytes(request->mtu), mtu_bytes(to->qp->mtu), to->qpn);
+	if (operation->access & ~to->qp->access)
+		return SAY(text,
+			   "QP %#x of pid %d does not allow a %s: it needs %s in qp_access_flags%s",
+			   to->qpn, to->peer->pid, what, name_of_access(operation->access),
+			   operation->flags & OP_WRITE ? "" : ", and a max_dest_rd_atomic");
+	if (request->xrc_target)
+		return SAY(
+			text,
+			"XRC SRQ %#x is of another domain than target %#x, or its receive is too short",
+			request->dest_qpn, request->xrc_target);
+	return operation->flags & OP_SEND &&
+	       SAY(text, "send of %u bytes is longer than the receive that pid %d posted on QP %#x",
+		   request->length, to->peer->pid, to->qpn);
+}
+
+static bool find_silence(struct text *text, const struct requester *requester,
+			 const struct request *request)
+{
+	const struct destination *to = &requester->to;
+	const struct qp_context *qp = to->qp;
+
+	if (port_is_down(requester->device))
+		return SAY(text, "no answer: our port is down");
+	if (!requester->devices)
+		return SAY(text, "no answer: no port has the path's LID or GID");
+	if (request->xrc_target)
+		return SAY(
+			text,
+			"no answer: XRC target %#x is gone, not ready, or not connected to us with PSN %#x",
+			request->xrc_target, request->psn);
+	if (!qp || qp->number != request->dest_qpn)
+		return SAY(
+			text,
+			"no answer: there is no QP %#x; it was destroyed, its process has ended, or it is in another fabric",
+			request->dest_qpn);
+	if (!(requester->devices & BIT(to->device)))
+		return SAY(text,
+			   "no answer: QP %#x is on arbel%u, and the path leads to another device",
+			   to->qpn, to->device);
+	if (qp->held & HELD_OFFLINE)
+		return SAY(text, "no answer: the port of QP %#x is down", to->qpn);
+	if (qp->type != request->transport)
+		return SAY(text, "no answer: QP %#x is of another type", to->qpn);
+	if (qp->state < QP_RTR || qp->state >= QP_ERROR)
+		return SAY(text, "no answer: QP %#x of pid %d is in %s", to->qpn, to->peer->pid,
+			   explain_state(qp->state));
+	if (qp->source_qpn != request->source_qpn)
+		return SAY(
+			text,
+			"no answer: QP %#x is not connected to us; check its dest_qp_num and address",
+			to->qpn);
+	if (qp->psn != request->psn)
+		return SAY(
+			text,
+			"no answer: our PSN is %#x, but QP %#x expects %#x; sq_psn must equal the peer's rq_psn",
+			request->psn, to->qpn, qp->psn);
+	return SAY(text, "no answer: pid %d is stopped, or has left a page fault unanswered",
+		   to->peer->pid);
+}
+
+static bool find_send_fault(struct text *text, struct requester *requester, uint8_t syndrome)
+{
+	const struct destination *to = &requester->to;
+	struct wqe_cursor cursor;
+	struct work work;
+	bool signaled;
+
+	if (wqe_read_header(requester, wqe_read_link(requester), requester->is_xrc, &cursor,
+			    &work.request, &signaled))
+		return SAY(text, "the WQE is malformed, or its opcode is not one of this QP's");
+	if (syndrome == ARBEL_SYNDROME_LOCAL_PROTECTION)
+		return find_local_fault(text, requester, &work.request, cursor);
+	wqe_read(requester, &work);
+	switch (syndrome) {
+	case ARBEL_SYNDROME_LOCAL_LENGTH:
+		if (work.request.transport == TRANSPORT_UD)
+			return SAY(text, "datagram of %u bytes exceeds the MTU of %u",
+				   work.request.length, mtu_bytes(work.request.mtu));
+		return SAY(text, "%s",
+			   operation_of(work.request.opcode)->flags & OP_WORD ?
+				   "an atomic takes exactly 8 bytes" :
+				   "the message exceeds 2 GiB");
+	case ARBEL_SYNDROME_LOCAL_QP_OP:
+		return work.request.transport == TRANSPORT_UD &&
+		       SAY(text, "the address handle is of another PD");
+	case ARBEL_SYNDROME_MW_BIND:
+		return SAY(
+			text, "%s",
+			work.request.opcode == ARBEL_OP_BIND_MW ?
+				"a bind needs a free window, and a range of a region with IBV_ACCESS_MW_BIND (and LOCAL_WRITE, to allow writes), all in the QP's PD" :
+				"only the current key of a type 2 window in the QP's PD can be invalidated");
+	case ARBEL_SYNDROME_RETRY_EXCEEDED:
+		return find_silence(text, requester, &work.request);
+	case ARBEL_SYNDROME_RNR_EXCEEDED:
+		return SAY(text, "QP %#x had no receive posted, and rnr_retry is %u",
+			   work.request.dest_qpn, requester->rnr_retry);
+	case ARBEL_SYNDROME_REMOTE_ACCESS:
+		return to->qp && find_remote_access_fault(text, to, &work.request);
+	case ARBEL_SYNDROME_REMOTE_INVALID:
+		return to->qp ? find_invalid_request(text, to, &work.request) :
+				SAY(text, "there is no XRC SRQ %#x", work.request.dest_qpn);
+	case ARBEL_SYNDROME_REMOTE_OP:
+		return SAY(text,
+			   "the receive posted on QP %#x has a bad buffer, or its CQ has overrun",
+			   work.request.dest_qpn);
+	default:
+		return false;
+	}
+}
+
+/* One line stands for all the flushes that follow. */
+static bool find_flush(struct text *text, struct qp *qp)
+{
+	static const char *const causes[] = {
+		[CAUSE_COMMAND] = "ibv_modify_qp or a disconnect moved the QP to ERR",
+		[CAUSE_SEND] = "a request before it failed",
+		[CAUSE_RECEIVE] = "a receive failed",
+		[CAUSE_INVALID_REQUEST] = "the peer sent an invalid request",
+		[CAUSE_ACCESS] = "the peer used a key wrongly",
+		[CAUSE_FATAL] = "its CQ overran, its ring is corrupt, or the device failed",
+	};
+	uint8_t cause = qp_report(&self, qp->shared)->cause;
+
+	return !atomic_exchange(&qp->flush_explained, true) &&
+	       SAY(text, "this and later requests are flushed, as %s",
+		   causes[cause % ARRAY_SIZE(causes)]);
+}
+
+void explain_send(struct requester *requester, uint8_t syndrome)
+{
+	struct qp *qp = container_of(requester, struct qp, requester);
+	char subject[SUBJECT_SIZE];
+	struct text text;
+
+	if (!check_is_on())
+		return;
+	if (requester->gate.injected)
+		(void)SAY(&text, "failed by --fault");
+	else if (syndrome == ARBEL_SYNDROME_FLUSHED && !find_flush(&text, qp))
+		return;
+	else if (syndrome != ARBEL_SYNDROME_FLUSHED && !find_send_fault(&text, requester, syndrome))
+		(void)SAY(&text, "failed with syndrome %#x", syndrome);
+	check_explain("%s: %s", explain_subject(requester, subject), text.line);
+}
+
+static bool find_receive_fault(struct text *text, const struct qp_context *qp)
+{
+	const struct srq_context *srq = receive_srq(&self, qp);
+	const char *wqe = segment_at(&self.map, (srq ? srq->buffer : qp->buffer) + qp->cursor.wqe);
+	const struct arbel_data_seg *seg = (const void *)(wqe + sizeof(struct arbel_next_seg));
+	uint64_t room = 0;
+
+	for (uint32_t left = srq ? srq->sges : qp->recv_sges;
+	     left && be32toh(seg->lkey) != ARBEL_LKEY_END; left--, seg++) {
+		struct use use =
+			use_of_segment(seg, "receive", srq ? srq->pd : qp->pd, ACCESS_LOCAL_WRITE);
+
+		if (qp->syndrome == ARBEL_SYNDROME_LOCAL_PROTECTION && use.length &&
+		    find_key_fault(text, &self, &use))
+			return true;
+		room += use.length;
+	}
+	if (qp->syndrome == ARBEL_SYNDROME_LOCAL_PROTECTION)
+		return SAY(
+			text,
+			"the receive's buffer is not mapped, or its page fault was not resolved");
+	return SAY(text, "receive of %" PRIu64 " bytes is too short for a message of %u%s", room,
+		   qp_report(&self, qp)->refused_length,
+		   qp->type == TRANSPORT_UD ? ", which counts 40 for the GRH" : "");
+}
+
+void explain_receive(const struct qp_context *shared)
+{
+	struct qp *qp = object_at(OBJECT_QP, shared - self.map.tables->qps);
+	const struct arbel_queue_geometry *queue = qp->srq ? &qp->srq->shared->queue : &shared->rq;
+	uint64_t wr_ids = qp->srq ? qp->srq->wr_ids : qp->wr_ids;
+	uint32_t slot =
+		(shared->cursor.wqe >> queue->shift) + (qp->srq ? 0 : qp->requester.queue.depth);
+	char subject[SUBJECT_SIZE];
+	struct text text;
+
+	if (check_is_on() &&
+	    (shared->syndrome ? find_receive_fault(&text, shared) :
+				shared->state == QP_ERROR && find_flush(&text, qp)))
+		check_explain(
+			"%s: %s",
+			subject_of(shared->xrc_target ?: shared->number, wr_ids, slot, subject),
+			text.line);
+}

@@ -1,0 +1,228 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+#include "softhca/debug/gate.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "softhca/debug/check.h"
+#include "softhca/debug/explain.h"
+#include "softhca/debug/inject.h"
+#include "softhca/debug/straggler.h"
+#include "softhca/debug/withhold.h"
+#include "softhca/device/stall.h"
+#include "softhca/device/wqe.h"
+#include "softhca/memory/paging.h"
+
+#define CHECK_DELAY NSEC_PER_MSEC
+#define DEFAULT_LATENESS NSEC_PER_MSEC
+#define DEFAULT_RNR_TIMER 12
+
+struct gate_entry {
+	uint64_t posted_at;
+	uint64_t due;
+	uint64_t digest; /* of its buffers; 0 if they are not watched */
+};
+
+static struct gate_entry *entry_of(const struct requester *requester, uint16_t counter)
+{
+	return &requester->gate.entries[counter & (requester->queue.depth - 1)];
+}
+
+static bool is_mapped(const struct piece *piece, bool writable)
+{
+	return !piece->key || piece->on_demand || !paging_is_offered() ||
+	       paging_probe((uintptr_t)piece->data, piece->length, writable);
+}
+
+static uint64_t digest_of(const struct work *work)
+{
+	uint64_t digest = 1;
+
+	for (const struct piece *piece = work->pieces; piece < work->pieces + work->count;
+	     piece++) {
+		if (!piece->key || piece->on_demand || !is_mapped(piece, false))
+			continue;
+		withhold_release_range((uintptr_t)piece->data, piece->length);
+		for (uint32_t at = 0; at < piece->length; at += sizeof(uint64_t)) {
+			uint64_t word = 0;
+
+			memcpy(&word, piece->data + at, min_u64(piece->length - at, sizeof(word)));
+			digest = (digest ^ digest >> 29 ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+		}
+	}
+	return digest ?: 1;
+}
+
+/* A read before it may rightly fill its buffer, so such a send is not watched. */
+static uint64_t watch_buffers(struct requester *requester, uint16_t counter)
+{
+	struct gate *gate = &requester->gate;
+	uint16_t oldest = requester->completed;
+	struct work work;
+	uint8_t syndrome;
+
+	requester->completed = counter;
+	syndrome = wqe_read(requester, &work);
+	requester->completed = oldest;
+	if (syndrome || operation_of(work.request.opcode)->flags & OP_LOCAL)
+		return 0;
+	if (!(operation_of(work.request.opcode)->flags & OP_OUTBOUND))
+		gate->after_fetch = counter + 1;
+	if ((uint16_t)(gate->after_fetch - oldest - 1) <= (uint16_t)(counter - oldest))
+		return 0;
+	gate->after_fetch = oldest;
+	return digest_of(&work);
+}
+
+void gate_note_posts(struct requester *requester)
+{
+	struct gate *gate = &requester->gate;
+	uint16_t waiting = requester_posted(requester) - requester->completed;
+	uint64_t now = monotonic_ns();
+
+	if (!gate->entries && waiting)
+		gate->entries = calloc(requester->queue.depth, sizeof(*gate->entries));
+	if (!gate->entries || waiting > requester->queue.depth)
+		return;
+	if ((uint16_t)(gate->noted - requester->completed) > waiting)
+		gate->noted = requester->completed;
+	for (; (uint16_t)(gate->noted - requester->completed) < waiting; gate->noted++) {
+		*entry_of(requester, gate->noted) = (struct gate_entry){
+			now, now, withholding ? watch_buffers(requester, gate->noted) : 0
+		};
+		gate->polled = false;
+	}
+}
+
+/* The link is the process's: all its QPs share the rate. */
+static uint64_t take_turn_on_link(uint64_t ready, uint32_t length, uint64_t rate)
+{
+	static _Atomic uint64_t free_at;
+	uint64_t seen = atomic_load(&free_at), end;
+
+	do
+		end = max_u64(seen, ready) +
+		      (uint64_t)((double)length * NSEC_PER_SEC / (double)rate);
+	while (!atomic_compare_exchange_weak(&free_at, &seen, end));
+	return end;
+}
+
+static void judge(struct requester *requester, const struct work *work, struct gate_entry *entry)
+{
+	const struct request *request = &work->request;
+	struct gate *gate = &requester->gate;
+	unsigned int device = requester->device;
+	struct fault_rule rule;
+
+	gate->judged = true;
+	gate->refusals = 0;
+	gate->awaits_outage = inject_count_request(device);
+	gate->syndrome = inject_pick(RULE_REQUEST, device, &rule) ? rule.error : 0;
+	if (inject_pick(RULE_DELAY, device, &rule))
+		entry->due += rule.duration;
+	if (inject_pick(RULE_BANDWIDTH, device, &rule))
+		entry->due = take_turn_on_link(entry->due, request->length, rule.amount);
+	if (request->transport == TRANSPORT_RC &&
+	    operation_of(request->opcode)->flags & (OP_SEND | OP_IMMEDIATE) &&
+	    inject_pick(RULE_RNR, device, &rule))
+		gate->refusals = rule.amount;
+}
+
+static bool must_wait(struct requester *requester, const struct gate_entry *entry)
+{
+	uint64_t now = monotonic_ns();
+
+	/* The agent brings it about, and keeps the device lock until it has. */
+	if (requester->gate.awaits_outage &&
+	    (!device_is_locked_by_us() || inject_has_outage_due())) {
+		stall_until(requester, now);
+		return true;
+	}
+	if (now < entry->due) {
+		stall_until(requester, entry->due);
+		return true;
+	}
+	if (withholding && !requester->gate.polled && now < entry->posted_at + CHECK_DELAY) {
+		stall_until(requester, entry->posted_at + CHECK_DELAY);
+		return true;
+	}
+	return false;
+}
+
+/* True while the request is held up. It is offered for real once the last delay has run. */
+static bool feign_rnr(struct requester *requester)
+{
+	struct gate *gate = &requester->gate;
+	const struct qp_context *target = requester->to.qp;
+
+	if (monotonic_ns() >= requester->trouble.rnr_until) {
+		if (!gate->refusals)
+			return false;
+		gate->refusals--;
+	}
+	gate->syndrome = stall(requester,
+			       ANSWER_RNR + (target && !requester->is_xrc ? target->rnr_timer % 32 :
+									    DEFAULT_RNR_TIMER));
+	return !gate->syndrome;
+}
+
+static void check_buffers(struct requester *requester, const struct work *work,
+			  const struct gate_entry *entry)
+{
+	bool is_fetch = !(operation_of(work->request.opcode)->flags & OP_OUTBOUND);
+	char subject[SUBJECT_SIZE];
+
+	for (const struct piece *piece = work->pieces; piece < work->pieces + work->count;
+	     piece++) {
+		withhold_release_range((uintptr_t)piece->data, piece->length);
+		if (is_mapped(piece, is_fetch))
+			continue;
+		check_misuse(
+			"%s: the buffer at %p of region %#x has been unmapped, freed or protected",
+			explain_subject(requester, subject), (void *)piece->data, piece->key);
+		requester->gate.syndrome = ARBEL_SYNDROME_LOCAL_PROTECTION;
+		return;
+	}
+	if (entry->digest && entry->digest != digest_of(work))
+		check_misuse("%s: the buffer at %p was changed between the post and the completion",
+			     explain_subject(requester, subject), (void *)work->pieces[0].data);
+}
+
+enum gate_verdict gate_pass(struct requester *requester)
+{
+	struct gate *gate = &requester->gate;
+	struct gate_entry *entry;
+	struct work work;
+
+	gate_note_posts(requester);
+	/* A WQE that is at fault by itself is left to fail in the usual way. */
+	if (gate->passed || requester->begun || !gate->entries || wqe_read(requester, &work))
+		return GATE_OPEN;
+	if (operation_of(work.request.opcode)->flags & OP_LOCAL)
+		work.count = 0;
+	entry = entry_of(requester, requester->completed);
+	if (!gate->judged)
+		judge(requester, &work, entry);
+	if (must_wait(requester, entry) || (!gate->syndrome && feign_rnr(requester)))
+		return GATE_WAIT;
+	gate->injected = gate->syndrome;
+	if (withholding && !gate->syndrome)
+		check_buffers(requester, &work, entry);
+	gate->passed = true;
+	/* One poll earns one completion, lest the next buffer be changed unseen. */
+	if (work.signaled)
+		gate->polled = false;
+	return gate->syndrome ? GATE_FAIL : GATE_OPEN;
+}
+
+bool gate_takes_datagram(struct requester *requester, const struct request *request,
+			 const void *data)
+{
+	struct fault_rule rule;
+	bool is_dropped = inject_strikes(RULE_DROP, requester->device);
+
+	if (inject_pick(RULE_REORDER, requester->device, &rule) && !is_dropped)
+		return straggler_hold(request, data, requester->devices,
+				      rule.duration ?: DEFAULT_LATENESS);
+	return is_dropped;
+}

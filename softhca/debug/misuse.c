@@ -1,0 +1,193 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+#include "softhca/debug/misuse.h"
+
+#include <infiniband/verbs.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "softhca/debug/check.h"
+#include "softhca/device/hca.h"
+#include "softhca/memory/guarded.h"
+#include "softhca/memory/hooks.h"
+#include "softhca/memory/region.h"
+#include "softhca/memory/vma.h"
+
+void misuse_weigh_cq(struct cq *cq)
+{
+	if (cq->load < cq->shared->entries || cq->called_small || !check_is_on())
+		return;
+	cq->called_small = true;
+	check_misuse("CQ %#x holds %u completions, but its queues can have %" PRIu64
+		     " requests outstanding, and an error flushes them all",
+		     cq->shared->events.number, cq->shared->entries - 1, cq->load);
+}
+
+static bool shares_srq_and_cq(const struct qp *qp)
+{
+	for (uint32_t index = 0; index < object_bound(OBJECT_QP); index++) {
+		const struct qp *other = object_at(OBJECT_QP, index);
+
+		if (other && other != qp && other->srq == qp->srq && other->recv_cq == qp->recv_cq)
+			return true;
+	}
+	return false;
+}
+
+static void add_load(struct cq *cq, int64_t requests)
+{
+	if (!cq)
+		return;
+	cq->load += requests;
+	misuse_weigh_cq(cq);
+}
+
+/* By what the program asked for, since it cannot count on more elsewhere. */
+void misuse_weigh_queues(const struct qp *qp, int sign)
+{
+	int64_t receives = qp->asked.recv_wrs;
+
+	if (!check_is_on())
+		return;
+	if (qp->srq)
+		receives = shares_srq_and_cq(qp) ? 0 : qp->srq->asked_wrs;
+	add_load(qp->requester.cq, sign * (int64_t)qp->asked.send_wrs);
+	add_load(qp->recv_cq, sign * receives);
+}
+
+/* The user's handle is libibverbs' own structure, which counts the acknowledgements. */
+static void compare_events(const struct object *object, const char *name, uint32_t number,
+			   const char *kind, uint32_t read, size_t acknowledged_at)
+{
+	uint32_t acknowledged;
+
+	if (read &&
+	    guarded_copy(&acknowledged, u64_to_ptr(object->user_handle + acknowledged_at),
+			 sizeof(acknowledged)) &&
+	    (int32_t)(read - acknowledged) > 0)
+		check_misuse(
+			"%s %#x has %u unacknowledged %s event%s, and destroying it waits for them",
+			name, number, read - acknowledged, kind,
+			read - acknowledged > 1 ? "s" : "");
+}
+
+static void inspect_events(const struct object *object)
+{
+	const struct cq *cq = (const struct cq *)object;
+
+	if (object->kind == OBJECT_CQ) {
+		compare_events(object, "CQ", cq->shared->events.number, "completion",
+			       cq->completion_events_read,
+			       offsetof(struct ibv_cq, comp_events_completed));
+		compare_events(object, "CQ", cq->shared->events.number, "asynchronous",
+			       object->async_events_read,
+			       offsetof(struct ibv_cq, async_events_completed));
+	} else if (object->kind == OBJECT_QP) {
+		compare_events(object, "QP", ((const struct qp *)object)->shared->number,
+			       "asynchronous", object->async_events_read,
+			       offsetof(struct ibv_qp, events_completed));
+	} else if (object->kind == OBJECT_SRQ) {
+		compare_events(object, "SRQ", ((const struct srq *)object)->shared->events.number,
+			       "asynchronous", object->async_events_read,
+			       offsetof(struct ibv_srq, events_completed));
+	}
+}
+
+static bool is_pinned_kind(const struct region *region)
+{
+	return atomic_load(&region->tag) & REGION_OPEN &&
+	       !(region->flags & (REGION_ON_DEMAND | REGION_IN_SEGMENT));
+}
+
+/* Which regions have been reported as unmapped, so that deregistering one does not repeat it. */
+static _Atomic uint32_t unmapped_keys[FIRST_WINDOW];
+
+void misuse_inspect(const struct object *object)
+{
+	const struct mr *mr = (const struct mr *)object;
+
+	if (!check_is_on())
+		return;
+	inspect_events(object);
+	/* free() unmaps by a way that we cannot hook. */
+	if (object->kind == OBJECT_MR && is_pinned_kind(mr->shared) &&
+	    unmapped_keys[object->index] != mr->key &&
+	    vma_check_range(mr->shared->address, mr->shared->address + mr->shared->length, 0))
+		check_misuse("region %#x was unmapped or freed before it was deregistered",
+			     mr->key);
+}
+
+/* Without the device lock, which a thread may hold while it waits for the caller's allocator. */
+void check_before_unmap(void *address, size_t length)
+{
+	const struct segment *segment = self.map.tables;
+	uint64_t start = (uintptr_t)address;
+
+	if (!segment || !check_is_on() || device_is_locked_by_us())
+		return;
+	for (uint32_t index = FIRST_REGION; index < object_bound(OBJECT_MR); index++) {
+		const struct region *region = &segment->regions[index];
+		uint32_t key = (uint32_t)atomic_load(&region->tag);
+
+		if (is_pinned_kind(region) && start < region->address + region->length &&
+		    region->address < start + length &&
+		    atomic_exchange(&unmapped_keys[index], key) != key)
+			check_misuse(
+				"unmapping %zu bytes at %p takes pages of region %#x, which a card would go on using",
+				length, address, key);
+	}
+}
+
+void misuse_count_leaks(const struct context *context, const char *when)
+{
+	static const char *const names[OBJECT_CONTEXT] = {
+		[OBJECT_QP] = "QP",
+		[OBJECT_SYNC] = "sync event",
+		[OBJECT_SRQ] = "SRQ",
+		[OBJECT_XRCD] = "XRC domain",
+		[OBJECT_AH] = "address handle",
+		[OBJECT_CQ] = "CQ",
+		[OBJECT_EQ] = "EQ",
+		[OBJECT_MW] = "window",
+		[OBJECT_MR] = "region",
+		[OBJECT_DM] = "block of device memory",
+		[OBJECT_PD] = "PD",
+	};
+	char list[256];
+	size_t used = 0;
+
+	for (int kind = 0; kind < OBJECT_CONTEXT && check_is_on(); kind++) {
+		unsigned int count = 0;
+
+		for (uint32_t index = 0; index < object_bound(kind); index++) {
+			const struct object *object = object_at(kind, index);
+
+			if (object && object->context && (!context || object->context == context)) {
+				inspect_events(object);
+				count++;
+			}
+		}
+		if (count && used < sizeof(list))
+			used += snprintf(list + used, sizeof(list) - used, "%s%s (%u)",
+					 used ? ", " : "", names[kind], count);
+	}
+	if (used)
+		check_misuse("leaked %s: %s", when, list);
+}
+
+static void count_at_exit(int status, void *unused)
+{
+	if (!hca_is_ours() || device_is_locked_by_us())
+		return;
+	device_lock();
+	misuse_count_leaks(NULL, "at exit");
+	device_unlock();
+}
+
+/* Registered this early, it runs after other libraries' destructors, which may yet free things. */
+__attribute__((constructor)) static void watch_exit(void)
+{
+	if (check_is_on())
+		on_exit(count_at_exit, NULL);
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * Under --check a receive buffer holds poison until its completion is polled, and
+ * the message waits here. A checking process runs its own responder, so this is all
+ * private. Whatever would show the poison to the device lands the message first.
+ */
+#ifndef SOFTHCA_DEBUG_WITHHOLD_H
+#define SOFTHCA_DEBUG_WITHHOLD_H
+
+#include "softhca/fabric/segment.h"
+
+#define WITHHOLD_POISON 0xa5
+
+/* Whether this process withholds. Fixed while the device is open. */
+extern bool withholding;
+
+/* Under the QP's responder lock. Puts poison, or if there is no room the data, at `address`. */
+void withhold(const struct qp_context *qp, uint64_t address, const void *data, uint32_t length);
+/* What the QP has withheld so far belongs to this entry of its CQ. */
+void withhold_until(const struct qp_context *qp, uint32_t index);
+
+/* The program has taken the CQ's entries before `consumer`. */
+void withhold_release_polled(uint32_t cq, uint32_t consumer);
+void withhold_release_range(uint64_t address, uint64_t length);
+void withhold_release_qp(const struct qp_context *qp);
+
+/* Around a fork. The child has no completion to wait for. */
+void withhold_before_fork(void);
+void withhold_after_fork(bool in_child);
+
+#endif
