@@ -83,7 +83,7 @@ static bool deliver(struct straggler *straggler)
 	if (peer_is_ready(peer))
 		answer = offer(peer, &peer->map.tables->qps[index], straggler);
 	peer_put(peer);
-	return (answer != ANSWER_BUSY && answer != ANSWER_QUEUED) ||
+	return (answer != ANSWER_BUSY && answer != ANSWER_FAULTED && answer != ANSWER_QUEUED) ||
 	       ++straggler->tries == MAX_TRIES;
 }
 

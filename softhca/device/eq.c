@@ -140,6 +140,11 @@ bool eq_lock(struct eq_context *eq, uint64_t patience)
 	/* We cannot tell whether the consumer has seen the entry that was being written. */
 	if (result == LOCK_INHERITED && eq->writing && !eq->lossless)
 		eq->status = ARBEL_EQ_STATUS_WRITE_FAILED;
+	if (result == LOCK_INHERITED && eq->lossless) {
+		eq->writing = false;
+		eq->signals_owed = 0;
+		eq->miscounted = true;
+	}
 	return result != LOCK_BUSY;
 }
 
@@ -232,12 +237,44 @@ enum eq_write eq_write_if_room(struct eq_context *eq, const struct arbel_eqe *bo
 	return eq_write_entry(&self, eq, *body);
 }
 
+static bool take_count(struct eq *eq)
+{
+	uint64_t count;
+
+	return preadv2(eq->fd, &(struct iovec){ &count, sizeof(count) }, 1, -1, RWF_NOWAIT) > 0;
+}
+
+/* One count too many would block a program that reads because poll() told it to. */
+static void recount(struct eq *eq)
+{
+	struct eq_context *shared = eq->shared;
+
+	while (take_count(eq))
+		;
+	shared->signals_owed = 0;
+	for (uint32_t i = shared->producer - min_u64(unread(shared, eq->records), shared->entries);
+	     i != shared->producer; i++)
+		shared->signals_owed += eq->ring[i & (shared->entries - 1)].type != EVENT_WITHDRAWN;
+	eq->recounted = shared->miscounted;
+	shared->miscounted = false;
+}
+
+void eq_note_read(struct eq *eq)
+{
+	if (likely(!eq->recounted) || !eq_lock(eq->shared, PATIENCE_DATA))
+		return;
+	recount(eq);
+	eq_unlock(&self, eq->shared);
+}
+
 bool eq_serve(struct object *object)
 {
 	struct eq *eq = (struct eq *)object;
 
 	if (!eq_lock(eq->shared, PATIENCE_DATA))
 		return false;
+	if (eq->shared->miscounted)
+		recount(eq);
 	if (eq->shared->writing) {
 		eq->shared->writing = false;
 		store_release(&eq->records->producer_index, htobe32(eq->shared->producer));
@@ -294,15 +331,14 @@ void eq_purge(struct eq *eq, uint32_t types, uint32_t number)
 
 	for (uint32_t i = be32toh(eq->records->consumer_index); i != producer; i++) {
 		struct arbel_eqe *entry = &eq->ring[i & (eq->shared->entries - 1)];
-		uint64_t count;
 
 		if (entry->type >= ARBEL_EVENT_COUNT || !(types & BIT(entry->type)) ||
 		    be32toh(entry->number) != number)
 			continue;
-		entry->type = EVENT_WITHDRAWN;
 		/* Take back its count, once any that a peer left to us has been given. */
 		eq_serve(&eq->object);
-		preadv2(eq->fd, &(struct iovec){ &count, sizeof(count) }, 1, -1, RWF_NOWAIT);
+		entry->type = EVENT_WITHDRAWN;
+		take_count(eq);
 	}
 	eq_take(eq, NULL);
 }

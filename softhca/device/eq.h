@@ -19,6 +19,7 @@ struct eq {
 	struct mr *mr; /* that holds the caller's ring */
 	uint64_t iova;
 	int fd; /* an eventfd, or -1 */
+	bool recounted; /* perhaps while a reader had taken a count and not yet its entry */
 };
 
 struct eq_attributes {
@@ -58,6 +59,8 @@ void eq_unlock(struct peer *peer, struct eq_context *eq);
 
 /* The consumer's side of a lossless EQ, under the device lock. */
 bool eq_take(struct eq *eq, struct arbel_eqe *entry);
+/* For a reader that has taken a count from the descriptor, and then its entry. */
+void eq_note_read(struct eq *eq);
 /* Withdraws the unread events of one object; `types` has a bit for each arbel_event. */
 void eq_purge(struct eq *eq, uint32_t types, uint32_t number);
 

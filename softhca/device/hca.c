@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/device/hca.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -37,7 +38,9 @@ static int open_memory(void)
 
 	if (error)
 		return error;
-	self.id = member_self;
+	self.id = self.map.tables->member = member_self;
+	strncpy(self.map.tables->program, program_invocation_short_name,
+		sizeof(self.map.tables->program) - 1);
 	self.pid = owner;
 	self.state = PEER_READY;
 	/* No peer can follow us into rings that are the program's own, or withhold a message for

@@ -7,6 +7,7 @@
 #ifndef SOFTHCA_DEVICE_OBJECT_H
 #define SOFTHCA_DEVICE_OBJECT_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -23,7 +23,7 @@ uint8_t piece_page_in(struct requester *requester, const struct piece *piece, ui
 
 	if (answer == ANSWER_DONE)
 		return ARBEL_SYNDROME_NONE;
-	return answer == ANSWER_BUSY ? SYNDROME_AGAIN : ARBEL_SYNDROME_LOCAL_PROTECTION;
+	return answer == ANSWER_ACCESS_ERROR ? ARBEL_SYNDROME_LOCAL_PROTECTION : SYNDROME_AGAIN;
 }
 
 static uint8_t copy_on_demand(char *to, const struct piece *piece)

@@ -75,6 +75,7 @@ enum answer {
 	ANSWER_DONE,
 	ANSWER_SILENCE, /* hardware would drop it */
 	ANSWER_BUSY, /* nothing is wrong: offer it again */
+	ANSWER_FAULTED, /* the same, and the wait is a new one */
 	ANSWER_OWNER, /* only the QP's own process can do this */
 	ANSWER_INVALID_REQUEST,
 	ANSWER_ACCESS_ERROR,

@@ -431,11 +431,14 @@ static ALWAYS_INLINE enum answer admit(struct peer *peer, struct qp_context *qp,
 	if (unlikely(qp->number != request->dest_qpn || qp->type != request->transport ||
 		     !(BIT(state % 8) & RECEIVING_STATES)))
 		return ANSWER_SILENCE;
+	/* UC and UD take up the sequence of any new message. */
+	if (qp->type != TRANSPORT_RC && (qp->type == TRANSPORT_UD || !request->offset))
+		qp->psn = request->psn;
 	if (qp->type == TRANSPORT_UD)
 		return request->key == qp->qkey ? ANSWER_DONE : ANSWER_SILENCE;
 	if (unlikely(request->offset && request->offset != qp->offset))
 		return ANSWER_SILENCE;
-	/* UC takes up the sequence of any new message. */
+
 	if (qp->type == TRANSPORT_RC &&
 	    unlikely(request->psn != qp->psn || request->source_qpn != qp->source_qpn))
 		return ANSWER_SILENCE;

@@ -121,6 +121,11 @@ uint8_t stall(struct requester *requester, enum answer answer)
 {
 	uint64_t now = monotonic_ns(), waited = trouble_age(&requester->trouble, now);
 
+	if (answer == ANSWER_FAULTED) {
+		requester->trouble.since = now;
+		waited = 0;
+		answer = ANSWER_BUSY;
+	}
 	if (answer >= ANSWER_RNR)
 		return wait_for_receive(requester, answer - ANSWER_RNR, now);
 	if (answer == ANSWER_SILENCE)

@@ -94,6 +94,8 @@ static enum answer carry_out_behind(struct xrc_target *target, struct peer *peer
 
 	if (answer != ANSWER_DONE)
 		return answer == ANSWER_OWNER && peer == &self ? ANSWER_BUSY : answer;
+	qp->source_qpn = request->source_qpn;
+	qp->psn = request->psn;
 	qp->access = target->access;
 	qp->rnr_timer = target->rnr_timer;
 	answer = carry_out_request(peer, qp, request, data);

@@ -101,6 +101,7 @@ struct page_fault {
 	uint32_t key;
 	uint32_t length; /* that the request will touch from here on */
 	uint32_t eq_serial; /* of the EQ that it was reported to */
+	uint32_t asker; /* tells the message from later ones */
 	uint64_t iova, address;
 };
 
@@ -285,6 +286,7 @@ struct eq_context {
 	/* Behind a descriptor: when it is full, events stay with their sources. */
 	bool lossless;
 	_Atomic bool backlog;
+	bool miscounted; /* a producer died, and may or may not have signalled */
 	uint32_t region; /* of the caller's ring, when `ring` is an address; or NO_INDEX */
 	uint64_t ring;
 	uint64_t records;
@@ -326,6 +328,8 @@ enum attention_kind {
 #define SCRATCH_SIZE (256u << 10)
 
 struct segment {
+	uint32_t member;
+	char program[16]; /* for arbelctl, as a pid means nothing across namespaces */
 	uint8_t way; /* the most direct memory_way that the owner allows */
 	/* What a data segment's count of 0 means: nothing to libmthca, and 2 GiB on `soft`. */
 	uint32_t zero_count_length;

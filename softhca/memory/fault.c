@@ -32,15 +32,16 @@ enum answer fault_unless_present(struct peer *peer, struct qp_context *qp, enum 
 	struct page_fault *fault = &qp->faults[side];
 	uint32_t key = (uint32_t)atomic_load(&access.region->tag);
 	uint8_t state = atomic_load(&fault->state);
+	uint32_t asker = side == SIDE_RESPONDER ? qp->source_qpn << 8 ^ qp->psn : 0;
 	uint64_t present, address;
 
 	/* The program may still be filling the pages, whatever else has made them present. */
 	if (state == FAULT_RAISED || state == FAULT_REPORTED)
 		return ANSWER_BUSY;
-	if (state == FAULT_FAILED) {
+	if (state == FAULT_FAILED && fault->asker == asker && fault->key == key &&
+	    fault->address - access.address < access.length) {
 		atomic_store(&fault->state, FAULT_NONE);
-		if (fault->key == key && fault->address - access.address < access.length)
-			return ANSWER_ACCESS_ERROR;
+		return ANSWER_ACCESS_ERROR;
 	}
 	present = presence_extent(peer, access.address, access.length, writes(access.kind));
 	if (present == access.length)
@@ -52,11 +53,12 @@ enum answer fault_unless_present(struct peer *peer, struct qp_context *qp, enum 
 	fault->key = key;
 	fault->length = access.ahead - present;
 	fault->eq_serial = 0;
+	fault->asker = asker;
 	fault->iova = access.region->iova + (address - access.region->address);
 	fault->address = address;
 	atomic_store(&fault->state, FAULT_RAISED);
 	attention_request(peer, ATTEND_QP, qp - peer->map.tables->qps);
-	return ANSWER_BUSY;
+	return ANSWER_FAULTED;
 }
 
 static uint8_t ticket_of(const struct page_fault *fault, enum qp_side side)

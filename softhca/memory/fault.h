@@ -22,7 +22,8 @@ struct page_access {
 	enum arbel_fault_access kind;
 };
 
-/* Under that side's lock. ANSWER_DONE if it is all present, BUSY if not yet, else ACCESS_ERROR. */
+/* Under that side's lock. ANSWER_DONE if it is all present, FAULTED or BUSY if not yet, else
+ * ACCESS_ERROR. */
 enum answer fault_unless_present(struct peer *peer, struct qp_context *qp, enum qp_side side,
 				 struct page_access access);
 

@@ -38,10 +38,10 @@ static int check_sge(const struct object *pd, const struct ib_uverbs_sge *sge, u
 
 	*prefetch = (struct prefetch){ sge->addr, sge->length, sge->lkey, advice };
 	if (!mr)
-		return region_of_key(self.map.tables, sge->lkey) <
-				       self.map.tables->regions + FIRST_WINDOW ?
-			       ENOENT :
-			       EINVAL;
+		return (uint32_t)region_of_key(self.map.tables, sge->lkey)->tag == sge->lkey &&
+				       sge->lkey ?
+			       EINVAL :
+			       ENOENT;
 	if (!(mr->shared->flags & REGION_ON_DEMAND))
 		return EINVAL;
 	if (mr->pd != pd || (writes && !(mr->shared->access & ACCESS_LOCAL_WRITE)))

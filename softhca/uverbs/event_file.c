@@ -73,6 +73,7 @@ static bool take_event(struct eq *eq, struct ib_uverbs_async_event_desc *event)
 		describe_device_event(&entry, event);
 	else if (taken)
 		subject = subject_of(&entry);
+	eq_note_read(eq);
 	if (subject) {
 		event->element = subject->user_handle;
 		event->event_type = verbs_events[entry.type % ARBEL_EVENT_COUNT];

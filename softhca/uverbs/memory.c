@@ -47,6 +47,8 @@ static int take_access(struct region_attributes *attributes, uint32_t flags)
 	if (flags & ~(GRANTED_ACCESS | IGNORED_ACCESS | IB_UVERBS_ACCESS_ON_DEMAND |
 		      IB_UVERBS_ACCESS_ZERO_BASED))
 		return EINVAL;
+	if (flags & IB_UVERBS_ACCESS_HUGETLB && attributes->length == UINT64_MAX)
+		return refuse(EINVAL, "IBV_ACCESS_HUGETLB is not for an implicit region");
 	attributes->access = flags & GRANTED_ACCESS;
 	attributes->on_demand = flags & IB_UVERBS_ACCESS_ON_DEMAND;
 	if (flags & IB_UVERBS_ACCESS_ZERO_BASED || (attributes->on_demand && !paging_is_offered()))
