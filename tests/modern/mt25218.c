@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* The card has none of the newer verbs, and says so. */
+#include "tests/modern/support/paging.h"
+#include "tests/modern/support/window.h"
+#include "tests/modern/support/xrc.h"
+
+TEST(paging_is_not_supported)
+{
+	struct endpoint *ep = endpoint_open(NULL);
+	struct ibv_sge sge = sge_at(ep, 0, 8);
+	struct arbeldv_page_fault fault = { .prefetch_len = 1 };
+	struct arbeldv_paging_stats stats;
+
+	assert_refused(ibv_reg_mr(ep->pd, ep->buffer, PAGE, ON_DEMAND), EOPNOTSUPP);
+	assert_refused(ibv_reg_mr(ep->pd, NULL, SIZE_MAX, ON_DEMAND), EOPNOTSUPP);
+	assert_int_equal(ibv_advise_mr(ep->pd, IBV_ADVISE_MR_ADVICE_PREFETCH, 0, &sge, 1),
+			 EOPNOTSUPP);
+	assert_int_equal(arbeldv_resume_page_fault(ep->context, &fault, 1), EOPNOTSUPP);
+	assert_int_equal(arbeldv_fail_page_fault(ep->context, &fault), EOPNOTSUPP);
+	assert_int_equal(arbeldv_query_paging(ep->context, &stats, sizeof(stats)), EOPNOTSUPP);
+}
+
+TEST(newer_objects_are_not_supported)
+{
+	struct endpoint *ep = endpoint_open(NULL);
+	struct ibv_context *context = ep->context;
+	struct ibv_qp_init_attr xrc = smallest_qp(ep->cq, IBV_QPT_XRC_SEND);
+
+	assert_refused(ibv_alloc_mw(ep->pd, IBV_MW_TYPE_1), EOPNOTSUPP);
+	assert_refused(ibv_alloc_mw(ep->pd, IBV_MW_TYPE_2), EOPNOTSUPP);
+	assert_refused(try_domain(context, NO_FILE, O_CREAT), EOPNOTSUPP);
+	assert_refused(ibv_create_qp(ep->pd, &xrc), EOPNOTSUPP);
+	assert_refused(ibv_alloc_dm(context, &(struct ibv_alloc_dm_attr){ .length = 64 }),
+		       EOPNOTSUPP);
+	assert_refused(ibv_alloc_td(context, &(struct ibv_td_init_attr){ 0 }), EOPNOTSUPP);
+	assert_refused(ibv_alloc_parent_domain(
+			       context, &(struct ibv_parent_domain_init_attr){ .pd = ep->pd }),
+		       EOPNOTSUPP);
+	assert_int_equal(ibv_rereg_mr(ep->mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, 0),
+			 IBV_REREG_MR_ERR_CMD);
+	assert_int_equal(errno, EOPNOTSUPP);
+}
+
+static const struct newer_request {
+	const char *name;
+	enum ibv_wr_opcode opcode;
+	uint64_t send_op;
+} newer_requests[] = {
+	{ "bind", IBV_WR_BIND_MW, IBV_QP_EX_WITH_BIND_MW },
+	{ "local_invalidate", IBV_WR_LOCAL_INV, IBV_QP_EX_WITH_LOCAL_INV },
+	{ "send_with_invalidate", IBV_WR_SEND_WITH_INV, IBV_QP_EX_WITH_SEND_WITH_INV },
+	{ "atomic_write", IBV_WR_ATOMIC_WRITE, IBV_QP_EX_WITH_ATOMIC_WRITE },
+};
+
+TEST_EACH(newer_request_is_not_supported, newer_requests)
+{
+	struct ibv_qp_init_attr_ex attr = {
+		.qp_type = IBV_QPT_RC,
+		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+		.send_ops_flags = row->send_op,
+	};
+	struct endpoint *a, *b;
+
+	endpoint_loopback(NULL, &a, &b);
+	attr.pd = a->pd;
+	attr.send_cq = attr.recv_cq = a->cq;
+	assert_refused(ibv_create_qp_ex(a->context, &attr), EOPNOTSUPP);
+	assert_int_equal(try_post(a, row->opcode), EINVAL);
+	complete(a, IBV_WR_RDMA_WRITE, .length = 8);
+}

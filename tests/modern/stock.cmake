@@ -1,0 +1,20 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# The distribution's programs that use these verbs, by the functions of tests/stock.
+
+# On demand, implicit, prefetched, with timestamps, in device memory, and by the new post.
+foreach(options "-o" "-o -O" "-o -P" "-t" "-j" "-N")
+  pingpong("ibv_rc_pingpong ${options}")
+endforeach()
+pingpong("ibv_rc_pingpong -o -O -P -e" LAUNCH --memory agent)
+
+foreach(options "" "-e;-g;1")
+  stock_test(RUN ibv_xsrq_pingpong ${options} FIXED -n 100
+    CHECK -t 200 -c "^success$" -s "^success$")
+endforeach()
+
+foreach(command ib_write_bw ib_read_bw ib_send_bw ib_write_lat ib_send_lat)
+  perftest("${command} --odp")
+  perftest("${command} -c XRC")
+endforeach()
+# perftest itself refuses --odp for atomics.
+perftest("ib_atomic_bw -c XRC")
