@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from .host import Host, pinned
-from .process import Command, MeasurementError, free_port, is_listening, run, run_pair
+from .process import Command, MeasurementError, free_port, run, run_pair
 
 Readings = dict[str, float]
 
@@ -41,10 +41,7 @@ class StockTool(Probe):
         command = [*tool, "-p", str(port), "-s", str(self.size), "-n", str(self.iterations)]
         server = [*pinned(host.cpus[0]), *command, *options]
         client = [*pinned(host.cpus[1]), *command, *options, "127.0.0.1"]
-        return run_pair(server, client, lambda: self._is_ready(host, port))
-
-    def _is_ready(self, host: Host, port: int) -> bool:
-        return is_listening(port)
+        return run_pair(server, client, port)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -94,7 +94,7 @@ def _finish(*processes: Process) -> None:
             return
 
 
-def is_listening(port: int) -> bool:
+def _is_listening(port: int) -> bool:
     """Looks, because a trial connection would use up the server's only accept()."""
     sockets = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines())
     return any(row[1].endswith(f":{port:04X}") and row[3] == TCP_LISTEN for row in sockets)
@@ -112,11 +112,11 @@ def run(command: Command) -> str:
         return process.output()
 
 
-def run_pair(server_command: Command, client_command: Command, is_ready: Callable[[], bool]) -> str:
-    """Starts the client once the server is ready. Returns the client's output."""
+def run_pair(server_command: Command, client_command: Command, port: int | None = None) -> str:
+    """Starts the client once the server listens on the TCP port, if any. Returns the client's output."""
     with _started(server_command) as server:
         for _ in _watch(server, period_s=0.005):
-            if is_ready():
+            if port is None or _is_listening(port):
                 break
         with _started(client_command) as client:
             _finish(server, client)

@@ -24,8 +24,7 @@ class SyncPerf(Probe):
         command = [*host.launcher(), host.program(self.tool), "--json", "-p", str(free_port())]
         command += ["-n", str(self.iterations), *(["-e"] if self.sleeping else [])]
         server = [*pinned(host.cpus[0]), *command]
-        client = [*pinned(host.cpus[1]), *command, "127.0.0.1"]
-        output = run_pair(server, client, lambda: True)  # the client waits for its server
+        output = run_pair(server, [*pinned(host.cpus[1]), *command, "127.0.0.1"])
         with parsing(self.tool, output):
             return {self.key: positive(json.loads(output)[self.key])}
 
