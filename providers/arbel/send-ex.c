@@ -36,17 +36,27 @@ static void wr_abort(struct ibv_qp_ex *ex)
 	biased_unlock(&to_qp(ex)->sq.lock);
 }
 
-/* Of the requests so far, the last included. */
-static ALWAYS_INLINE int batch_error(const struct arbel_batch *batch)
+/* A request that was given no data is an empty message. */
+static COLD int settle(struct arbel_batch *batch)
 {
-	if (unlikely(batch->error))
+	if (batch->error)
 		return batch->error;
-	return unlikely(batch->missing) ? EINVAL : 0;
+	if (batch->missing != SETTER_DATA || arbel_has_trait(batch->opcode, ARBEL_TRAIT_ATOMIC))
+		return EINVAL;
+	arbel_draft_end(&batch->draft, batch->draft.data);
+	batch->missing = 0;
+	return 0;
 }
 
-static int wr_complete(struct ibv_qp_ex *ex)
+/* Of the requests so far, the last included. */
+static ALWAYS_INLINE int batch_error(struct arbel_batch *batch)
 {
-	struct arbel_qp *qp = to_qp(ex);
+	return unlikely((uint32_t)batch->error | batch->missing) ? settle(batch) : 0;
+}
+
+static __attribute__((noinline)) int complete_any(struct arbel_qp *qp)
+{
+	struct ibv_qp_ex *ex = &qp->verbs.qp_ex;
 	int error = batch_error(&qp->batch);
 
 	if (unlikely(error)) {
@@ -56,6 +66,18 @@ static int wr_complete(struct ibv_qp_ex *ex)
 			arbel_why_not_sent(qp, error, qp->batch.opcode, ex->wr_flags, 0));
 	}
 	arbel_send_and_unlock(qp, qp->batch.head);
+	return 0;
+}
+
+static int wr_complete(struct ibv_qp_ex *ex)
+{
+	struct arbel_qp *qp = to_qp(ex);
+	const struct arbel_batch *batch = &qp->batch;
+
+	if (unlikely((uint32_t)batch->error | batch->missing) || batch->head - qp->sq.head != 1)
+		return complete_any(qp);
+	arbel_ring_send(qp, qp->sq.head, 1, batch->draft.nda_op, batch->draft.nds);
+	arbel_unlock_and_call(qp);
 	return 0;
 }
 
@@ -75,6 +97,7 @@ static ALWAYS_INLINE void build(struct ibv_qp_ex *ex, struct request request)
 	struct arbel_batch *batch = &qp->batch;
 	enum ibv_wr_opcode opcode = request.opcode;
 	int error = batch_error(batch);
+	uint32_t missing = SETTER_DATA;
 	struct arbel_draft draft;
 
 	if (likely(!error))
@@ -92,17 +115,24 @@ static ALWAYS_INLINE void build(struct ibv_qp_ex *ex, struct request request)
 	} else if (arbel_has_trait(opcode, ARBEL_TRAIT_ATOMIC)) {
 		arbel_draft_remote(&draft, request.remote_addr, request.rkey);
 		arbel_draft_atomic(&draft, request.swap_add, request.compare);
-		batch->missing = SETTER_DATA;
+
 	} else if (ex->qp_base.qp_type == IBV_QPT_UD) {
 		arbel_draft_datagram(&draft);
-		batch->missing = SETTER_DESTINATION;
+		missing |= SETTER_DESTINATION;
 	}
 	if (unlikely(ex->qp_base.qp_type == IBV_QPT_XRC_SEND))
-		batch->missing |= SETTER_DESTINATION;
-	/* An empty message, unless a setter follows. */
-	arbel_draft_end(&draft, draft.data);
+		missing |= SETTER_DESTINATION;
+	batch->missing = missing;
 	batch->draft = draft;
 	batch->opcode = opcode;
+}
+
+static ALWAYS_INLINE void end_setter(struct arbel_batch *batch, enum setter setter, int error)
+{
+	if (unlikely(error))
+		fail(batch, error);
+	else
+		batch->missing &= ~setter;
 }
 
 static void wr_send(struct ibv_qp_ex *ex)
@@ -170,9 +200,9 @@ static void wr_bind_mw(struct ibv_qp_ex *ex, struct ibv_mw *mw, uint32_t rkey,
 	struct arbel_qp *qp = to_qp(ex);
 
 	build(ex, (struct request){ .opcode = IBV_WR_BIND_MW });
-	if (qp->batch.draft.wqe &&
-	    arbel_draft_bind(&qp->batch.draft, qp, mw, IBV_MW_TYPE_2, rkey, info))
-		fail(&qp->batch, EINVAL);
+	if (qp->batch.draft.wqe)
+		end_setter(&qp->batch, SETTER_DATA,
+			   arbel_draft_bind(&qp->batch.draft, qp, mw, IBV_MW_TYPE_2, rkey, info));
 }
 
 #ifdef VERBS_HAS_ATOMIC_WRITE
@@ -187,16 +217,9 @@ static void wr_atomic_write(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t addres
 		return;
 	memcpy(((struct arbel_inline_seg *)draft->data)->data, word, sizeof(uint64_t));
 	arbel_draft_end_inline(draft, sizeof(uint64_t));
+	end_setter(&to_qp(ex)->batch, SETTER_DATA, 0);
 }
 #endif
-
-static ALWAYS_INLINE void end_setter(struct arbel_batch *batch, enum setter setter, int error)
-{
-	if (unlikely(error))
-		fail(batch, error);
-	else
-		batch->missing &= ~setter;
-}
 
 static void wr_set_ud_addr(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
 {

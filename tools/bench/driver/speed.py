@@ -24,6 +24,7 @@ SEND_BW = Perftest("ib_send_bw", MIB, 2_000, "bandwidth")
 
 THREADED_SEND = Program("threaded-send", (SEND_LAT.iterations,))
 REGISTRATION = Program("registration", (64 * MIB,))
+POST_WAYS = Program("post-ways", (1_000_000,))
 READY_CQ = Program("ready-cq", (10_000, 100_000))
 
 
@@ -40,6 +41,12 @@ def _forced_way(memory: str, auto: Perftest, iterations: int) -> Row:
     ours = Figure(replace(auto, memory=memory, iterations=iterations), auto.reading)
     peer = Peer("--memory auto", Figure(auto, auto.reading))
     return Row(f"{memory}: {_name(auto)}", UNITS[auto.reading], ours, peer)
+
+
+def _extended_post(batch: int) -> Row:
+    peer = Peer("ibv_post_send", Figure(POST_WAYS, f"classic_{batch}"))
+    ours = Figure(POST_WAYS, f"extended_{batch}")
+    return Row(f"ibv_wr_rdma_write, 8 B, {batch} at a time", NS, ours, peer, at_most(1))
 
 
 def _registration(verb: str, pages: str) -> Row:
@@ -75,6 +82,7 @@ TABLES = [
             ),
         ],
     ),
+    Table("Extended posting", [_extended_post(1), _extended_post(16)]),
     Table(
         "Other ways to memory",
         [

@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The same 8-byte writes to another process, posted by ibv_post_send() and by ibv_wr_*(). */
+#include <stdbool.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "common/endpoint.h"
+#include "common/program.h"
+#include "common/team.h"
+
+#define DEPTH 128
+#define SIGNAL_EVERY 64
+#define LONGEST_BATCH 16
+/* The two ways take turns, so that both meet the same weather. */
+#define TURNS 20
+
+typedef void poster(struct ibv_qp *qp, struct ibv_sge local, struct remote_buffer remote,
+		    unsigned int count, unsigned int last_flags);
+
+static uint64_t requests;
+static struct {
+	uint32_t qpns[2];
+	struct remote_buffer target;
+} * shared;
+
+static void post_classic(struct ibv_qp *qp, struct ibv_sge local, struct remote_buffer remote,
+			 unsigned int count, unsigned int last_flags)
+{
+	static struct ibv_send_wr wrs[LONGEST_BATCH];
+	struct ibv_send_wr *bad;
+
+	for (unsigned int i = 0; i < count; i++) {
+		wrs[i].wr_id = i;
+		wrs[i].next = i + 1 < count ? &wrs[i + 1] : NULL;
+		wrs[i].sg_list = &local;
+		wrs[i].num_sge = 1;
+		wrs[i].opcode = IBV_WR_RDMA_WRITE;
+		wrs[i].send_flags = i + 1 < count ? 0 : last_flags;
+		wrs[i].wr.rdma.remote_addr = remote.address;
+		wrs[i].wr.rdma.rkey = remote.rkey;
+	}
+	CHECK(ibv_post_send(qp, wrs, &bad));
+}
+
+static void post_extended(struct ibv_qp *qp, struct ibv_sge local, struct remote_buffer remote,
+			  unsigned int count, unsigned int last_flags)
+{
+	struct ibv_qp_ex *ex = container_of(qp, struct ibv_qp_ex, qp_base);
+
+	ibv_wr_start(ex);
+	for (unsigned int i = 0; i < count; i++) {
+		ex->wr_id = i;
+		ex->wr_flags = i + 1 < count ? 0 : last_flags;
+		ibv_wr_rdma_write(ex, remote.rkey, remote.address);
+		ibv_wr_set_sge(ex, local.lkey, local.addr, local.length);
+	}
+	CHECK(ibv_wr_complete(ex));
+}
+
+static ALWAYS_INLINE double ns_per_request(poster *post, struct ibv_qp *qp, const struct ibv_mr *mr,
+					   unsigned int batch)
+{
+	uint64_t start = monotonic_ns(), done = 0;
+
+	while (done < requests / TURNS) {
+		bool signals = (done += batch) % SIGNAL_EVERY == 0;
+
+		post(qp, local_slice(mr, 0, sizeof(uint64_t)), shared->target, batch,
+		     signals ? IBV_SEND_SIGNALED : 0);
+		if (signals)
+			wait_completion(qp->send_cq);
+	}
+	return ns_since(start) / (double)done;
+}
+
+static void compare(struct ibv_qp *qp, const struct ibv_mr *mr, unsigned int batch)
+{
+	double classic = 0, extended = 0;
+	char name[32];
+
+	for (int turn = 0; turn < TURNS; turn++) {
+		classic += ns_per_request(post_classic, qp, mr, batch) / TURNS;
+		extended += ns_per_request(post_extended, qp, mr, batch) / TURNS;
+	}
+	snprintf(name, sizeof(name), "classic_%u", batch);
+	print_figure(name, classic);
+	snprintf(name, sizeof(name), "extended_%u", batch);
+	print_figure(name, extended);
+}
+
+static void measure(unsigned int rank)
+{
+	struct endpoint endpoint = endpoint_open();
+	uint64_t *word = CREATED(aligned_alloc(getpagesize(), getpagesize()));
+	struct ibv_mr *mr = endpoint_register(&endpoint, word, getpagesize());
+	struct ibv_cq *cq = endpoint_create_cq(&endpoint, DEPTH);
+	struct ibv_qp_init_attr_ex attr = { .qp_type = IBV_QPT_RC,
+					    .send_cq = cq,
+					    .recv_cq = cq,
+					    .cap = { .max_send_wr = DEPTH, .max_send_sge = 1 },
+					    .comp_mask = IBV_QP_INIT_ATTR_PD |
+							 IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+					    .pd = endpoint.pd,
+					    .send_ops_flags = IBV_QP_EX_WITH_RDMA_WRITE };
+	struct ibv_qp *qp = CREATED(ibv_create_qp_ex(endpoint.context, &attr));
+
+	*word = rank ? 0 : requests;
+	shared->qpns[rank] = qp->qp_num;
+	if (rank == 1)
+		shared->target = remote_slice(mr, 0);
+	team_barrier();
+	endpoint_connect(&endpoint, qp, shared->qpns[!rank]);
+	team_barrier();
+	if (rank == 0) {
+		compare(qp, mr, 1);
+		compare(qp, mr, LONGEST_BATCH);
+	}
+	team_barrier();
+	if (*word != requests)
+		errx(EXIT_FAILURE, "the writes did not arrive");
+	endpoint_close(&endpoint);
+}
+
+int main(int argc, char **argv)
+{
+	expect_arguments(argc, 1, "REQUESTS");
+	requests = ALIGN_UP(parse_number(argv[1], 1, UINT32_MAX) / TURNS + 1, SIGNAL_EVERY) * TURNS;
+	shared = team_share(sizeof(*shared));
+	team_run(2, measure);
+	return EXIT_SUCCESS;
+}
