@@ -108,6 +108,7 @@ TEST(bad_advice_is_refused)
 	uint32_t window = make_window(pd, IBV_MW_TYPE_1)->rkey;
 
 	for (uint32_t flags = 0; flags <= FLUSH; flags += FLUSH) {
+		assert_int_equal(advise(pd, PREFETCH, flags, BAD_KEY, data + PAGE, 1), ENOENT);
 		assert_int_equal(advise(pd, PREFETCH, flags, pinned, data, 1), EINVAL);
 		assert_int_not_equal(advise(pd, PREFETCH, flags, window, data, 1), 0);
 		assert_int_equal(advise(other, PREFETCH, flags, key, data + PAGE, 1), EPERM);

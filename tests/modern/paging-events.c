@@ -493,3 +493,25 @@ TEST(waiting_fault_follows_the_subscription_to_another_eq_or_is_resolved)
 	}
 	guest_expect(scene.guest, IBV_WC_SUCCESS);
 }
+
+/* The guest is not polling meanwhile, so only its timers retry. */
+TEST(long_message_may_be_supplied_a_page_at_a_time)
+{
+	struct guest *guest = guest_start(NULL);
+	const size_t count = 100;
+	uint8_t *data = secluded_pages(count * PAGE);
+	struct ibv_mr *mr = demand_region(guest->host->pd, data, count * PAGE);
+	struct arbeldv_eq *eq = take_faults(mr->context, 4);
+
+	guest_post(guest, mr->rkey, IBV_WR_RDMA_READ, .remote_offset = (uintptr_t)data,
+		   .length = count * PAGE);
+	for (size_t i = 0; i < count; i++) {
+		struct arbeldv_page_fault fault = next_fault(eq);
+
+		fill_pattern(data + i * PAGE, 8, i);
+		assert_ok(arbeldv_resume_page_fault(mr->context, &fault, PAGE));
+	}
+	guest_expect(guest, IBV_WC_SUCCESS);
+	for (size_t i = 0; i < count; i++)
+		assert_pattern(guest->buffer + i * PAGE, 8, i);
+}

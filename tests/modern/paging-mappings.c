@@ -330,3 +330,33 @@ TEST_EACH(requester_may_unmap_under, traffics)
 		peer_sync(ep->peer);
 	}
 }
+
+static const struct list {
+	const char *name;
+	enum ibv_wr_opcode opcode;
+	bool receives;
+	uint32_t length; /* of each entry */
+} lists[] = {
+	{ "short_gather", IBV_WR_RDMA_WRITE, false, 100 },
+	{ "long_gather", IBV_WR_RDMA_WRITE, false, 4000 },
+	{ "read", IBV_WR_RDMA_READ, false, 100 },
+	{ "receive", IBV_WR_SEND, true, 100 },
+};
+
+TEST_EACH(hole_behind_a_good_entry_fails_a, lists)
+{
+	struct guest *guest = guest_start(NULL);
+	uint8_t *data = secluded_pages(2 * PAGE);
+	uint32_t key = demand_region(guest->host->pd, data, 2 * PAGE)->lkey;
+	struct ibv_sge sges[] = { sge_of(key, data, row->length),
+				  sge_of(key, data + PAGE, row->length) };
+
+	assert_ok(munmap(data + PAGE, PAGE));
+	if (row->receives) {
+		post_recv(guest->host, .sges = sges, .sge_count = 2);
+		guest_post(guest, 0, row->opcode, .length = 2 * row->length);
+	} else {
+		post(guest->host, row->opcode, .sges = sges, .sge_count = 2);
+	}
+	host_expect(guest, IBV_WC_LOC_PROT_ERR);
+}

@@ -95,6 +95,7 @@ TEST(bad_registration_is_refused)
 	assert_refused(ibv_reg_mr(pd, data, SIZE_MAX, ON_DEMAND), EINVAL);
 	assert_refused(ibv_reg_mr(pd, data, PAGE, IBV_ACCESS_ON_DEMAND | IBV_ACCESS_REMOTE_WRITE),
 		       EINVAL);
+	assert_refused(ibv_reg_mr(pd, NULL, SIZE_MAX, ON_DEMAND | IBV_ACCESS_HUGETLB), EINVAL);
 }
 
 TEST(implicit_region_reaches_every_kind_of_memory)

@@ -368,3 +368,24 @@ TEST(sender_that_stalls_in_mid_message_neither_blocks_nor_spoils_another_s)
 		assert_pattern(inbox->ep->buffer + wc.wr_id * length, length, i);
 	}
 }
+
+TEST(verdict_on_a_sender_that_has_gone_does_not_fall_on_the_next)
+{
+	struct endpoint *ep = endpoint_open(NULL), *first = sender_open(SIZE);
+	struct endpoint *second = sender_open(SIZE);
+	struct arbeldv_eq *eq = take_faults(ep->context, 4);
+	struct arbeldv_page_fault fault;
+	struct inbox *inbox;
+
+	page_on_demand(ep, false);
+	inbox = inbox_create(ep, open_domain(ep->context, NO_FILE));
+	xrc_link(first, inbox->xrcd);
+	xrc_link(second, inbox->xrcd);
+	xrc_post(first, inbox->address, IBV_WR_RDMA_READ, .length = 8);
+	fault = next_fault(eq);
+	assert_ok(release(first->qp));
+	assert_ok(arbeldv_fail_page_fault(ep->context, &fault));
+	assert_ok(arbeldv_subscribe_eq(eq, 0));
+	xrc_post(second, inbox->address, IBV_WR_RDMA_READ, .length = 8);
+	expect_wc(second->cq, 0, IBV_WC_SUCCESS);
+}
