@@ -5,6 +5,7 @@
  *
  * Every call is thread-safe, and fails with -1 and errno. A stale handle is EBADF.
  * A structure that leads with comp_mask may grow, so it is passed with its size.
+ * A forked child finds the handles that it inherited stale.
  * A pointer to attributes, or to a value that is returned, may be NULL.
  */
 #ifndef RDMA_SYNC_H
@@ -55,12 +56,15 @@ struct rdma_sync_info {
 };
 
 int rdma_sync_create(const struct rdma_sync_attr *attr, size_t attr_size, rdma_sync_t *event);
-/* Also closes an imported event. It drains what is in flight; waiters get EIDRM. */
+/*
+ * Also closes an imported event. It drains what is in flight, as exit() does; waiters get EIDRM.
+ * After any error but EDEADLK the handle is gone: an import's says that posted adds may be lost.
+ */
 int rdma_sync_destroy(rdma_sync_t event);
 int rdma_sync_query(rdma_sync_t event, struct rdma_sync_info *info, size_t info_size);
 
 int rdma_sync_get(rdma_sync_t event, uint64_t *value);
-/* Modulo 2^64. */
+/* Modulo 2^64. Comparisons do not wrap: a sum that passes a threshold by wrapping is below it. */
 int rdma_sync_add(rdma_sync_t event, uint64_t amount, uint64_t *previous);
 int rdma_sync_set(rdma_sync_t event, uint64_t value, uint64_t *previous);
 
@@ -69,7 +73,15 @@ int rdma_sync_post_add(rdma_sync_t event, uint64_t amount);
 /* Returns when all that this process has started on the event has taken effect. */
 int rdma_sync_flush(rdma_sync_t event);
 
-/* Waiting */
+/*
+ * Waiting
+ *
+ * Every value that a local update leaves is tested against the waits that are queued. The owner
+ * looks at the counter after each add by a peer; and a set, local or remote, tests the value that
+ * it replaced and the one that it stored, against the waits queued before it was called. So only
+ * an add can hide a value, and only one that a peer's add left. A wait on a remote event is
+ * queued when its owner receives it.
+ */
 
 /* One comparison of (counter & mask) with an operand, unsigned, ORed with any of the flags. */
 enum rdma_sync_how {
@@ -78,7 +90,7 @@ enum rdma_sync_how {
 	RDMA_SYNC_EQ = 3,
 	RDMA_SYNC_NE = 4,
 
-	RDMA_SYNC_FAIL_ON_DEATH = 1 << 8, /* ECONNRESET once a peer that may update it has died */
+	RDMA_SYNC_FAIL_ON_DEATH = 1 << 8, /* ECONNRESET from the death of an updater until a set */
 	RDMA_SYNC_NO_SPIN = 1 << 9,
 	RDMA_SYNC_NO_SLEEP = 1 << 10,
 };
@@ -188,7 +200,12 @@ int rdma_sync_cancel(rdma_sync_request_t id);
 int rdma_sync_poll(rdma_sync_async_t async, struct rdma_sync_completion *completions, int max,
 		   int64_t timeout_ns);
 
-/* Remote events */
+/*
+ * Remote events
+ *
+ * Calls on an import fail with EOWNERDEAD if its owner has died, and with EIDRM if it has
+ * destroyed the event; but a wait that the event's last value meets still succeeds.
+ */
 
 #define RDMA_SYNC_BLOB_SIZE 48
 #define RDMA_SYNC_NAME_MAX 63
@@ -200,9 +217,9 @@ enum rdma_sync_link_flags {
 struct rdma_sync_link_attr {
 	uint64_t comp_mask;
 	uint32_t flags; /* enum rdma_sync_link_flags */
-	uint32_t send_depth; /* entries of the send queue that we may use; 0: the default */
-	const char *device; /* the one to use; NULL: the address decides */
-	/* The program's own connected RC QP, in place of an address. */
+	uint32_t send_depth; /* entries of qp's send queue that we may use; 0: up to 16 */
+	const char *device; /* ENODEV unless the address leads to this one; NULL: any */
+	/* The program's own connected RC QP, in place of an address. It must outlive the event. */
 	struct ibv_qp *qp;
 	/* Called by calls that block on that QP, to pass completions; NULL: another thread does. */
 	void (*progress)(void *argument);

@@ -304,6 +304,7 @@ static void dismiss(struct link *link, const struct message *farewell)
 		link_end(link, ORDERLY);
 		return;
 	}
+	link->deadline = monotonic_ns() + DRAIN_NS;
 	link_close(link, ORDERLY, farewell);
 	link_attend(link);
 }

@@ -120,7 +120,6 @@ void link_close(struct link *link, int status, const struct message *farewell)
 	if (link->status)
 		return;
 	link->status = status;
-	link->deadline = monotonic_ns() + DRAIN_NS;
 	queue_farewell(link, farewell);
 }
 
@@ -128,6 +127,7 @@ void link_drain(struct link *link)
 {
 	uint64_t handle = link->object.handle, completed = link->queue.completed;
 
+	link->deadline = link->deadline ?: monotonic_ns() + DRAIN_NS;
 	link_attend(link);
 	while (object_is(&link->object, handle) && !link->ended) {
 		if (link->queue.completed != completed) {
@@ -236,6 +236,7 @@ void links_close_all(int exit_status)
 	while ((handle = pool_next(POOL_LINK, handle))) {
 		if (!(link = lock_for_exit(handle)))
 			continue;
+		link->deadline = monotonic_ns() + DRAIN_NS;
 		link->role->exit(link, exit_status);
 		link_attend(link);
 		link_unlock(link);

@@ -79,7 +79,7 @@ struct link {
 	const struct link_role *role;
 	int status; /* once it is closing or has ended: why operations fail */
 	int cause; /* once it has ended: why those that had begun failed */
-	uint64_t deadline; /* of its closing */
+	uint64_t deadline; /* of its drain; set beforehand if several are to run at once */
 	bool is_imported; /* the program may use the handle */
 	bool open, ended, sent_close, got_close;
 	bool stuck; /* the device could not destroy the QP, so the peer may still use it */

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -195,7 +196,9 @@ uint64_t service_listen(uint64_t timeout_ns)
 	int timeout_ms =
 		timeout_ns == NEVER ? -1 : (int)min_u64(timeout_ns / NSEC_PER_MSEC, INT_MAX);
 	struct epoll_event events[2];
-	int count = epoll_wait(service.fds[FD_LISTENER_EPOLL], events, 2, timeout_ms);
+	/* libc's call is a cancellation point, and the thread has a waiter on its stack. */
+	long count = syscall(SYS_epoll_pwait, service.fds[FD_LISTENER_EPOLL], events,
+			     ARRAY_SIZE(events), timeout_ms, NULL, 0);
 
 	if (count == 1)
 		return events[0].data.u64;

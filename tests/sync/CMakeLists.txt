@@ -36,7 +36,7 @@ if(NOT ARBEL_SANITIZE)
   foreach(profile soft mt25218)
     arbel_add_run(sync-stress-tsan.${profile} COMMAND $<TARGET_FILE:test-sync-stress-tsan>
       OPTIONS --profile ${profile}
-      ENVIRONMENT "TSAN_OPTIONS=halt_on_error=1 suppressions='${CMAKE_CURRENT_SOURCE_DIR}/tsan.supp'")
+      ENVIRONMENT "TSAN_OPTIONS=halt_on_error=1 atexit_sleep_ms=0 suppressions='${CMAKE_CURRENT_SOURCE_DIR}/tsan.supp'")
     set_tests_properties(sync-stress-tsan.${profile} PROPERTIES LABELS uninstrumented)
   endforeach()
 endif()

@@ -244,6 +244,26 @@ ISOLATED_TEST(any_waits_for_local_and_remote_together)
 	assert_int_equal(index, 1);
 }
 
+/* Each takes five CQs, so the last ones no longer fit a mapped EQ and use the channel. */
+ISOLATED_TEST(each_of_many_shared_events_wakes_its_waiter)
+{
+	rdma_sync_async_t async = new_async();
+	uint8_t blob[RDMA_SYNC_BLOB_SIZE];
+	rdma_sync_t imports[110];
+
+	for (size_t i = 0; i < ARRAY_SIZE(imports); i++) {
+		rdma_sync_t event = new_event();
+
+		export(event, blob);
+		imports[i] = import(blob);
+		post_async(async, .user_data = i, .when = when(event, RDMA_SYNC_GT, 0));
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(imports); i++) {
+		add(imports[i], 1);
+		expect_completion(async, i, 0);
+	}
+}
+
 static size_t count_descriptors(void)
 {
 	DIR *directory = opendir("/proc/self/fd");
