@@ -37,6 +37,8 @@ static int move_up(int fd)
 		high = syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, floor);
 	if (high < 0)
 		return fd;
+	/* Changes nothing, but ThreadSanitizer follows this call, and learns what `high` orders. */
+	dup3(fd, (int)high, O_CLOEXEC);
 	syscall(SYS_close, fd);
 	return (int)high;
 }
