@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-# Middleware from the distribution, held to the device's transports. These programs pass over the
-# loopback interface, or listen on every other, so each test has a network namespace.
+# Middleware from the distribution, held to the device's transports. These programs choose among
+# the host's interfaces, and listen on all of them, so each test has a network namespace.
 
 function(ucx test size transports)
   stock_test(NAME ucx_perftest ${test} ${size} ${transports} NAMESPACE ${ARGN}
@@ -17,13 +17,15 @@ ucx(tag_bw 8192 ud_v)
 ucx(tag_lat 8 rc_v,ud_v LAUNCH --link ib)
 
 # -c compares the data, at each size up to the last.
-set(last_size_msg 1m)
-set(last_size_rdm 1m)
-set(last_size_dgram 4k)
-foreach(endpoint msg rdm dgram)
-  stock_test(RUN fi_pingpong -p verbs -e ${endpoint} FIXED -c -I 5 NAMESPACE
-    SERVER -B PORT CLIENT -P PORT 127.0.0.1 CHECK -t 40 -c "^${last_size_${endpoint}} +5 +=5 ")
-endforeach()
+function(fi_pingpong endpoint)
+  stock_test(NAME fi_pingpong ${endpoint} NAMESPACE SERVER -B PORT CLIENT -P PORT 127.0.0.1
+    RUN stdbuf -oL fi_pingpong -p verbs -e ${endpoint} -c -I 5 CHECK -t 40 ${ARGN})
+endfunction()
+
+fi_pingpong(msg -c "^1m +5 +=5 ")
+fi_pingpong(dgram -c "^4k +5 +=5 ")
+# ofi_rxm can lose the final goodbye: see docs/compatibility.md.
+fi_pingpong(rdm -d "^1m +5 +=5 ")
 
 pkg_check_modules(OPEN_MPI IMPORTED_TARGET ompi-c)
 if(NOT OPEN_MPI_FOUND)

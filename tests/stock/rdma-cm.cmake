@@ -5,6 +5,10 @@ rping("" 127.0.0.1)
 rping("-q" ::1)
 rping("-S 60000" 127.0.0.1 LAUNCH --link ib --memory agent)
 rping("" 127.0.0.1 NOBODY)
+# The client has no interface at all, as in a container that shares only the fabric.
+set(ping rping -a 198.51.100.1 -V -v -C 5)
+stock_test(NAME rping across namespaces NAMESPACE SERVER ${ping} -s CLIENT unshare --net ${ping} -c
+  CHECK -r -t 30 -c "^ping data: rdma-ping-4: " -x "mismatch")
 
 set(completed CHECK -c "^data transfers complete" -s "^data transfers complete")
 set(to_server CLIENT -s 127.0.0.1 CHECK -r)
