@@ -92,42 +92,48 @@ static int start_workers(struct group *group, const char *attrs, size_t attr_siz
 	return error;
 }
 
-int rdma_sync_create_group(const struct rdma_sync_worker_attr *attrs, size_t attr_size, int count,
-			   rdma_sync_group_t *handle)
+static int create(const char *attrs, size_t attr_size, int count, rdma_sync_group_t *handle)
 {
-	struct group *group;
+	struct group *group = allocate(count);
 	int error;
 
-	if (!attrs || !handle || count < 1 || count > RDMA_SYNC_GROUP_MAX)
-		return api_result(EINVAL);
-	if (lock_holder.in_task)
-		return api_result(EDEADLK);
-	group = allocate(count);
 	if (!group)
-		return api_result(ENOMEM);
-	error = start_workers(group, (const char *)attrs, attr_size);
+		return ENOMEM;
+	error = start_workers(group, attrs, attr_size);
 	if (error)
 		dissolve(group);
 	else
 		*handle = object_publish(&group->object);
-	return api_result(error);
+	return error;
 }
 
-int rdma_sync_destroy_group(rdma_sync_group_t handle)
+int rdma_sync_create_group(const struct rdma_sync_worker_attr *attrs, size_t attr_size, int count,
+			   rdma_sync_group_t *group)
 {
-	struct group *group = group_enter(handle);
-	int error = 0;
+	if (!attrs || !group || count < 1 || count > RDMA_SYNC_GROUP_MAX)
+		return api_result(EINVAL);
+	if (lock_holder.in_task)
+		return api_result(EDEADLK);
+	return api_result(create((const char *)attrs, attr_size, count, group));
+}
 
-	if (!group)
-		return api_result(EBADF);
+/* Of several callers, one gets to dissolve the group. */
+static int claim(struct group *group, struct group **claimed)
+{
 	if (group_caller(group) != group->owner || lock_holder.in_task)
-		error = EDEADLK;
-	else if (atomic_exchange(&group->closing, true))
-		error = EBADF;
-	group_leave(group);
-	if (!error)
-		dissolve(group);
-	return api_result(error);
+		return EDEADLK;
+	*claimed = group;
+	return atomic_exchange(&group->closing, true) ? EBADF : 0;
+}
+
+int rdma_sync_destroy_group(rdma_sync_group_t group)
+{
+	struct group *claimed = NULL;
+
+	if (WITH_GROUP(group, claim, &claimed))
+		return -1;
+	dissolve(claimed);
+	return 0;
 }
 
 static int query(const struct group *group, int rank, struct rdma_sync_worker *view, size_t size)
@@ -143,10 +149,10 @@ static int query(const struct group *group, int rank, struct rdma_sync_worker *v
 	return 0;
 }
 
-int rdma_sync_query_worker(rdma_sync_group_t handle, int rank, struct rdma_sync_worker *worker,
+int rdma_sync_query_worker(rdma_sync_group_t group, int rank, struct rdma_sync_worker *worker,
 			   size_t worker_size)
 {
-	return WITH_GROUP(handle, query, rank, worker, worker_size);
+	return WITH_GROUP(group, query, rank, worker, worker_size);
 }
 
 /* The ranks from *first up to *end. */
@@ -176,9 +182,9 @@ static int activate(const struct group *group, int rank, uint64_t user_data)
 	return error;
 }
 
-int rdma_sync_activate(rdma_sync_group_t handle, int rank, uint64_t user_data)
+int rdma_sync_activate(rdma_sync_group_t group, int rank, uint64_t user_data)
 {
-	return WITH_GROUP(handle, activate, rank, user_data);
+	return WITH_GROUP(group, activate, rank, user_data);
 }
 
 static int cancel(struct group *group, int rank)
@@ -191,9 +197,9 @@ static int cancel(struct group *group, int rank)
 	return 0;
 }
 
-int rdma_sync_cancel_worker(rdma_sync_group_t handle, int rank)
+int rdma_sync_cancel_worker(rdma_sync_group_t group, int rank)
 {
-	return WITH_GROUP(handle, cancel, rank);
+	return WITH_GROUP(group, cancel, rank);
 }
 
 static int join(struct group *group, int rank, uint64_t deadline, struct rdma_sync_stop *stop,
@@ -223,8 +229,8 @@ static int join(struct group *group, int rank, uint64_t deadline, struct rdma_sy
 	return 0;
 }
 
-int rdma_sync_join(rdma_sync_group_t handle, int rank, int64_t timeout_ns,
+int rdma_sync_join(rdma_sync_group_t group, int rank, int64_t timeout_ns,
 		   struct rdma_sync_stop *stop, size_t stop_size)
 {
-	return WITH_GROUP(handle, join, rank, deadline_after(timeout_ns), stop, stop_size);
+	return WITH_GROUP(group, join, rank, deadline_after(timeout_ns), stop, stop_size);
 }

@@ -136,10 +136,10 @@ static int send_message(struct group *group, int rank, const void *data, size_t 
 	return error;
 }
 
-int rdma_sync_send(rdma_sync_group_t handle, int rank, const void *data, size_t length,
+int rdma_sync_send(rdma_sync_group_t group, int rank, const void *data, size_t length,
 		   int64_t timeout_ns)
 {
-	return WITH_GROUP(handle, send_message, rank, data, length, deadline_after(timeout_ns));
+	return WITH_GROUP(group, send_message, rank, data, length, deadline_after(timeout_ns));
 }
 
 /* A receive, and what it found. */
@@ -211,11 +211,11 @@ static int receive_message(struct group *group, struct reception *reception, uin
 	return error;
 }
 
-int rdma_sync_receive(rdma_sync_group_t handle, int rank, void *data, size_t size,
+int rdma_sync_receive(rdma_sync_group_t group, int rank, void *data, size_t size,
 		      int64_t timeout_ns, int *sender, size_t *length)
 {
 	struct reception reception = { .sender = rank, .data = data, .size = size };
-	int result = WITH_GROUP(handle, receive_message, &reception, deadline_after(timeout_ns));
+	int result = WITH_GROUP(group, receive_message, &reception, deadline_after(timeout_ns));
 
 	if (sender)
 		*sender = reception.sender;

@@ -66,7 +66,7 @@ bool device_lock, link_lock, has_notice, cq_is_armed = true, channel_is_readable
 byte values_held[WAITERS], setters_ticket = EVERY_TICKET;
 bool is_waiting[WAITERS], is_owed[WAITERS];
 
-/* Dead whenever a thread is preempted. Other variables are cleared when they die, to save states. */
+/* Dead whenever a thread is preempted. Others are cleared when they die, to save states. */
 hidden byte i, j;
 
 /*
