@@ -24,6 +24,8 @@ void *memory_map(__typeof__(mmap) *call, void *address, size_t length, int prote
 {
 	if (unlikely(!(flags & MAP_ANONYMOUS) && table_has(fd)))
 		return io_map(fd, length, protection, flags, offset);
+	if (flags & MAP_FIXED)
+		check_before_unmap(address, length);
 
 	HOLD_RANGE(held, flags & MAP_FIXED, address, length);
 	return call(address, length, protection, flags, fd, offset);
@@ -33,6 +35,7 @@ int memory_unmap(__typeof__(munmap) *call, void *address, size_t length)
 {
 	if (host_rings_before_munmap(address, length))
 		return 0;
+	check_before_unmap(address, length);
 
 	HOLD_RANGE(held, true, address, length);
 	return call(address, length);

@@ -328,6 +328,19 @@ TEST(adoption_hears_of_madvise_and_mremap)
 TEST_CHANGES(paging_hears_of_changes, BY_NAME)
 TEST_CHANGES(paging_hears_of_changes_through_syscall, BY_NUMBER)
 
+TEST(the_check_hears_of_what_is_replaced_or_unmapped)
+{
+	const int flags = MAP_PRIVATE | MAP_ANONYMOUS;
+	char *pages = mmap(NULL, 2 * PAGE, PROT_READ, flags, -1, 0);
+
+	assert_ptr_equal(mmap(pages + PAGE, PAGE, PROT_READ, flags | MAP_FIXED, -1, 0),
+			 pages + PAGE);
+	assert_ptr_equal(mock_unmapped.address, pages + PAGE);
+	assert_ok(munmap(pages, 2 * PAGE));
+	assert_ptr_equal(mock_unmapped.address, pages);
+	assert_int_equal(mock_unmapped.length, 2 * PAGE);
+}
+
 TEST(the_model_may_keep_a_page_from_munmap)
 {
 	void *page = mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

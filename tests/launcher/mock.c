@@ -11,7 +11,7 @@
 #include "tests/support/test.h"
 
 struct mock_range mock_advised, mock_remapped;
-struct mock_range mock_changed;
+struct mock_range mock_changed, mock_unmapped;
 int mock_changes_begun, mock_changes_ended;
 void *mock_kept_page;
 
@@ -103,4 +103,9 @@ bool paging_before_change(void *address, size_t length)
 void paging_after_change(void)
 {
 	mock_changes_ended++;
+}
+
+void check_before_unmap(void *address, size_t length)
+{
+	mock_unmapped = (struct mock_range){ address, length };
 }

@@ -176,7 +176,7 @@ static bool parse_options(int argc, char **argv, struct options *options)
 				return false;
 			break;
 		case OPTION_SETTING + SETTING_FAULT:
-			add_fault(optarg, options);
+			add_fault(optarg ?: "", options);
 			break;
 		default:
 			options->settings[option - OPTION_SETTING] = optarg;
