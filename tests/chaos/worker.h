@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* A process that keeps the connections which its seat should have, and streams over them. */
+#ifndef TESTS_CHAOS_WORKER_H
+#define TESTS_CHAOS_WORKER_H
+
+/* Never killed, so whatever the others leave behind piles up in it. It retires last. */
+#define ELDER 0
+
+/* Returns when it has retired. */
+void worker_run(int seat);
+
+#endif
