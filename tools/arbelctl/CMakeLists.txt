@@ -1,1 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+add_executable(arbelctl
+  doctor.c
+  fault.c
+  host.c
+  main.c
+  members.c
+  objects.c
+  sheet.c
+  stat.c
+  trial.c
+  ${PROJECT_SOURCE_DIR}/softhca/config.c
+  ${PROJECT_SOURCE_DIR}/softhca/debug/fault-spec.c
+)
+target_compile_definitions(arbelctl PRIVATE
+  ARBEL_VERSION="${PROJECT_VERSION}" REPORT_PREFIX="arbelctl: ")
+# Not the provider: the doctor must start where that cannot be loaded.
+target_link_libraries(arbelctl PRIVATE PkgConfig::IBVERBS Threads::Threads)
+add_dependencies(arbelctl arbel-run)
+
+install(TARGETS arbelctl)
+man_page(arbelctl 1)

@@ -1,0 +1,276 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "tools/arbelctl/objects.h"
+
+#include <endian.h>
+#include <stdio.h>
+
+#include "softhca/config.h"
+#include "softhca/device/cq.h"
+#include "tools/arbelctl/sheet.h"
+
+#define NAME_IN(names, value) ((value) < ARRAY_SIZE(names) ? (names)[value] : NULL)
+
+/* The counter in a doorbell record. False if that is in the program's own memory. */
+static bool read_record(const struct process *process, uint64_t place, uint32_t *counter)
+{
+	bool readable = place && process_read(process, place, counter, sizeof(*counter));
+
+	*counter = readable ? be32toh(*counter) : 0;
+	return readable;
+}
+
+static void number_if(bool known, const char *key, uint64_t number)
+{
+	if (known)
+		sheet_number(key, number);
+	else
+		sheet_text(key, NULL);
+}
+
+static void hex_if(bool known, const char *key, uint32_t number)
+{
+	if (known)
+		sheet_hex(key, number);
+	else
+		sheet_text(key, NULL);
+}
+
+/* The consumer's counter was read first, so a busy queue may seem fuller than it can be. */
+static void put_backlog(const struct process *process, const char *key, uint64_t record,
+			uint16_t taken, uint32_t depth)
+{
+	uint32_t posted;
+	bool known = read_record(process, record, &posted);
+
+	number_if(known, key, min_u64((uint16_t)(posted - taken), depth));
+}
+
+static const char *last_error(const struct qp_context *qp, const struct qp_report *report)
+{
+	static const char *const statuses[] = {
+		[ARBEL_SYNDROME_LOCAL_LENGTH] = "LOC_LEN_ERR",
+		[ARBEL_SYNDROME_LOCAL_QP_OP] = "LOC_QP_OP_ERR",
+		[ARBEL_SYNDROME_LOCAL_PROTECTION] = "LOC_PROT_ERR",
+		[ARBEL_SYNDROME_FLUSHED] = "WR_FLUSH_ERR",
+		[ARBEL_SYNDROME_MW_BIND] = "MW_BIND_ERR",
+		[ARBEL_SYNDROME_BAD_RESPONSE] = "BAD_RESP_ERR",
+		[ARBEL_SYNDROME_LOCAL_ACCESS] = "LOC_ACCESS_ERR",
+		[ARBEL_SYNDROME_REMOTE_INVALID] = "REM_INV_REQ_ERR",
+		[ARBEL_SYNDROME_REMOTE_ACCESS] = "REM_ACCESS_ERR",
+		[ARBEL_SYNDROME_REMOTE_OP] = "REM_OP_ERR",
+		[ARBEL_SYNDROME_RETRY_EXCEEDED] = "RETRY_EXC_ERR",
+		[ARBEL_SYNDROME_RNR_EXCEEDED] = "RNR_RETRY_EXC_ERR",
+		[ARBEL_SYNDROME_REMOTE_ABORTED] = "REM_ABORT_ERR",
+	};
+	static const char *const causes[] = {
+		[CAUSE_RECEIVE] = "a receive failed",
+		[CAUSE_INVALID_REQUEST] = "QP_REQ_ERR",
+		[CAUSE_ACCESS] = "QP_ACCESS_ERR",
+		[CAUSE_FATAL] = "QP_FATAL",
+	};
+
+	if (qp->state == QP_ERROR && NAME_IN(causes, report->cause))
+		return causes[report->cause];
+	if (!report->send_syndrome)
+		return NULL;
+	return NAME_IN(statuses, report->send_syndrome) ?: "GENERAL_ERR";
+}
+
+static void put_qp_queues(const struct process *process, const struct qp_context *qp,
+			  const struct qp_report *report)
+{
+	bool holding = qp->cursor.taken & RECEIVE_HOLDING;
+	struct srq_context srq;
+
+	put_backlog(process, "sq", report->sq_record, report->requests - report->requests_at_reset,
+		    report->send_depth);
+	sheet_number("sq_size", report->send_depth);
+	put_backlog(process, "rq", qp->srq == NO_INDEX ? qp->rq_record : 0,
+		    qp->cursor.taken - holding, qp->rq.depth);
+	number_if(qp->srq == NO_INDEX, "rq_size", qp->rq.depth);
+	read_entry(process, srqs, qp->srq % MAX_SRQS, &srq);
+	hex_if(qp->srq != NO_INDEX, "srq", srq.events.number);
+	hex_if(report->send_cq != NO_INDEX, "scq", CQ_NUMBER(report->send_cq));
+	hex_if(report->type != TRANSPORT_XRC_SEND && report->type != TRANSPORT_XRC_RECV, "rcq",
+	       CQ_NUMBER(qp->recv_cq));
+}
+
+static void put_qp(const struct process *process, const struct qp_context *qp, uint32_t index)
+{
+	static const char *const states[] = { "RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR" };
+	static const char *const types[] = {
+		[TRANSPORT_RC] = "RC",
+		[TRANSPORT_UC] = "UC",
+		[TRANSPORT_UD] = "UD",
+		[TRANSPORT_XRC_SEND] = "XRC_SEND",
+		[TRANSPORT_XRC_RECV] = "XRC_RECV",
+	};
+	const struct process *peer;
+	struct qp_report report;
+
+	read_entry(process, reports, index, &report);
+	peer = owner_of_qp(report.dest_qpn);
+	sheet_hex("qp", report.xrc_target ?: qp->number);
+	sheet_number("dev", qp->device);
+	sheet_text("type", NAME_IN(types, report.type));
+	sheet_text("state", NAME_IN(states, qp->state));
+	hex_if(report.dest_qpn, "peer", report.dest_qpn);
+	number_if(peer && peer->pid, "peer_pid", peer ? peer->pid : 0);
+	put_qp_queues(process, qp, &report);
+	sheet_number("sent", report.requests);
+	sheet_number("bytes", report.bytes);
+	sheet_number("received", qp->receives);
+	sheet_number("rnrs", report.rnrs);
+	sheet_number("retries", report.retries);
+	sheet_text("error", last_error(qp, &report));
+}
+
+static void put_srq(const struct process *process, const struct srq_context *srq, uint32_t index)
+{
+	sheet_hex("srq", srq->events.number);
+	put_backlog(process, "posted", srq->record, srq->cursor.taken, srq->queue.depth);
+	sheet_number("size", srq->queue.depth - 1);
+	sheet_number("limit", srq->limit);
+}
+
+static void put_cq(const struct process *process, const struct cq_context *cq, uint32_t index)
+{
+	static const char *const arms[] = {
+		[ARBEL_ARM_NEXT] = "next", [ARBEL_ARM_SOLICITED] = "solicited"
+	};
+	static const char *const failures[] = { [CQ_OVERRUN] = "overrun", [CQ_STUCK] = "stuck" };
+	uint32_t consumer;
+	bool known = read_record(process, cq->consumer_record, &consumer);
+	int32_t unpolled = (int32_t)(cq->producer - consumer);
+
+	sheet_hex("cq", CQ_NUMBER(index));
+	number_if(known, "unpolled", unpolled < 0 ? 0 : unpolled);
+	sheet_number("size", cq->entries - 1);
+	sheet_number("completions", cq->producer);
+	sheet_text("armed", NAME_IN(arms, cq->arm));
+	hex_if(cq->eq != NO_INDEX, "eq", cq->eq);
+	sheet_text("error", NAME_IN(failures, cq->failure));
+}
+
+static void put_eq(const struct process *process, const struct eq_context *eq, uint32_t index)
+{
+	static const char *const statuses[] = { [ARBEL_EQ_STATUS_OVERFLOW] = "overflow",
+						[ARBEL_EQ_STATUS_WRITE_FAILED] = "write failed" };
+	uint32_t consumer;
+	bool known = read_record(process, eq->records, &consumer);
+	int32_t unread = (int32_t)(eq->producer - consumer);
+
+	sheet_hex("eq", index);
+	sheet_text("kind", eq->lossless ? "descriptor" : "mapped");
+	number_if(known, "unread", unread < 0 ? 0 : unread);
+	sheet_number("size", eq->entries);
+	sheet_number("events", eq->producer);
+	sheet_text("error", NAME_IN(statuses, eq->status));
+}
+
+const char *why_not_mapped(const struct region *region, uint8_t refusal)
+{
+	static const char *const reasons[] = {
+		[UNADOPTED_FORCED] = "set by --memory, --check or --profile",
+		[UNADOPTED_NO_RIGHTS] = "no peer has any right to it",
+		[UNADOPTED_NO_WHOLE_PAGE] = "it has no whole page",
+		[UNADOPTED_KIND] = "it is a file, a stack or read-only",
+		[UNADOPTED_THREADS] = "the program has threads, and no userfaultfd",
+		[UNADOPTED_MAPPINGS] = "vm.max_map_count is too low",
+		[UNADOPTED_RESOURCES] = "memory or descriptors were short",
+		[UNADOPTED_REMAPPED] = "the program has moved it with mremap",
+	};
+
+	if (region->flags & REGION_ON_DEMAND)
+		return "it is paged on demand";
+	return NAME_IN(reasons, refusal) ?: "it begins or ends within a page";
+}
+
+static void put_way(const struct process *process, const struct region *region, uint32_t index)
+{
+	uint64_t start = max_u64(region->mapped_start, region->address);
+	uint64_t end = min_u64(region->mapped_end, region->address + region->length);
+	uint64_t mapped = region->flags & REGION_IN_SEGMENT ? region->length :
+			  end > start			    ? end - start :
+							      0;
+	uint8_t way, refusal;
+
+	read_field(process, way, &way);
+	read_entry(process, adoption_refusals, index, &refusal);
+	if (way != MEMORY_AUTO) {
+		mapped = 0;
+		refusal = UNADOPTED_FORCED;
+	}
+	sheet_number("mapped", mapped);
+	sheet_text("way", way == MEMORY_AGENT	  ? "agent" :
+			  !mapped		  ? "cma" :
+			  mapped < region->length ? "mapped+cma" :
+						    "mapped");
+	if (index >= FIRST_WINDOW)
+		sheet_text("why", "it is a window, and follows its region");
+	else if (mapped < region->length)
+		sheet_text("why", why_not_mapped(region, refusal));
+	else
+		sheet_text("why", region->flags & REGION_IN_SEGMENT ? "it is the device's own" :
+								      "its pages are adopted");
+}
+
+static void put_region(const struct process *process, const struct region *region, uint32_t index)
+{
+	const char access[] = { region->access & ACCESS_LOCAL_WRITE ? 'l' : '-',
+				region->access & ACCESS_REMOTE_READ ? 'r' : '-',
+				region->access & ACCESS_REMOTE_WRITE ? 'w' : '-',
+				region->access & ACCESS_REMOTE_ATOMIC ? 'a' : '-', '\0' };
+
+	sheet_hex("key", (uint32_t)region->tag);
+	sheet_number("pd", region->pd);
+	sheet_address("address", region->iova);
+	sheet_number("length", region->length);
+	sheet_text("access", access);
+	put_way(process, region, index);
+}
+
+/* Each has a region, which says where its counter is. */
+static void put_sync(const struct process *process, const struct region *region, uint32_t index)
+{
+	struct sync_context sync;
+
+	read_entry(process, syncs, region->sync % MAX_SYNCS, &sync);
+	sheet_hex("sync", region->sync);
+	sheet_hex("key", (uint32_t)region->tag);
+	number_if(region->flags & REGION_IN_SEGMENT, "value", sync.counter);
+	sheet_number("arms", __builtin_popcount(sync.armed));
+	hex_if(sync.cq != NO_INDEX, "cq", CQ_NUMBER(sync.cq));
+}
+
+#define LIST(key, table, entry, is_live, put)                   \
+	do {                                                    \
+		sheet_begin_table(key);                         \
+		for_each_entry(process, table, index, &(entry)) \
+		{                                               \
+			if (is_live) {                          \
+				sheet_begin_record();           \
+				put(process, &(entry), index);  \
+				sheet_end_record();             \
+			}                                       \
+		}                                               \
+		sheet_end_list();                               \
+	} while (0)
+
+void objects_list(const struct process *process)
+{
+	struct qp_context qp;
+	struct srq_context srq;
+	struct cq_context cq;
+	struct eq_context eq;
+	struct region region;
+
+	/* The QP behind an XRC SRQ is not the program's. */
+	LIST("qps", qps, qp, qp.number && !qp.xrc_domain, put_qp);
+	LIST("srqs", srqs, srq, srq.events.number, put_srq);
+	LIST("cqs", cqs, cq, cq.entries, put_cq);
+	LIST("eqs", eqs, eq, eq.serial, put_eq);
+	LIST("regions", regions, region, region.tag >> 32, put_region);
+	LIST("sync_events", regions, region, region.tag >> 32 && region.flags & REGION_SYNC,
+	     put_sync);
+}

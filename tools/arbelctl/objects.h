@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* What a process's segment says of its objects. */
+#ifndef ARBELCTL_OBJECTS_H
+#define ARBELCTL_OBJECTS_H
+
+#include "tools/arbelctl/members.h"
+
+/* Writes a table for each kind to the sheet. Those of a process that is not open are empty. */
+void objects_list(const struct process *process);
+
+/* `refusal` is its enum adoption_refusal. */
+const char *why_not_mapped(const struct region *region, uint8_t refusal);
+
+#endif
