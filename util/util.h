@@ -66,7 +66,7 @@ static inline uint64_t monotonic_ns(void)
 static inline void prefetch_for_write(const void *address)
 {
 #ifdef __x86_64__
-	__asm__ volatile("prefetchw %a0" : : "p"(address));
+	__asm__ volatile("prefetchw (%0)" : : "r"(address));
 #else
 	__builtin_prefetch(address, 1);
 #endif

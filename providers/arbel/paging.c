@@ -32,19 +32,19 @@ int arbel_advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_
 			      0);
 }
 
-void arbeldv_read_page_fault(const struct arbeldv_eqe *entry, struct arbeldv_page_fault *fault)
+void arbeldv_read_page_fault(const struct arbeldv_eqe *eqe, struct arbeldv_page_fault *fault)
 {
-	struct arbel_page_fault_eqe eqe;
+	struct arbel_page_fault_eqe entry;
 
-	memcpy(&eqe, entry, sizeof(eqe));
+	memcpy(&entry, eqe, sizeof(entry));
 	*fault = (struct arbeldv_page_fault){
-		.addr = (uint64_t)be32toh(eqe.address_high) << 32 | be32toh(eqe.address_low),
-		.key = be32toh(eqe.key),
-		.qp_num = FIELD_GET(ARBEL_FAULT_QPN, be32toh(eqe.access_qpn)),
-		.pd_handle = FIELD_GET(ARBEL_FAULT_PD, be32toh(eqe.pd)),
-		.access = FIELD_GET(ARBEL_FAULT_ACCESS, be32toh(eqe.access_qpn)),
-		.prefetch_len = be32toh(eqe.prefetch_length),
-		.ticket = FIELD_GET(ARBEL_FAULT_TICKET, be32toh(eqe.pd)),
+		.addr = (uint64_t)be32toh(entry.address_high) << 32 | be32toh(entry.address_low),
+		.key = be32toh(entry.key),
+		.qp_num = FIELD_GET(ARBEL_FAULT_QPN, be32toh(entry.access_qpn)),
+		.pd_handle = FIELD_GET(ARBEL_FAULT_PD, be32toh(entry.pd)),
+		.access = FIELD_GET(ARBEL_FAULT_ACCESS, be32toh(entry.access_qpn)),
+		.prefetch_len = be32toh(entry.prefetch_length),
+		.ticket = FIELD_GET(ARBEL_FAULT_TICKET, be32toh(entry.pd)),
 	};
 }
 

@@ -39,7 +39,7 @@ static inline uint64_t arbel_srq_retire(struct arbel_srq *srq, uint32_t offset)
 	return wr_id;
 }
 
-struct ibv_srq *arbel_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *attr);
+struct ibv_srq *arbel_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *basic);
 struct ibv_srq *arbel_create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr);
 int arbel_get_srq_num(struct ibv_srq *srq, uint32_t *number);
 int arbel_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int attr_mask);

@@ -9,7 +9,7 @@
 void explain_send(struct requester *requester, uint8_t syndrome);
 
 /* For the held receive WQE of one of our QPs, under its responder lock. */
-void explain_receive(const struct qp_context *qp);
+void explain_receive(const struct qp_context *shared);
 
 /* "QP 0x48, wr_id 7", for the oldest send WQE. */
 #define SUBJECT_SIZE 48

@@ -344,7 +344,7 @@ static bool parse_rule(const char **text, const char *name, struct fault_spec *s
 	missing = kinds[rule->kind].needed & ~given;
 	if (missing)
 		return complain(spec, "%s needs %s=", name, keys[__builtin_ctz(missing)].name);
-	if (__builtin_popcount(given & (WHICH | WHEN)) > 1)
+	if (__builtin_popcount(given & (WHICH | BIT(KEY_AT))) > 1)
 		return complain(spec, "%s takes only one of n, every, p and at", name);
 	return true;
 }

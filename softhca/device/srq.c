@@ -46,6 +46,7 @@ int srq_destroy(struct object *object)
 	if ((srq->behind && qp_destroy(&srq->behind->object)) || object->users)
 		return EBUSY;
 	event_source_close(&srq->shared->events, SRQ_EVENTS);
+	srq->shared->events.number = 0; /* for arbelctl */
 	ring_free(&srq->ring);
 	srq->pd->users--;
 	object_free(object);

@@ -20,7 +20,8 @@
 #define MAX_SYNCS 65536u
 #define MAX_EQS 16384u
 #define MAX_CONTEXTS 1024u
-#define MAX_REGIONS (1u << 18)
+#define KEY_INDEX_BITS 18
+#define MAX_REGIONS (1u << KEY_INDEX_BITS)
 /* The last entries of the key table are for windows. */
 #define MAX_WINDOWS (1u << 16)
 #define FIRST_WINDOW (MAX_REGIONS - MAX_WINDOWS)

@@ -16,10 +16,7 @@
 #include "softhca/memory/vma.h"
 #include "softhca/memory/window.h"
 
-#define KEY_INDEX_BITS 18
 #define KEY_VARIANTS (1u << (32 - KEY_INDEX_BITS))
-
-static_assert(MAX_REGIONS == 1u << KEY_INDEX_BITS, "a key holds any index");
 
 /*
  * The card's key: the index, with a variant above it, rotated left by a byte.
