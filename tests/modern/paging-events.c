@@ -353,6 +353,7 @@ TEST(reset_forgets_a_fault)
 	guest_reconnect(scene.guest);
 	assert_int_equal(arbeldv_resume_page_fault(scene.context, &stale, PAGE), ENOENT);
 	fresh = provoke(&scene, PAGE, PAGE);
+	assert_int_equal(fresh.addr, (uintptr_t)scene.data + PAGE);
 	assert_int_equal(arbeldv_fail_page_fault(scene.context, &stale), ENOENT);
 	resume_fully(scene.context, fresh);
 	guest_expect(scene.guest, IBV_WC_SUCCESS);

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
+#define HALF_THE_PSNS 0x800000
+
 struct errand {
 	enum {
 		POST,
@@ -31,7 +33,9 @@ static void start_afresh(struct endpoint *ep)
 {
 	struct ibv_wc wc;
 
-	/* A request that is still being retried must not reach the other QP's next life. */
+	/* A request that is being retried or in flight must not reach the other QP's next life. */
+	ep->attr.sq_psn ^= HALF_THE_PSNS;
+	ep->attr.rq_psn ^= HALF_THE_PSNS;
 	assert_ok(endpoint_modify(ep, IBV_QPS_RESET, 0));
 	reconnect(ep);
 	while (ibv_poll_cq(ep->cq, 1, &wc) > 0)
