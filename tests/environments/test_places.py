@@ -79,7 +79,14 @@ class Places(PairTest):
 
     @unittest.skipIf(os.environ["SANITIZED"] == "1", "the sanitizer reserves terabytes")
     def test_little_address_space(self) -> None:
-        self.both("plain", ("prlimit", f"--as={256 << 20}"))
+        """Each process maps 128 MiB, mostly holes, for itself and for each peer."""
+        self.both("plain", ("prlimit", f"--as={512 << 20}"))
+
+    @unittest.skipIf(os.environ["SANITIZED"] == "1", "the sanitizer reserves terabytes")
+    def test_too_little_address_space_is_named(self) -> None:
+        result = self.launch(self.program, "threads", under=("prlimit", f"--as={48 << 20}"))
+        self.assertEqual(result.returncode, 1)
+        self.assertRegex(result.stderr, "(?m)^arbel: .*Cannot allocate memory$")
 
     def test_too_few_descriptors_is_an_error_and_no_hang(self) -> None:
         statuses = {
