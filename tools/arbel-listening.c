@@ -13,6 +13,8 @@
 #include "softhca/fabric/fabric.h"
 
 #define TROUBLE 2
+/* What follows them is added to the file as it is needed. */
+#define BINDINGS_END (offsetof(struct fabric, bindings) + sizeof(fabric->bindings))
 
 struct fabric *fabric;
 
@@ -23,7 +25,7 @@ static bool map_fabric(const char *path)
 	int fd = directory < 0 ? -1 : openat(directory, FABRIC_FILE, O_RDONLY);
 	struct stat status;
 
-	if (fd < 0 || fstat(fd, &status) || (size_t)status.st_size < sizeof(*fabric))
+	if (fd < 0 || fstat(fd, &status) || (size_t)status.st_size < BINDINGS_END)
 		return false;
 	fabric = mmap(NULL, sizeof(*fabric), PROT_READ, MAP_SHARED, fd, 0);
 	if (fabric == MAP_FAILED)
