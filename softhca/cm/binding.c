@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "softhca/debug/check.h"
 #include "softhca/fabric/fabric.h"
 
 #define BINDINGS (BINDING_ROWS * BINDING_COLUMNS)
@@ -56,9 +57,10 @@ static int check_conflicts(const struct binding *wanted, unsigned int flags)
 		    (common & BINDING_ONE_FAMILY && other->family != wanted->family))
 			continue;
 		if (host_is_any(&wanted->host) || host_is_any(&other->host))
-			return EADDRNOTAVAIL;
+			return refuse(EADDRNOTAVAIL, "port %u is in use in the fabric",
+				      wanted->port);
 		if (IN6_ARE_ADDR_EQUAL(&wanted->host, &other->host))
-			return EADDRINUSE;
+			return refuse(EADDRINUSE, "port %u is in use in the fabric", wanted->port);
 	}
 	return 0;
 }
@@ -73,7 +75,7 @@ static int choose_port(struct binding *wanted)
 		if (!next_on_port(wanted->space, wanted->port, &step))
 			return 0;
 	}
-	return EADDRNOTAVAIL;
+	return refuse(EADDRNOTAVAIL, "every ephemeral port is in use");
 }
 
 /* The owner is stored last, so an inherited lock needs no repair. */

@@ -12,6 +12,8 @@
 #define SERVICE_TIME (1100 * NSEC_PER_SEC)
 /* Linux drops a request that finds the backlog full, and its sender retries for about this long. */
 #define BACKLOG_TIME (70 * NSEC_PER_SEC)
+/* When we know that no answer will come, a test need not wait so long. */
+#define LOST_REQUEST_TIME (100 * NSEC_PER_MSEC)
 /* Twice a packet's lifetime. */
 #define TIMEWAIT_TIME (537 * NSEC_PER_MSEC)
 
@@ -224,6 +226,25 @@ static struct cm_message refusal_of(const struct cm_message *request, uint32_t r
 	return refusal;
 }
 
+static void await_answer(struct connection *connection, const struct cm_message *request)
+{
+	make_offer(connection, &request->offer);
+	connection->retry_count = request->offer.retry_count;
+	enter(connection, request->type == CM_REQ ? CONNECTION_REQ_SENT : CONNECTION_SIDR_SENT);
+}
+
+void connection_fail_request(struct connection *connection, const struct cm_message *request,
+			     uint32_t reason)
+{
+	struct cm_message refusal = refusal_of(request, reason);
+
+	await_answer(connection, request);
+	if (reason == REJECT_TIMEOUT)
+		timer_start(&connection->timer, connection->entered + LOST_REQUEST_TIME);
+	else
+		deliver(connection, &refusal);
+}
+
 int connection_request(struct connection *connection, struct cm_message *request)
 {
 	struct trunk *trunk;
@@ -231,14 +252,10 @@ int connection_request(struct connection *connection, struct cm_message *request
 
 	if (error && error != ECONNREFUSED)
 		return error;
-	make_offer(connection, &request->offer);
-	connection->retry_count = request->offer.retry_count;
-	enter(connection, request->type == CM_REQ ? CONNECTION_REQ_SENT : CONNECTION_SIDR_SENT);
 	if (error) {
-		struct cm_message refusal = refusal_of(request, REJECT_NO_LISTENER);
-
-		deliver(connection, &refusal);
+		connection_fail_request(connection, request, REJECT_NO_LISTENER);
 	} else {
+		await_answer(connection, request);
 		connection->trunk = trunk;
 		transmit(connection, request);
 	}
@@ -299,7 +316,8 @@ static void receive_request(struct trunk *trunk, const struct cm_message *reques
 		object_free(&connection->object);
 	}
 	refusal = refusal_of(request, reason);
-	trunk_send(trunk, &refusal);
+	if (reason != REJECT_TIMEOUT)
+		trunk_send(trunk, &refusal);
 }
 
 /* The next connection on the trunk, from `*index`, which starts at 0; or NULL. */

@@ -32,7 +32,8 @@ struct connection_ops {
 	/* `message` is what caused the event, if any did. May destroy the connection. */
 	void (*report)(struct connection *connection, enum cm_event_type type, int status,
 		       const struct cm_message *message);
-	/* Takes a new connection, and returns 0; or returns the reason for a REJ. */
+	/* Takes a new connection, and returns 0; or a REJ's reason, or REJECT_TIMEOUT for silence.
+	 */
 	uint32_t (*admit)(struct connection *connection, const struct cm_message *request);
 };
 
@@ -62,6 +63,10 @@ void connection_destroy(struct connection *connection);
 
 /* Sends the first message, a REQ or a SIDR_REQ. Returns 0 or an errno. */
 int connection_request(struct connection *connection, struct cm_message *request);
+
+/* Sends nothing, and ends as if it had been rejected or, for REJECT_TIMEOUT, lost. */
+void connection_fail_request(struct connection *connection, const struct cm_message *request,
+			     uint32_t reason);
 
 /* Sends any later one. Returns 0, or EINVAL if the state does not allow it. */
 int connection_send(struct connection *connection, struct cm_message *message);

@@ -6,6 +6,8 @@
 #include <string.h>
 
 #include "softhca/cm/binding.h"
+#include "softhca/debug/check.h"
+#include "softhca/debug/inject.h"
 #include "softhca/device/request.h"
 
 #define MAX_RETRIES 7
@@ -13,7 +15,8 @@
 static int put_data(struct cm_message *message, const void *data, size_t size)
 {
 	if (size > message_data_size(message))
-		return EINVAL;
+		return refuse(EINVAL, "%zu bytes of private data, and there is room for %zu", size,
+			      message_data_size(message));
 	memcpy(message->data, data, size);
 	return 0;
 }
@@ -39,6 +42,19 @@ static int put_parameters(struct cm_message *message, const struct cm_id *id,
 	return put_data(message, parameters->private_data, parameters->private_data_len);
 }
 
+static int send_request(struct cm_id *id, struct cm_message *request)
+{
+	unsigned int device = id->attachment.device;
+
+	if (!route_is_up(id->attachment) || inject_strikes(RULE_TIMEOUT, device))
+		connection_fail_request(id->connection, request, REJECT_TIMEOUT);
+	else if (inject_strikes(RULE_REJECT, device))
+		connection_fail_request(id->connection, request, REJECT_CONSUMER);
+	else
+		return connection_request(id->connection, request);
+	return 0;
+}
+
 int handshake_connect(struct cm_id *id, const struct rdma_ucm_connect *request)
 {
 	struct cm_message message = { .type = id_is_datagram(id) ? CM_SIDR_REQ : CM_REQ,
@@ -47,12 +63,15 @@ int handshake_connect(struct cm_id *id, const struct rdma_ucm_connect *request)
 				      .path = id->path };
 	int error = put_parameters(&message, id, &request->conn_param, request->ece);
 
-	if (error || !request->conn_param.valid || id->state != ID_ROUTE_RESOLVED)
+	if (error || !request->conn_param.valid)
 		return EINVAL;
+	if (id->state != ID_ROUTE_RESOLVED)
+		return refuse(EINVAL,
+			      "the id must have its route resolved, and not yet be connecting");
 	id->connection = connection_create(id);
 	if (!id->connection)
 		return ENOMEM;
-	error = connection_request(id->connection, &message);
+	error = send_request(id, &message);
 	if (error) {
 		connection_destroy(id->connection);
 		id->connection = NULL;
@@ -68,7 +87,7 @@ int handshake_accept(struct cm_id *id, const struct rdma_ucm_accept *request)
 	int error;
 
 	if (!id->connection)
-		return EINVAL;
+		return refuse(EINVAL, "the id has no request to answer");
 	if (id_is_datagram(id))
 		message.type = CM_SIDR_REP;
 	error = put_parameters(&message, id, &request->conn_param, request->ece) ?:
@@ -85,7 +104,7 @@ int handshake_reject(struct cm_id *id, uint32_t reason, const void *data, size_t
 	struct cm_message message = { .type = CM_REJ, .reason = reason };
 
 	if (!id->connection)
-		return EINVAL;
+		return refuse(EINVAL, "the id has no request to answer");
 	if (id_is_datagram(id))
 		message = (struct cm_message){ .type = CM_SIDR_REP, .reason = SIDR_REJECT };
 	return put_data(&message, data, size) ?: connection_send(id->connection, &message);
@@ -220,6 +239,8 @@ static uint32_t admit(struct connection *connection, const struct cm_message *re
 	if (binding_find_listener(&request->destination, &handle) != member_self ||
 	    !route_attach(&request->destination.host, &attachment))
 		return REJECT_NO_LISTENER;
+	if (!route_is_up(attachment))
+		return REJECT_TIMEOUT;
 	listener = object_at(OBJECT_CM_ID, handle);
 	if (!listener || (listener->qp_type && listener->qp_type != request->offer.qp_type))
 		return REJECT_CONSUMER;

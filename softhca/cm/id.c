@@ -7,6 +7,7 @@
 
 #include "softhca/cm/binding.h"
 #include "softhca/cm/group.h"
+#include "softhca/debug/check.h"
 
 #define MAX_BACKLOG 1024
 #define UDP_QKEY 0x01234567
@@ -97,11 +98,12 @@ int id_bind(struct cm_id *id, const struct cm_address *address)
 	struct attachment attachment;
 	int error;
 
-	if (id->state != ID_IDLE ||
-	    (source.family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&source.host) && !source.scope))
-		return EINVAL;
+	if (id->state != ID_IDLE)
+		return refuse(EINVAL, "the id is already bound");
+	if (source.family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&source.host) && !source.scope)
+		return refuse(EINVAL, "a link-local address needs a scope id");
 	if (!is_wildcard && !route_attach(&source.host, &attachment))
-		return EADDRNOTAVAIL;
+		return refuse(EADDRNOTAVAIL, "no device has that address");
 	error = binding_claim(&source, binding_flags(id, source.family), id->object.index,
 			      &id->binding);
 	if (error)
@@ -128,7 +130,9 @@ int id_listen(struct cm_id *id, uint32_t backlog)
 
 	if (error)
 		return error;
-	error = id->state == ID_BOUND ? binding_listen(id->binding) : EINVAL;
+	error = id->state == ID_BOUND ?
+			binding_listen(id->binding) :
+			refuse(EINVAL, "the id already listens, or has a destination");
 	if (error)
 		return error;
 	id->backlog_room = backlog && backlog < MAX_BACKLOG ? backlog : MAX_BACKLOG;
@@ -145,13 +149,14 @@ static bool find_path(struct cm_id *id)
 	if (!route_choose_source(destination, &source))
 		return false;
 	if (!id->is_attached) {
-		if (!route_attach(&source, &attachment))
+		if (!route_attach(&source, &attachment) || !route_is_up(attachment))
 			return false;
 		attach(id, attachment);
 		id->source.host = source;
 		id->source.scope = id->destination.scope;
 	}
-	if (IN6_IS_ADDR_V4MAPPED(&id->source.host) != IN6_IS_ADDR_V4MAPPED(destination))
+	if (!route_is_up(id->attachment) ||
+	    IN6_IS_ADDR_V4MAPPED(&id->source.host) != IN6_IS_ADDR_V4MAPPED(destination))
 		return false;
 	route_to(&id->path, destination);
 	return true;
@@ -167,8 +172,10 @@ int id_resolve_address(struct cm_id *id, const struct cm_address *source,
 					 bind_wildcard(id, destination->family, destination->space);
 	if (error)
 		return error;
-	if (id->state != ID_BOUND || id->source.family != destination->family)
-		return EINVAL;
+	if (id->state != ID_BOUND)
+		return refuse(EINVAL, "the id already listens, or has a destination");
+	if (id->source.family != destination->family)
+		return refuse(EINVAL, "the source and the destination are of different families");
 
 	id->destination = *destination;
 	if (host_is_any(&destination->host))
@@ -183,9 +190,10 @@ int id_resolve_address(struct cm_id *id, const struct cm_address *source,
 
 int id_resolve_route(struct cm_id *id, const struct cm_path *path)
 {
-	int error = id->state == ID_ADDRESS_RESOLVED ?
-			    channel_announce(id, CM_EVENT_ROUTE_RESOLVED, 0) :
-			    EINVAL;
+	int error =
+		id->state == ID_ADDRESS_RESOLVED ?
+			channel_announce(id, CM_EVENT_ROUTE_RESOLVED, 0) :
+			refuse(EINVAL, "the id must have its address resolved, and no route yet");
 
 	if (error)
 		return error;

@@ -80,7 +80,12 @@ bool route_attach(const struct in6_addr *host, struct attachment *attachment)
 	/* InfiniBand knows a port by the GID that is made from its GUID. */
 	if (!is_roce())
 		attachment->gid_index = LINK_LOCAL_GID;
-	return true;
+	return !port_is_unplugged(attachment->device);
+}
+
+bool route_is_up(struct attachment attachment)
+{
+	return !port_is_down(attachment.device) && !port_is_unplugged(attachment.device);
 }
 
 static bool is_elsewhere(const struct in6_addr *host)

@@ -16,6 +16,9 @@ struct attachment {
 /* False unless the address is one of this host's. */
 bool route_attach(const struct in6_addr *host, struct attachment *attachment);
 
+/* Whether its port can send and receive. */
+bool route_is_up(struct attachment attachment);
+
 /* The local address from which `destination` is reached. False if nobody in the fabric has it. */
 bool route_choose_source(const struct in6_addr *destination, struct in6_addr *source);
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "softhca/cm/command.h"
+#include "softhca/debug/check.h"
 #include "softhca/device/agent.h"
 #include "softhca/device/hca.h"
 #include "softhca/shim/private.h"
@@ -71,6 +72,29 @@ static const struct form forms[] = {
 				     offsetof(struct cm_write_event, id), NO_RESPONSE },
 };
 
+/* The calls of librdmacm that make the commands, for --check. */
+static const char *const calls[ARRAY_SIZE(forms)] = {
+	[RDMA_USER_CM_CMD_CREATE_ID] = "rdma_create_id",
+	[RDMA_USER_CM_CMD_DESTROY_ID] = "rdma_destroy_id",
+	[RDMA_USER_CM_CMD_BIND_IP] = "rdma_bind_addr",
+	[RDMA_USER_CM_CMD_BIND] = "rdma_bind_addr",
+	[RDMA_USER_CM_CMD_RESOLVE_IP] = "rdma_resolve_addr",
+	[RDMA_USER_CM_CMD_RESOLVE_ADDR] = "rdma_resolve_addr",
+	[RDMA_USER_CM_CMD_RESOLVE_ROUTE] = "rdma_resolve_route",
+	[RDMA_USER_CM_CMD_CONNECT] = "rdma_connect",
+	[RDMA_USER_CM_CMD_LISTEN] = "rdma_listen",
+	[RDMA_USER_CM_CMD_ACCEPT] = "rdma_accept",
+	[RDMA_USER_CM_CMD_REJECT] = "rdma_reject",
+	[RDMA_USER_CM_CMD_DISCONNECT] = "rdma_disconnect",
+	[RDMA_USER_CM_CMD_INIT_QP_ATTR] = "rdma_init_qp_attr",
+	[RDMA_USER_CM_CMD_SET_OPTION] = "rdma_set_option",
+	[RDMA_USER_CM_CMD_NOTIFY] = "rdma_notify",
+	[RDMA_USER_CM_CMD_JOIN_IP_MCAST] = "rdma_join_multicast",
+	[RDMA_USER_CM_CMD_JOIN_MCAST] = "rdma_join_multicast",
+	[RDMA_USER_CM_CMD_LEAVE_MCAST] = "rdma_leave_multicast",
+	[RDMA_USER_CM_CMD_MIGRATE_ID] = "rdma_migrate_id",
+};
+
 static const struct file_ops channel_ops;
 
 static struct channel *channel_of(struct file *file)
@@ -93,7 +117,7 @@ static int run(const struct form *form, struct cm_command *command, const struct
 		else if (command->id->channel != owner)
 			error = EINVAL;
 		else if (command->id->state == ID_REMOVED && form->handler != ucma_destroy_id)
-			error = ENXIO;
+			error = refuse(ENXIO, "the id's device has been removed");
 	}
 	if (!error)
 		error = form->handler(command);
@@ -157,6 +181,7 @@ static ssize_t write_command(struct file *file, int fd, const void *buffer, size
 	if (header.cmd >= ARRAY_SIZE(forms) || header.in > size - sizeof(header))
 		return -EINVAL;
 	error = execute(channel_of(file), &header, (const char *)buffer + sizeof(header));
+	check_refused(calls[header.cmd] ?: "rdma_cm", error == ERESTART ? 0 : error);
 	return error ? -error : (ssize_t)size;
 }
 
