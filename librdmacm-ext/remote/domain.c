@@ -11,6 +11,7 @@
 #include "librdmacm-ext/remote/service.h"
 
 #define MAX_READS 16
+#define RXE_VENDOR_ID 0xffffff
 /* A listener has a wait of its own to get back to. Later events reach the service. */
 #define EVENTS_PER_VISIT 8
 #define EQ_ENTRIES 1024
@@ -59,6 +60,7 @@ static int open_domain(struct domain *domain, struct ibv_context *context, struc
 
 	if (error)
 		return error;
+	domain->fence_hangs = attr.vendor_id == RXE_VENDOR_ID;
 	domain->guid = attr.node_guid;
 	domain->shares_atomics = attr.atomic_cap == IBV_ATOMIC_GLOB;
 	domain->max_incoming = min_u64(attr.max_qp_rd_atom, MAX_READS);

@@ -24,6 +24,7 @@ struct domain {
 	uint32_t max_arms;
 	uint64_t guid;
 	bool shares_atomics; /* with the CPU and with other devices */
+	bool fence_hangs; /* rxe's does, if it has to send the request again */
 	uint8_t max_incoming, max_outgoing; /* reads and atomics on one QP */
 };
 

@@ -57,6 +57,7 @@ struct link_role {
 struct send_queue {
 	uint64_t posted, completed; /* work requests */
 	uint64_t signalled, awaited, last_posted_add; /* the last such, counted from 1 */
+	uint64_t unfenced_read; /* nothing leaves the backlog until it has completed */
 	uint32_t depth;
 	bool cq_is_armed;
 	bool owes_notice;

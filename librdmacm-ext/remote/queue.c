@@ -23,6 +23,22 @@ static bool has_room(const struct send_queue *queue)
 	return queue->posted - queue->completed < queue->depth;
 }
 
+static bool is_held(const struct send_queue *queue)
+{
+	return queue->holder || queue->unfenced_read > queue->completed;
+}
+
+/*
+ * rxe carries out requests in order and an atomic only once, so all that can be overtaken is
+ * a read that it repeats.
+ */
+static void do_without_fence(struct ibv_send_wr *wr)
+{
+	wr->send_flags &= ~IBV_SEND_FENCE;
+	if (wr->opcode == IBV_WR_RDMA_READ)
+		wr->send_flags |= IBV_SEND_SIGNALED;
+}
+
 /*
  * Asks for a completion if an operation finishes with it, and now and then to free the queue.
  * On a shared QP it always does, or idle links could keep every entry.
@@ -37,12 +53,16 @@ static ALWAYS_INLINE int post(struct link *link, struct ibv_send_wr *wr,
 
 	if (finishing || link->attached || number - queue->signalled > queue->depth / 4)
 		wr->send_flags |= IBV_SEND_SIGNALED;
+	if (unlikely(link->domain->fence_hangs))
+		do_without_fence(wr);
 	wr->wr_id = (uint64_t)RDMA_SYNC_WR_ID_PREFIX << WR_ID_PREFIX_SHIFT |
 		    (uint64_t)(uint32_t)link->object.name << WR_ID_LINK_SHIFT | (uint16_t)number;
 	error = ibv_post_send(link->qp, wr, &bad_wr);
 	if (unlikely(error))
 		return error;
 	queue->posted = number;
+	if (wr->opcode == IBV_WR_RDMA_READ && link->domain->fence_hangs)
+		queue->unfenced_read = number;
 	if (wr->send_flags & IBV_SEND_SIGNALED)
 		queue->signalled = number;
 	if (finishing) {
@@ -263,7 +283,7 @@ static int post_next(struct link *link)
 		queue->owed_credits -= !error;
 		return error;
 	}
-	if (!operation || queue->holder)
+	if (!operation || is_held(queue))
 		return EAGAIN;
 	error = steps[operation->kind](link, operation);
 	if (error)
@@ -483,7 +503,7 @@ int queue_post_add(struct link *link, uint64_t amount)
 		link_poll(link);
 	if (unlikely(link->status))
 		return link->status;
-	if (unlikely(!has_room(queue) || !STAILQ_EMPTY(&queue->backlog) || queue->holder ||
+	if (unlikely(!has_room(queue) || !STAILQ_EMPTY(&queue->backlog) || is_held(queue) ||
 		     post_add(link, amount, NULL)))
 		return EAGAIN;
 	queue->last_posted_add = queue->posted;

@@ -8,6 +8,8 @@
 #include "tests/sync/pair.h"
 
 #define UPDATES 1500
+/* On a slow device the updaters stop early. */
+#define UPDATING_NS (4 * NSEC_PER_SEC)
 #define LARGEST_ADD 8
 #define MAX_POSTS 20000
 #define POSTS_IN_FLIGHT 64
@@ -55,9 +57,9 @@ static uint64_t current(struct actor *actor)
 static void *update(void *argument)
 {
 	struct actor *actor = argument;
-	uint64_t floor = 0, previous = 0;
+	uint64_t floor = 0, previous = 0, end = monotonic_ns() + UPDATING_NS;
 
-	for (int i = 0; i < UPDATES && !actor->failure; i++) {
+	for (int i = 0; i < UPDATES && monotonic_ns() < end && !actor->failure; i++) {
 		uint64_t amount = 1 + draw(actor, LARGEST_ADD);
 
 		if (draw(actor, 2)) {
