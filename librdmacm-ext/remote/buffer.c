@@ -111,41 +111,41 @@ void buffers_leave(const struct ibv_pd *pd)
 	lock_drop(&buffers_lock);
 }
 
-int rdma_sync_register(void *start, size_t size)
+int rdma_sync_register(void *buffer, size_t size)
 {
-	uintptr_t first = (uintptr_t)start, last = first + size - 1;
-	struct buffer *buffer, *above;
+	uintptr_t first = (uintptr_t)buffer, last = first + size - 1;
+	struct buffer *record, *above;
 
-	if (!start || !size || last < first)
+	if (!buffer || !size || last < first)
 		return api_result(EINVAL);
-	buffer = malloc(sizeof(*buffer));
-	if (!buffer)
+	record = malloc(sizeof(*record));
+	if (!record)
 		return api_result(ENOMEM);
-	*buffer = (struct buffer){ .first = first, .size = size };
+	*record = (struct buffer){ .first = first, .size = size };
 	lock_take(&buffers_lock);
-	above = seek(start);
+	above = seek(buffer);
 	if (above && above->first <= last) {
 		lock_drop(&buffers_lock);
-		free(buffer);
+		free(record);
 		return api_result(EEXIST);
 	}
-	tree_insert_at(&buffers, &buffer->node, last);
+	tree_insert_at(&buffers, &record->node, last);
 	lock_drop(&buffers_lock);
 	return 0;
 }
 
-int rdma_sync_deregister(void *start)
+int rdma_sync_deregister(void *buffer)
 {
-	struct buffer *buffer;
+	struct buffer *record;
 	int error;
 
 	lock_take(&buffers_lock);
-	buffer = seek(start);
-	error = !buffer || buffer->first != (uintptr_t)start ? ENOENT : buffer->loans ? EBUSY : 0;
+	record = seek(buffer);
+	error = !record || record->first != (uintptr_t)buffer ? ENOENT : record->loans ? EBUSY : 0;
 	if (!error) {
-		tree_remove(&buffers, &buffer->node);
-		deregister(buffer, NULL);
-		free(buffer);
+		tree_remove(&buffers, &record->node);
+		deregister(record, NULL);
+		free(record);
 	}
 	lock_drop(&buffers_lock);
 	return api_result(error);

@@ -156,23 +156,23 @@ static int offer(rdma_sync_t event, const struct rdma_sync_link_attr *attr, cons
 }
 
 int rdma_sync_export(rdma_sync_t event, const char *address, const struct rdma_sync_link_attr *attr,
-		     size_t attr_size, uint8_t bytes[RDMA_SYNC_BLOB_SIZE], rdma_sync_export_t *id)
+		     size_t attr_size, uint8_t blob[RDMA_SYNC_BLOB_SIZE], rdma_sync_export_t *id)
 {
 	struct rdma_sync_link_attr copy;
-	struct blob blob = {};
+	struct blob content = {};
 	int error = link_attr_copy_in(&copy, attr, attr_size);
 
-	if (error || !bytes || !address == !copy.qp)
+	if (error || !blob || !address == !copy.qp)
 		return api_result(EINVAL);
-	blob.on_qp = copy.qp;
+	content.on_qp = copy.qp;
 	if (address)
-		error = address_parse(&blob.listener, address);
+		error = address_parse(&content.listener, address);
 	/* No importer could connect to it. */
-	if (address && !error && address_is_wildcard(&blob.listener))
+	if (address && !error && address_is_wildcard(&content.listener))
 		error = EADDRNOTAVAIL;
-	error = error ?: offer(event, &copy, "", &blob, id);
+	error = error ?: offer(event, &copy, "", &content, id);
 	if (!error)
-		blob_encode(&blob, bytes);
+		blob_encode(&content, blob);
 	return api_result(error);
 }
 

@@ -119,19 +119,19 @@ static int check_call(struct rdma_sync_link_attr *copy, const struct rdma_sync_l
 	return lock_holder.in_task ? EDEADLK : 0;
 }
 
-int rdma_sync_import(const void *bytes, size_t size, const struct rdma_sync_link_attr *attr,
+int rdma_sync_import(const void *blob, size_t blob_size, const struct rdma_sync_link_attr *attr,
 		     size_t attr_size, rdma_sync_t *event)
 {
 	struct rdma_sync_link_attr copy;
-	struct blob blob;
-	int error = bytes ? check_call(&copy, attr, attr_size, event) : EINVAL;
+	struct blob content;
+	int error = blob ? check_call(&copy, attr, attr_size, event) : EINVAL;
 
-	error = error ?: blob_decode(&blob, bytes, size);
-	if (error || blob.on_qp != !!copy.qp)
+	error = error ?: blob_decode(&content, blob, blob_size);
+	if (error || content.on_qp != !!copy.qp)
 		return api_result(error ?: EINVAL);
-	if (blob.on_qp)
-		return api_result(import_on_qp(&blob, &copy, event));
-	error = import_by_cm(&blob, "", &copy, monotonic_ns() + CONNECT_NS, event);
+	if (content.on_qp)
+		return api_result(import_on_qp(&content, &copy, event));
+	error = import_by_cm(&content, "", &copy, monotonic_ns() + CONNECT_NS, event);
 	return api_result(error == ENOENT ? EKEYREVOKED : error);
 }
 
@@ -145,12 +145,14 @@ static int keep_trying(const struct blob *blob, const char *name,
 		       const struct rdma_sync_link_attr *attr, uint64_t deadline,
 		       rdma_sync_t *event)
 {
+	_Atomic uint32_t never_woken = 0;
+
 	for (uint64_t pause = FIRST_PAUSE_NS;; pause = min_u64(2 * pause, LONGEST_PAUSE_NS)) {
 		int error = import_by_cm(blob, name, attr, deadline, event);
 
 		if (!may_pass(error))
 			return error;
-		futex_sleep(&(_Atomic uint32_t){ 0 }, 0, min_u64(monotonic_ns() + pause, deadline));
+		futex_sleep(&never_woken, 0, min_u64(monotonic_ns() + pause, deadline));
 		if (monotonic_ns() >= deadline)
 			return ETIMEDOUT;
 	}
