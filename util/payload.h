@@ -17,7 +17,8 @@ static inline void payload_land(struct arbel_wide_cqe *ring, uint32_t entries, u
 	uint8_t state;
 
 	/* The acquire pairs with the release below, in another thread. */
-	while ((state = load_acquire(&entry->payload)) != ARBEL_PAYLOAD_NONE) {
+	while ((state = load_acquire(&entry->payload)) == ARBEL_PAYLOAD_PARKED ||
+	       state == ARBEL_PAYLOAD_COPYING) {
 		if (state == ARBEL_PAYLOAD_PARKED &&
 		    __atomic_compare_exchange_n(&entry->payload, &state, ARBEL_PAYLOAD_COPYING,
 						false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {

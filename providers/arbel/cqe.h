@@ -116,6 +116,9 @@ static ALWAYS_INLINE struct arbel_qp *arbel_cq_find_qp(struct arbel_cq *cq, uint
 	if (likely(cq->last_qp && cq->last_qp->verbs.qp.qp_num == qpn))
 		return cq->last_qp;
 	qp = arbel_table_find(&to_arbel_context(cq->ibv.context)->objects[ARBEL_OBJECT_QP], qpn);
+	/* A scribbled entry must not retire the requests of another CQ's QP. */
+	if (qp && qp->send_cq != &cq->ibv && qp->recv_cq != &cq->ibv)
+		qp = NULL;
 	cq->last_qp = qp ? to_arbel_qp(qp) : NULL;
 	return cq->last_qp;
 }

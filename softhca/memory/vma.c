@@ -122,6 +122,7 @@ bool vma_walk_next(struct vma_walk *walk, uint64_t from, uint64_t to, struct vma
 {
 	if (from >= to)
 		return false;
+	*vma = (struct vma){};
 	if (!walk->by_text) {
 		int error = next_by_query(walk, from, vma);
 
