@@ -40,3 +40,27 @@ endfunction()
 
 fuzz_target(commands SOURCES commands.c form.c ucma-forms.c uverbs-forms.c LIBS PkgConfig::IBVERBS)
 replay(commands 300 soft mt25218)
+
+fuzz_target(wqes SOURCES wqes.c loop.c LIBS arbel)
+replay(wqes 500 soft mt25218)
+
+# The library exports neither parser, so the target has its own copies.
+set(remote ${PROJECT_SOURCE_DIR}/librdmacm-ext/remote)
+fuzz_target(sync SOURCES sync.c sync-handshake.c sync-messages.c loop.c ${remote}/address.c
+  ${remote}/wire.c LIBS rdmacm-ext PkgConfig::IBVERBS PkgConfig::RDMACM Threads::Threads)
+target_link_options(fuzz-sync PRIVATE LINKER:--wrap=getaddrinfo)
+replay(sync 300 soft)
+
+# All of the launcher but what looks for a program and forks.
+get_target_property(launcher arbel-run SOURCES)
+list(FILTER launcher EXCLUDE REGEX "/(parent|program)\\.c$")
+list(TRANSFORM launcher PREPEND ${PROJECT_SOURCE_DIR}/tools/ REGEX "^[^/]")
+fuzz_target(options SOURCES options.c ${launcher} LIBS Threads::Threads)
+target_compile_definitions(fuzz-options PRIVATE ARBEL_VERSION="0" INSTALLED_LIBRARIES="../../lib"
+  REPORT_PREFIX="arbel-run: ")
+set_source_files_properties(${PROJECT_SOURCE_DIR}/tools/arbel-run/main.c PROPERTIES
+  COMPILE_DEFINITIONS "main=launcher_main;exit=launcher_exit;execvp=launcher_execvp")
+replay(options 5000 soft)
+
+arbel_add_test(scribbler-harms-only-itself CARD LIBS arbel SOURCES scribbler-harms-only-itself.c
+  ${PROJECT_SOURCE_DIR}/tests/invariants/support/chance.c)

@@ -105,7 +105,8 @@ static bool call_by_extended_write(struct call *call)
 		struct ib_uverbs_ex_cmd_hdr extended;
 	} header = { { call->command | IB_USER_VERBS_CMD_FLAG_EXTENDED, in_words - driver_in,
 		       out_words - driver_out },
-		     { take_chance(32) ? 0 : (uintptr_t)call->response, driver_in, driver_out, 0 } };
+		     { take_chance(32) ? 0 : (uintptr_t)call->response, driver_in, driver_out,
+		       0 } };
 
 	return write_call(uverbs, &header, sizeof(header), call);
 }
@@ -114,8 +115,11 @@ static bool call_by_ioctl(struct call *call)
 {
 	void *request = join(call->request, call->request_size, "", 0), *block;
 	struct ib_uverbs_attr attributes[] = {
-		{ .attr_id = ARBEL_ATTR_REQUEST, .len = call->request_size, .data = (uintptr_t)request },
-		{ .attr_id = ARBEL_ATTR_RESPONSE, .len = call->response_size,
+		{ .attr_id = ARBEL_ATTR_REQUEST,
+		  .len = call->request_size,
+		  .data = (uintptr_t)request },
+		{ .attr_id = ARBEL_ATTR_RESPONSE,
+		  .len = call->response_size,
 		  .data = (uintptr_t)call->response },
 		{ .attr_id = take_below(4), .flags = take_chance(16) },
 	};
@@ -146,7 +150,8 @@ static bool call_by_ucma(struct call *call)
 
 	/* The other end of a connection hears through the agent. */
 	if (call->command == RDMA_USER_CM_CMD_GET_EVENT)
-		ppoll(&(struct pollfd){ channel, POLLIN, 0 }, 1, &(struct timespec){ 0, 50000 }, NULL);
+		ppoll(&(struct pollfd){ channel, POLLIN, 0 }, 1, &(struct timespec){ 0, 50000 },
+		      NULL);
 	return write_call(channel, &header, sizeof(header), call);
 }
 

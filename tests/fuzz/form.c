@@ -130,7 +130,6 @@ static struct in6_addr take_host(bool is_group, bool unusual)
 	return varies(unusual) ? take_from(hosts) : hosts[is_group];
 }
 
-
 static void fill_sockaddr(char *at, const struct field *field, bool unusual)
 {
 	static const sa_family_t families[] = { AF_INET6, AF_INET, AF_IB, AF_UNSPEC, AF_UNIX };

@@ -88,8 +88,11 @@ enum {
 };
 
 /* Fields of `struct type`. */
-#define FIELD(role, type, member, ...) \
-	{ role, sizeof(((struct type *)0)->member), offsetof(struct type, member), __VA_ARGS__ }
+#define FIELD(role, type, member, ...)                                                   \
+	{                                                                                \
+		role, sizeof(((struct type *)0)->member), offsetof(struct type, member), \
+			__VA_ARGS__                                                      \
+	}
 #define NUM(type, member, usual, bound) FIELD(NUMBER, type, member, usual, bound)
 #define THE(type, member, pool) FIELD(HANDLE, type, member, 0, pool)
 #define ANSWER(type) FIELD(RESPONSE, type, response, 0, 0)

@@ -23,7 +23,8 @@ static void replay_file(const char *path)
 /* Inputs range from nearly all ordinary choices to nearly none. */
 static void replay_seed(unsigned short number)
 {
-	unsigned short series[3] = { 1, number, strtoul(getenv("ARBEL_TEST_SEED") ?: "0", NULL, 0) };
+	unsigned short series[3] = { 1, number,
+				     strtoul(getenv("ARBEL_TEST_SEED") ?: "0", NULL, 0) };
 	uint8_t data[LONGEST_INPUT];
 	size_t size = (size_t)(erand48(series) * sizeof(data));
 	double wildness = erand48(series);

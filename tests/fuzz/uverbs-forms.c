@@ -17,72 +17,120 @@
 		SIZE(name##_resp) + DRIVER_ROOM
 #define UNANSWERED(command, name) BY_WRITE, IB_USER_VERBS_CMD_##command, SIZE(name), 0
 #define METHOD(method, name, room) BY_IOCTL, ARBEL_METHOD_##method, sizeof(struct name), room
-#define YIELD(pool, type, member) { pool, offsetof(struct type, member) }
+#define YIELD(pool, type, member)                   \
+	{                                           \
+		pool, offsetof(struct type, member) \
+	}
 
 /* Members of a core request, and of the driver's that follows it. */
 #define N(name, ...) NUM(ib_uverbs_##name, __VA_ARGS__)
 #define H(name, ...) THE(ib_uverbs_##name, __VA_ARGS__)
 #define F(role, name, ...) FIELD(role, ib_uverbs_##name, __VA_ARGS__)
 #define R(name) ANSWER(ib_uverbs_##name)
-#define DRIVER(role, name, member, ...)                                 \
-	{ role, sizeof(((struct arbel_##name *)0)->member),             \
-	  SIZE(name) + offsetof(struct arbel_##name, member), __VA_ARGS__ }
+#define DRIVER(role, name, member, ...)                                                 \
+	{                                                                               \
+		role, sizeof(((struct arbel_##name *)0)->member),                       \
+			SIZE(name) + offsetof(struct arbel_##name, member), __VA_ARGS__ \
+	}
 
-#define REG_MR(access)                                                                        \
-	{ ANSWERED(REG_MR, reg_mr, 8),                                                        \
-	  { R(reg_mr), F(RANGE, reg_mr, start, 0, 0), H(reg_mr, pd_handle, PDS),              \
-	    N(reg_mr, access_flags, access, 256) },                                           \
-	  { YIELD(MRS, ib_uverbs_reg_mr_resp, mr_handle), YIELD(KEYS, ib_uverbs_reg_mr_resp, lkey) } }
+#define REG_MR(access)                                                                         \
+	{                                                                                      \
+		ANSWERED(REG_MR, reg_mr, 8),                                                   \
+			{ R(reg_mr), F(RANGE, reg_mr, start, 0, 0), H(reg_mr, pd_handle, PDS), \
+			  N(reg_mr, access_flags, access, 256) },                              \
+		{                                                                              \
+			YIELD(MRS, ib_uverbs_reg_mr_resp, mr_handle),                          \
+				YIELD(KEYS, ib_uverbs_reg_mr_resp, lkey)                       \
+		}                                                                              \
+	}
 
-#define CREATE_QP(type, domains, has_srq)                                                         \
-	{ ANSWERED(CREATE_QP, create_qp, sizeof(struct arbel_create_qp)),                         \
-	  { R(create_qp), H(create_qp, pd_handle, domains), H(create_qp, send_cq_handle, CQS),    \
-	    H(create_qp, recv_cq_handle, CQS), H(create_qp, srq_handle, SRQS),                    \
-	    N(create_qp, max_send_wr, 4, 256), N(create_qp, max_recv_wr, 4, 256),                 \
-	    N(create_qp, max_send_sge, 1, 70), N(create_qp, max_recv_sge, 1, 70),                 \
-	    N(create_qp, max_inline_data, 0, 1100), N(create_qp, qp_type, type, 12),              \
-	    N(create_qp, is_srq, has_srq, 2), DRIVER(HANDLE, create_qp, lkey, 0, KEYS),           \
-	    DRIVER(POINTER, create_qp, sq_db_page, RING_PAGE(0), 0),                              \
-	    DRIVER(POINTER, create_qp, rq_db_page, RING_PAGE(1), 0),                              \
-	    DRIVER(NUMBER, create_qp, rq_db_index, 513, 1024) },                                  \
-	  { YIELD(QPS, ib_uverbs_create_qp_resp, qp_handle),                                      \
-	    YIELD(QPNS, ib_uverbs_create_qp_resp, qpn) } }
+#define CREATE_QP(type, domains, has_srq)                                          \
+	{                                                                          \
+		ANSWERED(CREATE_QP, create_qp, sizeof(struct arbel_create_qp)),    \
+			{ R(create_qp),                                            \
+			  H(create_qp, pd_handle, domains),                        \
+			  H(create_qp, send_cq_handle, CQS),                       \
+			  H(create_qp, recv_cq_handle, CQS),                       \
+			  H(create_qp, srq_handle, SRQS),                          \
+			  N(create_qp, max_send_wr, 4, 256),                       \
+			  N(create_qp, max_recv_wr, 4, 256),                       \
+			  N(create_qp, max_send_sge, 1, 70),                       \
+			  N(create_qp, max_recv_sge, 1, 70),                       \
+			  N(create_qp, max_inline_data, 0, 1100),                  \
+			  N(create_qp, qp_type, type, 12),                         \
+			  N(create_qp, is_srq, has_srq, 2),                        \
+			  DRIVER(HANDLE, create_qp, lkey, 0, KEYS),                \
+			  DRIVER(POINTER, create_qp, sq_db_page, RING_PAGE(0), 0), \
+			  DRIVER(POINTER, create_qp, rq_db_page, RING_PAGE(1), 0), \
+			  DRIVER(NUMBER, create_qp, rq_db_index, 513, 1024) },     \
+		{                                                                  \
+			YIELD(QPS, ib_uverbs_create_qp_resp, qp_handle),           \
+				YIELD(QPNS, ib_uverbs_create_qp_resp, qpn)         \
+		}                                                                  \
+	}
 
-#define MODIFY_QP(state, mask, reached)                                                           \
-	{ UNANSWERED(MODIFY_QP, modify_qp),                                                       \
-	  { H(modify_qp, qp_handle, QPS), N(modify_qp, qp_state, IBV_QPS_##state, 8),             \
-	    N(modify_qp, attr_mask, IBV_QP_STATE | (mask), 1 << 22),                              \
-	    N(modify_qp, port_num, 1, 3), N(modify_qp, path_mtu, IBV_MTU_1024, 7),                \
-	    H(modify_qp, dest_qp_num, QPNS), N(modify_qp, qp_access_flags, 0xe, 32),              \
-	    N(modify_qp, max_rd_atomic, 1, 256), N(modify_qp, dest.port_num, 1, 3),               \
-	    N(modify_qp, dest.dlid, 1, 4), N(modify_qp, dest.is_global, 0, 2),                    \
-	    N(modify_qp, dest.sgid_index, 0, 4), F(GID, modify_qp, dest.dgid, 0, 0),              \
-	    N(modify_qp, alt_dest.port_num, 1, 3), N(modify_qp, alt_port_num, 1, 3),              \
-	    F(GID, modify_qp, alt_dest.dgid, 0, 0) },                                             \
-	  .milestone = reached }
+#define MODIFY_QP(state, mask, reached)                                            \
+	{                                                                          \
+		UNANSWERED(MODIFY_QP, modify_qp),                                  \
+			{ H(modify_qp, qp_handle, QPS),                            \
+			  N(modify_qp, qp_state, IBV_QPS_##state, 8),              \
+			  N(modify_qp, attr_mask, IBV_QP_STATE | (mask), 1 << 22), \
+			  N(modify_qp, port_num, 1, 3),                            \
+			  N(modify_qp, path_mtu, IBV_MTU_1024, 7),                 \
+			  H(modify_qp, dest_qp_num, QPNS),                         \
+			  N(modify_qp, qp_access_flags, 0xe, 32),                  \
+			  N(modify_qp, max_rd_atomic, 1, 256),                     \
+			  N(modify_qp, dest.port_num, 1, 3),                       \
+			  N(modify_qp, dest.dlid, 1, 4),                           \
+			  N(modify_qp, dest.is_global, 0, 2),                      \
+			  N(modify_qp, dest.sgid_index, 0, 4),                     \
+			  F(GID, modify_qp, dest.dgid, 0, 0),                      \
+			  N(modify_qp, alt_dest.port_num, 1, 3),                   \
+			  N(modify_qp, alt_port_num, 1, 3),                        \
+			  F(GID, modify_qp, alt_dest.dgid, 0, 0) },                \
+			.milestone = reached                                       \
+	}
 
 #define TO_INIT (IBV_QP_PKEY_INDEX | IBV_QP_PORT)
-#define TO_RTR                                                                             \
+#define TO_RTR                                                                                  \
 	(IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MIN_RNR_TIMER | \
 	 IBV_QP_MAX_DEST_RD_ATOMIC)
-#define TO_RTS                                                                    \
+#define TO_RTS                                                                  \
 	(IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | \
 	 IBV_QP_MAX_QP_RD_ATOMIC)
 
-#define MULTICAST(command, name)                                                \
-	{ UNANSWERED(command, name),                                            \
-	  { H(name, qp_handle, QPS), F(GID, name, gid, true, 0), N(name, mlid, 0xc001, 0x10000) } }
+#define MULTICAST(command, name)                                             \
+	{                                                                    \
+		UNANSWERED(command, name),                                   \
+		{                                                            \
+			H(name, qp_handle, QPS), F(GID, name, gid, true, 0), \
+				N(name, mlid, 0xc001, 0x10000)               \
+		}                                                            \
+	}
 #define EQ(member, role, ...) FIELD(role, arbel_create_eq, context.member, __VA_ARGS__)
-#define CREATE_EQ(translate)                                                                    \
-	{ METHOD(CREATE_EQ, arbel_create_eq, sizeof(struct arbel_create_eq_resp)),              \
-	  { EQ(flags, BIG_ENDIAN_NUMBER, ARBEL_EQ_ARMED << 8 | (translate), 1 << 19),           \
-	    EQ(log_size, BIG_ENDIAN_NUMBER, 4 << 24, 1 << 29),                                  \
-	    EQ(interrupt, BIG_ENDIAN_NUMBER, ARBEL_EQ_INTERRUPT_MESSAGE, 256),                  \
-	    EQ(pd, BIG_ENDIAN_HANDLE, 0, PDS), EQ(lkey, BIG_ENDIAN_HANDLE, 0, KEYS),            \
-	    { BIG_ENDIAN_POINTER, 8, offsetof(struct arbel_eq_context, start_high), 0, 0 } },   \
-	  { YIELD(EQS, arbel_create_eq_resp, handle), YIELD(FILES, arbel_create_eq_resp, interrupt_fd) } }
-#define ON_HANDLE(method, pool, room) \
-	{ METHOD(method, arbel_handle, room), { THE(arbel_handle, handle, pool) } }
+#define CREATE_EQ(translate)                                                                      \
+	{                                                                                         \
+		METHOD(CREATE_EQ, arbel_create_eq, sizeof(struct arbel_create_eq_resp)),          \
+			{ EQ(flags, BIG_ENDIAN_NUMBER, ARBEL_EQ_ARMED << 8 | (translate),         \
+			     1 << 19),                                                            \
+			  EQ(log_size, BIG_ENDIAN_NUMBER, 4 << 24, 1 << 29),                      \
+			  EQ(interrupt, BIG_ENDIAN_NUMBER, ARBEL_EQ_INTERRUPT_MESSAGE, 256),      \
+			  EQ(pd, BIG_ENDIAN_HANDLE, 0, PDS),                                      \
+			  EQ(lkey, BIG_ENDIAN_HANDLE, 0, KEYS),                                   \
+			  { BIG_ENDIAN_POINTER, 8, offsetof(struct arbel_eq_context, start_high), \
+			    0, 0 } },                                                             \
+		{                                                                                 \
+			YIELD(EQS, arbel_create_eq_resp, handle),                                 \
+				YIELD(FILES, arbel_create_eq_resp, interrupt_fd)                  \
+		}                                                                                 \
+	}
+#define ON_HANDLE(method, pool, room)                   \
+	{                                               \
+		METHOD(method, arbel_handle, room),     \
+		{                                       \
+			THE(arbel_handle, handle, pool) \
+		}                                       \
+	}
 
 const struct form uverbs_forms[] = {
 	{ ANSWERED(GET_CONTEXT, get_context, 0),
@@ -136,8 +184,11 @@ const struct form uverbs_forms[] = {
 	    F(GID, create_ah, attr.grh.dgid, 0, 0) },
 	  { YIELD(AHS, ib_uverbs_create_ah_resp, ah_handle) } },
 	{ ANSWERED(QUERY_DEVICE, query_device, 0), { R(query_device) } },
-	{ BY_EXTENDED_WRITE, IB_USER_VERBS_EX_CMD_QUERY_DEVICE, SIZE(ex_query_device),
-	  SIZE(ex_query_device_resp), { N(ex_query_device, comp_mask, 0, 2) } },
+	{ BY_EXTENDED_WRITE,
+	  IB_USER_VERBS_EX_CMD_QUERY_DEVICE,
+	  SIZE(ex_query_device),
+	  SIZE(ex_query_device_resp),
+	  { N(ex_query_device, comp_mask, 0, 2) } },
 	{ ANSWERED(QUERY_PORT, query_port, 0), { R(query_port), N(query_port, port_num, 1, 3) } },
 
 	CREATE_EQ(0),
@@ -152,7 +203,8 @@ const struct form uverbs_forms[] = {
 	  { FIELD(POINTER, arbel_create_sync, address, RING_PAGE(2), 0),
 	    THE(arbel_create_sync, pd_handle, PDS), THE(arbel_create_sync, cq_handle, CQS),
 	    NUM(arbel_create_sync, access, 0xe, 32) },
-	  { YIELD(SYNCS, arbel_create_sync_resp, handle), YIELD(KEYS, arbel_create_sync_resp, rkey) } },
+	  { YIELD(SYNCS, arbel_create_sync_resp, handle),
+	    YIELD(KEYS, arbel_create_sync_resp, rkey) } },
 	{ METHOD(ALLOC_DM, arbel_alloc_dm, sizeof(struct arbel_alloc_dm_resp)),
 	  { NUM(arbel_alloc_dm, length, 4096, 1 << 20), NUM(arbel_alloc_dm, log_alignment, 3, 70) },
 	  { YIELD(DMS, arbel_alloc_dm_resp, handle) } },
@@ -173,17 +225,26 @@ const struct form uverbs_forms[] = {
 	    N(rereg_mr, access_flags, ALL_RIGHTS, 256) } },
 	{ ANSWERED(ALLOC_MW, alloc_mw, 0),
 	  { R(alloc_mw), H(alloc_mw, pd_handle, PDS), N(alloc_mw, mw_type, 1, 4) },
-	  { YIELD(MWS, ib_uverbs_alloc_mw_resp, mw_handle), YIELD(KEYS, ib_uverbs_alloc_mw_resp, rkey) } },
+	  { YIELD(MWS, ib_uverbs_alloc_mw_resp, mw_handle),
+	    YIELD(KEYS, ib_uverbs_alloc_mw_resp, rkey) } },
 	{ ANSWERED(OPEN_XRCD, open_xrcd, 0),
 	  { R(open_xrcd), F(OWN_FILE, open_xrcd, fd, 0, 0), N(open_xrcd, oflags, O_CREAT, 256) },
 	  { YIELD(XRCDS, ib_uverbs_open_xrcd_resp, xrcd_handle) } },
-	{ BY_WRITE, IB_USER_VERBS_CMD_CREATE_XSRQ, SIZE(create_xsrq), SIZE(create_srq_resp) + DRIVER_ROOM,
-	  { R(create_xsrq), N(create_xsrq, srq_type, IBV_SRQT_XRC, 3), H(create_xsrq, pd_handle, PDS),
-	    N(create_xsrq, max_wr, 7, 256), N(create_xsrq, max_sge, 1, 70),
-	    H(create_xsrq, xrcd_handle, XRCDS), H(create_xsrq, cq_handle, CQS) },
-	  { YIELD(SRQS, ib_uverbs_create_srq_resp, srq_handle), YIELD(QPNS, ib_uverbs_create_srq_resp, srqn) } },
+	{ BY_WRITE,
+	  IB_USER_VERBS_CMD_CREATE_XSRQ,
+	  SIZE(create_xsrq),
+	  SIZE(create_srq_resp) + DRIVER_ROOM,
+	  { R(create_xsrq), N(create_xsrq, srq_type, IBV_SRQT_XRC, 3),
+	    H(create_xsrq, pd_handle, PDS), N(create_xsrq, max_wr, 7, 256),
+	    N(create_xsrq, max_sge, 1, 70), H(create_xsrq, xrcd_handle, XRCDS),
+	    H(create_xsrq, cq_handle, CQS) },
+	  { YIELD(SRQS, ib_uverbs_create_srq_resp, srq_handle),
+	    YIELD(QPNS, ib_uverbs_create_srq_resp, srqn) } },
 	CREATE_QP(IBV_QPT_XRC_RECV, XRCDS, false),
-	{ BY_WRITE, IB_USER_VERBS_CMD_OPEN_QP, SIZE(open_qp), SIZE(create_qp_resp) + DRIVER_ROOM,
+	{ BY_WRITE,
+	  IB_USER_VERBS_CMD_OPEN_QP,
+	  SIZE(open_qp),
+	  SIZE(create_qp_resp) + DRIVER_ROOM,
 	  { R(open_qp), H(open_qp, pd_handle, XRCDS), H(open_qp, qpn, QPNS),
 	    N(open_qp, qp_type, IBV_QPT_XRC_RECV, 12) },
 	  { YIELD(QPS, ib_uverbs_create_qp_resp, qp_handle) } },
@@ -191,7 +252,8 @@ const struct form uverbs_forms[] = {
 	MODIFY_QP(RTR, TO_RTR, 0),
 
 	{ ANSWERED(DESTROY_QP, destroy_qp, 0), { R(destroy_qp), H(destroy_qp, qp_handle, QPS) } },
-	{ ANSWERED(DESTROY_SRQ, destroy_srq, 0), { R(destroy_srq), H(destroy_srq, srq_handle, SRQS) } },
+	{ ANSWERED(DESTROY_SRQ, destroy_srq, 0),
+	  { R(destroy_srq), H(destroy_srq, srq_handle, SRQS) } },
 	{ UNANSWERED(CLOSE_XRCD, close_xrcd), { H(close_xrcd, xrcd_handle, XRCDS) } },
 	{ UNANSWERED(DEALLOC_MW, dealloc_mw), { H(dealloc_mw, mw_handle, MWS) } },
 	{ UNANSWERED(DEREG_MR, dereg_mr), { H(dereg_mr, mr_handle, MRS) } },
