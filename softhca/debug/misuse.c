@@ -46,7 +46,8 @@ static void add_load(struct cq *cq, int64_t requests)
 /* By what the program asked for, since it cannot count on more elsewhere. */
 void misuse_weigh_queues(const struct qp *qp, int sign)
 {
-	int64_t receives = qp->asked.recv_wrs;
+	/* Programs that never receive ask for one, lest a device refuse none. */
+	int64_t receives = qp->asked.recv_wrs > 1 ? qp->asked.recv_wrs : 0;
 
 	if (!check_is_on())
 		return;

@@ -182,11 +182,14 @@ void adoption_release(uint64_t start, uint64_t end)
 		give_back(unheld, end);
 }
 
-/* Ours, and one more wherever a run of them may have split another. */
+/*
+ * Ours, and one more wherever a run of them may have split another. Anonymous mappings
+ * that touch count too: they may be pages that we gave back and the kernel did not rejoin.
+ */
 static unsigned long count_mappings(void)
 {
 	unsigned long count = 0;
-	uint64_t run_end = 0;
+	uint64_t run_end = 0, anonymous_end = 0;
 	struct vma_walk walk;
 	struct vma vma;
 
@@ -196,6 +199,9 @@ static unsigned long count_mappings(void)
 		if (vma.kind == VMA_ADOPTED || vma.kind == VMA_RETURNED) {
 			count += vma.start == run_end ? 1 : 2;
 			run_end = vma.end;
+		} else if (vma.kind == VMA_ANONYMOUS && vma.protection == READ_WRITE) {
+			count += vma.start == anonymous_end;
+			anonymous_end = vma.end;
 		}
 	}
 	vma_walk_end(&walk);

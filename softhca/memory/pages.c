@@ -190,6 +190,32 @@ bool pages_share(int file, const struct vma *vma, bool other_writers)
 	return shared;
 }
 
+static bool has_joined_a_neighbour(const struct vma *range)
+{
+	uint64_t page = getpagesize();
+	struct vma_walk walk;
+	bool joined = false;
+	struct vma vma;
+
+	if (vma_walk_begin(&walk))
+		return false;
+	for (uint64_t at = range->start - page;
+	     !joined && vma_walk_next(&walk, at, range->end + page, &vma); at = vma.end)
+		joined = vma.start <= range->start && vma.end >= range->end &&
+			 vma.end - vma.start > range->end - range->start;
+	vma_walk_end(&walk);
+	return joined;
+}
+
+/* The kernel joins only mappings whose flags agree, and allocators often add MAP_NORESERVE. */
+static bool map_anonymous_over(const struct vma *vma)
+{
+	const int flags = MAP_PRIVATE | MAP_ANONYMOUS;
+
+	return (map_over(vma, flags | MAP_NORESERVE, -1) && has_joined_a_neighbour(vma)) ||
+	       map_over(vma, flags, -1);
+}
+
 bool pages_unshare(int file, const struct vma *vma, bool other_writers)
 {
 	sigset_t signals;
@@ -213,8 +239,7 @@ bool pages_unshare(int file, const struct vma *vma, bool other_writers)
 	}
 	/* In place, so that the kernel can rejoin it to the mapping that it was cut from. */
 	block_signals(&signals);
-	done = map_over(vma, MAP_PRIVATE | MAP_ANONYMOUS, -1) &&
-	       visit_file_data(file, vma, move_from_file, 0);
+	done = map_anonymous_over(vma) && visit_file_data(file, vma, move_from_file, 0);
 	pthread_sigmask(SIG_SETMASK, &signals, NULL);
 	return done;
 }
