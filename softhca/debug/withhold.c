@@ -53,7 +53,8 @@ void withhold_release_range(uint64_t address, uint64_t length)
 }
 
 /* The caller has released the range, so no two parcels overlap and they may land in any order. */
-void withhold(const struct qp_context *qp, uint64_t address, const void *data, uint32_t length)
+void withhold(const struct qp_context *qp, uint64_t address, const void *data, uint32_t length,
+	      uint32_t spared)
 {
 	struct parcel *parcel;
 
@@ -62,7 +63,8 @@ void withhold(const struct qp_context *qp, uint64_t address, const void *data, u
 	if (parcel) {
 		*parcel = (struct parcel){ .qp = qp, .length = length, .address = address };
 		memcpy(parcel->data, data, length);
-		memset(u64_to_ptr(address), WITHHOLD_POISON, length);
+		memcpy(u64_to_ptr(address), data, spared);
+		memset(u64_to_ptr(address + spared), WITHHOLD_POISON, length - spared);
 		TAILQ_INSERT_TAIL(&parcels, parcel, link);
 		count++;
 		bytes += length;

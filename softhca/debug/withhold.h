@@ -14,8 +14,9 @@
 /* Whether this process withholds. Fixed while the device is open. */
 extern bool withholding;
 
-/* Under the QP's responder lock. Puts poison, or if there is no room the data, at `address`. */
-void withhold(const struct qp_context *qp, uint64_t address, const void *data, uint32_t length);
+/* Under the QP's responder lock. Puts poison at `address`, but for the first `spared` bytes. */
+void withhold(const struct qp_context *qp, uint64_t address, const void *data, uint32_t length,
+	      uint32_t spared);
 /* What the QP has withheld so far belongs to this entry of its CQ. */
 void withhold_until(const struct qp_context *qp, uint32_t index);
 

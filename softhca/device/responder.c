@@ -103,7 +103,9 @@ bool responder_check(struct qp_context *qp, struct target target, const void *da
 	}
 	if (if_unmapped != FAULT_RECEIVE_KEY || !data)
 		return false;
-	withhold(qp, target.address, data, target.length);
+	/* Programs post one buffer for many datagrams, and make an address handle from its GRH. */
+	withhold(qp, target.address, data, target.length,
+		 qp->type == TRANSPORT_UD ? min_u64(target.length, GRH_SIZE) : 0);
 	*answer = ANSWER_DONE;
 	return true;
 }
