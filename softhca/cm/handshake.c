@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "softhca/cm/binding.h"
+#include "softhca/config.h"
 #include "softhca/debug/check.h"
 #include "softhca/debug/inject.h"
 #include "softhca/device/request.h"
@@ -60,7 +61,9 @@ int handshake_connect(struct cm_id *id, const struct rdma_ucm_connect *request)
 	struct cm_message message = { .type = id_is_datagram(id) ? CM_SIDR_REQ : CM_REQ,
 				      .source = id->source,
 				      .destination = id->destination,
-				      .path = id->path };
+				      .path = id->path,
+				      .link = config_get()->link,
+				      .profile = config_get()->profile };
 	int error = put_parameters(&message, id, &request->conn_param, request->ece);
 
 	if (error || !request->conn_param.valid)
@@ -228,6 +231,18 @@ static struct cm_id *create_newcomer(const struct cm_id *listener, struct attach
 	return id;
 }
 
+/* Some such pairs can connect. The rest fail in rdma_accept(), which cannot say why. */
+static void warn_of_mismatch(const struct cm_message *request)
+{
+	static bool warned;
+
+	if (warned ||
+	    (request->link == config_get()->link && request->profile == config_get()->profile))
+		return;
+	warned = true;
+	report("a client has another --link or --profile than this server; give both the same");
+}
+
 static uint32_t admit(struct connection *connection, const struct cm_message *request)
 {
 	struct attachment attachment;
@@ -244,6 +259,7 @@ static uint32_t admit(struct connection *connection, const struct cm_message *re
 	listener = object_at(OBJECT_CM_ID, handle);
 	if (!listener || (listener->qp_type && listener->qp_type != request->offer.qp_type))
 		return REJECT_CONSUMER;
+	warn_of_mismatch(request);
 
 	event = event_create(listener, CM_EVENT_CONNECT_REQUEST, 0);
 	id = event ? create_newcomer(listener, attachment, request) : NULL;

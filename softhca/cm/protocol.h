@@ -68,6 +68,7 @@ struct cm_message {
 	/* In requests only */
 	struct cm_address source, destination;
 	struct cm_path path;
+	uint8_t link, profile; /* the sender's settings, to name a mismatch by */
 
 	uint8_t data[SIDR_REQ_DATA_SIZE]; /* padded with zeros; no length travels */
 };

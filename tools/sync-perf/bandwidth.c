@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* rdma_sync_bw: the client adds as fast as it can, while the server waits for the total. */
+#include <err.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
 #include "tools/sync-perf/report.h"
 #include "tools/sync-perf/session.h"
 #include "util/util.h"
@@ -36,7 +40,7 @@ static void add_batch(const struct session *session, uint64_t adds)
 
 static void measure(const struct session *session, uint64_t count, uint64_t *rates)
 {
-	uint64_t start, before;
+	uint64_t start, before, total;
 
 	add_batch(session, WARM_UP);
 	start = before = monotonic_ns();
@@ -50,6 +54,11 @@ static void measure(const struct session *session, uint64_t count, uint64_t *rat
 		before = now;
 	}
 	rates[RATE_AVERAGE] = rate_of(count, before - start);
+	if (rdma_sync_get(session->theirs, &total))
+		err(EXIT_FAILURE, "cannot read the server's counter");
+	if (total != WARM_UP + count)
+		errx(EXIT_FAILURE, "the server's counter is %" PRIu64 " after %" PRIu64 " adds",
+		     total, WARM_UP + count);
 }
 
 static void report(const struct options *options, const uint64_t *rates)

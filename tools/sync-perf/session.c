@@ -40,6 +40,12 @@ struct path {
 	char text[sizeof(struct address) + sizeof(":65535/") + RDMA_SYNC_NAME_MAX];
 };
 
+static const char *device_hint(void)
+{
+	return errno == ENODEV ? " (it must lead to the device that -d names; see --source_ip)" :
+				 "";
+}
+
 /* The control event's window in the server, and a copy of it in the client. */
 static struct notes notes;
 
@@ -89,7 +95,8 @@ static void publish(const struct options *options, rdma_sync_t event, const char
 
 	if (rdma_sync_publish(event, path_of(host, options->port, name).text, &link, sizeof(link),
 			      NULL))
-		err(EXIT_FAILURE, "cannot listen on %s, port %u", host, options->port);
+		err(EXIT_FAILURE, "cannot listen on %s, port %u%s", host, options->port,
+		    device_hint());
 }
 
 static rdma_sync_t look_up(const struct options *options, const char *name)
@@ -99,7 +106,8 @@ static rdma_sync_t look_up(const struct options *options, const char *name)
 
 	if (rdma_sync_lookup(path_of(options->server, options->port, name).text, &link,
 			     sizeof(link), options->patience_s * NSEC_PER_SEC, &event))
-		err(EXIT_FAILURE, "no server at %s, port %u", options->server, options->port);
+		err(EXIT_FAILURE, "no server at %s, port %u%s", options->server, options->port,
+		    device_hint());
 	return event;
 }
 
@@ -165,7 +173,7 @@ static void open_client(struct session *session, const struct options *options)
 		options->source ? address_of(options->source) : address_towards(options->server);
 
 	if (rdma_sync_export(session->ours, source.text, &link, sizeof(link), notes.blob, NULL))
-		err(EXIT_FAILURE, "cannot listen on %s", source.text);
+		err(EXIT_FAILURE, "cannot listen on %s%s", source.text, device_hint());
 	session->control = look_up(options, CONTROL_NAME);
 	claim_server(session, options->tool);
 	session->theirs = look_up(options, COUNTER_NAME);

@@ -20,7 +20,7 @@ struct usage {
 static struct {
 	struct sockaddr_in address;
 	struct usage server_growth;
-} *shared;
+} * shared;
 
 static uint64_t cycles;
 static struct rdma_event_channel *channel;
@@ -45,7 +45,10 @@ static void create_qp(struct rdma_cm_id *id)
 	struct ibv_qp_init_attr attributes = {
 		.send_cq = cq,
 		.recv_cq = cq,
-		.cap = { .max_send_wr = 16, .max_recv_wr = 16, .max_send_sge = 1, .max_recv_sge = 1 },
+		.cap = { .max_send_wr = 16,
+			 .max_recv_wr = 16,
+			 .max_send_sge = 1,
+			 .max_recv_sge = 1 },
 		.qp_type = IBV_QPT_RC,
 	};
 
