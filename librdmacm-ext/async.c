@@ -253,20 +253,20 @@ static int post(struct async *async, const struct rdma_sync_request *posted,
 	return error;
 }
 
-int rdma_sync_post(rdma_sync_async_t handle, const struct rdma_sync_request *request,
+int rdma_sync_post(rdma_sync_async_t async, const struct rdma_sync_request *request,
 		   size_t request_size, rdma_sync_request_t *id)
 {
 	struct rdma_sync_request copy;
-	struct async *async;
+	struct async *context;
 	int error;
 
 	if (!request || api_copy_in(&copy, sizeof(copy), request, request_size))
 		return api_result(EINVAL);
-	async = async_get(handle);
-	if (!async)
+	context = async_get(async);
+	if (!context)
 		return api_result(EBADF);
-	error = post(async, &copy, id);
-	object_put(&async->object);
+	error = post(context, &copy, id);
+	object_put(&context->object);
 	return api_result(error);
 }
 
@@ -309,67 +309,67 @@ static void spin_for_completion(const struct async *async, uint64_t deadline)
 		cpu_relax();
 }
 
-int rdma_sync_poll(rdma_sync_async_t handle, struct rdma_sync_completion *completions, int max,
+int rdma_sync_poll(rdma_sync_async_t async, struct rdma_sync_completion *completions, int max,
 		   int64_t timeout_ns)
 {
 	uint64_t deadline = timeout_ns ? deadline_after(timeout_ns) : 0;
-	struct async *async;
+	struct async *context;
 	int count;
 
 	if (!completions || max < 1)
 		return api_result(EINVAL);
-	async = async_get(handle);
-	if (!async)
+	context = async_get(async);
+	if (!context)
 		return api_result(EBADF);
 	if (timeout_ns)
-		spin_for_completion(async, deadline);
-	lock_take(&async->lock);
-	while (timeout_ns && !async->has_completions && !async->closing &&
-	       await_change(async, deadline))
+		spin_for_completion(context, deadline);
+	lock_take(&context->lock);
+	while (timeout_ns && !context->has_completions && !context->closing &&
+	       await_change(context, deadline))
 		;
-	count = async->closing ? -1 : take_completions(async, completions, max);
-	lock_drop(&async->lock);
-	object_put(&async->object);
+	count = context->closing ? -1 : take_completions(context, completions, max);
+	lock_drop(&context->lock);
+	object_put(&context->object);
 	return count < 0 ? api_result(EIDRM) : count;
 }
 
-int rdma_sync_async_fd(rdma_sync_async_t handle)
+int rdma_sync_async_fd(rdma_sync_async_t async)
 {
-	struct async *async = async_get(handle);
+	struct async *context = async_get(async);
 	int error = EBADF, fd;
 
-	if (!async)
+	if (!context)
 		return api_result(EBADF);
-	lock_take(&async->lock);
-	if (async->fd < 0 && !async->closing) {
-		async->fd = eventfd(async->has_completions, EFD_CLOEXEC | EFD_NONBLOCK);
+	lock_take(&context->lock);
+	if (context->fd < 0 && !context->closing) {
+		context->fd = eventfd(context->has_completions, EFD_CLOEXEC | EFD_NONBLOCK);
 		error = errno;
 	}
-	fd = async->fd;
-	lock_drop(&async->lock);
-	object_put(&async->object);
+	fd = context->fd;
+	lock_drop(&context->lock);
+	object_put(&context->object);
 	return fd < 0 ? api_result(error) : fd;
 }
 
 int rdma_sync_create_async(const struct rdma_sync_async_attr *attr, size_t attr_size,
-			   rdma_sync_async_t *handle)
+			   rdma_sync_async_t *async)
 {
 	struct rdma_sync_async_attr copy;
-	struct async *async;
+	struct async *context;
 
-	if (!handle || api_copy_in(&copy, sizeof(copy), attr, attr_size))
+	if (!async || api_copy_in(&copy, sizeof(copy), attr, attr_size))
 		return api_result(EINVAL);
-	async = pool_allocate(POOL_ASYNC, sizeof(*async));
-	if (!async)
+	context = pool_allocate(POOL_ASYNC, sizeof(*context));
+	if (!context)
 		return api_result(ENOMEM);
-	async->attr = copy;
-	LIST_INIT(&async->requests);
-	async->pending = 0;
-	STAILQ_INIT(&async->completed);
-	async->has_completions = async->closing = false;
-	async->makes_progress = false;
-	async->fd = -1;
-	*handle = object_publish(&async->object);
+	context->attr = copy;
+	LIST_INIT(&context->requests);
+	context->pending = 0;
+	STAILQ_INIT(&context->completed);
+	context->has_completions = context->closing = false;
+	context->makes_progress = false;
+	context->fd = -1;
+	*async = object_publish(&context->object);
 	return 0;
 }
 
@@ -406,16 +406,16 @@ static void close_async(struct async *async)
 	lock_drop(&async->lock);
 }
 
-int rdma_sync_destroy_async(rdma_sync_async_t handle)
+int rdma_sync_destroy_async(rdma_sync_async_t async)
 {
-	struct async *async = pool_follow(POOL_ASYNC, sizeof(*async), handle);
+	struct async *context = pool_follow(POOL_ASYNC, sizeof(*context), async);
 
 	/* The requests that it would outwait may be queued behind the running handler. */
 	if (lock_holder.in_task)
 		return api_result(EDEADLK);
-	if (!async || !object_retire(&async->object, handle))
+	if (!context || !object_retire(&context->object, async))
 		return api_result(EBADF);
-	close_async(async);
-	object_put(&async->object);
+	close_async(context);
+	object_put(&context->object);
 	return 0;
 }

@@ -121,25 +121,25 @@ static COLD int unpin_and_add(rdma_sync_t handle, uint64_t amount, uint64_t *pre
 }
 
 /* update_locally() for the common case, written so that it needs no stack frame and no jump. */
-int rdma_sync_add(rdma_sync_t handle, uint64_t amount, uint64_t *previous)
+int rdma_sync_add(rdma_sync_t event, uint64_t amount, uint64_t *previous)
 {
-	struct event *event = event_slot(handle);
+	struct event *slot = event_slot(event);
 	struct update update;
 	uint64_t *counter;
 
-	if (unlikely(!event || !pinner.unfenced))
-		return access_counter(handle, amount, previous, OP_ADD);
-	pin_unfenced(event);
-	if (unlikely(!object_is(&event->object, handle)))
-		return unpin_and_add(handle, amount, previous);
-	counter = event->updatable;
+	if (unlikely(!slot || !pinner.unfenced))
+		return access_counter(event, amount, previous, OP_ADD);
+	pin_unfenced(slot);
+	if (unlikely(!object_is(&slot->object, event)))
+		return unpin_and_add(event, amount, previous);
+	counter = slot->updatable;
 	if (unlikely(!counter))
-		return unpin_and_add(handle, amount, previous);
-	update = update_counter(event, counter, OP_ADD, amount);
+		return unpin_and_add(event, amount, previous);
+	update = update_counter(slot, counter, OP_ADD, amount);
 	unpin();
 	api_store(previous, update.previous);
 	if (unlikely(update.has_waiters))
-		return announce_add(handle, amount, update.ticket, update.previous);
+		return announce_add(event, amount, update.ticket, update.previous);
 	return 0;
 }
 

@@ -66,6 +66,6 @@ static inline int operation_check_bounds(const struct operation *operation, uint
 }
 
 /* Returns the outcome; or EINPROGRESS, and its completion will run once the status is stored. */
-int operation_perform(rdma_sync_t event, struct operation *operation);
+int operation_perform(rdma_sync_t handle, struct operation *operation);
 
 #endif

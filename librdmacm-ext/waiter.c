@@ -114,17 +114,17 @@ static int evict(struct event *from, struct event *to, int count)
 	return evicted;
 }
 
-int rdma_sync_unpark(rdma_sync_t handle, int count)
+int rdma_sync_unpark(rdma_sync_t event, int count)
 {
-	struct event *event;
+	struct event *locked;
 
-	if (count < 0 || is_remote(handle))
+	if (count < 0 || is_remote(event))
 		return api_result(count < 0 ? EINVAL : EREMOTE);
-	event = event_lock(handle);
-	if (!event)
+	locked = event_lock(event);
+	if (!locked)
 		return api_result(EBADF);
-	count = evict(event, NULL, count);
-	lock_drop(&event->lock);
+	count = evict(locked, NULL, count);
+	lock_drop(&locked->lock);
 	return count;
 }
 

@@ -19,9 +19,10 @@ static int resolve(union address *address, const char *host, const char *port)
 
 	if (error)
 		return error == EAI_MEMORY ? ENOMEM : ENXIO;
-	for (chosen = list; chosen && chosen->ai_family != AF_INET; chosen = chosen->ai_next)
-		;
-	chosen = chosen ?: list;
+	for (chosen = list; chosen->ai_family != AF_INET && chosen->ai_next;)
+		chosen = chosen->ai_next;
+	if (chosen->ai_family != AF_INET)
+		chosen = list;
 	memset(address, 0, sizeof(*address));
 	memcpy(address, chosen->ai_addr, min_u64(chosen->ai_addrlen, sizeof(*address)));
 	freeaddrinfo(list);

@@ -225,7 +225,9 @@ static void forget_service(void)
 		close_descriptors();
 	if (service.cm)
 		close(service.cm->fd);
-	service.started = service.has_listener = service.tick_is_due = false;
+	service.started = false;
+	service.has_listener = false;
+	service.tick_is_due = false;
 	service.cm = NULL;
 	service.channels = 0;
 	service_lock.state = LOCK_FREE;

@@ -250,8 +250,9 @@ TEST_EACH_WAY(remote_wait_sleeps_times_out_and_is_cancelled)
 	post_async(async, .when = when(pair->event, RDMA_SYNC_GE, 0));
 	expect_completion(async, 0, 0);
 	peer_sync(pair->peer);
-	sleeper = start_sleeper((struct rdma_sync_cond){ pair->event, RDMA_SYNC_EQ, 0xff, 0xff });
+	/* The owner has seen that nobody waits. */
 	peer_sync(pair->peer);
+	sleeper = start_sleeper((struct rdma_sync_cond){ pair->event, RDMA_SYNC_EQ, 0xff, 0xff });
 	assert_int_equal(join_sleeper(sleeper, 0), 0x1ff);
 }
 
