@@ -1,1 +1,55 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# --check, --fault and arbelctl.
+
+add_library(debug-test-common STATIC common.c)
+target_compile_definitions(debug-test-common PRIVATE ARBELCTL="$<TARGET_FILE:arbelctl>")
+target_link_libraries(debug-test-common PUBLIC cm-test-common)
+add_dependencies(debug-test-common arbelctl)
+
+function(debug_program topic)
+  add_executable(test-debug-${topic} ${topic}.c)
+  target_link_libraries(test-debug-${topic} PRIVATE arbel-test-support debug-test-common ${ARGN})
+  set_target_properties(test-debug-${topic} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+endfunction()
+
+# debug_run(<topic> <suffix> [<arbel-run option>...])
+function(debug_run topic suffix)
+  arbel_add_run(debug-${topic}${suffix} COMMAND $<TARGET_FILE:test-debug-${topic}> OPTIONS ${ARGN})
+endfunction()
+
+foreach(topic explanations misuse faults outages at-launch)
+  debug_program(${topic})
+endforeach()
+debug_program(subject arbel)
+
+debug_run(explanations "" --check --link ib)
+debug_run(misuse .ib --check --link ib)
+debug_run(misuse .roce --check)
+foreach(topic faults outages)
+  debug_run(${topic} .auto --devices 2)
+  debug_run(${topic} .agent --devices 2 --memory agent)
+endforeach()
+debug_run(faults .mt25218 --devices 2 --profile mt25218)
+debug_run(at-launch "" --fault seed=7 --fault drop:p=30%
+  --fault verb:name=open_device,errno=EACCES,n=1)
+
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+python_suite(debug arbelctl)
+add_executable(debug-deny deny.c)
+target_link_libraries(debug-deny PRIVATE arbel-invariant-support)
+set_target_properties(debug-deny PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+
+# Correct programs get no finding. The runner fails on any line of the model's.
+set(checked LAUNCH --check CHECK -x "arbel: ")
+foreach(kind rc uc ud srq)
+  pingpong("ibv_${kind}_pingpong -g 1" ${checked})
+endforeach()
+pingpong("ibv_rc_pingpong -e" ${checked} LAUNCH --link ib)
+foreach(command ib_write_bw ib_read_bw ib_atomic_bw ib_send_lat ib_write_lat)
+  perftest(${command} ${checked})
+endforeach()
+# Its disconnect flushes a receive, which is explained. That is no finding.
+stock_test(NAME rping RUN sh -c "exec rping \"$@\" 2>errors.$$" rping -a 127.0.0.1 -V -C 50
+  SERVER -s CLIENT -c LAUNCH --check=fail CHECK -r -t 300 -e "! grep -v flushed errors.* | grep arbel:")

@@ -1,0 +1,275 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""arbelctl, on a process whose objects are known: see subject.c."""
+
+import json
+import os
+import re
+import signal
+import struct
+import subprocess
+from pathlib import Path
+
+from support import BUILD_DIR, LauncherTest
+
+ARBELCTL = BUILD_DIR / "bin/arbelctl"
+SUBJECT = BUILD_DIR / "tests/bin/test-debug-subject"
+DENY = BUILD_DIR / "tests/bin/debug-deny"
+
+
+def find(records, field, value):
+    (record,) = (record for record in records if record[field] == value)
+    return record
+
+
+class ArbelctlTest(LauncherTest):
+    def spawn(self, *command, env=None):
+        child = subprocess.Popen(
+            command,
+            env={**self.environment, **(env or {})},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self.addCleanup(child.communicate)
+        self.addCleanup(child.kill)
+        return child
+
+    def start(self, *options, env=None, under=()):
+        """The subject's process, and the numbers of its objects."""
+        child = self.spawn(*under, self.launcher, *options, SUBJECT, env=env)
+        return child, json.loads(next(line for line in child.stdout if line.startswith("{")))
+
+    def stop(self, child):
+        child.send_signal(signal.SIGSTOP)
+        os.waitpid(child.pid, os.WUNTRACED)
+
+    def ask(self, *words, under=()):
+        result = self.execute(*under, ARBELCTL, *words)
+        self.assertEqual((result.returncode, result.stderr), (0, ""), result.stdout)
+        return result.stdout
+
+    def processes(self, *words, under=()):
+        return json.loads(self.ask("stat", "--json", *words, under=under))["processes"]
+
+    def assert_fields(self, record, **expected):
+        self.assertEqual({field: record[field] for field in expected}, expected)
+
+    def assert_fails(self, words, cause, status=1):
+        result = self.execute(ARBELCTL, *words)
+        self.assertEqual((result.returncode, result.stdout), (status, ""), result.stderr)
+        self.assertRegex(result.stderr, rf"\Aarbelctl: .*{re.escape(cause)}")
+        return result.stderr
+
+
+class Stat(ArbelctlTest):
+    def test_qps(self):
+        child, numbers = self.start()
+        (process,) = self.processes()
+        self.assert_fields(process, pid=child.pid, name="subject", state="running", unreadable=None)
+        sender, receiver, culprit, victim = (
+            find(process["qps"], "qp", numbers[role])
+            for role in ("sender", "receiver", "culprit", "victim")
+        )
+        self.assert_fields(sender, type="RC", state="RTS", peer=receiver["qp"], peer_pid=child.pid)
+        self.assert_fields(sender, sq=0, sq_size=64, sent=3, bytes=300, rnrs=0, error=None)
+        self.assert_fields(receiver, sq=2, rq=2, rq_size=64, sent=0, received=3)
+        self.assertGreater(receiver["rnrs"], 0)
+        self.assert_fields(culprit, state="ERR", error="REM_ACCESS_ERR", sent=1, bytes=0)
+        self.assert_fields(victim, state="ERR", error="QP_ACCESS_ERR")
+        self.assert_fields(find(process["cqs"], "cq", receiver["rcq"]), unpolled=2, completions=3)
+
+    def test_other_objects(self):
+        self.start()
+        (process,) = self.processes()
+        (srq,) = process["srqs"]
+        self.assert_fields(srq, posted=2, size=7)
+        self.assert_fields(find(process["qps"], "srq", srq["srq"]), state="RESET", rq=None)
+        self.assert_fields(find(process["eqs"], "unread", 1), kind="descriptor")
+        self.assert_fields(find(process["sync_events"], "value", 42), arms=0)
+
+    def test_regions_say_which_way_and_why(self):
+        _, numbers = self.start()
+        regions = self.processes()[0]["regions"]
+        pages, file, small = (
+            find(regions, "key", numbers[kind]) for kind in ("pages", "file", "small")
+        )
+        self.assert_fields(pages, length=65536, mapped=65536, access="lrwa", way="mapped")
+        self.assert_fields(file, access="-r--", way="cma", why="it is a file, a stack or read-only")
+        self.assert_fields(small, mapped=0, way="cma", why="it has no whole page")
+
+    def test_private_rings_are_unknown(self):
+        _, numbers = self.start("--profile", "mt25218")
+        (process,) = self.processes()
+        self.assert_fields(find(process["qps"], "qp", numbers["sender"]), sq=None, sent=3)
+        self.assertEqual({region["way"] for region in process["regions"]}, {"agent"})
+
+    def test_text(self):
+        child, numbers = self.start()
+        text = self.ask("stat")
+        self.assertIn(f"pid {child.pid}, name subject,", text)
+        heading = re.search(r"^  QP .*", text, re.M)[0]
+        row = re.search(rf"^  {numbers['culprit']:#x} .*", text, re.M)[0]
+        self.assertEqual(row[heading.index("ERROR") :], "REM_ACCESS_ERR")
+
+    def test_names_stay_text(self):
+        self.start(env={"SUBJECT_NAME": '"\\\n\x1b[2Jé\udcff%n'})
+        self.assertEqual(self.processes()[0]["name"], '"\\\n\x1b[2Jé\ufffd%n')
+        self.assertIn('name "\\??[2Jé?%n,', self.ask("stat"))
+
+    def test_stopped_process_is_read_and_nothing_changes(self):
+        child, numbers = self.start()
+        self.stop(child)
+        (segment,) = (
+            path
+            for path in Path(f"/proc/{child.pid}/fd").iterdir()
+            if "arbel-segment" in os.readlink(path)
+        )
+
+        def state():
+            return segment.stat().st_blocks, (self.fabric / "fabric").read_bytes()
+
+        before = state()
+        (process,) = self.processes()
+        self.assert_fields(process, state="stopped", unreadable=None)
+        self.assert_fields(find(process["qps"], "qp", numbers["sender"]), sent=3)
+        self.assertEqual(state(), before)
+
+    def test_from_another_pid_namespace(self):
+        _, numbers = self.start()
+        (process,) = self.processes(under=self.in_namespace("pid", "true", ["--fork"]))
+        self.assert_fields(process, pid=None, name="subject", unreadable=None)
+        self.assert_fields(find(process["qps"], "qp", numbers["sender"]), sent=3)
+
+    def test_pid_and_fabric_choose(self):
+        first, _ = self.start()
+        self.start()
+        other, _ = self.start("--fabric", self.directory / "other")
+        self.assertEqual(len(self.processes()), 2)
+        self.assertEqual([p["pid"] for p in self.processes("--pid", str(first.pid))], [first.pid])
+        self.assertEqual([p["pid"] for p in self.processes("--fabric", "other")], [other.pid])
+        self.assert_fails(["stat", "--pid", str(other.pid)], "has no device open on fabric")
+
+    def test_watch_sees_processes_come_and_go_and_makes_no_fabric(self):
+        watcher = self.spawn(ARBELCTL, "stat", "--json", "--watch=0.02")
+        looks = ([p["pid"] for p in json.loads(line)["processes"]] for line in watcher.stdout)
+        self.assertEqual(next(looks), [])
+        self.assertFalse(self.fabric.exists())
+        child, _ = self.start()
+        self.assertEqual(next(pids for pids in looks if pids), [child.pid])
+        child.kill()
+        self.assertIn([], looks)
+
+    def test_another_layout_is_refused_by_name(self):
+        self.start()
+        with open(self.fabric / "fabric", "r+b") as file:
+            file.seek(8)
+            file.write(struct.pack("I", 999))
+        self.assert_fails(["stat"], "is in use with layout version 999")
+        self.assert_fails(["fault", "drop"], "is in use with layout version 999")
+
+    def test_wrong_directory_is_refused(self):
+        self.fabric.mkdir(mode=0o700)
+        (self.fabric / "fabric").write_text("something else entirely")
+        self.assert_fails(["stat"], "is not a fabric file")
+        self.fabric.chmod(0o755)
+        self.assert_fails(["stat"], "its mode is 0755")
+
+
+class Fault(ArbelctlTest):
+    def states(self, child):
+        return {qp["state"] for qp in self.processes("--pid", str(child.pid))[0]["qps"]}
+
+    def test_reaches_one_process_or_all(self):
+        first, _ = self.start()
+        second, _ = self.start()
+        self.assertEqual(self.ask("fault", "--pid", str(first.pid), "drop", "fatal"), "")
+        self.assertNotIn("RTS", self.states(first))
+        self.assertIn("RTS", self.states(second))
+        self.ask("fault", "fatal")
+        self.assertNotIn("RTS", self.states(second))
+
+    def test_stopped_process_takes_none_and_others_do(self):
+        stopped, _ = self.start()
+        running, _ = self.start()
+        self.stop(stopped)
+        self.assert_fails(["fault", "fatal"], f"process {stopped.pid} has taken 0 of 1 faults")
+        stopped.send_signal(signal.SIGCONT)
+        self.ask("fault", "seed=1")
+        self.assertIn("RTS", self.states(stopped))
+        self.assertNotIn("RTS", self.states(running))
+
+    def test_refusals_name_their_cause(self):
+        self.assert_fails(["fault", "drop"], "no process has a device open")
+        self.start()
+        self.assert_fails(["fault", "drop", "drop:device=3"], "1 of 2 faults: it has no such device")
+        self.assert_fails(["fault", *["drop"] * 32], "as many faults as it can hold")
+
+    def test_misspelt_spec_shows_the_forms(self):
+        forms = self.ask("fault", "help")
+        self.assertIn("port-down[:WHEN]", forms)
+        self.assertIn(forms, self.assert_fails(["fault", "prot-down"], "prot-down", 2))
+        self.assertIn(forms, self.assert_fails(["fault"], "give a fault", 2))
+
+
+class Doctor(ArbelctlTest):
+    def verdicts(self, under=(), env=None, status=0):
+        result = self.execute(*under, ARBELCTL, "doctor", env=env)
+        self.assertEqual(result.returncode, status, result.stdout + result.stderr)
+        self.report = result.stdout + result.stderr
+        return {subject: word for word, subject in re.findall(r"^(\w+) +(\w+)", self.report, re.M)}
+
+    def test_healthy_host(self):
+        verdicts = self.verdicts(env={"ARBEL_FAULT": "fatal", "ARBEL_CHECK": "fail"})
+        self.assert_fields(verdicts, fabric="ok", device="ok", mapping="ok")
+
+    def test_denied_calls_are_slow_and_have_remedies(self):
+        verdicts = self.verdicts(under=[DENY])
+        self.assert_fields(verdicts, device="ok", mapping="ok")
+        self.assert_fields(verdicts, threads="slow", cma="slow", membarrier="slow")
+        for call in ("userfaultfd", "process_vm_readv", "membarrier"):
+            self.assertIn(f"Allow {call}", self.report)
+
+    def test_limits_and_settings(self):
+        cpu = str(min(os.sched_getaffinity(0)))
+        under = ["taskset", "-c", cpu, "prlimit", "--nofile=128"]
+        verdicts = self.verdicts(under=under, env={"ARBEL_MEMORY": "agent"})
+        self.assert_fields(verdicts, device="ok", mapping="slow", CPUs="slow", descriptors="slow")
+
+    def test_device_that_cannot_start(self):
+        self.assert_fields(self.verdicts(["prlimit", "--fsize=1000000000"]), mapping="slow")
+        self.assert_fields(self.verdicts(["prlimit", "--fsize=9000000"], status=1), device="broken")
+
+    def test_wrong_fabric(self):
+        self.fabric.mkdir()
+        self.fabric.chmod(0o755)
+        self.assert_fields(self.verdicts(status=1), fabric="broken")
+        self.assertIn("its mode is 0755", self.report)
+
+
+class Options(ArbelctlTest):
+    def test_help_and_version(self):
+        self.assertIn("Usage: arbelctl stat", self.ask("stat", "--help"))
+        self.assertEqual(self.ask("--version"), f"arbelctl {os.environ['VERSION']}\n")
+
+    def test_option_may_come_before_the_command(self):
+        self.assertEqual(json.loads(self.ask("--json", "stat"))["fabric"], str(self.fabric))
+
+    def test_mistakes(self):
+        for words, cause in (
+            ([], "give a command"),
+            (["status"], "not 'status'"),
+            (["stat", "--jsn"], "unknown option '--jsn'"),
+            (["stat", "--json=1"], "takes no value"),
+            (["stat", "--pid"], "needs a value"),
+            (["stat", "--pid", "-1"], "must be a process id"),
+            (["stat", "--watch", "2"], "--watch=2"),
+            (["stat", "--watch=nan"], "--watch must be"),
+            (["doctor", "--json"], "doctor does not take --json"),
+        ):
+            with self.subTest(words):
+                self.assert_fails(words, cause, 2)
+
+    def test_full_output_is_an_error(self):
+        result = self.execute("sh", "-c", '"$0" stat >/dev/full', ARBELCTL)
+        self.assertEqual(result.returncode, 1)
+        self.assertIn("No space left", result.stderr)
