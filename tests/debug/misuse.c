@@ -124,8 +124,8 @@ TEST(cq_that_is_too_small_for_its_queues)
 	overhear();
 	assert_int_equal(cq->cqe, 15);
 	endpoint_open(OPTIONS(.pd = pd, .cq = cq, .cap = { 8, 7 }));
-	endpoint_open(OPTIONS(.pd = pd, .cq = cq, .cap = { 1, 2 }));
-	expect_misuse("CQ * holds 15 completions, but its queues can have 18 requests *");
+	endpoint_open(OPTIONS(.pd = pd, .cq = cq, .cap = { 1, 1 }));
+	expect_misuse("CQ * holds 15 completions, but its queues can have 16 requests *");
 }
 
 static void *destroy_cq_in_thread(void *cq)

@@ -3,7 +3,6 @@
 #include <infiniband/arbeldv.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 
 #include "tests/debug/common.h"
 
@@ -48,7 +47,6 @@ TEST(subject)
 	struct ibv_mr *file, *small;
 	char byte;
 
-	assert_ok(prctl(PR_SET_NAME, getenv("SUBJECT_NAME") ?: "subject"));
 	busy = connected_ends(.type = IBV_QPT_RC);
 	failed = connected_ends(.pd = busy.a->pd);
 	file = own(ibv_reg_mr(busy.a->pd, buffer_alloc(BUFFER_FILE, PAGE), PAGE,

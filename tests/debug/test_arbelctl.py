@@ -22,21 +22,25 @@ def find(records, field, value):
 
 
 class ArbelctlTest(LauncherTest):
-    def spawn(self, *command, env=None):
+    def spawn(self, *command):
         child = subprocess.Popen(
             command,
-            env={**self.environment, **(env or {})},
+            env=self.environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
+            errors="replace",
         )
         self.addCleanup(child.communicate)
         self.addCleanup(child.kill)
         return child
 
-    def start(self, *options, env=None, under=()):
+    def start(self, *options, name="subject"):
         """The subject's process, and the numbers of its objects."""
-        child = self.spawn(*under, self.launcher, *options, SUBJECT, env=env)
+        program = self.directory / name
+        if not program.exists():
+            program.symlink_to(SUBJECT)
+        child = self.spawn(self.launcher, *options, program)
         return child, json.loads(next(line for line in child.stdout if line.startswith("{")))
 
     def stop(self, child):
@@ -112,7 +116,7 @@ class Stat(ArbelctlTest):
         self.assertEqual(row[heading.index("ERROR") :], "REM_ACCESS_ERR")
 
     def test_names_stay_text(self):
-        self.start(env={"SUBJECT_NAME": '"\\\n\x1b[2Jé\udcff%n'})
+        self.start(name='"\\\n\x1b[2Jé\udcff%n')
         self.assertEqual(self.processes()[0]["name"], '"\\\n\x1b[2Jé\ufffd%n')
         self.assertIn('name "\\??[2Jé?%n,', self.ask("stat"))
 
