@@ -50,6 +50,8 @@ pingpong("ibv_rc_pingpong -e" ${checked} LAUNCH --link ib)
 foreach(command ib_write_bw ib_read_bw ib_atomic_bw ib_send_lat ib_write_lat)
   perftest(${command} ${checked})
 endforeach()
+# Its receives share one buffer, from which it reads a GRH.
+stock_test(RUN udaddy CLIENT -s 127.0.0.1 ${checked} -r -t 20 -c "^data transfers complete")
 # Its disconnect flushes a receive, which is explained. That is no finding.
 stock_test(NAME rping RUN sh -c "exec rping \"$@\" 2>errors.$$" rping -a 127.0.0.1 -V -C 50
   SERVER -s CLIENT -c LAUNCH --check=fail CHECK -r -t 300 -e "! grep -v flushed errors.* | grep arbel:")
