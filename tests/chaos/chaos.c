@@ -282,11 +282,14 @@ static void stop_for_long(int seat)
 
 static void retire(int seat)
 {
+	struct patience patience = patience_for(HANG_MS);
 	int status = -1;
 
 	disconnect_all(seat);
 	board->seats[seat].retire = true;
-	wait_until(waitpid(pids[seat], &status, WNOHANG));
+	while (!waitpid(pids[seat], &status, WNOHANG))
+		if (!keep_waiting(&patience))
+			fail_at(HERE, "the worker in seat %d does not finish", seat);
 	assert_int_equal(status, 0);
 	totals.retirements++;
 }

@@ -12,9 +12,9 @@ static struct ends open_ends(void)
 	return ends_open(NULL);
 }
 
-#define expect_why(ep, status, format, ...)                                                \
-	do {                                                                               \
-		expect_wc((ep)->cq, ID, status);                                           \
+#define expect_why(ep, status, format, ...)                                                 \
+	do {                                                                                \
+		expect_wc((ep)->cq, ID, status);                                            \
 		expect_reason("QP %#x, wr_id 7: " format, (ep)->qp->qp_num, ##__VA_ARGS__); \
 	} while (0)
 
@@ -253,7 +253,7 @@ TEST(refused_objects)
 	assert_ok(mprotect(page, PAGE, PROT_READ));
 	assert_null(ibv_reg_mr(ep->pd, page, PAGE, IBV_ACCESS_LOCAL_WRITE));
 	expect_reason("ibv_reg_mr gives EFAULT: * at %p are not all mapped and writable",
-		     (void *)page);
+		      (void *)page);
 	assert_null(ibv_create_cq(ep->context, 0, NULL, NULL, 0));
 	expect_reason("ibv_create_cq gives EINVAL: the size must be from 1 to max_cqe");
 	assert_int_equal(ibv_destroy_cq(ep->cq), EBUSY);

@@ -7,22 +7,27 @@ import re
 import signal
 import struct
 import subprocess
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from support import BUILD_DIR, LauncherTest
+from support import BUILD_DIR, LauncherTest, Word
 
 ARBELCTL = BUILD_DIR / "bin/arbelctl"
 SUBJECT = BUILD_DIR / "tests/bin/test-debug-subject"
 DENY = BUILD_DIR / "tests/bin/debug-deny"
 
+Child = subprocess.Popen[str]
+Record = dict[str, Any]
 
-def find(records, field, value):
+
+def find(records: list[Record], field: str, value: int) -> Record:
     (record,) = (record for record in records if record[field] == value)
     return record
 
 
 class ArbelctlTest(LauncherTest):
-    def spawn(self, *command):
+    def spawn(self, *command: Word) -> Child:
         child = subprocess.Popen(
             command,
             env=self.environment,
@@ -35,30 +40,31 @@ class ArbelctlTest(LauncherTest):
         self.addCleanup(child.kill)
         return child
 
-    def start(self, *options, name="subject"):
+    def start(self, *options: Word, name: str = "subject") -> tuple[Child, Record]:
         """The subject's process, and the numbers of its objects."""
         program = self.directory / name
         if not program.exists():
             program.symlink_to(SUBJECT)
         child = self.spawn(self.launcher, *options, program)
+        assert child.stdout
         return child, json.loads(next(line for line in child.stdout if line.startswith("{")))
 
-    def stop(self, child):
+    def stop(self, child: Child) -> None:
         child.send_signal(signal.SIGSTOP)
         os.waitpid(child.pid, os.WUNTRACED)
 
-    def ask(self, *words, under=()):
+    def ask(self, *words: str, under: Sequence[Word] = ()) -> str:
         result = self.execute(*under, ARBELCTL, *words)
         self.assertEqual((result.returncode, result.stderr), (0, ""), result.stdout)
         return result.stdout
 
-    def processes(self, *words, under=()):
-        return json.loads(self.ask("stat", "--json", *words, under=under))["processes"]
+    def processes(self, *words: str, under: Sequence[Word] = ()) -> list[Record]:
+        return list(json.loads(self.ask("stat", "--json", *words, under=under))["processes"])
 
-    def assert_fields(self, record, **expected):
+    def assert_fields(self, record: Record, **expected: object) -> None:
         self.assertEqual({field: record[field] for field in expected}, expected)
 
-    def assert_fails(self, words, cause, status=1):
+    def assert_fails(self, words: Sequence[str], cause: str, status: int = 1) -> str:
         result = self.execute(ARBELCTL, *words)
         self.assertEqual((result.returncode, result.stdout), (status, ""), result.stderr)
         self.assertRegex(result.stderr, rf"\Aarbelctl: .*{re.escape(cause)}")
@@ -66,7 +72,7 @@ class ArbelctlTest(LauncherTest):
 
 
 class Stat(ArbelctlTest):
-    def test_qps(self):
+    def test_qps(self) -> None:
         child, numbers = self.start()
         (process,) = self.processes()
         self.assert_fields(process, pid=child.pid, name="subject", state="running", unreadable=None)
@@ -82,7 +88,7 @@ class Stat(ArbelctlTest):
         self.assert_fields(victim, state="ERR", error="QP_ACCESS_ERR")
         self.assert_fields(find(process["cqs"], "cq", receiver["rcq"]), unpolled=2, completions=3)
 
-    def test_other_objects(self):
+    def test_other_objects(self) -> None:
         self.start()
         (process,) = self.processes()
         (srq,) = process["srqs"]
@@ -91,7 +97,7 @@ class Stat(ArbelctlTest):
         self.assert_fields(find(process["eqs"], "unread", 1), kind="descriptor")
         self.assert_fields(find(process["sync_events"], "value", 42), arms=0)
 
-    def test_regions_say_which_way_and_why(self):
+    def test_regions_say_which_way_and_why(self) -> None:
         _, numbers = self.start()
         regions = self.processes()[0]["regions"]
         pages, file, small = (
@@ -101,26 +107,26 @@ class Stat(ArbelctlTest):
         self.assert_fields(file, access="-r--", way="cma", why="it is a file, a stack or read-only")
         self.assert_fields(small, mapped=0, way="cma", why="it has no whole page")
 
-    def test_private_rings_are_unknown(self):
+    def test_private_rings_are_unknown(self) -> None:
         _, numbers = self.start("--profile", "mt25218")
         (process,) = self.processes()
         self.assert_fields(find(process["qps"], "qp", numbers["sender"]), sq=None, sent=3)
         self.assertEqual({region["way"] for region in process["regions"]}, {"agent"})
 
-    def test_text(self):
+    def test_text(self) -> None:
         child, numbers = self.start()
         text = self.ask("stat")
         self.assertIn(f"pid {child.pid}, name subject,", text)
-        heading = re.search(r"^  QP .*", text, re.M)[0]
-        row = re.search(rf"^  {numbers['culprit']:#x} .*", text, re.M)[0]
+        heading = re.findall(r"^  QP .*", text, re.M)[0]
+        row = re.findall(rf"^  {numbers['culprit']:#x} .*", text, re.M)[0]
         self.assertEqual(row[heading.index("ERROR") :], "REM_ACCESS_ERR")
 
-    def test_names_stay_text(self):
+    def test_names_stay_text(self) -> None:
         self.start(name='"\\\n\x1b[2Jé\udcff%n')
         self.assertEqual(self.processes()[0]["name"], '"\\\n\x1b[2Jé\ufffd%n')
         self.assertIn('name "\\??[2Jé?%n,', self.ask("stat"))
 
-    def test_stopped_process_is_read_and_nothing_changes(self):
+    def test_stopped_process_is_read_and_nothing_changes(self) -> None:
         child, numbers = self.start()
         self.stop(child)
         (segment,) = (
@@ -129,7 +135,7 @@ class Stat(ArbelctlTest):
             if "arbel-segment" in os.readlink(path)
         )
 
-        def state():
+        def state() -> tuple[int, bytes]:
             return segment.stat().st_blocks, (self.fabric / "fabric").read_bytes()
 
         before = state()
@@ -138,13 +144,13 @@ class Stat(ArbelctlTest):
         self.assert_fields(find(process["qps"], "qp", numbers["sender"]), sent=3)
         self.assertEqual(state(), before)
 
-    def test_from_another_pid_namespace(self):
+    def test_from_another_pid_namespace(self) -> None:
         _, numbers = self.start()
         (process,) = self.processes(under=self.in_namespace("pid", "true", ["--fork"]))
         self.assert_fields(process, pid=None, name="subject", unreadable=None)
         self.assert_fields(find(process["qps"], "qp", numbers["sender"]), sent=3)
 
-    def test_pid_and_fabric_choose(self):
+    def test_pid_and_fabric_choose(self) -> None:
         first, _ = self.start()
         self.start()
         other, _ = self.start("--fabric", self.directory / "other")
@@ -153,8 +159,9 @@ class Stat(ArbelctlTest):
         self.assertEqual([p["pid"] for p in self.processes("--fabric", "other")], [other.pid])
         self.assert_fails(["stat", "--pid", str(other.pid)], "has no device open on fabric")
 
-    def test_watch_sees_processes_come_and_go_and_makes_no_fabric(self):
+    def test_watch_sees_processes_come_and_go_and_makes_no_fabric(self) -> None:
         watcher = self.spawn(ARBELCTL, "stat", "--json", "--watch=0.02")
+        assert watcher.stdout
         looks = ([p["pid"] for p in json.loads(line)["processes"]] for line in watcher.stdout)
         self.assertEqual(next(looks), [])
         self.assertFalse(self.fabric.exists())
@@ -163,7 +170,7 @@ class Stat(ArbelctlTest):
         child.kill()
         self.assertIn([], looks)
 
-    def test_another_layout_is_refused_by_name(self):
+    def test_another_layout_is_refused_by_name(self) -> None:
         self.start()
         with open(self.fabric / "fabric", "r+b") as file:
             file.seek(8)
@@ -171,7 +178,7 @@ class Stat(ArbelctlTest):
         self.assert_fails(["stat"], "is in use with layout version 999")
         self.assert_fails(["fault", "drop"], "is in use with layout version 999")
 
-    def test_wrong_directory_is_refused(self):
+    def test_wrong_directory_is_refused(self) -> None:
         self.fabric.mkdir(mode=0o700)
         (self.fabric / "fabric").write_text("something else entirely")
         self.assert_fails(["stat"], "is not a fabric file")
@@ -180,10 +187,10 @@ class Stat(ArbelctlTest):
 
 
 class Fault(ArbelctlTest):
-    def states(self, child):
+    def states(self, child: Child) -> set[str]:
         return {qp["state"] for qp in self.processes("--pid", str(child.pid))[0]["qps"]}
 
-    def test_reaches_one_process_or_all(self):
+    def test_reaches_one_process_or_all(self) -> None:
         first, _ = self.start()
         second, _ = self.start()
         self.assertEqual(self.ask("fault", "--pid", str(first.pid), "drop", "fatal"), "")
@@ -192,7 +199,7 @@ class Fault(ArbelctlTest):
         self.ask("fault", "fatal")
         self.assertNotIn("RTS", self.states(second))
 
-    def test_stopped_process_takes_none_and_others_do(self):
+    def test_stopped_process_takes_none_and_others_do(self) -> None:
         stopped, _ = self.start()
         running, _ = self.start()
         self.stop(stopped)
@@ -202,13 +209,13 @@ class Fault(ArbelctlTest):
         self.assertIn("RTS", self.states(stopped))
         self.assertNotIn("RTS", self.states(running))
 
-    def test_refusals_name_their_cause(self):
+    def test_refusals_name_their_cause(self) -> None:
         self.assert_fails(["fault", "drop"], "no process has a device open")
         self.start()
         self.assert_fails(["fault", "drop", "drop:device=3"], "1 of 2 faults: it has no such device")
         self.assert_fails(["fault", *["drop"] * 32], "as many faults as it can hold")
 
-    def test_misspelt_spec_shows_the_forms(self):
+    def test_misspelt_spec_shows_the_forms(self) -> None:
         forms = self.ask("fault", "help")
         self.assertIn("port-down[:WHEN]", forms)
         self.assertIn(forms, self.assert_fails(["fault", "prot-down"], "prot-down", 2))
@@ -216,34 +223,36 @@ class Fault(ArbelctlTest):
 
 
 class Doctor(ArbelctlTest):
-    def verdicts(self, under=(), env=None, status=0):
+    def verdicts(
+        self, under: Sequence[Word] = (), env: Mapping[str, str] | None = None, status: int = 0
+    ) -> Record:
         result = self.execute(*under, ARBELCTL, "doctor", env=env)
         self.assertEqual(result.returncode, status, result.stdout + result.stderr)
         self.report = result.stdout + result.stderr
         return {subject: word for word, subject in re.findall(r"^(\w+) +(\w+)", self.report, re.M)}
 
-    def test_healthy_host(self):
+    def test_healthy_host(self) -> None:
         verdicts = self.verdicts(env={"ARBEL_FAULT": "fatal", "ARBEL_CHECK": "fail"})
         self.assert_fields(verdicts, fabric="ok", device="ok", mapping="ok")
 
-    def test_denied_calls_are_slow_and_have_remedies(self):
+    def test_denied_calls_are_slow_and_have_remedies(self) -> None:
         verdicts = self.verdicts(under=[DENY])
         self.assert_fields(verdicts, device="ok", mapping="ok")
         self.assert_fields(verdicts, threads="slow", cma="slow", membarrier="slow")
         for call in ("userfaultfd", "process_vm_readv", "membarrier"):
             self.assertIn(f"Allow {call}", self.report)
 
-    def test_limits_and_settings(self):
+    def test_limits_and_settings(self) -> None:
         cpu = str(min(os.sched_getaffinity(0)))
         under = ["taskset", "-c", cpu, "prlimit", "--nofile=128"]
         verdicts = self.verdicts(under=under, env={"ARBEL_MEMORY": "agent"})
         self.assert_fields(verdicts, device="ok", mapping="slow", CPUs="slow", descriptors="slow")
 
-    def test_device_that_cannot_start(self):
+    def test_device_that_cannot_start(self) -> None:
         self.assert_fields(self.verdicts(["prlimit", "--fsize=1000000000"]), mapping="slow")
         self.assert_fields(self.verdicts(["prlimit", "--fsize=9000000"], status=1), device="broken")
 
-    def test_wrong_fabric(self):
+    def test_wrong_fabric(self) -> None:
         self.fabric.mkdir()
         self.fabric.chmod(0o755)
         self.assert_fields(self.verdicts(status=1), fabric="broken")
@@ -251,15 +260,15 @@ class Doctor(ArbelctlTest):
 
 
 class Options(ArbelctlTest):
-    def test_help_and_version(self):
+    def test_help_and_version(self) -> None:
         self.assertIn("Usage: arbelctl stat", self.ask("stat", "--help"))
         self.assertEqual(self.ask("--version"), f"arbelctl {os.environ['VERSION']}\n")
 
-    def test_option_may_come_before_the_command(self):
+    def test_option_may_come_before_the_command(self) -> None:
         self.assertEqual(json.loads(self.ask("--json", "stat"))["fabric"], str(self.fabric))
 
-    def test_mistakes(self):
-        for words, cause in (
+    def test_mistakes(self) -> None:
+        mistakes: Sequence[tuple[list[str], str]] = (
             ([], "give a command"),
             (["status"], "not 'status'"),
             (["stat", "--jsn"], "unknown option '--jsn'"),
@@ -269,11 +278,12 @@ class Options(ArbelctlTest):
             (["stat", "--watch", "2"], "--watch=2"),
             (["stat", "--watch=nan"], "--watch must be"),
             (["doctor", "--json"], "doctor does not take --json"),
-        ):
+        )
+        for words, cause in mistakes:
             with self.subTest(words):
                 self.assert_fails(words, cause, 2)
 
-    def test_full_output_is_an_error(self):
+    def test_full_output_is_an_error(self) -> None:
         result = self.execute("sh", "-c", '"$0" stat >/dev/full', ARBELCTL)
         self.assertEqual(result.returncode, 1)
         self.assertIn("No space left", result.stderr)
