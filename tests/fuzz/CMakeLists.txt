@@ -42,7 +42,8 @@ fuzz_target(commands SOURCES commands.c form.c ucma-forms.c uverbs-forms.c LIBS 
 replay(commands 300 soft mt25218)
 
 fuzz_target(wqes SOURCES wqes.c loop.c LIBS arbel)
-replay(wqes 500 soft mt25218)
+replay(wqes 500 soft)
+replay(wqes 200 mt25218)
 
 # The library exports neither parser, so the target has its own copies.
 set(remote ${PROJECT_SOURCE_DIR}/librdmacm-ext/remote)

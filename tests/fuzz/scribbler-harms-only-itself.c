@@ -41,23 +41,36 @@ static void scribble(void *data, size_t size, unsigned int odds)
 			((volatile uint8_t *)data)[i] = one_in(2) ? pick(4) : pick(256);
 }
 
+/*
+ * A wide entry's payload fields are spared. They are a pointer and a lock of the
+ * program's own, so noise there can crash or hang it, as noise in its heap would.
+ */
+static void scribble_on_entries(struct arbel_cq *cq, unsigned int odds)
+{
+	bool wide = !arbel_ring_is_own(&cq->ring);
+
+	for (uint32_t index = 0; index <= cq->mask; index++)
+		scribble(arbel_cq_entry(cq, index, wide),
+			 wide ? offsetof(struct arbel_wide_cqe, payload_length) :
+				sizeof(struct arbel_cqe),
+			 odds);
+}
+
 static void scribble_on(struct endpoint *ep, enum queue queue, bool records, unsigned int odds)
 {
-	struct arbel_qp *qp = to_arbel_qp(ep->qp);
-	struct arbel_cq *cq = to_arbel_cq(ep->cq);
-	struct arbel_ring *ring = &qp->ring;
-	size_t size = arbel_queue_end(&qp->sq.geometry);
+	struct arbel_ring *ring = &to_arbel_qp(ep->qp)->ring;
+	const struct arbel_queue *last = &to_arbel_qp(ep->qp)->sq;
 
 	if (queue == OF_SRQ) {
 		ring = &to_arbel_srq(ep->qp->srq)->ring;
-		size = arbel_queue_end(&to_arbel_srq(ep->qp->srq)->queue.geometry);
+		last = &to_arbel_srq(ep->qp->srq)->queue;
 	} else if (queue == OF_CQ) {
-		ring = &cq->ring;
-		size = (cq->mask + 1) * (arbel_ring_is_own(ring) ? sizeof(struct arbel_cqe) :
-								   sizeof(struct arbel_wide_cqe));
+		ring = &to_arbel_cq(ep->cq)->ring;
 	}
-	if (!records)
-		scribble(ring->buffer, size, odds);
+	if (!records && queue == OF_CQ)
+		scribble_on_entries(to_arbel_cq(ep->cq), odds);
+	else if (!records)
+		scribble(ring->buffer, arbel_queue_end(&last->geometry), odds);
 	for (int group = 0; records && group < ARBEL_GROUP_COUNT; group++)
 		scribble(ring->record[group], sizeof(union arbel_doorbell), min_u64(odds, 4));
 }

@@ -77,7 +77,7 @@ static void try_address(void)
 	union address address;
 
 	require(text);
-	memset(mempcpy(text, sample, cut), '0', padding);
+	memset(mempcpy(text, sample, cut), take_from("0a.") ?: ':', padding);
 	memcpy(text + cut + padding, sample + cut, length - cut + 1);
 	if (take_chance(2))
 		damage(text, length + padding);

@@ -12,8 +12,8 @@
 #define RING_PAGE(n) ((16 + (n)) * 4096)
 
 #define SIZE(name) sizeof(struct ib_uverbs_##name)
-#define ANSWERED(command, name, driver_size)                             \
-	BY_WRITE, IB_USER_VERBS_CMD_##command, SIZE(name) + driver_size, \
+#define ANSWERED(command, name, driver_size)                               \
+	BY_WRITE, IB_USER_VERBS_CMD_##command, SIZE(name) + (driver_size), \
 		SIZE(name##_resp) + DRIVER_ROOM
 #define UNANSWERED(command, name) BY_WRITE, IB_USER_VERBS_CMD_##command, SIZE(name), 0
 #define METHOD(method, name, room) BY_IOCTL, ARBEL_METHOD_##method, sizeof(struct name), room
@@ -88,7 +88,7 @@
 			  N(modify_qp, alt_dest.port_num, 1, 3),                   \
 			  N(modify_qp, alt_port_num, 1, 3),                        \
 			  F(GID, modify_qp, alt_dest.dgid, 0, 0) },                \
-			.milestone = reached                                       \
+			.milestone = (reached)                                     \
 	}
 
 #define TO_INIT (IBV_QP_PKEY_INDEX | IBV_QP_PORT)

@@ -45,6 +45,7 @@ enum plot {
 static const size_t lengths[PLOTS] = { PLOT - 64, 2000, PLOT - 64, PLOT - 64, PLOT - 64 };
 static uint8_t *arena, forbidden[PLOT];
 static struct ibv_mr *regions[PLOTS];
+static struct ibv_mr *landing; /* the bystanders' own, since the others may still be writing */
 static struct ibv_pd *pd;
 static struct ibv_ah *ah;
 static struct loop bystanders, loop;
@@ -92,7 +93,7 @@ static void aim(struct ibv_send_wr *wr, int end)
 	struct ibv_sge far = take_sge();
 	uint32_t key = window && take_chance(8) ? window->rkey : far.lkey;
 
-	if (wr->opcode == IBV_WR_BIND_MW) {
+	if (window && wr->opcode == IBV_WR_BIND_MW) {
 		wr->bind_mw.mw = window;
 		wr->bind_mw.rkey = window->rkey;
 		wr->bind_mw.bind_info = (struct ibv_mw_bind_info){ regions[PAGES], far.addr,
@@ -207,7 +208,7 @@ static void change_state(int end)
 
 static void check_bystanders(void)
 {
-	struct ibv_sge sge = { (uintptr_t)arena, 8, regions[PAGES]->lkey };
+	struct ibv_sge sge = { (uintptr_t)landing->addr, landing->length, landing->lkey };
 	struct ibv_send_wr *bad, wr = { .opcode = IBV_WR_RDMA_READ,
 					.send_flags = IBV_SEND_SIGNALED,
 					.sg_list = &sge,
@@ -217,12 +218,13 @@ static void check_bystanders(void)
 	struct ibv_wc wc;
 	int count;
 
-	memset(arena, 0, sge.length);
+	memset(landing->addr, 0, sge.length);
 	require(!ibv_post_send(bystanders.qp[0], &wr, &bad));
 	ring(to_arbel_qp(bystanders.qp[0]));
 	while (!(count = ibv_poll_cq(bystanders.qp[0]->send_cq, 1, &wc)))
 		sched_yield();
-	require(count == 1 && wc.status == IBV_WC_SUCCESS && !memcmp(arena, forbidden, sge.length));
+	require(count == 1 && wc.status == IBV_WC_SUCCESS);
+	require(!memcmp(landing->addr, forbidden, sge.length));
 }
 
 static void check_arena(void)
@@ -238,6 +240,7 @@ void target_start(void)
 {
 	const int all = IBV_ACCESS_LOCAL_WRITE | REMOTE_RIGHTS;
 	struct ibv_ah_attr address;
+	static uint64_t word;
 	int rights[PLOTS] = { all, all, all, IBV_ACCESS_REMOTE_READ, all };
 
 	pd = loop_open_pd();
@@ -261,6 +264,7 @@ void target_start(void)
 	}
 	address = loop_address(pd->context);
 	require((ah = ibv_create_ah(pd, &address)));
+	require((landing = ibv_reg_mr(pd, &word, sizeof(word), IBV_ACCESS_LOCAL_WRITE)));
 	bystanders = loop_create(pd, IBV_QPT_RC, NULL, 0);
 }
 

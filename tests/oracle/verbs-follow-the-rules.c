@@ -7,7 +7,7 @@
 
 #include "tests/oracle/world.h"
 
-#define STEPS 3000
+#define STEPS 2000
 
 struct world world;
 

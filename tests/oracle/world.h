@@ -95,8 +95,9 @@ extern struct world {
 } world;
 
 #define pick_from(array) (&(array)[pick(ARRAY_SIZE(array))])
-#define for_each(item, array) \
-	for (__typeof__(&(array)[0]) item = (array); item < (array) + ARRAY_SIZE(array); item++)
+#define for_each(item, array)                                                                \
+	for (__typeof__ (&(array)[0])(item) = (array); (item) < (array) + ARRAY_SIZE(array); \
+	     (item)++)
 
 static inline bool acts(const struct side *side)
 {
