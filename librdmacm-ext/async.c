@@ -193,6 +193,9 @@ static int prepare(struct request *request, struct async *async,
 	request->operation = (struct operation){};
 	request->step.run = act;
 	request->joined = false;
+	/* A handle that was never filled in must not pass for a condition that is met. */
+	if (!posted->when.event && (posted->when.how || posted->when.operand || posted->when.mask))
+		return EBADF;
 	if (posted->when.event && condition_parse(&request->waiter.condition, &posted->when))
 		return EINVAL;
 	return check_action(posted);

@@ -26,6 +26,7 @@ struct operation {
 	void *data;
 	size_t length;
 	struct task *completion; /* NULL: the caller waits */
+	bool is_look; /* a get by a wait, which gives ETIMEDOUT if the owner is slow to answer */
 
 	uint64_t previous;
 	int status;

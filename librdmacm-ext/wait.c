@@ -83,10 +83,14 @@ static int look(struct wait *wait, struct entry *entry)
 	uint64_t value;
 	int error;
 
-	if (is_remote(event))
-		error = rdma_sync_get(event, &value) ? errno : 0;
-	else
+	if (is_remote(event)) {
+		struct operation get = { .kind = OP_GET, .is_look = true };
+
+		error = operation_perform(event, &get);
+		value = get.previous;
+	} else {
 		error = event_get(event, &value);
+	}
 	/* A value is no use if it came after a requeue or a cancellation. */
 	if (!error && condition_is_met(&entry->waiter.condition, value) &&
 	    entry->waiter.event == event && !entry->woken)

@@ -58,6 +58,7 @@ struct send_queue {
 	uint64_t posted, completed; /* work requests */
 	uint64_t signalled, awaited, last_posted_add; /* the last such, counted from 1 */
 	uint64_t unfenced_read; /* nothing leaves the backlog until it has completed */
+	uint64_t unanswered; /* a look was given up: no other is sent until this has completed */
 	uint32_t depth;
 	bool cq_is_armed;
 	bool owes_notice;
@@ -67,6 +68,7 @@ struct send_queue {
 	uint64_t messages, message_limit;
 	STAILQ_HEAD(, operation) backlog;
 	struct operation *holder; /* nothing more leaves the backlog until this finishes */
+
 	struct operation *stager; /* has the staging area */
 	struct operation *finishing[MAX_SEND_DEPTH];
 };

@@ -34,6 +34,20 @@ static int listen_at(union address *address, struct rdma_cm_id **id)
 	return error;
 }
 
+/* rdma_cm gives EADDRNOTAVAIL for a port in use too, if either holder is a wildcard. */
+static int cause_of(int error, union address address)
+{
+	struct rdma_cm_id *id;
+
+	if (error != EADDRNOTAVAIL || !address_port(&address))
+		return error;
+	*(address.any.sa_family == AF_INET ? &address.ipv4.sin_port : &address.ipv6.sin6_port) = 0;
+	if (listen_at(&address, &id))
+		return error;
+	rdma_destroy_id(id);
+	return EADDRINUSE;
+}
+
 static int find_or_create(const union address *address, struct listener **result)
 {
 	struct listener *listener;
@@ -49,7 +63,7 @@ static int find_or_create(const union address *address, struct listener **result
 	error = listen_at(&listener->address, &listener->id);
 	if (error) {
 		free(listener);
-		return error;
+		return cause_of(error, *address);
 	}
 	LIST_INSERT_HEAD(&listeners, listener, entry);
 	*result = listener;

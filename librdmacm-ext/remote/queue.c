@@ -9,6 +9,8 @@
 
 /* Within every device's largest message, and short enough for a drain to see progress. */
 #define CHUNK_SIZE ((size_t)4 << 20)
+/* Far beyond a round trip, so that a wait with no time to spare still gets a true answer. */
+#define LOOK_PATIENCE_NS (500 * NSEC_PER_MSEC)
 
 /* An operation of the link's own, which is freed when it finishes. */
 struct errand {
@@ -254,6 +256,7 @@ static void finish(struct link *link, struct operation *operation, int status)
 			memcpy(operation->data, link->mailbox->staging, operation->length);
 		link->queue.stager = NULL;
 	}
+
 	if (operation->mr)
 		buffer_return(operation);
 	operation->status = status;
@@ -449,6 +452,8 @@ static int submit(struct link *link, struct operation *operation)
 {
 	int error = link->status;
 
+	if (!error && operation->is_look && link->queue.unanswered > link->queue.completed)
+		return ETIMEDOUT;
 	if (!error && operation->length && !buffer_lend(operation, link->domain->pd) &&
 	    operation->length > STAGING_SIZE)
 		error = buffer_improvise(operation, link->domain->pd);
@@ -457,16 +462,38 @@ static int submit(struct link *link, struct operation *operation)
 	return error;
 }
 
+/* A request that is posted cannot be recalled, but it need not finish anything. */
+static void abandon(struct link *link, struct operation *look)
+{
+	struct send_queue *queue = &link->queue;
+	bool is_posted = false;
+
+	for (uint64_t number = queue->completed + 1; number <= queue->awaited; number++) {
+		if (queue->finishing[number % MAX_SEND_DEPTH] == look) {
+			queue->finishing[number % MAX_SEND_DEPTH] = NULL;
+			is_posted = true;
+		}
+	}
+	if (!is_posted)
+		STAILQ_REMOVE(&queue->backlog, look, operation, backlog);
+	queue->unanswered = queue->signalled;
+	look->status = ETIMEDOUT;
+	look->done = true;
+}
+
 /* Until the operation is done, the link is still the same one. */
-static void await(struct link *link, const struct operation *operation)
+static void await(struct link *link, struct operation *operation)
 {
 	uint64_t spin_end = monotonic_ns() + SPIN_NS;
+	uint64_t deadline = operation->is_look ? spin_end + LOOK_PATIENCE_NS : NEVER;
 
 	while (!operation->done) {
 		if (link->attached || monotonic_ns() >= spin_end) {
 			link_attend(link);
 			if (!operation->done)
-				progress_wait(link->event, &link->room, &link->lock, NEVER);
+				progress_wait(link->event, &link->room, &link->lock, deadline);
+			if (!operation->done && monotonic_ns() >= deadline)
+				abandon(link, operation);
 			continue;
 		}
 		link_unlock(link);

@@ -208,3 +208,10 @@ TEST(lot_agrees_with_a_plain_list)
 		check_completions(&oracle);
 	}
 }
+
+TEST(condition_without_an_event_is_refused)
+{
+	struct rdma_sync_request request = { .when = when(0, RDMA_SYNC_GE, 5) };
+
+	assert_fails(rdma_sync_post(new_async(), &request, sizeof(request), NULL), EBADF);
+}

@@ -243,3 +243,21 @@ ISOLATED_TEST(stopped_importer_cannot_hold_up_the_owner)
 	if (!pair->is_owner)
 		assert_int_equal(rdma_sync_add(pair->event, 1, NULL), -1);
 }
+
+ISOLATED_TEST(timed_wait_ends_though_the_owner_is_stopped)
+{
+	struct pair *pair = share_with(BY_BLOB, &(struct pair_options){ .owner_is_child = true });
+	bool timed_out = true;
+
+	if (!pair->is_owner) {
+		peer_stop(pair->peer);
+		for (int i = 0; i < 3; i++)
+			timed_out &=
+				wait_briefly(pair->event, RDMA_SYNC_GT, 0) && errno == ETIMEDOUT;
+		peer_continue(pair->peer);
+		assert_true(timed_out);
+		assert_works(rdma_sync_add(pair->event, 1, NULL));
+	}
+	wait_for(pair->event, RDMA_SYNC_EQ, 1);
+	peer_sync(pair->peer);
+}

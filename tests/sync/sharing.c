@@ -345,3 +345,18 @@ ISOLATED_TEST(barrier_fails_everyone_if_a_party_dies)
 		peer_kill(peers[1]);
 	assert_fails(rdma_sync_barrier(barrier, PARTIES, PATIENCE_NS), ECONNRESET);
 }
+
+ISOLATED_TEST(port_that_another_process_has_is_in_use)
+{
+	const char *path = test_path("first");
+	struct peer *peer = peer_fork();
+	char wildcard[32];
+
+	snprintf(wildcard, sizeof(wildcard), "%s", strrchr(path, ':'));
+	if (is_new_child(peer))
+		assert_works(rdma_sync_publish(new_event(), wildcard, NULL, 0, NULL));
+	peer_sync(peer);
+	if (!is_new_child(peer))
+		assert_fails(rdma_sync_publish(new_event(), wildcard, NULL, 0, NULL), EADDRINUSE);
+	peer_sync(peer);
+}
