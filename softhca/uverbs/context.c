@@ -61,7 +61,9 @@ bool context_destroy(struct context *context)
 {
 	misuse_count_leaks(context, "when the device is closed");
 	for (int kind = 0; kind < OBJECT_CONTEXT; kind++) {
-		for (uint32_t index = 0; index < object_bound(kind); index++) {
+		uint32_t first = kind == OBJECT_MW ? FIRST_WINDOW : 0;
+
+		for (uint32_t index = first; index < object_bound(kind); index++) {
 			struct object *object = object_lookup(context, kind, index);
 
 			if (object && kind == OBJECT_QP)
