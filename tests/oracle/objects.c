@@ -14,10 +14,12 @@ static bool domain_is_used(const struct side *side, unsigned int domain)
 {
 	bool used = side->srq.exists && side->srq.domain == domain;
 
-	for_each(region, side->regions) used |=
-		region->grant.valid && region->grant.domain == domain;
-	for_each(window, side->windows) used |= window->exists && window->grant.domain == domain;
-	for_each(qp, side->qps) used |= qp->exists && qp->domain == domain;
+	for_each(region, side->regions)
+		used |= region->grant.valid && region->grant.domain == domain;
+	for_each(window, side->windows)
+		used |= window->exists && window->grant.domain == domain;
+	for_each(qp, side->qps)
+		used |= qp->exists && qp->domain == domain;
 	return used;
 }
 
@@ -62,8 +64,8 @@ void toggle_region(struct side *side)
 		return register_region(side, region);
 	if (!one_in(4))
 		return;
-	for_each(window, side->windows) has_window |=
-		window->grant.valid && window->region == region;
+	for_each(window, side->windows)
+		has_window |= window->grant.valid && window->region == region;
 	if (acts(side))
 		agree(ibv_dereg_mr(region->mr), has_window ? EBUSY : 0);
 	region->grant.valid = has_window;
@@ -104,7 +106,8 @@ void toggle_srq(struct side *side)
 		agree(init.attr.max_wr, SRQ_DEPTH);
 		return;
 	}
-	for_each(qp, side->qps) used |= qp->exists && qp->uses_srq;
+	for_each(qp, side->qps)
+		used |= qp->exists && qp->uses_srq;
 	if (acts(side))
 		agree(ibv_destroy_srq(srq->srq), used ? EBUSY : 0);
 	srq->exists = used;
@@ -147,7 +150,9 @@ void toggle_qp(struct side *side)
 	if (!qp->exists)
 		return create_qp(side, qp);
 	/* What becomes of its windows differs between types 2A and 2B. */
-	for_each(window, side->windows) if (window->grant.valid && window->qp == qp) return;
+	for_each(window, side->windows)
+		if (window->grant.valid && window->qp == qp)
+			return;
 	if (acts(side))
 		destroy_with_cqs(qp->qp);
 	qp->exists = false;
@@ -223,10 +228,14 @@ void destroy_objects(void)
 {
 	struct side *side = world.mine;
 
-	for_each(window, side->windows) assert_ok(window->exists ? ibv_dealloc_mw(window->mw) : 0);
-	for_each(qp, side->qps) if (qp->exists) destroy_with_cqs(qp->qp);
+	for_each(window, side->windows)
+		assert_ok(window->exists ? ibv_dealloc_mw(window->mw) : 0);
+	for_each(qp, side->qps)
+		if (qp->exists)
+			destroy_with_cqs(qp->qp);
 	for_each(region, side->regions)
 		assert_ok(region->grant.valid ? ibv_dereg_mr(region->mr) : 0);
 	assert_ok(side->srq.exists ? ibv_destroy_srq(side->srq.srq) : 0);
-	for_each(pd, side->pds) assert_ok(ibv_dealloc_pd(*pd));
+	for_each(pd, side->pds)
+		assert_ok(ibv_dealloc_pd(*pd));
 }

@@ -269,7 +269,9 @@ static int play(const struct work *work)
 
 static struct window *tied_window(struct side *side, const struct qp *qp)
 {
-	for_each(window, side->windows) if (window->grant.valid && window->qp == qp) return window;
+	for_each(window, side->windows)
+		if (window->grant.valid && window->qp == qp)
+			return window;
 	return NULL;
 }
 

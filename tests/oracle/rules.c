@@ -15,19 +15,22 @@ bool grant_covers(const struct grant *grant, struct span span, unsigned int acce
 bool allows_locally(const struct side *side, unsigned int domain, struct span span,
 		    unsigned int access)
 {
-	for_each(region, side->regions) if (region->grant.domain == domain &&
-					    grant_covers(&region->grant, span, access)) return true;
+	for_each(region, side->regions)
+		if (region->grant.domain == domain && grant_covers(&region->grant, span, access))
+			return true;
 	return !span.length;
 }
 
 bool allows_remotely(const struct side *side, const struct qp *qp, struct span span,
 		     unsigned int access)
 {
-	for_each(window, side->windows) if (window->grant.domain == qp->domain &&
-					    grant_covers(&window->grant, span,
-							 access)) return window->type ==
-			IBV_MW_TYPE_1 ||
-		window->qp == qp;
+	/* An empty request needs no key. */
+	if (!span.length)
+		return true;
+	for_each(window, side->windows)
+		if (window->grant.domain == qp->domain &&
+		    grant_covers(&window->grant, span, access))
+			return window->type == IBV_MW_TYPE_1 || window->qp == qp;
 	return allows_locally(side, qp->domain, span, access);
 }
 

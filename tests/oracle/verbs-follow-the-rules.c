@@ -25,7 +25,8 @@ static step *pick_step(void)
 	unsigned int total = 0, rest;
 	size_t i = 0;
 
-	for_each(row, steps) total += row->weight;
+	for_each(row, steps)
+		total += row->weight;
 	for (rest = pick(total); rest >= steps[i].weight; i++)
 		rest -= steps[i].weight;
 	return steps[i].take;
@@ -53,8 +54,7 @@ static void check_my_side(void)
 {
 	struct ibv_wc wc;
 
-	for_each(qp, world.mine->qps)
-	{
+	for_each(qp, world.mine->qps) {
 		if (!qp->exists)
 			continue;
 		for (unsigned int i = 0; i < qp->due_count; i++)
@@ -74,13 +74,13 @@ static void create_world(enum buffer_kind kind)
 	world.context = open_device();
 	world.lid = port_attr(world.context).lid;
 	world.memory = buffer_alloc(kind, MEMORY_SIZE);
-	for_each(side, world.sides)
-	{
+	for_each(side, world.sides) {
 		fill_pattern(side->memory, MEMORY_SIZE, side - world.sides);
 		side->base = from_actor(side, (uintptr_t)world.memory);
 	}
 	memcpy(world.memory, world.mine->memory, MEMORY_SIZE);
-	for_each(pd, world.mine->pds) assert_non_null(*pd = ibv_alloc_pd(world.context));
+	for_each(pd, world.mine->pds)
+		assert_non_null(*pd = ibv_alloc_pd(world.context));
 }
 
 TEST_EACH(series_of_verbs_goes_as_the_rules_say, buffer_kinds)
@@ -98,10 +98,13 @@ TEST_EACH(series_of_verbs_goes_as_the_rules_say, buffer_kinds)
 		take(pick_from(world.sides));
 		peer_sync(world.peer);
 		check_my_side();
-		for_each(side, world.sides) for_each(qp, side->qps) qp->due_count = 0;
+		for_each(side, world.sides)
+			for_each(qp, side->qps)
+				qp->due_count = 0;
 		peer_sync(world.peer);
 	}
 	destroy_objects();
 	/* A series that had stopped reaching the device would pass unnoticed. */
-	for_each(status, usual) assert_int_not_equal(outcomes[*status], 0);
+	for_each(status, usual)
+		assert_int_not_equal(outcomes[*status], 0);
 }
