@@ -83,6 +83,8 @@ static int greet(struct link *link, const struct blob *blob)
 	wire_copy(&link->grant, &front.grant, sizeof(front.grant));
 	if (link->grant.token != blob->token || link->grant.status)
 		return EKEYREVOKED;
+	if (!link->grant.from.mailbox.address)
+		return EPROTO;
 	if (front.greeted)
 		return EBUSY;
 	link->peer = link->grant.from;

@@ -4,7 +4,7 @@ sync_test(workers-remote SOURCES group.c transfers.c remote.c)
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 function(program_tests name class profile)
-  add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest --verbose test_programs.${class}
+  add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest --verbose test_sync_programs.${class}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES
     ENVIRONMENT "BUILD_DIR=${PROJECT_BINARY_DIR};PROFILE=${profile}" TIMEOUT 120)
