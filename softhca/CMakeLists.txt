@@ -14,9 +14,9 @@ target_link_libraries(softhca-shim PUBLIC PkgConfig::NL Threads::Threads ${CMAKE
 target_link_options(softhca-shim INTERFACE LINKER:--wrap=memcpy,--wrap=memmove,--wrap=memset)
 
 file(GLOB model_sources CONFIGURE_DEPENDS fabric/*.c device/*.c memory/*.c uverbs/*.c cm/*.c
-  debug/*.c)
+  debug/*.c wire/*.c)
 add_library(arbel-softhca SHARED ${model_sources} ${PROJECT_SOURCE_DIR}/util/biased-lock.c)
-target_link_libraries(arbel-softhca PRIVATE softhca-shim)
+target_link_libraries(arbel-softhca PRIVATE softhca-shim PkgConfig::ISAL)
 # Only for the constants and layouts that the kernel's headers leave out.
 target_include_directories(arbel-softhca SYSTEM PRIVATE ${IBVERBS_INCLUDE_DIRS})
 # Binding now keeps the dynamic linker out of signal handlers and off the data path.

@@ -41,6 +41,8 @@ struct config {
 	const char *fabric; /* absolute */
 	const char *witness; /* or NULL; see witness.h */
 	const char *fault; /* or NULL; not yet parsed */
+	const char *netdev; /* the interface to the wire, or NULL */
+	const char *pcap; /* absolute, or NULL */
 	enum check check;
 	enum memory_way memory;
 	enum link_type link;

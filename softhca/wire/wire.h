@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* RoCEv2 on the interface that --netdev names, as the rest of the model sees it. */
+#ifndef SOFTHCA_WIRE_WIRE_H
+#define SOFTHCA_WIRE_WIRE_H
+
+#include "softhca/wire/packet.h"
+
+/* While joining the fabric. Does nothing without --netdev. Returns 0, or reports an errno. */
+int wire_open(void);
+/* Touches nothing shared, so a forked child uses it too. */
+void wire_close(void);
+
+/* Sends one packet, or loses it. The source port is ours to choose. Needs no lock. */
+void wire_send(const struct envelope *envelope, const struct packet *packet);
+
+/* Passes a packet that has arrived to another member, or loses it. Under the device lock. */
+void wire_relay(uint32_t member, const struct envelope *envelope, const struct packet *packet);
+
+#endif
