@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-configure_file(rdma_sync.h ${PROJECT_BINARY_DIR}/include/rdma/rdma_sync.h COPYONLY)
-configure_file(librdmacm-ext.pc.in ${PROJECT_BINARY_DIR}/lib/pkgconfig/librdmacm-ext.pc @ONLY)
+public_headers(rdma rdma_sync.h rdma_sync_worker.h)
+pkg_config_file(librdmacm-ext)
 
 add_library(rdmacm-ext SHARED
   async.c descriptor.c event.c lock.c lot.c operation.c parker.c pin.c pool.c tree.c wait.c
-  waiter.c
+  waiter.c worker.c worker-group.c worker-rank.c worker-transfer.c
   remote/address.c remote/arm.c remote/binding.c remote/buffer.c remote/completion.c
   remote/connection.c remote/domain.c remote/export.c remote/guest.c remote/import.c
   remote/importer.c remote/link.c remote/listener.c remote/loopback.c remote/progress.c
@@ -20,10 +20,6 @@ set_target_properties(rdmacm-ext PROPERTIES SOVERSION 1
                       VERSION 1.0.${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
                       LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/librdmacm-ext.map)
 
-include(workers.cmake)
 add_subdirectory(man)
 
 install(TARGETS rdmacm-ext)
-install(FILES rdma_sync.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/rdma)
-install(FILES ${PROJECT_BINARY_DIR}/lib/pkgconfig/librdmacm-ext.pc
-        DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

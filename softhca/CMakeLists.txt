@@ -27,4 +27,7 @@ if(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang" AND NOT ARBEL_SANITIZE)
   set_target_properties(arbel-softhca PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
 endif()
 
-install(TARGETS arbel-softhca)
+# It is only ever preloaded, so it stays out of the linker's sight.
+set_target_properties(arbel-softhca PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/arbel)
+install(TARGETS arbel-softhca DESTINATION ${CMAKE_INSTALL_LIBDIR}/arbel)

@@ -3,8 +3,8 @@
 #ifndef SOFTHCA_LIBRARIES_H
 #define SOFTHCA_LIBRARIES_H
 
-#define MODEL_LIBRARY "libarbel-softhca.so"
-/* From the model's directory. libibverbs adds -rdmav<ABI>.so. */
+/* Both are from the library directory. libibverbs adds -rdmav<ABI>.so to the second. */
+#define MODEL_LIBRARY "arbel/libarbel-softhca.so"
 #define PLUGIN_STEM "libibverbs/libarbel"
 #define STOCK_PLUGIN "mthca"
 

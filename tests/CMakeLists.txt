@@ -1,4 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
+if(NOT CMOCKA_FOUND)
+  message(FATAL_ERROR "The tests need cmocka. Install it, or configure with -DARBEL_TESTS=OFF.")
+endif()
 
 # An object library, since it holds main().
 add_library(arbel-test-support OBJECT

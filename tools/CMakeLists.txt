@@ -16,7 +16,7 @@ target_compile_definitions(arbel-run PRIVATE
 )
 target_link_libraries(arbel-run PRIVATE Threads::Threads)
 
-install(TARGETS arbel-run)
+install_tools(arbel-run)
 add_subdirectory(man)
 
 # For the tests and the benchmark; it is not installed.

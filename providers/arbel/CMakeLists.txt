@@ -2,8 +2,8 @@
 include(private-abi.cmake)
 set(IBVERBS_PABI ${IBVERBS_PABI} PARENT_SCOPE)
 
-configure_file(arbeldv.h ${PROJECT_BINARY_DIR}/include/infiniband/arbeldv.h COPYONLY)
-configure_file(libarbel.pc.in ${PROJECT_BINARY_DIR}/lib/pkgconfig/libarbel.pc @ONLY)
+public_headers(infiniband arbeldv.h)
+pkg_config_file(libarbel)
 
 add_library(arbel SHARED
   ah.c alloc.c context.c cq.c cqe.c dm.c domain.c driver.c dv.c eq.c eq-poll.c mw.c paging.c
@@ -33,8 +33,5 @@ file(CREATE_LINK ../libarbel.so.${library_version} ${plugin} SYMBOLIC)
 add_subdirectory(man)
 
 install(TARGETS arbel)
+# With no driver file: beside mthca's, the order of a directory would decide who gets a real card.
 install(FILES ${plugin} DESTINATION ${CMAKE_INSTALL_LIBDIR}/libibverbs)
-install(FILES arbel.driver DESTINATION ${CMAKE_INSTALL_SYSCONFDIR}/libibverbs.d)
-install(FILES arbeldv.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/infiniband)
-install(FILES ${PROJECT_BINARY_DIR}/lib/pkgconfig/libarbel.pc
-        DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -24,14 +24,16 @@ static char plugin[PATH_MAX + sizeof(PLUGIN_STEM)];
 __attribute__((constructor)) static void find_libraries(void)
 {
 	Dl_info self;
+	int directory;
 
-	if (!dladdr(model, &self) || strcmp(basename(self.dli_fname), MODEL_LIBRARY) != 0)
+	if (!dladdr(model, &self) || strcmp(basename(self.dli_fname), basename(MODEL_LIBRARY)) != 0)
 		return;
 	if (self.dli_fname[0] == '/')
 		snprintf(model, sizeof(model), "%s", self.dli_fname);
 	else if (!realpath(self.dli_fname, model))
 		model[0] = '\0';
-	snprintf(plugin, sizeof(plugin), "%.*s" PLUGIN_STEM, (int)(basename(model) - model), model);
+	directory = (int)strlen(model) - (int)strlen(MODEL_LIBRARY);
+	snprintf(plugin, sizeof(plugin), "%.*s" PLUGIN_STEM, directory, model);
 }
 
 static const char *value_in(const char *entry, const char *name)

@@ -8,7 +8,7 @@ import unittest
 
 from support import BUILD_DIR, FIXTURES, LAUNCHER, LauncherTest
 
-MODEL = "libarbel-softhca.so"
+MODEL = "arbel/libarbel-softhca.so"
 ASAN_PROGRAM = FIXTURES / "asan-program"
 NOT_CARRIED = {"PATH", "ASAN_OPTIONS"}
 

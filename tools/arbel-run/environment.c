@@ -62,7 +62,7 @@ static bool add_to_list(const struct list *list, const char *path, enum position
 	return set_variable(list->variable, text + 1);
 }
 
-/* Stores the directory that has the model, in a build tree or an installation. */
+/* Stores the library directory of the build tree or installation. */
 static bool find_libraries(char directory[PATH_MAX])
 {
 	static const char *const places[] = { INSTALLED_LIBRARIES, "../lib" };
@@ -78,7 +78,7 @@ static bool find_libraries(char directory[PATH_MAX])
 		snprintf(path, sizeof(path), "%s/%s/" MODEL_LIBRARY, self, places[i]);
 		if (access(path, R_OK))
 			continue;
-		*strrchr(path, '/') = '\0';
+		path[strlen(path) - strlen(MODEL_LIBRARY)] = '\0';
 		if (realpath(path, directory))
 			return true;
 	}

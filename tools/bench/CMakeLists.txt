@@ -12,4 +12,5 @@ foreach(name all-to-all big-message big-region connect-rate idle many-objects po
 endforeach()
 target_link_libraries(bench-connect-rate PRIVATE PkgConfig::RDMACM)
 
+add_subdirectory(paging)
 add_subdirectory(sync)
