@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
+#include <net/if.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -70,6 +71,8 @@ static const struct {
 	[SETTING_DEVICES] = { "--devices", "ARBEL_DEVICES", NULL, "a number from 1 to 32" },
 	[SETTING_CHECK] = { "--check", "ARBEL_CHECK", check_names, "report, fail or off" },
 	[SETTING_FAULT] = { "--fault", "ARBEL_FAULT", NULL, "a fault" },
+	[SETTING_NETDEV] = { "--netdev", "ARBEL_NETDEV", NULL, "the name of a network interface" },
+	[SETTING_PCAP] = { "--pcap", "ARBEL_PCAP", NULL, "a file" },
 };
 
 static char fabric_path[FABRIC_PATH_MAX];
@@ -161,10 +164,55 @@ static bool parse_fault(const char *option)
 	return true;
 }
 
+static bool parse_netdev(const char *option)
+{
+	static char name[IF_NAMESIZE];
+	const char *value = value_of(SETTING_NETDEV, option);
+
+	config.netdev = texts[SETTING_NETDEV] = NULL;
+	if (!value)
+		return true;
+	if (!*value || (size_t)snprintf(name, sizeof(name), "%s", value) >= sizeof(name))
+		return refuse_value(SETTING_NETDEV, option, value);
+	config.netdev = texts[SETTING_NETDEV] = name;
+	return true;
+}
+
+/* So that it means the same to a child in another directory. */
+static bool make_absolute(const char *what, const char *value, char *path, size_t size)
+{
+	char directory[PATH_MAX] = "";
+
+	if (*value != '/' && !getcwd(directory, sizeof(directory))) {
+		report("%s %s: cannot find the working directory: %m", what, value);
+		return false;
+	}
+	if ((size_t)snprintf(path, size, "%s%s%s", directory, strlen(directory) > 1 ? "/" : "",
+			     value) < size)
+		return true;
+	report("the %s's path is longer than %zu bytes", what, size - 1);
+	return false;
+}
+
+static bool parse_pcap(const char *option)
+{
+	static char path[PATH_MAX];
+	const char *value = value_of(SETTING_PCAP, option);
+
+	config.pcap = texts[SETTING_PCAP] = NULL;
+	if (!value)
+		return true;
+	if (!*value || strcmp(value, "-") == 0)
+		return refuse_value(SETTING_PCAP, option, value);
+	if (!make_absolute("capture", value, path, sizeof(path)))
+		return false;
+	config.pcap = texts[SETTING_PCAP] = path;
+	return true;
+}
+
 static bool parse_fabric(const char *option)
 {
 	const char *value = value_of(SETTING_FABRIC, option);
-	char directory[PATH_MAX] = "";
 	size_t length;
 
 	if (!value) {
@@ -173,17 +221,9 @@ static bool parse_fabric(const char *option)
 	}
 	if (!*value)
 		return refuse_value(SETTING_FABRIC, option, value);
-	if (*value != '/' && !getcwd(directory, sizeof(directory))) {
-		report("fabric %s: cannot find the working directory: %m", value);
+	if (!make_absolute("fabric", value, fabric_path, sizeof(fabric_path)))
 		return false;
-	}
-
-	length = snprintf(fabric_path, sizeof(fabric_path), "%s%s%s", directory,
-			  strlen(directory) > 1 ? "/" : "", value);
-	if (length >= sizeof(fabric_path)) {
-		report("the fabric's path is longer than %zu bytes", sizeof(fabric_path) - 1);
-		return false;
-	}
+	length = strlen(fabric_path);
 	while (length > 1 && fabric_path[length - 1] == '/')
 		fabric_path[--length] = '\0';
 	return true;
@@ -206,6 +246,21 @@ static bool fit_to_profile(const char *const options[SETTING_COUNT])
 	return true;
 }
 
+static bool fit_to_netdev(void)
+{
+	if (!config.netdev)
+		return true;
+	if (config.profile != PROFILE_SOFT)
+		report("--netdev needs a RoCE port, and the mt25218 has none");
+	else if (config.link != LINK_ROCE)
+		report("--netdev needs a RoCE port; leave out --link ib");
+	else if (config.devices > 1)
+		report("--netdev puts one device on the interface; leave out --devices");
+	else
+		return true;
+	return false;
+}
+
 static bool parse_settings(const char *const options[SETTING_COUNT])
 {
 	const char *suspend = getenv("ARBEL_SUSPEND");
@@ -217,7 +272,8 @@ static bool parse_settings(const char *const options[SETTING_COUNT])
 	    !parse_choice(SETTING_PROFILE, options[SETTING_PROFILE], &profile) ||
 	    !parse_choice(SETTING_PROVIDER, options[SETTING_PROVIDER], &provider) ||
 	    !parse_choice(SETTING_CHECK, options[SETTING_CHECK], &check) ||
-	    !parse_devices(options[SETTING_DEVICES]) || !parse_fault(options[SETTING_FAULT]))
+	    !parse_devices(options[SETTING_DEVICES]) || !parse_fault(options[SETTING_FAULT]) ||
+	    !parse_netdev(options[SETTING_NETDEV]) || !parse_pcap(options[SETTING_PCAP]))
 		return false;
 	config.memory = memory;
 	config.check = check;
@@ -225,7 +281,7 @@ static bool parse_settings(const char *const options[SETTING_COUNT])
 	config.profile = profile;
 	config.provider = provider;
 	config.suspend = suspend && strcmp(suspend, "1") == 0;
-	return fit_to_profile(options);
+	return fit_to_profile(options) && fit_to_netdev();
 }
 
 static void read_environment(void)

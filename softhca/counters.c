@@ -15,25 +15,29 @@
 #include "softhca/witness.h"
 
 /* The name holds the layout's version, so that releases never read each other's file. */
-#define COUNTERS_FILE "counters-1"
+#define COUNTERS_FILE "counters-2"
 #define BLOCK_LINES 64
 
 struct line {
-	_Alignas(CACHE_LINE) struct port_counters counters;
+	_Alignas(CACHE_LINE) struct flow flows[DIRECTIONS];
 	uint32_t tag; /* its device plus one, for good; 0 while it is unused */
 };
 
 /*
- * The file is a row of blocks, and nothing in it is ever reset. The first has a
- * line for each device, which anyone adds to atomically. Each of the others is
+ * The file is a row of blocks, and nothing in it is ever reset. The first has all
+ * the counters of each device, which anyone adds to atomically. Each of the others is
  * one process's for as long as that holds a record lock on it.
  */
 struct block {
-	struct line lines[BLOCK_LINES];
+	union {
+		struct {
+			_Alignas(CACHE_LINE) struct port_counters counters;
+		} ports[CONFIG_MAX_DEVICES];
+		struct line lines[BLOCK_LINES];
+	};
 };
 
 static_assert(sizeof(struct block) == 4096, "a change of layout needs a new COUNTERS_FILE");
-static_assert(CONFIG_MAX_DEVICES <= BLOCK_LINES, "the first block has a line for each device");
 
 __thread struct flow *thread_flows[CONFIG_MAX_DEVICES][DIRECTIONS];
 
@@ -91,12 +95,12 @@ void counters_add_slowly(unsigned int device, enum direction direction, uint64_t
 			 uint32_t packets)
 {
 	static __thread uint16_t misses __attribute__((tls_model("initial-exec")));
-	struct flow *flow = &common->lines[device].counters.flows[direction];
+	struct flow *flow = &common->ports[device].counters.flows[direction];
 	/* A search costs far more than an atomic add, so one that failed is seldom repeated. */
 	struct line *line = misses ? NULL : take_line(device + 1);
 
 	if (line)
-		thread_flows[device][direction] = &line->counters.flows[direction];
+		thread_flows[device][direction] = &line->flows[direction];
 	else
 		misses++;
 	if (direction == DIRECTION_SENT)
@@ -107,7 +111,7 @@ void counters_add_slowly(unsigned int device, enum direction direction, uint64_t
 
 void counters_error(unsigned int device, enum port_error error)
 {
-	add_in_common(&common->lines[device % CONFIG_MAX_DEVICES].counters.errors[error], 1);
+	add_in_common(&common->ports[device % CONFIG_MAX_DEVICES].counters.errors[error], 1);
 }
 
 /* Returns its index, or -1 with errno set. */
@@ -189,15 +193,20 @@ void counters_close(bool forked)
 	witness_close();
 }
 
-static void add_line(struct port_counters *sum, const struct line *line)
+/* Relaxed, here and below: a count that is under way may be seen now or next time. */
+static void add_flows(struct port_counters *sum, const struct flow flows[DIRECTIONS])
 {
-	/* Relaxed: a count that is under way may be seen now or next time. */
 	for (unsigned int i = 0; i < DIRECTIONS; i++) {
-		sum->flows[i].bytes += load_relaxed(&line->counters.flows[i].bytes);
-		sum->flows[i].packets += load_relaxed(&line->counters.flows[i].packets);
+		sum->flows[i].bytes += load_relaxed(&flows[i].bytes);
+		sum->flows[i].packets += load_relaxed(&flows[i].packets);
 	}
+}
+
+static void add_common(struct port_counters *sum, const struct port_counters *counters)
+{
+	add_flows(sum, counters->flows);
 	for (unsigned int i = 0; i < PORT_ERRORS; i++)
-		sum->errors[i] += load_relaxed(&line->counters.errors[i]);
+		sum->errors[i] += load_relaxed(&counters->errors[i]);
 }
 
 /* Through a mapping, as read() could tear a word. */
@@ -213,10 +222,10 @@ static int add_file(int fd, unsigned int device, struct port_counters *sum)
 	lines = mmap(NULL, status.st_size, PROT_READ, MAP_SHARED, fd, 0);
 	if (lines == MAP_FAILED)
 		return errno;
-	add_line(sum, &lines[device]);
+	add_common(sum, &((const struct block *)lines)->ports[device].counters);
 	for (size_t i = BLOCK_LINES; i < status.st_size / sizeof(*lines); i++)
 		if (load_relaxed(&lines[i].tag) == device + 1)
-			add_line(sum, &lines[i]);
+			add_flows(sum, lines[i].flows);
 	munmap((void *)lines, status.st_size);
 	return 0;
 }

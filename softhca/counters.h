@@ -18,6 +18,14 @@ enum direction {
 enum port_error {
 	PORT_XMIT_DISCARDS, /* a packet for an address that nobody has */
 	PORT_RCV_ERRORS, /* a packet that its QP could not accept */
+	/* The rest are of the wire. */
+	PORT_MALFORMED,
+	PORT_BAD_ICRC,
+	PORT_STRANGER, /* for no QP, from the wrong address, or with a PSN outside the window */
+	PORT_DUPLICATE,
+	PORT_OUT_OF_SEQUENCE,
+	PORT_RETRANSMITTED,
+	PORT_RELAYED, /* it arrived at one process, and was for another */
 	PORT_ERRORS,
 };
 

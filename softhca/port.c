@@ -2,6 +2,7 @@
 #include "softhca/port.h"
 
 #include <endian.h>
+#include <errno.h>
 #include <netinet/in.h>
 #include <netlink/route/addr.h>
 #include <netlink/route/link.h>
@@ -12,6 +13,7 @@
 #include <string.h>
 
 #include "softhca/config.h"
+#include "softhca/netdev.h"
 #include "softhca/profile.h"
 #include "util/util.h"
 
@@ -22,6 +24,11 @@
 #define FIRST_GUID UINT64_C(0x02a7be1000000001)
 #define FIRST_LID 1
 
+/* Programs expect these two where rxe has them. */
+#define LINK_LOCAL_INDEX 0
+#define IPV4_INDEX 1
+
+#define MTU_256 1
 #define WIDTH_4X 2
 #define SPEED_EDR 32
 
@@ -194,15 +201,83 @@ static void fill_gid_table(struct port *port, const struct host *host)
 		add_addresses(port, host, true);
 }
 
+bool port_has_gid(const struct port *port, unsigned int index)
+{
+	return index < port->gid_count &&
+	       memcmp(&port->gids[index], &in6addr_any, sizeof(struct gid)) != 0;
+}
+
+static bool port_lists(const struct port *port, const void *gid)
+{
+	for (unsigned int i = 0; i < port->gid_count; i++)
+		if (port_has_gid(port, i) && !memcmp(&port->gids[i], gid, sizeof(struct gid)))
+			return true;
+	return false;
+}
+
+static bool may_stand_at(const struct in6_addr *address, unsigned int index)
+{
+	if (index == LINK_LOCAL_INDEX)
+		return IN6_IS_ADDR_LINKLOCAL(address);
+	return index != IPV4_INDEX || IN6_IS_ADDR_V4MAPPED(address);
+}
+
+static void place_address(struct port *port, const struct in6_addr *address)
+{
+	for (unsigned int i = 0; i < ARBEL_PORT_GIDS && !port_lists(port, address); i++) {
+		if (port_has_gid(port, i) || !may_stand_at(address, i))
+			continue;
+		memcpy(&port->gids[i], address, sizeof(*address));
+		port->gid_count = max_u64(port->gid_count, i + 1);
+	}
+}
+
+/* The modified EUI-64, which rxe uses too. */
+static uint64_t guid_of_mac(const uint8_t mac[ETH_ALEN])
+{
+	const uint8_t bytes[] = { mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5] };
+	uint64_t guid;
+
+	memcpy(&guid, bytes, sizeof(guid));
+	return be64toh(guid);
+}
+
+static void describe_wired_port(struct port *port)
+{
+	struct netdev netdev;
+
+	/* Whatever is wrong is reported when the device is opened. */
+	netdev_read(&netdev);
+	*port = (struct port){
+		.guid = guid_of_mac(netdev.mac),
+		.interface = netdev.index,
+		.mtu = netdev_path_mtu(&netdev) ?: MTU_256,
+		.max_mtu = profile_limits()->mtu,
+		.width = WIDTH_4X,
+		.speed = SPEED_EDR,
+	};
+	for (unsigned int i = 0; i < ARBEL_PORT_GIDS; i++)
+		snprintf(port->netdevs[i], IF_NAMESIZE, "%s", config_get()->netdev);
+	for (unsigned int i = 0; i < netdev.address_count; i++)
+		place_address(port, &netdev.addresses[i]);
+	down_ports = !netdev.is_running || !netdev_path_mtu(&netdev);
+}
+
 static void describe_ports(void)
 {
-	struct host host = read_host();
+	struct host host;
 
+	if (config_get()->netdev) {
+		describe_wired_port(&ports[0]);
+		return;
+	}
+	host = read_host();
 	for (unsigned int device = 0; device < config_get()->devices; device++) {
 		ports[device] = (struct port){
 			.guid = FIRST_GUID + device,
 			.lid = FIRST_LID + device,
 			.mtu = profile_limits()->mtu,
+			.max_mtu = profile_limits()->mtu,
 			.width = WIDTH_4X,
 			.speed = SPEED_EDR,
 		};
@@ -222,6 +297,39 @@ const struct port *port_get(unsigned int device)
 		return &revision->port;
 	pthread_once(&once, describe_ports);
 	return &ports[device];
+}
+
+unsigned int port_interface(void)
+{
+	return port_get(0)->interface;
+}
+
+static bool are_of_one_kind(const struct in6_addr *a, const struct in6_addr *b)
+{
+	return IN6_IS_ADDR_V4MAPPED(a) == IN6_IS_ADDR_V4MAPPED(b) &&
+	       IN6_IS_ADDR_LINKLOCAL(a) == IN6_IS_ADDR_LINKLOCAL(b);
+}
+
+int port_find_route(const uint8_t destination[16], uint8_t source[16])
+{
+	const struct port *port = port_get(0);
+	struct in6_addr to, from;
+
+	memcpy(&to, destination, sizeof(to));
+	if (!port->interface || !netdev_route(port->interface, &to, &from))
+		return ENETUNREACH;
+	/* The kernel may prefer another interface's address, which is no GID. */
+	for (unsigned int i = 0; !port_lists(port, &from) && i < port->gid_count; i++) {
+		struct in6_addr candidate;
+
+		memcpy(&candidate, &port->gids[i], sizeof(candidate));
+		if (are_of_one_kind(&candidate, &to))
+			from = candidate;
+	}
+	if (!port_lists(port, &from))
+		return ENETUNREACH;
+	memcpy(source, &from, sizeof(from));
+	return 0;
 }
 
 static bool was_given(const uint8_t gid[16])
@@ -252,6 +360,7 @@ bool port_host_has(const uint8_t gid[16])
 
 bool port_is_down(unsigned int device)
 {
+	port_get(device);
 	return down_ports & BIT(device);
 }
 

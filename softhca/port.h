@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* How each device's one port is addressed. Only a fault changes it, and only in this process. */
+/*
+ * How each device's one port is addressed. A fault changes it, in this process only.
+ * Under --netdev it follows that interface.
+ */
 #ifndef SOFTHCA_PORT_H
 #define SOFTHCA_PORT_H
 
@@ -23,9 +26,10 @@ struct gid {
 struct port {
 	uint64_t guid; /* host-endian; of the node and the port alike */
 	uint16_t lid;
-	uint8_t mtu; /* enum ibv_mtu, both active and greatest */
+	unsigned int interface; /* see port_interface() */
+	uint8_t mtu, max_mtu; /* enum ibv_mtu */
 	uint8_t width, speed; /* as ibv_query_port gives them */
-	unsigned int gid_count; /* the rest of the table is empty */
+	unsigned int gid_count; /* the rest of the table is empty; see port_has_gid() */
 	struct gid gids[ARBEL_PORT_GIDS];
 	char netdevs[ARBEL_PORT_GIDS][IF_NAMESIZE];
 };
@@ -35,6 +39,18 @@ struct port {
  * returns never changes or goes away, so a change is seen by calling again.
  */
 const struct port *port_get(unsigned int device);
+
+/* Under --netdev the table has holes, which are zero. */
+bool port_has_gid(const struct port *port, unsigned int index);
+
+/* The index of --netdev's interface, or 0 while there is none. */
+unsigned int port_interface(void);
+
+/*
+ * Under --netdev: returns 0 and the GID to send from, if the kernel has a route out of
+ * the interface, or else ENETUNREACH. Thread-safe.
+ */
+int port_find_route(const uint8_t destination[16], uint8_t source[16]);
 
 /* Whether an interface that is up has this address now, or port_set_gid() gave it. Slow. */
 bool port_host_has(const uint8_t gid[16]);

@@ -89,7 +89,7 @@ static void add_guid(struct tree *tree, const char *name, uint64_t guid)
 static void describe_gid(struct tree *tree, const char *port_path, const struct port *port,
 			 unsigned int index)
 {
-	bool is_roce = index < port->gid_count && config_get()->link == LINK_ROCE;
+	bool is_roce = port_has_gid(port, index) && config_get()->link == LINK_ROCE;
 	char name[NAME_SIZE], text[sizeof(struct gid) / 2 * sizeof("ffff:")], *end = text;
 	const uint8_t *raw = port->gids[index].raw;
 
@@ -124,7 +124,7 @@ static void describe_port(struct tree *tree, const char *device_path, unsigned i
 	tree_add_file(tree, "link_layer", "%s\n", is_roce ? "Ethernet" : "InfiniBand");
 	tree_add_file(tree, "phys_state", "%s\n", is_down ? "2: Polling" : "5: LinkUp");
 	tree_add_file(tree, "rate", PORT_RATE "\n");
-	tree_add_file(tree, "sm_lid", "0x%x\n", PORT_SM_LID);
+	tree_add_file(tree, "sm_lid", "0x%x\n", port->lid ? PORT_SM_LID : 0);
 	tree_add_file(tree, "sm_sl", "0\n");
 	tree_add_file(tree, "state", "%s\n", is_down ? "1: DOWN" : "4: ACTIVE");
 

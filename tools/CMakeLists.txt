@@ -6,6 +6,8 @@ add_executable(arbel-run
   arbel-run/program.c
   ${PROJECT_SOURCE_DIR}/softhca/config.c
   ${PROJECT_SOURCE_DIR}/softhca/debug/fault-spec.c
+  ${PROJECT_SOURCE_DIR}/softhca/netdev.c
+  ${PROJECT_SOURCE_DIR}/softhca/pcap.c
   ${PROJECT_SOURCE_DIR}/softhca/witness.c
 )
 target_compile_definitions(arbel-run PRIVATE
@@ -14,7 +16,7 @@ target_compile_definitions(arbel-run PRIVATE
   REPORT_PREFIX="arbel-run: "
   $<$<BOOL:${ARBEL_SANITIZE}>:ASAN_RUNTIME="${ARBEL_ASAN_RUNTIME}">
 )
-target_link_libraries(arbel-run PRIVATE Threads::Threads)
+target_link_libraries(arbel-run PRIVATE PkgConfig::NL Threads::Threads)
 
 install_tools(arbel-run)
 add_subdirectory(man)

@@ -23,7 +23,9 @@
 #include "softhca/memory/device-memory.h"
 #include "softhca/memory/paging.h"
 #include "softhca/memory/prefetch.h"
+#include "softhca/netdev.h"
 #include "softhca/profile.h"
+#include "softhca/wire/capture.h"
 #include "util/biased-lock.h"
 
 /* Taken before the device lock, which the agent needs in order to start and to stop. */
@@ -74,6 +76,7 @@ static void dismantle(bool forked)
 	numbers_reset();
 	adoption_close();
 	arena_close(forked);
+	capture_close(forked);
 	counters_close(forked);
 	fabric_leave();
 }
@@ -125,14 +128,14 @@ static void stop(void)
 
 static int start(void)
 {
-	int error = fabric_join();
+	int error = netdev_check() ?: fabric_join();
 
 	if (error)
 		return error;
 	owner = getpid();
 	/* Before the agent: with a second thread the kernel takes milliseconds over it. */
 	biased_locks_enable();
-	error = counters_open() ?: open_memory() ?: agent_start();
+	error = counters_open() ?: capture_open() ?: open_memory() ?: agent_start();
 	if (!error) {
 		error = visitors_open();
 		if (error)

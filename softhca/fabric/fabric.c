@@ -209,7 +209,8 @@ static int publish_gids(const struct port *port)
 	int error = 0;
 
 	for (unsigned int i = 0; i < port->gid_count && !error; i++)
-		error = publish_gid(port->gids[i].raw);
+		if (port_has_gid(port, i))
+			error = publish_gid(port->gids[i].raw);
 	return error;
 }
 

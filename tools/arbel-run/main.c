@@ -9,6 +9,8 @@
 
 #include "softhca/config.h"
 #include "softhca/debug/fault-spec.h"
+#include "softhca/netdev.h"
+#include "softhca/pcap.h"
 #include "tools/arbel-run/environment.h"
 #include "tools/arbel-run/parent.h"
 #include "tools/arbel-run/program.h"
@@ -37,6 +39,8 @@ static const struct option long_options[] = {
 	{ "devices", required_argument, NULL, OPTION_SETTING + SETTING_DEVICES },
 	{ "check", optional_argument, NULL, OPTION_SETTING + SETTING_CHECK },
 	{ "fault", required_argument, NULL, OPTION_SETTING + SETTING_FAULT },
+	{ "netdev", required_argument, NULL, OPTION_SETTING + SETTING_NETDEV },
+	{ "pcap", required_argument, NULL, OPTION_SETTING + SETTING_PCAP },
 	{ "print-env", optional_argument, NULL, OPTION_PRINT_ENV },
 	{ "require-traffic", no_argument, NULL, OPTION_REQUIRE_TRAFFIC },
 	{ "help", no_argument, NULL, 'h' },
@@ -53,11 +57,13 @@ static const char help[] =
 	"      --devices N        have N devices, arbel0 and up: 1 (default) to 32\n"
 	"      --memory WAY       how to reach a peer's memory: auto (default), cma, agent\n"
 	"      --link TYPE        the port's link layer: roce (default) or ib\n"
+	"      --netdev IFACE     reach other hosts by RoCEv2 on this Ethernet interface\n"
 	"      --profile NAME     soft (default), or mt25218 for the bare card\n"
 	"      --provider LIB     arbel (default), or mthca for libibverbs' own\n"
 	"      --require-traffic  fail if PROGRAM succeeds without completing a request\n"
 	"      --check[=fail]     explain errors and flag misuse; =fail also fails the run\n"
 	"      --fault SPEC       inject a fault; repeatable; --fault help lists the forms\n"
+	"      --pcap FILE        add all traffic to FILE, as RoCEv2 for Wireshark\n"
 	"      --print-env[=FORMAT]\n"
 	"                         print the variables and run nothing: sh (default) for\n"
 	"                         eval, or plain for $GITHUB_ENV and docker --env-file\n"
@@ -117,6 +123,16 @@ static bool faults_are_valid(void)
 	report("--fault: %s", spec.error);
 	fault_spec_print_forms(stderr);
 	return false;
+}
+
+static bool capture_is_writable(void)
+{
+	int fd;
+
+	if (!config_get()->pcap)
+		return true;
+	fd = pcap_open();
+	return fd >= 0 && !close(fd);
 }
 
 static int print_environment(const struct options *options)
@@ -189,7 +205,8 @@ int main(int argc, char **argv)
 	struct options options = { 0 };
 
 	if (!parse_options(argc, argv, &options) || !config_export(options.settings) ||
-	    !faults_are_valid() || !environment_add_libraries())
+	    !faults_are_valid() || netdev_check() || !capture_is_writable() ||
+	    !environment_add_libraries())
 		return EXIT_LAUNCHER_FAILED;
 	if (options.print_env)
 		return print_environment(&options);
