@@ -9,6 +9,7 @@ add_library(arbel-test-support OBJECT
   support/buffer.c
   support/device.c
   support/endpoint.c
+  support/host.c
   support/own.c
   support/peer.c
   support/post.c
@@ -69,6 +70,7 @@ function(arbel_add_test name)
   endif()
 endfunction()
 
-foreach(suite verbs invariants dv cm sync launcher stock ecosystem modern debug chaos oracle fuzz)
+foreach(suite verbs invariants dv cm sync launcher stock ecosystem modern debug chaos oracle fuzz
+              wire)
   add_subdirectory(${suite})
 endforeach()

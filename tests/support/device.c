@@ -5,6 +5,13 @@
 
 #include "tests/support/own.h"
 
+static bool was_opened;
+
+bool device_was_opened(void)
+{
+	return was_opened;
+}
+
 struct ibv_context *open_device(void)
 {
 	struct ibv_device **list = ibv_get_device_list(NULL);
@@ -17,6 +24,7 @@ struct ibv_context *open_device(void)
 		fail_at(HERE, "there is no " DEVICE_NAME "; run the test under arbel-run");
 	context = own(ibv_open_device(*device));
 	ibv_free_device_list(list);
+	was_opened = true;
 	return context;
 }
 

@@ -13,6 +13,8 @@
 #define ACCESS_ALL (IBV_ACCESS_LOCAL_WRITE | ACCESS_REMOTE)
 
 struct ibv_context *open_device(void);
+/* By open_device(), in this process or before it was forked. */
+bool device_was_opened(void);
 
 /* A PD on a context of its own. */
 struct ibv_pd *open_pd(void);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "tests/support/device.h"
+#include "tests/support/host.h"
 #include "tests/support/own.h"
 
 #define PSN_MASK 0xffffff
@@ -95,12 +96,23 @@ static struct ibv_qp_attr default_attr(const struct endpoint_options *options, u
 	};
 }
 
-struct endpoint *endpoint_open(const struct endpoint_options *options)
+/* A LID means nothing on another host. */
+static struct endpoint_options settle(const struct endpoint_options *given)
 {
-	static const struct endpoint_options defaults;
+	struct endpoint_options options = given ? *given : (struct endpoint_options){ 0 };
+
+	if (between_hosts() && !options.by_gid) {
+		options.by_gid = true;
+		options.gid_index = host_gid_index();
+	}
+	return options;
+}
+
+struct endpoint *endpoint_open(const struct endpoint_options *given)
+{
+	const struct endpoint_options settled = settle(given), *options = &settled;
 	struct endpoint *ep = own_zeroed(sizeof(*ep));
 
-	options = options ?: &defaults;
 	ep->pd = options->pd ?: open_pd();
 	ep->context = ep->pd->context;
 	ep->size = options->size ?: DEFAULT_BUFFER_SIZE;

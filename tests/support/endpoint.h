@@ -84,7 +84,7 @@ void endpoint_loopback(const struct endpoint_options *options, struct endpoint *
 struct endpoint *endpoint_to(struct peer *peer, const struct endpoint_options *options);
 
 /* Leaves the QP in RESET. */
-struct endpoint *endpoint_open(const struct endpoint_options *options);
+struct endpoint *endpoint_open(const struct endpoint_options *given);
 
 /* Records the other end's address, in `remote` and in `attr`. */
 void endpoint_aim(struct endpoint *ep, const struct address *remote);

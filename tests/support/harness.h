@@ -30,6 +30,7 @@
 #include "tests/support/buffer.h"
 #include "tests/support/device.h"
 #include "tests/support/endpoint.h"
+#include "tests/support/host.h"
 #include "tests/support/own.h"
 #include "tests/support/peer.h"
 #include "tests/support/post.h"

@@ -10,6 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tests/support/device.h"
+#include "tests/support/host.h"
 #include "tests/support/own.h"
 #include "tests/support/wait.h"
 
@@ -45,7 +47,7 @@ static void become_child(pid_t parent_pid, int socket)
 	own_after_fork();
 }
 
-struct peer *peer_fork(void)
+struct peer *peer_fork_on(unsigned int host)
 {
 	pid_t self = getpid(), pid;
 	int sockets[2];
@@ -57,11 +59,18 @@ struct peer *peer_fork(void)
 	if (!pid) {
 		close(sockets[0]);
 		become_child(self, sockets[1]);
+		if (host != this_host())
+			host_enter(host);
 		return &parent;
 	}
 	close(sockets[1]);
 	children[child_count] = (struct peer){ .pid = pid, .socket = sockets[0] };
 	return &children[child_count++];
+}
+
+struct peer *peer_fork(void)
+{
+	return peer_fork_on(between_hosts() && !device_was_opened() ? PEER_HOST : this_host());
 }
 
 void peer_send(struct peer *peer, const void *data, size_t size)

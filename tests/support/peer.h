@@ -19,6 +19,8 @@ struct peer {
 
 /* Returns twice: the child to the parent, and the parent to the child. */
 struct peer *peer_fork(void);
+/* The same, with the child on a host of our choice: see host.h. */
+struct peer *peer_fork_on(unsigned int host);
 
 bool in_child(void);
 

@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "tests/support/test.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 
 #include "tests/support/buffer.h"
+#include "tests/support/host.h"
 #include "tests/support/own.h"
 #include "tests/support/peer.h"
 
@@ -54,6 +57,29 @@ void test_register(const char *claim, const char *variant, CMUnitTestFunction ru
 	case_count++;
 }
 
+static int run_cases(const struct CMUnitTest *first, size_t count)
+{
+	return _cmocka_run_group_tests(program_invocation_short_name, first, count, NULL, NULL);
+}
+
+/* Only a process that has not used the device can have a child on another host. */
+static int run_each_apart(const char *pattern)
+{
+	int failures = 0, status;
+
+	for (size_t i = 0; i < case_count; i++) {
+		pid_t pid;
+
+		if (fnmatch(pattern, cases[i].name, 0))
+			continue;
+		pid = fork();
+		if (!pid)
+			exit(run_cases(&cases[i], 1));
+		failures += pid < 0 || waitpid(pid, &status, 0) != pid || status;
+	}
+	return failures;
+}
+
 int main(int argc, char **argv)
 {
 	uint8_t stack[STACK_BUFFER_ROOM];
@@ -64,8 +90,10 @@ int main(int argc, char **argv)
 	if (argc > 1)
 		cmocka_set_test_filter(argv[1]);
 	buffer_lend_stack(stack);
-	failures = _cmocka_run_group_tests(program_invocation_short_name, cases, case_count, NULL,
-					   NULL);
+	if (between_hosts())
+		failures = run_each_apart(argc > 1 ? argv[1] : "*");
+	else
+		failures = run_cases(cases, case_count);
 	buffer_lend_stack(NULL);
 	return failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }
