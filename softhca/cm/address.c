@@ -11,7 +11,7 @@
 
 #define SERVICE_PORT_MASK UINT64_C(0xffff)
 
-static struct in6_addr map_ipv4(in_addr_t ipv4)
+struct in6_addr host_of_ipv4(in_addr_t ipv4)
 {
 	return (struct in6_addr){ .s6_addr32 = { 0, 0, htobe32(0xffff), ipv4 } };
 }
@@ -66,7 +66,7 @@ int address_parse(const void *sockaddr, uint16_t space, struct cm_address *addre
 	*address = (struct cm_address){ .family = any.family, .space = space };
 	switch (any.family) {
 	case AF_INET:
-		address->host = map_ipv4(any.ipv4.sin_addr.s_addr);
+		address->host = host_of_ipv4(any.ipv4.sin_addr.s_addr);
 		address->port = be16toh(any.ipv4.sin_port);
 		return 0;
 	case AF_INET6:
@@ -108,13 +108,14 @@ size_t address_format(const struct cm_address *address, void *sockaddr)
 
 void address_set_any(struct cm_address *address)
 {
-	address->host = address->family == AF_INET ? map_ipv4(INADDR_ANY) : in6addr_any;
+	address->host = address->family == AF_INET ? host_of_ipv4(INADDR_ANY) : in6addr_any;
 }
 
 void address_set_loopback(struct cm_address *address)
 {
-	address->host = IN6_IS_ADDR_V4MAPPED(&address->host) ? map_ipv4(htobe32(INADDR_LOOPBACK)) :
-							       in6addr_loopback;
+	address->host = IN6_IS_ADDR_V4MAPPED(&address->host) ?
+				host_of_ipv4(htobe32(INADDR_LOOPBACK)) :
+				in6addr_loopback;
 }
 
 bool host_is_any(const struct in6_addr *host)

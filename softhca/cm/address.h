@@ -32,6 +32,7 @@ size_t address_format(const struct cm_address *address, void *sockaddr);
 void address_set_any(struct cm_address *address);
 void address_set_loopback(struct cm_address *address);
 
+struct in6_addr host_of_ipv4(in_addr_t ipv4);
 bool host_is_any(const struct in6_addr *host);
 bool host_is_loopback(const struct in6_addr *host);
 

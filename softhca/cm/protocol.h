@@ -21,10 +21,21 @@ enum cm_message_type {
 	CM_MESSAGE_END,
 };
 
+/* What a REJ or an MRA answers. */
+enum cm_subject {
+	SUBJECT_REQ,
+	SUBJECT_REP,
+	SUBJECT_OTHER,
+};
+
 /* Of a REJ */
 #define REJECT_NO_RESOURCES 3
 #define REJECT_TIMEOUT 4
 #define REJECT_NO_LISTENER 8
+#define REJECT_TRANSPORT 9
+#define REJECT_STALE 10
+#define REJECT_GID 12
+#define REJECT_MTU 26
 #define REJECT_CONSUMER 28
 #define REJECT_VENDOR_OPTION 35
 /* Of a SIDR_REP, where 0 is success */
@@ -64,14 +75,27 @@ struct cm_message {
 	/* Communication IDs. The receiver's is 0 until it has answered. */
 	uint32_t sender, receiver;
 	uint32_t reason;
+	uint64_t transaction; /* an answer repeats it */
+	uint64_t guid; /* the sender's */
+	uint64_t service; /* in requests, and a SIDR_REP */
+	uint32_t receiver_qpn; /* in a DREQ */
+	uint8_t subject;
+	/* In a REQ or an MRA: how long its sender may take to answer, coded as a lifetime is. */
+	uint8_t timeout;
+	uint8_t retries; /* in a REQ: how often a message is worth repeating */
 	struct cm_offer offer;
-	/* In requests only */
+	/* In requests only, but that REJECT_MTU tells the greatest that will do. */
 	struct cm_address source, destination;
 	struct cm_path path;
 	uint8_t link, profile; /* the sender's settings, to name a mismatch by */
 
 	uint8_t data[SIDR_REQ_DATA_SIZE]; /* padded with zeros; no length travels */
 };
+
+static inline bool message_is_request(const struct cm_message *message)
+{
+	return message->type == CM_REQ || message->type == CM_SIDR_REQ;
+}
 
 /* How much private data a program may put in the message, and so how much its peer is given. */
 static inline size_t message_data_size(const struct cm_message *message)

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * QP1: how the connection manager's messages travel between hosts. They may be lost,
+ * repeated or forged. Everything is under the device lock.
+ */
+#ifndef SOFTHCA_CM_MAD_H
+#define SOFTHCA_CM_MAD_H
+
+#include "softhca/wire/packet.h"
+
+/* Any member may be given any packet for QP1. One that it has passed on arrives `relayed`. */
+void mad_receive(const struct envelope *envelope, const struct packet *packet, bool relayed);
+
+#endif
