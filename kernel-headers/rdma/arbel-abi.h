@@ -49,6 +49,10 @@ enum arbel_capability {
 	ARBEL_CAP_ATOMIC_WRITE = 1 << 12,
 	/* The device is checking the program, and wants the last two of arbel_doorbell_calls. */
 	ARBEL_CAP_CHECK = 1 << 13,
+	/* Sync events with no PD, ARBEL_METHOD_BIND_SYNC and ARBEL_METHOD_ATTACH_COUNTER. */
+	ARBEL_CAP_COMPLETION_COUNTERS = 1 << 14,
+	/* ARBEL_MR_FRESH. */
+	ARBEL_CAP_FRESH_REGIONS = 1 << 15,
 };
 
 enum arbel_sync_condition {
@@ -68,6 +72,7 @@ struct arbel_sync_arm {
 	__u32 reserved;
 };
 
+#define ARBEL_MAX_SYNCS 65536u
 #define ARBEL_SYNC_MAX_ARMS 32
 
 /*
@@ -112,6 +117,8 @@ struct arbel_alloc_pd_resp {
 };
 
 #define ARBEL_MR_DMA_SYNC 1u
+/* An extension: no other thread knows of the pages yet, so none can be writing to them. */
+#define ARBEL_MR_FRESH 2u
 
 struct arbel_reg_mr {
 	__u32 mr_attrs;
@@ -284,6 +291,8 @@ enum arbel_method {
 	ARBEL_METHOD_ALLOC_DM, /* arbel_alloc_dm, arbel_alloc_dm_resp */
 	ARBEL_METHOD_FREE_DM, /* arbel_handle */
 	ARBEL_METHOD_REG_DM_MR, /* arbel_reg_dm_mr, arbel_reg_dm_mr_resp */
+	ARBEL_METHOD_BIND_SYNC, /* arbel_bind_sync */
+	ARBEL_METHOD_ATTACH_COUNTER, /* arbel_attach_counter */
 };
 
 #define ARBEL_NO_HANDLE 0xffffffffu
@@ -346,7 +355,7 @@ struct arbel_bind_cq {
 
 struct arbel_create_sync {
 	__aligned_u64 address; /* of the caller's counter, or 0 for one in device memory */
-	__u32 pd_handle;
+	__u32 pd_handle; /* ARBEL_NO_HANDLE: it has no key, and so no address or access */
 	__u32 cq_handle; /* ARBEL_NO_HANDLE: it cannot be armed */
 	__u32 access; /* IB_UVERBS_ACCESS_REMOTE_*, for the exported key */
 	__u32 reserved;
@@ -358,6 +367,33 @@ struct arbel_create_sync_resp {
 	__aligned_u64 counter; /* also its remote address; a device counter starts at 0 */
 	__aligned_u64 armed; /* address of a __u32 */
 	__aligned_u64 token;
+};
+
+/* Gives a CQ to a sync event that has none. EBUSY if it has another. */
+struct arbel_bind_sync {
+	__u32 sync_handle;
+	__u32 cq_handle;
+};
+
+/* In the order of the bits of enum ibv_qp_attach_comp_cntr_op. */
+enum arbel_counted {
+	ARBEL_COUNT_SEND,
+	ARBEL_COUNT_RECEIVE,
+	ARBEL_COUNT_READ,
+	ARBEL_COUNT_REMOTE_READ,
+	ARBEL_COUNT_WRITE,
+	ARBEL_COUNT_REMOTE_WRITE,
+	ARBEL_COUNT_KINDS,
+};
+
+/* Until the QP is destroyed, its operations add to two sync events that have no PD. */
+struct arbel_attach_counter {
+	__u32 qp_handle;
+	__u32 successes_handle;
+	__u32 errors_handle;
+	__u32 operations; /* bit n is arbel_counted n */
+	__u32 of_bytes; /* 1: a success adds its length */
+	__u32 reserved;
 };
 
 struct arbel_advise_mr {

@@ -13,8 +13,8 @@ static ALWAYS_INLINE bool finish(struct requester *requester, const struct reque
 	requester->base.psn = request_next_psn(request);
 	outcome_count(requester, request, true);
 	if (signaled)
-		return outcome_report(requester, (struct outcome){ .opcode = request->opcode,
-								   .byte_count = request->length });
+		return outcome_write(requester, (struct outcome){ .opcode = request->opcode,
+								  .byte_count = request->length });
 	requester->completed++;
 	requester->report->requests++;
 	return true;
@@ -104,7 +104,8 @@ static ALWAYS_INLINE bool respond_by_grant(struct requester *requester, struct q
 	struct peer *peer = requester->to.peer;
 	char *mapped;
 
-	if (unlikely(!expects(qp, request) || !(qp->access & operation->access) || qp->parked_end))
+	if (unlikely(!expects(qp, request) || !(qp->access & operation->access) || qp->parked_end ||
+		     qp->counted))
 		return false;
 	if (unlikely(!grant_is_current(grant, peer->map.tables, qp, request->key))) {
 		if (repeats(&requester->last_rkey, request->key))

@@ -10,6 +10,7 @@
 
 #include "softhca/config.h"
 #include "softhca/device/destination.h"
+#include "softhca/device/tally.h"
 #include "softhca/device/wqe.h"
 
 static inline bool express_is_open(const struct requester *requester)
@@ -20,7 +21,8 @@ static inline bool express_is_open(const struct requester *requester)
 	       requester->devices & BIT(requester->to.device) &&
 	       BIT(requester->base.transport) & ON_CONNECTED && !requester->wait &&
 	       !requester->begun && !requester->suspends && !requester->uar &&
-	       !requester->notify_drained && !requester->is_xrc;
+	       !requester->notify_drained && !requester->is_xrc &&
+	       !(requester->shared->counted & TALLY_OF_REQUESTER);
 }
 
 /*

@@ -6,6 +6,7 @@
 #include "softhca/device/event.h"
 #include "softhca/device/qp.h"
 #include "softhca/device/stall.h"
+#include "softhca/device/tally.h"
 
 static struct qp *qp_of(struct requester *requester)
 {
@@ -28,7 +29,7 @@ void outcome_fail_qp(struct requester *requester)
 	qp_flush_receives(qp_of(requester));
 }
 
-enum progress outcome_report(struct requester *requester, struct outcome outcome)
+enum progress outcome_write(struct requester *requester, struct outcome outcome)
 {
 	struct cq_context *cq = requester->cq->shared;
 	struct arbel_cqe *entry;
@@ -54,6 +55,13 @@ enum progress outcome_report(struct requester *requester, struct outcome outcome
 	}
 	outcome_retire(requester);
 	return PROGRESS_MADE;
+}
+
+enum progress outcome_report(struct requester *requester, struct outcome outcome)
+{
+	if (unlikely(requester->shared->counted))
+		tally_request(requester, outcome);
+	return outcome_write(requester, outcome);
 }
 
 /* The state changes first: a program that has polled the error must find it so. */
@@ -86,10 +94,13 @@ enum progress outcome_succeed(struct requester *requester, const struct work *wo
 
 enum progress outcome_finish(struct requester *requester, const struct work *work)
 {
+	const struct outcome outcome = { .opcode = work->request.opcode,
+					 .byte_count = work->request.length };
+
 	if (work->signaled)
-		return outcome_report(requester,
-				      (struct outcome){ .opcode = work->request.opcode,
-							.byte_count = work->request.length });
+		return outcome_report(requester, outcome);
+	if (unlikely(requester->shared->counted))
+		tally_request(requester, outcome);
 	finish_with_wqe(requester);
 	outcome_retire(requester);
 	return PROGRESS_MADE;

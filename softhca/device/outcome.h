@@ -11,8 +11,10 @@ enum progress outcome_succeed(struct requester *requester, const struct work *wo
 enum progress outcome_finish(struct requester *requester, const struct work *work);
 enum progress outcome_fail(struct requester *requester, uint8_t syndrome);
 
-/* Writes its CQE, or keeps the outcome until the CQ's lock can be had. */
+/* Tallies it, and then does as outcome_write(). Once for each WQE. */
 enum progress outcome_report(struct requester *requester, struct outcome outcome);
+/* Writes its CQE, or keeps the outcome until the CQ's lock can be had. */
+enum progress outcome_write(struct requester *requester, struct outcome outcome);
 
 /* For a fault that no CQE can report. */
 void outcome_fail_qp(struct requester *requester);

@@ -13,6 +13,7 @@
 #include "softhca/device/number.h"
 #include "softhca/device/receive.h"
 #include "softhca/device/stall.h"
+#include "softhca/device/tally.h"
 #include "softhca/device/xrc-handle.h"
 #include "softhca/memory/fault.h"
 
@@ -228,6 +229,7 @@ int qp_destroy(struct object *object)
 		return EBUSY;
 	}
 	qp->shared->number = 0;
+	tally_detach_all(qp->shared);
 	qp_release(qp);
 	stall_forget(&qp->requester);
 	event_source_close(&qp->shared->events, QP_EVENTS);

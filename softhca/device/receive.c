@@ -4,6 +4,7 @@
 #include "softhca/debug/explain.h"
 #include "softhca/device/event.h"
 #include "softhca/device/help.h"
+#include "softhca/device/tally.h"
 
 /* What the dead responder left half done, it left under one of these locks. */
 void receive_repair(struct peer *peer, struct qp_context *qp)
@@ -36,7 +37,10 @@ bool receive_flush_held(struct peer *peer, struct qp_context *qp)
 			explain_receive(qp);
 		receive_fill(cq, entry, qp, ARBEL_CQE_RECV_ERROR);
 		completion_set_syndrome(entry, qp->syndrome ?: ARBEL_SYNDROME_FLUSHED);
-		completion_end(peer, cq, entry, receive_debt(peer, qp), true);
+		if (qp->counted)
+			tally_end_receive(peer, qp, entry, NULL);
+		else
+			completion_end(peer, cq, entry, receive_debt(peer, qp), true);
 	}
 	qp->cursor.taken &= ~RECEIVE_HOLDING;
 	qp->syndrome = ARBEL_SYNDROME_NONE;

@@ -67,6 +67,7 @@ struct request {
 	uint32_t length, offset, span;
 	uint32_t source_key; /* of the sender's region that has the fragment, or 0 */
 	bool on_demand; /* those bytes may be touched only by guarded_copy() or the kernel */
+	bool counted; /* set by the responder, for a QP that has a tally */
 	uint64_t address;
 	uint64_t swap_add, compare;
 };

@@ -25,7 +25,7 @@ static COLD enum progress step_unusually(struct requester *requester, uint8_t st
 
 	if (outcome.pending) {
 		requester->outcome.pending = false;
-		if (!outcome_report(requester, outcome))
+		if (!outcome_write(requester, outcome))
 			return PROGRESS_STALLED;
 		stall_end(requester);
 		return PROGRESS_MADE;

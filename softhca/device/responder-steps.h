@@ -11,6 +11,7 @@
 #include "softhca/device/help.h"
 #include "softhca/device/receive.h"
 #include "softhca/device/sync.h"
+#include "softhca/device/tally.h"
 #include "softhca/memory/reach.h"
 #include "softhca/memory/region.h"
 #include "softhca/memory/window.h"
@@ -155,7 +156,10 @@ static ALWAYS_INLINE enum answer complete_receive(struct peer *peer, struct qp_c
 	qp->receives++;
 	if (parked)
 		park(qp, cq, (struct arbel_wide_cqe *)entry, parked, data);
-	completion_end(peer, cq, entry, receive_debt(peer, qp), request->solicited);
+	if (unlikely(request->counted))
+		tally_end_receive(peer, qp, entry, request);
+	else
+		completion_end(peer, cq, entry, receive_debt(peer, qp), request->solicited);
 	return ANSWER_DONE;
 }
 
@@ -247,8 +251,9 @@ static ALWAYS_INLINE enum answer take_send(struct peer *peer, struct qp_context 
 	answer = hold_receive(peer, qp) ?: read_scatter_list(peer, qp, request, targets, &count);
 	if (unlikely(answer != ANSWER_DONE))
 		return answer;
+	/* A program may trust a counter, and read the buffer with no poll. */
 	parks = count == 1 && request_is_last(request) && !request->on_demand &&
-		should_park(peer, targets);
+		!request->counted && should_park(peer, targets);
 	for (unsigned int i = 0; i < count && !parks; data += targets[i++].length) {
 		answer = scatter(peer, qp, &targets[i], request, data);
 		if (unlikely(answer != ANSWER_DONE))
@@ -468,7 +473,10 @@ static ALWAYS_INLINE enum answer respond_inline(struct peer *peer, struct qp_con
 
 	if (unlikely(!receive_lock(peer, qp, PATIENCE_DATA)))
 		return ANSWER_BUSY;
-	answer = admit(peer, qp, request) ?: carry_out_request(peer, qp, request, data);
+	if (unlikely(qp->counted))
+		answer = tally_respond(peer, qp, *request, data);
+	else
+		answer = admit(peer, qp, request) ?: carry_out_request(peer, qp, request, data);
 	if (likely(answer == ANSWER_DONE))
 		advance(qp, request);
 	lock_release(&qp->responder);

@@ -101,7 +101,7 @@ bool responder_check(struct qp_context *qp, struct target target, const void *da
 		*answer = responder_fail(&self, qp, if_unmapped);
 		return true;
 	}
-	if (if_unmapped != FAULT_RECEIVE_KEY || !data)
+	if (if_unmapped != FAULT_RECEIVE_KEY || !data || qp->counted)
 		return false;
 	/* Programs post one buffer for many datagrams, and make an address handle from its GRH. */
 	withhold(qp, target.address, data, target.length,

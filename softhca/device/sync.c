@@ -119,6 +119,16 @@ void sync_end_update(struct peer *peer, struct sync_context *sync, uint64_t valu
 	unlock_sync(peer, sync);
 }
 
+void sync_announce(struct peer *peer, struct sync_context *sync, uint64_t value)
+{
+	if (sync_begin_update(peer, sync) == ANSWER_DONE) {
+		sync_end_update(peer, sync, value);
+		return;
+	}
+	store_relaxed(&sync->unsure, true);
+	attention_request(peer, ATTEND_SYNC, index_of(peer, sync));
+}
+
 /* For the doorbells, which a forked child may ring on what is left of its parent's. */
 static int enter(struct sync *sync)
 {
@@ -224,7 +234,8 @@ bool sync_serve(struct object *object)
 
 	if (!lock_sync(sync->shared, PATIENCE_DATA))
 		return false;
-	if (__atomic_exchange_n(&sync->shared->unsure, false, __ATOMIC_SEQ_CST) &&
+	/* One with no key is added to outside the lock, so a death there leaves no sign. */
+	if ((__atomic_exchange_n(&sync->shared->unsure, false, __ATOMIC_SEQ_CST) || !sync->mr) &&
 	    atomic_load(&sync->shared->armed))
 		test_arms(&self, sync->shared, UINT32_MAX, read_counter(sync));
 	if (unlock_sync(&self, sync->shared))
@@ -250,7 +261,8 @@ int sync_create(struct context *context, struct object *pd, struct cq *cq, uint6
 	struct sync *sync;
 	int error;
 
-	if (address % sizeof(uint64_t) || access & ~(ACCESS_REMOTE | ACCESS_LOCAL_WRITE))
+	if (address % sizeof(uint64_t) || access & ~(ACCESS_REMOTE | ACCESS_LOCAL_WRITE) ||
+	    (!pd && (address || access)))
 		return EINVAL;
 	sync = object_create(OBJECT_SYNC, sizeof(*sync), context);
 	if (!sync)
@@ -268,12 +280,30 @@ int sync_create(struct context *context, struct object *pd, struct cq *cq, uint6
 	attributes.sync = sync->object.index;
 	if (!address)
 		attributes.place = (char *)sync->counter - (char *)self.map.tables;
-	error = cq && !sync->shared->arms ? ENOMEM : mr_create(NULL, pd, &attributes, &sync->mr);
+	error = cq && !sync->shared->arms ? ENOMEM : 0;
+	if (!error && pd)
+		error = mr_create(NULL, pd, &attributes, &sync->mr);
 	if (error) {
 		release(sync);
 		return error;
 	}
 	*result = sync;
+	return 0;
+}
+
+/* It has no arm yet, so nobody reads what this changes until one is added, under the lock. */
+int sync_bind(struct sync *sync, struct cq *cq)
+{
+	if (sync->mr)
+		return EINVAL;
+	if (sync->cq)
+		return sync->cq == cq ? 0 : EBUSY;
+	sync->shared->arms = arena_alloc(ARMS_SIZE);
+	if (!sync->shared->arms)
+		return ENOMEM;
+	sync->shared->cq = cq->object.index;
+	sync->cq = cq;
+	cq->object.users++;
 	return 0;
 }
 

@@ -16,13 +16,18 @@ struct sync {
 	struct object object;
 	struct sync_context *shared;
 	struct cq *cq;
-	struct mr *mr;
+	struct mr *mr; /* its key, or NULL */
 	uint64_t *counter;
 };
 
-/* Under the device lock. `address` is 0 for a counter of the device's; `cq` may be NULL. */
+/*
+ * Under the device lock. `address` is 0 for a counter of the device's; `cq` may be NULL.
+ * With no `pd` it has no key, and is for a tally.
+ */
 int sync_create(struct context *context, struct object *pd, struct cq *cq, uint64_t address,
 		uint32_t access, struct sync **result);
+/* Gives a CQ to one that has no key. */
+int sync_bind(struct sync *sync, struct cq *cq);
 int sync_destroy(struct object *object);
 bool sync_serve(struct object *object);
 
@@ -34,5 +39,7 @@ int sync_disarm(struct sync *sync, uint64_t wr_id);
 /* A remote update goes between these, so that it is made only if its arms can be tested. */
 enum answer sync_begin_update(struct peer *peer, struct sync_context *sync);
 void sync_end_update(struct peer *peer, struct sync_context *sync, uint64_t value);
+/* Tests the arms after an update that could not wait, or has the owner's agent do so. */
+void sync_announce(struct peer *peer, struct sync_context *sync, uint64_t value);
 
 #endif

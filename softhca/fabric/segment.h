@@ -17,7 +17,7 @@
 #define MAX_QPS 65536u
 #define MAX_CQS 65536u
 #define MAX_SRQS 65536u
-#define MAX_SYNCS 65536u
+#define MAX_SYNCS ARBEL_MAX_SYNCS
 #define MAX_EQS 16384u
 #define MAX_CONTEXTS 1024u
 #define KEY_INDEX_BITS 18
@@ -131,6 +131,7 @@ struct qp_context {
 	uint8_t rnr_timer;
 	uint8_t device;
 	uint8_t recv_sges;
+	uint8_t counted; /* bit n: it has a tally of arbel_counted n */
 	uint32_t source_qpn; /* RC: the one QP that our answers would reach */
 	uint32_t qkey;
 	uint32_t recv_cq;
@@ -314,6 +315,12 @@ struct sync_context {
 	uint64_t counter; /* unless it is in the caller's memory */
 };
 
+/* The sync events that count one kind of a QP's operations; see device/tally.h. */
+struct tally {
+	uint32_t successes, errors;
+	bool of_bytes;
+};
+
 /* Objects on which others have left work for the owner's agent. */
 enum attention_kind {
 	ATTEND_QP,
@@ -354,6 +361,7 @@ struct segment {
 	struct region regions[MAX_REGIONS];
 
 	struct qp_report reports[MAX_QPS];
+	struct tally tallies[MAX_QPS][ARBEL_COUNT_KINDS];
 	uint8_t adoption_refusals[MAX_REGIONS];
 
 	/* For guarded_copy(). */

@@ -237,9 +237,9 @@ static bool is_adoptable(const struct vma *vma)
 }
 
 /* A window at a time, which keeps other threads waiting briefly and little memory doubled. */
-static uint64_t adopt_mapping(const struct vma *vma, enum adoption_refusal *refusal)
+static uint64_t adopt_mapping(const struct vma *vma, bool fresh, enum adoption_refusal *refusal)
 {
-	bool other_writers = pages_have_other_writers();
+	bool other_writers = !fresh && pages_have_other_writers();
 	struct vma step = *vma;
 
 	if (!is_adoptable(vma) || !has_mappings_to_spare()) {
@@ -279,7 +279,7 @@ static bool is_adopted_page(uint64_t address)
 }
 
 /* A page that the range only partly covers holds other data, so we never start on it. */
-enum adoption_refusal adoption_acquire(uint64_t *start, uint64_t *end)
+enum adoption_refusal adoption_acquire(uint64_t *start, uint64_t *end, bool fresh)
 {
 	enum adoption_refusal refusal = ADOPTED;
 	uint64_t page = getpagesize();
@@ -301,7 +301,7 @@ enum adoption_refusal adoption_acquire(uint64_t *start, uint64_t *end)
 	if (file < 0 || last > FILE_SIZE || !make_windows(first, last) || vma_walk_begin(&walk))
 		return UNADOPTED_RESOURCES;
 	for (at = first; vma_walk_next(&walk, at, last, &vma) && vma.start == at;) {
-		at = is_ours(&vma) ? vma.end : adopt_mapping(&vma, &refusal);
+		at = is_ours(&vma) ? vma.end : adopt_mapping(&vma, fresh, &refusal);
 		if (at != vma.end)
 			break;
 	}

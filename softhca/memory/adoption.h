@@ -19,9 +19,9 @@ void adoption_close(void);
 
 /*
  * Takes a reference on the pages of [*start, *end) that are or can be adopted,
- * and stores their bounds: equal, if there are none.
+ * and stores their bounds: equal, if there are none. No other thread writes to `fresh` pages.
  */
-enum adoption_refusal adoption_acquire(uint64_t *start, uint64_t *end);
+enum adoption_refusal adoption_acquire(uint64_t *start, uint64_t *end, bool fresh);
 /* No peer may still be using the range through this reference. */
 void adoption_release(uint64_t start, uint64_t end);
 

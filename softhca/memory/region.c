@@ -91,7 +91,8 @@ static void describe(struct region *region, const struct object *pd,
 		/* With no rights, only our own sends read it, and they need no mapping. */
 		region->mapped_start = attributes->address;
 		region->mapped_end = attributes->address + attributes->length;
-		*refusal_of(region) = adoption_acquire(&region->mapped_start, &region->mapped_end);
+		*refusal_of(region) = adoption_acquire(&region->mapped_start, &region->mapped_end,
+						       attributes->fresh);
 	}
 }
 

@@ -23,6 +23,7 @@ struct region_attributes {
 	uint64_t place; /* if the memory lies in the segment; otherwise 0 */
 	uint32_t sync; /* or NO_INDEX */
 	bool on_demand;
+	bool fresh; /* see ARBEL_MR_FRESH */
 	struct object *backing;
 };
 

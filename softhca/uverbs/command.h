@@ -63,6 +63,6 @@ int command_hold_target(struct command *command, uint32_t xrcd_handle, uint32_t 
 
 /* extension.c */
 command_handler uverbs_create_eq, uverbs_destroy_eq, uverbs_query_eq, uverbs_map_eq, uverbs_bind_cq,
-	uverbs_create_sync, uverbs_destroy_sync;
+	uverbs_create_sync, uverbs_destroy_sync, uverbs_bind_sync, uverbs_attach_counter;
 
 #endif

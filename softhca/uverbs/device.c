@@ -73,8 +73,9 @@ int uverbs_get_context(struct command *command)
 		ARBEL_CAP_DEVICE_RINGS | ARBEL_CAP_DOORBELL_CALLS | ARBEL_CAP_AH_COMMANDS |
 		ARBEL_CAP_MAPPED_EQ | ARBEL_CAP_SYNC_EVENTS | ARBEL_CAP_TIMESTAMPS |
 		ARBEL_CAP_WINDOWS | ARBEL_CAP_REREG_MR | ARBEL_CAP_XRC | ARBEL_CAP_DEVICE_MEMORY |
-		ARBEL_CAP_DOMAINS | ARBEL_CAP_ATOMIC_WRITE |
-		(paging_is_offered() ? ARBEL_CAP_PAGING : 0) | (withholding ? ARBEL_CAP_CHECK : 0);
+		ARBEL_CAP_DOMAINS | ARBEL_CAP_ATOMIC_WRITE | ARBEL_CAP_COMPLETION_COUNTERS |
+		ARBEL_CAP_FRESH_REGIONS | (paging_is_offered() ? ARBEL_CAP_PAGING : 0) |
+		(withholding ? ARBEL_CAP_CHECK : 0);
 	driver->doorbell_calls = (uintptr_t)&doorbell_calls;
 	return 0;
 }

@@ -124,6 +124,10 @@ static const struct form methods[] = {
 	METHOD(ARBEL_METHOD_REG_DM_MR) = { "ibv_reg_dm_mr", uverbs_reg_dm_mr,
 					   sizeof(struct arbel_reg_dm_mr),
 					   sizeof(struct arbel_reg_dm_mr_resp) },
+	METHOD(ARBEL_METHOD_BIND_SYNC) = { "arbeldv_comp_cntr_sync", uverbs_bind_sync,
+					   sizeof(struct arbel_bind_sync), 0 },
+	METHOD(ARBEL_METHOD_ATTACH_COUNTER) = { "ibv_qp_attach_comp_cntr", uverbs_attach_counter,
+						sizeof(struct arbel_attach_counter), 0 },
 };
 
 #define FORM_OF(table, index) \

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Our own commands: mapped EQs and sync events. */
+/* Our own commands: mapped EQs, sync events and completion counters. */
 #include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
 
 #include "softhca/device/event.h"
 #include "softhca/device/sync.h"
+#include "softhca/device/tally.h"
 #include "softhca/memory/region.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/context.h"
@@ -136,14 +137,15 @@ int uverbs_create_sync(struct command *command)
 	struct sync *sync;
 	int error;
 
-	if (!pd || (!cq && request->cq_handle != ARBEL_NO_HANDLE))
+	if ((!pd && request->pd_handle != ARBEL_NO_HANDLE) ||
+	    (!cq && request->cq_handle != ARBEL_NO_HANDLE))
 		return EINVAL;
 	error = sync_create(command->context, pd, cq, request->address, request->access, &sync);
 	if (error)
 		return error;
 	*(struct arbel_create_sync_resp *)command->response = (struct arbel_create_sync_resp){
 		.handle = sync->object.index,
-		.rkey = sync->mr->key,
+		.rkey = pd ? sync->mr->key : 0,
 		.counter = (uintptr_t)sync->counter,
 		.armed = (uintptr_t)&sync->shared->armed,
 		.token = (uintptr_t)sync,
@@ -154,4 +156,25 @@ int uverbs_create_sync(struct command *command)
 int uverbs_destroy_sync(struct command *command)
 {
 	return context_destroy_object(command->context, OBJECT_SYNC, handle_of(command), NULL);
+}
+
+int uverbs_bind_sync(struct command *command)
+{
+	const struct arbel_bind_sync *request = command->request;
+	struct sync *sync = command_object(command, OBJECT_SYNC, request->sync_handle);
+	struct cq *cq = command_object(command, OBJECT_CQ, request->cq_handle);
+
+	return sync && cq ? sync_bind(sync, cq) : EINVAL;
+}
+
+int uverbs_attach_counter(struct command *command)
+{
+	const struct arbel_attach_counter *request = command->request;
+	struct qp *qp = command_object(command, OBJECT_QP, request->qp_handle);
+	struct sync *successes = command_object(command, OBJECT_SYNC, request->successes_handle);
+	struct sync *errors = command_object(command, OBJECT_SYNC, request->errors_handle);
+
+	if (!qp || !successes || !errors || request->of_bytes > 1)
+		return EINVAL;
+	return tally_attach(qp, request->operations, successes, errors, request->of_bytes);
 }

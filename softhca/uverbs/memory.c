@@ -72,9 +72,11 @@ static int take_range(struct region_attributes *attributes, uint64_t start, uint
 int uverbs_reg_mr(struct command *command)
 {
 	const struct ib_uverbs_reg_mr *request = command->request;
+	const struct arbel_reg_mr *driver = command->driver_request;
 	struct ib_uverbs_reg_mr_resp *response = command->response;
 	struct object *pd = command_object(command, OBJECT_PD, request->pd_handle);
-	struct region_attributes attributes = { .sync = NO_INDEX };
+	struct region_attributes attributes = { .sync = NO_INDEX,
+						.fresh = driver->mr_attrs & ARBEL_MR_FRESH };
 	struct mr *mr;
 	int error;
 
