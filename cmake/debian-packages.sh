@@ -6,7 +6,7 @@
 TEST_PACKAGES='gdb infiniband-diags iproute2 libcap2-bin libfabric-bin libjemalloc2 libopenmpi-dev
 	openmpi-bin python3-pyverbs rdmacm-utils spin ucx-utils valgrind'
 # shellcheck disable=SC2034
-BENCH_PACKAGES='rdmacm-utils ucx-utils'
+BENCH_PACKAGES='ethtool iproute2 nftables rdmacm-utils ucx-utils'
 
 fail() {
 	printf '%s: %s\n' "$0" "$*" >&2

@@ -14,3 +14,4 @@ target_link_libraries(bench-connect-rate PRIVATE PkgConfig::RDMACM)
 
 add_subdirectory(paging)
 add_subdirectory(sync)
+add_subdirectory(wire)

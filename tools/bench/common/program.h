@@ -21,6 +21,15 @@
 			err(EXIT_FAILURE, "%s", #call); \
 	} while (0)
 
+/* For a call that returns -1 with errno set. */
+#define WORKS(call)                                     \
+	({                                              \
+		__auto_type returned = (call);          \
+		if (unlikely(returned < 0))             \
+			err(EXIT_FAILURE, "%s", #call); \
+		returned;                               \
+	})
+
 /* For a call that returns a pointer, or NULL with errno set. */
 #define CREATED(call)                                   \
 	({                                              \

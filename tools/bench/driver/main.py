@@ -11,12 +11,13 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from . import connect, paging, scale, speed, sync
+from . import connect, paging, scale, speed, sync, wire
 from .host import Host, choose_cpus
 from .rounds import Results
 from .table import Table
 
 DESCRIPTOR_LIMIT = 1024
+TABLES = [table for part in (speed, scale, paging, connect, sync, wire) for table in part.TABLES]
 
 
 def _build_directory(text: str) -> Path:
@@ -39,7 +40,7 @@ def _matching_tables(text: str) -> list[Table]:
         raise argparse.ArgumentTypeError(f"'{text}' is not a regular expression: {error}") from None
 
     tables = []
-    for table in speed.TABLES + scale.TABLES + paging.TABLES + connect.TABLES + sync.TABLES:
+    for table in TABLES:
         if rows := [row for row in table.rows if any(map(pattern.search, (row.name, table.title)))]:
             tables.append(replace(table, rows=rows))
     if not tables:
@@ -80,6 +81,9 @@ def _report(host: Host, tables: list[Table], rounds: int) -> Results:
 
     results = Results()
     for table in tables:
+        if table.obstacle and (reason := table.obstacle()):
+            print(f"\n### {table.title}\n\nSkipped: {reason}", flush=True)
+            continue
         results.collect(host, (probe for row in table.rows for probe in row.probes()), rounds)
         print(f"\n{table.markdown(results)}", flush=True)
     return results

@@ -62,12 +62,15 @@ class Perftest(StockTool):
                     raise
         return self._attempt(host)
 
+    def _launcher(self, host: Host) -> Command:
+        return host.launcher(self.memory)
+
     def _attempt(self, host: Host) -> Readings:
         # The full report rounds a latency to 10 ns; --output prints the same mean unrounded.
         options = [f"--output={self.reading}"]
         if self.reading != "latency":
             options += ["--noPeak"]
-        output = self._run(host, [*host.launcher(self.memory), self.test], options)
+        output = self._run(host, [*self._launcher(host), self.test], options)
         with parsing(self.test, output):
             value = positive(output.split()[-1])
         return {self.reading: value / MIB_PER_GIB if self.reading == "bandwidth" else value}
@@ -95,8 +98,11 @@ class Program(Probe):
     arguments: tuple[int, ...]
 
     def measure(self, host: Host) -> Readings:
+        return self._read(host, host.launcher(), self.arguments)
+
+    def _read(self, host: Host, prefix: Command, arguments: tuple[int, ...]) -> Readings:
         program = host.program(f"bench-{self.name}")
-        output = run([*pinned(*host.cpus), *host.launcher(), program, *map(str, self.arguments)])
+        output = run([*pinned(*host.cpus), *prefix, program, *map(str, arguments)])
         with parsing(program, output):
             return {name: float(value) for name, value in map(str.split, output.splitlines())}
 

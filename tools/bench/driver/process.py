@@ -42,6 +42,15 @@ class Process:
     def status(self) -> int | None:
         return self._child.poll()
 
+    def is_listening(self, port: int) -> bool:
+        """Looks, because a trial connection would use up the server's only accept()."""
+        try:
+            table = Path(f"/proc/{self._child.pid}/net/tcp").read_text()
+        except OSError:
+            return False  # it has ended
+        sockets = map(str.split, table.splitlines())
+        return any(row[1].endswith(f":{port:04X}") and row[3] == TCP_LISTEN for row in sockets)
+
     def output(self) -> str:
         self._log.seek(0)
         return self._log.read()
@@ -94,12 +103,6 @@ def _finish(*processes: Process) -> None:
             return
 
 
-def _is_listening(port: int) -> bool:
-    """Looks, because a trial connection would use up the server's only accept()."""
-    sockets = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines())
-    return any(row[1].endswith(f":{port:04X}") and row[3] == TCP_LISTEN for row in sockets)
-
-
 def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -116,7 +119,7 @@ def run_pair(server_command: Command, client_command: Command, port: int | None 
     """Starts the client once the server listens on the TCP port, if any. Returns the client's output."""
     with _started(server_command) as server:
         for _ in _watch(server, period_s=0.005):
-            if port is None or _is_listening(port):
+            if port is None or server.is_listening(port):
                 break
         with _started(client_command) as client:
             _finish(server, client)

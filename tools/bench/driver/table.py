@@ -113,6 +113,7 @@ class Table:
 
     title: str
     rows: Sequence[Row]
+    obstacle: Callable[[], str | None] | None = None  # says why it must be skipped here
 
     def markdown(self, results: Results) -> str:
         lines = [self.HEADINGS, self.ALIGNMENT, *(row.cells(results) for row in self.rows)]

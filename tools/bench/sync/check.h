@@ -6,13 +6,6 @@
 
 #include "common/program.h"
 
-/* For a call that fails with -1 and errno. */
-#define WORKS(call)                                     \
-	do {                                            \
-		if (unlikely((call) < 0))               \
-			err(EXIT_FAILURE, "%s", #call); \
-	} while (0)
-
 static inline void expect_value(uint64_t value, uint64_t expected)
 {
 	if (unlikely(value != expected))
