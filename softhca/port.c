@@ -2,7 +2,6 @@
 #include "softhca/port.h"
 
 #include <endian.h>
-#include <errno.h>
 #include <netinet/in.h>
 #include <netlink/route/addr.h>
 #include <netlink/route/link.h>
@@ -13,8 +12,8 @@
 #include <string.h>
 
 #include "softhca/config.h"
-#include "softhca/netdev.h"
 #include "softhca/profile.h"
+#include "softhca/wired-port.h"
 #include "util/util.h"
 
 /*
@@ -24,11 +23,9 @@
 #define FIRST_GUID UINT64_C(0x02a7be1000000001)
 #define FIRST_LID 1
 
-/* Programs expect these two where rxe has them. */
-#define LINK_LOCAL_INDEX 0
-#define IPV4_INDEX 1
+/* Unwatched, the interface is read for at most one part in this many of the time. */
+#define POLL_SHARE 4
 
-#define MTU_256 1
 #define WIDTH_4X 2
 #define SPEED_EDR 32
 
@@ -50,7 +47,7 @@ static const struct address loopback_ipv4 = {
 	.is_loopback = true,
 };
 
-/* A port after port_set_gid(). */
+/* A port after a change. */
 struct revision {
 	struct port port;
 	const struct revision *older; /* never freed, since it may still be read */
@@ -61,6 +58,9 @@ static const struct revision *_Atomic revisions[CONFIG_MAX_DEVICES];
 /* Bit n: device n. */
 static _Atomic uint32_t down_ports, unplugged_devices;
 static atomic_uint changes;
+/* While it is set the agent refreshes the port. Otherwise any thread may, under the lock. */
+static atomic_bool is_watched;
+static pthread_mutex_t refresh_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* What cannot be read, as in a sandbox that denies netlink, stays NULL. */
 static struct host read_host(void)
@@ -207,60 +207,32 @@ bool port_has_gid(const struct port *port, unsigned int index)
 	       memcmp(&port->gids[index], &in6addr_any, sizeof(struct gid)) != 0;
 }
 
-static bool port_lists(const struct port *port, const void *gid)
+bool port_lists(const struct port *port, const uint8_t gid[16])
 {
 	for (unsigned int i = 0; i < port->gid_count; i++)
-		if (port_has_gid(port, i) && !memcmp(&port->gids[i], gid, sizeof(struct gid)))
-			return true;
+		if (!memcmp(&port->gids[i], gid, sizeof(struct gid)))
+			return port_has_gid(port, i);
 	return false;
 }
 
-static bool may_stand_at(const struct in6_addr *address, unsigned int index)
+static void free_refresh_lock(void)
 {
-	if (index == LINK_LOCAL_INDEX)
-		return IN6_IS_ADDR_LINKLOCAL(address);
-	return index != IPV4_INDEX || IN6_IS_ADDR_V4MAPPED(address);
-}
-
-static void place_address(struct port *port, const struct in6_addr *address)
-{
-	for (unsigned int i = 0; i < ARBEL_PORT_GIDS && !port_lists(port, address); i++) {
-		if (port_has_gid(port, i) || !may_stand_at(address, i))
-			continue;
-		memcpy(&port->gids[i], address, sizeof(*address));
-		port->gid_count = max_u64(port->gid_count, i + 1);
-	}
-}
-
-/* The modified EUI-64, which rxe uses too. */
-static uint64_t guid_of_mac(const uint8_t mac[ETH_ALEN])
-{
-	const uint8_t bytes[] = { mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5] };
-	uint64_t guid;
-
-	memcpy(&guid, bytes, sizeof(guid));
-	return be64toh(guid);
+	pthread_mutex_init(&refresh_lock, NULL);
 }
 
 static void describe_wired_port(struct port *port)
 {
 	struct netdev netdev;
 
+	*port = (struct port){ .guid = FIRST_GUID,
+			       .max_mtu = profile_limits()->mtu,
+			       .width = WIDTH_4X,
+			       .speed = SPEED_EDR };
 	/* Whatever is wrong is reported when the device is opened. */
 	netdev_read(&netdev);
-	*port = (struct port){
-		.guid = guid_of_mac(netdev.mac),
-		.interface = netdev.index,
-		.mtu = netdev_path_mtu(&netdev) ?: MTU_256,
-		.max_mtu = profile_limits()->mtu,
-		.width = WIDTH_4X,
-		.speed = SPEED_EDR,
-	};
-	for (unsigned int i = 0; i < ARBEL_PORT_GIDS; i++)
-		snprintf(port->netdevs[i], IF_NAMESIZE, "%s", config_get()->netdev);
-	for (unsigned int i = 0; i < netdev.address_count; i++)
-		place_address(port, &netdev.addresses[i]);
-	down_ports = !netdev.is_running || !netdev_path_mtu(&netdev);
+	wired_port_update(port, &netdev);
+	down_ports = !port->has_link;
+	pthread_atfork(NULL, NULL, free_refresh_lock);
 }
 
 static void describe_ports(void)
@@ -289,7 +261,7 @@ static void describe_ports(void)
 const struct port *port_get(unsigned int device)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	/* Pairs with the store in port_set_gid(). */
+	/* Pairs with the store in revise(). */
 	const struct revision *revision =
 		atomic_load_explicit(&revisions[device], memory_order_acquire);
 
@@ -297,39 +269,6 @@ const struct port *port_get(unsigned int device)
 		return &revision->port;
 	pthread_once(&once, describe_ports);
 	return &ports[device];
-}
-
-unsigned int port_interface(void)
-{
-	return port_get(0)->interface;
-}
-
-static bool are_of_one_kind(const struct in6_addr *a, const struct in6_addr *b)
-{
-	return IN6_IS_ADDR_V4MAPPED(a) == IN6_IS_ADDR_V4MAPPED(b) &&
-	       IN6_IS_ADDR_LINKLOCAL(a) == IN6_IS_ADDR_LINKLOCAL(b);
-}
-
-int port_find_route(const uint8_t destination[16], uint8_t source[16])
-{
-	const struct port *port = port_get(0);
-	struct in6_addr to, from;
-
-	memcpy(&to, destination, sizeof(to));
-	if (!port->interface || !netdev_route(port->interface, &to, &from))
-		return ENETUNREACH;
-	/* The kernel may prefer another interface's address, which is no GID. */
-	for (unsigned int i = 0; !port_lists(port, &from) && i < port->gid_count; i++) {
-		struct in6_addr candidate;
-
-		memcpy(&candidate, &port->gids[i], sizeof(candidate));
-		if (are_of_one_kind(&candidate, &to))
-			from = candidate;
-	}
-	if (!port_lists(port, &from))
-		return ENETUNREACH;
-	memcpy(source, &from, sizeof(from));
-	return 0;
 }
 
 static bool was_given(const uint8_t gid[16])
@@ -385,24 +324,93 @@ void port_set_unplugged(unsigned int device, bool unplugged)
 	set_flag(&unplugged_devices, device, unplugged);
 }
 
-void port_set_gid(unsigned int device, unsigned int index, const uint8_t gid[16])
+static bool revise(unsigned int device, const struct port *port)
 {
-	const struct port *old = port_get(device);
-	struct revision *new;
+	struct revision *new = malloc(sizeof(*new));
 
-	if (index > old->gid_count || index >= ARBEL_PORT_GIDS)
-		return;
-	new = malloc(sizeof(*new));
-	if (!new) {
-		report("cannot change GID %u of arbel%u: %m", index, device);
-		return;
-	}
-	*new = (struct revision){ .port = *old, .older = revisions[device] };
-	memcpy(new->port.gids[index].raw, gid, sizeof(struct gid));
-	if (index == old->gid_count)
-		memcpy(new->port.netdevs[new->port.gid_count++], old->netdevs[0], IF_NAMESIZE);
+	if (!new)
+		return false;
+	*new = (struct revision){ .port = *port, .older = revisions[device] };
 	revisions[device] = new;
 	changes++;
+	return true;
+}
+
+void port_set_gid(unsigned int device, unsigned int index, const uint8_t gid[16])
+{
+	struct port port = *port_get(device);
+
+	if (index > port.gid_count || index >= ARBEL_PORT_GIDS)
+		return;
+	memcpy(port.gids[index].raw, gid, sizeof(struct gid));
+	if (index == port.gid_count)
+		memmove(port.netdevs[port.gid_count++], port.netdevs[0], IF_NAMESIZE);
+	if (!revise(device, &port))
+		report("cannot change GID %u of arbel%u: %m", index, device);
+}
+
+static bool differ(const struct port *a, const struct port *b)
+{
+	return a->guid != b->guid || a->interface != b->interface || a->mtu != b->mtu ||
+	       a->has_link != b->has_link || memcmp(a->gids, b->gids, sizeof(a->gids)) != 0;
+}
+
+bool port_refresh(void)
+{
+	const struct port *old = port_get(0);
+	struct port port = *old;
+	struct netdev netdev;
+
+	if (netdev_read(&netdev))
+		return false;
+	/* The open device is bound to one interface, and a later one of that name is not it. */
+	if (is_watched && netdev.index != old->interface)
+		netdev = (struct netdev){};
+	wired_port_update(&port, &netdev);
+	/* Nor does it take a new name from a new MAC address. */
+	if (is_watched)
+		port.guid = old->guid;
+	return !differ(&port, old) || revise(0, &port);
+}
+
+/* Under refresh_lock, while there is no object to tell. */
+static void catch_up(void)
+{
+	const struct port *old = port_get(0), *new;
+
+	port_refresh();
+	new = port_get(0);
+	if (new->has_link != old->has_link)
+		port_set_down(0, !new->has_link);
+	if (new->interface != old->interface)
+		port_set_unplugged(0, !new->interface);
+}
+
+void port_set_watched(bool watched)
+{
+	/* No lock, as a forked child may not have freed it yet. */
+	if (!watched) {
+		is_watched = false;
+		return;
+	}
+	pthread_mutex_lock(&refresh_lock);
+	catch_up();
+	is_watched = true;
+	pthread_mutex_unlock(&refresh_lock);
+}
+
+void port_poll(void)
+{
+	static uint64_t next;
+	uint64_t start = monotonic_ns();
+
+	if (!config_get()->netdev || is_watched || pthread_mutex_trylock(&refresh_lock))
+		return;
+	if (!is_watched && start >= next) {
+		catch_up();
+		next = start + POLL_SHARE * (monotonic_ns() - start);
+	}
+	pthread_mutex_unlock(&refresh_lock);
 }
 
 unsigned int port_changes(void)

@@ -27,6 +27,7 @@ struct port {
 	uint64_t guid; /* host-endian; of the node and the port alike */
 	uint16_t lid;
 	unsigned int interface; /* see port_interface() */
+	bool has_link; /* under --netdev: the interface can carry packets */
 	uint8_t mtu, max_mtu; /* enum ibv_mtu */
 	uint8_t width, speed; /* as ibv_query_port gives them */
 	unsigned int gid_count; /* the rest of the table is empty; see port_has_gid() */
@@ -42,6 +43,7 @@ const struct port *port_get(unsigned int device);
 
 /* Under --netdev the table has holes, which are zero. */
 bool port_has_gid(const struct port *port, unsigned int index);
+bool port_lists(const struct port *port, const uint8_t gid[16]);
 
 /* The index of --netdev's interface, or 0 while there is none. */
 unsigned int port_interface(void);
@@ -63,6 +65,13 @@ void port_set_down(unsigned int device, bool down);
 void port_set_unplugged(unsigned int device, bool unplugged);
 /* `index` is at most gid_count, and extends the table if it is that. */
 void port_set_gid(unsigned int device, unsigned int index, const uint8_t gid[16]);
+
+/* Under --netdev: says whether the agent keeps the port up to date. It is when that begins. */
+void port_set_watched(bool watched);
+/* For the agent. Reads the interface again, but sets no flag. False if it could not. */
+bool port_refresh(void);
+/* Brings a port that is not watched up to date, unless that has only just been done. */
+void port_poll(void);
 
 /* Grows after each of those. */
 unsigned int port_changes(void);

@@ -323,6 +323,7 @@ const char *sysfs_root(void)
 	pthread_once(&once, name_and_publish);
 	if (!present)
 		return NULL;
+	port_poll();
 	if (present->port_changes != port_changes())
 		publish();
 	return present->root;

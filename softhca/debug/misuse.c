@@ -113,7 +113,7 @@ void misuse_inspect(const struct object *object)
 	inspect_events(object);
 	/* free() unmaps by a way that we cannot hook. */
 	if (object->kind == OBJECT_MR && is_pinned_kind(mr->shared) &&
-	    unmapped_keys[object->index] != mr->key &&
+	    unmapped_keys[key_entry(mr->key)] != mr->key &&
 	    vma_check_range(mr->shared->address, mr->shared->address + mr->shared->length, 0))
 		check_misuse("region %#x was unmapped or freed before it was deregistered",
 			     mr->key);
@@ -128,12 +128,13 @@ void check_before_unmap(void *address, size_t length)
 	if (!segment || !check_is_on() || device_is_locked_by_us())
 		return;
 	for (uint32_t index = FIRST_REGION; index < object_bound(OBJECT_MR); index++) {
-		const struct region *region = &segment->regions[index];
+		uint32_t entry = key_entry_of_index(index);
+		const struct region *region = &segment->regions[entry];
 		uint32_t key = (uint32_t)atomic_load(&region->tag);
 
 		if (is_pinned_kind(region) && start < region->address + region->length &&
 		    region->address < start + length &&
-		    atomic_exchange(&unmapped_keys[index], key) != key)
+		    atomic_exchange(&unmapped_keys[entry], key) != key)
 			check_misuse(
 				"unmapping %zu bytes at %p takes pages of region %#x, which a card would go on using",
 				length, address, key);

@@ -38,7 +38,7 @@ static int use_callers_ring(struct eq *eq, const struct eq_attributes *attribute
 			 ring_size(attributes->entries)) != KEY_GOOD ||
 	    address % sizeof(struct arbel_eqe))
 		return EINVAL;
-	eq->shared->region = mr->object.index;
+	eq->shared->region = key_entry(mr->key);
 	eq->shared->ring = address;
 	eq->ring = u64_to_ptr(address);
 	eq->iova = attributes->iova;

@@ -21,11 +21,12 @@
 #include "softhca/fabric/arena.h"
 #include "softhca/memory/adoption.h"
 #include "softhca/memory/device-memory.h"
+#include "softhca/memory/key.h"
 #include "softhca/memory/paging.h"
 #include "softhca/memory/prefetch.h"
-#include "softhca/netdev.h"
 #include "softhca/profile.h"
 #include "softhca/wire/capture.h"
+#include "softhca/wire/link.h"
 #include "util/biased-lock.h"
 
 /* Taken before the device lock, which the agent needs in order to start and to stop. */
@@ -73,12 +74,14 @@ static void dismantle(bool forked)
 	prefetches_forget();
 	paging_forget();
 	objects_reset();
+	keys_reset();
 	numbers_reset();
 	adoption_close();
 	arena_close(forked);
 	capture_close(forked);
 	counters_close(forked);
 	fabric_leave();
+	link_close();
 }
 
 static void before_fork(void)
@@ -128,16 +131,18 @@ static void stop(void)
 
 static int start(void)
 {
-	int error = netdev_check() ?: fabric_join();
+	int error = link_open() ?: fabric_join();
 
-	if (error)
+	if (error) {
+		link_close();
 		return error;
+	}
 	owner = getpid();
 	/* Before the agent: with a second thread the kernel takes milliseconds over it. */
 	biased_locks_enable();
 	error = counters_open() ?: capture_open() ?: open_memory() ?: agent_start();
 	if (!error) {
-		error = visitors_open();
+		error = visitors_open() ?: link_watch();
 		if (error)
 			stop();
 	}
@@ -146,8 +151,8 @@ static int start(void)
 		dismantle(false);
 		return error;
 	}
-	fabric_joined();
 	device_lock();
+	fabric_joined();
 	inject_start();
 	device_unlock();
 	return 0;

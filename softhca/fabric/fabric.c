@@ -8,7 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/random.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -180,46 +182,121 @@ static int claim_slot(void)
 	return EUSERS;
 }
 
-bool fabric_has_gid(const uint8_t gid[16])
+/* Returns its entry, or FABRIC_GIDS. */
+static uint32_t find_gid(const uint8_t gid[16])
 {
 	/* Pairs with the release in publish_gid(). */
 	uint32_t count = atomic_load_explicit(&fabric->gid_count, memory_order_acquire);
 
 	for (uint32_t i = 0; i < min_u64(count, FABRIC_GIDS); i++)
 		if (!memcmp(fabric->gids[i].raw, gid, sizeof(struct gid)))
+			return i;
+	return FABRIC_GIDS;
+}
+
+static bool is_ours(const uint8_t gid[16])
+{
+	for (unsigned int device = 0; device < config_get()->devices; device++)
+		if (port_lists(port_get(device), gid))
 			return true;
 	return false;
 }
 
+static bool is_held(uint32_t entry)
+{
+	return is_ours(fabric->gids[entry].raw) || holders_any(&fabric->gid_holders[entry]);
+}
+
+bool fabric_has_gid(const uint8_t gid[16])
+{
+	uint32_t entry = find_gid(gid);
+
+	return entry < FABRIC_GIDS && (!config_get()->netdev || is_held(entry));
+}
+
+static uint32_t find_room_for_gid(void)
+{
+	uint32_t entry = 0;
+
+	if (fabric->gid_count < FABRIC_GIDS)
+		return fabric->gid_count;
+	while (entry < FABRIC_GIDS && is_held(entry))
+		entry++;
+	return entry;
+}
+
 static int publish_gid(const uint8_t gid[16])
 {
-	uint32_t count = atomic_load(&fabric->gid_count);
+	uint32_t entry = find_gid(gid);
 
-	if (fabric_has_gid(gid))
-		return 0;
-	if (count >= FABRIC_GIDS)
-		return EADDRNOTAVAIL;
-	memcpy(fabric->gids[count].raw, gid, sizeof(struct gid));
-	atomic_store_explicit(&fabric->gid_count, count + 1, memory_order_release);
+	if (entry == FABRIC_GIDS) {
+		entry = find_room_for_gid();
+		if (entry == FABRIC_GIDS)
+			return EADDRNOTAVAIL;
+		memcpy(fabric->gids[entry].raw, gid, sizeof(struct gid));
+		if (entry == fabric->gid_count)
+			atomic_store_explicit(&fabric->gid_count, entry + 1, memory_order_release);
+	}
+	holders_join(&fabric->gid_holders[entry]);
 	return 0;
 }
 
-static int publish_gids(const struct port *port)
+static int publish_gids(void)
 {
 	int error = 0;
 
-	for (unsigned int i = 0; i < port->gid_count && !error; i++)
-		if (port_has_gid(port, i))
-			error = publish_gid(port->gids[i].raw);
+	for (unsigned int device = 0; device < config_get()->devices; device++) {
+		const struct port *port = port_get(device);
+
+		for (unsigned int i = 0; i < port->gid_count && !error; i++)
+			if (port_has_gid(port, i))
+				error = publish_gid(port->gids[i].raw);
+	}
 	return error;
 }
 
-int fabric_add_gid(const uint8_t gid[16])
+int fabric_publish_gids(void)
 {
-	int error = take_join_lock() ?: publish_gid(gid);
+	int error = take_join_lock() ?: publish_gids();
 
 	set_lock(F_UNLCK, FABRIC_JOIN_BYTE);
 	return error;
+}
+
+static uint64_t *network_of(uint32_t member)
+{
+	return &fabric->networks[member % FABRIC_MEMBERS];
+}
+
+/* Our neighbours have lost it too, though they may be stopped, or not be watching. */
+void fabric_withdraw_gid(const uint8_t gid[16])
+{
+	uint32_t entry = find_gid(gid), slot = 0, member;
+
+	while (entry < FABRIC_GIDS && (member = holders_next(&fabric->gid_holders[entry], &slot)))
+		if (*network_of(member) == *network_of(member_self))
+			holders_dismiss(&fabric->gid_holders[entry], member);
+}
+
+static void note_network(void)
+{
+	struct stat status;
+
+	*network_of(member_self) = stat("/proc/thread-self/ns/net", &status) ? 0 : status.st_ino;
+}
+
+/* Other hosts must not be able to guess a QP's number. Once is enough, as the rest follow on. */
+static int shuffle_numbers(void)
+{
+	uint32_t block;
+
+	if (!config_get()->netdev || fabric->numbers_are_random)
+		return 0;
+	if (TEMP_FAILURE_RETRY(getrandom(&block, sizeof(block), 0)) < 0)
+		return errno;
+	atomic_store(&fabric->next_block[NUMBERS_QP], block);
+	fabric->numbers_are_random = true;
+	return 0;
 }
 
 static int enter(void)
@@ -234,9 +311,11 @@ static int enter(void)
 	if (error)
 		return error;
 	remove_dead_sockets();
-	for (unsigned int device = 0; device < config_get()->devices && !error; device++)
-		error = publish_gids(port_get(device));
-	return error ?: claim_slot();
+	error = claim_slot();
+	if (error)
+		return error;
+	note_network();
+	return publish_gids() ?: shuffle_numbers();
 }
 
 static const char *join_failure(int error)

@@ -51,8 +51,11 @@ uint32_t fabric_find_number(enum number_space space, uint32_t number, uint32_t *
 /* Gives the file room for an entry of its XRC tables. Returns 0 or an errno. */
 int fabric_reserve(const void *entry, size_t size);
 
-/* For an address that a member gains after joining. Returns 0 or an errno. */
-int fabric_add_gid(const uint8_t gid[16]);
+/* For addresses that our ports gain after joining. Returns 0 or an errno. */
+int fabric_publish_gids(void);
+/* For one that has left this host. */
+void fabric_withdraw_gid(const uint8_t gid[16]);
+/* Under --netdev, whether a living member has it now. Otherwise, whether any has had it. */
 bool fabric_has_gid(const uint8_t gid[16]);
 
 #endif

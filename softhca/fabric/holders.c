@@ -20,6 +20,11 @@ void holders_leave(struct holders *holders)
 	clear_slot(holders, member_self % FABRIC_MEMBERS);
 }
 
+void holders_dismiss(struct holders *holders, uint32_t member)
+{
+	clear_slot(holders, member % FABRIC_MEMBERS);
+}
+
 void holders_reset(struct holders *holders)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(holders->slots); i++)
@@ -46,6 +51,8 @@ uint32_t holders_next(const struct holders *holders, uint32_t *slot)
 
 void holders_forget_slot(uint32_t slot)
 {
+	for (uint32_t i = 0; i < min_u64(fabric->gid_count, FABRIC_GIDS); i++)
+		clear_slot(&fabric->gid_holders[i], slot);
 	for (uint32_t i = 0; i < min_u64(fabric->domain_count, XRC_DOMAINS); i++)
 		clear_slot(&fabric->domains[i].holders, slot);
 	for (uint32_t i = 0; i < min_u64(fabric->target_count, XRC_TARGETS); i++)

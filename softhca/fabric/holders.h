@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* Who keeps an XRC domain or target in being. Changes are made under its lock. */
+/* Who has a GID, or keeps an XRC domain or target in being; those change under their locks. */
 #ifndef SOFTHCA_FABRIC_HOLDERS_H
 #define SOFTHCA_FABRIC_HOLDERS_H
 
@@ -7,6 +7,7 @@
 
 void holders_join(struct holders *holders);
 void holders_leave(struct holders *holders);
+void holders_dismiss(struct holders *holders, uint32_t member);
 /* For an entry that is free, whose dead holders may have left their marks. */
 void holders_reset(struct holders *holders);
 

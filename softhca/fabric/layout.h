@@ -105,10 +105,13 @@ struct fabric {
 	/* Member id in the high half, that member's own block index in the low. */
 	_Atomic uint64_t blocks[NUMBER_SPACES][FABRIC_NUMBER_BLOCKS];
 	_Atomic uint32_t next_block[NUMBER_SPACES];
+	bool numbers_are_random; /* under the join lock */
 
-	/* Every GID that a member has had. Appended to under the join lock. */
+	/* Every GID that a member has had, while there is room. Added to under the join lock. */
 	_Atomic uint32_t gid_count;
 	struct gid gids[FABRIC_GIDS];
+	struct holders gid_holders[FABRIC_GIDS];
+	uint64_t networks[FABRIC_MEMBERS]; /* each slot's network namespace */
 
 	struct lock multicast_lock;
 	_Atomic uint32_t group_count;

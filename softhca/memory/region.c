@@ -16,22 +16,6 @@
 #include "softhca/memory/vma.h"
 #include "softhca/memory/window.h"
 
-#define KEY_VARIANTS (1u << (32 - KEY_INDEX_BITS))
-
-/*
- * The card's key: the index, with a variant above it, rotated left by a byte.
- * Variants start apart in each member, so that a program which sends its own key
- * in place of its peer's fails here as it would there.
- */
-uint32_t region_new_key(uint32_t index)
-{
-	static uint32_t issued;
-	uint32_t variant = (member_self * 0x9e3779b1u >> 16) + issued++;
-	uint32_t key = variant % KEY_VARIANTS << KEY_INDEX_BITS | index;
-
-	return key << 8 | key >> 24;
-}
-
 static bool is_implicit(const struct region_attributes *attributes)
 {
 	return attributes->on_demand && !attributes->address && !attributes->iova &&
@@ -120,10 +104,14 @@ int mr_create(struct context *context, struct object *pd,
 	mr = object_create(OBJECT_MR, sizeof(*mr), context);
 	if (!mr)
 		return ENOMEM;
+	error = key_issue(&mr->object, &mr->key);
+	if (error) {
+		object_free(&mr->object);
+		return error;
+	}
 	mr->pd = pd;
 	mr->backing = attributes->backing;
-	mr->shared = &self.map.tables->regions[mr->object.index];
-	mr->key = region_new_key(mr->object.index);
+	mr->shared = region_of_key(self.map.tables, mr->key);
 	pd->users++;
 	if (mr->backing)
 		mr->backing->users++;
@@ -136,9 +124,7 @@ int mr_create(struct context *context, struct object *pd,
 
 struct mr *mr_of_key(const struct context *context, uint32_t key)
 {
-	struct segment *segment = self.map.tables;
-	struct mr *mr =
-		object_lookup(context, OBJECT_MR, region_of_key(segment, key) - segment->regions);
+	struct mr *mr = object_lookup(context, OBJECT_MR, key_owner_index(key));
 
 	return mr && mr->key == key ? mr : NULL;
 }
@@ -203,6 +189,7 @@ int mr_destroy(struct object *object)
 	mr->pd->users--;
 	if (mr->backing)
 		mr->backing->users--;
+	key_withdraw(object);
 	object_free(object);
 	return 0;
 }

@@ -3,8 +3,7 @@
 #ifndef SOFTHCA_MEMORY_REGION_H
 #define SOFTHCA_MEMORY_REGION_H
 
-#include "softhca/device/object.h"
-#include "softhca/fabric/segment.h"
+#include "softhca/memory/key.h"
 
 #include <sys/queue.h>
 
@@ -36,9 +35,6 @@ int mr_destroy(struct object *object);
 int mr_change(struct mr *mr, struct object *pd, const struct region_attributes *attributes);
 struct region_attributes mr_attributes(const struct mr *mr);
 
-/* A new key for an entry of the table. */
-uint32_t region_new_key(uint32_t index);
-
 /*
  * Under the device lock. Holds up new accesses and waits out those that have begun;
  * the caller then stores the tag. False, with the region as it was, if a peer takes too long.
@@ -64,7 +60,7 @@ enum key_check {
 
 static inline struct region *region_of_key(struct segment *segment, uint32_t key)
 {
-	return &segment->regions[(key >> 8) % MAX_REGIONS];
+	return &segment->regions[key_entry(key)];
 }
 
 static inline struct sync_context *region_sync(struct segment *segment, const struct region *region)

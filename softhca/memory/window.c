@@ -9,17 +9,24 @@
 int mw_create(struct context *context, struct object *pd, bool is_type_2, struct mw **result)
 {
 	struct mw *mw = object_create(OBJECT_MW, sizeof(*mw), context);
+	uint32_t key;
+	int error;
 
 	if (!mw)
 		return ENOMEM;
+	error = key_issue(&mw->object, &key);
+	if (error) {
+		object_free(&mw->object);
+		return error;
+	}
 	mw->pd = pd;
 	pd->users++;
-	mw->shared = &self.map.tables->regions[mw->object.index];
+	mw->shared = region_of_key(self.map.tables, key);
 	atomic_store(&mw->shared->users, 0);
 	mw->shared->pd = pd->index;
 	mw->shared->access = 0;
 	mw->shared->flags = is_type_2 ? REGION_TIED : 0;
-	atomic_store(&mw->shared->tag, region_new_key(mw->object.index));
+	atomic_store(&mw->shared->tag, key);
 	*result = mw;
 	return 0;
 }
@@ -55,6 +62,7 @@ int mw_destroy(struct object *object)
 		return EBUSY;
 	mw->shared->flags = 0;
 	mw->pd->users--;
+	key_withdraw(object);
 	object_free(object);
 	return 0;
 }
@@ -85,8 +93,7 @@ bool windows_unmap(struct mr *mr)
 /* The window of the QP's protection domain that has this key, whatever its tag. */
 static struct mw *find_window(const struct qp_context *qp, uint32_t key)
 {
-	struct segment *segment = self.map.tables;
-	struct mw *mw = object_at(OBJECT_MW, region_of_key(segment, key) - segment->regions);
+	struct mw *mw = object_at(OBJECT_MW, key_owner_index(key));
 
 	if (!mw || mw->pd->index != qp->pd ||
 	    ((uint32_t)atomic_load(&mw->shared->tag) ^ key) & ~ARBEL_KEY_TAG)

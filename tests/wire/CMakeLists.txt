@@ -39,3 +39,11 @@ function(wire_run name target)
   hosts_test(${name} ${ARG_UNPARSED_ARGUMENTS} COMMAND on-host 1
     $<TARGET_FILE:arbel-run> --netdev eth0 ${ARG_OPTIONS} -- $<TARGET_FILE:${target}> ${ARG_CASES})
 endfunction()
+
+foreach(topic interface keys)
+  add_executable(test-wire-${topic} ${topic}.c)
+  target_link_libraries(test-wire-${topic} PRIVATE arbel-test-support PkgConfig::RDMACM)
+  set_target_properties(test-wire-${topic} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+  wire_run(${topic} test-wire-${topic} HOSTS 1)
+endforeach()
