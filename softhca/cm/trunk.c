@@ -162,18 +162,11 @@ void trunk_adopt(uint32_t member, int fd)
 /* Gives `fd` away, over the connection that the QPs are about to need anyway. */
 static int hand_over(uint32_t member, int fd)
 {
-	const struct message message = { .type = MESSAGE_CM_TRUNK, .value = member_self };
-	struct peer *peer;
-	int error = EHOSTUNREACH;
+	int error;
 
 	if (member == member_self)
 		return create(member, fd) ? 0 : ENOMEM;
-	peer = peer_get(member);
-	if (peer) {
-		error = message_send(peer->watch.fd, &message, sizeof(message), &fd, 1);
-		peer_put(peer);
-	}
-	close(fd);
+	error = peer_hand_over(member, MESSAGE_CM_TRUNK, fd);
 	if (error && !member_is_alive(member))
 		return ECONNREFUSED;
 	return error == EAGAIN ? ENOBUFS : error;

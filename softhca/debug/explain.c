@@ -5,6 +5,7 @@
  */
 #include "softhca/debug/explain.h"
 
+#include <arpa/inet.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -15,6 +16,7 @@
 #include "softhca/device/wqe.h"
 #include "softhca/memory/guarded.h"
 #include "softhca/port.h"
+#include "softhca/wire/circuit.h"
 
 struct text {
 	char line[240];
@@ -239,6 +241,35 @@ static bool find_silence(struct text *text, const struct requester *requester,
 		   to->peer->pid);
 }
 
+/* Of another host we know only what its NAK says. */
+static bool find_fault_afar(struct text *text, const struct circuit *circuit,
+			    const struct request *request, uint8_t syndrome)
+{
+	const struct in6_addr *address = &circuit->envelope.destination;
+	char host[INET6_ADDRSTRLEN];
+
+	inet_ntop(AF_INET6, address, host, sizeof(host));
+	switch (syndrome) {
+	case ARBEL_SYNDROME_RETRY_EXCEEDED:
+		return SAY(
+			text,
+			"no answer from QP %#x on %s: it is unreachable, not ready, or expects another PSN than %#x",
+			request->dest_qpn, host, circuit->sender.acked_psn);
+	case ARBEL_SYNDROME_REMOTE_ACCESS:
+		return SAY(text, "%s refused access to %u bytes at %#" PRIx64 " through rkey %#x",
+			   host, request->length, request->address, request->key);
+	case ARBEL_SYNDROME_REMOTE_INVALID:
+		return SAY(
+			text,
+			"QP %#x on %s refused the request: see its access flags, its path MTU and the length of its receive",
+			request->dest_qpn, host);
+	case ARBEL_SYNDROME_BAD_RESPONSE:
+		return SAY(text, "the response from %s does not fit the request", host);
+	default:
+		return false;
+	}
+}
+
 static bool find_send_fault(struct text *text, struct requester *requester, uint8_t syndrome)
 {
 	const struct destination *to = &requester->to;
@@ -246,12 +277,16 @@ static bool find_send_fault(struct text *text, struct requester *requester, uint
 	struct work work;
 	bool signaled;
 
-	if (wqe_read_header(requester, wqe_read_link(requester), requester->is_xrc, &cursor,
-			    &work.request, &signaled))
+	if (wqe_read_header(requester, requester->completed,
+			    wqe_read_link(requester, requester->completed), requester->is_xrc,
+			    &cursor, &work.request, &signaled))
 		return SAY(text, "the WQE is malformed, or its opcode is not one of this QP's");
 	if (syndrome == ARBEL_SYNDROME_LOCAL_PROTECTION)
 		return find_local_fault(text, requester, &work.request, cursor);
 	wqe_read(requester, &work);
+	if (requester->circuit &&
+	    find_fault_afar(text, requester->circuit, &work.request, syndrome))
+		return true;
 	switch (syndrome) {
 	case ARBEL_SYNDROME_LOCAL_LENGTH:
 		if (work.request.transport == TRANSPORT_UD)

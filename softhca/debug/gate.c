@@ -61,9 +61,7 @@ static uint64_t watch_buffers(struct requester *requester, uint16_t counter)
 	struct work work;
 	uint8_t syndrome;
 
-	requester->completed = counter;
-	syndrome = wqe_read(requester, &work);
-	requester->completed = oldest;
+	syndrome = wqe_read_at(requester, counter, &work);
 	if (syndrome || operation_of(work.request.opcode)->flags & OP_LOCAL)
 		return 0;
 	if (!(operation_of(work.request.opcode)->flags & OP_OUTBOUND))

@@ -19,6 +19,7 @@ static pthread_mutex_t device_mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t worked = PTHREAD_COND_INITIALIZER;
 static __thread struct {
 	bool locked;
+	bool is_agent;
 	int cancel_state;
 } holder __attribute__((tls_model("initial-exec")));
 
@@ -61,6 +62,11 @@ void device_unlock(void)
 bool device_is_locked_by_us(void)
 {
 	return holder.locked;
+}
+
+bool agent_is_calling(void)
+{
+	return holder.is_agent;
 }
 
 bool device_wait(uint64_t deadline)
@@ -118,6 +124,7 @@ static void *run(void *unused)
 	struct epoll_event events[BATCH];
 
 	pthread_setname_np(pthread_self(), "arbel-agent");
+	holder.is_agent = true;
 	ask_for_short_slices();
 	device_lock();
 	fabric_stake_life();

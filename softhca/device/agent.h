@@ -18,6 +18,7 @@ bool device_trylock(void);
 void device_unlock(void);
 /* For a hook that our own use of the program's allocator can reach. */
 bool device_is_locked_by_us(void);
+bool agent_is_calling(void);
 
 /* Drops the lock until the agent has done some work. False once the deadline has passed. */
 bool device_wait(uint64_t deadline);

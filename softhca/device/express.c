@@ -28,7 +28,8 @@ static ALWAYS_INLINE bool send_whole(struct requester *requester, struct wqe_lin
 	enum answer answer;
 	bool signaled;
 
-	if (unlikely(wqe_read_header(requester, link, false, &cursor, &request, &signaled) ||
+	if (unlikely(wqe_read_header(requester, requester->completed, link, false, &cursor,
+				     &request, &signaled) ||
 		     cursor.at == cursor.end ||
 		     wqe_read_piece(requester, link.opcode, &cursor, &piece) ||
 		     cursor.at != cursor.end || piece.on_demand ||
@@ -142,7 +143,8 @@ static ALWAYS_INLINE bool send_by_grant(struct requester *requester, struct wqe_
 	char *data;
 
 	if (unlikely(requester->base.transport != TRANSPORT_RC ||
-		     wqe_read_header(requester, link, false, &cursor, &request, &signaled) ||
+		     wqe_read_header(requester, requester->completed, link, false, &cursor,
+				     &request, &signaled) ||
 		     cursor.at == cursor.end))
 		return otherwise(requester, link.units);
 	data = granted_piece(requester, cursor, operation_of(link.opcode)->flags, &request.length);

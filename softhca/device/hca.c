@@ -27,6 +27,8 @@
 #include "softhca/profile.h"
 #include "softhca/wire/capture.h"
 #include "softhca/wire/link.h"
+#include "softhca/wire/receiver.h"
+#include "softhca/wire/wire.h"
 #include "util/biased-lock.h"
 
 /* Taken before the device lock, which the agent needs in order to start and to stop. */
@@ -63,6 +65,7 @@ static int open_memory(void)
 static void dismantle(bool forked)
 {
 	trunks_close();
+	wire_close();
 	visitors_close();
 	peers_close();
 	eqs_close();
@@ -148,6 +151,12 @@ static int start(void)
 	}
 	if (error) {
 		report("cannot start the device: %s", strerror(error));
+	} else {
+		error = wire_open();
+		if (error)
+			stop();
+	}
+	if (error) {
 		dismantle(false);
 		return error;
 	}
@@ -199,6 +208,7 @@ __attribute__((destructor)) static void finish_at_exit(void)
 	if (!hca_is_ours() || device_is_locked_by_us())
 		return;
 	device_lock();
+	receiver_pay(true);
 	for (uint32_t index = 0; index < object_bound(OBJECT_QP); index++) {
 		struct qp *qp = object_at(OBJECT_QP, index);
 

@@ -5,6 +5,7 @@
 
 #include "softhca/fabric/fabric.h"
 #include "softhca/fabric/segment.h"
+#include "softhca/wire/station.h"
 
 static_assert(MAX_SRQS <= MAX_QPS, "one size serves both spaces");
 
@@ -15,8 +16,10 @@ uint32_t number_of(enum number_space space, uint32_t index)
 	uint32_t block = index / NUMBERS_PER_BLOCK;
 	uint32_t *first = &first_numbers[space][block];
 
-	if (!*first)
+	if (!*first) {
 		*first = fabric_claim_numbers(space, block);
+		station_steer();
+	}
 	return *first ? *first + index % NUMBERS_PER_BLOCK : 0;
 }
 

@@ -19,7 +19,8 @@ enum progress outcome_write(struct requester *requester, struct outcome outcome)
 /* For a fault that no CQE can report. */
 void outcome_fail_qp(struct requester *requester);
 
-/* Adds a whole message to the counters of our port, and of the other if it got there. */
+/* Adds a whole message to the counters of our port, and of the other if it got there on this host.
+ */
 static ALWAYS_INLINE void outcome_count(const struct requester *requester,
 					const struct request *request, bool delivered)
 {
@@ -28,10 +29,11 @@ static ALWAYS_INLINE void outcome_count(const struct requester *requester,
 
 	requester->report->bytes += request->length;
 	counters_sent(requester->device, is_read ? 0 : request->length, is_read ? 1 : packets);
-	if (is_read) {
+	if (is_read)
+		counters_received(requester->device, request->length, packets);
+	if (is_read && delivered) {
 		counters_received(requester->to.device, 0, 1);
 		counters_sent(requester->to.device, request->length, packets);
-		counters_received(requester->device, request->length, packets);
 	} else if (delivered) {
 		counters_received(requester->to.device, request->length, packets);
 	}

@@ -3,9 +3,6 @@
 
 #include <endian.h>
 #include <errno.h>
-#include <netinet/ip.h>
-#include <netinet/ip6.h>
-#include <netinet/udp.h>
 #include <rdma/arbel-cqe.h>
 #include <string.h>
 
@@ -38,16 +35,42 @@ bool gid_is_multicast(const uint8_t gid[16])
 	return gid[0] == 0xff || (gid_is_ipv4(gid) && gid[IPV4_IN_GID] >> 4 == 0xe);
 }
 
+bool path_is_remote(const struct ib_uverbs_qp_dest *path)
+{
+	return config_get()->netdev && path->is_global && !gid_is_multicast(path->dgid) &&
+	       !fabric_has_gid(path->dgid);
+}
+
+static struct envelope envelope_from(unsigned int device, const struct ib_uverbs_qp_dest *path)
+{
+	struct envelope envelope = { .flow_label = path->flow_label,
+				     .source_port = ROCE_PORT,
+				     .traffic_class = path->traffic_class,
+				     .hop_limit = path->hop_limit };
+
+	memcpy(&envelope.source, &port_get(device)->gids[path->sgid_index], sizeof(struct gid));
+	memcpy(&envelope.destination, path->dgid, sizeof(struct gid));
+	return envelope;
+}
+
+struct envelope path_envelope(const struct ib_uverbs_qp_dest *path)
+{
+	return envelope_from(0, path);
+}
+
 int path_check(unsigned int device, const struct ib_uverbs_qp_dest *path)
 {
 	static atomic_flag said = ATOMIC_FLAG_INIT;
 	const struct port *port = port_get(device);
+	struct gid source;
 
 	if (path->port_num != PORT_NUMBER || path->sl > MAX_SL)
 		return refuse(
 			EINVAL,
 			"the address has port_num %u and sl %u; there is only port 1, and SLs to 15",
 			path->port_num, path->sl);
+	if (!path->is_global && config_get()->netdev)
+		return refuse(EINVAL, "under --netdev an address needs is_global and a GID");
 	if (!path->is_global && is_roce() && !path->dlid)
 		return refuse(EINVAL, "on RoCE an address needs is_global and a GID");
 	if (!path->is_global && is_roce() && !atomic_flag_test_and_set(&said))
@@ -59,10 +82,15 @@ int path_check(unsigned int device, const struct ib_uverbs_qp_dest *path)
 	if (path->sgid_index >= port->gid_count)
 		return refuse(EINVAL, "sgid_index is %u, but the port has %u GIDs",
 			      path->sgid_index, port->gid_count);
+	if (!port_has_gid(port, path->sgid_index))
+		return refuse(EINVAL, "sgid_index is %u, and that GID is empty", path->sgid_index);
 	/* On InfiniBand nothing is resolved, and a wrong address shows only as silence. */
 	if (!is_roce() || gid_is_multicast(path->dgid))
 		return 0;
-	if (!fabric_has_gid(path->dgid))
+	if (path_is_remote(path) && port_find_route(path->dgid, source.raw))
+		return refuse(ENETUNREACH, "%s has no route to the destination GID",
+			      config_get()->netdev);
+	if (!path_is_remote(path) && !fabric_has_gid(path->dgid))
 		return refuse(ENETUNREACH, "no process of this fabric has the destination GID");
 	return gid_is_ipv4(path->dgid) == gid_is_ipv4(port->gids[path->sgid_index].raw) ?
 		       0 :
@@ -126,56 +154,21 @@ uint32_t path_source_word(unsigned int device, const struct ib_uverbs_qp_dest *p
 	       FIELD_PREP(ARBEL_CQE_SLID, port_get(device)->lid);
 }
 
-static uint16_t ip_checksum(const struct iphdr *header)
+uint32_t path_remote_source_word(const struct envelope *envelope)
 {
-	uint16_t words[sizeof(*header) / sizeof(uint16_t)];
-	uint32_t sum = 0;
-
-	memcpy(words, header, sizeof(words));
-	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-		sum += words[i];
-	sum = (sum & 0xffff) + (sum >> 16);
-	return ~(sum + (sum >> 16));
-}
-
-/* It takes the last half of the room. */
-static void write_ipv4(const struct ib_uverbs_qp_dest *path, const uint8_t *sgid, uint32_t payload,
-		       uint8_t grh[GRH_SIZE])
-{
-	struct iphdr header = { .version = IPVERSION,
-				.ihl = sizeof(header) / 4,
-				.tos = path->traffic_class,
-				.tot_len = htobe16(sizeof(header) + payload),
-				.frag_off = htobe16(IP_DF),
-				.ttl = path->hop_limit,
-				.protocol = IPPROTO_UDP };
-
-	memcpy(&header.saddr, sgid + IPV4_IN_GID, sizeof(header.saddr));
-	memcpy(&header.daddr, path->dgid + IPV4_IN_GID, sizeof(header.daddr));
-	header.check = ip_checksum(&header);
-	memset(grh, 0, GRH_SIZE - sizeof(header));
-	memcpy(grh + GRH_SIZE - sizeof(header), &header, sizeof(header));
+	return FIELD_PREP(ARBEL_CQE_SL, envelope_is_ipv4(envelope) ? PACKET_ROCE_V2_IPV4 : 0);
 }
 
 void path_write_grh(unsigned int device, const struct ib_uverbs_qp_dest *path,
 		    const struct request *request, uint8_t grh[GRH_SIZE])
 {
-	const uint8_t *sgid = port_get(device)->gids[path->sgid_index].raw;
-	uint32_t payload = DATAGRAM_OVERHEAD + ALIGN_UP(request->length - GRH_SIZE, 4) +
-			   (request->opcode == ARBEL_OP_SEND_IMM ? sizeof(request->immediate) : 0) +
-			   (is_roce() ? sizeof(struct udphdr) : 0);
-	struct ip6_hdr header;
+	const struct envelope envelope = envelope_from(device, path);
+	size_t size = DATAGRAM_OVERHEAD + ALIGN_UP(request->length - GRH_SIZE, 4) +
+		      (request->opcode == ARBEL_OP_SEND_IMM ? sizeof(request->immediate) : 0);
 
-	static_assert(sizeof(header) == GRH_SIZE, "a GRH has the layout of an IPv6 header");
-	if (is_roce() && gid_is_ipv4(sgid) && gid_is_ipv4(path->dgid)) {
-		write_ipv4(path, sgid, payload, grh);
-		return;
-	}
-	header.ip6_flow = htobe32(6u << 28 | path->traffic_class << 20 | path->flow_label);
-	header.ip6_plen = htobe16(payload);
-	header.ip6_nxt = is_roce() ? IPPROTO_UDP : NEXT_HEADER_BTH;
-	header.ip6_hlim = path->hop_limit;
-	memcpy(&header.ip6_src, sgid, sizeof(header.ip6_src));
-	memcpy(&header.ip6_dst, path->dgid, sizeof(header.ip6_dst));
-	memcpy(grh, &header, sizeof(header));
+	static_assert(sizeof(struct ip6_hdr) == GRH_SIZE, "a GRH has the layout of an IPv6 header");
+	if (is_roce())
+		envelope_write_grh(&envelope, size, grh);
+	else
+		envelope_write_ipv6(&envelope, size, NEXT_HEADER_BTH, grh);
 }

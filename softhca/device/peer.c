@@ -229,6 +229,20 @@ bool peer_is_stopped(const struct peer *peer)
 	return name_end && name_end[1] && (name_end[2] == 'T' || name_end[2] == 't');
 }
 
+int peer_hand_over(uint32_t member, enum message_type type, int fd)
+{
+	const struct message message = { .type = type, .value = member_self };
+	struct peer *peer = peer_get(member);
+	int error = EHOSTUNREACH;
+
+	if (peer) {
+		error = message_send(peer->watch.fd, &message, sizeof(message), &fd, 1);
+		peer_put(peer);
+	}
+	close(fd);
+	return error;
+}
+
 /* If the socket is full, the messages in it will wake the agent just as well. */
 static void notify(struct peer *peer, enum message_type type, uint32_t index, uint32_t value)
 {

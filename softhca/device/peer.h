@@ -91,6 +91,9 @@ static inline struct qp_report *qp_report(const struct peer *peer, const struct 
 /* Whether we can see that a signal or a debugger has stopped it. */
 bool peer_is_stopped(const struct peer *peer);
 
+/* Sends another member a socket, which this closes. Returns 0 or an errno. */
+int peer_hand_over(uint32_t member, enum message_type type, int fd);
+
 /* Has its agent look at the attention bits. */
 void peer_poke(struct peer *peer);
 /* Has its agent look at every object. The peer need not be ready. */

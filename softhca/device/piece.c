@@ -26,29 +26,43 @@ uint8_t piece_page_in(struct requester *requester, const struct piece *piece, ui
 	return answer == ANSWER_ACCESS_ERROR ? ARBEL_SYNDROME_LOCAL_PROTECTION : SYNDROME_AGAIN;
 }
 
-static uint8_t copy_on_demand(char *to, const struct piece *piece)
+static uint8_t copy_part(void *to, const void *from, const struct piece *piece, uint32_t span)
 {
 	bool copied;
 
+	if (likely(!piece->on_demand)) {
+		memcpy(to, from, span);
+		return ARBEL_SYNDROME_NONE;
+	}
 	if (!reach_begin_copy(&self))
 		return SYNDROME_AGAIN;
-	copied = guarded_copy(to, piece->data, piece->length);
+	copied = guarded_copy(to, from, span);
 	reach_end_copy(&self);
 	return copied ? ARBEL_SYNDROME_NONE : ARBEL_SYNDROME_LOCAL_PROTECTION;
 }
 
-uint8_t piece_gather(struct requester *requester, const struct work *work, char *to,
-		     const struct turn *turn)
+uint8_t piece_copy(struct requester *requester, const struct work *work, uint32_t offset,
+		   uint32_t length, void *data, const struct turn *turn)
 {
+	uint8_t flags = operation_of(work->request.opcode)->flags;
 	uint8_t syndrome = ARBEL_SYNDROME_NONE;
 
-	for (const struct piece *piece = work->pieces;
-	     piece < work->pieces + work->count && !syndrome; to += piece++->length) {
-		if (likely(!piece->on_demand))
-			memcpy(to, piece->data, piece->length);
-		else
-			syndrome = piece_page_in(requester, piece, piece->length, OP_SEND, turn) ?:
-					   copy_on_demand(to, piece);
+	for (unsigned int i = 0, done = 0; i < work->count && done < length && !syndrome; i++) {
+		struct piece piece = work->pieces[i];
+		uint32_t skipped = min_u64(offset, piece.length);
+		uint32_t span = min_u64(piece.length - skipped, length - done);
+
+		offset -= skipped;
+		piece.data += skipped;
+		piece.length -= skipped;
+		if (span && unlikely(piece.on_demand))
+			syndrome = piece_page_in(requester, &piece, span, flags, turn);
+		if (span && data && !syndrome)
+			syndrome =
+				flags & OP_OUTBOUND ?
+					copy_part((char *)data + done, piece.data, &piece, span) :
+					copy_part(piece.data, (char *)data + done, &piece, span);
+		done += span;
 	}
 	return syndrome;
 }

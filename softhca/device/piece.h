@@ -9,8 +9,11 @@
 uint8_t piece_page_in(struct requester *requester, const struct piece *piece, uint32_t span,
 		      uint8_t operation_flags, const struct turn *turn);
 
-/* Copies all the pieces of an outbound message. */
-uint8_t piece_gather(struct requester *requester, const struct work *work, char *to,
-		     const struct turn *turn);
+/*
+ * Copies part of the message to `data` if it is outbound, and otherwise from there.
+ * With no `data`, it only sees to it that the pages are present.
+ */
+uint8_t piece_copy(struct requester *requester, const struct work *work, uint32_t offset,
+		   uint32_t length, void *data, const struct turn *turn);
 
 #endif

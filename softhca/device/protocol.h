@@ -26,6 +26,7 @@ enum message_type {
 	MESSAGE_FAULT, /* from arbelctl: put `fault` in force, and answer with an errno */
 	MESSAGE_WANT_INTERRUPT, /* the same, and answer with MESSAGE_INTERRUPT */
 	MESSAGE_CM_TRUNK, /* with a socket for the connection manager of the member `value` */
+	MESSAGE_RELAY, /* with a socket on which it will relay packets from the wire */
 };
 
 struct message {

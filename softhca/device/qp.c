@@ -16,6 +16,7 @@
 #include "softhca/device/tally.h"
 #include "softhca/device/xrc-handle.h"
 #include "softhca/memory/fault.h"
+#include "softhca/wire/circuit.h"
 
 /* Far longer than a store can stay in another core's buffer. */
 #define STORE_DRAIN_TIME NSEC_PER_MSEC
@@ -205,6 +206,7 @@ int qp_reset(struct qp *qp)
 	if (withholding)
 		withhold_release_qp(shared);
 	faults_cancel(shared);
+	circuit_free(qp);
 	requester_reset(&qp->requester);
 	memset(&qp->attributes, 0, sizeof(qp->attributes));
 	if (qp->ring.records) {

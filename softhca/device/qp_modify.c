@@ -12,6 +12,7 @@
 #include "softhca/device/poller.h"
 #include "softhca/device/xrc-handle.h"
 #include "softhca/profile.h"
+#include "softhca/wire/circuit.h"
 
 /* Only so that the first post finds the peer mapped; a slower one is awaited by that post. */
 #define WELCOME_PATIENCE (200 * NSEC_PER_MSEC)
@@ -232,7 +233,7 @@ static void load_contexts(struct qp *qp)
 	struct requester *requester = &qp->requester;
 	struct qp_context *shared = qp->shared;
 
-	requester->devices = path_devices(&attributes->dest);
+	requester->devices = requester->circuit ? 0 : path_devices(&attributes->dest);
 	requester->timeout = attributes->timeout;
 	requester->retry_count = attributes->retry_cnt;
 	requester->rnr_retry = attributes->rnr_retry;
@@ -246,6 +247,8 @@ static void load_contexts(struct qp *qp)
 	shared->rnr_timer = attributes->min_rnr_timer;
 	shared->source_qpn =
 		requester->devices && !requester->is_xrc ? attributes->dest_qp_num : NO_INDEX;
+	if (requester->circuit)
+		shared->source_qpn = attributes->dest_qp_num | QPN_IS_REMOTE;
 	/* With no resources for them, reads and atomics are refused. */
 	shared->access = attributes->qp_access_flags &
 			 (attributes->max_dest_rd_atomic ? ACCESS_REMOTE : ACCESS_REMOTE_WRITE);
@@ -258,6 +261,7 @@ static int apply(struct qp *qp, const struct ib_uverbs_modify_qp *change, enum q
 	enum qp_state from = atomic_load(&qp->shared->state);
 	enum qp_state to = mask & STATE ? change->qp_state : from;
 	struct ib_uverbs_modify_qp next = qp->attributes;
+	bool migrates;
 	int error;
 
 	if (to >= QP_STATES || !is_legal(qp->type, from, to, mask))
@@ -265,7 +269,7 @@ static int apply(struct qp *qp, const struct ib_uverbs_modify_qp *change, enum q
 	if (mask & CUR_STATE && change->cur_qp_state != from)
 		return refuse(EINVAL, "the QP is in %s, not cur_qp_state", explain_state(from));
 	/* Until the queue has drained, its attributes are still in use. */
-	if (from == QP_SQD && to == QP_SQD && qp->requester.begun)
+	if (from == QP_SQD && to == QP_SQD && requester_is_busy(&qp->requester))
 		return refuse(EINVAL, "the send queue has not drained yet");
 	if (to == QP_RESET)
 		return qp_reset(qp);
@@ -274,10 +278,12 @@ static int apply(struct qp *qp, const struct ib_uverbs_modify_qp *change, enum q
 			memcpy((char *)&next + fields[i].offset,
 			       (const char *)change + fields[i].offset, fields[i].size);
 	error = check_values(qp, &next, mask);
+	migrates = migrate(&next, &qp->attributes);
+	error = error ?: circuit_route(qp, &next.dest);
 	if (error)
 		return error;
 
-	if (migrate(&next, &qp->attributes))
+	if (migrates)
 		event_raise_on_qp(&self, qp->shared, ARBEL_EVENT_PATH_MIGRATED);
 	qp->attributes = next;
 	load_contexts(qp);
@@ -285,6 +291,8 @@ static int apply(struct qp *qp, const struct ib_uverbs_modify_qp *change, enum q
 		qp->shared->psn = change->rq_psn & PSN_MASK;
 	if (mask & SQ_PSN)
 		qp->requester.base.psn = change->sq_psn & PSN_MASK;
+	if (mask & SQ_PSN && qp->requester.circuit)
+		sender_start(qp->requester.circuit);
 	if (to != from)
 		qp->requester.notify_drained = mask & SQD_NOTIFY && change->en_sqd_async_notify;
 	if (from < QP_ERROR)

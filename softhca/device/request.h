@@ -133,6 +133,12 @@ static inline const struct operation *operation_of(uint8_t opcode)
 	return &operations[opcode % ARBEL_OP_COUNT];
 }
 
+/* A fetch: on the wire it has a response of its own, which no acknowledgement stands in for. */
+static inline bool operation_awaits_response(uint8_t opcode)
+{
+	return operation_of(opcode)->flags & (OP_READ | OP_WORD);
+}
+
 static inline bool request_is_last(const struct request *request)
 {
 	return request->offset + request->span == request->length;

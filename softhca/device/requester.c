@@ -11,10 +11,16 @@
 #include "softhca/device/outcome.h"
 #include "softhca/device/stall.h"
 #include "softhca/device/transmit.h"
+#include "softhca/wire/sender.h"
 
 /* What is copied under the device lock before others get a turn. */
 #define AGENT_BUDGET (UINT64_C(8) << 20)
 #define DRAIN_PATIENCE (200 * NSEC_PER_MSEC)
+
+bool requester_is_busy(const struct requester *requester)
+{
+	return requester->begun || (requester->circuit && sender_is_busy(requester->circuit));
+}
 
 /* Whatever is to be done for the oldest WQE when it is not simply to be sent. */
 static COLD enum progress step_unusually(struct requester *requester, uint8_t state,
@@ -37,7 +43,7 @@ static COLD enum progress step_unusually(struct requester *requester, uint8_t st
 		return outcome_report(requester,
 				      (struct outcome){ .syndrome = ARBEL_SYNDROME_FLUSHED });
 	}
-	if (state != QP_RTS && !(state == QP_SQD && requester->begun))
+	if (state != QP_RTS && !(state == QP_SQD && requester_is_busy(requester)))
 		return PROGRESS_STALLED;
 	if (requester->wait == WAIT_ANSWER && !turn->reply) {
 		uint8_t syndrome = stall(requester, ANSWER_LATER);
@@ -62,7 +68,7 @@ static COLD enum progress step_unusually(struct requester *requester, uint8_t st
 
 static COLD void note_drained(struct requester *requester)
 {
-	if (atomic_load(&requester->shared->state) != QP_SQD || requester->begun ||
+	if (atomic_load(&requester->shared->state) != QP_SQD || requester_is_busy(requester) ||
 	    requester->outcome.pending)
 		return;
 	requester->notify_drained = false;
@@ -120,6 +126,11 @@ void requester_ring(struct requester *requester)
 	if (unlikely(!requester->express || !express_run(requester)))
 		run_for_doorbell(requester);
 	biased_unlock(&requester->lock);
+}
+
+void requester_run(struct requester *requester)
+{
+	run(requester, NULL, AGENT_BUDGET);
 }
 
 static void resume_with(struct waiter *waiter, const struct reply *reply)

@@ -16,6 +16,7 @@
 #include "softhca/memory/grant.h"
 #include "util/biased-lock.h"
 
+struct circuit;
 struct cq;
 
 /* Bounds one turn of the responder's lock, which fences and other senders wait for. */
@@ -99,6 +100,7 @@ struct requester {
 	uint8_t device;
 	uint8_t timeout, retry_count, rnr_retry;
 
+	struct circuit *circuit; /* if the peer is on another host */
 	struct gate gate;
 	struct trouble trouble;
 	struct timer timer;
@@ -137,6 +139,9 @@ void requester_drain(struct requester *requester);
 
 /* These need the requester lock too. */
 void requester_reset(struct requester *requester);
+void requester_run(struct requester *requester);
+/* Whether any WQE has been sent, in whole or in part, and not completed. */
+bool requester_is_busy(const struct requester *requester);
 /* Starts to reach the connected QP. Returns its peer with a new reference, or NULL. */
 struct peer *requester_connect(struct requester *requester);
 

@@ -130,3 +130,64 @@ enum answer respond(struct peer *peer, struct qp_context *qp, const struct reque
 		return xrc_respond(peer, qp, request, data);
 	return respond_inline(peer, qp, request, data);
 }
+
+bool responder_is_open(const struct qp_context *qp)
+{
+	/* Relaxed: respond() looks again, under the lock. */
+	return BIT(atomic_load_explicit(&qp->state, memory_order_relaxed) % 8) & RECEIVING_STATES &&
+	       !atomic_load_explicit(&qp->held, memory_order_relaxed);
+}
+
+/* With no bytes, so that it is judged and counted as any read is. */
+enum answer respond_to_read(struct qp_context *qp, const struct request *read)
+{
+	struct request ending = *read;
+	enum answer answer;
+
+	ending.offset = ending.length;
+	ending.span = 0;
+	if (!receive_lock(&self, qp, PATIENCE_DATA))
+		return ANSWER_BUSY;
+	answer = admit(&self, qp, read);
+	if (answer == ANSWER_DONE) {
+		qp->offset = ending.offset;
+		answer = qp->counted ? tally_respond(&self, qp, ending, NULL) :
+				       carry_out_request(&self, qp, &ending, NULL);
+		qp->offset = 0;
+	}
+	if (answer == ANSWER_DONE)
+		advance(qp, &ending);
+	lock_release(&qp->responder);
+	return answer;
+}
+
+enum answer respond_with_bytes(struct qp_context *qp, const struct request *read, void *data)
+{
+	struct region *region = region_of_key(self.map.tables, read->key);
+	uint64_t address = read->address;
+	enum answer answer;
+
+	if (!receive_lock(&self, qp, PATIENCE_DATA))
+		return ANSWER_BUSY;
+	if (!responder_is_open(qp))
+		answer = ANSWER_SILENCE;
+	else if (read->length &&
+		 region_check(region, read->key, region_user(qp->number), qp->pd,
+			      ACCESS_REMOTE_READ, &address, read->length) == KEY_BAD)
+		answer = ANSWER_ACCESS_ERROR;
+	else
+		answer = carry_out_request(&self, qp, read, data);
+	lock_release(&qp->responder);
+	return answer;
+}
+
+enum answer respond_to_nonsense(struct qp_context *qp)
+{
+	enum answer answer;
+
+	if (!receive_lock(&self, qp, PATIENCE_DATA))
+		return ANSWER_BUSY;
+	answer = responder_fail(&self, qp, FAULT_INVALID_REQUEST);
+	lock_release(&qp->responder);
+	return answer;
+}

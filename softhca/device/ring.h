@@ -24,6 +24,7 @@ void ring_free(struct ring *ring);
 enum call_reason {
 	CALL_FOR_WORK = 1 << 0,
 	CALL_FOR_HELP = 1 << 1,
+	CALL_FOR_WIRE = 1 << 2,
 };
 
 static inline void ring_want_call(const struct ring *ring, enum call_reason reason, bool wanted)

@@ -75,7 +75,7 @@ static uint64_t trouble_age(struct trouble *trouble, uint64_t now)
 static uint8_t wait_for_receive(struct requester *requester, unsigned int code, uint64_t now)
 {
 	struct trouble *trouble = &requester->trouble;
-	bool delegated = requester->wait == WAIT_ANSWER;
+	bool is_costly = requester->wait == WAIT_ANSWER || requester->circuit;
 
 	if (now >= trouble->rnr_until) {
 		requester->report->rnrs++;
@@ -87,7 +87,7 @@ static uint8_t wait_for_receive(struct requester *requester, unsigned int code, 
 	/* The peer has answered, so other waits start over. */
 	trouble->since = now;
 	trouble->silent_since = 0;
-	wait_until(requester, delegated ? WAIT_TIMER : WAIT_BRIEFLY, now, trouble->rnr_until);
+	wait_until(requester, is_costly ? WAIT_TIMER : WAIT_BRIEFLY, now, trouble->rnr_until);
 	return ARBEL_SYNDROME_NONE;
 }
 
@@ -108,11 +108,16 @@ static uint8_t wait_out_silence(struct requester *requester, uint64_t now)
 	return ARBEL_SYNDROME_NONE;
 }
 
+uint64_t stall_patience(const struct requester *requester)
+{
+	return max_u64(retry_budget(requester), STOPPED_PEER_LIMIT);
+}
+
 static bool is_overdue(const struct requester *requester, uint64_t waited)
 {
 	const struct peer *peer = requester->to.peer;
 
-	if (waited < max_u64(retry_budget(requester), STOPPED_PEER_LIMIT))
+	if (waited < stall_patience(requester))
 		return false;
 	return waited > UNSEEN_PEER_LIMIT || (peer && peer_is_stopped(peer));
 }

@@ -19,6 +19,9 @@ void stall_locally(struct requester *requester);
 /* For the gate. A poll may try again sooner. */
 void stall_until(struct requester *requester, uint64_t deadline);
 
+/* How long a peer that may only be slow is waited for. */
+uint64_t stall_patience(const struct requester *requester);
+
 /* The request has got on, or is over. */
 void stall_end(struct requester *requester);
 

@@ -102,7 +102,8 @@ void tally_detach_all(struct qp_context *qp)
 /* An outcome that is an error has no opcode. */
 void tally_request(struct requester *requester, struct outcome outcome)
 {
-	uint8_t opcode = outcome.syndrome ? wqe_read_link(requester).opcode : outcome.opcode;
+	uint8_t opcode = outcome.syndrome ? wqe_read_link(requester, requester->completed).opcode :
+					    outcome.opcode;
 	uint8_t flags = operation_of(opcode)->flags;
 	enum arbel_counted operation = flags & OP_SEND	? ARBEL_COUNT_SEND :
 				       flags & OP_WRITE ? ARBEL_COUNT_WRITE :

@@ -11,8 +11,8 @@
 #include "softhca/fabric/segment.h"
 #include "softhca/shim/private.h"
 
-/* One for each QP, as many again for connections, and the model's own few. */
-#define MAX_TIMERS (2 * MAX_QPS + 64)
+/* Two for each QP, one for each connection, and the model's own few. */
+#define MAX_TIMERS (3 * MAX_QPS + 64)
 /* Then descriptors and commands get their turn. */
 #define EXPIRIES_PER_TURN 64
 

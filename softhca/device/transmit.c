@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "softhca/config.h"
+#include "softhca/debug/inject.h"
 #include "softhca/device/destination.h"
 #include "softhca/device/outcome.h"
 #include "softhca/device/path.h"
@@ -14,6 +16,8 @@
 #include "softhca/memory/guarded.h"
 #include "softhca/memory/reach.h"
 #include "softhca/memory/window.h"
+#include "softhca/wire/sender.h"
+#include "softhca/wire/wire.h"
 
 /* Returns 0 if the requester now waits. UC and UD hear no refusal: their message is just lost. */
 static uint8_t judge(struct requester *requester, enum answer answer)
@@ -170,7 +174,7 @@ static enum progress send_fragment(struct requester *requester, struct work *wor
 	/* A short list goes as one fragment, and so in one copy by any way. */
 	if (unlikely(work->count > 1) && flags & OP_OUTBOUND &&
 	    request->length <= sizeof(gathered)) {
-		syndrome = piece_gather(requester, work, gathered, turn);
+		syndrome = piece_copy(requester, work, 0, request->length, gathered, turn);
 		work->pieces[0] = (struct piece){ .data = gathered, .length = request->length };
 		work->count = 1;
 	}
@@ -192,7 +196,7 @@ static enum progress send_fragment(struct requester *requester, struct work *wor
 
 /* These wait for a stopped peer, whose access through the window they must outlast, as a send
  * would. */
-static COLD enum progress change_window(struct requester *requester, const struct work *work)
+COLD enum progress transmit_nothing(struct requester *requester, const struct work *work)
 {
 	enum window_change change =
 		work->request.opcode == ARBEL_OP_BIND_MW ?
@@ -246,6 +250,25 @@ static bool deliver_to_group(struct requester *requester, struct request *reques
 	return true;
 }
 
+static void send_to_wire(struct requester *requester, const struct request *request,
+			 const struct ib_uverbs_qp_dest *path, char *data)
+{
+	const struct envelope envelope = path_envelope(path);
+	const struct packet packet = { .opcode = packet_opcode(TRANSPORT_UD, request->opcode, true,
+							       true),
+				       .solicited = request->solicited,
+				       .dest_qpn = request->dest_qpn,
+				       .psn = request->psn,
+				       .source_qpn = request->source_qpn,
+				       .key = request->key,
+				       .immediate = request->immediate,
+				       .payload_size = request->length - GRH_SIZE,
+				       .payload = (uint8_t *)data + GRH_SIZE };
+
+	if (!requester->gate.is_up || !inject_strikes(RULE_DROP, requester->device))
+		wire_send(&envelope, &packet);
+}
+
 static enum progress send_datagram(struct requester *requester, struct work *work,
 				   struct turn *turn)
 {
@@ -272,7 +295,8 @@ static enum progress send_datagram(struct requester *requester, struct work *wor
 	request.length += GRH_SIZE;
 	request.offset = path.is_global ? 0 : GRH_SIZE;
 	request.span = request.length - request.offset;
-	syndrome = in_place ? ARBEL_SYNDROME_NONE : piece_gather(requester, work, data, turn);
+	syndrome = in_place ? ARBEL_SYNDROME_NONE :
+			      piece_copy(requester, work, 0, work->request.length, data, turn);
 	if (syndrome)
 		return balk(requester, syndrome, turn);
 	if (path.is_global) {
@@ -292,7 +316,10 @@ static enum progress send_datagram(struct requester *requester, struct work *wor
 		return PROGRESS_STALLED;
 	stall_end(requester);
 	turn->copied += request.span;
-	if (!requester->devices)
+	if (config_get()->netdev && path.is_global &&
+	    (!requester->devices || gid_is_multicast(path.dgid)))
+		send_to_wire(requester, &request, &path, data);
+	else if (!requester->devices)
 		count_loss(requester);
 	outcome_count(requester, &work->request, false);
 	return outcome_succeed(requester, work);
@@ -301,12 +328,15 @@ static enum progress send_datagram(struct requester *requester, struct work *wor
 enum progress transmit(struct requester *requester, struct turn *turn)
 {
 	struct work work;
-	uint8_t syndrome = wqe_read(requester, &work);
+	uint8_t syndrome;
 
+	if (unlikely(requester->circuit))
+		return sender_step(requester->circuit, turn);
+	syndrome = wqe_read(requester, &work);
 	if (unlikely(syndrome))
 		return balk(requester, syndrome, turn);
 	if (unlikely(operation_of(work.request.opcode)->flags & OP_LOCAL))
-		return change_window(requester, &work);
+		return transmit_nothing(requester, &work);
 	if (work.request.transport == TRANSPORT_UD)
 		return send_datagram(requester, &work, turn);
 	return send_fragment(requester, &work, turn);

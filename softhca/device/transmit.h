@@ -3,9 +3,12 @@
 #ifndef SOFTHCA_DEVICE_TRANSMIT_H
 #define SOFTHCA_DEVICE_TRANSMIT_H
 
-#include "softhca/device/requester.h"
+#include "softhca/device/wqe.h"
 
 /* Offers the next fragment of the oldest WQE, and ends the WQE if that was its last. */
 enum progress transmit(struct requester *requester, struct turn *turn);
+
+/* The same, for one that binds or invalidates a window. */
+enum progress transmit_nothing(struct requester *requester, const struct work *work);
 
 #endif

@@ -14,6 +14,7 @@
 #include "softhca/device/responder.h"
 #include "softhca/device/timer.h"
 #include "softhca/fabric/message.h"
+#include "softhca/wire/relay.h"
 
 #define ACCEPT_RETRY (50 * NSEC_PER_MSEC)
 
@@ -103,6 +104,8 @@ static void receive(struct watch *watch)
 			attention_to_everything();
 		else if (message.type == MESSAGE_CM_TRUNK)
 			trunk_adopt(message.value, fds[0]);
+		else if (message.type == MESSAGE_RELAY)
+			relay_adopt(fds[0]);
 		message_close_fds(fds);
 		attention_serve();
 	} else if (error == EAGAIN) {

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/device/wqe.h"
 
-uint8_t wqe_read(const struct requester *requester, struct work *work)
+uint8_t wqe_read_at(const struct requester *requester, uint16_t counter, struct work *work)
 {
 	struct request *request = &work->request;
 	struct wqe_cursor cursor;
 	uint64_t total = 0;
-	uint8_t syndrome = wqe_read_header(requester, wqe_read_link(requester), requester->is_xrc,
-					   &cursor, request, &work->signaled);
+	uint8_t syndrome = wqe_read_header(requester, counter, wqe_read_link(requester, counter),
+					   requester->is_xrc, &cursor, request, &work->signaled);
 	const struct operation *operation = operation_of(request->opcode);
 
 	if ((operation->is_extension && requester->uar) ||
@@ -53,9 +53,9 @@ void wqe_erase_link(const struct requester *requester)
 	store_relaxed(&wqe_at(requester, requester->completed - 1)->nds, 0);
 }
 
-struct wqe_link wqe_recover_link(const struct requester *requester)
+struct wqe_link wqe_recover_link(const struct requester *requester, uint16_t counter)
 {
-	const struct arbel_next_seg *own = wqe_at(requester, requester->completed);
+	const struct arbel_next_seg *own = wqe_at(requester, counter);
 	struct wqe_link link = wqe_link_in(own);
 	union arbel_doorbell doorbell;
 	uint32_t first, second;
@@ -65,14 +65,14 @@ struct wqe_link wqe_recover_link(const struct requester *requester)
 	/* The address is written before the size, so it is read after. */
 	atomic_thread_fence(memory_order_acquire);
 	if (link.units && (be32toh(load_relaxed(&own->nda_op)) & ARBEL_NEXT_ADDRESS) ==
-				  arbel_wqe_offset(&requester->queue, requester->completed))
+				  arbel_wqe_offset(&requester->queue, counter))
 		return link;
 
 	doorbell.whole = load_acquire((const uint64_t *)(requester->uar + ARBEL_UAR_SEND));
 	first = be32toh(doorbell.word[0]);
 	second = be32toh(doorbell.word[1]);
 	if (FIELD_GET(ARBEL_SEND_DB_QPN, second) != requester->base.source_qpn ||
-	    FIELD_GET(ARBEL_SEND_DB_COUNTER, first) != requester->completed)
+	    FIELD_GET(ARBEL_SEND_DB_COUNTER, first) != counter)
 		return (struct wqe_link){};
 	return (struct wqe_link){ first & ARBEL_SEND_DB_OPCODE, second & ARBEL_SEND_DB_SIZE };
 }

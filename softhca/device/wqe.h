@@ -53,14 +53,15 @@ static ALWAYS_INLINE struct wqe_link wqe_link_in(const struct arbel_next_seg *se
 }
 
 /* For mt25218. */
-struct wqe_link wqe_recover_link(const struct requester *requester);
+struct wqe_link wqe_recover_link(const struct requester *requester, uint16_t counter);
 void wqe_erase_link(const struct requester *requester);
 
-static ALWAYS_INLINE struct wqe_link wqe_read_link(const struct requester *requester)
+static ALWAYS_INLINE struct wqe_link wqe_read_link(const struct requester *requester,
+						   uint16_t counter)
 {
-	struct wqe_link link = wqe_link_in(wqe_at(requester, requester->completed - 1));
+	struct wqe_link link = wqe_link_in(wqe_at(requester, counter - 1));
 
-	return likely(link.units) ? link : wqe_recover_link(requester);
+	return likely(link.units) ? link : wqe_recover_link(requester, counter);
 }
 
 /* The part of a WQE that has yet to be read. */
@@ -68,16 +69,13 @@ struct wqe_cursor {
 	const char *at, *end;
 };
 
-/*
- * Reads the oldest WQE that has not completed, up to its data or its UD segment.
- * These return a syndrome.
- */
-static ALWAYS_INLINE uint8_t wqe_read_header(const struct requester *requester,
+/* Reads a WQE up to its data or its UD segment. These return a syndrome. */
+static ALWAYS_INLINE uint8_t wqe_read_header(const struct requester *requester, uint16_t counter,
 					     struct wqe_link link, bool is_xrc,
 					     struct wqe_cursor *cursor, struct request *request,
 					     bool *signaled)
 {
-	const struct arbel_next_seg *control = wqe_at(requester, requester->completed);
+	const struct arbel_next_seg *control = wqe_at(requester, counter);
 	const struct operation *operation = operation_of(link.opcode);
 	uint32_t flags = be32toh(load_relaxed(&control->flags));
 	uint32_t size = link.units * ARBEL_WQE_UNIT;
@@ -163,7 +161,17 @@ static ALWAYS_INLINE uint8_t wqe_read_piece(const struct requester *requester, u
 	return ARBEL_SYNDROME_NONE;
 }
 
-/* Reads all of it. */
-uint8_t wqe_read(const struct requester *requester, struct work *work);
+/* Reads all of one. Its PSN is right only if it is the oldest. */
+uint8_t wqe_read_at(const struct requester *requester, uint16_t counter, struct work *work);
+
+static inline uint8_t wqe_read(const struct requester *requester, struct work *work)
+{
+	return wqe_read_at(requester, requester->completed, work);
+}
+
+static inline bool wqe_is_fenced(const struct requester *requester, uint16_t counter)
+{
+	return be32toh(load_relaxed(&wqe_at(requester, counter - 1)->nds)) & ARBEL_NEXT_FENCE;
+}
 
 #endif

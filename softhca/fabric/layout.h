@@ -98,6 +98,16 @@ struct xrc_target {
 	struct ib_uverbs_modify_qp attributes;
 };
 
+/* A member that has a socket on the RoCE port; see wire/station.h. */
+struct station {
+	uint32_t member; /* or 0 */
+	uint32_t interface;
+	uint64_t namespace;
+	uint32_t place;
+	uint32_t steered_blocks; /* the filter knows the QP numbers below this block */
+	uint32_t epoch;
+};
+
 struct fabric {
 	struct fabric_header header;
 	struct member members[FABRIC_MEMBERS];
@@ -116,6 +126,9 @@ struct fabric {
 	struct lock multicast_lock;
 	_Atomic uint32_t group_count;
 	struct multicast_group groups[MULTICAST_GROUPS];
+
+	struct lock station_lock;
+	struct station stations[FABRIC_MEMBERS];
 
 	struct lock binding_lock;
 	uint32_t next_port;

@@ -10,6 +10,7 @@
 #include "softhca/profile.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/context.h"
+#include "softhca/wire/wire.h"
 
 #define PERMISSIVE_LID 0xffff
 
@@ -60,6 +61,11 @@ int uverbs_attach_mcast(struct command *command)
 	    (request->mlid < MULTICAST_FIRST_LID || request->mlid == PERMISSIVE_LID))
 		return EINVAL;
 	error = multicast_attach(request->gid, qp->shared->number);
+	if (!error) {
+		error = wire_follow_group(request->gid);
+		if (error)
+			multicast_detach(request->gid, qp->shared->number);
+	}
 	qp->multicast_groups += !error;
 	return error == EEXIST ? 0 : error;
 }
@@ -71,6 +77,7 @@ int uverbs_detach_mcast(struct command *command)
 
 	if (!qp || !multicast_detach(request->gid, qp->shared->number))
 		return EINVAL;
+	wire_follow_group(request->gid);
 	qp->multicast_groups--;
 	return 0;
 }

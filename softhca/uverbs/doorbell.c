@@ -10,6 +10,7 @@
 #include "softhca/device/qp.h"
 #include "softhca/device/stall.h"
 #include "softhca/device/sync.h"
+#include "softhca/wire/intake.h"
 
 static void ring_send(__u64 qp)
 {
@@ -24,6 +25,7 @@ static void ring_receive(__u64 qp)
 static void ring_arm_cq(__u64 cq)
 {
 	cq_arm(u64_to_ptr(cq));
+	intake_end_lease();
 }
 
 static int ring_poll_cq(__u64 token)
@@ -33,6 +35,8 @@ static int ring_poll_cq(__u64 token)
 
 	if (reasons & CALL_FOR_HELP)
 		help_give(cq);
+	if (reasons & CALL_FOR_WIRE)
+		intake_poll(cq);
 	if (!(reasons & CALL_FOR_WORK))
 		return 0;
 	if (atomic_load(&cq->shared->failure) == CQ_STUCK)
@@ -44,6 +48,7 @@ static int ring_poll_cq(__u64 token)
 static void ring_arm_eq(__u64 eq)
 {
 	eq_arm(u64_to_ptr(eq));
+	intake_end_lease();
 }
 
 static int ring_sync_updated(__u64 sync, __u64 value)

@@ -36,13 +36,14 @@ static size_t write_ipv4(const struct envelope *envelope, size_t payload, uint16
 	return sizeof(header);
 }
 
-static size_t write_ipv6(const struct envelope *envelope, size_t payload, void *to)
+size_t envelope_write_ipv6(const struct envelope *envelope, size_t payload, uint8_t protocol,
+			   void *to)
 {
 	struct ip6_hdr header = { .ip6_src = envelope->source, .ip6_dst = envelope->destination };
 
 	header.ip6_flow = htobe32(6u << 28 | envelope->traffic_class << 20 | envelope->flow_label);
 	header.ip6_plen = htobe16(payload);
-	header.ip6_nxt = IPPROTO_UDP;
+	header.ip6_nxt = protocol;
 	header.ip6_hlim = envelope->hop_limit;
 	memcpy(to, &header, sizeof(header));
 	return sizeof(header);
@@ -53,9 +54,10 @@ size_t envelope_write(const struct envelope *envelope, size_t size, uint16_t id,
 	const struct udphdr udp = { .source = htobe16(envelope->source_port),
 				    .dest = htobe16(ROCE_PORT),
 				    .len = htobe16(sizeof(udp) + size) };
-	size_t used = envelope_is_ipv4(envelope) ?
-			      write_ipv4(envelope, sizeof(udp) + size, id, headers) :
-			      write_ipv6(envelope, sizeof(udp) + size, headers);
+	size_t used =
+		envelope_is_ipv4(envelope) ?
+			write_ipv4(envelope, sizeof(udp) + size, id, headers) :
+			envelope_write_ipv6(envelope, sizeof(udp) + size, IPPROTO_UDP, headers);
 
 	memcpy((char *)headers + used, &udp, sizeof(udp));
 	return used + sizeof(udp);
@@ -70,6 +72,6 @@ void envelope_write_grh(const struct envelope *envelope, size_t size, void *grh)
 		memset(grh, 0, unused);
 		write_ipv4(envelope, size, 0, (char *)grh + unused);
 	} else {
-		write_ipv6(envelope, size, grh);
+		envelope_write_ipv6(envelope, size, IPPROTO_UDP, grh);
 	}
 }

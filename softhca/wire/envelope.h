@@ -24,7 +24,8 @@ struct envelope {
 
 static inline bool envelope_is_ipv4(const struct envelope *envelope)
 {
-	return IN6_IS_ADDR_V4MAPPED(&envelope->destination);
+	return IN6_IS_ADDR_V4MAPPED(&envelope->destination) &&
+	       IN6_IS_ADDR_V4MAPPED(&envelope->source);
 }
 
 /*
@@ -35,5 +36,9 @@ size_t envelope_write(const struct envelope *envelope, size_t size, uint16_t id,
 
 /* What a datagram's receiver finds in the room of the GRH. IPv4 takes the last half. */
 void envelope_write_grh(const struct envelope *envelope, size_t size, void *grh);
+
+/* An InfiniBand GRH has this layout too. Returns its length. */
+size_t envelope_write_ipv6(const struct envelope *envelope, size_t payload, uint8_t protocol,
+			   void *to);
 
 #endif

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* What an RC or UC QP has besides, while its peer is on another host. */
+#ifndef SOFTHCA_WIRE_CIRCUIT_H
+#define SOFTHCA_WIRE_CIRCUIT_H
+
+#include "softhca/device/qp.h"
+#include "softhca/wire/receiver.h"
+#include "softhca/wire/response.h"
+#include "softhca/wire/sender.h"
+
+/* In a source QP number. No local sender has it, so none is mistaken for the peer. */
+#define QPN_IS_REMOTE BIT(24)
+
+struct circuit {
+	struct qp *qp;
+	struct envelope envelope; /* of what we send */
+	struct receiver receiver; /* under the device lock */
+	struct sender sender; /* under the requester lock */
+	struct flight flights[]; /* one for each slot of the send queue */
+};
+
+/* The QP is held. Gives it a circuit if `path` leads to another host. Returns 0 or an errno. */
+int circuit_route(struct qp *qp, const struct ib_uverbs_qp_dest *path);
+void circuit_free(struct qp *qp);
+
+#endif

@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/wire/response.h"
+
+#include "softhca/counters.h"
+#include "softhca/device/piece.h"
+#include "softhca/device/stall.h"
+#include "softhca/wire/circuit.h"
+
+/* How far behind a response may be and count as a copy, not as a stranger's. */
+#define RECENT BIT(16)
+#define MAX_NAKS 8
+
+static const struct flight *oldest_flight(struct circuit *circuit)
+{
+	return flight_of(circuit->flights, &circuit->qp->requester, circuit->sender.acked_wqe);
+}
+
+static void advance(struct circuit *circuit, uint32_t packets)
+{
+	sender_advance(circuit, packets);
+	stall_end(&circuit->qp->requester);
+}
+
+/* Any response acknowledges what came before it. False if a fetch is in the way. */
+static bool acknowledge_before(struct circuit *circuit, uint32_t psn)
+{
+	struct sender *sender = &circuit->sender;
+
+	while (sender->acked_psn != psn) {
+		const struct flight *flight = oldest_flight(circuit);
+
+		if (operation_awaits_response(flight->opcode))
+			return false;
+		advance(circuit,
+			min_u64(psn_distance(sender->acked_psn, psn),
+				flight->packets - psn_distance(flight->psn, sender->acked_psn)));
+	}
+	return true;
+}
+
+static void note_loss(struct circuit *circuit)
+{
+	circuit->qp->requester.report->retries++;
+	pace_lost(&circuit->sender.pace, monotonic_ns());
+	sender_go_back(&circuit->sender);
+}
+
+/* Once for each gap, unless the responses have begun again and left the same one. */
+static void note_gap(struct circuit *circuit, uint32_t psn)
+{
+	struct sender *sender = &circuit->sender;
+
+	counters_error(0, PORT_OUT_OF_SEQUENCE);
+	if (sender->has_gone_back && psn_distance(sender->acked_psn, psn) >=
+					     psn_distance(sender->acked_psn, sender->gone_back_for))
+		return;
+	sender->has_gone_back = true;
+	sender->gone_back_for = psn;
+	note_loss(circuit);
+}
+
+/* These three are for the packet at acked_psn, and return a syndrome. */
+static uint8_t take_rnr(struct circuit *circuit, uint8_t timer)
+{
+	struct sender *sender = &circuit->sender;
+
+	sender_go_back(sender);
+	sender->waited = 0;
+	pace_refused(&sender->pace);
+	return stall(&circuit->qp->requester, ANSWER_RNR + timer);
+}
+
+static uint8_t take_nak(struct circuit *circuit, uint8_t syndrome)
+{
+	struct sender *sender = &circuit->sender;
+
+	switch (syndrome) {
+	case AETH_NAK_SEQUENCE:
+		/* A peer that expects another PSN says this to every try, and the timeout must run.
+		 */
+		if (!sender->has_gone_back || sender->naks < MAX_NAKS) {
+			sender->naks = sender->has_gone_back ? sender->naks + 1 : 1;
+			sender->has_gone_back = true;
+			sender->gone_back_for = sender->acked_psn;
+			note_loss(circuit);
+		}
+		return ARBEL_SYNDROME_NONE;
+	case AETH_NAK_INVALID_REQUEST:
+		return ARBEL_SYNDROME_REMOTE_INVALID;
+	case AETH_NAK_ACCESS:
+		return ARBEL_SYNDROME_REMOTE_ACCESS;
+	case AETH_NAK_OPERATION:
+		return ARBEL_SYNDROME_REMOTE_OP;
+	default:
+		return ARBEL_SYNDROME_BAD_RESPONSE;
+	}
+}
+
+static uint8_t take_result(struct circuit *circuit, const struct packet *packet)
+{
+	struct requester *requester = &circuit->qp->requester;
+	const struct flight *flight = oldest_flight(circuit);
+	uint32_t mtu = mtu_bytes(requester->base.mtu);
+	uint32_t offset = psn_distance(flight->psn, packet->psn) * mtu;
+	uint8_t flags = operation_of(flight->opcode)->flags;
+	uint32_t size = flags & OP_OUTBOUND ? 0 : min_u64(flight->length - offset, mtu);
+	uint64_t original = packet->original;
+	const struct turn turn = {};
+	uint8_t syndrome;
+	struct work work;
+
+	if (!operation_awaits_response(flight->opcode) ||
+	    (packet->opcode == OPCODE_ATOMIC_ACK) != !!(flags & OP_ATOMIC) ||
+	    packet->payload_size != (flags & OP_READ ? size : 0))
+		return ARBEL_SYNDROME_BAD_RESPONSE;
+	syndrome =
+		sender_reread(circuit, circuit->sender.acked_wqe, &work) ?:
+			piece_copy(requester, &work, offset, size,
+				   flags & OP_ATOMIC ? (void *)&original : packet->payload, &turn);
+	if (!syndrome)
+		advance(circuit, 1);
+	/* Then it is as good as lost. */
+	return syndrome == SYNDROME_AGAIN ? ARBEL_SYNDROME_NONE : syndrome;
+}
+
+static void take(struct circuit *circuit, const struct packet *packet)
+{
+	uint8_t class = packet->syndrome & AETH_CLASS;
+	bool is_plain_ack = packet->opcode == OPCODE_ACK && class == AETH_ACK;
+	struct sender *sender = &circuit->sender;
+
+	if (!acknowledge_before(circuit, psn_add(packet->psn, is_plain_ack)))
+		note_gap(circuit, packet->psn);
+	else if (is_plain_ack)
+		return;
+	else if (class == AETH_ACK)
+		sender->syndrome = take_result(circuit, packet);
+	else if (class == AETH_RNR)
+		sender->syndrome = take_rnr(circuit, packet->syndrome & AETH_VALUE);
+	else
+		sender->syndrome = take_nak(circuit, packet->syndrome);
+}
+
+bool response_take(struct circuit *circuit, const struct packet *packet)
+{
+	struct requester *requester = &circuit->qp->requester;
+	const struct sender *sender = &circuit->sender;
+	bool is_nak = packet->opcode == OPCODE_ACK && packet->syndrome == AETH_NAK_SEQUENCE;
+	bool is_awaited, is_copy;
+	uint8_t state;
+
+	biased_lock_visit(&requester->lock);
+	state = atomic_load_explicit(&requester->shared->state, memory_order_relaxed);
+	/* A sequence NAK names the PSN that the peer wants, which may be one not yet sent. */
+	is_awaited = (state == QP_RTS || state == QP_SQD) && !sender->syndrome &&
+		     sender->acked_psn != sender->new_psn &&
+		     psn_distance(sender->acked_psn, packet->psn) <
+			     psn_distance(sender->acked_psn, sender->new_psn) + is_nak;
+	is_copy = !is_awaited && psn_distance(packet->psn, sender->acked_psn) < RECENT;
+	if (is_awaited) {
+		take(circuit, packet);
+		/* Running for each packet of a read would send the next requests one by one. */
+		if (packet_kind(packet->opcode).traits & IS_LAST || sender->syndrome ||
+		    sender->next_psn == sender->acked_psn)
+			requester_run(requester);
+	}
+	biased_unlock(&requester->lock);
+	if (is_copy)
+		counters_error(0, PORT_DUPLICATE);
+	return is_awaited || is_copy;
+}

@@ -1,0 +1,347 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/wire/sender.h"
+
+#include "softhca/device/outcome.h"
+#include "softhca/device/piece.h"
+#include "softhca/device/stall.h"
+#include "softhca/device/transmit.h"
+#include "softhca/wire/circuit.h"
+#include "softhca/wire/intake.h"
+
+/* A long read is asked for in parts, since nothing else would hold its responder back. */
+#define READ_PART 32
+/* In a long message, so that the window opens before it has run dry. */
+#define ACK_INTERVAL 16
+#define UC_BURST 64
+#define SILENCE (100 * NSEC_PER_MSEC)
+#define BUSY_DELAY (100 * NSEC_PER_USEC)
+/* Not the card's: the WQE sends nothing. */
+#define SYNDROME_LOCAL 0xfd
+
+/* One call's worth of sending. */
+struct burst {
+	struct circuit *circuit;
+	struct turn *turn;
+	struct outbox *outbox; /* once there is something to send */
+	uint64_t now;
+	uint32_t packets;
+};
+
+static struct flight *flight_at(struct circuit *circuit, uint16_t counter)
+{
+	return flight_of(circuit->flights, &circuit->qp->requester, counter);
+}
+
+void sender_start(struct circuit *circuit)
+{
+	const struct requester *requester = &circuit->qp->requester;
+	struct sender *sender = &circuit->sender;
+
+	*sender = (struct sender){ .acked_wqe = requester->completed,
+				   .new_wqe = requester->completed,
+				   .acked_psn = requester->base.psn,
+				   .new_psn = requester->base.psn };
+	sender_go_back(sender);
+	pace_start(&sender->pace);
+}
+
+/* False too once the requester has gone ahead by itself, with a local operation or a flush. */
+bool sender_is_busy(const struct circuit *circuit)
+{
+	const struct requester *requester = &circuit->qp->requester;
+
+	return (uint16_t)(circuit->sender.new_wqe - requester->completed - 1) <
+	       requester->queue.depth;
+}
+
+void sender_go_back(struct sender *sender)
+{
+	sender->next_wqe = sender->acked_wqe;
+	sender->next_psn = sender->acked_psn;
+	sender->fetches_ended = sender->fetches_begun;
+	sender->timed_at = sender->deadline = 0;
+}
+
+static uint8_t fetches_in_flight(const struct sender *sender)
+{
+	return sender->fetches_begun - sender->fetches_ended;
+}
+
+void sender_advance(struct circuit *circuit, uint32_t packets)
+{
+	struct sender *sender = &circuit->sender;
+	const struct flight *flight = flight_at(circuit, sender->acked_wqe);
+	bool overtakes = packets > psn_distance(sender->acked_psn, sender->next_psn);
+
+	if (sender->timed_at && psn_distance(sender->acked_psn, sender->timed_psn) < packets) {
+		pace_measured(&sender->pace, monotonic_ns() - sender->timed_at);
+		sender->timed_at = 0;
+	}
+	sender->acked_psn = psn_add(sender->acked_psn, packets);
+	if (psn_distance(flight->psn, sender->acked_psn) == flight->packets)
+		sender->acked_wqe++;
+	if (overtakes)
+		sender_go_back(sender);
+	if (fetches_in_flight(sender) &&
+	    sender->fetch_ends[sender->fetches_ended % MAX_RD_ATOMIC] == sender->acked_psn)
+		sender->fetches_ended++;
+	pace_acknowledged(&sender->pace, packets, sender->is_full);
+	sender->has_gone_back = false;
+	sender->deadline = sender->waited = 0;
+}
+
+uint8_t sender_reread(struct circuit *circuit, uint16_t counter, struct work *work)
+{
+	const struct flight *flight = flight_at(circuit, counter);
+	uint8_t syndrome = wqe_read_at(&circuit->qp->requester, counter, work);
+
+	work->request.psn = flight->psn;
+	if (!syndrome &&
+	    (work->request.opcode != flight->opcode || work->request.length != flight->length))
+		return ARBEL_SYNDROME_LOCAL_QP_OP;
+	return syndrome;
+}
+
+static uint32_t window_room(const struct burst *burst)
+{
+	const struct sender *sender = &burst->circuit->sender;
+	uint32_t used = psn_distance(sender->acked_psn, sender->next_psn);
+
+	if (burst->circuit->qp->type != TRANSPORT_RC)
+		return UC_BURST - burst->packets;
+	return used < sender->pace.window ? sender->pace.window - used : 0;
+}
+
+static uint8_t *begin_packet(struct burst *burst, const struct packet *packet)
+{
+	burst->outbox = burst->outbox ?: outbox_open(&burst->circuit->envelope);
+	return outbox_begin(burst->outbox, packet);
+}
+
+/* The packet takes `psns`: more than one if it asks for a read. */
+static void commit_packet(struct burst *burst, const struct work *work, const struct packet *packet,
+			  uint32_t psns)
+{
+	struct circuit *circuit = burst->circuit;
+	struct sender *sender = &circuit->sender;
+	struct flight *flight = flight_at(circuit, sender->next_wqe);
+
+	outbox_commit(burst->outbox);
+	burst->packets++;
+	burst->turn->copied += packet->payload_size;
+	if (sender->next_wqe == sender->new_wqe) {
+		*flight = (struct flight){ packet->psn, request_packets(&work->request),
+					   work->request.length, work->request.opcode,
+					   work->signaled };
+		sender->new_wqe++;
+	}
+	sender->next_psn = psn_add(packet->psn, psns);
+	if (packet->psn != sender->new_psn) {
+		counters_error(0, PORT_RETRANSMITTED);
+	} else {
+		sender->new_psn = sender->next_psn;
+		if (packet->wants_ack && !sender->timed_at) {
+			sender->timed_psn = packet->psn;
+			sender->timed_at = burst->now;
+		}
+	}
+	if (psn_distance(flight->psn, sender->next_psn) == flight->packets)
+		sender->next_wqe++;
+	if (circuit->qp->type != TRANSPORT_RC)
+		sender_advance(circuit, psns);
+}
+
+/* These two return a syndrome, and with none may still have sent nothing. */
+static uint8_t send_data(struct burst *burst, const struct work *work, uint32_t index)
+{
+	struct requester *requester = &burst->circuit->qp->requester;
+	const struct request *request = &work->request;
+	uint32_t mtu = mtu_bytes(request->mtu), count = request_packets(request);
+
+	for (uint32_t room = window_room(burst); index < count && room; index++, room--) {
+		struct packet packet = packet_of_request(request, index * mtu);
+		uint8_t syndrome;
+
+		if (request->transport == TRANSPORT_RC)
+			packet.wants_ack |= room == 1 || (index + 1) % ACK_INTERVAL == 0;
+		syndrome = piece_copy(requester, work, index * mtu, packet.payload_size,
+				      begin_packet(burst, &packet), burst->turn);
+		if (syndrome)
+			return syndrome;
+		commit_packet(burst, work, &packet, 1);
+	}
+	return ARBEL_SYNDROME_NONE;
+}
+
+/* A part keeps its end when it is asked for again, as a responder requires. */
+static uint8_t send_fetch(struct burst *burst, const struct work *work, uint32_t index)
+{
+	struct qp *qp = burst->circuit->qp;
+	struct sender *sender = &burst->circuit->sender;
+	const struct request *request = &work->request;
+	uint32_t end = min_u64(ALIGN_UP(index + 1, READ_PART), request_packets(request));
+	uint32_t mtu = mtu_bytes(request->mtu);
+	struct packet packet = packet_of_request(request, index * mtu);
+	uint8_t *payload;
+	uint8_t syndrome;
+
+	if (fetches_in_flight(sender) >= (qp->attributes.max_rd_atomic ?: 1))
+		return ARBEL_SYNDROME_NONE;
+	sender->is_full = end - index > window_room(burst);
+	if (sender->is_full && sender->next_psn != sender->acked_psn)
+		return ARBEL_SYNDROME_NONE;
+	packet.length = min_u64(packet.length, (uint64_t)(end - index) * mtu);
+	payload = begin_packet(burst, &packet);
+	/* A response cannot wait for a page, so its pages are brought in first. */
+	syndrome = piece_copy(&qp->requester, work, index * mtu, packet.length,
+			      packet.payload_size ? payload : NULL, burst->turn);
+	if (syndrome)
+		return syndrome;
+	commit_packet(burst, work, &packet, end - index);
+	sender->fetch_ends[sender->fetches_begun++ % MAX_RD_ATOMIC] = sender->next_psn;
+	return ARBEL_SYNDROME_NONE;
+}
+
+static bool may_begin(const struct circuit *circuit)
+{
+	const struct requester *requester = &circuit->qp->requester;
+	uint16_t counter = circuit->sender.new_wqe;
+
+	/* The gate judges only the oldest. */
+	return (uint16_t)(requester_posted(requester) - counter - 1) < requester->queue.depth &&
+	       (uint16_t)(counter - requester->completed) < requester->queue.depth &&
+	       atomic_load_explicit(&requester->shared->state, memory_order_relaxed) == QP_RTS &&
+	       (!requester->gate.is_up || counter == requester->completed);
+}
+
+/* Sends what it can of the WQE at next_wqe. Returns a syndrome. */
+static uint8_t send_wqe(struct burst *burst, struct work *work)
+{
+	struct circuit *circuit = burst->circuit;
+	const struct requester *requester = &circuit->qp->requester;
+	const struct sender *sender = &circuit->sender;
+	struct request *request = &work->request;
+	uint8_t syndrome;
+
+	if (fetches_in_flight(sender) && wqe_is_fenced(requester, sender->next_wqe))
+		return ARBEL_SYNDROME_NONE;
+	if (sender->next_wqe == sender->new_wqe) {
+		syndrome = wqe_read_at(requester, sender->next_wqe, work);
+		request->psn = sender->new_psn;
+	} else {
+		syndrome = sender_reread(circuit, sender->next_wqe, work);
+	}
+	if (syndrome)
+		return syndrome;
+	if (packet_opcode(request->transport, request->opcode, true, true) == NO_OPCODE)
+		return operation_of(request->opcode)->flags & OP_LOCAL ? SYNDROME_LOCAL :
+									 ARBEL_SYNDROME_LOCAL_QP_OP;
+	return (operation_awaits_response(request->opcode) ? send_fetch : send_data)(
+		burst, work, psn_distance(request->psn, sender->next_psn));
+}
+
+/* Returns what is wrong with the WQE at next_wqe, if that is why it stopped. */
+static uint8_t send_window(struct burst *burst, struct work *work)
+{
+	struct sender *sender = &burst->circuit->sender;
+	uint8_t syndrome = ARBEL_SYNDROME_NONE;
+	uint32_t sent;
+
+	do {
+		sent = burst->packets;
+		sender->is_full = !window_room(burst);
+		if (sender->is_full ||
+		    (sender->next_wqe == sender->new_wqe && !may_begin(burst->circuit)))
+			break;
+		syndrome = send_wqe(burst, work);
+	} while (!syndrome && burst->packets != sent);
+	if (burst->outbox) {
+		if (burst->packets)
+			receiver_pay_with(burst->circuit, burst->outbox, burst->now);
+		outbox_close(burst->outbox);
+		intake_note_activity(burst->packets > 1 ? monotonic_ns() : burst->now);
+	}
+	return syndrome;
+}
+
+static enum progress retire(struct circuit *circuit)
+{
+	struct requester *requester = &circuit->qp->requester;
+	const struct flight *flight = flight_at(circuit, requester->completed);
+	struct work work;
+
+	work.request = requester->base;
+	work.request.psn = flight->psn;
+	work.request.opcode = flight->opcode;
+	work.request.length = flight->length;
+	work.signaled = flight->signaled;
+	outcome_count(requester, &work.request, false);
+	return outcome_succeed(requester, &work);
+}
+
+/* The QP's own timeout says when to give up. We try again much sooner, which does no harm. */
+static bool survive_timeout(struct circuit *circuit, uint64_t now)
+{
+	struct requester *requester = &circuit->qp->requester;
+	struct sender *sender = &circuit->sender;
+
+	sender->waited += sender->timeout;
+	if (sender->waited >= stall_patience(requester))
+		return false;
+	requester->report->retries++;
+	/* Then requester_drain() waits for it no longer. */
+	if (sender->waited > SILENCE)
+		requester->trouble.since = requester->trouble.silent_since = now;
+	pace_timed_out(&sender->pace);
+	sender_go_back(sender);
+	return true;
+}
+
+static void await_response(struct circuit *circuit, uint64_t now)
+{
+	struct sender *sender = &circuit->sender;
+
+	if (sender->acked_psn == sender->next_psn)
+		return;
+	if (!sender->deadline) {
+		sender->timeout = pace_timeout(&sender->pace, now);
+		sender->deadline = now + sender->timeout;
+	}
+	timer_start(&circuit->qp->requester.timer, sender->deadline);
+}
+
+enum progress sender_step(struct circuit *circuit, struct turn *turn)
+{
+	struct requester *requester = &circuit->qp->requester;
+	struct burst burst = { .circuit = circuit, .turn = turn };
+	struct sender *sender = &circuit->sender;
+	uint8_t syndrome;
+	struct work work;
+
+	if (!sender_is_busy(circuit))
+		sender->acked_wqe = sender->next_wqe = sender->new_wqe = requester->completed;
+	if (sender->acked_wqe != requester->completed)
+		return retire(circuit);
+	if (unlikely(sender->syndrome))
+		return outcome_fail(requester, sender->syndrome);
+	burst.now = monotonic_ns();
+	if (unlikely(burst.now < requester->trouble.rnr_until)) {
+		timer_start(&requester->timer, requester->trouble.rnr_until);
+		return PROGRESS_STALLED;
+	}
+	requester->wait = WAIT_NONE;
+	if (unlikely(sender->deadline && burst.now >= sender->deadline) &&
+	    !survive_timeout(circuit, burst.now))
+		return outcome_fail(requester, ARBEL_SYNDROME_RETRY_EXCEEDED);
+
+	syndrome = send_window(&burst, &work);
+	/* A WQE that cannot be sent is dealt with once it is the oldest. */
+	if (unlikely(syndrome == SYNDROME_AGAIN))
+		timer_start(&requester->timer, burst.now + BUSY_DELAY);
+	else if (unlikely(syndrome) && sender->next_wqe == requester->completed)
+		return syndrome == SYNDROME_LOCAL ? transmit_nothing(requester, &work) :
+						    outcome_fail(requester, syndrome);
+	await_response(circuit, burst.now);
+	return circuit->qp->type != TRANSPORT_RC && burst.packets ? PROGRESS_MADE :
+								    PROGRESS_STALLED;
+}

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * This process's UDP socket on the RoCE port. A datagram here is a run of packets of one
+ * size, of which the last may be shorter; the kernel cuts them apart and joins them.
+ * Sending and receiving keep errno, and are no cancellation points.
+ */
+#ifndef SOFTHCA_WIRE_SOCKET_H
+#define SOFTHCA_WIRE_SOCKET_H
+
+#include <linux/filter.h>
+#include <stdint.h>
+
+#include "softhca/wire/envelope.h"
+
+#define DATAGRAM_MAX_SIZE (UINT16_MAX - ENVELOPE_MAX_SIZE)
+#define DATAGRAM_MAX_PACKETS 64
+#define SOCKET_BATCH 8
+
+struct datagram {
+	uint8_t *bytes;
+	uint32_t size, packet_size;
+};
+
+/* With `alone` it fails if anyone has the port, and otherwise joins them. Returns 0 or an errno. */
+int socket_open(unsigned int interface, bool alone);
+void socket_close(void);
+/* -1 while it is closed. */
+int socket_fd(void);
+
+/* Gives all the sockets on the port a program that picks one for each datagram. */
+void socket_steer(struct sock_filter *program, unsigned int length);
+
+/* Returns 0 or an errno. */
+int socket_set_membership(const struct in6_addr *group, bool member);
+
+/* False once the kernel has refused a datagram of several packets. */
+bool socket_can_segment(void);
+
+/* At most SOCKET_BATCH. What the kernel will not take is lost, and counted. */
+void socket_send(const struct envelope *envelope, const struct datagram *datagrams,
+		 unsigned int count);
+
+/* Each datagram's `bytes` has room for UINT16_MAX. Returns how many have been filled. */
+unsigned int socket_receive(struct envelope *envelopes, struct datagram *datagrams,
+			    unsigned int count);
+
+#endif

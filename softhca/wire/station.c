@@ -1,0 +1,298 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/wire/station.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/inotify.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "softhca/config.h"
+#include "softhca/device/agent.h"
+#include "softhca/device/timer.h"
+#include "softhca/fabric/fabric.h"
+#include "softhca/shim/private.h"
+#include "softhca/wire/packet.h"
+#include "softhca/wire/socket.h"
+
+/* Of QP numbers with one owner. The filter must fit the smallest net.core.optmem_max. */
+#define MAX_RANGES 400
+/* No socket has this place, so the kernel picks one by the sender's address. */
+#define ANY_PLACE UINT32_MAX
+/* A process is marked dead a little before its socket closes. */
+#define CLOSING_PATIENCE NSEC_PER_SEC
+#define RECHECK_DELAY NSEC_PER_MSEC
+
+#define for_each_neighbour(station)                                  \
+	for (struct station *station = fabric->stations;             \
+	     station < fabric->stations + FABRIC_MEMBERS; station++) \
+		if (is_here(station))
+
+static struct station here;
+static struct watch departures = { .fd = -1 };
+static struct timer recheck;
+
+static struct station *station_of(uint32_t member)
+{
+	return &fabric->stations[member % FABRIC_MEMBERS];
+}
+
+static bool is_here(const struct station *station)
+{
+	return load_relaxed(&station->member) && station->interface == here.interface &&
+	       station->namespace == here.namespace;
+}
+
+bool station_is_neighbour(uint32_t member)
+{
+	const struct station *station = station_of(member);
+
+	return load_acquire(&station->member) == member && is_here(station) &&
+	       member_is_alive(member);
+}
+
+static uint32_t count_neighbours(void)
+{
+	uint32_t count = 0;
+
+	for_each_neighbour(station) count++;
+	return count;
+}
+
+/* The kernel fills the gap with the last socket. */
+static void remove_station(struct station *gone)
+{
+	uint32_t last = count_neighbours() - 1;
+
+	store_relaxed(&gone->member, 0);
+	for_each_neighbour(station) if (station->place == last) station->place = gone->place;
+}
+
+/* Whatever a death in the middle of a change has left, the places become 0, 1, 2... again. */
+static void renumber(void)
+{
+	uint32_t count = count_neighbours(), vacant = 0;
+	const struct station *holders[FABRIC_MEMBERS] = {};
+
+	for_each_neighbour(station) if (station->place < count) holders[station->place] = station;
+	for_each_neighbour(station)
+	{
+		if (station->place < count && holders[station->place] == station)
+			continue;
+		while (holders[vacant])
+			vacant++;
+		station->place = vacant++;
+	}
+}
+
+/* Returns false while a dead member's socket is still open. */
+static bool reap(void)
+{
+	bool settled = true;
+
+	for_each_neighbour(station)
+	{
+		if (member_is_gone(station->member))
+			remove_station(station);
+		else
+			settled &= member_is_alive(station->member);
+	}
+	renumber();
+	return settled;
+}
+
+/* Blocks rise, so a range needs only its upper end. Returns the first block that is left out. */
+static uint32_t add_ranges(struct sock_filter *program, unsigned int *length, unsigned int room)
+{
+	uint32_t previous = 0;
+
+	for (uint32_t block = 1, index; block < FABRIC_NUMBER_BLOCKS; block++) {
+		uint32_t member = fabric_find_number(NUMBERS_QP, block * NUMBERS_PER_BLOCK, &index);
+
+		if (!member || !station_is_neighbour(member))
+			continue;
+		if (member == previous)
+			*length -= 2;
+		else if (*length + 2 > room)
+			return block;
+		program[(*length)++] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JGT, block, 1, 0);
+		program[(*length)++] =
+			(struct sock_filter)BPF_STMT(BPF_RET, station_of(member)->place);
+		previous = member;
+	}
+	return FABRIC_NUMBER_BLOCKS;
+}
+
+static void write_filter(void)
+{
+	uint32_t count = count_neighbours(), steered;
+	const struct sock_filter start[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, BTH_QPN_WORD),
+		BPF_STMT(BPF_ALU | BPF_AND, QPN_MASK),
+		BPF_STMT(BPF_ALU | BPF_DIV, NUMBERS_PER_BLOCK),
+		BPF_JUMP(BPF_JMP | BPF_JGT, 0, 3, 0),
+		/* Anyone can pass on a management packet, and its retry misses a stopped member. */
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + SKF_AD_RANDOM),
+		BPF_STMT(BPF_ALU | BPF_MOD, count),
+		BPF_STMT(BPF_RET | BPF_A, 0),
+	};
+	static struct sock_filter program[ARRAY_SIZE(start) + 2 * (size_t)MAX_RANGES + 1];
+	unsigned int length = 0;
+
+	for (; length < ARRAY_SIZE(start); length++)
+		program[length] = start[length];
+	steered = add_ranges(program, &length, ARRAY_SIZE(program) - 1);
+	program[length++] = (struct sock_filter)BPF_STMT(BPF_RET, ANY_PLACE);
+	socket_steer(program, length);
+	for_each_neighbour(station)
+	{
+		station->steered_blocks = steered;
+		__atomic_fetch_add(&station->epoch, 1, __ATOMIC_SEQ_CST);
+	}
+}
+
+/* With a stopped holder we go on relaying, which is only slower. */
+static bool lock_stations(void)
+{
+	if (lock_acquire(&fabric->station_lock, PATIENCE_DATA))
+		return true;
+	timer_start(&recheck, monotonic_ns() + 20 * RECHECK_DELAY);
+	return false;
+}
+
+static void steer_and_unlock(void)
+{
+	if (!reap())
+		timer_start(&recheck, monotonic_ns() + RECHECK_DELAY);
+	write_filter();
+	lock_release(&fabric->station_lock);
+}
+
+void station_steer(void)
+{
+	if (here.member && lock_stations())
+		steer_and_unlock();
+}
+
+uint32_t station_epoch(void)
+{
+	return __atomic_load_n(&station_of(member_self)->epoch, __ATOMIC_SEQ_CST);
+}
+
+static bool has_dead_neighbour(void)
+{
+	for_each_neighbour(
+		station) if (!member_is_alive(load_relaxed(&station->member))) return true;
+	return false;
+}
+
+/* Ours must be the place that it was thought to have. Each such swap puts one right for good. */
+void station_mend(uint32_t epoch, uint32_t member, uint32_t qpn)
+{
+	struct station *ours = station_of(member_self), *theirs = station_of(member);
+
+	if (epoch != station_epoch() || qpn / NUMBERS_PER_BLOCK >= ours->steered_blocks ||
+	    !lock_stations())
+		return;
+	if (epoch == station_epoch() && !has_dead_neighbour()) {
+		uint32_t place = theirs->place;
+
+		theirs->place = ours->place;
+		ours->place = place;
+	}
+	steer_and_unlock();
+}
+
+static void look_again(struct timer *timer)
+{
+	station_steer();
+}
+
+static void note_departure(struct watch *watch)
+{
+	char events[sizeof(struct inotify_event) + NAME_MAX + 1];
+
+	if (read(watch->fd, events, sizeof(events)) > 0 && has_dead_neighbour())
+		station_steer();
+}
+
+/*
+ * However a member ends, it closes the fabric's file. A user has only so many watchers, and
+ * one is not essential: without it, the first packet that goes astray tells of the death.
+ */
+static void watch_departures(void)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/" FABRIC_FILE, config_get()->fabric);
+	departures = (struct watch){ private_fd(inotify_init1(IN_NONBLOCK | IN_CLOEXEC)),
+				     note_departure };
+	if (departures.fd >= 0 && inotify_add_watch(departures.fd, path, IN_CLOSE_WRITE) >= 0)
+		agent_watch(&departures);
+}
+
+static bool has_living_neighbour(void)
+{
+	for_each_neighbour(station) if (member_is_alive(station->member)) return true;
+	return false;
+}
+
+/* Only a living neighbour proves that the group is ours and not another fabric's. */
+static int take_place(void)
+{
+	bool follows_the_dead = has_dead_neighbour();
+	uint64_t start = monotonic_ns();
+
+	for (uint64_t waited = 0;; waited = monotonic_ns() - start) {
+		bool is_patient = follows_the_dead && waited < CLOSING_PATIENCE;
+
+		if (reap() || !is_patient) {
+			bool alone = !has_living_neighbour();
+			int error = socket_open(here.interface, alone);
+
+			if (!error && (alone || has_living_neighbour()))
+				return 0;
+			if (error && (error != EADDRINUSE || !is_patient))
+				return error;
+			follows_the_dead = true;
+			socket_close();
+		}
+		lock_pause(waited + NSEC_PER_MSEC);
+	}
+}
+
+int station_open(unsigned int interface)
+{
+	struct station *ours = station_of(member_self);
+	struct stat namespace;
+	int error;
+
+	if (stat("/proc/thread-self/ns/net", &namespace))
+		return errno;
+	if (!lock_acquire(&fabric->station_lock, PATIENCE_COMMAND))
+		return EBUSY;
+	here = (struct station){ .namespace = namespace.st_ino, .interface = interface };
+	recheck = (struct timer){ .expired = look_again };
+	error = take_place();
+	if (error) {
+		lock_release(&fabric->station_lock);
+		return error;
+	}
+	here.place = count_neighbours();
+	*ours = here;
+	here.member = member_self;
+	store_release(&ours->member, member_self);
+	watch_departures();
+	steer_and_unlock();
+	return 0;
+}
+
+void station_close(void)
+{
+	socket_close();
+	if (departures.fd >= 0)
+		close(departures.fd);
+	departures.fd = -1;
+	here.member = 0;
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * How the members on one interface share the port. Each has a socket of its own in one
+ * SO_REUSEPORT group, and a filter picks the socket by the packet's QP number. The filter
+ * names a socket by its place in the group, which the kernel changes as others close and
+ * never tells. So places are a belief: a packet that goes astray is relayed, and mends it.
+ * Under the device lock.
+ */
+#ifndef SOFTHCA_WIRE_STATION_H
+#define SOFTHCA_WIRE_STATION_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Opens the socket, under the fabric's join lock. Returns 0 or an errno. */
+int station_open(unsigned int interface);
+void station_close(void);
+
+/* Whether that member is alive, and on our interface. */
+bool station_is_neighbour(uint32_t member);
+
+/* Brings the filter up to date with the members and their QP numbers. */
+void station_steer(void);
+
+/* Changes whenever the filter does. */
+uint32_t station_epoch(void);
+
+/* The filter of that epoch has sent us a datagram for a neighbour's QP. */
+void station_mend(uint32_t epoch, uint32_t member, uint32_t qpn);
+
+#endif
