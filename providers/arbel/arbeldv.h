@@ -9,7 +9,7 @@
 #ifndef INFINIBAND_ARBELDV_H
 #define INFINIBAND_ARBELDV_H
 
-#include <endian.h>
+#include <asm/byteorder.h>
 #include <errno.h>
 #include <infiniband/verbs.h>
 #include <linux/types.h>
@@ -279,10 +279,10 @@ int arbeldv_sync_export(const struct arbeldv_sync *sync, struct arbeldv_sync_han
 static inline int arbeldv_sync_import(const struct arbeldv_sync_handle *handle,
 				      uint64_t *remote_addr, uint32_t *rkey)
 {
-	if (be32toh(handle->version) != ARBELDV_SYNC_HANDLE_VERSION)
+	if (__be32_to_cpu(handle->version) != ARBELDV_SYNC_HANDLE_VERSION)
 		return EPROTONOSUPPORT;
-	*remote_addr = be64toh(handle->addr);
-	*rkey = be32toh(handle->rkey);
+	*remote_addr = __be64_to_cpu(handle->addr);
+	*rkey = __be32_to_cpu(handle->rkey);
 	return 0;
 }
 
@@ -292,12 +292,12 @@ static inline int arbeldv_sync_import(const struct arbeldv_sync_handle *handle,
 /* The whole counter, unmasked, as it was when it met the condition. */
 static inline uint64_t arbeldv_wc_sync_value(const struct ibv_wc *wc)
 {
-	return (uint64_t)be32toh(wc->imm_data) << 32 | wc->byte_len;
+	return (uint64_t)__be32_to_cpu(wc->imm_data) << 32 | wc->byte_len;
 }
 
 static inline uint64_t arbeldv_wc_read_sync_value(struct ibv_cq_ex *cq)
 {
-	return (uint64_t)be32toh(ibv_wc_read_imm_data(cq)) << 32 | ibv_wc_read_byte_len(cq);
+	return (uint64_t)__be32_to_cpu(ibv_wc_read_imm_data(cq)) << 32 | ibv_wc_read_byte_len(cq);
 }
 
 #ifdef __cplusplus
