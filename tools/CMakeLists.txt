@@ -18,7 +18,7 @@ target_compile_definitions(arbel-run PRIVATE
 )
 target_link_libraries(arbel-run PRIVATE PkgConfig::NL Threads::Threads)
 
-install_tools(arbel-run)
+install_tools(arbel-run.bash arbel-run)
 add_subdirectory(man)
 
 # For the tests and the benchmark; it is not installed.

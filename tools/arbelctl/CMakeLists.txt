@@ -18,5 +18,5 @@ target_compile_definitions(arbelctl PRIVATE
 target_link_libraries(arbelctl PRIVATE PkgConfig::IBVERBS Threads::Threads)
 add_dependencies(arbelctl arbel-run)
 
-install_tools(arbelctl)
+install_tools(arbelctl.bash arbelctl)
 man_page(arbelctl 1)

@@ -8,5 +8,5 @@ target_link_libraries(rdma_sync_lat PRIVATE sync-perf m)
 add_executable(rdma_sync_bw bandwidth.c)
 target_link_libraries(rdma_sync_bw PRIVATE sync-perf)
 
-install_tools(rdma_sync_lat rdma_sync_bw)
+install_tools(rdma_sync.bash rdma_sync_lat rdma_sync_bw)
 add_subdirectory(man)
