@@ -3,8 +3,8 @@
 # Sourced by build.sh and .ci/run.
 
 # shellcheck disable=SC2034
-TEST_PACKAGES='gdb infiniband-diags iproute2 libcap2-bin libfabric-bin libjemalloc2 libopenmpi-dev
-	openmpi-bin python3-pyverbs rdmacm-utils spin ucx-utils valgrind'
+TEST_PACKAGES='bash-completion gdb infiniband-diags iproute2 libcap2-bin libfabric-bin libjemalloc2
+	libopenmpi-dev openmpi-bin pandoc python3-pyverbs rdmacm-utils spin ucx-utils valgrind'
 # shellcheck disable=SC2034
 BENCH_PACKAGES='ethtool iproute2 nftables rdmacm-utils ucx-utils'
 

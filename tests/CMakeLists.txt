@@ -71,6 +71,6 @@ function(arbel_add_test name)
 endfunction()
 
 foreach(suite verbs invariants dv cm sync launcher stock ecosystem modern debug chaos oracle fuzz
-              wire)
+              wire packaging)
   add_subdirectory(${suite})
 endforeach()
