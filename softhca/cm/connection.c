@@ -2,7 +2,11 @@
 #include "softhca/cm/connection.h"
 
 #include <errno.h>
+#include <sys/random.h>
 
+#include "softhca/cm/will.h"
+#include "softhca/config.h"
+#include "softhca/device/agent.h"
 #include "softhca/device/request.h"
 
 /* How long a silent peer is given. One whose program is merely slow sends MRAs. */
@@ -17,8 +21,21 @@
 /* Twice a packet's lifetime. */
 #define TIMEWAIT_TIME (537 * NSEC_PER_MSEC)
 
-/* A communication ID is the connection's index below a serial number, which is never 0. */
-#define SERIALS (UINT32_MAX / MAX_CM_IDS)
+/* The rest is for other hosts. The interval doubles, up to that of Linux. */
+#define FIRST_RESEND_INTERVAL (250 * NSEC_PER_MSEC)
+#define LAST_RESEND_INTERVAL (4 * NSEC_PER_SEC)
+/* What we ask of them: to repeat a REP every 1.07 s, and to wait 69 s after an MRA. */
+#define RESPONSE_TIMEOUT_CODE 18
+#define CM_RETRIES 15
+#define SERVICE_TIMEOUT_CODE 24
+/* However little they ask of us. */
+#define LEAST_PATIENCE NSEC_PER_SEC
+/* How long a destroyed connection answers repeats, and how many may. */
+#define LINGER_TIME (10 * NSEC_PER_SEC)
+#define MAX_ORPHANS 4096
+/* How often, and how soon, a process on its way out repeats a DREQ. */
+#define LAST_ROUNDS 3
+#define LAST_ROUND_TIME (30 * NSEC_PER_MSEC)
 
 /* Where a message takes the end that sends it. */
 static const uint8_t after_sending[CONNECTION_STATES][CM_MESSAGE_END] = {
@@ -34,8 +51,9 @@ static const uint8_t after_sending[CONNECTION_STATES][CM_MESSAGE_END] = {
 };
 
 #define REJECTED [CM_REJ] = { CONNECTION_CLOSED, CM_EVENT_REJECTED }
+#define DISCONNECTED [CM_DREQ] = { CONNECTION_DREQ_RECEIVED, CM_EVENT_DISCONNECTED }
 
-/* And the end that receives it. A message that has no place here came too late, and is dropped. */
+/* And the end that receives it. A message that has no place here is a repeat, or came too late. */
 static const struct step {
 	uint8_t state, event;
 } after_receiving[CONNECTION_STATES][CM_MESSAGE_END] = {
@@ -44,10 +62,8 @@ static const struct step {
 	[CONNECTION_REQ_RECEIVED] = { REJECTED },
 	[CONNECTION_REP_SENT] = { REJECTED, [CM_RTU] = { CONNECTION_ESTABLISHED,
 							 CM_EVENT_ESTABLISHED } },
-	[CONNECTION_REP_RECEIVED] = { REJECTED, [CM_DREQ] = { CONNECTION_DREQ_RECEIVED,
-							      CM_EVENT_DISCONNECTED } },
-	[CONNECTION_ESTABLISHED] = { REJECTED, [CM_DREQ] = { CONNECTION_DREQ_RECEIVED,
-							     CM_EVENT_DISCONNECTED } },
+	[CONNECTION_REP_RECEIVED] = { REJECTED, DISCONNECTED },
+	[CONNECTION_ESTABLISHED] = { REJECTED, DISCONNECTED },
 	/* When two DREQs cross, each answers the other. */
 	[CONNECTION_DREQ_SENT] = { REJECTED,
 				   [CM_DREQ] = { CONNECTION_TIMEWAIT, CM_EVENT_DISCONNECTED },
@@ -89,64 +105,221 @@ static const struct {
 				       { CM_REJ, REJECT_TIMEOUT } },
 };
 
+/* What this end says when its peer repeats a message, and so has not heard the answer. */
+enum echo {
+	ECHO_NONE,
+	ECHO_LAST,
+	ECHO_MRA,
+	ECHO_RTU,
+	ECHO_DREP,
+	ECHO_REFUSAL, /* the last message if it was one, or else that the connection is stale */
+};
+
+static const uint8_t after_repeat[CONNECTION_STATES][CM_MESSAGE_END] = {
+	[CONNECTION_CLOSED] = { [CM_REQ] = ECHO_REFUSAL,
+				[CM_REP] = ECHO_REFUSAL,
+				[CM_DREQ] = ECHO_DREP,
+				[CM_SIDR_REQ] = ECHO_LAST },
+	[CONNECTION_REQ_RECEIVED] = { [CM_REQ] = ECHO_MRA },
+	[CONNECTION_REP_SENT] = { [CM_REQ] = ECHO_LAST },
+	[CONNECTION_REP_RECEIVED] = { [CM_REP] = ECHO_MRA },
+	[CONNECTION_ESTABLISHED] = { [CM_REP] = ECHO_RTU },
+	[CONNECTION_DREQ_SENT] = { [CM_REP] = ECHO_RTU },
+	[CONNECTION_TIMEWAIT] = { [CM_REQ] = ECHO_REFUSAL, [CM_DREQ] = ECHO_DREP },
+};
+
+/* Oldest first. */
+static TAILQ_HEAD(, connection) orphans = TAILQ_HEAD_INITIALIZER(orphans);
+static uint32_t orphan_count;
+/* The program is exiting, and is told nothing more. */
+static bool finishing;
+
+static bool is_remote(const struct connection *connection)
+{
+	return trunk_is_remote(&connection->trunk);
+}
+
+static bool awaits_answer(enum connection_state state)
+{
+	return states[state].time_limit == RESPONSE_TIME;
+}
+
+static uint64_t duration_of(uint8_t code)
+{
+	return UINT64_C(4096) << code;
+}
+
+static struct cm_message addressed(const struct connection *connection, struct cm_message message)
+{
+	message.sender = connection->registration.id;
+	message.receiver = connection->remote_id;
+	message.transaction = connection->transaction;
+	message.service = connection->service;
+	message.receiver_qpn = connection->remote_qpn;
+	message.offer.psn = connection->receive_psn;
+	if (connection->state == CONNECTION_REQ_RECEIVED)
+		message.subject = SUBJECT_REQ;
+	else if (connection->state == CONNECTION_REP_RECEIVED)
+		message.subject = SUBJECT_REP;
+	else
+		message.subject = SUBJECT_OTHER;
+	return message;
+}
+
+/* For a message that need not be remembered. */
+static void remark(const struct connection *connection, struct cm_message message)
+{
+	message = addressed(connection, message);
+	trunk_send(&connection->trunk, &message);
+}
+
+/* From the state that the message leaves. */
+static void transmit(struct connection *connection, const struct cm_message *message)
+{
+	/* A disconnection is a transaction of its own. */
+	connection->transaction += message->type == CM_DREQ;
+	connection->last_sent = addressed(connection, *message);
+	trunk_send(&connection->trunk, &connection->last_sent);
+}
+
+static void resend(const struct connection *connection)
+{
+	trunk_send(&connection->trunk, &connection->last_sent);
+}
+
+/* In the other states the peer has a timer running, and needs no word of our death. */
+static void update_will(struct connection *connection)
+{
+	bool is_needed = is_remote(connection) && (connection->state == CONNECTION_REP_SENT ||
+						   connection->state == CONNECTION_ESTABLISHED ||
+						   connection->state == CONNECTION_DREQ_SENT);
+
+	if (is_needed && !connection->is_in_will) {
+		struct cm_message dreq = addressed(connection, (struct cm_message){});
+
+		connection->is_in_will =
+			will_add(connection->object.index, &connection->trunk, &dreq);
+	} else if (!is_needed && connection->is_in_will) {
+		will_revoke(connection->object.index);
+		connection->is_in_will = false;
+	}
+}
+
+static uint64_t time_limit(const struct connection *connection)
+{
+	enum connection_state state = connection->state;
+
+	if (state == CONNECTION_CLOSED && connection->is_orphan)
+		return LINGER_TIME;
+	if (is_remote(connection) && state == CONNECTION_REP_SENT)
+		return connection->patience;
+	/* A host whose backlog is full says nothing. */
+	if (is_remote(connection) &&
+	    (state == CONNECTION_REQ_SENT || state == CONNECTION_SIDR_SENT))
+		return BACKLOG_TIME;
+	return states[state].time_limit;
+}
+
+static void start_timer(struct connection *connection, uint64_t now)
+{
+	uint64_t next = connection->deadline;
+
+	if (is_remote(connection) && awaits_answer(connection->state))
+		next = min_u64(next, now + connection->resend_interval);
+	timer_start(&connection->timer, next);
+}
+
 static void enter(struct connection *connection, enum connection_state state)
 {
 	connection->state = state;
 	connection->entered = monotonic_ns();
+	connection->deadline = connection->entered + time_limit(connection);
+	connection->resend_interval = FIRST_RESEND_INTERVAL;
 	timer_cancel(&connection->timer);
-	if (states[state].time_limit)
-		timer_start(&connection->timer, connection->entered + states[state].time_limit);
+	if (time_limit(connection))
+		start_timer(connection, connection->entered);
+	update_will(connection);
 }
 
-static void transmit(struct connection *connection, struct cm_message *message)
+/* May destroy the connection. */
+static void tell_user(struct connection *connection, enum cm_event_type type, int status,
+		      const struct cm_message *message)
 {
-	message->sender = connection->local_id;
-	message->receiver = connection->remote_id;
-	message->offer.psn = connection->receive_psn;
-	if (connection->trunk)
-		trunk_send(connection->trunk, message);
+	if (!connection->is_orphan && !finishing)
+		connection_user.report(connection, type, status, message);
 }
 
+static void discard(struct connection *connection)
+{
+	enter(connection, CONNECTION_CLOSED);
+	timer_cancel(&connection->timer);
+	if (connection->is_orphan) {
+		TAILQ_REMOVE(&orphans, connection, orphan_entry);
+		orphan_count--;
+	}
+	registry_remove(&connection->registration);
+	object_free(&connection->object);
+}
+
+/* Another host may not hear a DREQ the first time, so that goes on waiting for its answer. */
 static void say_farewell(struct connection *connection)
 {
 	struct farewell farewell = states[connection->state].ours;
 
-	if (farewell.type)
+	/* The wire has no way to withdraw a SIDR_REQ. */
+	if (farewell.type && !(is_remote(connection) && connection->state == CONNECTION_SIDR_SENT))
 		transmit(connection,
 			 &(struct cm_message){ .type = farewell.type, .reason = farewell.reason });
-	enter(connection, CONNECTION_CLOSED);
+	if (!is_remote(connection) ||
+	    (farewell.type != CM_DREQ && connection->state != CONNECTION_DREQ_SENT))
+		enter(connection, CONNECTION_CLOSED);
+	else if (farewell.type == CM_DREQ)
+		enter(connection, CONNECTION_DREQ_SENT);
 }
 
+/* Another host is answered when it repeats itself, so that a forged request has just one echo. */
 static void ask_for_time(struct connection *connection)
 {
 	uint64_t now = monotonic_ns();
 	uint64_t limit = connection->is_backlogged ? BACKLOG_TIME - RESPONSE_TIME : SERVICE_TIME;
 
-	if (!connection->trunk || now - connection->entered > limit)
+	if (connection->trunk.kind != TRUNK_LOCAL || now - connection->entered > limit)
 		return;
-	if (!trunk_has_backlog(connection->trunk))
-		transmit(connection, &(struct cm_message){ .type = CM_MRA });
+	if (!trunk_has_backlog(&connection->trunk))
+		remark(connection, (struct cm_message){ .type = CM_MRA });
 	timer_start(&connection->timer, now + MRA_INTERVAL);
 }
 
 static void expire(struct timer *timer)
 {
 	struct connection *connection = container_of(timer, struct connection, timer);
+	uint64_t now = monotonic_ns();
 
+	if (now < connection->deadline) {
+		if (is_remote(connection))
+			resend(connection);
+		connection->resend_interval =
+			min_u64(2 * connection->resend_interval, LAST_RESEND_INTERVAL);
+		start_timer(connection, now);
+		return;
+	}
 	switch (connection->state) {
 	case CONNECTION_REQ_SENT:
 	case CONNECTION_REP_SENT:
 	case CONNECTION_SIDR_SENT:
 		say_farewell(connection);
-		connection_user.report(connection, CM_EVENT_UNREACHABLE, -ETIMEDOUT, NULL);
+		tell_user(connection, CM_EVENT_UNREACHABLE, -ETIMEDOUT, NULL);
 		break;
 	case CONNECTION_DREQ_SENT:
 		enter(connection, CONNECTION_TIMEWAIT);
-		connection_user.report(connection, CM_EVENT_DISCONNECTED, -ETIMEDOUT, NULL);
+		tell_user(connection, CM_EVENT_DISCONNECTED, -ETIMEDOUT, NULL);
 		break;
 	case CONNECTION_TIMEWAIT:
 		enter(connection, CONNECTION_CLOSED);
-		connection_user.report(connection, CM_EVENT_TIMEWAIT_EXIT, 0, NULL);
+		tell_user(connection, CM_EVENT_TIMEWAIT_EXIT, 0, NULL);
+		break;
+	case CONNECTION_CLOSED:
+		discard(connection);
 		break;
 	default:
 		ask_for_time(connection);
@@ -155,42 +328,62 @@ static void expire(struct timer *timer)
 
 struct connection *connection_create(void *user)
 {
-	static uint32_t serial;
-	struct connection *connection = object_create(OBJECT_CONNECTION, sizeof(*connection), NULL);
+	struct connection *connection;
+	struct {
+		uint64_t transaction;
+		uint32_t id, psn;
+	} random;
 
-	if (!connection)
+	if (getrandom(&random, sizeof(random), 0) != sizeof(random))
 		return NULL;
+	while (!(connection = object_create(OBJECT_CONNECTION, sizeof(*connection), NULL))) {
+		if (!orphan_count)
+			return NULL;
+		discard(TAILQ_FIRST(&orphans));
+	}
+	if (!registry_add(&connection->registration, random.id)) {
+		object_free(&connection->object);
+		return NULL;
+	}
 	connection->user = user;
 	connection->state = CONNECTION_CLOSED;
-	connection->local_id = (serial++ % SERIALS + 1) * MAX_CM_IDS + connection->object.index;
 	connection->timer.expired = expire;
-	/* It need only differ from that of an earlier connection. */
-	connection->receive_psn = monotonic_ns() & PSN_MASK;
+	connection->transaction = random.transaction;
+	connection->receive_psn = random.psn & PSN_MASK;
 	return connection;
 }
 
 /* Data outruns the agent, so a program may be done before its RTU has been read. */
 static void catch_up(struct connection *connection)
 {
-	if (connection->state == CONNECTION_REP_SENT && connection->trunk)
-		trunk_catch_up(connection->trunk);
+	if (connection->state == CONNECTION_REP_SENT && connection->trunk.kind == TRUNK_LOCAL)
+		trunk_catch_up(&connection->trunk);
 }
 
 void connection_destroy(struct connection *connection)
 {
 	catch_up(connection);
+	connection->is_orphan = is_remote(connection);
 	say_farewell(connection);
-	object_free(&connection->object);
+	if (!connection->is_orphan) {
+		discard(connection);
+		return;
+	}
+	TAILQ_INSERT_TAIL(&orphans, connection, orphan_entry);
+	if (++orphan_count > MAX_ORPHANS)
+		discard(TAILQ_FIRST(&orphans));
 }
 
 static void make_offer(struct connection *connection, const struct cm_offer *offer)
 {
+	connection->local_qpn = offer->qpn;
 	connection->responder_resources = offer->responder_resources;
 	connection->initiator_depth = offer->initiator_depth;
 }
 
 static void take_offer(struct connection *connection, const struct cm_message *message)
 {
+	connection->knows_peer = true;
 	connection->remote_id = message->sender;
 	connection->remote_qpn = message->offer.qpn;
 	connection->send_psn = message->offer.psn;
@@ -199,37 +392,70 @@ static void take_offer(struct connection *connection, const struct cm_message *m
 	connection->rnr_retry_count = message->offer.rnr_retry_count;
 }
 
-static void deliver(struct connection *connection, const struct cm_message *message)
+/* Returns whether the message had a place in the state. */
+static bool deliver(struct connection *connection, const struct cm_message *message)
 {
 	struct step step = after_receiving[connection->state][message->type];
 
 	if (!step.state)
-		return;
+		return false;
 	if (message->type == CM_REP)
 		take_offer(connection, message);
+	if (message->type == CM_DREQ)
+		connection->transaction = message->transaction;
+	/* Ours may be the one that was lost. */
+	if (message->type == CM_DREQ && step.state == CONNECTION_TIMEWAIT && is_remote(connection))
+		remark(connection, (struct cm_message){ .type = CM_DREP });
 	if (message->type == CM_SIDR_REP && message->reason)
 		step.event = CM_EVENT_UNREACHABLE;
 	enter(connection, step.state);
-	connection_user.report(connection, step.event, message->reason, message);
+	if (step.state == CONNECTION_ESTABLISHED && connection->wants_disconnect)
+		connection_send(connection, &(struct cm_message){ .type = CM_DREQ });
+	tell_user(connection, step.event, (int)message->reason, message);
+	return true;
+}
+
+/* An answer that needs no connection. */
+static struct cm_message answer_to(const struct cm_message *message, uint32_t type, uint32_t reason)
+{
+	return (struct cm_message){ .type = type,
+				    .sender = message->receiver,
+				    .receiver = message->sender,
+				    .reason = reason,
+				    .transaction = message->transaction,
+				    .service = message->service,
+				    .subject =
+					    message->type == CM_REP ? SUBJECT_REP : SUBJECT_REQ };
 }
 
 static struct cm_message refusal_of(const struct cm_message *request, uint32_t reason)
 {
-	struct cm_message refusal = { .type = CM_REJ,
-				      .receiver = request->sender,
-				      .reason = reason };
+	if (request->type != CM_SIDR_REQ)
+		return answer_to(request, CM_REJ, reason);
+	return answer_to(request, CM_SIDR_REP,
+			 reason == REJECT_NO_LISTENER ? SIDR_NO_LISTENER : SIDR_REJECT);
+}
 
-	if (request->type == CM_SIDR_REQ) {
-		refusal.type = CM_SIDR_REP;
-		refusal.reason = reason == REJECT_NO_LISTENER ? SIDR_NO_LISTENER : SIDR_REJECT;
-	}
-	return refusal;
+void connections_refuse(const struct trunk *trunk, const struct cm_message *request,
+			uint32_t reason)
+{
+	struct cm_message refusal = refusal_of(request, reason);
+
+	trunk_send(trunk, &refusal);
+}
+
+static void answer_dreq(const struct trunk *trunk, const struct cm_message *dreq)
+{
+	struct cm_message drep = answer_to(dreq, CM_DREP, 0);
+
+	trunk_send(trunk, &drep);
 }
 
 static void await_answer(struct connection *connection, const struct cm_message *request)
 {
 	make_offer(connection, &request->offer);
 	connection->retry_count = request->offer.retry_count;
+	connection->service = request->service;
 	enter(connection, request->type == CM_REQ ? CONNECTION_REQ_SENT : CONNECTION_SIDR_SENT);
 }
 
@@ -239,26 +465,30 @@ void connection_fail_request(struct connection *connection, const struct cm_mess
 	struct cm_message refusal = refusal_of(request, reason);
 
 	await_answer(connection, request);
-	if (reason == REJECT_TIMEOUT)
-		timer_start(&connection->timer, connection->entered + LOST_REQUEST_TIME);
-	else
+	if (reason == REJECT_TIMEOUT) {
+		connection->deadline = connection->entered + LOST_REQUEST_TIME;
+		start_timer(connection, connection->entered);
+	} else {
 		deliver(connection, &refusal);
+	}
 }
 
 int connection_request(struct connection *connection, struct cm_message *request)
 {
-	struct trunk *trunk;
-	int error = trunk_find(&request->destination, &trunk);
+	struct trunk trunk;
+	int error = trunk_find(request, &trunk);
 
 	if (error && error != ECONNREFUSED)
 		return error;
 	if (error) {
 		connection_fail_request(connection, request, REJECT_NO_LISTENER);
-	} else {
-		await_answer(connection, request);
-		connection->trunk = trunk;
-		transmit(connection, request);
+		return 0;
 	}
+	connection->trunk = trunk;
+	request->timeout = RESPONSE_TIMEOUT_CODE;
+	request->retries = CM_RETRIES;
+	await_answer(connection, request);
+	transmit(connection, request);
 	return 0;
 }
 
@@ -270,15 +500,18 @@ int connection_send(struct connection *connection, struct cm_message *message)
 		return EINVAL;
 	if (message->type == CM_REP)
 		make_offer(connection, &message->offer);
-	enter(connection, next);
 	transmit(connection, message);
+	enter(connection, next);
 	return 0;
 }
 
 void connection_disconnect(struct connection *connection)
 {
 	catch_up(connection);
-	if (connection_send(connection, &(struct cm_message){ .type = CM_DREQ }))
+	/* There is no catching up with an RTU that has been lost. */
+	if (connection->state == CONNECTION_REP_SENT && is_remote(connection))
+		connection->wants_disconnect = true;
+	else if (connection_send(connection, &(struct cm_message){ .type = CM_DREQ }))
 		connection_send(connection, &(struct cm_message){ .type = CM_DREP });
 }
 
@@ -296,89 +529,206 @@ void connection_leave_backlog(struct connection *connection)
 	timer_start(&connection->timer, connection->entered + MRA_INTERVAL);
 }
 
-static void receive_request(struct trunk *trunk, const struct cm_message *request)
+/* Returns 0, or what admit() does. */
+static uint32_t open_passively(struct connection *connection, const struct trunk *trunk,
+			       const struct cm_message *request)
 {
-	struct connection *connection = connection_create(NULL);
-	uint32_t reason = REJECT_NO_RESOURCES;
-	struct cm_message refusal;
+	struct request_name name = request_name_of(trunk, request);
+	uint64_t patience = duration_of(request->timeout) * (request->retries + 1);
 
-	if (connection) {
-		connection->trunk = trunk;
-		connection->is_backlogged = true;
-		connection->retry_count = request->offer.retry_count;
-		take_offer(connection, request);
-		enter(connection,
-		      request->type == CM_REQ ? CONNECTION_REQ_RECEIVED : CONNECTION_SIDR_RECEIVED);
-		reason = connection_user.admit(connection, request);
-		if (!reason)
-			return;
-		enter(connection, CONNECTION_CLOSED);
-		object_free(&connection->object);
-	}
-	refusal = refusal_of(request, reason);
-	if (reason != REJECT_TIMEOUT)
-		trunk_send(trunk, &refusal);
+	if (!registry_add_request(&connection->registration, &name))
+		return REJECT_NO_RESOURCES;
+	connection->trunk = *trunk;
+	connection->transaction = request->transaction;
+	connection->service = request->service;
+	connection->patience = min_u64(max_u64(patience, LEAST_PATIENCE), BACKLOG_TIME);
+	connection->is_backlogged = true;
+	connection->retry_count = request->offer.retry_count;
+	take_offer(connection, request);
+	enter(connection,
+	      request->type == CM_REQ ? CONNECTION_REQ_RECEIVED : CONNECTION_SIDR_RECEIVED);
+	return connection_user.admit(connection, request);
 }
 
-/* The next connection on the trunk, from `*index`, which starts at 0; or NULL. */
-static struct connection *next_on_trunk(const struct trunk *trunk, uint32_t *index)
+static enum reception receive_request(const struct trunk *trunk, const struct cm_message *request)
+{
+	struct connection *connection;
+	uint32_t reason;
+
+	/* Its next try may find our successor. */
+	if (finishing && trunk_is_remote(trunk))
+		return RECEPTION_REFUSED;
+	connection = connection_create(NULL);
+	reason = connection ? open_passively(connection, trunk, request) : REJECT_NO_RESOURCES;
+	if (!reason)
+		return RECEPTION_TAKEN;
+	if (connection)
+		discard(connection);
+	if (reason != REJECT_TIMEOUT)
+		connections_refuse(trunk, request, reason);
+	return RECEPTION_REFUSED;
+}
+
+static void answer_repeat(const struct connection *connection, const struct cm_message *message)
+{
+	switch (after_repeat[connection->state][message->type]) {
+	case ECHO_LAST:
+		if (connection->last_sent.type)
+			resend(connection);
+		break;
+	case ECHO_MRA:
+		remark(connection,
+		       (struct cm_message){ .type = CM_MRA, .timeout = SERVICE_TIMEOUT_CODE });
+		break;
+	case ECHO_RTU: {
+		struct cm_message rtu = answer_to(message, CM_RTU, 0);
+
+		trunk_send(&connection->trunk, &rtu);
+		break;
+	}
+	case ECHO_DREP:
+		answer_dreq(&connection->trunk, message);
+		break;
+	case ECHO_REFUSAL:
+		if (connection->last_sent.type == CM_REJ)
+			resend(connection);
+		else
+			connections_refuse(&connection->trunk, message, REJECT_STALE);
+		break;
+	default:
+		break;
+	}
+}
+
+static void grant_time(struct connection *connection, const struct cm_message *mra)
+{
+	uint64_t now = monotonic_ns();
+
+	if (!awaits_answer(connection->state) || connection->state == CONNECTION_DREQ_SENT)
+		return;
+	if (is_remote(connection))
+		connection->deadline =
+			max_u64(connection->deadline, min_u64(now + duration_of(mra->timeout),
+							      connection->entered + SERVICE_TIME));
+	else
+		connection->deadline = now + RESPONSE_TIME;
+}
+
+/* A sender that has not learnt our ID is repeating its request, or withdrawing it. */
+static struct connection *find_receiver(const struct trunk *trunk, const struct cm_message *message)
+{
+	struct request_name name = request_name_of(trunk, message);
+	struct registration *found = NULL;
+
+	if (message->receiver)
+		found = registry_find(message->receiver);
+	else if (message_is_request(message) || message->type == CM_REJ)
+		found = registry_find_request(&name);
+	return found ? container_of(found, struct connection, registration) : NULL;
+}
+
+static bool is_from_peer(const struct connection *connection, const struct trunk *trunk,
+			 const struct cm_message *message)
+{
+	return trunks_are_same(&connection->trunk, trunk) &&
+	       (!connection->knows_peer || message->sender == connection->remote_id) &&
+	       (message->type != CM_DREQ || message->receiver_qpn == connection->local_qpn);
+}
+
+enum reception connections_receive(const struct trunk *trunk, const struct cm_message *message)
+{
+	struct connection *connection;
+
+	if (message->type >= CM_MESSAGE_END)
+		return RECEPTION_STRAY;
+	connection = find_receiver(trunk, message);
+	if (!connection && message_is_request(message))
+		return receive_request(trunk, message);
+	if (!connection || !is_from_peer(connection, trunk, message)) {
+		/* As with Linux: it is over, whether our DREP was lost or our process was. */
+		if (message->type == CM_DREQ && trunk_is_remote(trunk))
+			answer_dreq(trunk, message);
+		return RECEPTION_STRAY;
+	}
+	/* Only an established peer sends one, so its RTU has been lost or overtaken. */
+	if (message->type == CM_DREQ)
+		connection_establish(connection);
+	if (message->type == CM_MRA) {
+		grant_time(connection, message);
+	} else if (!deliver(connection, message)) {
+		if (is_remote(connection))
+			answer_repeat(connection, message);
+		return RECEPTION_REPEAT;
+	}
+	return RECEPTION_TAKEN;
+}
+
+/* The next connection, from `*index`, which starts at 0; or NULL. */
+static struct connection *next_connection(uint32_t *index)
 {
 	while (*index < object_bound(OBJECT_CONNECTION)) {
 		struct connection *connection = object_at(OBJECT_CONNECTION, (*index)++);
 
-		if (connection && connection->trunk == trunk)
+		if (connection)
 			return connection;
 	}
 	return NULL;
 }
 
-static struct connection *find_receiver(const struct trunk *trunk, const struct cm_message *message)
-{
-	struct connection *connection;
-	uint32_t index = 0;
-
-	if (message->receiver) {
-		connection = object_at(OBJECT_CONNECTION, message->receiver % MAX_CM_IDS);
-		if (connection && connection->trunk == trunk &&
-		    connection->local_id == message->receiver)
-			return connection;
-		return NULL;
-	}
-	/* A request is being withdrawn, by a sender that has not learnt our ID. */
-	while ((connection = next_on_trunk(trunk, &index)))
-		if (connection->remote_id == message->sender &&
-		    connection->state != CONNECTION_CLOSED)
-			break;
-	return connection;
-}
-
-void connections_receive(struct trunk *trunk, const struct cm_message *message)
+void connections_lose(const struct trunk *trunk)
 {
 	struct connection *connection;
 
-	if (message->type == CM_REQ || message->type == CM_SIDR_REQ) {
-		receive_request(trunk, message);
-		return;
-	}
-	connection = message->type < CM_MESSAGE_END ? find_receiver(trunk, message) : NULL;
-	if (!connection)
-		return;
-	if (message->type != CM_MRA)
-		deliver(connection, message);
-	else if (states[connection->state].time_limit == RESPONSE_TIME)
-		enter(connection, connection->state);
-}
-
-void connections_lose(struct trunk *trunk)
-{
-	struct connection *connection;
-	uint32_t index = 0;
-
-	while ((connection = next_on_trunk(trunk, &index))) {
+	for (uint32_t index = 0; (connection = next_connection(&index));) {
 		struct farewell farewell = states[connection->state].theirs;
 
-		connection->trunk = NULL;
+		if (!trunks_are_same(&connection->trunk, trunk))
+			continue;
+		connection->trunk = (struct trunk){};
 		deliver(connection,
 			&(struct cm_message){ .type = farewell.type, .reason = farewell.reason });
 	}
+}
+
+static bool is_disconnecting(uint32_t index)
+{
+	const struct connection *connection = object_at(OBJECT_CONNECTION, index);
+
+	return connection && is_remote(connection) && connection->state == CONNECTION_DREQ_SENT;
+}
+
+void connections_finish(void)
+{
+	struct connection *connection;
+
+	if (!config_get()->netdev)
+		return;
+	finishing = true;
+	for (uint32_t index = 0; (connection = next_connection(&index));)
+		if (is_remote(connection))
+			say_farewell(connection);
+	for (int round = 0; round < LAST_ROUNDS; round++) {
+		uint64_t deadline = monotonic_ns() + LAST_ROUND_TIME;
+
+		for (uint32_t index = 0; index < object_bound(OBJECT_CONNECTION); index++) {
+			while (is_disconnecting(index) && monotonic_ns() < deadline)
+				device_wait(deadline);
+			if (is_disconnecting(index))
+				resend(object_at(OBJECT_CONNECTION, index));
+		}
+	}
+	will_close(false);
+}
+
+void connections_forget(bool forked)
+{
+	registry_reset();
+	for (struct connection *orphan = TAILQ_FIRST(&orphans), *next; orphan; orphan = next) {
+		next = TAILQ_NEXT(orphan, orphan_entry);
+		object_free(&orphan->object);
+	}
+	TAILQ_INIT(&orphans);
+	orphan_count = 0;
+	finishing = false;
+	will_close(forked);
 }

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * The connection manager's state machine (IBA 12.9). It knows nothing of how
- * messages travel, nor of commands. Everything is under the device lock.
+ * The connection manager's state machine (IBA 12.9). It knows nothing of commands, and of
+ * how messages travel only that a remote trunk may lose or repeat them. Everything is
+ * under the device lock.
  */
 #ifndef SOFTHCA_CM_CONNECTION_H
 #define SOFTHCA_CM_CONNECTION_H
 
 #include "softhca/cm/event.h"
+#include "softhca/cm/registry.h"
 #include "softhca/cm/trunk.h"
 #include "softhca/device/object.h"
 #include "softhca/device/timer.h"
@@ -44,14 +46,25 @@ struct connection {
 	struct object object;
 	void *user;
 	enum connection_state state;
-	struct trunk *trunk; /* NULL once the peer is gone */
-	uint32_t local_id, remote_id;
+	struct trunk trunk; /* TRUNK_NONE once a local peer is gone */
+	struct registration registration; /* which has the local ID */
+	uint32_t remote_id;
+	bool knows_peer; /* and so that ID */
+	uint64_t transaction, service;
 	struct timer timer;
-	uint64_t entered; /* when the state began */
+	uint64_t entered, deadline; /* of the state */
 	bool is_backlogged;
 
+	/* On a remote trunk */
+	struct cm_message last_sent; /* not counting an MRA */
+	uint64_t resend_interval;
+	uint64_t patience; /* with the requester, as it has asked */
+	bool wants_disconnect, is_in_will;
+	bool is_orphan; /* destroyed, but its last words may have been lost */
+	TAILQ_ENTRY(connection) orphan_entry;
+
 	/* What the two ends have agreed so far, for this end's QP. */
-	uint32_t remote_qpn, send_psn, receive_psn;
+	uint32_t local_qpn, remote_qpn, send_psn, receive_psn;
 	uint8_t responder_resources, initiator_depth;
 	uint8_t retry_count, rnr_retry_count;
 };
@@ -71,7 +84,7 @@ void connection_fail_request(struct connection *connection, const struct cm_mess
 /* Sends any later one. Returns 0, or EINVAL if the state does not allow it. */
 int connection_send(struct connection *connection, struct cm_message *message);
 
-/* Begins a disconnection or answers one. In any other state it does nothing. */
+/* Begins a disconnection or answers one. In any other state it does nothing yet. */
 void connection_disconnect(struct connection *connection);
 
 /* Traffic has overtaken the RTU. Returns 0, EISCONN or EINVAL. */
@@ -81,7 +94,22 @@ int connection_establish(struct connection *connection);
 void connection_leave_backlog(struct connection *connection);
 
 /* For trunks. */
-void connections_receive(struct trunk *trunk, const struct cm_message *message);
-void connections_lose(struct trunk *trunk);
+enum reception {
+	RECEPTION_TAKEN,
+	RECEPTION_REFUSED, /* a request that has left nothing behind */
+	RECEPTION_REPEAT,
+	RECEPTION_STRAY, /* for no connection, or not from its peer */
+};
+
+enum reception connections_receive(const struct trunk *trunk, const struct cm_message *message);
+/* Answers a request that is to go no further. */
+void connections_refuse(const struct trunk *trunk, const struct cm_message *request,
+			uint32_t reason);
+void connections_lose(const struct trunk *trunk);
+
+/* The device is about to go: ends the remote connections. Drops the lock for a moment. */
+void connections_finish(void);
+/* Once the agent has gone. Tells nobody, so a forked child uses it too. */
+void connections_forget(bool forked);
 
 #endif

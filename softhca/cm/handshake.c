@@ -2,6 +2,7 @@
 #include "softhca/cm/handshake.h"
 
 #include <errno.h>
+#include <infiniband/verbs.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -56,9 +57,15 @@ static int send_request(struct cm_id *id, struct cm_message *request)
 	return 0;
 }
 
+static bool wire_carries(uint8_t qp_type)
+{
+	return qp_type == IBV_QPT_RC || qp_type == IBV_QPT_UC || qp_type == IBV_QPT_UD;
+}
+
 int handshake_connect(struct cm_id *id, const struct rdma_ucm_connect *request)
 {
 	struct cm_message message = { .type = id_is_datagram(id) ? CM_SIDR_REQ : CM_REQ,
+				      .service = address_service_id(&id->destination),
 				      .source = id->source,
 				      .destination = id->destination,
 				      .path = id->path,
@@ -71,6 +78,8 @@ int handshake_connect(struct cm_id *id, const struct rdma_ucm_connect *request)
 	if (id->state != ID_ROUTE_RESOLVED)
 		return refuse(EINVAL,
 			      "the id must have its route resolved, and not yet be connecting");
+	if (route_is_remote(&id->destination.host) && !wire_carries(id->qp_type))
+		return refuse(EOPNOTSUPP, "only RC, UC and UD can be used between hosts");
 	id->connection = connection_create(id);
 	if (!id->connection)
 		return ENOMEM;
@@ -193,6 +202,17 @@ void handshake_drop_newcomer(struct cm_id *newcomer)
 	id_destroy(newcomer);
 }
 
+/* Programs print only the number. */
+static void explain_mtu(void)
+{
+	static bool explained;
+
+	if (!explained)
+		report("a server has refused a connection because its MTU is less than that of %s",
+		       config_get()->netdev);
+	explained = true;
+}
+
 static void report_event(struct connection *connection, enum cm_event_type type, int status,
 			 const struct cm_message *message)
 {
@@ -210,6 +230,8 @@ static void report_event(struct connection *connection, enum cm_event_type type,
 	event = event_create(id, type, status);
 	if (!event)
 		return;
+	if (type == CM_EVENT_REJECTED && status == REJECT_MTU)
+		explain_mtu();
 	if (message)
 		describe(event, message);
 	channel_post(event);
@@ -243,12 +265,24 @@ static void warn_of_mismatch(const struct cm_message *request)
 	report("a client has another --link or --profile than this server; give both the same");
 }
 
+/* Returns 0, or why another host's request cannot be taken. */
+static uint32_t vet_remote(const struct cm_id *listener, const struct cm_message *request)
+{
+	if (!wire_carries(request->offer.qp_type))
+		return REJECT_TRANSPORT;
+	if (request->path.mtu < IBV_MTU_256 || request->path.mtu > port_get(0)->mtu)
+		return REJECT_MTU;
+	/* Its sender will try again, and until then it costs us nothing. */
+	return listener->backlog_room ? 0 : REJECT_TIMEOUT;
+}
+
 static uint32_t admit(struct connection *connection, const struct cm_message *request)
 {
+	bool is_remote = trunk_is_remote(&connection->trunk);
 	struct attachment attachment;
 	struct cm_id *listener, *id;
 	struct cm_event *event;
-	uint32_t handle;
+	uint32_t handle, reason;
 
 	/* A wildcard does not cover the addresses of other network namespaces. */
 	if (binding_find_listener(&request->destination, &handle) != member_self ||
@@ -257,9 +291,15 @@ static uint32_t admit(struct connection *connection, const struct cm_message *re
 	if (!route_is_up(attachment))
 		return REJECT_TIMEOUT;
 	listener = object_at(OBJECT_CM_ID, handle);
-	if (!listener || (listener->qp_type && listener->qp_type != request->offer.qp_type))
+	if (!listener)
 		return REJECT_CONSUMER;
-	warn_of_mismatch(request);
+	reason = is_remote ? vet_remote(listener, request) : 0;
+	if (reason)
+		return reason;
+	if (listener->qp_type && listener->qp_type != request->offer.qp_type)
+		return REJECT_CONSUMER;
+	if (!is_remote)
+		warn_of_mismatch(request);
 
 	event = event_create(listener, CM_EVENT_CONNECT_REQUEST, 0);
 	id = event ? create_newcomer(listener, attachment, request) : NULL;

@@ -146,7 +146,7 @@ static bool find_path(struct cm_id *id)
 	struct attachment attachment;
 	struct in6_addr source;
 
-	if (!route_choose_source(destination, &source))
+	if (!route_choose_source(&id->destination, &source))
 		return false;
 	if (!id->is_attached) {
 		if (!route_attach(&source, &attachment) || !route_is_up(attachment))
@@ -157,6 +157,8 @@ static bool find_path(struct cm_id *id)
 	}
 	if (!route_is_up(id->attachment) ||
 	    IN6_IS_ADDR_V4MAPPED(&id->source.host) != IN6_IS_ADDR_V4MAPPED(destination))
+		return false;
+	if (host_is_loopback(&id->source.host) && route_is_remote(destination))
 		return false;
 	route_to(&id->path, destination);
 	return true;

@@ -266,8 +266,9 @@ void mad_encode(const struct cm_message *message, uint8_t mad[MAD_SIZE])
 				     .attribute = htobe16(FIRST_ATTRIBUTE + message->type - CM_REQ),
 				     .modifier = htobe32(message->offer.ece_options) };
 	uint8_t *body = mad + sizeof(header);
+	size_t data_size = message_data_size(message);
 	/* Private data always comes last. */
-	uint8_t *data = mad + MAD_SIZE - message_data_size(message);
+	uint8_t *data = mad + MAD_SIZE - data_size;
 
 	memset(mad, 0, MAD_SIZE);
 	memcpy(header.kind, cm_kind, sizeof(cm_kind));
@@ -275,7 +276,7 @@ void mad_encode(const struct cm_message *message, uint8_t mad[MAD_SIZE])
 	for (const struct field *field = layout->fields; field < layout->fields + layout->count;
 	     field++)
 		put(body, field->place, member_value(message, field) >> field->shift);
-	memcpy(data, message->data, message_data_size(message));
+	memcpy(data, message->data, data_size);
 	if (message_is_request(message) && message->destination.family != AF_IB)
 		put_ip_header(message, data - IP_HEADER_SIZE);
 

@@ -8,12 +8,11 @@
 #include "softhca/device/path.h"
 #include "softhca/fabric/fabric.h"
 
-/* Where every port has them. */
+/* Where a port has them, unless the interface of --netdev has none. */
 #define LINK_LOCAL_GID 0
 #define IPV4_GID 1
 
 /* What Linux gives a RoCE path. */
-#define HOP_LIMIT 64
 #define PACKET_LIFETIME 16
 
 static bool is_roce(void)
@@ -36,7 +35,7 @@ static bool find_gid(const struct in6_addr *host, struct attachment *attachment)
 		for (unsigned int device = 0; device < config_get()->devices; device++) {
 			const struct port *port = port_get(device);
 
-			if (index < port->gid_count &&
+			if (port_has_gid(port, index) &&
 			    !memcmp(&port->gids[index], host, sizeof(*host))) {
 				*attachment = (struct attachment){ device, index };
 				return true;
@@ -55,7 +54,7 @@ static uint8_t device_of_ipv4(const struct in6_addr *host)
 }
 
 /* For an address that is not in a GID table, the best GID of that family. */
-static struct attachment stand_in(const struct in6_addr *host)
+static struct attachment of_same_family(const struct in6_addr *host)
 {
 	struct attachment candidate = { .gid_index = IPV4_GID };
 
@@ -64,23 +63,44 @@ static struct attachment stand_in(const struct in6_addr *host)
 	while (!IN6_IS_ADDR_LINKLOCAL(host) && ++candidate.gid_index < port_get(0)->gid_count) {
 		struct in6_addr gid = gid_at(candidate);
 
-		if (!IN6_IS_ADDR_V4MAPPED(&gid) && !IN6_IS_ADDR_LINKLOCAL(&gid))
+		if (!IN6_IS_ADDR_UNSPECIFIED(&gid) && !IN6_IS_ADDR_V4MAPPED(&gid) &&
+		    !IN6_IS_ADDR_LINKLOCAL(&gid))
 			return candidate;
 	}
 	return (struct attachment){ .gid_index = LINK_LOCAL_GID };
 }
 
+static bool has_gid(struct attachment attachment)
+{
+	return port_has_gid(port_get(attachment.device), attachment.gid_index);
+}
+
+/* Failing that any will do, since the path does not leave the fabric. */
+static struct attachment stand_in(const struct in6_addr *host)
+{
+	struct attachment choice = of_same_family(host);
+
+	for (unsigned int index = 0; index < ARBEL_PORT_GIDS && !has_gid(choice); index++)
+		choice.gid_index = index;
+	return choice;
+}
+
+static bool is_unlisted_local(const struct in6_addr *host)
+{
+	return host_is_loopback(host) || (!config_get()->netdev && port_host_has(host->s6_addr));
+}
+
 bool route_attach(const struct in6_addr *host, struct attachment *attachment)
 {
 	if (!find_gid(host, attachment)) {
-		if (!host_is_loopback(host) && !port_host_has(host->s6_addr))
+		if (!is_unlisted_local(host))
 			return false;
 		*attachment = stand_in(host);
 	}
 	/* InfiniBand knows a port by the GID that is made from its GUID. */
 	if (!is_roce())
 		attachment->gid_index = LINK_LOCAL_GID;
-	return !port_is_unplugged(attachment->device);
+	return has_gid(*attachment) && !port_is_unplugged(attachment->device);
 }
 
 bool route_is_up(struct attachment attachment)
@@ -93,17 +113,32 @@ static bool is_elsewhere(const struct in6_addr *host)
 	return gid_is_multicast(host->s6_addr) || fabric_has_gid(host->s6_addr);
 }
 
-bool route_choose_source(const struct in6_addr *destination, struct in6_addr *source)
+static bool is_here(const struct in6_addr *host)
 {
 	struct attachment attachment;
-	bool is_local = host_is_loopback(destination) || find_gid(destination, &attachment);
 
-	if (!is_local && is_elsewhere(destination)) {
-		*source = gid_at(stand_in(destination));
+	return host_is_loopback(host) || find_gid(host, &attachment);
+}
+
+bool route_is_remote(const struct in6_addr *host)
+{
+	return config_get()->netdev && !is_here(host) && !is_elsewhere(host);
+}
+
+bool route_choose_source(const struct cm_address *destination, struct in6_addr *source)
+{
+	const struct in6_addr *host = &destination->host;
+
+	if (route_is_remote(host))
+		return (!IN6_IS_ADDR_LINKLOCAL(host) || !destination->scope ||
+			destination->scope == port_interface()) &&
+		       !port_find_route(host->s6_addr, source->s6_addr);
+	if (!is_here(host) && is_elsewhere(host)) {
+		*source = gid_at(stand_in(host));
 		return true;
 	}
-	*source = *destination;
-	return is_local || port_host_has(destination->s6_addr);
+	*source = *host;
+	return is_here(host) || is_unlisted_local(host);
 }
 
 struct cm_path route_from(struct attachment source)
@@ -113,14 +148,15 @@ struct cm_path route_from(struct attachment source)
 	return (struct cm_path){ .sgid = gid_at(source),
 				 .slid = is_roce() ? 0 : port->lid,
 				 .mtu = port->mtu,
-				 .hop_limit = is_roce() ? HOP_LIMIT : 0,
+				 .hop_limit = is_roce() ? ROUTE_HOP_LIMIT : 0,
 				 .lifetime = PACKET_LIFETIME };
 }
 
 void route_to(struct cm_path *path, const struct in6_addr *destination)
 {
 	struct attachment target = stand_in(destination);
-	bool is_known = find_gid(destination, &target) || is_elsewhere(destination);
+	bool is_known = find_gid(destination, &target) || is_elsewhere(destination) ||
+			route_is_remote(destination);
 
 	if (is_roce()) {
 		path->dgid = is_known ? *destination : gid_at(target);
@@ -129,6 +165,15 @@ void route_to(struct cm_path *path, const struct in6_addr *destination)
 	target.gid_index = LINK_LOCAL_GID;
 	path->dgid = gid_at(target);
 	path->dlid = port_get(target.device)->lid;
+}
+
+struct cm_path route_of_arrival(const struct in6_addr *source, const struct in6_addr *destination)
+{
+	return (struct cm_path){ .sgid = *source,
+				 .dgid = *destination,
+				 .mtu = port_get(0)->mtu,
+				 .hop_limit = ROUTE_HOP_LIMIT,
+				 .lifetime = PACKET_LIFETIME };
 }
 
 struct cm_path route_reverse(struct attachment source, const struct cm_path *path)

@@ -10,6 +10,8 @@
 
 #include "softhca/cm/binding.h"
 #include "softhca/cm/connection.h"
+#include "softhca/cm/mad.h"
+#include "softhca/cm/route.h"
 #include "softhca/device/peer.h"
 #include "softhca/device/protocol.h"
 #include "softhca/fabric/fabric.h"
@@ -24,131 +26,156 @@ struct parcel {
 	STAILQ_ENTRY(parcel) next;
 };
 
-struct trunk {
+struct trunk_socket {
 	struct watch watch;
 	uint32_t member;
 	uint32_t backlog_length;
 	STAILQ_HEAD(, parcel) backlog;
-	LIST_ENTRY(trunk) entry;
+	LIST_ENTRY(trunk_socket) entry;
 };
 
-static LIST_HEAD(, trunk) trunks = LIST_HEAD_INITIALIZER(trunks);
+static LIST_HEAD(, trunk_socket) sockets = LIST_HEAD_INITIALIZER(sockets);
 
-static void drop_first_parcel(struct trunk *trunk)
+static void drop_first_parcel(struct trunk_socket *socket)
 {
-	struct parcel *parcel = STAILQ_FIRST(&trunk->backlog);
+	struct parcel *parcel = STAILQ_FIRST(&socket->backlog);
 
-	STAILQ_REMOVE_HEAD(&trunk->backlog, next);
-	trunk->backlog_length--;
+	STAILQ_REMOVE_HEAD(&socket->backlog, next);
+	socket->backlog_length--;
 	free(parcel);
 }
 
-static void destroy(struct trunk *trunk)
+static void destroy(struct trunk_socket *socket)
 {
-	agent_unwatch(&trunk->watch);
-	close(trunk->watch.fd);
-	while (trunk->backlog_length)
-		drop_first_parcel(trunk);
-	LIST_REMOVE(trunk, entry);
-	free(trunk);
+	agent_unwatch(&socket->watch);
+	close(socket->watch.fd);
+	while (socket->backlog_length)
+		drop_first_parcel(socket);
+	LIST_REMOVE(socket, entry);
+	free(socket);
 }
 
 /* Both ends then read what was sent so far, and the end of the file. */
-static void sever(struct trunk *trunk)
+static void sever(struct trunk_socket *socket)
 {
-	shutdown(trunk->watch.fd, SHUT_RDWR);
+	shutdown(socket->watch.fd, SHUT_RDWR);
 }
 
 /* False if it must be tried again. */
-static bool transmit(struct trunk *trunk, const struct cm_message *message)
+static bool transmit(struct trunk_socket *socket, const struct cm_message *message)
 {
-	int error = message_send(trunk->watch.fd, message, sizeof(*message), NULL, 0);
+	int error = message_send(socket->watch.fd, message, sizeof(*message), NULL, 0);
 
 	if (error && error != EAGAIN)
-		sever(trunk);
+		sever(socket);
 	return error != EAGAIN;
 }
 
-void trunk_send(struct trunk *trunk, const struct cm_message *message)
+static void send_or_queue(struct trunk_socket *socket, const struct cm_message *message)
 {
 	struct parcel *parcel;
 
-	if (!trunk->backlog_length && transmit(trunk, message))
+	if (!socket->backlog_length && transmit(socket, message))
 		return;
 	parcel = malloc(sizeof(*parcel));
 	if (!parcel) {
-		sever(trunk);
+		sever(socket);
 		return;
 	}
 	parcel->message = *message;
-	STAILQ_INSERT_TAIL(&trunk->backlog, parcel, next);
-	if (!trunk->backlog_length++)
-		agent_watch_for_room(&trunk->watch, true);
+	STAILQ_INSERT_TAIL(&socket->backlog, parcel, next);
+	if (!socket->backlog_length++)
+		agent_watch_for_room(&socket->watch, true);
+}
+
+void trunk_send(const struct trunk *trunk, const struct cm_message *message)
+{
+	if (trunk->kind == TRUNK_REMOTE) {
+		mad_send(trunk, message);
+	} else if (trunk->kind == TRUNK_LOCAL) {
+		mad_capture(trunk, message);
+		send_or_queue(trunk->socket, message);
+	}
 }
 
 bool trunk_has_backlog(const struct trunk *trunk)
 {
-	return trunk->backlog_length;
+	return trunk->socket->backlog_length;
 }
 
-static void send_backlog(struct trunk *trunk)
+/* A socket's addresses are only for show: see mad_capture(). */
+bool trunks_are_same(const struct trunk *a, const struct trunk *b)
 {
-	while (trunk->backlog_length && transmit(trunk, &STAILQ_FIRST(&trunk->backlog)->message)) {
-		drop_first_parcel(trunk);
-		if (!trunk->backlog_length)
-			agent_watch_for_room(&trunk->watch, false);
+	if (a->kind != b->kind || a->socket != b->socket)
+		return false;
+	return !trunk_is_remote(a) ||
+	       (IN6_ARE_ADDR_EQUAL(&a->here, &b->here) && IN6_ARE_ADDR_EQUAL(&a->there, &b->there));
+}
+
+static void send_backlog(struct trunk_socket *socket)
+{
+	while (socket->backlog_length &&
+	       transmit(socket, &STAILQ_FIRST(&socket->backlog)->message)) {
+		drop_first_parcel(socket);
+		if (!socket->backlog_length)
+			agent_watch_for_room(&socket->watch, false);
 	}
 }
 
 /* Returns whether there may be more. */
-static bool receive(struct trunk *trunk)
+static bool receive(struct trunk_socket *socket)
 {
+	struct trunk trunk = { .kind = TRUNK_LOCAL, .socket = socket };
 	struct cm_message message;
-	ssize_t size = recv(trunk->watch.fd, &message, sizeof(message), 0);
+	ssize_t size = recv(socket->watch.fd, &message, sizeof(message), 0);
 
 	if (size == sizeof(message)) {
-		connections_receive(trunk, &message);
+		trunk.here = message.path.dgid;
+		trunk.there = message.path.sgid;
+		connections_receive(&trunk, &message);
 		return true;
 	}
 	/* A peer that left something unread causes a reset, which overtakes its last messages. */
 	if (size < 0 && (errno == EAGAIN || errno == ECONNRESET))
 		return errno == ECONNRESET;
-	connections_lose(trunk);
-	destroy(trunk);
+	connections_lose(&trunk);
+	destroy(socket);
 	return false;
 }
 
 static void serve(struct watch *watch)
 {
-	struct trunk *trunk = container_of(watch, struct trunk, watch);
+	struct trunk_socket *socket = container_of(watch, struct trunk_socket, watch);
 
-	send_backlog(trunk);
+	send_backlog(socket);
 	/* Mostly there is just one, and the agent comes back for any more. */
-	receive(trunk);
+	receive(socket);
 }
 
-void trunk_catch_up(struct trunk *trunk)
+void trunk_catch_up(const struct trunk *trunk)
 {
-	while (receive(trunk))
+	struct trunk_socket *socket = trunk->socket;
+
+	while (receive(socket))
 		;
 }
 
 /* Closes `fd` if it fails. */
-static struct trunk *create(uint32_t member, int fd)
+static struct trunk_socket *create(uint32_t member, int fd)
 {
-	struct trunk *trunk = calloc(1, sizeof(*trunk));
+	struct trunk_socket *socket = calloc(1, sizeof(*socket));
 
-	if (!trunk) {
+	if (!socket) {
 		close(fd);
 		return NULL;
 	}
-	trunk->watch = (struct watch){ private_fd(fd), serve };
-	trunk->member = member;
-	STAILQ_INIT(&trunk->backlog);
-	LIST_INSERT_HEAD(&trunks, trunk, entry);
-	if (!agent_watch(&trunk->watch))
-		return trunk;
-	destroy(trunk);
+	socket->watch = (struct watch){ private_fd(fd), serve };
+	socket->member = member;
+	STAILQ_INIT(&socket->backlog);
+	LIST_INSERT_HEAD(&sockets, socket, entry);
+	if (!agent_watch(&socket->watch))
+		return socket;
+	destroy(socket);
 	return NULL;
 }
 
@@ -172,7 +199,7 @@ static int hand_over(uint32_t member, int fd)
 	return error == EAGAIN ? ENOBUFS : error;
 }
 
-static int open_trunk(uint32_t member, struct trunk **trunk)
+static int open_socket(uint32_t member, struct trunk_socket **socket)
 {
 	int ends[2], error;
 
@@ -183,26 +210,40 @@ static int open_trunk(uint32_t member, struct trunk **trunk)
 		close(ends[0]);
 		return error;
 	}
-	*trunk = create(member, ends[0]);
-	return *trunk ? 0 : ENOMEM;
+	*socket = create(member, ends[0]);
+	return *socket ? 0 : ENOMEM;
 }
 
-int trunk_find(const struct cm_address *destination, struct trunk **trunk)
+static int find_socket(const struct cm_address *destination, struct trunk_socket **socket)
 {
 	uint32_t handle, member = binding_find_listener(destination, &handle);
 
 	if (!member)
 		return ECONNREFUSED;
-	LIST_FOREACH((*trunk), &trunks, entry)
-		if ((*trunk)->member == member)
-			return (*trunk)->backlog_length < MAX_BACKLOG ? 0 : ENOBUFS;
-	return open_trunk(member, trunk);
+	LIST_FOREACH((*socket), &sockets, entry)
+		if ((*socket)->member == member)
+			return (*socket)->backlog_length < MAX_BACKLOG ? 0 : ENOBUFS;
+	return open_socket(member, socket);
+}
+
+int trunk_find(const struct cm_message *request, struct trunk *trunk)
+{
+	if (route_is_remote(&request->destination.host)) {
+		*trunk = (struct trunk){ .kind = TRUNK_REMOTE,
+					 .here = request->source.host,
+					 .there = request->destination.host };
+		return 0;
+	}
+	*trunk = (struct trunk){ .kind = TRUNK_LOCAL,
+				 .here = request->path.sgid,
+				 .there = request->path.dgid };
+	return find_socket(&request->destination, &trunk->socket);
 }
 
 void trunks_close(void)
 {
-	for (struct trunk *trunk = LIST_FIRST(&trunks), *next; trunk; trunk = next) {
-		next = LIST_NEXT(trunk, entry);
-		destroy(trunk);
+	for (struct trunk_socket *socket = LIST_FIRST(&sockets), *next; socket; socket = next) {
+		next = LIST_NEXT(socket, entry);
+		destroy(socket);
 	}
 }

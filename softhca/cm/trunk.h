@@ -1,29 +1,45 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * How messages travel between members: in order and without loss, on one socket
- * for all the connections of two processes. Everything is under the device lock,
- * and nothing blocks.
+ * How messages travel. Between members they go in order and without loss, on one socket
+ * for all the connections of two processes. Between hosts they are MADs: see mad.h.
+ * Everything is under the device lock, and nothing blocks.
  */
 #ifndef SOFTHCA_CM_TRUNK_H
 #define SOFTHCA_CM_TRUNK_H
 
 #include "softhca/cm/protocol.h"
 
-/* It lasts until connections_lose() has been told of it. */
-struct trunk;
+/* A value, which nobody owns. */
+struct trunk {
+	enum {
+		TRUNK_NONE,
+		TRUNK_LOCAL,
+		TRUNK_REMOTE,
+	} kind;
+	struct trunk_socket *socket; /* if local; it lasts until connections_lose() is told */
+	struct in6_addr here, there;
+};
 
-/* The trunk to whoever listens at `destination`. Returns 0 or an errno: ECONNREFUSED for nobody. */
-int trunk_find(const struct cm_address *destination, struct trunk **trunk);
+static inline bool trunk_is_remote(const struct trunk *trunk)
+{
+	return trunk->kind == TRUNK_REMOTE;
+}
+
+bool trunks_are_same(const struct trunk *a, const struct trunk *b);
+
+/* The trunk to whoever would hear the request. Returns 0 or an errno: ECONNREFUSED for nobody. */
+int trunk_find(const struct cm_message *request, struct trunk *trunk);
 
 /* Keeps a duplicate of the socket that `member` has sent us. If it cannot, that trunk is lost. */
 void trunk_adopt(uint32_t member, int fd);
 
-/* What the socket has no room for waits its turn. If the trunk has broken, its loss will follow. */
-void trunk_send(struct trunk *trunk, const struct cm_message *message);
-bool trunk_has_backlog(const struct trunk *trunk);
+/* What a socket has no room for waits its turn. If it has broken, its loss will follow. */
+void trunk_send(const struct trunk *trunk, const struct cm_message *message);
 
+/* These two are for a local trunk. */
+bool trunk_has_backlog(const struct trunk *trunk);
 /* Delivers what has arrived without waiting for the agent. */
-void trunk_catch_up(struct trunk *trunk);
+void trunk_catch_up(const struct trunk *trunk);
 
 /* Tells no connection, so a forked child uses it too. */
 void trunks_close(void);

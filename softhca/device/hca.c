@@ -6,7 +6,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "softhca/cm/trunk.h"
+#include "softhca/cm/connection.h"
+#include "softhca/cm/will.h"
 #include "softhca/config.h"
 #include "softhca/counters.h"
 #include "softhca/debug/check.h"
@@ -66,6 +67,7 @@ static void dismantle(bool forked)
 {
 	trunks_close();
 	wire_close();
+	connections_forget(forked);
 	visitors_close();
 	peers_close();
 	eqs_close();
@@ -163,6 +165,7 @@ static int start(void)
 	device_lock();
 	fabric_joined();
 	inject_start();
+	wills_execute();
 	device_unlock();
 	return 0;
 }
@@ -184,6 +187,9 @@ void hca_put(void)
 {
 	pthread_mutex_lock(&lifecycle);
 	if (!--users && !kept) {
+		device_lock();
+		connections_finish();
+		device_unlock();
 		stop();
 		device_lock();
 		dismantle(false);
@@ -216,6 +222,7 @@ __attribute__((destructor)) static void finish_at_exit(void)
 		if (qp && !biased_lock_is_taken(&qp->requester.lock))
 			requester_drain(&qp->requester);
 	}
+	connections_finish();
 	if (member_self)
 		member_remove_socket(member_self);
 	device_unlock();

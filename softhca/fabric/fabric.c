@@ -53,6 +53,11 @@ bool member_is_gone(uint32_t id)
 	return atomic_load(&fabric->members[slot].id) != id || !others_hold_slots(slot, 1);
 }
 
+int fabric_directory(void)
+{
+	return directory_fd;
+}
+
 /* By way of the descriptor, since the directory's own path may not fit. */
 void member_address(uint32_t id, struct sockaddr_un *address)
 {

@@ -39,6 +39,9 @@ static inline bool member_is_alive(uint32_t id)
 /* Stronger than dead, as threads die one by one: none of them will run again. */
 bool member_is_gone(uint32_t id);
 
+/* A descriptor that stays ours. */
+int fabric_directory(void);
+
 void member_address(uint32_t id, struct sockaddr_un *address);
 void member_remove_socket(uint32_t id);
 

@@ -24,6 +24,7 @@
 #define MULTICAST_GROUP_SIZE 64
 #define BINDING_ROWS 32
 #define BINDING_COLUMNS 1024
+#define REQUEST_HINTS 4096
 #define XRC_DOMAINS 1024
 #define XRC_TARGETS 16384
 
@@ -135,6 +136,8 @@ struct fabric {
 	/* How far from the top of its column any binding has had to go. */
 	_Atomic uint32_t binding_depths[BINDING_COLUMNS];
 	struct binding bindings[BINDING_ROWS][BINDING_COLUMNS];
+	/* Of a request from another host: its hash in the high half, who took it in the low. */
+	_Atomic uint64_t request_hints[REQUEST_HINTS];
 
 	/* Guards the holders of domains, and the making of both. */
 	struct lock xrc_lock;

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Communication IDs, and how a message finds its connection. Under the device lock. */
+#ifndef SOFTHCA_CM_REGISTRY_H
+#define SOFTHCA_CM_REGISTRY_H
+
+#include "softhca/cm/trunk.h"
+
+/* A repeat of a request has the same, and so has its withdrawal. It has no padding. */
+struct request_name {
+	struct in6_addr host; /* the sender's, if it is remote */
+	uint64_t transaction;
+	uint64_t sender;
+};
+
+/* Part of a connection, which zeroes it. */
+struct registration {
+	uint32_t id; /* never 0 */
+	bool has_request;
+	struct request_name request;
+};
+
+struct request_name request_name_of(const struct trunk *trunk, const struct cm_message *message);
+
+/* Gives it an ID, which is `random` but for the slot of this member. False if out of memory. */
+bool registry_add(struct registration *registration, uint32_t random);
+/* Makes it the one that has taken that request. The same. */
+bool registry_add_request(struct registration *registration, const struct request_name *name);
+void registry_remove(struct registration *registration);
+
+/* NULL if this member has none. */
+struct registration *registry_find(uint32_t id);
+struct registration *registry_find_request(const struct request_name *name);
+
+/* The member to ask, which may be dead or have none; or 0. */
+uint32_t registry_member_of_id(uint32_t id);
+uint32_t registry_member_of_request(const struct request_name *name);
+/* Makes that this member, until some later request happens to take the same place. */
+void registry_advertise(const struct request_name *name);
+
+/* Abandons what is registered. */
+void registry_reset(void);
+
+#endif
