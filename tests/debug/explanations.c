@@ -234,10 +234,13 @@ TEST(refused_posts)
 	assert_int_equal(try_post(ends.a, IBV_WR_RDMA_WRITE), EINVAL);
 	expect_reason("ibv_post_send gives EINVAL: the QP has not reached RTS");
 	ends_connect(ends);
-	for (uint32_t i = 0; i < ends.a->cap.max_send_wr; i++)
+	for (uint32_t i = 1; i < ends.a->cap.max_send_wr; i++)
 		post(ends.a, IBV_WR_RDMA_WRITE, .unsignalled = true);
+	post(ends.a, IBV_WR_RDMA_WRITE, .id = ID);
 	assert_int_equal(try_post(ends.a, IBV_WR_RDMA_WRITE), ENOMEM);
 	expect_reason("ibv_post_send gives ENOMEM: the send queue is full;*");
+	/* A write that was still held when its peer went would be explained too. */
+	expect_wc(ends.a->cq, ID, IBV_WC_SUCCESS);
 	post_recvs(ends.a, ends.a->cap.max_recv_wr, 8);
 	assert_int_equal(try_post_recv(ends.a, .length = 8), ENOMEM);
 	expect_reason("ibv_post_recv gives ENOMEM: the receive queue is full");

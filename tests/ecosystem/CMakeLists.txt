@@ -50,9 +50,9 @@ set(checked $<TARGET_FILE:mpi-check> NAMESPACE CHECK -1 -t 3120 -c "^4 ranks agr
 stock_test(NAME mpi ucx RUN ${mpirun} ${over_ucx} ${checked})
 # Debian builds openib with only the connection method that needs an InfiniBand link.
 stock_test(NAME mpi openib LAUNCH --link ib RUN ${mpirun} ${over_openib} ${checked})
-# Its registration cache reads heap that it never set, and MPI_Finalize() crashes if ASan filled it.
+# Its registration cache reads heap that it never set, and MPI_Finalize() crashes unless that is zero.
 set_tests_properties(ecosystem/mpi-openib-link-ib PROPERTIES
-  ENVIRONMENT ASAN_OPTIONS=detect_leaks=0:max_malloc_fill_size=0)
+  ENVIRONMENT ASAN_OPTIONS=detect_leaks=0:malloc_fill_byte=0:max_malloc_fill_size=1048576)
 
 # Four processes that poll and never yield, on whichever CPU the test finds itself.
 set(on_one_cpu sh -c [[exec taskset -c "$(cut -d ' ' -f 39 /proc/self/stat)" "$@"]] sh)

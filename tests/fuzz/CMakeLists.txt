@@ -56,7 +56,7 @@ replay(sync 300 soft)
 get_target_property(launcher arbel-run SOURCES)
 list(FILTER launcher EXCLUDE REGEX "/(parent|program)\\.c$")
 list(TRANSFORM launcher PREPEND ${PROJECT_SOURCE_DIR}/tools/ REGEX "^[^/]")
-fuzz_target(options SOURCES options.c ${launcher} LIBS Threads::Threads)
+fuzz_target(options SOURCES options.c ${launcher} LIBS PkgConfig::NL Threads::Threads)
 target_compile_definitions(fuzz-options PRIVATE ARBEL_VERSION="0" INSTALLED_LIBRARIES="../../lib"
   REPORT_PREFIX="arbel-run: ")
 set_source_files_properties(${PROJECT_SOURCE_DIR}/tools/arbel-run/main.c PROPERTIES

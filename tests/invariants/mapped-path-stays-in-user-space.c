@@ -50,13 +50,14 @@ int posix_memalign(void **memptr, size_t alignment, size_t size)
 }
 #endif
 
+/* The compiler must not see that this never returns: ASan would call sigaltstack() first. */
 static void finish(void)
 {
 	sigset_t all;
 
 	store_release(&report->done, true);
 	sigfillset(&all);
-	for (;;)
+	while (load_acquire(&report->done))
 		sigsuspend(&all);
 }
 
