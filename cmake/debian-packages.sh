@@ -4,7 +4,7 @@
 
 # shellcheck disable=SC2034
 TEST_PACKAGES='bash-completion gdb infiniband-diags iproute2 libcap2-bin libfabric-bin libjemalloc2
-	libopenmpi-dev openmpi-bin pandoc python3-pyverbs rdmacm-utils spin ucx-utils valgrind'
+	libopenmpi-dev openmpi-bin pandoc python3-pyverbs rdmacm-utils spin tshark ucx-utils valgrind'
 # shellcheck disable=SC2034
 BENCH_PACKAGES='ethtool iproute2 nftables rdmacm-utils ucx-utils'
 

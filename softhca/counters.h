@@ -29,6 +29,24 @@ enum port_error {
 	PORT_ERRORS,
 };
 
+#define PORT_FIRST_OF_WIRE PORT_MALFORMED
+
+/* As sysfs and arbelctl call one of the wire's. */
+static inline const char *wire_counter_name(enum port_error error)
+{
+	static const char *const names[PORT_ERRORS] = {
+		[PORT_MALFORMED] = "malformed",
+		[PORT_BAD_ICRC] = "bad_icrc",
+		[PORT_STRANGER] = "stranger",
+		[PORT_DUPLICATE] = "duplicate",
+		[PORT_OUT_OF_SEQUENCE] = "out_of_sequence",
+		[PORT_RETRANSMITTED] = "retransmitted",
+		[PORT_RELAYED] = "relayed",
+	};
+
+	return names[error];
+}
+
 struct flow {
 	uint64_t bytes, packets;
 };

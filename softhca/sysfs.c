@@ -130,6 +130,10 @@ static void describe_port(struct tree *tree, const char *device_path, unsigned i
 
 	tree_enter(tree, "%s/counters", path);
 	counter_files_describe(tree, device);
+	if (config_get()->netdev) {
+		tree_enter(tree, "%s/hw_counters", path);
+		counter_files_describe_wire(tree, device);
+	}
 	tree_enter(tree, "%s/pkeys", path);
 	tree_add_file(tree, "0", "0x%04x\n", PORT_DEFAULT_PKEY);
 	for (unsigned int index = 0; index < ARBEL_PORT_GIDS; index++)

@@ -12,6 +12,7 @@
 #include "softhca/device/destination.h"
 #include "softhca/device/tally.h"
 #include "softhca/device/wqe.h"
+#include "softhca/wire/capture.h"
 
 static inline bool express_is_open(const struct requester *requester)
 {
@@ -21,7 +22,7 @@ static inline bool express_is_open(const struct requester *requester)
 	       requester->devices & BIT(requester->to.device) &&
 	       BIT(requester->base.transport) & ON_CONNECTED && !requester->wait &&
 	       !requester->begun && !requester->suspends && !requester->uar &&
-	       !requester->notify_drained && !requester->is_xrc &&
+	       !requester->notify_drained && !requester->is_xrc && !capture_is_on() &&
 	       !(requester->shared->counted & TALLY_OF_REQUESTER);
 }
 

@@ -47,6 +47,7 @@ static int open_memory(void)
 	self.id = self.map.tables->member = member_self;
 	strncpy(self.map.tables->program, program_invocation_short_name,
 		sizeof(self.map.tables->program) - 1);
+	strncpy(self.map.tables->netdev, config_get()->netdev ?: "", IF_NAMESIZE - 1);
 	self.pid = owner;
 	self.state = PEER_READY;
 	/* No peer can follow us into rings that are the program's own, or withhold a message for
@@ -225,5 +226,6 @@ __attribute__((destructor)) static void finish_at_exit(void)
 	connections_finish();
 	if (member_self)
 		member_remove_socket(member_self);
+	capture_finish();
 	device_unlock();
 }

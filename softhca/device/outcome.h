@@ -41,7 +41,7 @@ static ALWAYS_INLINE void outcome_count(const struct requester *requester,
 
 static inline void outcome_forget(struct requester *requester)
 {
-	requester->offset = requester->position = 0;
+	requester->offset = requester->position = requester->mirror.requests = 0;
 	requester->begun = false;
 	gate_shut(&requester->gate);
 }

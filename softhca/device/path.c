@@ -41,7 +41,7 @@ bool path_is_remote(const struct ib_uverbs_qp_dest *path)
 	       !fabric_has_gid(path->dgid);
 }
 
-static struct envelope envelope_from(unsigned int device, const struct ib_uverbs_qp_dest *path)
+struct envelope path_envelope(unsigned int device, const struct ib_uverbs_qp_dest *path)
 {
 	struct envelope envelope = { .flow_label = path->flow_label,
 				     .source_port = ROCE_PORT,
@@ -51,11 +51,6 @@ static struct envelope envelope_from(unsigned int device, const struct ib_uverbs
 	memcpy(&envelope.source, &port_get(device)->gids[path->sgid_index], sizeof(struct gid));
 	memcpy(&envelope.destination, path->dgid, sizeof(struct gid));
 	return envelope;
-}
-
-struct envelope path_envelope(const struct ib_uverbs_qp_dest *path)
-{
-	return envelope_from(0, path);
 }
 
 int path_check(unsigned int device, const struct ib_uverbs_qp_dest *path)
@@ -162,7 +157,7 @@ uint32_t path_remote_source_word(const struct envelope *envelope)
 void path_write_grh(unsigned int device, const struct ib_uverbs_qp_dest *path,
 		    const struct request *request, uint8_t grh[GRH_SIZE])
 {
-	const struct envelope envelope = envelope_from(device, path);
+	const struct envelope envelope = path_envelope(device, path);
 	size_t size = DATAGRAM_OVERHEAD + ALIGN_UP(request->length - GRH_SIZE, 4) +
 		      (request->opcode == ARBEL_OP_SEND_IMM ? sizeof(request->immediate) : 0);
 

@@ -19,7 +19,7 @@ uint32_t path_devices(const struct ib_uverbs_qp_dest *path);
 
 /* Whether it leads to another host. */
 bool path_is_remote(const struct ib_uverbs_qp_dest *path);
-struct envelope path_envelope(const struct ib_uverbs_qp_dest *path);
+struct envelope path_envelope(unsigned int device, const struct ib_uverbs_qp_dest *path);
 
 struct ib_uverbs_qp_dest path_of_av(const struct arbel_av *av);
 

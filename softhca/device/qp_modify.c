@@ -247,8 +247,11 @@ static void load_contexts(struct qp *qp)
 	shared->rnr_timer = attributes->min_rnr_timer;
 	shared->source_qpn =
 		requester->devices && !requester->is_xrc ? attributes->dest_qp_num : NO_INDEX;
-	if (requester->circuit)
+	if (requester->circuit) {
 		shared->source_qpn = attributes->dest_qp_num | QPN_IS_REMOTE;
+		memcpy(&self.map.tables->remote_hosts[qp->object.index], attributes->dest.dgid,
+		       sizeof(struct gid));
+	}
 	/* With no resources for them, reads and atomics are refused. */
 	shared->access = attributes->qp_access_flags &
 			 (attributes->max_dest_rd_atomic ? ACCESS_REMOTE : ACCESS_REMOTE_WRITE);

@@ -227,6 +227,7 @@ void requester_reset(struct requester *requester)
 	requester->outcome.pending = false;
 	requester->notify_drained = false;
 	requester->trouble = (struct trouble){};
+	requester->mirror = (struct mirror){ .rnrs = requester->report->rnrs };
 }
 
 struct peer *requester_connect(struct requester *requester)

@@ -65,6 +65,13 @@ struct trouble {
 	uint8_t rnr_retries;
 };
 
+/* See wire/mirror.h. */
+struct mirror {
+	uint32_t requests; /* packets of the oldest WQE that are on record */
+	uint32_t msn;
+	uint32_t rnrs; /* of the report's, those that are on record */
+};
+
 struct requester {
 	struct biased_lock lock;
 	bool express; /* see express.h */
@@ -109,6 +116,7 @@ struct requester {
 	TAILQ_ENTRY(requester) stall_link;
 	_Atomic bool listed;
 	uint64_t next_try;
+	struct mirror mirror;
 };
 
 static inline uint16_t requester_posted(const struct requester *requester)

@@ -16,6 +16,7 @@
 #include "softhca/memory/guarded.h"
 #include "softhca/memory/reach.h"
 #include "softhca/memory/window.h"
+#include "softhca/wire/mirror.h"
 #include "softhca/wire/sender.h"
 #include "softhca/wire/wire.h"
 
@@ -142,6 +143,8 @@ static enum progress end_fragment(struct requester *requester, struct work *work
 	if (unlikely(answer != ANSWER_DONE)) {
 		uint8_t syndrome = judge(requester, answer);
 
+		if (capture_is_on())
+			mirror_refusal(requester, work, answer);
 		if (!syndrome)
 			return PROGRESS_STALLED;
 		if (request->transport == TRANSPORT_RC)
@@ -149,6 +152,8 @@ static enum progress end_fragment(struct requester *requester, struct work *work
 		count_loss(requester);
 		request->span = request->length - request->offset;
 	}
+	if (capture_is_on())
+		mirror_progress(requester, work);
 	stall_end(requester);
 	turn->copied += request->span;
 	if (likely(request_is_last(request))) {
@@ -187,6 +192,8 @@ static enum progress send_fragment(struct requester *requester, struct work *wor
 		syndrome = piece_page_in(requester, &piece, request->span, flags, turn);
 	if (unlikely(syndrome))
 		return balk(requester, syndrome, turn);
+	if (capture_is_on())
+		mirror_offer(requester, work);
 	return end_fragment(requester, work,
 			    unlikely(piece.on_demand) ?
 				    offer_on_demand(requester, request, piece.data, turn) :
@@ -253,7 +260,7 @@ static bool deliver_to_group(struct requester *requester, struct request *reques
 static void send_to_wire(struct requester *requester, const struct request *request,
 			 const struct ib_uverbs_qp_dest *path, char *data)
 {
-	const struct envelope envelope = path_envelope(path);
+	const struct envelope envelope = path_envelope(0, path);
 	const struct packet packet = { .opcode = packet_opcode(TRANSPORT_UD, request->opcode, true,
 							       true),
 				       .solicited = request->solicited,
@@ -279,7 +286,7 @@ static enum progress send_datagram(struct requester *requester, struct work *wor
 	bool in_place = work->count == 1 && !work->pieces[0].on_demand && !path.is_global;
 	char *data = in_place ? work->pieces[0].data : packet + GRH_SIZE;
 	uint8_t syndrome;
-	bool sent = true;
+	bool sent = true, for_wire;
 
 	if (request.length > mtu_bytes(request.mtu))
 		return outcome_fail(requester, ARBEL_SYNDROME_LOCAL_LENGTH);
@@ -306,6 +313,10 @@ static enum progress send_datagram(struct requester *requester, struct work *wor
 	}
 
 	requester->devices = path_devices(&path);
+	for_wire = config_get()->netdev && path.is_global &&
+		   (!requester->devices || gid_is_multicast(path.dgid));
+	if (capture_is_on() && !for_wire)
+		mirror_datagram(requester, work, &request, &path);
 	if (!requester->devices)
 		turn->reply = NULL;
 	else if (!path.is_global || !gid_is_multicast(path.dgid))
@@ -316,8 +327,7 @@ static enum progress send_datagram(struct requester *requester, struct work *wor
 		return PROGRESS_STALLED;
 	stall_end(requester);
 	turn->copied += request.span;
-	if (config_get()->netdev && path.is_global &&
-	    (!requester->devices || gid_is_multicast(path.dgid)))
+	if (for_wire)
 		send_to_wire(requester, &request, &path, data);
 	else if (!requester->devices)
 		count_loss(requester);

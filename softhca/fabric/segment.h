@@ -363,6 +363,8 @@ struct segment {
 	struct qp_report reports[MAX_QPS];
 	struct tally tallies[MAX_QPS][ARBEL_COUNT_KINDS];
 	uint8_t adoption_refusals[MAX_REGIONS];
+	char netdev[IF_NAMESIZE]; /* empty without --netdev */
+	struct gid remote_hosts[MAX_QPS]; /* of the QPs whose source_qpn has QPN_IS_REMOTE */
 
 	/* For guarded_copy(). */
 	struct lock scratch_lock;

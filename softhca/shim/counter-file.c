@@ -62,25 +62,43 @@ void counter_files_describe(struct tree *tree, unsigned int device)
 		tree_add_file(tree, idle_counters[i], "0\n");
 }
 
-static const struct counter *find_counter(const char *name, size_t length)
+void counter_files_describe_wire(struct tree *tree, unsigned int device)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(live_counters); i++)
-		if (strlen(live_counters[i].name) == length &&
-		    !memcmp(live_counters[i].name, name, length))
-			return &live_counters[i];
-	return NULL;
+	for (enum port_error i = PORT_FIRST_OF_WIRE; i < PORT_ERRORS; i++)
+		tree_add_file(tree, wire_counter_name(i), LABEL "%u %s", device,
+			      wire_counter_name(i));
 }
 
-static const struct counter *parse_label(const char *text, unsigned int *device)
+static bool is_named(const struct counter *counter, const char *name, size_t length)
+{
+	return strlen(counter->name) == length && !memcmp(counter->name, name, length);
+}
+
+static bool find_counter(const char *name, size_t length, struct counter *counter)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(live_counters); i++) {
+		*counter = live_counters[i];
+		if (is_named(counter, name, length))
+			return true;
+	}
+	for (enum port_error i = PORT_FIRST_OF_WIRE; i < PORT_ERRORS; i++) {
+		*counter = (struct counter)LIVE(wire_counter_name(i), errors[i], 1);
+		if (is_named(counter, name, length))
+			return true;
+	}
+	return false;
+}
+
+static bool parse_label(const char *text, struct counter *counter, unsigned int *device)
 {
 	char *name;
 
 	if (strncmp(text, LABEL, strlen(LABEL)) != 0)
-		return NULL;
+		return false;
 	*device = strtoul(text + strlen(LABEL), &name, 10);
 	if (*device >= CONFIG_MAX_DEVICES || *name++ != ' ')
-		return NULL;
-	return find_counter(name, strcspn(name, " "));
+		return false;
+	return find_counter(name, strcspn(name, " "), counter);
 }
 
 /* A count never falls, so the new text covers the old. */
@@ -101,35 +119,34 @@ static int write_value(int fd, const struct counter *counter, unsigned int devic
 static int renew(int fd)
 {
 	char path[TEXT_SIZE], target[TEXT_SIZE] = "";
-	const struct counter *counter = NULL;
 	int saved_errno = errno;
+	struct counter counter;
 	unsigned int device;
+	bool found;
 
 	if (likely(!load_relaxed(&any_was_opened)))
 		return 0;
 	snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", fd);
-	if (readlink(path, target, sizeof(target) - 1) > 0 &&
-	    !strncmp(target, MEMFD_PREFIX, strlen(MEMFD_PREFIX)))
-		counter = parse_label(target + strlen(MEMFD_PREFIX), &device);
+	found = readlink(path, target, sizeof(target) - 1) > 0 &&
+		!strncmp(target, MEMFD_PREFIX, strlen(MEMFD_PREFIX)) &&
+		parse_label(target + strlen(MEMFD_PREFIX), &counter, &device);
 	errno = saved_errno;
-	return counter ? write_value(fd, counter, device) : 0;
+	return found ? write_value(fd, &counter, device) : 0;
 }
 
 static int replace_placeholder(int fd)
 {
 	char label[TEXT_SIZE] = "";
-	const struct counter *counter = NULL;
+	struct counter counter;
 	unsigned int device;
 	int file, error;
 
-	if (pread(fd, label, sizeof(label) - 1, 0) > 0)
-		counter = parse_label(label, &device);
-	if (!counter)
+	if (pread(fd, label, sizeof(label) - 1, 0) <= 0 || !parse_label(label, &counter, &device))
 		return 0;
 	file = memfd_create(label, MFD_CLOEXEC);
 	if (file < 0)
 		return -errno;
-	error = write_value(file, counter, device);
+	error = write_value(file, &counter, device);
 	if (!error && dup3(file, fd, fcntl(fd, F_GETFD) ? O_CLOEXEC : 0) < 0)
 		error = -errno;
 	close(file);
@@ -140,8 +157,9 @@ static int replace_placeholder(int fd)
 int counter_file_open(int fd, const char *path)
 {
 	const char *name = basename(path);
+	struct counter counter;
 
-	return find_counter(name, strlen(name)) ? replace_placeholder(fd) : 0;
+	return find_counter(name, strlen(name), &counter) ? replace_placeholder(fd) : 0;
 }
 
 /* `suffix` is nothing or 64. */

@@ -11,6 +11,7 @@
 
 /* Adds all of a port's counters to the directory that the tree is in. */
 void counter_files_describe(struct tree *tree, unsigned int device);
+void counter_files_describe_wire(struct tree *tree, unsigned int device);
 
 /* For `fd`, just opened from `path`. Returns 0, or a negative errno if it must be closed. */
 int counter_file_open(int fd, const char *path);

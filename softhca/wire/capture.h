@@ -14,6 +14,8 @@ static inline bool capture_is_on(void)
 
 /* While joining the fabric. Does nothing without --pcap. Returns 0, or reports an errno. */
 int capture_open(void);
+/* At exit, which would otherwise end another thread in the middle of a record. */
+void capture_finish(void);
 void capture_close(bool forked);
 
 /* A whole sealed packet. `id` is IPv4's identification. Only if capture_is_on(). */

@@ -47,7 +47,7 @@ int circuit_route(struct qp *qp, const struct ib_uverbs_qp_dest *path)
 		return refuse(EOPNOTSUPP, "XRC does not reach other hosts");
 	error = was_remote ? 0 : create(qp);
 	if (!error)
-		qp->requester.circuit->envelope = path_envelope(path);
+		qp->requester.circuit->envelope = path_envelope(0, path);
 	return error;
 }
 

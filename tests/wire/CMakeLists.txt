@@ -40,13 +40,18 @@ function(wire_run name target)
     $<TARGET_FILE:arbel-run> --netdev eth0 ${ARG_OPTIONS} -- $<TARGET_FILE:${target}> ${ARG_CASES})
 endfunction()
 
-foreach(topic interface keys)
+foreach(topic interface keys captured)
   add_executable(test-wire-${topic} ${topic}.c)
   target_link_libraries(test-wire-${topic} PRIVATE arbel-test-support PkgConfig::RDMACM)
   set_target_properties(test-wire-${topic} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
-  wire_run(${topic} test-wire-${topic} HOSTS 1)
 endforeach()
+wire_run(interface test-wire-interface HOSTS 1)
+wire_run(keys test-wire-keys HOSTS 1)
+
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+python_suite(wire capture)
+python_suite(wire netdev)
 
 foreach(topic cm cm-messages)
   add_executable(test-wire-${topic} ${topic}.c)

@@ -127,12 +127,9 @@ static bool faults_are_valid(void)
 
 static bool capture_is_writable(void)
 {
-	int fd;
+	struct pcap pcap;
 
-	if (!config_get()->pcap)
-		return true;
-	fd = pcap_open();
-	return fd >= 0 && !close(fd);
+	return !config_get()->pcap || (!pcap_open(&pcap) && !close(pcap.fd));
 }
 
 static int print_environment(const struct options *options)

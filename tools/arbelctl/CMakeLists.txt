@@ -5,17 +5,21 @@ add_executable(arbelctl
   host.c
   main.c
   members.c
+  network.c
   objects.c
   sheet.c
   stat.c
   trial.c
   ${PROJECT_SOURCE_DIR}/softhca/config.c
+  ${PROJECT_SOURCE_DIR}/softhca/counters.c
   ${PROJECT_SOURCE_DIR}/softhca/debug/fault-spec.c
+  ${PROJECT_SOURCE_DIR}/softhca/netdev.c
+  ${PROJECT_SOURCE_DIR}/softhca/witness.c
 )
 target_compile_definitions(arbelctl PRIVATE
   ARBEL_VERSION="${PROJECT_VERSION}" REPORT_PREFIX="arbelctl: ")
 # Not the provider: the doctor must start where that cannot be loaded.
-target_link_libraries(arbelctl PRIVATE PkgConfig::IBVERBS Threads::Threads)
+target_link_libraries(arbelctl PRIVATE PkgConfig::IBVERBS PkgConfig::NL Threads::Threads)
 add_dependencies(arbelctl arbel-run)
 
 install_tools(arbelctl.bash arbelctl)

@@ -10,7 +10,7 @@
 #define EXIT_USAGE 2
 
 struct options {
-	const char *fabric; /* or NULL */
+	const char *fabric, *netdev; /* or NULL */
 	pid_t pid; /* the one process to act on, or 0 */
 	bool json;
 	uint64_t watch; /* nanoseconds between looks, or 0 for one look */

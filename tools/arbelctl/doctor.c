@@ -67,6 +67,8 @@ static void run_trial(void)
 	}
 	snprintf(launcher, sizeof(launcher), "%.*sarbel-run", (int)(basename(self) - self), self);
 	unsetenv(config_variable(SETTING_FAULT));
+	unsetenv(config_variable(SETTING_NETDEV));
+	unsetenv(config_variable(SETTING_PCAP));
 	error = posix_spawn(&pid, launcher, NULL, NULL, words, environ);
 	if (error)
 		finding(VERDICT_BROKEN, "device", "Keep arbel-run and arbelctl in one directory.",
@@ -86,5 +88,6 @@ int doctor_command(const struct options *options)
 	if (examine_fabric(options))
 		run_trial();
 	host_examine();
+	network_examine();
 	return flush_output() && !any_broken ? EXIT_SUCCESS : EXIT_FAILURE;
 }

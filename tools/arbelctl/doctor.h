@@ -14,5 +14,6 @@ void finding(enum verdict verdict, const char *subject, const char *remedy, cons
 	__attribute__((format(printf, 4, 5)));
 
 void host_examine(void);
+void network_examine(void);
 
 #endif

@@ -24,30 +24,28 @@ struct command {
 static const struct command commands[] = {
 	{ "stat", stat_command, "fpjw", false },
 	{ "fault", fault_command, "fp", true },
-	{ "doctor", doctor_command, "f", false },
+	{ "doctor", doctor_command, "fn", false },
 	{ "trial", trial_command, "", false },
 };
 
 static const struct option long_options[] = {
-	{ "fabric", required_argument, NULL, 'f' },
-	{ "pid", required_argument, NULL, 'p' },
-	{ "json", no_argument, NULL, 'j' },
-	{ "watch", optional_argument, NULL, 'w' },
-	{ "help", no_argument, NULL, 'h' },
-	{ "version", no_argument, NULL, 'V' },
-	{ 0 },
+	{ "fabric", required_argument, NULL, 'f' }, { "netdev", required_argument, NULL, 'n' },
+	{ "pid", required_argument, NULL, 'p' },    { "json", no_argument, NULL, 'j' },
+	{ "watch", optional_argument, NULL, 'w' },  { "help", no_argument, NULL, 'h' },
+	{ "version", no_argument, NULL, 'V' },	    { 0 },
 };
 
 static const char help[] =
 	"Usage: arbelctl stat [--json] [--watch[=SECONDS]] [--pid PID] [--fabric DIR]\n"
 	"  or:  arbelctl fault [--pid PID] [--fabric DIR] SPEC...\n"
-	"  or:  arbelctl doctor [--fabric DIR]\n"
+	"  or:  arbelctl doctor [--netdev IFACE] [--fabric DIR]\n"
 	"\n"
 	"  stat    show the processes of a fabric, with their queues and regions\n"
 	"  fault   inject faults into them; 'arbelctl fault help' lists the forms\n"
 	"  doctor  try what the device needs of this host, and say what will be slow\n"
 	"\n"
 	"      --fabric DIR       as for arbel-run (default: /dev/shm/arbel-UID)\n"
+	"      --netdev IFACE     examine this interface too, for arbel-run --netdev\n"
 	"      --pid PID          only this process\n"
 	"      --json             one line of JSON for each look\n"
 	"      --watch[=SECONDS]  look again every second, or as often as given\n"
@@ -72,7 +70,9 @@ void *must_have(void *allocation)
 
 bool choose_fabric(const struct options *options)
 {
-	const char *settings[SETTING_COUNT] = { [SETTING_FABRIC] = options->fabric };
+	const char *settings[SETTING_COUNT] = {
+		[SETTING_FABRIC] = options->fabric, [SETTING_NETDEV] = options->netdev
+	};
 
 	return config_export(settings);
 }
@@ -118,6 +118,9 @@ static bool take_option(int option, const char *word, struct options *options)
 	switch (option) {
 	case 'f':
 		options->fabric = optarg;
+		return true;
+	case 'n':
+		options->netdev = optarg;
 		return true;
 	case 'p':
 		return parse_pid(optarg, options);

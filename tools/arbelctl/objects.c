@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "tools/arbelctl/objects.h"
 
+#include <arpa/inet.h>
 #include <endian.h>
 #include <stdio.h>
 
 #include "softhca/config.h"
 #include "softhca/device/cq.h"
+#include "softhca/wire/circuit.h"
 #include "tools/arbelctl/sheet.h"
 
 #define NAME_IN(names, value) ((value) < ARRAY_SIZE(names) ? (names)[value] : NULL)
@@ -95,6 +97,26 @@ static void put_qp_queues(const struct process *process, const struct qp_context
 	       CQ_NUMBER(qp->recv_cq));
 }
 
+static void put_peer(const struct process *process, const struct qp_context *qp,
+		     const struct qp_report *report, uint32_t index)
+{
+	bool is_remote = qp->source_qpn != NO_INDEX && qp->source_qpn & QPN_IS_REMOTE;
+	const struct process *peer = is_remote ? NULL : owner_of_qp(report->dest_qpn);
+	char text[INET6_ADDRSTRLEN];
+	struct in6_addr host;
+
+	hex_if(report->dest_qpn, "peer", report->dest_qpn);
+	number_if(peer && peer->pid, "peer_pid", peer ? peer->pid : 0);
+	if (!is_remote) {
+		sheet_text("peer_host", NULL);
+		return;
+	}
+	read_entry(process, remote_hosts, index, &host);
+	sheet_text("peer_host", IN6_IS_ADDR_V4MAPPED(&host) ?
+					inet_ntop(AF_INET, &host.s6_addr32[3], text, sizeof(text)) :
+					inet_ntop(AF_INET6, &host, text, sizeof(text)));
+}
+
 static void put_qp(const struct process *process, const struct qp_context *qp, uint32_t index)
 {
 	static const char *const states[] = { "RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR" };
@@ -105,17 +127,14 @@ static void put_qp(const struct process *process, const struct qp_context *qp, u
 		[TRANSPORT_XRC_SEND] = "XRC_SEND",
 		[TRANSPORT_XRC_RECV] = "XRC_RECV",
 	};
-	const struct process *peer;
 	struct qp_report report;
 
 	read_entry(process, reports, index, &report);
-	peer = owner_of_qp(report.dest_qpn);
 	sheet_hex("qp", report.xrc_target ?: qp->number);
 	sheet_number("dev", qp->device);
 	sheet_text("type", NAME_IN(types, report.type));
 	sheet_text("state", NAME_IN(states, qp->state));
-	hex_if(report.dest_qpn, "peer", report.dest_qpn);
-	number_if(peer && peer->pid, "peer_pid", peer ? peer->pid : 0);
+	put_peer(process, qp, &report, index);
 	put_qp_queues(process, qp, &report);
 	sheet_number("sent", report.requests);
 	sheet_number("bytes", report.bytes);

@@ -6,6 +6,10 @@ _arbelctl() {
 
 	_init_completion -n : -s || return
 	case $prev in
+	--netdev)
+		mapfile -t COMPREPLY < <(compgen -W "$(command ls /sys/class/net)" -- "$cur")
+		return
+		;;
 	--fabric)
 		_filedir -d
 		return
@@ -19,7 +23,7 @@ _arbelctl() {
 
 	for ((i = 1; i < cword; i++)); do
 		case ${words[i]} in
-		--fabric | --pid) ((i++)) ;;
+		--fabric | --netdev | --pid) ((i++)) ;;
 		-*) ;;
 		*) command=${command:-${words[i]}} ;;
 		esac
@@ -29,7 +33,7 @@ _arbelctl() {
 	,-*) choices=$(_parse_help "$1") ;;
 	,*) choices='stat fault doctor' ;;
 	stat,*) choices='--fabric --json --pid --watch' ;;
-	doctor,*) choices='--fabric' ;;
+	doctor,*) choices='--fabric --netdev' ;;
 	fault,-*) choices='--fabric --pid' ;;
 	fault,*) choices="help $("$1" fault help | sed -n 's/^  \([a-z-]\+\).*/\1/p')" ;;
 	*) return ;;
