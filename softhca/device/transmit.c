@@ -254,6 +254,7 @@ static bool deliver_to_group(struct requester *requester, struct request *reques
 	     requester->position++)
 		if (!deliver_datagram(requester, request, data, turn))
 			return false;
+	request->dest_qpn = MULTICAST_QPN;
 	return true;
 }
 

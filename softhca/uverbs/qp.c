@@ -115,7 +115,7 @@ int uverbs_query_qp(struct command *command)
 	biased_lock_visit(&qp->requester.lock);
 	response->qp_state = response->cur_qp_state = atomic_load(&qp->shared->state);
 	response->sq_psn = qp->requester.base.psn;
-	response->sq_draining = response->qp_state == QP_SQD && qp->requester.begun;
+	response->sq_draining = response->qp_state == QP_SQD && requester_is_busy(&qp->requester);
 	biased_unlock(&qp->requester.lock);
 	return 0;
 }
