@@ -27,6 +27,7 @@ static struct {
 	pthread_t thread;
 	int epoll;
 	bool running;
+	bool working;
 	unsigned int removals;
 	struct timer alarm;
 } agent = { .epoll = -1 };
@@ -67,6 +68,11 @@ bool device_is_locked_by_us(void)
 bool agent_is_calling(void)
 {
 	return holder.is_agent;
+}
+
+bool agent_is_working(void)
+{
+	return load_relaxed(&agent.working);
 }
 
 bool device_wait(uint64_t deadline)
@@ -133,12 +139,14 @@ static void *run(void *unused)
 		int count;
 
 		pthread_cond_broadcast(&worked);
+		store_relaxed(&agent.working, false);
 		device_unlock();
 		count = epoll_wait(agent.epoll, events, BATCH, -1);
 		/* The program closed our descriptors. Dying tells the peers. */
 		if (count < 0 && errno != EINTR)
 			return unused;
 		device_lock();
+		store_relaxed(&agent.working, true);
 		/* After a removal the batch may name a freed watch. The rest will be reported
 		 * again. */
 		for (int i = 0; i < count && agent.running && removals == agent.removals; i++) {

@@ -19,6 +19,8 @@ void device_unlock(void);
 /* For a hook that our own use of the program's allocator can reach. */
 bool device_is_locked_by_us(void);
 bool agent_is_calling(void);
+/* Whether the agent has the lock. Only a hint. */
+bool agent_is_working(void);
 
 /* Drops the lock until the agent has done some work. False once the deadline has passed. */
 bool device_wait(uint64_t deadline);

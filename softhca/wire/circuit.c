@@ -7,6 +7,7 @@
 #include "softhca/config.h"
 #include "softhca/debug/check.h"
 #include "softhca/device/path.h"
+#include "softhca/wire/socket.h"
 
 static void have_polls_read_the_wire(const struct qp *qp)
 {
@@ -35,8 +36,10 @@ int circuit_route(struct qp *qp, const struct ib_uverbs_qp_dest *path)
 	bool is_remote = path_is_remote(path), was_remote = qp->requester.circuit;
 	int error;
 
-	if (qp->type == TRANSPORT_UD && config_get()->netdev)
+	if (qp->type == TRANSPORT_UD && config_get()->netdev) {
 		have_polls_read_the_wire(qp);
+		socket_want_whole_envelopes();
+	}
 	if (!memcmp(path, &qp->attributes.dest, sizeof(*path)))
 		return 0;
 	if (qp->attributes.dest.port_num && is_remote != was_remote)

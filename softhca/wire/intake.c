@@ -2,6 +2,7 @@
 #include "softhca/wire/intake.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <stdlib.h>
 
 #include "softhca/device/timer.h"
@@ -12,6 +13,7 @@
 /* Small enough for what the kernel has copied to be still in the cache when we read it. */
 #define BATCH 4
 #define BATCHES_PER_TURN 8
+#define STREAM 4 /* datagrams in a row */
 #define BUFFER_SIZE (UINT16_MAX + 1)
 
 /* More empty polls than a program makes between two sleeps. */
@@ -24,6 +26,7 @@ static struct {
 	struct watch watch;
 	uint8_t *buffers;
 	uint32_t epoch; /* of the filter, when the socket was last empty */
+	unsigned int busy_polls; /* since one found it so */
 
 	/* Relaxed, like `streak`: they are hints, and the timer bounds what a stale one costs. */
 	bool is_leased;
@@ -34,7 +37,7 @@ static struct {
 } intake;
 
 /* Returns how many datagrams there were. */
-static unsigned int take_batch(void)
+static unsigned int take_batch(unsigned int most)
 {
 	struct envelope envelopes[BATCH];
 	struct datagram datagrams[BATCH];
@@ -43,10 +46,10 @@ static unsigned int take_batch(void)
 
 	for (size_t i = 0; i < BATCH; i++)
 		datagrams[i].bytes = intake.buffers + i * BUFFER_SIZE;
-	count = socket_receive(envelopes, datagrams, BATCH);
+	count = socket_receive(envelopes, datagrams, most);
 	for (unsigned int i = 0; i < count; i++)
 		arrival_take(&envelopes[i], &datagrams[i], intake.epoch);
-	if (count < BATCH)
+	if (count < most)
 		intake.epoch = epoch;
 	return count;
 }
@@ -57,7 +60,7 @@ static bool drain(void)
 	unsigned int count = BATCH, total = 0;
 
 	for (int i = 0; i < BATCHES_PER_TURN && count == BATCH; i++) {
-		total += count = take_batch();
+		total += count = take_batch(BATCH);
 		receiver_pay(true);
 	}
 	return total;
@@ -108,21 +111,27 @@ static void review_lease(struct timer *timer)
 void intake_poll(const struct cq *cq)
 {
 	uint32_t producer = load_relaxed(&cq->shared->producer);
+	bool has_completed = false;
 	int saved_errno = errno;
-	unsigned int count;
 	uint64_t now;
 
-	if (!device_trylock())
+	/* The holder may be an agent that waits for this core, and nothing arrives until it has it.
+	 */
+	if (!device_trylock()) {
+		if (agent_is_working())
+			sched_yield();
 		return;
+	}
 	receiver_pay(true);
-	for (int turns = BATCHES_PER_TURN; turns--;) {
-		bool has_completed;
+	for (int i = 0; i < BATCHES_PER_TURN && !has_completed; i++) {
+		/* To ask for more than has come takes time, while the program waits. */
+		unsigned int count = take_batch(intake.busy_polls < STREAM ? 1 : BATCH);
 
-		count = take_batch();
+		intake.busy_polls = count ? intake.busy_polls + 1 : 0;
+		if (!count)
+			break;
 		has_completed = producer != load_relaxed(&cq->shared->producer);
 		receiver_pay(!has_completed || !intake.is_leased);
-		if (has_completed || count < BATCH)
-			break;
 	}
 	now = monotonic_ns();
 	intake_note_activity(now);

@@ -45,10 +45,6 @@ static int set_options(void)
 		{ SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO },
 		{ SOL_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_DO },
 		{ SOL_IPV6, IPV6_RECVPKTINFO, true },
-		{ SOL_IP, IP_RECVTTL, true },
-		{ SOL_IP, IP_RECVTOS, true },
-		{ SOL_IPV6, IPV6_RECVHOPLIMIT, true },
-		{ SOL_IPV6, IPV6_RECVTCLASS, true },
 		/* The fabric's own members get a multicast through memory. */
 		{ SOL_IP, IP_MULTICAST_LOOP, false },
 		{ SOL_IPV6, IPV6_MULTICAST_LOOP, false },
@@ -127,6 +123,14 @@ int socket_set_membership(const struct in6_addr *group, bool member)
 	return result ? errno : 0;
 }
 
+void socket_want_whole_envelopes(void)
+{
+	set_option(SOL_IP, IP_RECVTTL, true);
+	set_option(SOL_IP, IP_RECVTOS, true);
+	set_option(SOL_IPV6, IPV6_RECVHOPLIMIT, true);
+	set_option(SOL_IPV6, IPV6_RECVTCLASS, true);
+}
+
 bool socket_can_segment(void)
 {
 	return !atomic_load_explicit(&cannot_segment, memory_order_relaxed);
@@ -171,10 +175,29 @@ static bool wait_for_room(void)
 	return syscall(SYS_ppoll, &question, 1, &patience, NULL, 0) > 0;
 }
 
+/* The calls for one message are the quicker. */
+static long send_some(struct mmsghdr *messages, unsigned int count)
+{
+	if (count > 1)
+		return syscall(SYS_sendmmsg, fd, messages, count, 0);
+	return syscall(SYS_sendmsg, fd, &messages->msg_hdr, 0) < 0 ? -1 : 1;
+}
+
+static long receive_some(struct mmsghdr *messages, unsigned int count)
+{
+	long size;
+
+	if (count > 1)
+		return syscall(SYS_recvmmsg, fd, messages, count, 0, NULL);
+	size = syscall(SYS_recvmsg, fd, &messages->msg_hdr, 0);
+	messages->msg_len = size;
+	return size < 0 ? -1 : 1;
+}
+
 static void send_all(struct mmsghdr *messages, unsigned int count)
 {
 	while (count) {
-		long sent = syscall(SYS_sendmmsg, fd, messages, count, 0);
+		long sent = send_some(messages, count);
 
 		if (sent < 0 && errno == EAGAIN && wait_for_room())
 			continue;
@@ -252,7 +275,7 @@ unsigned int socket_receive(struct envelope *envelopes, struct datagram *datagra
 						       .msg_control = &controls[i],
 						       .msg_controllen = sizeof(controls[i]) };
 	}
-	received = syscall(SYS_recvmmsg, fd, messages, count, 0, NULL);
+	received = receive_some(messages, count);
 	errno = saved_errno;
 	for (long i = 0; i < received; i++) {
 		struct msghdr *header = &messages[i].msg_hdr;

@@ -33,6 +33,9 @@ void socket_steer(struct sock_filter *program, unsigned int length);
 /* Returns 0 or an errno. */
 int socket_set_membership(const struct in6_addr *group, bool member);
 
+/* Until this is called, arrivals have no hop limit or traffic class, which saves time on each. */
+void socket_want_whole_envelopes(void);
+
 /* False once the kernel has refused a datagram of several packets. */
 bool socket_can_segment(void);
 

@@ -7,6 +7,7 @@
 #include "softhca/config.h"
 #include "softhca/fabric/fabric.h"
 #include "softhca/fabric/multicast.h"
+#include "softhca/wire/capture.h"
 #include "softhca/wire/intake.h"
 #include "softhca/wire/outbox.h"
 #include "softhca/wire/receiver.h"
@@ -39,6 +40,8 @@ int wire_open(void)
 	device_lock();
 	error = error ?: station_open(port_interface()) ?: intake_open();
 	device_unlock();
+	if (!error && capture_is_on())
+		socket_want_whole_envelopes();
 	if (error)
 		report("cannot use UDP port %u on %s: %s", ROCE_PORT, config_get()->netdev,
 		       cause_of(error));
