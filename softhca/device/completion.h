@@ -66,8 +66,9 @@ static ALWAYS_INLINE enum cq_room completion_begin(struct peer *peer, struct cq_
 	return CQ_ROOM;
 }
 
-static inline void completion_fire(struct cq_context *cq)
+static inline void completion_fire(struct cq_context *cq, uint32_t index)
 {
+	cq->announced = index + 1;
 	atomic_fetch_add(&cq->events_owed, 1);
 	cq->fired_sequence = cq->arm_sequence;
 	cq->arm = ARBEL_ARM_NONE;
@@ -93,7 +94,7 @@ static ALWAYS_INLINE void completion_publish(struct peer *peer, struct cq_contex
 	if (solicited)
 		cq->solicited = commit.index + 1;
 	if (unlikely(cq->arm) && (cq->arm == ARBEL_ARM_NEXT || solicited))
-		completion_fire(cq);
+		completion_fire(cq, commit.index);
 	store_release(&cq->commit.whole, 0);
 }
 

@@ -180,6 +180,16 @@ int cq_resize(struct cq *cq, uint32_t entries, const struct ring *given)
 }
 
 /*
+ * Programs arm again before they poll, and some (perftest -e) then take each event to
+ * mean a new entry. So on `soft` no entry raises a second one, as none does on rxe.
+ */
+static uint32_t first_unannounced(const struct cq_context *cq, uint32_t consumer)
+{
+	return cq->wide && cq->announced - consumer <= cq->producer - consumer ? cq->announced :
+										 consumer;
+}
+
+/*
  * As on the card, entries that are already waiting fire the event at once, but
  * not again until the program has read that event and so moved the sequence on.
  */
@@ -188,17 +198,17 @@ static void apply_arm_record(struct cq *cq)
 	union arbel_doorbell *at = segment_at(&self.map, cq->ring.low_record);
 	union arbel_doorbell record = { .whole = load_acquire(&at->whole) };
 	uint32_t command = FIELD_GET(ARBEL_RECORD_ARM_COMMAND, be32toh(record.word[1]));
-	uint32_t consumer = be32toh(record.word[0]);
 	struct cq_context *shared = cq->shared;
-	uint32_t waiting = shared->producer - consumer;
+	uint32_t first = first_unannounced(shared, be32toh(record.word[0]));
+	uint32_t cause = command == ARBEL_ARM_NEXT ? first : shared->solicited - 1;
 
 	if (command != ARBEL_ARM_NEXT && command != ARBEL_ARM_SOLICITED)
 		return;
 	shared->arm = max_u64(shared->arm, command);
 	shared->arm_sequence = FIELD_GET(ARBEL_RECORD_ARM_SEQUENCE, be32toh(record.word[1]));
-	if (shared->arm_sequence != shared->fired_sequence && waiting &&
-	    (command == ARBEL_ARM_NEXT || shared->solicited - consumer - 1 < waiting))
-		completion_fire(shared);
+	if (shared->arm_sequence != shared->fired_sequence &&
+	    cause - first < shared->producer - first)
+		completion_fire(shared, cause);
 }
 
 void cq_arm(struct cq *cq)

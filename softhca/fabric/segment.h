@@ -272,6 +272,7 @@ struct cq_context {
 
 	LINE_ALIGNED _Atomic uint32_t eq; /* or NO_INDEX */
 	_Atomic uint32_t help_for; /* the QP that last asked */
+	uint32_t announced; /* the index after the entry that last raised an event */
 	struct event_source events;
 };
 

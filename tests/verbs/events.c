@@ -70,6 +70,20 @@ TEST(unarmed_cq_is_silent_and_fires_at_once_when_armed_with_entries)
 	expect_child_events(ep, 1);
 }
 
+TEST(on_soft_an_entry_raises_one_event_however_late_it_is_polled)
+{
+	struct endpoint *ep = pair_with_channel(IBV_QPT_RC);
+	int repeats = on_card();
+
+	arm_child(ep, ANY);
+	deliver(ep, 0, 2);
+	expect_child_events(ep, 1);
+	arm_child(ep, ANY);
+	expect_child_events(ep, 1);
+	arm_child(ep, ANY);
+	expect_child_events(ep, repeats);
+}
+
 TEST(polled_entries_do_not_fire_a_later_arming)
 {
 	struct endpoint *ep = pair_with_channel(IBV_QPT_RC);
