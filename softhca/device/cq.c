@@ -57,7 +57,7 @@ void cq_bind(struct cq *cq, struct eq *eq)
 		cq->bound->object.users--;
 	if (eq)
 		eq->object.users++;
-	cq->bound = eq;
+	store_relaxed(&cq->bound, eq);
 	atomic_store(&cq->shared->eq, target ? target->object.index : NO_INDEX);
 }
 
@@ -181,25 +181,25 @@ int cq_resize(struct cq *cq, uint32_t entries, const struct ring *given)
 
 /*
  * Programs arm again before they poll, and some (perftest -e) then take each event to
- * mean a new entry. So on `soft` no entry raises a second one, as none does on rxe.
+ * mean a new entry. So on a `soft` channel no entry raises a second one, as none does on rxe.
  */
-static uint32_t first_unannounced(const struct cq_context *cq, uint32_t consumer)
+static uint32_t first_unannounced(const struct cq *cq, uint32_t consumer)
 {
-	return cq->wide && cq->announced - consumer <= cq->producer - consumer ? cq->announced :
-										 consumer;
+	const struct cq_context *shared = cq->shared;
+
+	if (!shared->wide || load_relaxed(&cq->bound) ||
+	    shared->announced - consumer > shared->producer - consumer)
+		return consumer;
+	return shared->announced;
 }
 
-/*
- * As on the card, entries that are already waiting fire the event at once, but
- * not again until the program has read that event and so moved the sequence on.
- */
 static void apply_arm_record(struct cq *cq)
 {
 	union arbel_doorbell *at = segment_at(&self.map, cq->ring.low_record);
 	union arbel_doorbell record = { .whole = load_acquire(&at->whole) };
 	uint32_t command = FIELD_GET(ARBEL_RECORD_ARM_COMMAND, be32toh(record.word[1]));
 	struct cq_context *shared = cq->shared;
-	uint32_t first = first_unannounced(shared, be32toh(record.word[0]));
+	uint32_t first = first_unannounced(cq, be32toh(record.word[0]));
 	uint32_t cause = command == ARBEL_ARM_NEXT ? first : shared->solicited - 1;
 
 	if (command != ARBEL_ARM_NEXT && command != ARBEL_ARM_SOLICITED)
