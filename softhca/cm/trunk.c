@@ -103,15 +103,6 @@ bool trunk_has_backlog(const struct trunk *trunk)
 	return trunk->socket->backlog_length;
 }
 
-/* A socket's addresses are only for show: see mad_capture(). */
-bool trunks_are_same(const struct trunk *a, const struct trunk *b)
-{
-	if (a->kind != b->kind || a->socket != b->socket)
-		return false;
-	return !trunk_is_remote(a) ||
-	       (IN6_ARE_ADDR_EQUAL(&a->here, &b->here) && IN6_ARE_ADDR_EQUAL(&a->there, &b->there));
-}
-
 static void send_backlog(struct trunk_socket *socket)
 {
 	while (socket->backlog_length &&

@@ -25,7 +25,14 @@ static inline bool trunk_is_remote(const struct trunk *trunk)
 	return trunk->kind == TRUNK_REMOTE;
 }
 
-bool trunks_are_same(const struct trunk *a, const struct trunk *b);
+/* A socket's addresses are only for show: see mad_capture(). */
+static inline bool trunks_are_same(const struct trunk *a, const struct trunk *b)
+{
+	if (a->kind != b->kind || a->socket != b->socket)
+		return false;
+	return !trunk_is_remote(a) ||
+	       (IN6_ARE_ADDR_EQUAL(&a->here, &b->here) && IN6_ARE_ADDR_EQUAL(&a->there, &b->there));
+}
 
 /* The trunk to whoever would hear the request. Returns 0 or an errno: ECONNREFUSED for nobody. */
 int trunk_find(const struct cm_message *request, struct trunk *trunk);

@@ -52,6 +52,15 @@ fuzz_target(sync SOURCES sync.c sync-handshake.c sync-messages.c loop.c ${remote
 target_link_options(fuzz-sync PRIVATE LINKER:--wrap=getaddrinfo)
 replay(sync 300 soft)
 
+# The connection manager, less its commands and its sockets.
+set(manager address binding channel connection group handshake id mad mad-format registry route)
+list(TRANSFORM manager REPLACE ".+" "${PROJECT_SOURCE_DIR}/softhca/cm/\\0.c")
+fuzz_target(cm SOURCES cm.c cm-host.c ${manager} ${PROJECT_SOURCE_DIR}/softhca/device/object.c
+  LIBS Threads::Threads)
+target_include_directories(fuzz-cm SYSTEM PRIVATE ${IBVERBS_INCLUDE_DIRS})
+target_compile_definitions(fuzz-cm PRIVATE clock_gettime=host_clock_gettime getrandom=host_getrandom)
+replay(cm 3000 soft)
+
 # All of the launcher but what looks for a program and forks.
 get_target_property(launcher arbel-run SOURCES)
 list(FILTER launcher EXCLUDE REGEX "/(parent|program)\\.c$")

@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "tests/fuzz/cm-host.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "softhca/cm/mad.h"
+#include "softhca/cm/route.h"
+#include "softhca/cm/will.h"
+#include "softhca/counters.h"
+#include "softhca/debug/check.h"
+#include "softhca/debug/inject.h"
+#include "softhca/device/agent.h"
+#include "softhca/device/object.h"
+#include "softhca/device/path.h"
+#include "softhca/device/timer.h"
+#include "softhca/fabric/fabric.h"
+#include "softhca/wire/capture.h"
+#include "softhca/wire/station.h"
+#include "tests/fuzz/target.h"
+
+#define MAX_TIMERS 2048
+
+struct fabric *fabric;
+uint32_t member_self = FABRIC_MEMBERS;
+bool capturing;
+
+static struct port port;
+static uint64_t now;
+static unsigned short series[3];
+static struct timer *timers[MAX_TIMERS];
+static uint32_t timer_count, clause_count;
+static bool clauses[MAX_CM_IDS];
+
+struct in6_addr host_gid(unsigned int host, bool ipv6)
+{
+	if (ipv6)
+		return (struct in6_addr){ .s6_addr = { 0xfe, 0x80, [15] = host } };
+	return (struct in6_addr){ .s6_addr = { [10] = 0xff, 0xff, 192, 0, 2, host } };
+}
+
+void host_reset(void)
+{
+	const struct in6_addr gids[] = { host_gid(HOST_SELF, true), host_gid(HOST_SELF, false) };
+
+	fabric = fabric ?: calloc(1, sizeof(*fabric));
+	require(fabric);
+	for (uint32_t slot = 0; slot <= NEIGHBOUR_SLOT; slot++)
+		fabric->members[slot] = (struct member){ .life = 1, .id = FABRIC_MEMBERS + slot };
+	fabric->next_port = 0;
+	memset(fabric->request_hints, 0, sizeof(fabric->request_hints));
+	port = (struct port){ .guid = 1, .mtu = HOST_MTU, .gid_count = ARRAY_SIZE(gids) };
+	memcpy(port.gids, gids, sizeof(gids));
+	now = NSEC_PER_SEC;
+	memset(series, 0, sizeof(series));
+}
+
+/* The build gives these two other names. */
+int clock_gettime(clockid_t clock, struct timespec *time)
+{
+	*time = timespec_of(now);
+	return 0;
+}
+
+ssize_t getrandom(void *buffer, size_t size, unsigned int flags)
+{
+	for (size_t i = 0; i < size; i++)
+		((uint8_t *)buffer)[i] = nrand48(series);
+	return (ssize_t)size;
+}
+
+void timer_start(struct timer *timer, uint64_t deadline)
+{
+	if (timer->position) {
+		timer->deadline = min_u64(timer->deadline, deadline);
+		return;
+	}
+	require(timer_count < MAX_TIMERS);
+	timers[timer_count++] = timer;
+	timer->position = timer_count;
+	timer->deadline = deadline;
+}
+
+void timer_cancel(struct timer *timer)
+{
+	if (!timer->position)
+		return;
+	timers[timer->position - 1] = timers[--timer_count];
+	timers[timer->position - 1]->position = timer->position;
+	timer->position = 0;
+}
+
+void host_pass_time(uint64_t nanoseconds)
+{
+	uint64_t end = now + nanoseconds;
+
+	while (timer_count) {
+		struct timer *first = timers[0];
+
+		for (uint32_t i = 1; i < timer_count; i++)
+			if (timers[i]->deadline < first->deadline)
+				first = timers[i];
+		if (first->deadline > end)
+			break;
+		now = max_u64(now, first->deadline);
+		timer_cancel(first);
+		first->expired(first);
+	}
+	now = end;
+}
+
+bool device_wait(uint64_t deadline)
+{
+	host_pass_time(deadline - now);
+	return false;
+}
+
+bool host_is_idle(void)
+{
+	return !timer_count && !clause_count;
+}
+
+bool will_add(uint32_t index, const struct trunk *trunk, const struct cm_message *dreq)
+{
+	require(!clauses[index]);
+	clause_count++;
+	return clauses[index] = true;
+}
+
+void will_revoke(uint32_t index)
+{
+	require(clauses[index]);
+	clauses[index] = false;
+	clause_count--;
+}
+
+int trunk_find(const struct cm_message *request, struct trunk *trunk)
+{
+	require(route_is_remote(&request->destination.host));
+	*trunk = (struct trunk){ .kind = TRUNK_REMOTE,
+				 .here = request->source.host,
+				 .there = request->destination.host };
+	return 0;
+}
+
+void trunk_send(const struct trunk *trunk, const struct cm_message *message)
+{
+	require(trunk_is_remote(trunk));
+	mad_send(trunk, message);
+}
+
+const struct config *config_get(void)
+{
+	static const struct config config = { .netdev = "eth0", .devices = 1 };
+
+	return &config;
+}
+
+const struct port *port_get(unsigned int device)
+{
+	require(!device);
+	return &port;
+}
+
+bool port_has_gid(const struct port *of, unsigned int index)
+{
+	return index < of->gid_count;
+}
+
+int port_find_route(const uint8_t destination[16], uint8_t source[16])
+{
+	memcpy(source, &port.gids[!destination[0]], sizeof(struct gid));
+	return 0;
+}
+
+bool gid_is_multicast(const uint8_t gid[16])
+{
+	return gid[0] == 0xff;
+}
+
+bool station_is_neighbour(uint32_t member)
+{
+	return member_is_alive(member);
+}
+
+/* clang-format off */
+#define NEVER { violated(__FILE__, __LINE__, __func__); }
+
+unsigned int port_interface(void) { return 1; }
+bool port_is_down(unsigned int device) { return false; }
+bool port_is_unplugged(unsigned int device) { return false; }
+bool fabric_has_gid(const uint8_t gid[16]) { return false; }
+bool inject_pick(enum rule_kind kind, unsigned int device, struct fault_rule *rule) { return false; }
+void counters_error(unsigned int device, enum port_error error) {}
+void check_keep_reason(const char *format, ...) {}
+void report(const char *format, ...) {}
+void will_close(bool forked) {}
+void device_lock(void) NEVER
+void device_unlock(void) NEVER
+bool port_host_has(const uint8_t gid[16]) NEVER
+bool trunk_has_backlog(const struct trunk *trunk) NEVER
+void trunk_catch_up(const struct trunk *trunk) NEVER
+void capture_unsent(const struct envelope *envelope, const struct packet *packet) NEVER
+enum lock_result lock_contend(struct lock *lock, uint64_t patience) NEVER
