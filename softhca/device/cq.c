@@ -58,6 +58,8 @@ void cq_bind(struct cq *cq, struct eq *eq)
 	if (eq)
 		eq->object.users++;
 	store_relaxed(&cq->bound, eq);
+	/* Its new listener has been told of nothing. */
+	store_relaxed(&cq->shared->announced, load_relaxed(&cq->shared->consumer));
 	atomic_store(&cq->shared->eq, target ? target->object.index : NO_INDEX);
 }
 
