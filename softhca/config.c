@@ -206,6 +206,11 @@ static bool parse_pcap(const char *option)
 		return refuse_value(SETTING_PCAP, option, value);
 	if (!make_absolute("capture", value, path, sizeof(path)))
 		return false;
+	/* The directory may not have been made yet. */
+	if (strcmp(path, fabric_path) == 0) {
+		report("--pcap %s: that is the fabric's directory", path);
+		return false;
+	}
 	config.pcap = texts[SETTING_PCAP] = path;
 	return true;
 }

@@ -3,6 +3,7 @@
  * arbel-run's command line and environment, and fault specs. The launcher's own main()
  * is built in, up to the point where it would run a program.
  */
+#include <fcntl.h>
 #include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -45,7 +46,7 @@ void sanitizer_report_to(void *fd) __asm__("__sanitizer_set_report_fd") __attrib
 static const char options[] =
 	"--memory=cma|--fabric=|--memory=|--link=|--profile=|--provider=|--devices=|--check=|"
 	"--check|--fault=|--fault|--print-env|--print-env=|--require-traffic|--help|-V|--|--pr|"
-	"--profile=mt25218|--devices|-|";
+	"--profile=mt25218|--devices|--pcap=|-|";
 static const char values[] = "|auto|agent|ib|roce|soft|mt25218|mthca|fail|report|plain|sh|help|"
 			     "2|32|fabric/|drop|'|\n";
 static const char kinds[] =
@@ -58,7 +59,7 @@ static const char settings[] =
 	"IBV_WC_GENERAL_ERR|ibv_create_qp| ";
 
 static jmp_buf ending;
-static int output, real_stdout, real_stderr;
+static int output, real_stdout, real_stderr, scratch, real_directory;
 static char *fabric;
 
 void launcher_exit(int status)
@@ -93,7 +94,7 @@ static void append(char text[MAX_TEXT], const char *words)
 	snprintf(text + used, MAX_TEXT - used, "%.*s", (int)strcspn(words, "|"), words);
 }
 
-/* No slash comes of it, so a fabric's path stays in our own directory. */
+/* No slash comes of it, so a path stays in our own directory. */
 static void misspell(char *text)
 {
 	size_t length = strlen(text);
@@ -144,7 +145,10 @@ static int launch(int argc, char **argv)
 	require(!ftruncate(output, 0) && !lseek(output, 0, SEEK_SET));
 	dup2(output, STDOUT_FILENO);
 	dup2(output, STDERR_FILENO);
+	/* --pcap makes files. */
+	require(!fchdir(scratch));
 	status = launch_until_it_ends(argc, argv);
+	require(!fchdir(real_directory));
 	fflush(stdout);
 	dup2(real_stdout, STDOUT_FILENO);
 	dup2(real_stderr, STDERR_FILENO);
@@ -226,6 +230,9 @@ void target_start(void)
 	output = memfd_create("output", 0);
 	real_stdout = dup(STDOUT_FILENO);
 	real_stderr = dup(STDERR_FILENO);
+	scratch = config_open_fabric();
+	real_directory = open(".", O_PATH | O_CLOEXEC);
+	require(scratch >= 0 && real_directory >= 0);
 	require(fabric && output >= 0 && real_stdout >= 0 && real_stderr >= 0);
 	if (sanitizer_report_to)
 		sanitizer_report_to(u64_to_ptr(real_stderr));

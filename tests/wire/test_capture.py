@@ -240,6 +240,13 @@ class DecodingTest(CaptureTest):
         self.assertCountEqual(self.decode(), expected)
         self.assertEqual(self.routes, routes)
 
+    def test_the_wire_carries_the_requests_that_shared_memory_shows(self) -> None:
+        expected = self.send("rc", "--netdev=eth0", under=[WITH_HOSTS, "on-host", "1"])
+        packets = self.decode()
+        # How the responder acknowledges them is its own affair.
+        for request in (packet for packet in expected if packet["qp"] == expected[0]["qp"]):
+            self.assertIn(request, packets)
+
     def test_a_path_with_gids_shows_them(self) -> None:
         under: list[Word] = [WITH_HOSTS, "-n1", "on-host", "1", "env", "-u", "TEST_HOST"]
         expected = self.send("rc", "--netdev=eth0", env={"TEST_GID": "2"}, under=under)
@@ -291,6 +298,7 @@ class FileTest(CaptureTest):
             (self.file.name, "something other than a capture"),
             ("nowhere/file", "No such file or directory"),
             (".", "Is a directory"),
+            ("fabric", "the fabric's directory"),
             ("pipe", "not a regular file"),
             ("-", "--pcap must be a file"),
             ("", "--pcap must be a file"),
