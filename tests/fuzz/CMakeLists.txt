@@ -45,6 +45,9 @@ fuzz_target(wqes SOURCES wqes.c loop.c LIBS arbel)
 replay(wqes 500 soft)
 replay(wqes 200 mt25218)
 
+# tests/wire replays it.
+fuzz_target(packets SOURCES packets.c remote.c loop.c ../wire/frame.c LIBS PkgConfig::IBVERBS)
+
 # The library exports neither parser, so the target has its own copies.
 set(remote ${PROJECT_SOURCE_DIR}/librdmacm-ext/remote)
 fuzz_target(sync SOURCES sync.c sync-handshake.c sync-messages.c loop.c ${remote}/address.c

@@ -27,7 +27,7 @@ struct ibv_ah_attr loop_address(struct ibv_context *context)
 	return (struct ibv_ah_attr){ .dlid = port.lid, .port_num = 1 };
 }
 
-static void connect_to(struct ibv_qp *qp, uint32_t qpn, uint8_t rnr_retry)
+void loop_connect(struct ibv_qp *qp, struct ibv_qp_attr attr)
 {
 	const int path = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
 	const int masks[][3] = {
@@ -39,18 +39,11 @@ static void connect_to(struct ibv_qp *qp, uint32_t qpn, uint8_t rnr_retry)
 		[IBV_QPT_UD] = { IBV_QP_QKEY, 0, 0 },
 	};
 	const int common[] = { IBV_QP_PKEY_INDEX | IBV_QP_PORT, 0, IBV_QP_SQ_PSN };
-	struct ibv_qp_attr attr = { .qkey = LOOP_QKEY,
-				    .path_mtu = IBV_MTU_1024,
-				    .dest_qp_num = qpn,
-				    .qp_access_flags = REMOTE_RIGHTS,
-				    .ah_attr = loop_address(qp->context),
-				    .max_rd_atomic = 1,
-				    .max_dest_rd_atomic = 1,
-				    .min_rnr_timer = 1,
-				    .port_num = 1,
-				    .timeout = 1,
-				    .rnr_retry = rnr_retry };
 
+	attr.qkey = LOOP_QKEY;
+	attr.qp_access_flags = REMOTE_RIGHTS;
+	attr.max_dest_rd_atomic = attr.max_rd_atomic;
+	attr.min_rnr_timer = attr.port_num = attr.timeout = 1;
 	for (size_t i = 0; i < ARRAY_SIZE(common); i++) {
 		attr.qp_state = IBV_QPS_INIT + i;
 		require(!ibv_modify_qp(qp, &attr,
@@ -58,25 +51,37 @@ static void connect_to(struct ibv_qp *qp, uint32_t qpn, uint8_t rnr_retry)
 	}
 }
 
+struct ibv_qp *loop_create_qp(struct ibv_pd *pd, enum ibv_qp_type type, struct ibv_srq *srq)
+{
+	struct ibv_cq *cq = ibv_create_cq(pd->context, 2 * LOOP_DEPTH, NULL, NULL, 0);
+	struct ibv_qp_init_attr init = {
+		.send_cq = cq,
+		.recv_cq = cq,
+		.srq = srq,
+		.cap = { LOOP_DEPTH, LOOP_DEPTH, LOOP_SGES, LOOP_SGES, LOOP_INLINE },
+		.qp_type = type,
+	};
+	struct ibv_qp *qp;
+
+	require(cq && (qp = ibv_create_qp(pd, &init)));
+	return qp;
+}
+
 struct loop loop_create(struct ibv_pd *pd, enum ibv_qp_type type, struct ibv_srq *srq,
 			uint8_t rnr_retry)
 {
+	struct ibv_qp_attr attr = { .path_mtu = IBV_MTU_1024,
+				    .ah_attr = loop_address(pd->context),
+				    .max_rd_atomic = 1,
+				    .rnr_retry = rnr_retry };
 	struct loop loop;
 
-	for (int end = 0; end < 2; end++) {
-		struct ibv_cq *cq = ibv_create_cq(pd->context, 2 * LOOP_DEPTH, NULL, NULL, 0);
-		struct ibv_qp_init_attr init = {
-			.send_cq = cq,
-			.recv_cq = cq,
-			.srq = end ? srq : NULL,
-			.cap = { LOOP_DEPTH, LOOP_DEPTH, LOOP_SGES, LOOP_SGES, LOOP_INLINE },
-			.qp_type = type,
-		};
-
-		require(cq && (loop.qp[end] = ibv_create_qp(pd, &init)));
-	}
 	for (int end = 0; end < 2; end++)
-		connect_to(loop.qp[end], loop.qp[!end]->qp_num, rnr_retry);
+		loop.qp[end] = loop_create_qp(pd, type, end ? srq : NULL);
+	for (int end = 0; end < 2; end++) {
+		attr.dest_qp_num = loop.qp[!end]->qp_num;
+		loop_connect(loop.qp[end], attr);
+	}
 	return loop;
 }
 
@@ -85,13 +90,17 @@ void loop_move(struct ibv_qp *qp, enum ibv_qp_state state)
 	require(!ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = state }, IBV_QP_STATE));
 }
 
+void loop_destroy_qp(struct ibv_qp *qp)
+{
+	struct ibv_cq *cq = qp->send_cq;
+
+	/* From RESET, so that it does not wait for requests that are going nowhere. */
+	loop_move(qp, IBV_QPS_RESET);
+	require(!ibv_destroy_qp(qp) && !ibv_destroy_cq(cq));
+}
+
 void loop_destroy(const struct loop *loop)
 {
-	for (int end = 0; end < 2; end++) {
-		struct ibv_cq *cq = loop->qp[end]->send_cq;
-
-		/* From RESET, so that it does not wait for requests that are going nowhere. */
-		loop_move(loop->qp[end], IBV_QPS_RESET);
-		require(!ibv_destroy_qp(loop->qp[end]) && !ibv_destroy_cq(cq));
-	}
+	for (int end = 0; end < 2; end++)
+		loop_destroy_qp(loop->qp[end]);
 }

@@ -19,6 +19,11 @@ struct loop {
 struct ibv_pd *loop_open_pd(void);
 struct ibv_ah_attr loop_address(struct ibv_context *context);
 
+/* One end. `attr` gives the path, the PSNs, max_rd_atomic and rnr_retry. */
+struct ibv_qp *loop_create_qp(struct ibv_pd *pd, enum ibv_qp_type type, struct ibv_srq *srq);
+void loop_connect(struct ibv_qp *qp, struct ibv_qp_attr attr);
+void loop_destroy_qp(struct ibv_qp *qp);
+
 /* The SRQ, if any, is the second QP's. */
 struct loop loop_create(struct ibv_pd *pd, enum ibv_qp_type type, struct ibv_srq *srq,
 			uint8_t rnr_retry);

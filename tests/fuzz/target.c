@@ -9,8 +9,8 @@ static const uint8_t *input, *input_end;
 
 int fuzz_start(int *argc, char ***argv)
 {
-	/* With no wire, no address that an input makes up can be sent to. */
-	require(!getenv("ARBEL_NETDEV"));
+	/* With no wire, or that of with-hosts, no address that an input makes up can be reached. */
+	require(!getenv("ARBEL_NETDEV") || getenv("TEST_HOST"));
 	/* The sanitizers' symbolizer is a child, and cannot load an instrumented model. */
 	unsetenv("LD_PRELOAD");
 	target_start();
