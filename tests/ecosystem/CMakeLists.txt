@@ -41,6 +41,7 @@ set_target_properties(mpi-check PROPERTIES
 # Open MPI lets UCX drive only the transports of mlx5, unless told otherwise.
 set(over_ucx --mca pml ucx --mca osc ucx --mca btl self -x UCX_TLS=rc_v,ud_v,self
   --mca opal_common_ucx_tls any --mca opal_common_ucx_devices any)
+set(MPI_OVER_UCX ${over_ucx} PARENT_SCOPE)
 set(over_openib --mca pml ob1 --mca osc rdma --mca btl openib,self --mca btl_openib_allow_ib 1)
 
 set(mpirun mpirun --allow-run-as-root --oversubscribe --bind-to none -n 4)

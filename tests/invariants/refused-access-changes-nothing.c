@@ -137,6 +137,14 @@ static void refuse(struct endpoint *ep, enum flaw flaw, const struct access *acc
 	assert_pattern(ep->buffer, ep->size, in_child());
 }
 
+/* On a wire, the packets of a send that fit have landed before the one that does not arrives. */
+static bool applies(enum flaw flaw, const struct access *access)
+{
+	if (flaw == ENDS_LATE && access->opcode == IBV_WR_SEND && access->length > KIB)
+		return !between_hosts();
+	return flaw != NO_RIGHT || access->right;
+}
+
 TEST_EACH(both_buffers_are_untouched, flaws)
 {
 	struct peer *peer = peer_fork();
@@ -144,6 +152,6 @@ TEST_EACH(both_buffers_are_untouched, flaws)
 
 	for (options.kind = 0; options.kind < BUFFER_KINDS; options.kind++)
 		for (size_t i = 0; i < ARRAY_SIZE(accesses); i++)
-			if (row->flaw != NO_RIGHT || accesses[i].right)
+			if (applies(row->flaw, &accesses[i]))
 				refuse(endpoint_to(peer, &options), row->flaw, &accesses[i]);
 }

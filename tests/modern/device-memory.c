@@ -163,6 +163,7 @@ TEST(device_memory_is_reached_while_its_owner_is_stopped)
 	struct endpoint *ep;
 	uint32_t key = 0;
 
+	skip_between_hosts_if(true); /* only its owner reads the wire */
 	if (way_is("agent"))
 		skip();
 	ep = endpoint_pair(NULL);

@@ -475,8 +475,10 @@ TEST_EACH(nothing_lands_once_a_window_is_unbound, window_types)
 
 TEST(uc_send_invalidates_too_and_one_with_a_bad_key_is_dropped)
 {
-	struct scene scene = set_scene(guest_start(OPTIONS(.type = IBV_QPT_UC)), IBV_MW_TYPE_2);
+	struct scene scene;
 
+	skip_between_hosts_if(true); /* UC has no such packet */
+	scene = set_scene(guest_start(OPTIONS(.type = IBV_QPT_UC)), IBV_MW_TYPE_2);
 	bind_window(scene.host, scene.mw, usual_view(&scene));
 	post_recv(scene.host, .length = 8);
 	guest_post(scene.guest, 0, IBV_WR_SEND_WITH_INV, INVALIDATING(BAD_KEY));

@@ -3,10 +3,11 @@
 
 # stock_test(RUN <command>... [FIXED <argument>...] [SERVER <argument>...] [CLIENT <argument>...]
 #            [ENV <name>=<value>...] [LAUNCH <arbel-run option>...] [CHECK <run-stock option>...]
-#            [NAME <word>...] [NOBODY] [NAMESPACE] [SLOW])
+#            [NAME <word>...] [NOBODY] [NAMESPACE | HOSTS] [SLOW])
 # The test is named after what it runs, or by NAME. FIXED holds arguments that the name leaves out.
+# HOSTS puts the wire between the server and the client.
 function(stock_test)
-  cmake_parse_arguments(PARSE_ARGV 0 arg "NOBODY;NAMESPACE;SLOW" ""
+  cmake_parse_arguments(PARSE_ARGV 0 arg "NOBODY;NAMESPACE;HOSTS;SLOW" ""
     "RUN;FIXED;SERVER;CLIENT;LAUNCH;CHECK;ENV;NAME")
   if(NOT arg_NAME)
     set(arg_NAME ${arg_RUN})
@@ -21,6 +22,10 @@ function(stock_test)
   endif()
   if(arg_NAMESPACE)
     list(PREPEND runner "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/in-namespace")
+  endif()
+  if(arg_HOSTS)
+    list(PREPEND runner "${PROJECT_SOURCE_DIR}/tests/wire/with-hosts")
+    list(APPEND runner -H)
   endif()
   if(arg_SLOW)
     list(APPEND labels slow)
@@ -70,7 +75,9 @@ function(perftest command)
   foreach(size IN LISTS sizes)
     list(APPEND rows -c "^ ${size} +${total} ")
   endforeach()
-  if(command MATCHES " -R")
+  if(command MATCHES " -R" AND HOSTS IN_LIST ARGN)
+    list(APPEND ARGN CLIENT 192.0.2.1 CHECK -r)
+  elseif(command MATCHES " -R")
     list(APPEND ARGN CLIENT 127.0.0.1 CHECK -r)
   endif()
   separate_arguments(command)

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mount.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -20,16 +21,33 @@ unsigned int this_host(void)
 	return strtoul(getenv("TEST_HOST") ?: "0", NULL, 10);
 }
 
-void host_enter(unsigned int host)
+void host_enter_network(unsigned int host)
 {
-	char text[TEXT_SIZE];
+	char path[TEXT_SIZE];
 	int network;
 
-	snprintf(text, sizeof(text), "/run/netns/host%u", host);
-	network = open(text, O_RDONLY | O_CLOEXEC);
+	snprintf(path, sizeof(path), "/run/netns/host%u", host);
+	network = open(path, O_RDONLY | O_CLOEXEC);
 	assert_return_code(network, errno);
 	assert_return_code(setns(network, CLONE_NEWNET), errno);
 	close(network);
+}
+
+int host_socket(unsigned int host, int domain, int type, int protocol)
+{
+	int fd;
+
+	host_enter_network(host);
+	fd = own_fd(socket(domain, type | SOCK_CLOEXEC, protocol));
+	host_enter_network(this_host());
+	return fd;
+}
+
+void host_enter(unsigned int host)
+{
+	char text[TEXT_SIZE];
+
+	host_enter_network(host);
 
 	/* The model read the fabric's path as the program started, so that must lead elsewhere. */
 	snprintf(text, sizeof(text), "/run/fabrics/%u", host);

@@ -20,8 +20,20 @@ static inline bool between_hosts(void)
 	return this_host();
 }
 
+/* Skips a case whose claim does not hold on a wire. Call it before forking. */
+#define skip_between_hosts_if(condition)            \
+	do {                                        \
+		if (between_hosts() && (condition)) \
+			skip();                     \
+	} while (0)
+
 /* For a process with one thread that has not used the device. */
 void host_enter(unsigned int host);
+/* Keeps the fabric that it had. */
+void host_enter_network(unsigned int host);
+
+/* A socket of that host, until the test ends. */
+int host_socket(unsigned int host, int domain, int type, int protocol);
 
 /* Its IPv4 address, which lasts as long as the test. */
 const char *host_address(unsigned int host);

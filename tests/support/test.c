@@ -65,19 +65,22 @@ static int run_cases(const struct CMUnitTest *first, size_t count)
 /* Only a process that has not used the device can have a child on another host. */
 static int run_each_apart(const char *pattern)
 {
-	int failures = 0, status;
+	int failures = 0, runs = 0, status;
 
 	for (size_t i = 0; i < case_count; i++) {
 		pid_t pid;
 
-		if (fnmatch(pattern, cases[i].name, 0))
+		if (fnmatch(pattern, cases[i].name, FNM_EXTMATCH))
 			continue;
 		pid = fork();
 		if (!pid)
 			exit(run_cases(&cases[i], 1));
 		failures += pid < 0 || waitpid(pid, &status, 0) != pid || status;
+		runs++;
 	}
-	return failures;
+	if (!runs)
+		print_error("no case matches '%s'\n", pattern);
+	return failures + !runs;
 }
 
 int main(int argc, char **argv)
@@ -87,7 +90,7 @@ int main(int argc, char **argv)
 
 	/* A child must not inherit output that is still to be written. */
 	setvbuf(stdout, NULL, _IONBF, 0);
-	if (argc > 1)
+	if (argc > 1 && !between_hosts())
 		cmocka_set_test_filter(argv[1]);
 	buffer_lend_stack(stack);
 	if (between_hosts())

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
  * Defines cmocka cases, which the harness's main() runs in order. A program's
- * optional argument is a pattern, with * and ?, that selects some by name.
+ * optional argument is a pattern, with * and ?, that selects some by name. Between
+ * hosts it may also use the shell's @(a|b) and !(a|b).
  */
 #ifndef TESTS_SUPPORT_TEST_H
 #define TESTS_SUPPORT_TEST_H

@@ -139,6 +139,9 @@ ISOLATED_TEST(dead_reader_is_no_dead_updater)
 
 	if (!pair->is_owner)
 		return;
+	/* On another host a death is noticed only while somebody waits. */
+	if (between_hosts())
+		post_async(new_async(), .when = when(pair->event, WARY, 1));
 	peer_kill(pair->peer);
 	wait_until(!info_of(pair->event).peers);
 	assert_fails(wait_briefly(pair->event, WARY, 1), ETIMEDOUT);

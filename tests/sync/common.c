@@ -16,12 +16,21 @@ __attribute__((constructor)) static void choose_port(void)
 
 bool isolate(void)
 {
-	struct peer *peer = peer_fork();
+	struct peer *peer = peer_fork_on(this_host());
 
 	if (is_new_child(peer))
 		return true;
 	peer_join(peer);
 	return false;
+}
+
+struct peer *fork_owner(void)
+{
+	struct peer *peer = peer_fork_on(this_host());
+
+	if (between_hosts() && !is_new_child(peer))
+		host_enter(PEER_HOST);
+	return peer;
 }
 
 bool is_new_child(const struct peer *peer)
@@ -31,6 +40,8 @@ bool is_new_child(const struct peer *peer)
 
 const char *test_host(void)
 {
+	if (between_hosts())
+		return host_address(1);
 	return getenv("RDMA_SYNC_TEST_HOST") ?: "127.0.0.1";
 }
 

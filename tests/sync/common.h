@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
  * What the tests of sync events share. They run on whichever device has the address in
- * $RDMA_SYNC_TEST_HOST, which is 127.0.0.1 unless it is set.
+ * $RDMA_SYNC_TEST_HOST, which is 127.0.0.1 unless it is set. Between hosts, events
+ * are owned on the first.
  */
 #ifndef TESTS_SYNC_COMMON_H
 #define TESTS_SYNC_COMMON_H
@@ -40,6 +41,8 @@
 
 /* True in a new child; false in the caller, once that child has passed. */
 bool isolate(void);
+/* peer_fork() for a child that will own the event. */
+struct peer *fork_owner(void);
 /* After peer_fork(): true in the new process. in_child() is true throughout an isolated case. */
 bool is_new_child(const struct peer *peer);
 

@@ -113,7 +113,7 @@ struct own_qp *connect_own_qp(struct peer *peer)
 	struct ibv_qp_init_attr init = { .qp_type = IBV_QPT_RC,
 					 .cap = { OWN_QP_DEPTH, OWN_QP_DEPTH, 1, 1 } };
 	struct own_qp *own = own_zeroed(sizeof(*own));
-	bool calls = is_new_child(peer);
+	bool calls = between_hosts() ? this_host() == PEER_HOST : is_new_child(peer);
 	struct ibv_pd *pd;
 
 	own->id = calls ? find_listener(peer) : await_caller(peer);
@@ -179,7 +179,7 @@ int import_again(const struct pair *pair, rdma_sync_t *event)
 
 struct pair *share_with(enum way way, const struct pair_options *options)
 {
-	struct peer *peer = peer_fork();
+	struct peer *peer = options->owner_is_child ? fork_owner() : peer_fork();
 	struct pair *pair = own_zeroed(sizeof(*pair));
 
 	pair->peer = peer;

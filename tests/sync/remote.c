@@ -209,8 +209,8 @@ ISOLATED_TEST(armed_counter_misses_no_add)
 	rdma_sync_async_t async = new_async();
 	const int arms = 31;
 
-	/* Only a device that has arms makes this promise. */
-	if (!(info_of(pair->event).flags & RDMA_SYNC_INFO_ARMED))
+	/* Only a device that has arms makes this promise, and a stopped owner reads no wire. */
+	if (between_hosts() || !(info_of(pair->event).flags & RDMA_SYNC_INFO_ARMED))
 		return;
 	for (int i = 1; i <= arms && pair->is_owner; i++)
 		post_async(async, .user_data = i, .when = when(pair->event, RDMA_SYNC_EQ, i));

@@ -349,7 +349,7 @@ ISOLATED_TEST(barrier_fails_everyone_if_a_party_dies)
 ISOLATED_TEST(port_that_another_process_has_is_in_use)
 {
 	const char *path = test_path("first");
-	struct peer *peer = peer_fork();
+	struct peer *peer = peer_fork_on(this_host());
 	char wildcard[32];
 
 	snprintf(wildcard, sizeof(wildcard), "%s", strrchr(path, ':'));

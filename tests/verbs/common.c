@@ -22,7 +22,7 @@ const struct operation operations[] = {
 	{ "read", IBV_WR_RDMA_READ, IBV_WC_RDMA_READ, false, false },
 };
 
-static bool launched_with(const char *variable, const char *value)
+bool launched_with(const char *variable, const char *value)
 {
 	return !strcmp(getenv(variable) ?: "", value);
 }

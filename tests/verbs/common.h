@@ -7,6 +7,7 @@
 
 #define ABSENT_QPN 0xfffffe
 #define ABSENT_LID 0xbffe
+#define ABSENT_HOST 200
 #define BAD_KEY 0x7fedcb55
 
 /* RC, UC and UD; then the last two alone. */
@@ -23,6 +24,8 @@ extern const struct operation {
 	enum ibv_wc_opcode completion;
 	bool takes_receive, has_immediate;
 } operations[5];
+
+bool launched_with(const char *variable, const char *value);
 
 /* What was launched: --profile mt25218, and --provider mthca on top of that. */
 bool on_card(void);

@@ -315,8 +315,11 @@ TEST_EACH(receive_one_byte_short_is_a_length_error, sends)
 
 TEST_EACH(bad_receive_sge_is_a_protection_error, sends)
 {
-	struct endpoint *ep = faulty_pair();
+	struct endpoint *ep;
 
+	/* There the packets that fit have landed before the one that does not arrives. */
+	skip_between_hosts_if(row->length > WORD);
+	ep = faulty_pair();
 	for (int how = 0; how < BAD_SGES; how++) {
 		expect_bad_receive(ep, bad_sge(ep, how, row->length), row->length,
 				   IBV_WC_REM_OP_ERR, IBV_WC_LOC_PROT_ERR);

@@ -150,8 +150,11 @@ static const struct {
 
 TEST_EACH(misconnection_exhausts_the_retries, misconnections)
 {
-	struct endpoint *ep = fork_impatient(NULL);
+	struct endpoint *ep;
 
+	/* RoCE carries neither a LID nor the sender's QP number. */
+	skip_between_hosts_if(row->spoil == wrong_lid || row->spoil == connected_elsewhere);
+	ep = fork_impatient(NULL);
 	row->spoil(ep);
 	endpoint_connect(ep);
 	if (in_parent())

@@ -73,9 +73,11 @@ TEST(datagram_over_the_mtu_is_a_length_error)
 
 TEST(completion_names_the_sender_and_carries_the_immediate)
 {
-	struct endpoint *ep = endpoint_fork(OPTIONS(.type = IBV_QPT_UD));
+	struct endpoint *ep;
 	struct ibv_wc wc;
 
+	skip_between_hosts_if(true); /* it names it by LID */
+	ep = endpoint_fork(OPTIONS(.type = IBV_QPT_UD));
 	ep->attr.ah_attr.sl = SERVICE_LEVEL;
 	endpoint_connect(ep);
 	wc = datagram(ep, (struct request){ .opcode = IBV_WR_SEND_WITH_IMM,
@@ -166,6 +168,7 @@ TEST(datagram_to_nobody_is_dropped)
 
 	post_recv(ep, .length = MTU);
 	ep->attr.ah_attr.dlid = ABSENT_LID;
+	ep->attr.ah_attr.grh.dgid.raw[15] = ABSENT_HOST;
 	ep->ah = own(ibv_create_ah(ep->pd, &ep->attr.ah_attr));
 	expect_drop(ep, DEFAULT_QKEY);
 	ep->ah = reachable;
@@ -216,6 +219,8 @@ TEST(one_qp_sends_to_several_processes)
 	uint32_t qpns[RECEIVERS];
 
 	endpoint_aim(ep, &ep->local);
+	if (between_hosts())
+		ep->attr.ah_attr.grh.dgid.raw[15] = PEER_HOST;
 	endpoint_connect(ep);
 	if (parent) {
 		uint32_t first;
@@ -269,12 +274,11 @@ static const struct route {
 
 static struct endpoint *pair_on(const struct route *route)
 {
-	struct ibv_context *context = open_device();
 	struct endpoint *ep;
 
-	if (route->gid_index && !link_is_roce(context))
+	if (route->gid_index && launched_with("ARBEL_LINK", "ib"))
 		skip();
-	assert_ok(release(context));
+	skip_between_hosts_if(!route->by_gid);
 	ep = endpoint_fork(OPTIONS(.type = IBV_QPT_UD, .by_gid = route->by_gid,
 				   .gid_index = route->gid_index));
 	ep->attr.ah_attr.grh.traffic_class = TRAFFIC_CLASS;
@@ -289,8 +293,9 @@ static void check_grh(const struct endpoint *ep)
 	const struct ibv_grh *grh = (const void *)ep->buffer;
 	bool roce = link_is_roce(ep->context);
 
+	/* A socket cannot choose the flow label. */
 	assert_int_equal(ntohl(grh->version_tclass_flow),
-			 6u << 28 | TRAFFIC_CLASS << 20 | FLOW_LABEL);
+			 6u << 28 | TRAFFIC_CLASS << 20 | (between_hosts() ? 0 : FLOW_LABEL));
 	assert_int_equal(ntohs(grh->paylen),
 			 (roce ? UDP_BYTES : 0) + TRANSPORT_BYTES + PADDED_LENGTH);
 	assert_int_equal(grh->next_hdr, roce ? IPPROTO_UDP : NEXT_HEADER_IBA);

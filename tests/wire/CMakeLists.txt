@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 # RoCEv2 between hosts, which are network namespaces: see with-hosts.
 
+# The tables leave out what is zero.
+add_compile_options(-Wno-missing-field-initializers)
+
 add_executable(impair impair.c)
 set_target_properties(impair PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
 
@@ -40,28 +43,54 @@ function(wire_run name target)
     $<TARGET_FILE:arbel-run> --netdev eth0 ${ARG_OPTIONS} -- $<TARGET_FILE:${target}> ${ARG_CASES})
 endfunction()
 
-foreach(topic interface keys captured)
+add_library(wire-test-support STATIC counter.c frame.c script.c)
+target_link_libraries(wire-test-support PUBLIC cm-test-common)
+
+foreach(topic captured cm cm-messages impaired interface keys listening partition requester
+              responder sharing strangers)
   add_executable(test-wire-${topic} ${topic}.c)
-  target_link_libraries(test-wire-${topic} PRIVATE arbel-test-support PkgConfig::RDMACM)
+  target_link_libraries(test-wire-${topic} PRIVATE arbel-test-support wire-test-support)
   set_target_properties(test-wire-${topic} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
 endforeach()
-wire_run(interface test-wire-interface HOSTS 1)
-wire_run(keys test-wire-keys HOSTS 1)
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 python_suite(wire capture)
 python_suite(wire netdev)
 
-foreach(topic cm cm-messages)
-  add_executable(test-wire-${topic} ${topic}.c)
-  target_link_libraries(test-wire-${topic} PRIVATE arbel-test-support cm-test-common)
-  set_target_properties(test-wire-${topic} PROPERTIES
-    RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
-endforeach()
 set(framing envelope.c icrc.c)
 list(TRANSFORM framing PREPEND ${PROJECT_SOURCE_DIR}/softhca/wire/)
 target_sources(test-wire-cm-messages PRIVATE cm-script.c ${framing})
 target_link_libraries(test-wire-cm-messages PRIVATE PkgConfig::ISAL)
-wire_run(cm test-wire-cm)
 wire_run(cm-messages test-wire-cm-messages HOSTS 3 MTU 1500)
+
+foreach(topic interface keys)
+  wire_run(${topic} test-wire-${topic} HOSTS 1)
+endforeach()
+foreach(topic cm partition sharing)
+  wire_run(${topic} test-wire-${topic})
+endforeach()
+wire_run(listening test-wire-listening CASES with_*)
+hosts_test(not-listening
+  COMMAND on-host 1 $<TARGET_FILE:arbel-run> $<TARGET_FILE:test-wire-listening> without_*)
+
+set(ipv4 ENVIRONMENT TEST_GID=1)
+set(ipv6 ENVIRONMENT TEST_GID=2)
+set(harms --loss 5 --duplicate 5 --reorder 5)
+
+# A script needs single packets, which impair gives even when it harms none.
+foreach(topic requester responder strangers)
+  foreach(family ipv4 ipv6)
+    wire_run(${topic}.${family} test-wire-${topic} HOSTS 3 IMPAIR --loss 0 ${${family}})
+  endforeach()
+endforeach()
+
+wire_run(impaired.ipv4 test-wire-impaired HOSTS 3 IMPAIR ${harms} ${ipv4})
+# On IPv4 a socket's ICRC is a 16-bit check, which a corrupt packet would pass now and then.
+wire_run(impaired.ipv6 test-wire-impaired HOSTS 3 IMPAIR ${harms} --corrupt 2 ${ipv6})
+wire_run(impaired.oracle test-every-way-matches-the-oracle CASES */rc IMPAIR ${harms})
+
+wire_run(fuzz-packets fuzz-packets CASES 300 HOSTS 3)
+
+include(suites.cmake)
+include(stock.cmake)

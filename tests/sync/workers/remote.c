@@ -28,7 +28,7 @@ static rdma_sync_t share_window(const struct peer *peer, uint8_t *window)
 ISOLATED_TEST(transfers_move_data_to_and_from_a_remote_window)
 {
 	uint8_t *window = own_zeroed(WINDOW_SIZE);
-	struct peer *peer = peer_fork();
+	struct peer *peer = fork_owner();
 	rdma_sync_t event;
 
 	fill_pattern(window, WINDOW_SIZE, 1);
@@ -42,7 +42,7 @@ ISOLATED_TEST(transfers_move_data_to_and_from_a_remote_window)
 
 ISOLATED_TEST(a_remote_failure_stays_with_its_tag)
 {
-	struct peer *peer = peer_fork();
+	struct peer *peer = fork_owner();
 	rdma_sync_t event = share_window(peer, own_zeroed(WINDOW_SIZE));
 
 	if (!is_new_child(peer))
@@ -104,7 +104,7 @@ ENTRY(read_from_the_dead)
 
 ISOLATED_TEST(a_dead_owner_activates_the_worker_and_fails_its_transfer)
 {
-	struct peer *peer = peer_fork();
+	struct peer *peer = fork_owner();
 	rdma_sync_t event = share_window(peer, own_zeroed(WINDOW_SIZE));
 	struct rdma_sync_worker worker;
 
@@ -128,7 +128,7 @@ ENTRY(write_for_ever)
 
 ISOLATED_TEST(a_cancelled_worker_leaves_nothing_in_flight)
 {
-	struct peer *peer = peer_fork();
+	struct peer *peer = fork_owner();
 	rdma_sync_t event = share_window(peer, own_zeroed(WINDOW_SIZE));
 	rdma_sync_group_t group;
 	uint64_t count;

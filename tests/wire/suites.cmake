@@ -1,0 +1,17 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# The suites of one host again, with the wire between their processes.
+
+foreach(suite verbs-atomic verbs-events verbs-faults verbs-multicast verbs-posting verbs-qp-states
+              verbs-retry verbs-srq verbs-transfer verbs-uc verbs-ud dv-sync-remote
+              modern-atomic-write modern-paging modern-windows every-way-matches-the-oracle
+              refused-access-changes-nothing requests-complete-unattended
+              sync-own-qp sync-remote sync-workers-remote)
+  if(TARGET test-${suite})
+    wire_run(${suite} test-${suite})
+  endif()
+endforeach()
+
+wire_run(sync-sharing test-sync-sharing CASES "@(barrier_*|client_*)")
+# A timeout takes a second on the wire, and a death some more to notice, so these run in part.
+wire_run(nothing-lands-after-revocation test-nothing-lands-after-revocation CASES */dereg_running)
+wire_run(sync-closing test-sync-closing CASES "!(*dead*/@(name|qp))")
