@@ -14,7 +14,7 @@
 #define CALM_TIMEOUT (8 * NSEC_PER_MSEC)
 #define LOSSY_TIMEOUT (50 * NSEC_PER_USEC)
 #define LOSS_MEMORY (100 * NSEC_PER_MSEC)
-#define LONGEST_TIMEOUT (128 * NSEC_PER_MSEC)
+#define LONGEST_TIMEOUT (256 * NSEC_PER_MSEC)
 #define MAX_DOUBLINGS 12
 
 void pace_start(struct pace *pace)
@@ -22,9 +22,18 @@ void pace_start(struct pace *pace)
 	*pace = (struct pace){ .window = FIRST_WINDOW, .threshold = GREATEST_WINDOW };
 }
 
+static bool is_lossy(const struct pace *pace, uint64_t now)
+{
+	return pace->round_trip && pace->last_loss && now < pace->last_loss + LOSS_MEMORY;
+}
+
 void pace_acknowledged(struct pace *pace, uint32_t packets, bool was_full)
 {
-	pace->timeouts = 0;
+	/* A packet that was sent twice cannot be timed, so a slow path keeps its doublings until
+	 * one is. */
+	if (pace->doublings && is_lossy(pace, monotonic_ns()))
+		pace->doublings = 0;
+	pace->has_timed_out = false;
 	if (!was_full)
 		return;
 	if (pace->window < pace->threshold) {
@@ -41,6 +50,7 @@ void pace_measured(struct pace *pace, uint64_t round_trip)
 	uint64_t mean = pace->round_trip ?: round_trip;
 	uint64_t error = max_u64(mean, round_trip) - min_u64(mean, round_trip);
 
+	pace->doublings = 0;
 	pace->deviation = pace->round_trip ? (3 * pace->deviation + error) / 4 : round_trip / 2;
 	pace->round_trip = (7 * mean + round_trip) / 8;
 }
@@ -53,23 +63,24 @@ void pace_lost(struct pace *pace, uint64_t now)
 
 void pace_timed_out(struct pace *pace)
 {
-	if (!pace->timeouts++)
+	if (!pace->has_timed_out)
 		pace->threshold = max_u64(pace->window - pace->window / 4, LEAST_WINDOW);
+	pace->has_timed_out = true;
+	pace->doublings += pace->doublings < MAX_DOUBLINGS;
 	pace->window = PROBE_WINDOW;
 }
 
 void pace_refused(struct pace *pace)
 {
-	pace->timeouts = 0;
+	pace->has_timed_out = false;
+	pace->doublings = 0;
 	pace->window = PROBE_WINDOW;
 }
 
 uint64_t pace_timeout(const struct pace *pace, uint64_t now)
 {
-	bool is_lossy = pace->round_trip && pace->last_loss && now < pace->last_loss + LOSS_MEMORY;
-	uint64_t base =
-		pace->round_trip + 4 * pace->deviation + (is_lossy ? LOSSY_TIMEOUT : CALM_TIMEOUT);
+	uint64_t base = pace->round_trip + 4 * pace->deviation +
+			(is_lossy(pace, now) ? LOSSY_TIMEOUT : CALM_TIMEOUT);
 
-	return min_u64(base << min_u64(pace->timeouts, MAX_DOUBLINGS),
-		       max_u64(base, LONGEST_TIMEOUT));
+	return min_u64(base << pace->doublings, max_u64(base, LONGEST_TIMEOUT));
 }

@@ -15,7 +15,8 @@ struct pace {
 	uint32_t credit; /* towards the next, once past the threshold */
 	uint64_t round_trip, deviation;
 	uint64_t last_loss;
-	unsigned int timeouts; /* since anything was acknowledged */
+	unsigned int doublings; /* of the timeout */
+	bool has_timed_out; /* since anything was acknowledged */
 };
 
 void pace_start(struct pace *pace);

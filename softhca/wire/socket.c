@@ -277,7 +277,7 @@ unsigned int socket_receive(struct envelope *envelopes, struct datagram *datagra
 	}
 	received = receive_some(messages, count);
 	errno = saved_errno;
-	for (long i = 0; i < received; i++) {
+	for (long i = 0; i < received && i < count; i++) {
 		struct msghdr *header = &messages[i].msg_hdr;
 
 		envelopes[i] = (struct envelope){ .source = senders[i].sin6_addr,
