@@ -23,3 +23,4 @@ add_subdirectory(man)
 
 # For the tests and the benchmark; it is not installed.
 add_executable(arbel-listening arbel-listening.c)
+target_include_directories(arbel-listening SYSTEM PRIVATE ${IBVERBS_INCLUDE_DIRS})
