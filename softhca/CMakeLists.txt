@@ -7,7 +7,7 @@ add_compile_options(-fno-semantic-interposition)
 # definitions of libc's functions would meet the compiler's own idea of them.
 file(GLOB shim_sources CONFIGURE_DEPENDS *.c shim/*.c)
 add_library(softhca-shim OBJECT ${shim_sources})
-target_compile_definitions(softhca-shim PRIVATE IBVERBS_PABI="${IBVERBS_PABI}"
+target_compile_definitions(softhca-shim PRIVATE
   $<$<BOOL:${ARBEL_SANITIZE}>:ASAN_RUNTIME="${ARBEL_ASAN_RUNTIME}">)
 target_link_libraries(softhca-shim PUBLIC PkgConfig::NL Threads::Threads ${CMAKE_DL_LIBS})
 # See shim/dma.c.

@@ -272,6 +272,17 @@ int arbeldv_sync_arm(struct arbeldv_sync *sync, uint64_t mask,
 /* Completes the arms that have this wr_id with IBV_WC_WR_FLUSH_ERR. ENOENT if none is waiting. */
 int arbeldv_sync_disarm(struct arbeldv_sync *sync, uint64_t wr_id);
 
+struct ibv_comp_cntr; /* since rdma-core 65 */
+
+enum arbeldv_comp_cntr_value {
+	ARBELDV_COMP_CNTR_COMPLETIONS,
+	ARBELDV_COMP_CNTR_ERRORS,
+};
+
+/* The event that is one value of a completion counter. Its arms complete on the first CQ given. */
+struct arbeldv_sync *arbeldv_comp_cntr_sync(struct ibv_comp_cntr *counter,
+					    enum arbeldv_comp_cntr_value which, struct ibv_cq *cq);
+
 /* EACCES if the event grants no remote access. */
 int arbeldv_sync_export(const struct arbeldv_sync *sync, struct arbeldv_sync_handle *handle);
 

@@ -8,6 +8,8 @@
 
 #include "providers/arbel/ah.h"
 #include "providers/arbel/alloc.h"
+#include "providers/arbel/buf.h"
+#include "providers/arbel/comp-cntr.h"
 #include "providers/arbel/cq.h"
 #include "providers/arbel/dm.h"
 #include "providers/arbel/eq.h"
@@ -132,6 +134,9 @@ static const struct verbs_context_ops context_ops = {
 	.query_rt_values = query_rt_values,
 	.query_srq = arbel_query_srq,
 	.reg_mr = arbel_reg_mr,
+#ifdef VERBS_HAS_REG_MR_EX
+	.reg_mr_ex = arbel_reg_mr_ex,
+#endif
 	.req_notify_cq = arbel_arm_cq,
 	.resize_cq = arbel_resize_cq,
 };
@@ -217,6 +222,10 @@ static int open_context(struct arbel_context *context)
 	for (size_t i = 0; i < ARRAY_SIZE(extension_ops); i++)
 		if (arbel_has(context, extension_ops[i].capability))
 			verbs_set_ops(&context->verbs, &extension_ops[i].ops);
+	if (arbel_has(context, ARBEL_CAP_COMPLETION_COUNTERS))
+		verbs_set_ops(&context->verbs, &arbel_comp_cntr_ops);
+	if (arbel_has(context, ARBEL_CAP_FRESH_REGIONS))
+		verbs_set_ops(&context->verbs, &arbel_buf_ops);
 	if (!arbel_has(context, ARBEL_CAP_DEVICE_RINGS))
 		return prepare_own_rings(context, resp.driver.uarc_size);
 	return 0;

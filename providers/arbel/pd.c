@@ -77,6 +77,21 @@ struct ibv_mr *arbel_reg_mr(struct ibv_pd *pd, void *address, size_t length, uin
 	return &mr->verbs.ibv_mr;
 }
 
+#ifdef VERBS_HAS_REG_MR_EX
+/* libibverbs has already turned a buffer into its address. */
+struct ibv_mr *arbel_reg_mr_ex(struct ibv_pd *pd, struct ibv_mr_init_attr *attr)
+{
+	if (attr->comp_mask & ~(uint64_t)(IBV_REG_MR_MASK_ADDR | IBV_REG_MR_MASK_IOVA))
+		return null_with_errno(EOPNOTSUPP);
+	if (!(attr->comp_mask & IBV_REG_MR_MASK_ADDR))
+		return null_with_errno(EINVAL);
+	return arbel_reg_mr(pd, attr->addr, attr->length,
+			    attr->comp_mask & IBV_REG_MR_MASK_IOVA ? attr->iova :
+								     (uintptr_t)attr->addr,
+			    attr->access);
+}
+#endif
+
 int arbel_rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *address, size_t length,
 		   int access)
 {

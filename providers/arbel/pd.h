@@ -55,6 +55,9 @@ int arbel_register(struct verbs_mr *mr, struct ibv_pd *pd, void *address, size_t
 		   uint64_t iova, int access, uint32_t mr_attrs);
 struct ibv_mr *arbel_reg_mr(struct ibv_pd *pd, void *address, size_t length, uint64_t iova,
 			    int access);
+#ifdef VERBS_HAS_REG_MR_EX
+struct ibv_mr *arbel_reg_mr_ex(struct ibv_pd *pd, struct ibv_mr_init_attr *attr);
+#endif
 int arbel_rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *address, size_t length,
 		   int access);
 int arbel_dereg_mr(struct verbs_mr *mr);

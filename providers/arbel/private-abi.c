@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "providers/arbel/private-abi.h"
 
-#include <dlfcn.h>
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <stdio.h>
 
+#include "providers/arbel/layout.h"
 #include "util/util.h"
+
+#define VERBS_QP_EX (1u << 1)
 
 #define PASTE(prefix, number) prefix##number
 #define NUMBERED(prefix, number) PASTE(prefix, number)
@@ -23,36 +25,18 @@ int ibv_cmd_get_context(struct verbs_context *context, struct ibv_get_context *c
 #endif
 			struct ib_uverbs_get_context_resp *resp, size_t resp_size);
 
-/*
- * The dynamic linker refuses a libibverbs with another private ABI number. These
- * releases changed the operations table but not the number; each is known by a
- * symbol that came with the change.
- */
-static const struct {
-	int release;
-	const char *symbol;
-} unnumbered_changes[] = {
-	{ 36, "ibv_query_qp_data_in_order" },
-	{ 62, "ibv_query_port_speed" },
-};
-
 void verbs_register_checked(const struct verbs_device_ops *ops)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(unnumbered_changes); i++) {
-		int release = unnumbered_changes[i].release;
-		bool loaded_has_it = dlsym(RTLD_DEFAULT, unnumbered_changes[i].symbol);
+	const struct verbs_layout *layout = verbs_loaded_layout();
 
-		if (loaded_has_it != (RDMA_CORE_RELEASE >= release)) {
-			fprintf(stderr,
-				"libarbel: built for rdma-core %d, but the loaded libibverbs is %s %d; rebuild the provider\n",
-				RDMA_CORE_RELEASE, loaded_has_it ? "at least" : "older than",
-				release);
-			return;
-		}
-	}
-	/* A missing symbol is no error for the program to find later. */
-	dlerror();
-	verbs_register_driver(ops);
+	if (!layout)
+		return;
+	if (layout->first <= RDMA_CORE_RELEASE && RDMA_CORE_RELEASE <= layout->last)
+		verbs_register_driver(ops);
+	else
+		fprintf(stderr,
+			"libarbel: built for rdma-core %d, but the loaded libibverbs is of %d to %d; build Arbel against that library\n",
+			RDMA_CORE_RELEASE, layout->first, layout->last);
 }
 
 struct verbs_context *verbs_alloc_context(struct ibv_device *device, int cmd_fd, size_t size)
@@ -70,4 +54,30 @@ int verbs_get_context(struct verbs_context *context, struct ib_uverbs_get_contex
 #else
 	return ibv_cmd_get_context(context, &cmd, sizeof(cmd), resp, resp_size);
 #endif
+}
+
+/* Where in the tail ibv_qp_to_qp_ex() looks. */
+static size_t comp_mask_slot(void)
+{
+	struct verbs_qp probe = { .tail = {} };
+	size_t slot;
+
+	for (slot = 0; slot < ARRAY_SIZE(probe.tail) - 1; slot++) {
+		probe.tail[slot].comp_mask = VERBS_QP_EX;
+		if (ibv_qp_to_qp_ex(&probe.qp))
+			break;
+	}
+	return slot;
+}
+
+bool verbs_has_wr_atomic_write(void)
+{
+	return comp_mask_slot() > 0;
+}
+
+void verbs_extend_qp(struct verbs_qp *qp, verbs_atomic_write_call *wr_atomic_write)
+{
+	if (verbs_has_wr_atomic_write())
+		qp->tail[0].wr_atomic_write = wr_atomic_write;
+	qp->tail[comp_mask_slot()].comp_mask |= VERBS_QP_EX;
 }

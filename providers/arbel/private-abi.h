@@ -4,8 +4,8 @@
  * header for it, so it is declared here, for the release RDMA_CORE_RELEASE.
  * Nothing else in the provider depends on the release.
  *
- * The compiler cannot catch a mistake in this file. Before admitting a new
- * release in private-abi.cmake, compare it with that release's driver.h.
+ * The compiler cannot catch a mistake in this file. check-private-abi compares it
+ * with a release's source, and must pass before layouts.def admits that release.
  */
 #ifndef ARBEL_PRIVATE_ABI_H
 #define ARBEL_PRIVATE_ABI_H
@@ -76,23 +76,50 @@ struct verbs_srq {
 	uint32_t srq_num;
 };
 
-/* Atomic write came with release 44. Before, its opcode is one that programs do not post. */
-#if RDMA_CORE_RELEASE >= 44
-#define VERBS_HAS_ATOMIC_WRITE
+#if RDMA_CORE_RELEASE >= 59
+#define VERBS_HAS_REG_MR_EX
 #endif
+
+#if RDMA_CORE_RELEASE >= 64
+#define VERBS_HAS_BUFS
+
+struct ibv_buf {
+	void *addr;
+	size_t size;
+	struct ibv_pd *pd;
+	int dmabuf_fd;
+};
+#endif
+
+#if RDMA_CORE_RELEASE >= 65
+#define VERBS_HAS_COMP_CNTRS
+#endif
+
+/* Atomic write came with release 44. Before, its opcode is one that programs do not post. */
 #define VERBS_WR_ATOMIC_WRITE ((enum ibv_wr_opcode)15)
 #define VERBS_WC_ATOMIC_WRITE 9
 #define VERBS_QP_EX_WITH_ATOMIC_WRITE (1u << 12)
 
-#define VERBS_QP_EX (1u << 1)
+typedef void verbs_atomic_write_call(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t address,
+				     const void *word);
 
+/*
+ * ibv_qp_ex gained a call in release 44 and another in 45, under one ABI number, and each
+ * moved the comp_mask and xrcd that libibverbs keeps after it. So we leave room for the
+ * longest, and verbs_extend_qp() finds where the loaded library has them.
+ */
 struct verbs_qp {
 	union {
 		struct ibv_qp qp;
 		struct ibv_qp_ex qp_ex;
+		struct {
+			char qp_ex_of_43[offsetof(struct ibv_qp_ex, wr_abort) + sizeof(void *)];
+			union {
+				verbs_atomic_write_call *wr_atomic_write;
+				uint32_t comp_mask;
+			} tail[4];
+		};
 	};
-	uint32_t comp_mask;
-	struct verbs_xrcd *xrcd;
 };
 
 /* A slot that we do not fill is an untyped pointer, and keeps libibverbs' default. */
@@ -100,7 +127,7 @@ struct verbs_context_ops {
 	int (*advise_mr)(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
 			 struct ibv_sge *sg_list, uint32_t num_sges);
 #if RDMA_CORE_RELEASE >= 64
-	const void *alloc_buf;
+	void *(*alloc_buf)(struct ibv_pd *pd, size_t size, struct ibv_buf **buf);
 #endif
 	struct ibv_dm *(*alloc_dm)(struct ibv_context *context, struct ibv_alloc_dm_attr *attr);
 #if RDMA_CORE_RELEASE >= 59
@@ -119,7 +146,8 @@ struct verbs_context_ops {
 	void (*cq_event)(struct ibv_cq *cq);
 	struct ibv_ah *(*create_ah)(struct ibv_pd *pd, struct ibv_ah_attr *attr);
 #if RDMA_CORE_RELEASE >= 65
-	const void *create_comp_cntr;
+	struct ibv_comp_cntr *(*create_comp_cntr)(struct ibv_context *context,
+						  struct ibv_comp_cntr_init_attr *attr);
 #endif
 	const void *create_counters;
 	struct ibv_cq *(*create_cq)(struct ibv_context *context, int cqe,
@@ -144,7 +172,7 @@ struct verbs_context_ops {
 	int (*dereg_mr)(struct verbs_mr *mr);
 	int (*destroy_ah)(struct ibv_ah *ah);
 #if RDMA_CORE_RELEASE >= 65
-	const void *destroy_comp_cntr;
+	int (*destroy_comp_cntr)(struct ibv_comp_cntr *counter);
 #endif
 	const void *destroy_counters;
 	int (*destroy_cq)(struct ibv_cq *cq);
@@ -158,14 +186,15 @@ struct verbs_context_ops {
 	const void *dm_export_dmabuf_fd;
 #endif
 #if RDMA_CORE_RELEASE >= 64
-	const void *free_buf;
+	void (*free_buf)(struct ibv_buf *buf);
 #endif
 	void (*free_context)(struct ibv_context *context);
 	int (*free_dm)(struct ibv_dm *dm);
 	int (*get_srq_num)(struct ibv_srq *srq, uint32_t *number);
 	const void *import_dm, *import_mr, *import_pd;
 #if RDMA_CORE_RELEASE >= 65
-	const void *inc_comp_cntr, *inc_err_comp_cntr;
+	int (*inc_comp_cntr)(struct ibv_comp_cntr *counter, uint64_t amount);
+	int (*inc_err_comp_cntr)(struct ibv_comp_cntr *counter, uint64_t amount);
 #endif
 	const void *modify_cq, *modify_flow_action_esp;
 	int (*modify_qp)(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask);
@@ -181,7 +210,10 @@ struct verbs_context_ops {
 	int (*post_srq_recv)(struct ibv_srq *srq, struct ibv_recv_wr *wr,
 			     struct ibv_recv_wr **bad_wr);
 #if RDMA_CORE_RELEASE >= 65
-	const void *qp_attach_comp_cntr, *query_comp_cntr_caps;
+	int (*qp_attach_comp_cntr)(struct ibv_qp *qp, struct ibv_comp_cntr *counter,
+				   struct ibv_qp_attach_comp_cntr_attr *attr);
+	int (*query_comp_cntr_caps)(struct ibv_context *context, struct ibv_comp_cntr_caps *caps,
+				    size_t caps_size);
 #endif
 	int (*query_device_ex)(struct ibv_context *context,
 			       const struct ibv_query_device_ex_input *input,
@@ -198,11 +230,11 @@ struct verbs_context_ops {
 	int (*query_rt_values)(struct ibv_context *context, struct ibv_values_ex *values);
 	int (*query_srq)(struct ibv_srq *srq, struct ibv_srq_attr *attr);
 #if RDMA_CORE_RELEASE >= 65
-	const void *read_comp_cntr;
+	int (*read_comp_cntr)(struct ibv_comp_cntr *counter, uint64_t *value);
 #endif
 	const void *read_counters;
 #if RDMA_CORE_RELEASE >= 65
-	const void *read_err_comp_cntr;
+	int (*read_err_comp_cntr)(struct ibv_comp_cntr *counter, uint64_t *value);
 #endif
 	struct ibv_mr *(*reg_dm_mr)(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset,
 				    size_t length, unsigned int access);
@@ -210,18 +242,18 @@ struct verbs_context_ops {
 	struct ibv_mr *(*reg_mr)(struct ibv_pd *pd, void *addr, size_t length, uint64_t hca_va,
 				 int access);
 #if RDMA_CORE_RELEASE >= 59
-	const void *reg_mr_ex;
+	struct ibv_mr *(*reg_mr_ex)(struct ibv_pd *pd, struct ibv_mr_init_attr *attr);
 #endif
 	int (*req_notify_cq)(struct ibv_cq *cq, int solicited_only);
 	int (*rereg_mr)(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *addr,
 			size_t length, int access);
 	int (*resize_cq)(struct ibv_cq *cq, int cqe);
 #if RDMA_CORE_RELEASE >= 65
-	const void *set_comp_cntr;
+	int (*set_comp_cntr)(struct ibv_comp_cntr *counter, uint64_t value);
 #endif
 	const void *set_ece;
 #if RDMA_CORE_RELEASE >= 65
-	const void *set_err_comp_cntr;
+	int (*set_err_comp_cntr)(struct ibv_comp_cntr *counter, uint64_t value);
 #endif
 	const void *unimport_dm, *unimport_mr, *unimport_pd;
 };
@@ -260,6 +292,11 @@ struct verbs_context *verbs_alloc_context(struct ibv_device *device, int cmd_fd,
 /* ibv_cmd_get_context(), whose parameters vary. */
 int verbs_get_context(struct verbs_context *context, struct ib_uverbs_get_context_resp *resp,
 		      size_t resp_size);
+
+/* Whether the loaded library's ibv_qp_ex has that call. */
+bool verbs_has_wr_atomic_write(void);
+/* Has ibv_qp_to_qp_ex() accept a new QP, and sets that call if there is one. */
+void verbs_extend_qp(struct verbs_qp *qp, verbs_atomic_write_call *wr_atomic_write);
 
 void verbs_set_ops(struct verbs_context *context, const struct verbs_context_ops *ops);
 void verbs_uninit_context(struct verbs_context *context);

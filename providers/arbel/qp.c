@@ -47,8 +47,10 @@ static uint32_t opcodes_of(struct ibv_context *ibcontext, enum ibv_qp_type type)
 
 static uint64_t send_ops_of(uint32_t opcodes)
 {
+	bool atomic_write = opcodes & BIT(VERBS_WR_ATOMIC_WRITE) && verbs_has_wr_atomic_write();
+
 	return (opcodes & (RC_OPCODES | WINDOW_OPCODES)) |
-	       (opcodes & BIT(VERBS_WR_ATOMIC_WRITE) ? VERBS_QP_EX_WITH_ATOMIC_WRITE : 0);
+	       (atomic_write ? VERBS_QP_EX_WITH_ATOMIC_WRITE : 0);
 }
 
 static int check_init_attr(struct ibv_context *context, const struct ibv_qp_init_attr *attr)
@@ -227,10 +229,8 @@ struct ibv_qp *arbel_create_qp_ex(struct ibv_context *context, struct ibv_qp_ini
 	if (!qp)
 		return NULL;
 	attr->cap = basic.cap;
-	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) {
+	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
 		arbel_set_wr_ops(&to_arbel_qp(qp)->verbs.qp_ex);
-		to_arbel_qp(qp)->verbs.comp_mask |= VERBS_QP_EX;
-	}
 	return qp;
 }
 

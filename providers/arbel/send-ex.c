@@ -205,7 +205,6 @@ static void wr_bind_mw(struct ibv_qp_ex *ex, struct ibv_mw *mw, uint32_t rkey,
 			   arbel_draft_bind(&qp->batch.draft, qp, mw, IBV_MW_TYPE_2, rkey, info));
 }
 
-#ifdef VERBS_HAS_ATOMIC_WRITE
 /* Every slot has room for the word, whatever inline size the QP was made with. */
 static void wr_atomic_write(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t address, const void *word)
 {
@@ -219,7 +218,6 @@ static void wr_atomic_write(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t addres
 	arbel_draft_end_inline(draft, sizeof(uint64_t));
 	end_setter(&to_qp(ex)->batch, SETTER_DATA, 0);
 }
-#endif
 
 static void wr_set_ud_addr(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
 {
@@ -308,13 +306,11 @@ void arbel_set_wr_ops(struct ibv_qp_ex *qp)
 	qp->wr_send_inv = wr_send_inv;
 	qp->wr_local_inv = wr_local_inv;
 	qp->wr_bind_mw = wr_bind_mw;
-#ifdef VERBS_HAS_ATOMIC_WRITE
-	qp->wr_atomic_write = wr_atomic_write;
-#endif
 	qp->wr_set_ud_addr = wr_set_ud_addr;
 	qp->wr_set_xrc_srqn = wr_set_xrc_srqn;
 	qp->wr_set_sge = wr_set_sge;
 	qp->wr_set_sge_list = wr_set_sge_list;
 	qp->wr_set_inline_data = wr_set_inline;
 	qp->wr_set_inline_data_list = wr_set_inline_list;
+	verbs_extend_qp(&to_qp(qp)->verbs, wr_atomic_write);
 }

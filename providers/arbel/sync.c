@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Sync events: 64-bit counters that complete on a CQ when they meet a condition. */
+#include "providers/arbel/sync.h"
+
 #include <stdlib.h>
 
 #include "providers/arbel/alloc.h"
@@ -13,13 +14,14 @@ static_assert((int)ARBELDV_SYNC_GT == ARBEL_SYNC_GT && (int)ARBELDV_SYNC_GE == A
 		      (int)ARBELDV_SYNC_CHANGED == ARBEL_SYNC_CHANGED,
 	      "conditions go to the device as they are");
 
-/* Constant once created, so it needs no lock. */
+/* Constant once it has its CQ, so it needs no lock. */
 struct arbel_sync {
 	struct arbeldv_sync dv;
 	uint64_t *counter;
 	const uint32_t *armed;
 	const struct arbel_doorbell_calls *calls;
 	uint64_t token;
+	struct ibv_context *context;
 	uint32_t handle;
 	uint32_t rkey;
 	uint32_t access;
@@ -37,63 +39,95 @@ static bool is_valid(const struct ibv_pd *pd, const struct arbeldv_sync_init_att
 	       (!attr->cq || attr->cq->context == pd->context);
 }
 
-static int create_on_device(struct arbel_sync *sync, struct ibv_pd *pd,
-			    const struct arbeldv_sync_init_attr *attr)
+static int create(struct ibv_context *context, struct ibv_pd *pd,
+		  const struct arbeldv_sync_init_attr *attr, struct arbeldv_sync **result)
 {
 	struct arbel_create_sync request = {
 		.address = (uintptr_t)attr->counter,
-		.pd_handle = pd->handle,
+		.pd_handle = pd ? pd->handle : ARBEL_NO_HANDLE,
 		.cq_handle = attr->cq ? attr->cq->handle : ARBEL_NO_HANDLE,
 		.access = attr->access,
 	};
 	struct arbel_create_sync_resp resp = {};
-	int error = arbel_dv_command(pd->context, ARBEL_METHOD_CREATE_SYNC, &request,
-				     sizeof(request), &resp, sizeof(resp));
+	struct arbel_sync *sync = malloc(sizeof(*sync));
+	int error;
 
-	if (error)
+	if (!sync)
+		return ENOMEM;
+	error = arbel_dv_command(context, ARBEL_METHOD_CREATE_SYNC, &request, sizeof(request),
+				 &resp, sizeof(resp));
+	if (error) {
+		free(sync);
 		return error;
+	}
 	*sync = (struct arbel_sync){
 		.dv = { .pd = pd, .cq = attr->cq, .counter = u64_to_ptr(resp.counter) },
 		.counter = u64_to_ptr(resp.counter),
 		.armed = u64_to_ptr(resp.armed),
-		.calls = &to_arbel_context(pd->context)->calls,
+		.calls = &to_arbel_context(context)->calls,
 		.token = resp.token,
+		.context = context,
 		.handle = resp.handle,
 		.rkey = resp.rkey,
 		.access = attr->access,
 	};
+	*result = &sync->dv;
 	return 0;
 }
 
 struct arbeldv_sync *
 arbeldv_create_sync(struct ibv_pd *pd, const struct arbeldv_sync_init_attr *attr, size_t attr_size)
 {
-	struct arbel_sync *sync;
+	struct arbeldv_sync *sync;
 	int error;
 
 	if (!arbel_dv_supports(pd->context, ARBEL_CAP_SYNC_EVENTS))
 		return null_with_errno(EOPNOTSUPP);
 	if (!arbel_dv_is_understood(attr, attr_size, sizeof(*attr)) || !is_valid(pd, attr))
 		return null_with_errno(EINVAL);
-	sync = malloc(sizeof(*sync));
-	if (!sync)
-		return NULL;
-	error = create_on_device(sync, pd, attr);
-	if (error) {
-		free(sync);
-		return null_with_errno(error);
-	}
-	return &sync->dv;
+	error = create(pd->context, pd, attr, &sync);
+	return error ? null_with_errno(error) : sync;
 }
 
-int arbeldv_destroy_sync(struct arbeldv_sync *dvsync)
+int arbel_create_keyless_sync(struct ibv_context *context, struct arbeldv_sync **result)
+{
+	return create(context, NULL, &(struct arbeldv_sync_init_attr){}, result);
+}
+
+int arbel_bind_sync(struct arbeldv_sync *dvsync, struct ibv_cq *cq)
 {
 	struct arbel_sync *sync = to_arbel_sync(dvsync);
-	int error = arbel_dv_destroy(dvsync->pd->context, ARBEL_METHOD_DESTROY_SYNC, sync->handle);
+	struct arbel_context *context = to_arbel_context(sync->context);
+	struct arbel_bind_sync request = { .sync_handle = sync->handle, .cq_handle = cq->handle };
+	int error;
+
+	pthread_mutex_lock(&context->mutex);
+	error = arbel_dv_command(sync->context, ARBEL_METHOD_BIND_SYNC, &request, sizeof(request),
+				 NULL, 0);
+	if (!error && !dvsync->cq)
+		dvsync->cq = cq;
+	pthread_mutex_unlock(&context->mutex);
+	return error;
+}
+
+uint32_t arbel_sync_handle(const struct arbeldv_sync *sync)
+{
+	return to_arbel_sync(sync)->handle;
+}
+
+int arbel_destroy_sync(struct arbeldv_sync *dvsync)
+{
+	struct arbel_sync *sync = to_arbel_sync(dvsync);
+	int error = arbel_dv_destroy(sync->context, ARBEL_METHOD_DESTROY_SYNC, sync->handle);
 
 	if (!error)
 		free(sync);
 	return error;
+}
+
+int arbeldv_destroy_sync(struct arbeldv_sync *sync)
+{
+	return sync->pd ? arbel_destroy_sync(sync) : EINVAL;
 }
 
 uint64_t arbeldv_sync_get(const struct arbeldv_sync *dvsync)

@@ -36,6 +36,11 @@ __attribute__((constructor)) static void find_libraries(void)
 	snprintf(plugin, sizeof(plugin), "%.*s" PLUGIN_STEM, directory, model);
 }
 
+const char *heritage_plugin(void)
+{
+	return plugin;
+}
+
 static const char *value_in(const char *entry, const char *name)
 {
 	size_t length = strlen(name);

@@ -26,6 +26,9 @@ struct heritage {
 	unsigned int count;
 };
 
+/* Our plugin, as RDMAV_DRIVERS names it. Empty if the shim is not part of the model. */
+const char *heritage_plugin(void);
+
 /* Finds what `environment`, which may be NULL, lacks. Returns the room for heritage_apply(). */
 size_t heritage_plan(struct heritage *heritage, char *const environment[]);
 

@@ -2,13 +2,19 @@
 #include "softhca/shim/provider.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <link.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "softhca/config.h"
+#include "softhca/shim/heritage.h"
+
+/* A private ABI number is that of the release which brought it. */
+#define ABI_NUMBER_BOUND 256
 
 static bool is_loaded(const char *library)
 {
@@ -33,14 +39,28 @@ static const char *obstacle_to_loading(void)
 	return NULL;
 }
 
+/* The library has one such symbol, and will look for a plugin with the same number. */
+static bool has_plugin(void *libibverbs)
+{
+	char name[PATH_MAX];
+
+	for (int number = 0; number < ABI_NUMBER_BOUND; number++) {
+		snprintf(name, sizeof(name), "verbs_register_driver_%d", number);
+		if (!dlsym(libibverbs, name))
+			continue;
+		snprintf(name, sizeof(name), "%s-rdmav%d.so", heritage_plugin(), number);
+		return !access(name, F_OK);
+	}
+	return false;
+}
+
 static void explain(void *libibverbs, bool fits)
 {
 	const char *obstacle = obstacle_to_loading();
 	struct link_map *map;
 
 	if (!fits && !dlinfo(libibverbs, RTLD_DI_LINKMAP, &map))
-		report("%s cannot load the provider, which was built for another rdma-core (private ABI " IBVERBS_PABI
-		       "); build Arbel against that library",
+		report("%s cannot load the provider, which was built for another rdma-core; build Arbel against that library",
 		       map->l_name);
 	else if (obstacle)
 		report("the provider may not be loaded: %s", obstacle);
@@ -52,13 +72,15 @@ bool provider_fits(void)
 	void *libibverbs = NULL;
 	bool fits;
 
-	if (config_get()->provider == PROVIDER_ARBEL)
+	if (config_get()->provider == PROVIDER_ARBEL && *heritage_plugin())
 		libibverbs = dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD);
 	if (!libibverbs)
 		return true;
-	fits = dlsym(libibverbs, "verbs_register_driver_" IBVERBS_PABI);
+	fits = has_plugin(libibverbs);
 	if (!atomic_flag_test_and_set(&explained))
 		explain(libibverbs, fits);
 	dlclose(libibverbs);
+	/* A missing symbol is no error for the program to find later. */
+	dlerror();
 	return fits;
 }

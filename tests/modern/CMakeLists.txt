@@ -6,6 +6,8 @@ if(IBVERBS_VERSION VERSION_LESS 1.14.44)
   return()
 endif()
 
+add_compile_definitions(RDMA_CORE_RELEASE=${RDMA_CORE_RELEASE})
+
 add_library(modern-test-support STATIC
   support/access.c
   support/guest.c
@@ -29,6 +31,15 @@ foreach(topic advise domains key-checks limits long-sends)
   modern_test(${topic} ONCE)
 endforeach()
 modern_test(capabilities ONCE CARD)
+if(RDMA_CORE_RELEASE GREATER_EQUAL 59)
+  modern_test(reg-mr-ex ONCE CARD)
+endif()
+if(RDMA_CORE_RELEASE GREATER_EQUAL 64)
+  modern_test(buf)
+endif()
+if(RDMA_CORE_RELEASE GREATER_EQUAL 65)
+  modern_test(comp-cntr)
+endif()
 
 add_executable(test-modern-mt25218 mt25218.c)
 target_link_libraries(test-modern-mt25218 PRIVATE arbel-test-support modern-test-support)

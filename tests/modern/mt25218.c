@@ -41,6 +41,18 @@ TEST(newer_objects_are_not_supported)
 	assert_int_equal(errno, EOPNOTSUPP);
 }
 
+#if RDMA_CORE_RELEASE >= 65
+TEST(completion_counters_are_not_supported)
+{
+	struct ibv_context *context = open_device();
+
+	assert_int_equal(ibv_query_comp_cntr_caps(context, &(struct ibv_comp_cntr_caps){}),
+			 EOPNOTSUPP);
+	assert_refused(ibv_create_comp_cntr(context, &(struct ibv_comp_cntr_init_attr){}),
+		       EOPNOTSUPP);
+}
+#endif
+
 static const struct newer_request {
 	const char *name;
 	enum ibv_wr_opcode opcode;

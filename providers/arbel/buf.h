@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* ibv_alloc_buf(): memory that peers map from the start, in any program. */
+#ifndef ARBEL_BUF_H
+#define ARBEL_BUF_H
+
+#include "providers/arbel/private-abi.h"
+
+/* Empty for a release that has no such verb. */
+extern const struct verbs_context_ops arbel_buf_ops;
+
+#endif

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Completion counters: each is two sync events, which the device adds to. */
+#ifndef ARBEL_COMP_CNTR_H
+#define ARBEL_COMP_CNTR_H
+
+#include "providers/arbel/private-abi.h"
+
+/* Empty for a release that has none. */
+extern const struct verbs_context_ops arbel_comp_cntr_ops;
+
+#endif
