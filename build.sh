@@ -4,12 +4,14 @@ set -eu
 
 usage() {
 	cat <<-END
-		Usage: $0 [demo | test [CTEST OPTION]... | bench [OPTION]...]
+		Usage: $0 [demo | test [CTEST OPTION]... | bench [OPTION]... | bundle [CMAKE OPTION]...]
 		Install any missing Debian packages and build Arbel in build/. Then:
 
 		  demo    run stock verbs programs and a sync event on the software device
 		  test    run the tests
 		  bench   measure speed and scale
+
+		With bundle, build in build-bundle/ instead: one tarball for any rdma-core and glibc 2.28.
 	END
 }
 
@@ -25,15 +27,17 @@ case $action in
 build | demo) [ $# -eq 0 ] || fail "$action takes no arguments, but got '$1'" ;;
 test) packages=$TEST_PACKAGES ;;
 bench) packages=$BENCH_PACKAGES ;;
+bundle) ;;
 -h | --help)
 	usage
 	exit
 	;;
-*) fail "unknown action '$action'; use demo, test or bench" ;;
+*) fail "unknown action '$action'; use demo, test, bench or bundle" ;;
 esac
 
 # shellcheck disable=SC2086 # a list of names
 install_packages $packages
+[ "$action" != bundle ] || exec "$root/bundle/build" "$@"
 
 # A build directory that exists keeps its own generator.
 CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} cmake -S "$root" -B "$build"
