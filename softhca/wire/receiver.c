@@ -116,11 +116,13 @@ static void refuse_packet(struct circuit *circuit, uint32_t psn, enum answer ans
 	}
 }
 
+/* A UC message that was given up leaves its offset behind. */
 static uint32_t due_psn(const struct circuit *circuit)
 {
 	const struct qp_context *shared = circuit->qp->shared;
+	uint32_t offset = circuit->receiver.is_open ? shared->offset : 0;
 
-	return psn_add(shared->psn, shared->offset / mtu_bytes(shared->mtu));
+	return psn_add(shared->psn, offset / mtu_bytes(shared->mtu));
 }
 
 /* Returns ANSWER_DONE when the burst is out, or the read is. */

@@ -17,8 +17,12 @@ static const struct flight *oldest_flight(struct circuit *circuit)
 
 static void advance(struct circuit *circuit, uint32_t packets)
 {
+	struct requester *requester = &circuit->qp->requester;
+
 	sender_advance(circuit, packets);
-	stall_end(&circuit->qp->requester);
+	/* A wait for the CQ goes on, or its WQE would be completed twice. */
+	if (!requester->outcome.pending)
+		stall_end(requester);
 }
 
 /* Any response acknowledges what came before it. False if a fetch is in the way. */

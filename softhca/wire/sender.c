@@ -67,16 +67,24 @@ static uint8_t fetches_in_flight(const struct sender *sender)
 	return sender->fetches_begun - sender->fetches_ended;
 }
 
+/* One that far outlasts the timeout was spent stopped, and would put off the next retry. */
+static void measure_round_trip(struct sender *sender)
+{
+	uint64_t round_trip = monotonic_ns() - sender->timed_at;
+
+	if (round_trip < sender->timeout + SILENCE)
+		pace_measured(&sender->pace, round_trip);
+	sender->timed_at = 0;
+}
+
 void sender_advance(struct circuit *circuit, uint32_t packets)
 {
 	struct sender *sender = &circuit->sender;
 	const struct flight *flight = flight_at(circuit, sender->acked_wqe);
 	bool overtakes = packets > psn_distance(sender->acked_psn, sender->next_psn);
 
-	if (sender->timed_at && psn_distance(sender->acked_psn, sender->timed_psn) < packets) {
-		pace_measured(&sender->pace, monotonic_ns() - sender->timed_at);
-		sender->timed_at = 0;
-	}
+	if (sender->timed_at && psn_distance(sender->acked_psn, sender->timed_psn) < packets)
+		measure_round_trip(sender);
 	sender->acked_psn = psn_add(sender->acked_psn, packets);
 	if (psn_distance(flight->psn, sender->acked_psn) == flight->packets)
 		sender->acked_wqe++;
@@ -335,6 +343,9 @@ enum progress sender_step(struct circuit *circuit, struct turn *turn)
 		return outcome_fail(requester, ARBEL_SYNDROME_RETRY_EXCEEDED);
 
 	syndrome = send_window(&burst, &work);
+	/* The packets before a page that is absent have asked for no answer. */
+	if (unlikely(syndrome == SYNDROME_AGAIN) && sender->next_wqe == sender->acked_wqe)
+		sender->waited = 0;
 	/* A WQE that cannot be sent is dealt with once it is the oldest. */
 	if (unlikely(syndrome == SYNDROME_AGAIN))
 		timer_start(&requester->timer, burst.now + BUSY_DELAY);

@@ -85,6 +85,15 @@ foreach(topic requester responder strangers)
   endforeach()
 endforeach()
 
+if(TARGET modern-test-support)
+  add_executable(test-wire-hindered hindered.c)
+  target_link_libraries(test-wire-hindered
+    PRIVATE modern-test-support wire-test-support arbel-test-support)
+  set_target_properties(test-wire-hindered PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+  wire_run(hindered test-wire-hindered IMPAIR --loss 0)
+endif()
+
 wire_run(impaired.ipv4 test-wire-impaired HOSTS 3 IMPAIR ${harms} ${ipv4})
 # On IPv4 a socket's ICRC is a 16-bit check, which a corrupt packet would pass now and then.
 wire_run(impaired.ipv6 test-wire-impaired HOSTS 3 IMPAIR ${harms} --corrupt 2 ${ipv6})
