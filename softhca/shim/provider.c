@@ -39,19 +39,22 @@ static const char *obstacle_to_loading(void)
 	return NULL;
 }
 
-/* The library has one such symbol, and will look for a plugin with the same number. */
-static bool has_plugin(void *libibverbs)
+/* With no plugin at all, libibverbs names the file that it misses. */
+static bool plugins_are_for_others(void *libibverbs)
 {
 	char name[PATH_MAX];
+	bool any = false;
 
 	for (int number = 0; number < ABI_NUMBER_BOUND; number++) {
-		snprintf(name, sizeof(name), "verbs_register_driver_%d", number);
-		if (!dlsym(libibverbs, name))
-			continue;
 		snprintf(name, sizeof(name), "%s-rdmav%d.so", heritage_plugin(), number);
-		return !access(name, F_OK);
+		if (access(name, F_OK))
+			continue;
+		snprintf(name, sizeof(name), "verbs_register_driver_%d", number);
+		if (dlsym(libibverbs, name))
+			return false;
+		any = true;
 	}
-	return false;
+	return any;
 }
 
 static void explain(void *libibverbs, bool fits)
@@ -76,7 +79,7 @@ bool provider_fits(void)
 		libibverbs = dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD);
 	if (!libibverbs)
 		return true;
-	fits = has_plugin(libibverbs);
+	fits = !plugins_are_for_others(libibverbs);
 	if (!atomic_flag_test_and_set(&explained))
 		explain(libibverbs, fits);
 	dlclose(libibverbs);
