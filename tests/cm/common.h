@@ -13,6 +13,10 @@
 /* The reasons that a REJECTED event gives as its status (IBA 12.6.7.2). */
 #define REJECT_TIMEOUT 4
 #define REJECT_NO_LISTENER 8
+#define REJECT_TRANSPORT 9
+#define REJECT_STALE 10
+#define REJECT_GID 12
+#define REJECT_MTU 26
 #define REJECT_CONSUMER 28
 
 /* For calls that return -1 and set errno. */

@@ -43,7 +43,7 @@ function(wire_run name target)
     $<TARGET_FILE:arbel-run> --netdev eth0 ${ARG_OPTIONS} -- $<TARGET_FILE:${target}> ${ARG_CASES})
 endfunction()
 
-add_library(wire-test-support STATIC counter.c frame.c script.c)
+add_library(wire-test-support STATIC counter.c frame.c manager.c script.c)
 target_link_libraries(wire-test-support PUBLIC cm-test-common)
 
 foreach(topic captured cm cm-messages impaired interface keys listening partition requester
@@ -58,11 +58,9 @@ find_package(Python3 REQUIRED COMPONENTS Interpreter)
 python_suite(wire capture)
 python_suite(wire netdev)
 
-set(framing envelope.c icrc.c)
-list(TRANSFORM framing PREPEND ${PROJECT_SOURCE_DIR}/softhca/wire/)
-target_sources(test-wire-cm-messages PRIVATE cm-script.c ${framing})
-target_link_libraries(test-wire-cm-messages PRIVATE PkgConfig::ISAL)
 wire_run(cm-messages test-wire-cm-messages HOSTS 3 MTU 1500)
+hosts_test(cm-without-netdev
+  COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/cm-without-netdev" $<TARGET_FILE:arbel-run>)
 
 foreach(topic interface keys)
   wire_run(${topic} test-wire-${topic} HOSTS 1)

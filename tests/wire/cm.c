@@ -165,6 +165,22 @@ TEST(gids_serve_as_addresses)
 	peer_sync(peer);
 }
 
+TEST(server_with_a_smaller_mtu_rejects)
+{
+	struct peer *peer = peer_fork();
+	struct rdma_cm_id *listener;
+	uint16_t port;
+
+	if (in_parent())
+		run_ip("link", "set", "eth0", "mtu", "1500");
+	port = meet(peer, RDMA_PS_TCP, SERVER, 0, &listener);
+	if (in_child())
+		expect_cm(start_connecting(SERVER, port), REJECTED, REJECT_MTU);
+	peer_sync(peer);
+	if (in_parent())
+		run_ip("link", "set", "eth0", "mtu", "9000");
+}
+
 TEST(exit_disconnects)
 {
 	struct peer *peer = peer_fork();

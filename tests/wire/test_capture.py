@@ -247,6 +247,18 @@ class DecodingTest(CaptureTest):
         for request in (packet for packet in expected if packet["qp"] == expected[0]["qp"]):
             self.assertIn(request, packets)
 
+    def test_connection_manager_of_one_host_shows_as_mads(self) -> None:
+        for suite, case in (("connections", "disconnect_is_*/active"), ("datagrams", "answer_*::1")):
+            program = BUILD_DIR / f"tests/bin/test-cm-{suite}"
+            result = self.launch("--pcap", self.file.name, program, case)
+            self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+        result = self.execute(
+            *("tshark", "-nr", self.file, "-Y", "infiniband.mad && !_ws.malformed", "-Tfields"),
+            *("-einfiniband.mad.attributeid", "-einfiniband.cm.req.ip_cm.dip4"),
+        )
+        later = ["0x0013", "0x0014", "0x0015", "0x0016", "0x0017", "0x0018"]
+        self.assertEqual(result.stdout.split(), ["0x0010", "127.0.0.1", *later])
+
     def test_a_path_with_gids_shows_them(self) -> None:
         under: list[Word] = [WITH_HOSTS, "-n1", "on-host", "1", "env", "-u", "TEST_HOST"]
         expected = self.send("rc", "--netdev=eth0", env={"TEST_GID": "2"}, under=under)

@@ -3,15 +3,15 @@
  * Another host's connection manager, played by the test on a UDP socket. It shares no
  * knowledge of MADs with the model: the offsets are those of IBA 12.6.
  */
-#ifndef TESTS_WIRE_CM_SCRIPT_H
-#define TESTS_WIRE_CM_SCRIPT_H
+#ifndef TESTS_WIRE_MANAGER_H
+#define TESTS_WIRE_MANAGER_H
 
 #include "tests/cm/common.h"
 
-#define SCRIPT_QPN 0x1234
-#define SCRIPT_PSN 0xabcdef
-#define SCRIPT_PORT 7000
-#define SCRIPT_MEMORY 64
+#define MANAGER_QPN 0x1234
+#define MANAGER_PSN 0xabcdef
+#define MANAGER_PORT 7000
+#define MANAGER_MEMORY 64
 
 enum attribute {
 	REQ = 0x10,
@@ -74,11 +74,11 @@ struct mad {
 uint64_t mad_get(const struct mad *mad, size_t offset, size_t size);
 void mad_set(struct mad *mad, size_t offset, size_t size, uint64_t value);
 
-struct script {
+struct manager {
 	int socket;
 	unsigned int host;
 	uint32_t next_id;
-	struct mad heard[SCRIPT_MEMORY];
+	struct mad heard[MANAGER_MEMORY];
 	size_t heard_count;
 };
 
@@ -86,29 +86,29 @@ struct script {
 uint32_t ipv4_of_host(unsigned int host);
 
 /* On that host, and talking to host 1. */
-struct script *script_open(unsigned int host);
+struct manager *manager_open(unsigned int host);
 
 struct mad mad_of(enum attribute attribute, uint32_t sender, uint32_t receiver);
 /* Each has an ID of its own. */
-struct mad req_for(struct script *script, uint16_t port);
-struct mad sidr_req_for(struct script *script, uint16_t port);
+struct mad req_for(struct manager *manager, uint16_t port);
+struct mad sidr_req_for(struct manager *manager, uint16_t port);
 /* With the IDs of that REP, DREQ or the like the other way round. */
 struct mad answer_to(const struct mad *mad, enum attribute attribute);
-struct mad rep_to(struct script *script, const struct mad *req);
+struct mad rep_to(struct manager *manager, const struct mad *req);
 
-void say(struct script *script, struct mad mad);
-void say_bytes(struct script *script, const void *payload, size_t size);
+void send_mad(struct manager *manager, struct mad mad);
+void send_payload(struct manager *manager, const void *payload, size_t size);
 
 /* The next message that has not been heard before must be of this kind. */
-#define hear(script, attribute) hear_at(HERE, script, attribute)
-struct mad hear_at(struct site site, struct script *script, enum attribute attribute);
+#define expect_mad(manager, attribute) expect_mad_at(HERE, manager, attribute)
+struct mad expect_mad_at(struct site site, struct manager *manager, enum attribute attribute);
 
 /* This one must come again, before any that is new. */
-#define hear_again(script, mad) hear_again_at(HERE, script, mad)
-void hear_again_at(struct site site, struct script *script, const struct mad *mad);
+#define expect_repeat(manager, mad) expect_repeat_at(HERE, manager, mad)
+void expect_repeat_at(struct site site, struct manager *manager, const struct mad *mad);
 
 /* Returns once the model has dealt with all that was said, and it must have said nothing new. */
-#define hear_nothing(script) hear_nothing_at(HERE, script)
-void hear_nothing_at(struct site site, struct script *script);
+#define expect_no_mad(manager) expect_no_mad_at(HERE, manager)
+void expect_no_mad_at(struct site site, struct manager *manager);
 
 #endif
