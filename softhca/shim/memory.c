@@ -15,8 +15,8 @@ static void end_change(const bool *held)
 }
 
 /* Keeps on-demand regions off the range, if it is to change, until the function returns. */
-#define HOLD_RANGE(name, changes, address, length)             \
-	__attribute__((cleanup(end_change))) const bool name = \
+#define HOLD_RANGE(name, changes, address, length)                     \
+	__attribute__((cleanup(end_change), unused)) const bool name = \
 		(changes) && paging_before_change(address, length)
 
 void *memory_map(__typeof__(mmap) *call, void *address, size_t length, int protection, int flags,
