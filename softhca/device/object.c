@@ -52,8 +52,9 @@ static uint32_t take_index(enum object_kind kind)
 		table->slots = calloc(ranges[kind].end, sizeof(*table->slots));
 		if (!table->slots)
 			return NO_INDEX;
-		table->bound = ranges[kind].first;
 	}
+	if (!table->bound)
+		table->bound = ranges[kind].first;
 	if (table->free_count < RESTING && table->bound < end)
 		return table->bound++;
 	if (!table->free_count)
@@ -110,9 +111,14 @@ uint32_t object_bound(enum object_kind kind)
 	return tables[kind].bound;
 }
 
+/* The slots are kept: once glibc has freed a block so large, calloc() touches all of the next. */
 void objects_reset(void)
 {
-	for (int kind = 0; kind < OBJECT_KINDS; kind++)
-		free(tables[kind].slots);
-	memset(tables, 0, sizeof(tables));
+	for (int kind = 0; kind < OBJECT_KINDS; kind++) {
+		struct table *table = &tables[kind];
+
+		for (uint32_t index = ranges[kind].first; index < table->bound; index++)
+			table->slots[index].object = NULL;
+		*table = (struct table){ .slots = table->slots };
+	}
 }

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <stdlib.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -17,7 +16,7 @@
 #define EXPIRIES_PER_TURN 64
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static struct timer **heap;
+static struct timer *heap[1 + MAX_TIMERS];
 static uint32_t count;
 static uint64_t clock_deadline;
 static struct watch clock_watch = { .fd = -1 };
@@ -45,8 +44,9 @@ static void settle(struct timer *timer, uint32_t position)
 
 static void take_out(struct timer *timer)
 {
-	struct timer *last = heap[count--];
+	struct timer *last = heap[count];
 
+	heap[count--] = NULL;
 	if (last != timer)
 		settle(last, timer->position);
 	timer->position = 0;
@@ -103,9 +103,6 @@ static void run_expired(struct watch *watch)
 
 int timers_open(void)
 {
-	heap = calloc(1 + MAX_TIMERS, sizeof(struct timer *));
-	if (!heap)
-		return ENOMEM;
 	clock_deadline = UINT64_MAX;
 	clock_watch.readable = run_expired;
 	clock_watch.fd = private_fd(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
@@ -116,11 +113,11 @@ void timers_close(void)
 {
 	/* A fork may have copied it locked. */
 	pthread_mutex_init(&mutex, NULL);
-	for (; count; count--)
+	for (; count; count--) {
 		if (heap[count])
 			heap[count]->position = 0;
-	free(heap);
-	heap = NULL;
+		heap[count] = NULL;
+	}
 	if (clock_watch.fd >= 0)
 		close(clock_watch.fd);
 	clock_watch.fd = -1;

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "tests/invariants/support/process.h"
 #include "tests/invariants/support/visitor.h"
@@ -152,4 +153,24 @@ TEST(idle_context_is_small)
 
 	open_device();
 	assert_true(committed_bytes() < before + 4 * MIB);
+}
+
+static long faults_of_one_use(void)
+{
+	struct rusage before, after;
+
+	assert_ok(getrusage(RUSAGE_SELF, &before));
+	endpoint_open(NULL);
+	assert_true(release_all());
+	assert_ok(getrusage(RUSAGE_SELF, &after));
+	return after.ru_minflt - before.ru_minflt;
+}
+
+/* A child, since it faults on every page that it writes, however the heap was left. */
+TEST(reopening_touches_little_memory)
+{
+	faults_of_one_use();
+	faults_of_one_use();
+	if (in_disposable_process())
+		assert_in_range(faults_of_one_use(), 0, 4 * MIB / PAGE);
 }
