@@ -253,11 +253,22 @@ TEST(handle_needs_remote_access_and_a_known_version)
 }
 
 #define RACES 20000
+#define CUE_SPIN_NS (100 * NSEC_PER_USEC)
 
 struct race {
 	struct arbeldv_sync *sync;
 	uint64_t started; /* the round whose update may go ahead; UINT64_MAX ends them all */
 };
+
+/* Spins, so as to start together with the arm, but not for a thread that has lost its CPU. */
+static void await_cue(const struct race *race, uint64_t round)
+{
+	uint64_t start = monotonic_ns();
+
+	while (load_acquire(&race->started) < round)
+		if (monotonic_ns() - start > CUE_SPIN_NS)
+			usleep(1);
+}
 
 static void *update_on_cue(void *argument)
 {
@@ -265,8 +276,7 @@ static void *update_on_cue(void *argument)
 	unsigned int seed = 3;
 
 	for (uint64_t round = 1; round <= RACES; round++) {
-		while (load_acquire(&race->started) < round)
-			sched_yield();
+		await_cue(race, round);
 		jitter(&seed);
 		if (round % 2)
 			arbeldv_sync_add(race->sync, 1, NULL);

@@ -5,11 +5,13 @@
 #include <poll.h>
 #include <unistd.h>
 
-#define NAP_US 20
+#define FIRST_NAP_US 20
+#define LONGEST_NAP_US 1000
 
 struct patience patience_for(unsigned int ms)
 {
-	return (struct patience){ .deadline = monotonic_ns() + ms * NSEC_PER_MSEC };
+	return (struct patience){ .deadline = monotonic_ns() + ms * NSEC_PER_MSEC,
+				  .nap_us = FIRST_NAP_US };
 }
 
 bool keep_waiting(struct patience *patience)
@@ -18,7 +20,8 @@ bool keep_waiting(struct patience *patience)
 	bool in_time = monotonic_ns() < patience->deadline;
 
 	/* Not sched_yield(), which on a loaded machine gives away a whole time slice. */
-	usleep(NAP_US);
+	usleep(patience->nap_us);
+	patience->nap_us = min_u64(patience->nap_us + patience->nap_us / 8, LONGEST_NAP_US);
 	return in_time;
 }
 

@@ -13,6 +13,7 @@
 
 struct patience {
 	uint64_t deadline;
+	unsigned int nap_us; /* grows, so that a long wait costs little */
 };
 
 struct patience patience_for(unsigned int ms);

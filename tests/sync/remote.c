@@ -237,6 +237,7 @@ TEST_EACH_WAY(remote_wait_sleeps_times_out_and_is_cancelled)
 		await_waiters(pair, 0);
 		peer_sync(pair->peer);
 		await_waiters(pair, 1);
+		peer_sync(pair->peer);
 		set(pair->event, 0x1ff);
 		set(pair->event, 0);
 		return;
@@ -253,6 +254,7 @@ TEST_EACH_WAY(remote_wait_sleeps_times_out_and_is_cancelled)
 	/* The owner has seen that nobody waits. */
 	peer_sync(pair->peer);
 	sleeper = start_sleeper((struct rdma_sync_cond){ pair->event, RDMA_SYNC_EQ, 0xff, 0xff });
+	peer_sync(pair->peer);
 	assert_int_equal(join_sleeper(sleeper, 0), 0x1ff);
 }
 
