@@ -45,6 +45,10 @@ cmake --build "$build" --parallel "$(nproc)"
 
 case $action in
 demo) exec "$root/examples/demo.sh" "$build" ;;
-test) cd "$build" && exec ctest --parallel "$(nproc)" --output-on-failure --no-tests=error "$@" ;;
+test)
+	# Many tests wait out a timeout, or spin for a fixed time, so several share each CPU.
+	cd "$build"
+	exec ctest --parallel $((4 * $(nproc))) --output-on-failure --no-tests=error "$@"
+	;;
 bench) exec "$root/tools/bench/run" "$build" "$@" ;;
 esac

@@ -67,6 +67,7 @@ function(arbel_add_test name)
   endif()
   if(ARG_MTHCA)
     arbel_add_run(${name}.mthca ${run} OPTIONS --profile mt25218 --provider mthca)
+    set_tests_properties(${name}.mthca PROPERTIES LABELS uninstrumented)
   endif()
 endfunction()
 

@@ -57,5 +57,5 @@ set_tests_properties(ecosystem/mpi-openib-link-ib PROPERTIES
 
 # Four processes that poll and never yield, on whichever CPU the test finds itself.
 set(on_one_cpu sh -c [[exec taskset -c "$(cut -d ' ' -f 39 /proc/self/stat)" "$@"]] sh)
-stock_test(NAME mpi ucx on one cpu
+stock_test(NAME mpi ucx on one cpu SLOW
   RUN ${on_one_cpu} ${mpirun} --mca mpi_yield_when_idle 0 ${over_ucx} ${checked})

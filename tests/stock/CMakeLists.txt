@@ -6,6 +6,7 @@
 #            [NAME <word>...] [NOBODY] [NAMESPACE | HOSTS] [SLOW])
 # The test is named after what it runs, or by NAME. FIXED holds arguments that the name leaves out.
 # HOSTS puts the wire between the server and the client.
+# SLOW is for a program that spends its time spinning: CI does not repeat it under the sanitizers.
 function(stock_test)
   cmake_parse_arguments(PARSE_ARGV 0 arg "NOBODY;NAMESPACE;HOSTS;SLOW" ""
     "RUN;FIXED;SERVER;CLIENT;LAUNCH;CHECK;ENV;NAME")
@@ -44,6 +45,9 @@ endfunction()
 # pingpong("<command>" [<stock_test argument>...])
 # -c prints a mismatch but still exits with 0. The receive queue is short so that it wraps.
 function(pingpong command)
+  if(NOT command MATCHES " -e")
+    list(APPEND ARGN SLOW)
+  endif()
   separate_arguments(command)
   set(result "^100 iters in ")
   stock_test(RUN ${command} FIXED -c -n 100 -r 40 ${ARGN}
@@ -51,7 +55,8 @@ function(pingpong command)
 endfunction()
 
 # perftest("<command>" [<stock_test argument>...])
-# Expects a row of results for each size. Its figures are not judged.
+# Expects a row of results for each size. Its figures are not judged. Before each row it spins for
+# 0.2 s, to calibrate its clock.
 function(perftest command)
   set(iterations 200)
   set(sizes "[0-9]+")
@@ -66,7 +71,6 @@ function(perftest command)
       math(EXPR size "1 << ${power}")
       list(APPEND sizes ${size})
     endforeach()
-    list(APPEND ARGN SLOW)
   endif()
   set(total ${iterations})
   if(command MATCHES " -q ([0-9]+)")
@@ -81,7 +85,7 @@ function(perftest command)
     list(APPEND ARGN CLIENT 127.0.0.1 CHECK -r)
   endif()
   separate_arguments(command)
-  stock_test(RUN ${command} FIXED -F -n ${iterations} ${ARGN}
+  stock_test(RUN ${command} FIXED -F -n ${iterations} ${ARGN} SLOW
     CHECK -t ${total} ${rows} -x "Couldn't|Failed|Unable|with error")
 endfunction()
 
