@@ -4,6 +4,9 @@ if(NOT CMOCKA_FOUND)
   message(FATAL_ERROR "The tests need cmocka. Install it, or configure with -DARBEL_TESTS=OFF.")
 endif()
 
+# The tables leave out what is zero.
+add_compile_options(-Wno-missing-field-initializers)
+
 # An object library, since it holds main().
 add_library(arbel-test-support OBJECT
   support/buffer.c

@@ -1,9 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 option(ARBEL_FUZZ "Build the fuzz targets with libFuzzer; tests/fuzz/run sets it" OFF)
 
-# The tables leave out what is zero.
-add_compile_options(-Wno-missing-field-initializers)
-
 if(ARBEL_FUZZ)
   set(instrument -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
   foreach(library softhca-shim arbel-softhca arbel rdmacm-ext)
