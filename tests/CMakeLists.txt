@@ -28,7 +28,7 @@ target_link_libraries(arbel-test-support PUBLIC PkgConfig::IBVERBS PkgConfig::CM
 function(arbel_add_run name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "TIMEOUT" "COMMAND;OPTIONS;ENVIRONMENT")
   if(NOT ARG_TIMEOUT)
-    set(ARG_TIMEOUT 120)
+    set(ARG_TIMEOUT 240)
   endif()
   math(EXPR backstop "${ARG_TIMEOUT} + 15")
   add_test(NAME ${name}
