@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Invariant 8. */
 #include <limits.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -166,9 +167,12 @@ static long faults_of_one_use(void)
 	return after.ru_minflt - before.ru_minflt;
 }
 
-/* A child, since it faults on every page that it writes, however the heap was left. */
+/* Must come last. A child faults on every page that it writes, even of a heap that was used. */
 TEST(reopening_touches_little_memory)
 {
+	/* As when a live block lies above the freed ones. */
+	mallopt(M_TRIM_THRESHOLD, INT_MAX);
+	mallopt(M_MMAP_THRESHOLD, 16 * MIB);
 	faults_of_one_use();
 	faults_of_one_use();
 	if (in_disposable_process())
