@@ -33,8 +33,10 @@ static void update_descriptor(struct channel *channel)
 		atomic_fetch_add(&channel->unread, 1);
 		eventfd_write(channel->fd, 1);
 	} else if (atomic_load(&channel->unread)) {
-		preadv2(channel->fd, &(struct iovec){ &count, sizeof(count) }, 1, -1, RWF_NOWAIT);
-		atomic_fetch_sub(&channel->unread, count);
+		struct iovec into = { &count, sizeof(count) };
+
+		if (preadv2(channel->fd, &into, 1, -1, RWF_NOWAIT) > 0)
+			atomic_fetch_sub(&channel->unread, count);
 	}
 }
 
