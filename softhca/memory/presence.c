@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 #include "softhca/memory/presence.h"
 
+#include <unistd.h>
+
 #include "softhca/fabric/arena.h"
 
+/* A larger page has several bits, which change together. */
 #define PAGE_BITS 12
 #define LEAF_WORDS 256
 #define WORD_SPAN (UINT64_C(64) << PAGE_BITS)
@@ -85,11 +88,16 @@ uint64_t presence_extent(struct peer *peer, uint64_t address, uint64_t length, b
 	return length;
 }
 
+static uint64_t end_of_pages(uint64_t address, uint64_t length)
+{
+	return length ? ALIGN_UP(address + length, getpagesize()) : 0;
+}
+
 bool presence_set(uint64_t address, uint64_t length, bool writable)
 {
-	uint64_t end = address + length;
+	uint64_t start = ALIGN_DOWN(address, getpagesize()), end = end_of_pages(address, length);
 
-	for (uint64_t at = address; at < end; at = next_multiple(at, WORD_SPAN)) {
+	for (uint64_t at = start; at < end; at = next_multiple(at, WORD_SPAN)) {
 		struct leaf *leaf = leaf_at(&self, at, true);
 
 		if (!leaf)
@@ -103,9 +111,10 @@ bool presence_set(uint64_t address, uint64_t length, bool writable)
 
 void presence_clear(uint64_t address, uint64_t length)
 {
-	uint64_t end = address < TREE_SPAN ? address + min_u64(length, TREE_SPAN - address) : 0;
+	uint64_t covered = address < TREE_SPAN ? min_u64(length, TREE_SPAN - address) : 0;
+	uint64_t start = ALIGN_DOWN(address, getpagesize()), end = end_of_pages(address, covered);
 
-	for (uint64_t at = address, span; at < end; at = next_multiple(at, span)) {
+	for (uint64_t at = start, span; at < end; at = next_multiple(at, span)) {
 		struct leaf *leaf = leaf_at(&self, at, false);
 
 		if (!leaf) {

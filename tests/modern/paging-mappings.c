@@ -75,6 +75,21 @@ TEST_EACH(new_pages_are_absent_and_then_used_after, changes)
 	assert_pattern(data, SIZE, 2);
 }
 
+TEST(a_page_comes_and_goes_whole)
+{
+	struct guest *guest = guest_start(NULL);
+	uint8_t *data = secluded_pages(PAGE), *last = data + PAGE - 1;
+	uint32_t key = demand_region(guest->host->pd, data, PAGE)->rkey;
+	uint64_t faults = faults_so_far(guest->host->context);
+
+	expect_granted(guest, IBV_WR_RDMA_WRITE, key, last, 1);
+	expect_granted(guest, IBV_WR_RDMA_WRITE, key, data, 1);
+	assert_int_equal(faults_so_far(guest->host->context), faults + 1);
+	assert_ok(madvise(data, 1, MADV_DONTNEED));
+	expect_granted(guest, IBV_WR_RDMA_WRITE, key, last, 1);
+	assert_int_equal(faults_so_far(guest->host->context), faults + 2);
+}
+
 TEST(moved_pages_are_found_at_their_new_address_only)
 {
 	struct guest *guest = guest_start(NULL);

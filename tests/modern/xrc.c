@@ -241,7 +241,7 @@ TEST(extended_batch_names_an_srq_for_each_request)
 
 	ibv_wr_start(qp);
 	for (uint32_t i = 0; i < 2; i++) {
-		inbox_post(inboxes[i], i, i * PAGE, PAGE);
+		inbox_post(inboxes[i], i, (size_t)i * length, length);
 		fill_pattern(scene.sender->buffer, length, i);
 		qp->wr_flags = 0;
 		ibv_wr_send(qp);
@@ -255,7 +255,7 @@ TEST(extended_batch_names_an_srq_for_each_request)
 	assert_ok(ibv_wr_complete(qp));
 	for (uint32_t i = 0; i < 2; i++) {
 		expect_wc(scene.inbox->ep->cq, i, IBV_WC_SUCCESS);
-		assert_pattern(scene.inbox->ep->buffer + i * PAGE, length, i);
+		assert_pattern(scene.inbox->ep->buffer + (size_t)i * length, length, i);
 	}
 }
 

@@ -12,7 +12,7 @@
 #define PAGE ((size_t)getpagesize())
 
 /* All the stack buffers of one test together. */
-#define STACK_BUFFER_ROOM (512 * KIB)
+#define STACK_BUFFER_ROOM (384 * KIB + 32 * PAGE)
 
 enum buffer_kind {
 	BUFFER_PAGES, /* private, anonymous and page-aligned */

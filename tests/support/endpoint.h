@@ -18,7 +18,7 @@
 #include "tests/support/buffer.h"
 #include "tests/support/peer.h"
 
-#define DEFAULT_BUFFER_SIZE (64 * KIB)
+#define DEFAULT_BUFFER_SIZE (16 * PAGE)
 #define DEFAULT_DEPTH 64
 #define DEFAULT_SGES 4
 #define DEFAULT_INLINE 64

@@ -9,6 +9,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -147,8 +148,14 @@ bool is_writable(const void *address)
 bool can_adopt_among_threads(void)
 {
 	int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY);
+	struct uffdio_api api = { .api = UFFD_API };
 
-	return fd >= 0 && !close(fd) && way_is("auto");
+	if (fd < 0)
+		return false;
+	assert_ok(ioctl(fd, UFFDIO_API, &api));
+	close(fd);
+	/* Some kernels have the call without write-protection, as Linux 6.1 on arm64. */
+	return api.features & UFFD_FEATURE_PAGEFAULT_FLAG_WP && way_is("auto");
 }
 
 static void *idle(void *unused)
