@@ -57,17 +57,17 @@ void host_reset(void)
 }
 
 /* The build gives these two other names. */
-int clock_gettime(clockid_t clock, struct timespec *time)
+int clock_gettime(clockid_t clock_id, struct timespec *tp)
 {
-	*time = timespec_of(now);
+	*tp = timespec_of(now);
 	return 0;
 }
 
-ssize_t getrandom(void *buffer, size_t size, unsigned int flags)
+ssize_t getrandom(void *buffer, size_t length, unsigned int flags)
 {
-	for (size_t i = 0; i < size; i++)
+	for (size_t i = 0; i < length; i++)
 		((uint8_t *)buffer)[i] = nrand48(series);
-	return (ssize_t)size;
+	return (ssize_t)length;
 }
 
 void timer_start(struct timer *timer, uint64_t deadline)

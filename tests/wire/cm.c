@@ -198,7 +198,7 @@ TEST(clients_beyond_the_backlog_get_their_turn)
 	struct rdma_cm_id *listener, *ids[CLIENTS];
 	uint16_t port = meet(peer, RDMA_PS_TCP, SERVER, CLIENTS / 2, &listener);
 
-	for (int i = 0; in_child() && i < CLIENTS; i++)
+	for (int i = 0; !listener && i < CLIENTS; i++)
 		ids[i] = start_connecting(SERVER, port);
 	peer_sync(peer);
 	for (int i = 0; i < CLIENTS; i++) {
