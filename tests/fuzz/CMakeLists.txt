@@ -55,10 +55,14 @@ replay(sync 300 soft)
 # The connection manager, less its commands and its sockets.
 set(manager address binding channel connection group handshake id mad mad-format registry route)
 list(TRANSFORM manager REPLACE ".+" "${PROJECT_SOURCE_DIR}/softhca/cm/\\0.c")
-fuzz_target(cm SOURCES cm.c cm-host.c ${manager} ${PROJECT_SOURCE_DIR}/softhca/device/object.c
-  LIBS Threads::Threads)
-target_include_directories(fuzz-cm SYSTEM PRIVATE ${IBVERBS_INCLUDE_DIRS})
-target_compile_definitions(fuzz-cm PRIVATE clock_gettime=host_clock_gettime getrandom=host_getrandom)
+add_library(fuzz-manager OBJECT ${manager} ${PROJECT_SOURCE_DIR}/softhca/device/object.c)
+target_compile_options(fuzz-manager PRIVATE ${instrument})
+target_include_directories(fuzz-manager SYSTEM PUBLIC ${IBVERBS_INCLUDE_DIRS})
+target_compile_definitions(fuzz-manager PUBLIC clock_gettime=host_clock_gettime
+  getrandom=host_getrandom)
+# Or clang-tidy would go through each file twice.
+set_target_properties(fuzz-manager PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+fuzz_target(cm SOURCES cm.c cm-host.c LIBS fuzz-manager Threads::Threads)
 replay(cm 3000 soft)
 
 # All of the launcher but what looks for a program and forks.
