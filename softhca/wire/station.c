@@ -24,9 +24,9 @@
 #define CLOSING_PATIENCE NSEC_PER_SEC
 #define RECHECK_DELAY NSEC_PER_MSEC
 
-#define for_each_neighbour(station)                                  \
-	for (struct station *station = fabric->stations;             \
-	     station < fabric->stations + FABRIC_MEMBERS; station++) \
+#define for_each_neighbour(station)                                      \
+	for (struct station * (station) = fabric->stations;              \
+	     (station) < fabric->stations + FABRIC_MEMBERS; (station)++) \
 		if (is_here(station))
 
 static struct station here;
@@ -56,7 +56,8 @@ static uint32_t count_neighbours(void)
 {
 	uint32_t count = 0;
 
-	for_each_neighbour(station) count++;
+	for_each_neighbour(station)
+		count++;
 	return count;
 }
 
@@ -66,7 +67,9 @@ static void remove_station(struct station *gone)
 	uint32_t last = count_neighbours() - 1;
 
 	store_relaxed(&gone->member, 0);
-	for_each_neighbour(station) if (station->place == last) station->place = gone->place;
+	for_each_neighbour(station)
+		if (station->place == last)
+			station->place = gone->place;
 }
 
 /* Whatever a death in the middle of a change has left, the places become 0, 1, 2... again. */
@@ -75,9 +78,10 @@ static void renumber(void)
 	uint32_t count = count_neighbours(), vacant = 0;
 	const struct station *holders[FABRIC_MEMBERS] = {};
 
-	for_each_neighbour(station) if (station->place < count) holders[station->place] = station;
 	for_each_neighbour(station)
-	{
+		if (station->place < count)
+			holders[station->place] = station;
+	for_each_neighbour(station) {
 		if (station->place < count && holders[station->place] == station)
 			continue;
 		while (holders[vacant])
@@ -91,8 +95,7 @@ static bool reap(void)
 {
 	bool settled = true;
 
-	for_each_neighbour(station)
-	{
+	for_each_neighbour(station) {
 		if (member_is_gone(station->member))
 			remove_station(station);
 		else
@@ -145,8 +148,7 @@ static void write_filter(void)
 	steered = add_ranges(program, &length, ARRAY_SIZE(program) - 1);
 	program[length++] = (struct sock_filter)BPF_STMT(BPF_RET, ANY_PLACE);
 	socket_steer(program, length);
-	for_each_neighbour(station)
-	{
+	for_each_neighbour(station) {
 		station->steered_blocks = steered;
 		__atomic_fetch_add(&station->epoch, 1, __ATOMIC_SEQ_CST);
 	}
@@ -182,8 +184,9 @@ uint32_t station_epoch(void)
 
 static bool has_dead_neighbour(void)
 {
-	for_each_neighbour(
-		station) if (!member_is_alive(load_relaxed(&station->member))) return true;
+	for_each_neighbour(station)
+		if (!member_is_alive(load_relaxed(&station->member)))
+			return true;
 	return false;
 }
 
@@ -234,7 +237,9 @@ static void watch_departures(void)
 
 static bool has_living_neighbour(void)
 {
-	for_each_neighbour(station) if (member_is_alive(station->member)) return true;
+	for_each_neighbour(station)
+		if (member_is_alive(station->member))
+			return true;
 	return false;
 }
 

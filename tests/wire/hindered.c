@@ -60,7 +60,7 @@ static void lodge_in_cq(struct peer *parent)
 	lodger = endpoint_to(parent, NULL);
 	peer_sync(parent);
 	complete(lodger, IBV_WR_SEND, .length = 8);
-	signal(SIGSEGV, linger);
+	assert_ok(sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = linger }, NULL));
 	assert_ok(mprotect(lodger->buffer, PAGE, PROT_NONE));
 	complete(lodger, IBV_WR_SEND, .length = 8);
 	peer_sync(parent);
