@@ -9,6 +9,7 @@
 #include "softhca/device/path.h"
 #include "softhca/fabric/fabric.h"
 #include "softhca/wire/capture.h"
+#include "softhca/wire/receiver.h"
 #include "softhca/wire/station.h"
 #include "softhca/wire/wire.h"
 
@@ -40,6 +41,8 @@ static void emit(packet_sink *sink, const struct trunk *trunk, struct cm_message
 
 void mad_send(const struct trunk *trunk, const struct cm_message *message)
 {
+	/* A DREQ that overtook an acknowledgement would have the peer flush a send that arrived. */
+	receiver_pay(true);
 	emit(wire_send, trunk, *message);
 }
 

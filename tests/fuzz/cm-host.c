@@ -17,6 +17,7 @@
 #include "softhca/device/timer.h"
 #include "softhca/fabric/fabric.h"
 #include "softhca/wire/capture.h"
+#include "softhca/wire/receiver.h"
 #include "softhca/wire/station.h"
 #include "tests/fuzz/target.h"
 
@@ -177,6 +178,10 @@ int port_find_route(const uint8_t destination[16], uint8_t source[16])
 bool gid_is_multicast(const uint8_t gid[16])
 {
 	return gid[0] == 0xff;
+}
+
+void receiver_pay(bool at_once)
+{
 }
 
 bool station_is_neighbour(uint32_t member)
