@@ -138,25 +138,21 @@ bool responder_is_open(const struct qp_context *qp)
 	       !atomic_load_explicit(&qp->held, memory_order_relaxed);
 }
 
-/* With no bytes, so that it is judged and counted as any read is. */
+/* As a first fragment with no bytes, so that it is judged as any read is. */
 enum answer respond_to_read(struct qp_context *qp, const struct request *read)
 {
-	struct request ending = *read;
+	struct request opening = *read;
 	enum answer answer;
 
-	ending.offset = ending.length;
-	ending.span = 0;
+	opening.span = 0;
 	if (!receive_lock(&self, qp, PATIENCE_DATA))
 		return ANSWER_BUSY;
-	answer = admit(&self, qp, read);
-	if (answer == ANSWER_DONE) {
-		qp->offset = ending.offset;
-		answer = qp->counted ? tally_respond(&self, qp, ending, NULL) :
-				       carry_out_request(&self, qp, &ending, NULL);
-		qp->offset = 0;
-	}
+	if (qp->counted)
+		answer = tally_respond(&self, qp, opening, NULL);
+	else
+		answer = admit(&self, qp, &opening) ?: carry_out_request(&self, qp, &opening, NULL);
 	if (answer == ANSWER_DONE)
-		advance(qp, &ending);
+		advance(qp, read);
 	lock_release(&qp->responder);
 	return answer;
 }

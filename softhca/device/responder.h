@@ -16,7 +16,7 @@ enum answer respond(struct peer *peer, struct qp_context *qp, const struct reque
 
 bool responder_is_open(const struct qp_context *qp);
 
-/* Checks a whole read, and goes on to the next request. */
+/* Checks a whole read, and goes on to the next request. Only an empty one is then counted. */
 enum answer respond_to_read(struct qp_context *qp, const struct request *read);
 /* Gives a fragment of such a read. A key that has since gone does the QP no harm. */
 enum answer respond_with_bytes(struct qp_context *qp, const struct request *read, void *data);

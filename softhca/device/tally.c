@@ -133,6 +133,11 @@ enum answer tally_respond(struct peer *peer, struct qp_context *qp, struct reque
 	return answer;
 }
 
+void tally_remote_read(struct qp_context *qp, bool failed, uint32_t length)
+{
+	announce(&self, add(&self, find(&self, qp, ARBEL_COUNT_REMOTE_READ), failed, length));
+}
+
 void tally_end_receive(struct peer *peer, struct qp_context *qp, struct arbel_cqe *entry,
 		       const struct request *request)
 {

@@ -29,6 +29,8 @@ void tally_request(struct requester *requester, struct outcome outcome);
 /* Under the responder lock: does what respond() would, and counts it. */
 enum answer tally_respond(struct peer *peer, struct qp_context *qp, struct request request,
 			  void *data);
+/* For a read from the wire, once its bytes have been taken. The device lock is enough. */
+void tally_remote_read(struct qp_context *qp, bool failed, uint32_t length);
 /* In place of completion_end(), for the held receive. With no request, it has failed. */
 void tally_end_receive(struct peer *peer, struct qp_context *qp, struct arbel_cqe *entry,
 		       const struct request *request);

@@ -11,6 +11,13 @@
 /* In a source QP number. No local sender has it, so none is mistaken for the peer. */
 #define QPN_IS_REMOTE BIT(24)
 
+/*
+ * A long read is asked for in parts of this many packets, since nothing else would hold its
+ * responder back. Only the last part sets AckReq, which a read does not need, so that our own
+ * responder can count them as one.
+ */
+#define READ_PART 32
+
 struct circuit {
 	struct qp *qp;
 	struct envelope envelope; /* of what we send */

@@ -4,6 +4,7 @@
 #include "softhca/counters.h"
 #include "softhca/device/path.h"
 #include "softhca/device/responder.h"
+#include "softhca/device/tally.h"
 #include "softhca/wire/circuit.h"
 #include "softhca/wire/wire.h"
 
@@ -125,6 +126,16 @@ static uint32_t due_psn(const struct circuit *circuit)
 	return psn_add(shared->psn, offset / mtu_bytes(shared->mtu));
 }
 
+/* A program that sees the count may use the buffer again. */
+static void count_read(struct circuit *circuit, bool failed)
+{
+	struct fetch *fetch = circuit->receiver.read_fetch;
+
+	if (fetch->uncounted && circuit->qp->shared->counted)
+		tally_remote_read(circuit->qp->shared, failed, fetch->uncounted);
+	fetch->uncounted = 0;
+}
+
 /* Returns ANSWER_DONE when the burst is out, or the read is. */
 static enum answer send_burst(struct circuit *circuit, struct request *read)
 {
@@ -144,6 +155,8 @@ static enum answer send_burst(struct circuit *circuit, struct request *read)
 		circuit->receiver.is_reading = !request_is_last(read);
 		read->offset += read->span;
 	}
+	if (!circuit->receiver.is_reading || answer == ANSWER_ACCESS_ERROR)
+		count_read(circuit, answer != ANSWER_DONE);
 	outbox_close(outbox);
 	return answer;
 }
@@ -208,8 +221,7 @@ static struct request describe(const struct circuit *circuit, const struct packe
 				 .compare = packet->compare };
 }
 
-static void answer_fetch(struct circuit *circuit, const struct fetch *fetch,
-			 const struct packet *packet)
+static void answer_fetch(struct circuit *circuit, struct fetch *fetch, const struct packet *packet)
 {
 	struct receiver *receiver = &circuit->receiver;
 	struct packet response =
@@ -217,6 +229,7 @@ static void answer_fetch(struct circuit *circuit, const struct fetch *fetch,
 
 	if (fetch->operation == ARBEL_OP_READ) {
 		receiver->read = describe(circuit, packet);
+		receiver->read_fetch = fetch;
 		receiver->is_reading = true;
 		go_on_reading(circuit);
 		return;
@@ -275,6 +288,13 @@ static void finish_message(struct circuit *circuit, const struct request *reques
 				 .address = request->address,
 				 .original = original,
 				 .operation = request->opcode };
+	if (is_read) {
+		receiver->parts_length += request->length;
+		if (packet->wants_ack || request->length != READ_PART * mtu_bytes(request->mtu)) {
+			fetch->uncounted = receiver->parts_length;
+			receiver->parts_length = 0;
+		}
+	}
 	receiver->fetch_count++;
 	answer_fetch(circuit, fetch, packet);
 }
@@ -286,7 +306,7 @@ static void take_in_sequence(struct circuit *circuit, const struct packet *packe
 	uint16_t traits = packet_kind(packet->opcode).traits;
 	bool is_reliable = circuit->qp->type == TRANSPORT_RC;
 	bool fits = traits & IS_FIRST ? !receiver->is_open || !is_reliable : receiver->is_open;
-	struct request request;
+	struct request request = {};
 	uint64_t original = 0;
 	enum answer answer;
 
@@ -341,7 +361,7 @@ static void acknowledge_again(struct circuit *circuit, uint32_t psn)
 
 static bool take_duplicate(struct circuit *circuit, const struct packet *packet)
 {
-	const struct receiver *receiver = &circuit->receiver;
+	struct receiver *receiver = &circuit->receiver;
 
 	if (!operation_awaits_response(packet_kind(packet->opcode).operation)) {
 		if (packet->wants_ack)
@@ -349,7 +369,7 @@ static bool take_duplicate(struct circuit *circuit, const struct packet *packet)
 		return true;
 	}
 	for (uint64_t age = 1; age <= min_u64(receiver->fetch_count, MAX_RD_ATOMIC); age++) {
-		const struct fetch *fetch =
+		struct fetch *fetch =
 			&receiver->fetches[(receiver->fetch_count - age) % MAX_RD_ATOMIC];
 
 		if (repeats(fetch, packet, mtu_bytes(circuit->qp->shared->mtu))) {

@@ -17,6 +17,8 @@ struct fetch {
 	uint32_t key, length;
 	uint64_t address;
 	uint64_t original;
+	uint32_t uncounted; /* the length of the read that this ends, until its bytes have been
+			       taken */
 	uint8_t operation;
 };
 
@@ -32,6 +34,8 @@ struct receiver {
 	struct fetch fetches[MAX_RD_ATOMIC];
 	uint64_t fetch_count;
 	struct request read; /* that is being answered, from its offset on */
+	struct fetch *read_fetch;
+	uint32_t parts_length; /* of a long read so far */
 	bool is_reading;
 	bool has_missed; /* a request that came meanwhile */
 	struct timer timer;

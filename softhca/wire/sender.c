@@ -8,8 +8,6 @@
 #include "softhca/wire/circuit.h"
 #include "softhca/wire/intake.h"
 
-/* A long read is asked for in parts, since nothing else would hold its responder back. */
-#define READ_PART 32
 /* In a long message, so that the window opens before it has run dry. */
 #define ACK_INTERVAL 16
 #define UC_BURST 64
@@ -148,7 +146,7 @@ static void commit_packet(struct burst *burst, const struct work *work, const st
 		counters_error(0, PORT_RETRANSMITTED);
 	} else {
 		sender->new_psn = sender->next_psn;
-		if (packet->wants_ack && !sender->timed_at) {
+		if ((packet->wants_ack || psns > 1) && !sender->timed_at) {
 			sender->timed_psn = packet->psn;
 			sender->timed_at = burst->now;
 		}
@@ -199,6 +197,7 @@ static uint8_t send_fetch(struct burst *burst, const struct work *work, uint32_t
 	if (sender->is_full && sender->next_psn != sender->acked_psn)
 		return ARBEL_SYNDROME_NONE;
 	packet.length = min_u64(packet.length, (uint64_t)(end - index) * mtu);
+	packet.wants_ack = end == request_packets(request);
 	payload = begin_packet(burst, &packet);
 	/* A response cannot wait for a page, so its pages are brought in first. */
 	syndrome = piece_copy(&qp->requester, work, index * mtu, packet.length,
