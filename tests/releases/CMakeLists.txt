@@ -73,6 +73,10 @@ foreach(prefix ${RDMA_CORES})
     program(${NEWEST} modern-comp-cntr --link ib)
     set_tests_properties(${release}/modern-comp-cntr-link-ib PROPERTIES
       ENVIRONMENT ARBEL_SUSPEND=1)
+    # The checker must not hide the bytes of a receive that has been counted.
+    add_test(NAME ${release}/modern-comp-cntr-check
+      COMMAND ${tests}/support/in-fabric.sh 120 ${launcher} --check --
+        env LD_LIBRARY_PATH=${BUNDLE}/lib ${NEWEST}/tests/bin/test-modern-comp-cntr *no_poll*)
     program(${NEWEST} modern-mt25218 --profile mt25218)
   endif()
 endforeach()

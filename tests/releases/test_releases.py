@@ -13,6 +13,7 @@ from support import BUILD_DIR, DEVICE, LauncherTest, Result, Word
 SOURCE = Path(__file__).resolve().parents[2]
 BUNDLE = Path(os.environ["BUNDLE"])
 SYSROOT = Path(os.environ["SYSROOT"])
+OLD_GLIBC = (SYSROOT / "lib64/ld-2.28.so", "--library-path", SYSROOT / "lib64")
 LAYOUTS = [
     range(int(first), int(last) + 1)
     for first, last in re.findall(
@@ -114,19 +115,18 @@ class Bundle(BundleTest):
             self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
 
     def test_it_runs_on_glibc_2_28(self) -> None:
-        old = (SYSROOT / "lib64/ld-2.28.so", "--library-path", SYSROOT / "lib64")
         devinfo = PREFIXES[max(PREFIXES)] / "bin/ibv_devinfo"
-        self.assertIn("PORT_ACTIVE", self.output("env", *old, devinfo, under=old))
+        self.assertIn("PORT_ACTIVE", self.output("env", *OLD_GLIBC, devinfo))
+        self.assertIn("arbel-run", self.output("--version", under=OLD_GLIBC))
 
     def test_calls_that_glibc_2_28_lacks_work_if_a_program_finds_ours(self) -> None:
-        old = (SYSROOT / "lib64/ld-2.28.so", "--library-path", SYSROOT / "lib64")
         program = self.directory / "late-calls"
         libraries = [f"{flag}{SYSROOT}/{at}lib64" for flag in ("-B", "-L") for at in ("usr/", "")]
         source = Path(__file__).with_name("late-calls.c")
-        built = self.execute("cc", f"--sysroot={SYSROOT}", *libraries, "-D_GNU_SOURCE", source,
-                             "-ldl", "-o", program)
+        flags = (f"--sysroot={SYSROOT}", *libraries, "-D_GNU_SOURCE")
+        built = self.execute("cc", *flags, source, "-ldl", "-o", program)
         self.assertEqual(built.returncode, 0, built.stderr)
-        self.assertEqual(self.output("env", *old, program, DEVICE), "executed")
+        self.assertEqual(self.output("env", *OLD_GLIBC, program, DEVICE), "executed")
 
 
 class Mismatch(BundleTest):
