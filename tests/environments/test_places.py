@@ -75,7 +75,9 @@ class Places(PairTest):
         self.both("plain", ("prlimit", "--nofile=64"))
 
     def test_little_memory(self) -> None:
-        self.both("plain", ("prlimit", "--memlock=0", "--stack=1048576"))
+        """At 32 KiB of lockable memory or less, libibverbs prints a warning to all but root."""
+        lockable = 33 << 10 if os.geteuid() else 0
+        self.both("plain", ("prlimit", f"--memlock={lockable}", "--stack=1048576"))
 
     @unittest.skipIf(os.environ["SANITIZED"] == "1", "the sanitizer reserves terabytes")
     def test_little_address_space(self) -> None:

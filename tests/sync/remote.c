@@ -55,6 +55,9 @@ TEST_EACH_WAY(posted_adds_outnumber_the_queue)
 
 	for (int i = 0; i < 4 * MANY && !pair->is_owner; i++)
 		assert_works(rdma_sync_post_add(pair->event, 1));
+	/* In steps, so that a slow machine fails only if it stops. */
+	for (int count = MANY / 4; count < 4 * MANY; count += MANY / 4)
+		wait_for(pair->event, RDMA_SYNC_GE, count);
 	assert_int_equal(wait_for(pair->event, RDMA_SYNC_GE, 4 * MANY), 4 * MANY);
 }
 
