@@ -210,7 +210,7 @@ TEST(write_resumes_at_its_immediate_after_rnr)
 	assert_pattern(script->ep->buffer, MTU + 8, 1);
 }
 
-#define END DEFAULT_BUFFER_SIZE
+#define END SCRIPT_SIZE
 #define WRITING(total) .begun = true, .first = { WRITE_FIRST, .length = (total), .size = MTU }
 #define SENDING .begun = true, .first = { SEND_FIRST, .size = MTU }
 #define THEN(...) .bad = { __VA_ARGS__ }

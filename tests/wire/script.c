@@ -45,7 +45,7 @@ struct script *script_open(enum ibv_qp_type type)
 	};
 	struct script *script = own_zeroed(sizeof(*script));
 
-	script->ep = endpoint_open(OPTIONS(.type = type));
+	script->ep = endpoint_open(OPTIONS(.type = type, .size = SCRIPT_SIZE));
 	memcpy(&script->device, &script->ep->local.gid, sizeof(script->device));
 	open_sockets(script, PEER_HOST);
 	memcpy(&remote.gid, &script->address, sizeof(remote.gid));
@@ -108,7 +108,7 @@ void script_send(const struct script *script, const struct frame *frame)
 
 const uint8_t *script_pattern(void)
 {
-	static uint8_t pattern[DEFAULT_BUFFER_SIZE];
+	static uint8_t pattern[SCRIPT_SIZE];
 
 	fill_pattern(pattern, sizeof(pattern), 1);
 	return pattern;

@@ -13,6 +13,7 @@
 #define SCRIPT_QPN 0x123456
 #define SCRIPT_KEY 0xa1b2c3d4
 #define SCRIPT_BUFFER 0x1122334455660000
+#define SCRIPT_SIZE (64 * KIB) /* of the endpoint's buffer, and of the pattern */
 #define SCRIPT_MTU 1024
 
 /* Each side's first PSN, so that nearly every test wraps. Frames count from there. */
