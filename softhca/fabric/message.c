@@ -110,6 +110,9 @@ int message_receive(int socket, void *message, size_t size, int fds[MESSAGE_MAX_
 				 .msg_controllen = sizeof(space) };
 	ssize_t received = recvmsg(socket, &header, MSG_CMSG_CLOEXEC);
 
+	/* A peer that left something unread causes a reset, which overtakes its last messages. */
+	if (received < 0 && errno == ECONNRESET)
+		received = recvmsg(socket, &header, MSG_CMSG_CLOEXEC);
 	for (unsigned int i = 0; i < MESSAGE_MAX_FDS; i++)
 		fds[i] = -1;
 	if (received < 0)

@@ -51,7 +51,9 @@ static void receive(struct watch *watch)
 		ssize_t size = recv(watch->fd, &parcel, sizeof(parcel), 0);
 
 		if (size < (ssize_t)offsetof(struct parcel, payload)) {
-			if (size >= 0 || errno != EAGAIN)
+			/* A reset overtakes the last packets, and the end of the file follows them.
+			 */
+			if (size >= 0 || (errno != EAGAIN && errno != ECONNRESET))
 				destroy(container_of(watch, struct relay, watch));
 			break;
 		}

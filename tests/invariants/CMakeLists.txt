@@ -23,6 +23,8 @@ invariant(requests-complete-unattended)
 invariant(peers-may-die-or-stop)
 invariant(dead-peer-leaves-nothing)
 invariant(slow-peer-is-not-dead)
+arbel_add_test(last-message-is-heard ONCE
+  SOURCES last-message-is-heard.c "${PROJECT_SOURCE_DIR}/softhca/fabric/message.c")
 invariant(trust-ends-at-the-user ONCE)
 invariant(unused-device-costs-nothing)
 invariant(mapped-path-stays-in-user-space ONCE)
