@@ -80,6 +80,9 @@ static void check_message(struct endpoint *ep, struct message message)
 				.length = message.length + (in_child() ? GUARD : 0),
 				.remote_offset = message.remote,
 				.flags = message.flags });
+	/* On the wire, a UC write is complete once it has left. */
+	if (between_hosts() && ep->qp->qp_type == IBV_QPT_UC)
+		wait_until(!message.length || load_acquire(&data[message.length - 1]) != BLANK);
 	assert_blank(data - GUARD, GUARD);
 	assert_pattern(data, message.length, message.length);
 	assert_blank(data + message.length, GUARD);
