@@ -156,10 +156,14 @@ static ALWAYS_INLINE enum answer complete_receive(struct peer *peer, struct qp_c
 	qp->receives++;
 	if (parked)
 		park(qp, cq, (struct arbel_wide_cqe *)entry, parked, data);
-	if (unlikely(request->counted))
-		tally_end_receive(peer, qp, entry, request);
-	else
+	if (unlikely(request->counted)) {
+		/* If the request's own address escaped, all of it would have to live in memory. */
+		const struct request copy = *request;
+
+		tally_end_receive(peer, qp, entry, &copy);
+	} else {
 		completion_end(peer, cq, entry, receive_debt(peer, qp), request->solicited);
+	}
 	return ANSWER_DONE;
 }
 
