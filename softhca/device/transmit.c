@@ -262,17 +262,9 @@ static void send_to_wire(struct requester *requester, const struct request *requ
 			 const struct ib_uverbs_qp_dest *path, char *data)
 {
 	const struct envelope envelope = path_envelope(0, path);
-	const struct packet packet = { .opcode = packet_opcode(TRANSPORT_UD, request->opcode, true,
-							       true),
-				       .solicited = request->solicited,
-				       .dest_qpn = request->dest_qpn,
-				       .psn = request->psn,
-				       .source_qpn = request->source_qpn,
-				       .key = request->key,
-				       .immediate = request->immediate,
-				       .payload_size = request->length - GRH_SIZE,
-				       .payload = (uint8_t *)data + GRH_SIZE };
+	struct packet packet = packet_of_datagram(request);
 
+	packet.payload = (uint8_t *)data + GRH_SIZE;
 	if (!requester->gate.is_up || !inject_strikes(RULE_DROP, requester->device))
 		wire_send(&envelope, &packet);
 }

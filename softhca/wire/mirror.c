@@ -210,16 +210,7 @@ void mirror_datagram(struct requester *requester, const struct work *work,
 		     const struct request *request, const struct ib_uverbs_qp_dest *path)
 {
 	const struct envelope envelope = outward(requester, path);
-	const struct packet packet = {
-		.opcode = packet_opcode(TRANSPORT_UD, request->opcode, true, true),
-		.solicited = request->solicited,
-		.dest_qpn = request->dest_qpn,
-		.psn = request->psn,
-		.source_qpn = request->source_qpn,
-		.key = request->key,
-		.immediate = request->immediate,
-		.payload_size = work->request.length,
-	};
+	const struct packet packet = packet_of_datagram(request);
 
 	if (!requester->mirror.requests)
 		record(&envelope, &packet, work, 0);

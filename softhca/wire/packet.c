@@ -126,6 +126,20 @@ struct packet packet_of_request(const struct request *request, uint32_t offset)
 	};
 }
 
+struct packet packet_of_datagram(const struct request *request)
+{
+	return (struct packet){
+		.opcode = packet_opcode(TRANSPORT_UD, request->opcode, true, true),
+		.solicited = request->solicited,
+		.dest_qpn = request->dest_qpn,
+		.psn = request->psn,
+		.source_qpn = request->source_qpn,
+		.key = request->key,
+		.immediate = request->immediate,
+		.payload_size = request->length - GRH_SIZE,
+	};
+}
+
 struct packet packet_of_response(const struct request *read, uint32_t offset)
 {
 	uint32_t mtu = mtu_bytes(read->mtu), left = read->length - offset;

@@ -88,7 +88,9 @@ uint8_t packet_opcode(uint8_t transport, uint8_t operation, bool first, bool las
 
 /* The packet of a request that begins `offset` bytes in, less its payload. Not for UD. */
 struct packet packet_of_request(const struct request *request, uint32_t offset);
-/* The same, for the response to a read. */
+/* A UD request's one packet, less its payload. */
+struct packet packet_of_datagram(const struct request *request);
+/* As packet_of_request(), for the response to a read. */
 struct packet packet_of_response(const struct request *read, uint32_t offset);
 
 size_t packet_size(const struct packet *packet);
