@@ -15,13 +15,19 @@ void destination_stop_waiting(struct requester *requester)
 	requester->wait = WAIT_NONE;
 }
 
+static void forget_grants(struct requester *requester)
+{
+	requester->remote_grant = requester->receive_grant = (struct grant){};
+	requester->send_misses = 0;
+}
+
 void destination_drop(struct requester *requester)
 {
 	destination_stop_waiting(requester);
 	if (requester->to.peer)
 		peer_put(requester->to.peer);
 	requester->to = (struct destination){};
-	requester->remote_grant = (struct grant){};
+	forget_grants(requester);
 	requester->express = false;
 }
 
@@ -44,7 +50,7 @@ enum answer destination_find(struct requester *requester, uint32_t qpn)
 			return ANSWER_SILENCE;
 	}
 	to->qpn = qpn;
-	requester->remote_grant = (struct grant){};
+	forget_grants(requester);
 	to->member = &fabric->members[member % FABRIC_MEMBERS];
 	to->qp = peer_is_ready(to->peer) ? &to->peer->map.tables->qps[index] : NULL;
 	to->device = to->qp ? to->qp->device % CONFIG_MAX_DEVICES : 0;

@@ -6,6 +6,12 @@
 
 /* A copy of up to this many bytes takes less time than the checks before it. */
 #define SHORT_MESSAGE 4096
+/*
+ * Only under the lock does a send learn that no grant will do. So while none succeeds, just
+ * a few try: enough to see each of the two keys twice, and then use it.
+ */
+#define SENDS_THAT_TRY 5
+#define SENDS_PER_ROUND 128
 
 static ALWAYS_INLINE bool finish(struct requester *requester, const struct request *request,
 				 bool signaled)
@@ -18,6 +24,16 @@ static ALWAYS_INLINE bool finish(struct requester *requester, const struct reque
 	requester->completed++;
 	requester->report->requests++;
 	return true;
+}
+
+static ALWAYS_INLINE bool conclude(struct requester *requester, const struct request *request,
+				   bool signaled, enum answer answer)
+{
+	if (likely(answer == ANSWER_DONE))
+		return finish(requester, request, signaled);
+	if (answer >= ANSWER_INVALID_REQUEST && answer <= ANSWER_OPERATION_ERROR)
+		requester->refusal = answer;
+	return false;
 }
 
 static ALWAYS_INLINE bool send_whole(struct requester *requester, struct wqe_link link)
@@ -38,11 +54,7 @@ static ALWAYS_INLINE bool send_whole(struct requester *requester, struct wqe_lin
 	request.length = request.span = piece.length;
 	request.source_key = piece.key;
 	answer = respond_inline(requester->to.peer, requester->to.qp, &request, piece.data);
-	if (likely(answer == ANSWER_DONE))
-		return finish(requester, &request, signaled);
-	if (answer >= ANSWER_INVALID_REQUEST && answer <= ANSWER_OPERATION_ERROR)
-		requester->refusal = answer;
-	return false;
+	return conclude(requester, &request, signaled, answer);
 }
 
 #define WHOLE(name, opcode)                                                                    \
@@ -96,24 +108,67 @@ static ALWAYS_INLINE char *granted_piece(struct requester *requester, struct wqe
 		       NULL;
 }
 
-/* Under the responder lock. False, with nothing changed, for whatever needs more thought. */
-static ALWAYS_INLINE bool respond_by_grant(struct requester *requester, struct qp_context *qp,
-					   const struct request *request, char *data)
+/* Under the responder lock, as are the next three. */
+static ALWAYS_INLINE bool peer_grants(struct requester *requester, struct grant *grant,
+				      uint32_t *last_key, uint32_t key, uint8_t access,
+				      uint64_t iova, uint32_t length)
+{
+	if (likely(grant_is_current(grant, requester->to.peer->map.tables, requester->to.qp, key)))
+		return grant_covers(grant, access, iova, length);
+	if (repeats(last_key, key))
+		grant_renew(grant, requester->to.peer, requester->to.qp, key, iova);
+	return false;
+}
+
+/* Takes a receive. Gives its first buffer, if that holds the message and is granted; or NULL. */
+static ALWAYS_INLINE char *granted_receive(struct requester *requester, struct qp_context *qp,
+					   uint32_t length)
+{
+	struct grant *grant = &requester->receive_grant;
+	struct peer *peer = requester->to.peer;
+	struct scatter_list list;
+	uint64_t iova;
+
+	if (unlikely(!help_is_over(qp) || receive_hold(peer, qp) != ANSWER_DONE))
+		return NULL;
+	qp->starved_since = 0;
+	list = receive_scatter_list(peer, qp);
+	if (unlikely(!list.first || !list.count || list.pd != qp->pd ||
+		     be32toh(load_relaxed(&list.first->byte_count)) < length))
+		return NULL;
+	iova = be64toh(load_relaxed(&list.first->addr));
+	return likely(peer_grants(requester, grant, &requester->last_receive_key,
+				  be32toh(load_relaxed(&list.first->lkey)), ACCESS_LOCAL_WRITE,
+				  iova, length)) ?
+		       grant_pointer(grant, iova) :
+		       NULL;
+}
+
+/* ANSWER_BUSY for whatever needs more thought. */
+static ALWAYS_INLINE enum answer receive_by_grant(struct requester *requester,
+						  struct qp_context *qp,
+						  const struct request *request, char *data)
+{
+	char *mapped = granted_receive(requester, qp, request->length);
+
+	if (unlikely(!mapped))
+		return ANSWER_BUSY;
+	copy_mapped(mapped, data, request->length, TO_PEER);
+	return complete_receive(requester->to.peer, qp, request, NULL, NULL);
+}
+
+/* False, with nothing changed, for whatever needs more thought. */
+static ALWAYS_INLINE bool access_by_grant(struct requester *requester, struct qp_context *qp,
+					  const struct request *request, char *data)
 {
 	const struct operation *operation = operation_of(request->opcode);
 	struct grant *grant = &requester->remote_grant;
 	struct peer *peer = requester->to.peer;
 	char *mapped;
 
-	if (unlikely(!expects(qp, request) || !(qp->access & operation->access) || qp->parked_end ||
-		     qp->counted))
-		return false;
-	if (unlikely(!grant_is_current(grant, peer->map.tables, qp, request->key))) {
-		if (repeats(&requester->last_rkey, request->key))
-			grant_renew(grant, peer, qp, request->key, request->address);
-		return false;
-	}
-	if (unlikely(!grant_covers(grant, operation->access, request->address, request->length)))
+	if (unlikely(!(qp->access & operation->access) ||
+		     !peer_grants(requester, grant, &requester->last_rkey, request->key,
+				  operation->access, request->address, request->length)))
 		return false;
 	mapped = grant_pointer(grant, request->address);
 	if (operation->flags & OP_ATOMIC) {
@@ -128,20 +183,22 @@ static ALWAYS_INLINE bool respond_by_grant(struct requester *requester, struct q
 	} else {
 		return false;
 	}
-	advance(qp, request);
 	return true;
 }
 
-/* A short one-sided request on RC, through the keys that the last ones used. */
+/* A short request on RC, through the keys that the last ones used. */
 static ALWAYS_INLINE bool send_by_grant(struct requester *requester, struct wqe_link link,
 					express_lane *otherwise)
 {
+	bool signaled, is_send = operation_of(link.opcode)->flags & OP_SEND;
 	struct qp_context *qp = requester->to.qp;
 	struct wqe_cursor cursor;
 	struct request request;
-	bool signaled, done;
+	enum answer answer;
 	char *data;
 
+	if (is_send && requester->send_misses++ % SENDS_PER_ROUND >= SENDS_THAT_TRY)
+		return otherwise(requester, link.units);
 	if (unlikely(requester->base.transport != TRANSPORT_RC ||
 		     wqe_read_header(requester, requester->completed, link, false, &cursor,
 				     &request, &signaled) ||
@@ -151,28 +208,42 @@ static ALWAYS_INLINE bool send_by_grant(struct requester *requester, struct wqe_
 	request.span = request.length;
 	if (unlikely(!data || !lock_try(&qp->responder)))
 		return otherwise(requester, link.units);
-	done = respond_by_grant(requester, qp, &request, data);
+	if (unlikely(!expects(qp, &request) || qp->parked_end || qp->counted))
+		answer = ANSWER_BUSY;
+	else if (is_send)
+		answer = receive_by_grant(requester, qp, &request, data);
+	else
+		answer = access_by_grant(requester, qp, &request, data) ? ANSWER_DONE : ANSWER_BUSY;
+	if (likely(answer == ANSWER_DONE))
+		advance(qp, &request);
 	lock_release(&qp->responder);
-	return likely(done) ? finish(requester, &request, signaled) :
-			      otherwise(requester, link.units);
+	if (unlikely(answer == ANSWER_BUSY))
+		return otherwise(requester, link.units);
+	if (is_send)
+		requester->send_misses = 0;
+	return conclude(requester, &request, signaled, answer);
 }
 
+/* Hot, so that the linker keeps them together wherever other code moves. */
 #define BY_GRANT(name, opcode)                                                                     \
-	static bool granted_##name(struct requester *requester, uint8_t units)                     \
+	static __attribute__((hot)) bool granted_##name(struct requester *requester,               \
+							uint8_t units)                             \
 	{                                                                                          \
 		return send_by_grant(requester, (struct wqe_link){ opcode, units }, whole_##name); \
 	}
 
+BY_GRANT(send, ARBEL_OP_SEND)
+BY_GRANT(send_imm, ARBEL_OP_SEND_IMM)
 BY_GRANT(write, ARBEL_OP_WRITE)
 BY_GRANT(read, ARBEL_OP_READ)
 BY_GRANT(compare_swap, ARBEL_OP_COMPARE_SWAP)
 BY_GRANT(fetch_add, ARBEL_OP_FETCH_ADD)
 
 express_lane *const express_lanes[ARBEL_OP_COUNT] = {
-	[ARBEL_OP_SEND] = whole_send,
-	[ARBEL_OP_SEND_IMM] = whole_send_imm,
+	[ARBEL_OP_SEND] = granted_send,
+	[ARBEL_OP_SEND_IMM] = granted_send_imm,
 	[ARBEL_OP_WRITE] = granted_write,
-	[ARBEL_OP_WRITE_IMM] = whole_write_imm,
+	[ARBEL_OP_WRITE_IMM] = whole_write_imm, /* takes a receive and a remote key */
 	[ARBEL_OP_READ] = granted_read,
 	[ARBEL_OP_COMPARE_SWAP] = granted_compare_swap,
 	[ARBEL_OP_FETCH_ADD] = granted_fetch_add,

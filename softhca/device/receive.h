@@ -67,6 +67,25 @@ static ALWAYS_INLINE enum answer receive_hold(struct peer *peer, struct qp_conte
 	return ANSWER_DONE;
 }
 
+struct scatter_list {
+	const struct arbel_data_seg *first; /* NULL if we cannot map it */
+	uint32_t count; /* at most: ARBEL_LKEY_END may end it sooner */
+	uint16_t pd;
+};
+
+/* Of the held WQE. */
+static ALWAYS_INLINE struct scatter_list receive_scatter_list(struct peer *peer,
+							      const struct qp_context *qp)
+{
+	const struct srq_context *srq = receive_srq(peer, qp);
+	const struct arbel_next_seg *wqe =
+		segment_at(&peer->map, (srq ? srq->buffer : qp->buffer) + qp->cursor.wqe);
+
+	return (struct scatter_list){ wqe ? (const void *)(wqe + 1) : NULL,
+				      min_u64(srq ? srq->sges : qp->recv_sges, MAX_SGES),
+				      srq ? srq->pd : qp->pd };
+}
+
 /* Begins the held WQE's CQE. Behind an XRC SRQ, it names the target and the SRQ. */
 static ALWAYS_INLINE void receive_fill(const struct cq_context *cq, struct arbel_cqe *entry,
 				       const struct qp_context *qp, uint8_t opcode)

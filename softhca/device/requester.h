@@ -90,9 +90,9 @@ struct requester {
 	struct destination to;
 
 	/* For the express path. */
-	uint8_t refusal;
-	uint32_t last_lkey, last_rkey;
-	struct grant local_grant, remote_grant;
+	uint8_t refusal, send_misses;
+	uint32_t last_lkey, last_rkey, last_receive_key;
+	struct grant local_grant, remote_grant, receive_grant;
 
 	/* Set by commands. `base` has what every request shares, and the next PSN. */
 	struct request base;

@@ -175,16 +175,13 @@ static ALWAYS_INLINE enum answer read_scatter_list(struct peer *peer, struct qp_
 						   const struct request *request,
 						   struct target *targets, unsigned int *count)
 {
-	const struct srq_context *srq = receive_srq(peer, qp);
-	const char *wqe = segment_at(&peer->map, (srq ? srq->buffer : qp->buffer) + qp->cursor.wqe);
-	uint32_t sges = min_u64(srq ? srq->sges : qp->recv_sges, MAX_SGES);
-	uint32_t fragment_end = request->offset + request->span;
+	const struct scatter_list list = receive_scatter_list(peer, qp);
+	uint32_t sges = list.count, fragment_end = request->offset + request->span;
 	struct segment *segment = peer->map.tables;
-	const struct arbel_data_seg *seg;
+	const struct arbel_data_seg *seg = list.first;
 
-	if (unlikely(!wqe))
+	if (unlikely(!seg))
 		return ANSWER_OWNER;
-	seg = (const void *)(wqe + sizeof(struct arbel_next_seg));
 	for (uint32_t start = 0, end; start < request->length; start = end, seg++, sges--) {
 		uint32_t key = sges ? be32toh(load_relaxed(&seg->lkey)) : ARBEL_LKEY_END;
 		struct region *region = region_of_key(segment, key);
@@ -202,9 +199,8 @@ static ALWAYS_INLINE enum answer read_scatter_list(struct peer *peer, struct qp_
 			      request->length - start);
 		if (unlikely(end == start))
 			continue;
-		check = region_check(region, key, region_user(request->dest_qpn),
-				     srq ? srq->pd : qp->pd, ACCESS_LOCAL_WRITE, &address,
-				     end - start);
+		check = region_check(region, key, region_user(request->dest_qpn), list.pd,
+				     ACCESS_LOCAL_WRITE, &address, end - start);
 		if (unlikely(check != KEY_GOOD))
 			return check == KEY_BAD ? responder_fail(peer, qp, FAULT_RECEIVE_KEY) :
 						  ANSWER_BUSY;

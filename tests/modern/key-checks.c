@@ -146,18 +146,38 @@ TEST_EACH(qp_may_withdraw_the_right_to, rights)
 			     IBV_WC_SUCCESS);
 }
 
+static void receive_often(struct guest *guest, uint32_t key, void *data)
+{
+	for (int i = 0; i < 8; i++) {
+		post_recv(guest->host, THROUGH(key, data, PAGE));
+		expect_granted(guest, IBV_WR_SEND, 0, 0, PAGE);
+		host_expect(guest, IBV_WC_SUCCESS);
+	}
+}
+
 TEST(key_that_was_good_for_receives_gives_no_remote_right)
 {
 	struct guest *guest = guest_start(NULL);
 	uint8_t *data = secluded_pages(SIZE);
 	struct ibv_mr *mr = own(ibv_reg_mr(guest->host->pd, data, SIZE, IBV_ACCESS_LOCAL_WRITE));
 
-	for (int i = 0; i < 8; i++) {
-		post_recv(guest->host, THROUGH(mr->lkey, data, PAGE));
-		expect_granted(guest, IBV_WR_SEND, 0, 0, PAGE);
-		host_expect(guest, IBV_WC_SUCCESS);
-	}
+	receive_often(guest, mr->lkey, data);
 	expect_denied(guest, IBV_WR_RDMA_WRITE, mr->rkey, data, 8);
+}
+
+TEST(short_receive_is_not_overrun_though_its_region_has_room)
+{
+	struct guest *guest = guest_start(NULL);
+	uint8_t *data = secluded_pages(SIZE);
+	struct ibv_mr *mr = own(ibv_reg_mr(guest->host->pd, data, SIZE, IBV_ACCESS_LOCAL_WRITE));
+
+	receive_often(guest, mr->lkey, data);
+	memset(data, BLANK, SIZE);
+	post_recv(guest->host, THROUGH(mr->lkey, data, LENGTH - 1));
+	guest_post(guest, 0, IBV_WR_SEND, .length = LENGTH);
+	guest_expect(guest, IBV_WC_REM_INV_REQ_ERR);
+	host_expect(guest, IBV_WC_LOC_LEN_ERR);
+	assert_blank(data + LENGTH - 1, 1);
 }
 
 TEST_EACH(window_is_checked_anew_after_each_change, window_types)

@@ -131,6 +131,7 @@ void attempt_post(struct attempt *attempt)
 	struct endpoint *host = attempt->guest->host;
 	struct ibv_sge sges[] = { sge_at(host, 0, header_size(access)),
 				  { attempt->address, attempt->length, attempt->key } };
+	unsigned int first = header_size(access) ? 0 : 1;
 	uint64_t word = pattern_word(attempt->seed);
 
 	if (access->by_host) {
@@ -140,7 +141,8 @@ void attempt_post(struct attempt *attempt)
 		return;
 	}
 	if (takes_receive(access))
-		post_recv(host, .sges = sges, .sge_count = uses_remote_key(access) ? 0 : 2);
+		post_recv(host, .sges = sges + first,
+			  .sge_count = uses_remote_key(access) ? 0 : ARRAY_SIZE(sges) - first);
 	guest_post(attempt->guest, attempt->key, access->opcode, .length = attempt->length,
 		   .remote_offset = attempt->address,
 		   .compare_add = access->opcode == IBV_WR_ATOMIC_CMP_AND_SWP ? word : 1,
