@@ -11,6 +11,7 @@
 #include "common/team.h"
 
 #define EQ_ENTRIES 256
+#define BATCH 200
 
 /* Where the CQs report: one of the two is NULL. */
 struct events {
@@ -86,30 +87,50 @@ static void cause_and_find(const struct events *events, struct ibv_qp *qp, const
 	CHECK(ibv_req_notify_cq(cq, 0));
 }
 
+static int compare_figures(const void *left, const void *right)
+{
+	double a = *(const double *)left, b = *(const double *)right;
+
+	return (a > b) - (a < b);
+}
+
+/* One preemption takes longer than all the searches together, so a plain mean would be noise. */
+static void print_median(const char *name, double *means, size_t count)
+{
+	qsort(means, count, sizeof(*means), compare_figures);
+	if (means[count / 2] <= 0)
+		errx(EXIT_FAILURE, "the clock is too unsteady to time the search");
+	print_figure(name, means[count / 2]);
+}
+
 static void measure(const struct endpoint *endpoint, const struct events *events,
 		    const char *find_name, const char *cycle_name)
 {
 	struct ibv_mr *mr = endpoint_register(endpoint, buffer_map(page_size()), page_size());
 	struct ibv_qp **qps = CREATED(calloc(cq_count, sizeof(struct ibv_qp *)));
+	size_t batches = iterations / BATCH;
+	double *finds = CREATED(calloc(batches, sizeof(double)));
+	double *cycles = CREATED(calloc(batches, sizeof(double)));
 	struct times warm_up = { 0 };
-	struct times times = { 0 };
 	unsigned short seed[3] = { 1, 2, 3 };
-	double post, find;
 
 	for (unsigned int i = 0; i < cq_count; i++) {
 		qps[i] = create_source(endpoint, events);
 		cause_and_find(events, qps[i], mr, &warm_up);
 	}
-	for (uint64_t i = 0; i < iterations; i++)
-		cause_and_find(events, qps[nrand48(seed) % cq_count], mr, &times);
+	for (size_t batch = 0; batch < batches; batch++) {
+		struct times times = { 0 };
 
-	/* Each interval holds one reading of the clock, which costs as much as a poll. */
-	post = ((double)times.post - (double)times.clock) / (double)iterations;
-	find = ((double)times.find - (double)times.clock) / (double)iterations;
-	if (find <= 0)
-		errx(EXIT_FAILURE, "the clock is too unsteady to time the search");
-	print_figure(find_name, find);
-	print_figure(cycle_name, post + find);
+		for (unsigned int i = 0; i < BATCH; i++)
+			cause_and_find(events, qps[nrand48(seed) % cq_count], mr, &times);
+		/* Each interval holds one reading of the clock, which costs as much as a poll. */
+		finds[batch] = ((double)times.find - (double)times.clock) / BATCH;
+		cycles[batch] = finds[batch] + ((double)times.post - (double)times.clock) / BATCH;
+	}
+	print_median(find_name, finds, batches);
+	print_median(cycle_name, cycles, batches);
+	free(cycles);
+	free(finds);
 	free(qps);
 }
 
@@ -138,7 +159,7 @@ int main(int argc, char **argv)
 {
 	expect_arguments(argc, 2, "CQS ITERATIONS");
 	cq_count = parse_number(argv[1], 1, INT32_MAX);
-	iterations = parse_number(argv[2], 1, UINT32_MAX);
+	iterations = parse_number(argv[2], BATCH, UINT32_MAX);
 	team_run(1, measure_eq);
 	team_run(1, measure_channel);
 	return EXIT_SUCCESS;
