@@ -23,7 +23,6 @@ struct events {
 struct times {
 	uint64_t post;
 	uint64_t find;
-	uint64_t clock;
 };
 
 static unsigned int cq_count;
@@ -77,7 +76,6 @@ static void cause_and_find(const struct events *events, struct ibv_qp *qp, const
 	posted = monotonic_ns();
 	cq = find_ready_cq(events);
 	found = monotonic_ns();
-	times->clock += monotonic_ns() - found;
 	times->post += posted - start;
 	times->find += found - posted;
 
@@ -87,6 +85,16 @@ static void cause_and_find(const struct events *events, struct ibv_qp *qp, const
 	CHECK(ibv_req_notify_cq(cq, 0));
 }
 
+/* Timed apart: next to a search, a reading also waits for the search's cache misses. */
+static double clock_reading_ns(void)
+{
+	uint64_t start = monotonic_ns();
+
+	for (unsigned int i = 1; i < BATCH; i++)
+		monotonic_ns();
+	return ns_since(start) / BATCH;
+}
+
 static int compare_figures(const void *left, const void *right)
 {
 	double a = *(const double *)left, b = *(const double *)right;
@@ -94,7 +102,7 @@ static int compare_figures(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
-/* One preemption takes longer than all the searches together, so a plain mean would be noise. */
+/* One preemption can outlast all the searches together, and would swamp a plain mean. */
 static void print_median(const char *name, double *means, size_t count)
 {
 	qsort(means, count, sizeof(*means), compare_figures);
@@ -119,13 +127,14 @@ static void measure(const struct endpoint *endpoint, const struct events *events
 		cause_and_find(events, qps[i], mr, &warm_up);
 	}
 	for (size_t batch = 0; batch < batches; batch++) {
+		double reading = clock_reading_ns();
 		struct times times = { 0 };
 
 		for (unsigned int i = 0; i < BATCH; i++)
 			cause_and_find(events, qps[nrand48(seed) % cq_count], mr, &times);
 		/* Each interval holds one reading of the clock, which costs as much as a poll. */
-		finds[batch] = ((double)times.find - (double)times.clock) / BATCH;
-		cycles[batch] = finds[batch] + ((double)times.post - (double)times.clock) / BATCH;
+		finds[batch] = (double)times.find / BATCH - reading;
+		cycles[batch] = finds[batch] + (double)times.post / BATCH - reading;
 	}
 	print_median(find_name, finds, batches);
 	print_median(cycle_name, cycles, batches);
