@@ -28,7 +28,7 @@ static inline const struct profile_limits *profile_limits(void)
 		[PROFILE_SOFT] = { .regions = 3u << 16,
 				   .cq_entries = ARBEL_WIDE_CQ_MAX_ENTRIES,
 				   .mtu = 5,
-				   .incoming_reads = 16,
+				   .incoming_reads = 128,
 				   .atomics = 2 },
 		[PROFILE_MT25218] = { .regions = 1u << 17,
 				      .cq_entries = ARBEL_CQ_MAX_ENTRIES,

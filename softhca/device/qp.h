@@ -11,7 +11,8 @@
 #include "softhca/device/xrc-domain.h"
 
 #define MAX_WRS 16384u
-#define MAX_RD_ATOMIC 16u
+/* As many as rxe has: perftest asks each end for the depth that the other reports. */
+#define MAX_RD_ATOMIC 128u
 
 struct qp_capabilities {
 	uint32_t send_wrs, recv_wrs, send_sges, recv_sges, inline_bytes;

@@ -31,7 +31,6 @@ struct receiver {
 	bool has_refused; /* the packet that is due, so later ones are dropped in silence */
 	uint32_t refused_for; /* the PSN that brought that about */
 
-	struct fetch fetches[MAX_RD_ATOMIC];
 	uint64_t fetch_count;
 	struct request read; /* that is being answered, from its offset on */
 	struct fetch *read_fetch;
@@ -44,6 +43,8 @@ struct receiver {
 	uint64_t owed; /* an acknowledgement that has not been sent, or 0 */
 	uint64_t held_at; /* when one last might have waited for a reply */
 	bool replies; /* and one came in time */
+
+	struct fetch fetches[MAX_RD_ATOMIC];
 };
 
 void receiver_init(struct receiver *receiver);

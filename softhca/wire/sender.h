@@ -28,10 +28,6 @@ struct sender {
 	uint32_t next_psn;
 	uint32_t new_psn; /* the first that has never been sent */
 
-	/* The PSN after each request for a read or an atomic that is in flight, oldest first. */
-	uint32_t fetch_ends[MAX_RD_ATOMIC];
-	uint8_t fetches_begun, fetches_ended;
-
 	uint8_t syndrome; /* that the WQE at acked_wqe has failed with */
 	bool is_full;
 	bool has_gone_back; /* for a gap in the responses, at acked_psn */
@@ -43,6 +39,10 @@ struct sender {
 	uint64_t waited; /* in timeouts, so that time spent stopped does not count */
 	uint32_t timed_psn;
 	uint64_t timed_at; /* or 0 */
+
+	/* The PSN after each request for a read or an atomic that is in flight, oldest first. */
+	uint8_t fetches_begun, fetches_ended;
+	uint32_t fetch_ends[MAX_RD_ATOMIC];
 };
 
 static inline struct flight *flight_of(struct flight *flights, const struct requester *requester,

@@ -39,7 +39,7 @@ TEST(device_offers_what_programs_assume)
 	assert_int_equal(attr.atomic_cap, IBV_ATOMIC_GLOB);
 	assert_true(attr.device_cap_flags & IBV_DEVICE_RC_RNR_NAK_GEN);
 	assert_true(attr.page_size_cap & PAGE);
-	assert_true(attr.max_qp_rd_atom >= 16 && attr.max_qp_init_rd_atom >= 16);
+	assert_true(attr.max_qp_rd_atom >= 128 && attr.max_qp_init_rd_atom >= 128);
 	assert_true(attr.max_sge >= 16 && attr.max_sge_rd >= 16 && attr.max_srq_sge >= 16);
 	assert_true(attr.max_qp_wr >= 4096 && attr.max_cqe >= 16384);
 	assert_true(attr.max_qp >= 16384 && attr.max_mr >= 100000);

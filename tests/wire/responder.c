@@ -88,10 +88,12 @@ TEST(duplicate_send_takes_no_second_receive)
 
 TEST(duplicate_atomics_get_their_first_answers)
 {
-	struct script *script = script_connect(IBV_QPT_RC);
-	const uint32_t depth = script->ep->attr.max_dest_rd_atomic;
+	struct script *script = script_open(IBV_QPT_RC);
+	const uint32_t depth = 128; /* what rxe may have in flight */
 	const uint64_t start = 0x0102030405060708;
 
+	script->ep->attr.max_dest_rd_atomic = depth;
+	endpoint_connect(script->ep);
 	words(script)[0] = start;
 	for (int round = 0; round < 2; round++) {
 		for (uint32_t psn = 0; psn < depth; psn++) {
