@@ -18,6 +18,11 @@
 #define BACKLOG_TIME (70 * NSEC_PER_SEC)
 /* When we know that no answer will come, a test need not wait so long. */
 #define LOST_REQUEST_TIME (100 * NSEC_PER_MSEC)
+/*
+ * Some servers (perftest's, qperf's) tell their client to connect and only then listen.
+ * Resolving a route here takes too little time to hide that, so a request looks twice.
+ */
+#define SECOND_LOOK_TIME (100 * NSEC_PER_MSEC)
 /* Twice a packet's lifetime. */
 #define TIMEWAIT_TIME (537 * NSEC_PER_MSEC)
 
@@ -235,6 +240,7 @@ static void enter(struct connection *connection, enum connection_state state)
 	connection->entered = monotonic_ns();
 	connection->deadline = connection->entered + time_limit(connection);
 	connection->resend_interval = FIRST_RESEND_INTERVAL;
+	connection->awaits_listener = false;
 	timer_cancel(&connection->timer);
 	if (time_limit(connection))
 		start_timer(connection, connection->entered);
@@ -290,11 +296,17 @@ static void ask_for_time(struct connection *connection)
 	timer_start(&connection->timer, now + MRA_INTERVAL);
 }
 
+static void look_again(struct connection *connection);
+
 static void expire(struct timer *timer)
 {
 	struct connection *connection = container_of(timer, struct connection, timer);
 	uint64_t now = monotonic_ns();
 
+	if (connection->awaits_listener) {
+		look_again(connection);
+		return;
+	}
 	if (now < connection->deadline) {
 		if (is_remote(connection))
 			resend(connection);
@@ -473,22 +485,42 @@ void connection_fail_request(struct connection *connection, const struct cm_mess
 	}
 }
 
-int connection_request(struct connection *connection, struct cm_message *request)
+static int send_request(struct connection *connection, struct cm_message *request)
 {
 	struct trunk trunk;
 	int error = trunk_find(request, &trunk);
 
-	if (error && error != ECONNREFUSED)
+	if (error)
 		return error;
-	if (error) {
-		connection_fail_request(connection, request, REJECT_NO_LISTENER);
-		return 0;
-	}
 	connection->trunk = trunk;
 	request->timeout = RESPONSE_TIMEOUT_CODE;
 	request->retries = CM_RETRIES;
 	await_answer(connection, request);
 	transmit(connection, request);
+	return 0;
+}
+
+static void look_again(struct connection *connection)
+{
+	struct cm_message request = connection->last_sent;
+	int error = send_request(connection, &request);
+
+	if (error)
+		connection_fail_request(connection, &request,
+					error == ECONNREFUSED ? REJECT_NO_LISTENER :
+								REJECT_NO_RESOURCES);
+}
+
+int connection_request(struct connection *connection, struct cm_message *request)
+{
+	int error = send_request(connection, request);
+
+	if (error != ECONNREFUSED)
+		return error;
+	await_answer(connection, request);
+	connection->last_sent = *request;
+	connection->awaits_listener = true;
+	timer_start(&connection->timer, connection->entered + SECOND_LOOK_TIME);
 	return 0;
 }
 
@@ -635,6 +667,18 @@ static bool is_from_peer(const struct connection *connection, const struct trunk
 	       (message->type != CM_DREQ || message->receiver_qpn == connection->local_qpn);
 }
 
+/* On another host the second look is the first repeat of the request. */
+static bool deserves_second_look(const struct connection *connection,
+				 const struct cm_message *message)
+{
+	if (!is_remote(connection) || connection->resend_interval != FIRST_RESEND_INTERVAL)
+		return false;
+	if (connection->state == CONNECTION_SIDR_SENT)
+		return message->type == CM_SIDR_REP && message->reason == SIDR_NO_LISTENER;
+	return connection->state == CONNECTION_REQ_SENT && message->type == CM_REJ &&
+	       message->reason == REJECT_NO_LISTENER;
+}
+
 enum reception connections_receive(const struct trunk *trunk, const struct cm_message *message)
 {
 	struct connection *connection;
@@ -650,6 +694,8 @@ enum reception connections_receive(const struct trunk *trunk, const struct cm_me
 			answer_dreq(trunk, message);
 		return RECEPTION_STRAY;
 	}
+	if (deserves_second_look(connection, message))
+		return RECEPTION_TAKEN;
 	/* Only an established peer sends one, so its RTU has been lost or overtaken. */
 	if (message->type == CM_DREQ)
 		connection_establish(connection);

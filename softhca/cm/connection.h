@@ -54,6 +54,7 @@ struct connection {
 	struct timer timer;
 	uint64_t entered, deadline; /* of the state */
 	bool is_backlogged;
+	bool awaits_listener; /* with the request in last_sent */
 
 	/* On a remote trunk */
 	struct cm_message last_sent; /* not counting an MRA */

@@ -109,6 +109,22 @@ TEST(no_listener_gives_a_reject)
 	expect_cm(start_connecting(LOOPBACK, 7471), REJECTED, REJECT_NO_LISTENER);
 }
 
+TEST(server_may_listen_just_after_the_connect)
+{
+	/* A try is lost if this process stalls between the two calls. */
+	for (int tries = 0; tries < 20; tries++) {
+		struct rdma_cm_id *listener = bound_id(RDMA_PS_TCP, LOOPBACK, 0);
+		struct rdma_cm_id *active = start_connecting(LOOPBACK, port_of(listener));
+
+		assert_ok(rdma_listen(listener, 0));
+		if (readable_within(listener->channel->fd, 1000)) {
+			assert_carries_data(complete_connection(active, listener));
+			return;
+		}
+	}
+	fail_msg("no request reached the listener");
+}
+
 TEST(dropping_a_request_rejects_it)
 {
 	struct pair pair = requested(NULL);

@@ -340,6 +340,19 @@ TEST(withdrawal_names_the_sender)
 	expect_repeat(call.manager, &rej);
 }
 
+TEST(no_listener_is_believed_the_second_time)
+{
+	struct call call = connecting();
+	struct mad rej = answer_to(&call.req, REJ);
+
+	mad_set(&rej, REJ_REASON, REJECT_NO_LISTENER);
+	send_mad(call.manager, rej);
+	/* If we were slow, that answered the repeat, which has come all the same. */
+	expect_repeat(call.manager, &call.req);
+	send_mad(call.manager, rej);
+	expect_cm(call.id, REJECTED, REJECT_NO_LISTENER);
+}
+
 TEST(late_refusal_of_a_repeated_req_is_ignored)
 {
 	struct call call = connecting();
