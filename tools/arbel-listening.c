@@ -5,27 +5,31 @@
  */
 #include <err.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include "softhca/cm/binding.h"
 #include "softhca/fabric/fabric.h"
 
 #define TROUBLE 2
-/* What follows them is added to the file as it is needed. */
-#define BINDINGS_END (offsetof(struct fabric, bindings) + sizeof(fabric->bindings))
 
 struct fabric *fabric;
 
-/* False if no process has set it up yet. */
+/* The first process to join empties the file and grows it again, so nobody listens yet. */
+static void on_short_file(int number)
+{
+	_exit(EXIT_FAILURE);
+}
+
+/* False if no process has made it yet. */
 static bool map_fabric(const char *path)
 {
 	int directory = open(path, O_PATH | O_DIRECTORY);
 	int fd = directory < 0 ? -1 : openat(directory, FABRIC_FILE, O_RDONLY);
-	struct stat status;
 
-	if (fd < 0 || fstat(fd, &status) || (size_t)status.st_size < BINDINGS_END)
+	if (fd < 0)
 		return false;
 	fabric = mmap(NULL, sizeof(*fabric), PROT_READ, MAP_SHARED, fd, 0);
 	if (fabric == MAP_FAILED)
@@ -37,6 +41,7 @@ int main(int argc, char **argv)
 {
 	if (argc != 2)
 		errx(TROUBLE, "usage: arbel-listening FABRIC");
+	signal(SIGBUS, on_short_file);
 	if (!map_fabric(argv[1]))
 		return EXIT_FAILURE;
 	for (unsigned int row = 0; row < BINDING_ROWS; row++) {
