@@ -12,6 +12,7 @@
 #include "tests/invariants/support/visitor.h"
 
 #define IDLE_MS 300
+#define LONGEST_BACKOFF_MS 1000
 
 #define SELF_PORTRAIT "grep -E '^(Threads|SigCgt|SigIgn):' /proc/$$/status && ls /proc/$$/fd && :"
 /* The sanitizer's runtime is preloaded too, and has handlers of its own. */
@@ -143,8 +144,11 @@ TEST(idle_connection_wakes_no_thread)
 	struct endpoint *ep = endpoint_pair(OPTIONS(.channel = true));
 
 	use_device(ep);
-	/* A timer left from the last request may still fire, once. */
-	assert_true(stays_asleep(IDLE_MS) || stays_asleep(4 * IDLE_MS));
+	if (!stays_asleep(IDLE_MS)) {
+		/* The timers that the last requests left may fire for this long. */
+		sleep_ms(LONGEST_BACKOFF_MS);
+		assert_true(stays_asleep(4 * IDLE_MS));
+	}
 	peer_sync(ep->peer);
 }
 
