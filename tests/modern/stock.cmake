@@ -18,3 +18,11 @@ foreach(command ib_write_bw ib_read_bw ib_send_bw ib_write_lat ib_send_lat)
 endforeach()
 # perftest itself refuses --odp for atomics.
 perftest("ib_atomic_bw -c XRC")
+
+# Their XRC domains have fixed names, and the files that they leave would shut the next user out.
+add_test(NAME modern/remove-xrc-files
+  COMMAND "${CMAKE_COMMAND}" -E rm -f /tmp/xrc_domain /tmp/xrc_domain_client /tmp/xrc_domain_server)
+set_tests_properties(modern/remove-xrc-files PROPERTIES FIXTURES_CLEANUP xrc-files)
+get_directory_property(xrc_tests TESTS)
+list(FILTER xrc_tests INCLUDE REGEX "-c-XRC|xsrq")
+set_tests_properties(${xrc_tests} PROPERTIES FIXTURES_REQUIRED xrc-files)

@@ -74,4 +74,4 @@ class Installation(InstallationTest):
         self.assertIn("42", self.output("--require-traffic", wakeup))
         first = self.build(SOURCE_DIR / "examples/sync/first.c", "librdmacm-ext")
         script = '"$0" add "$1" & "$0" wait "$1" && wait $!'
-        self.assertEqual(self.output("sh", "-c", script, first, "127.0.0.1:7/a"), "woken at 42")
+        self.assertEqual(self.output("sh", "-c", script, first, "127.0.0.1:7471/a"), "woken at 42")

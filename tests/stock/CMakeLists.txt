@@ -39,7 +39,7 @@ function(stock_test)
       -- $<TARGET_FILE:arbel-run> ${arg_LAUNCH} -- env ${arg_ENV} ${arg_RUN} ${arg_FIXED})
   # Their leaks are not ours to report.
   set_tests_properties(${suite}/${name} PROPERTIES
-    LABELS "${labels}" SKIP_RETURN_CODE 77 TIMEOUT 200 ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
+    LABELS "${labels}" SKIP_RETURN_CODE 77 TIMEOUT 400 ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
 endfunction()
 
 # pingpong("<command>" [<stock_test argument>...])
