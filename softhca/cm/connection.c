@@ -2,6 +2,7 @@
 #include "softhca/cm/connection.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/random.h>
 
 #include "softhca/cm/will.h"
@@ -29,6 +30,8 @@
 /* The rest is for other hosts. The interval doubles, up to that of Linux. */
 #define FIRST_RESEND_INTERVAL (250 * NSEC_PER_MSEC)
 #define LAST_RESEND_INTERVAL (4 * NSEC_PER_SEC)
+/* For an answer to the second look: three repeats. */
+#define SECOND_ANSWER_TIME (2 * NSEC_PER_SEC)
 /* What we ask of them: to repeat a REP every 1.07 s, and to wait 69 s after an MRA. */
 #define RESPONSE_TIMEOUT_CODE 18
 #define CM_RETRIES 15
@@ -240,7 +243,7 @@ static void enter(struct connection *connection, enum connection_state state)
 	connection->entered = monotonic_ns();
 	connection->deadline = connection->entered + time_limit(connection);
 	connection->resend_interval = FIRST_RESEND_INTERVAL;
-	connection->awaits_listener = false;
+	connection->awaits_listener = connection->found_no_listener = false;
 	timer_cancel(&connection->timer);
 	if (time_limit(connection))
 		start_timer(connection, connection->entered);
@@ -296,6 +299,20 @@ static void ask_for_time(struct connection *connection)
 	timer_start(&connection->timer, now + MRA_INTERVAL);
 }
 
+static void give_up(struct connection *connection)
+{
+	bool is_datagram = connection->state == CONNECTION_SIDR_SENT;
+	bool was_refused = connection->found_no_listener;
+
+	say_farewell(connection);
+	if (!was_refused)
+		tell_user(connection, CM_EVENT_UNREACHABLE, -ETIMEDOUT, NULL);
+	else if (is_datagram)
+		tell_user(connection, CM_EVENT_UNREACHABLE, SIDR_NO_LISTENER, NULL);
+	else
+		tell_user(connection, CM_EVENT_REJECTED, REJECT_NO_LISTENER, NULL);
+}
+
 static void look_again(struct connection *connection);
 
 static void expire(struct timer *timer)
@@ -319,8 +336,7 @@ static void expire(struct timer *timer)
 	case CONNECTION_REQ_SENT:
 	case CONNECTION_REP_SENT:
 	case CONNECTION_SIDR_SENT:
-		say_farewell(connection);
-		tell_user(connection, CM_EVENT_UNREACHABLE, -ETIMEDOUT, NULL);
+		give_up(connection);
 		break;
 	case CONNECTION_DREQ_SENT:
 		enter(connection, CONNECTION_TIMEWAIT);
@@ -505,10 +521,12 @@ static void look_again(struct connection *connection)
 	struct cm_message request = connection->last_sent;
 	int error = send_request(connection, &request);
 
-	if (error)
-		connection_fail_request(connection, &request,
-					error == ECONNREFUSED ? REJECT_NO_LISTENER :
-								REJECT_NO_RESOURCES);
+	if (error == ECONNREFUSED) {
+		connection_fail_request(connection, &request, REJECT_NO_LISTENER);
+	} else if (error) {
+		report("cannot send a connection request: %s", strerror(error));
+		connection_fail_request(connection, &request, REJECT_NO_RESOURCES);
+	}
 }
 
 int connection_request(struct connection *connection, struct cm_message *request)
@@ -638,6 +656,7 @@ static void grant_time(struct connection *connection, const struct cm_message *m
 
 	if (!awaits_answer(connection->state) || connection->state == CONNECTION_DREQ_SENT)
 		return;
+	connection->found_no_listener = false;
 	if (is_remote(connection))
 		connection->deadline =
 			max_u64(connection->deadline, min_u64(now + duration_of(mra->timeout),
@@ -694,8 +713,11 @@ enum reception connections_receive(const struct trunk *trunk, const struct cm_me
 			answer_dreq(trunk, message);
 		return RECEPTION_STRAY;
 	}
-	if (deserves_second_look(connection, message))
+	if (deserves_second_look(connection, message)) {
+		connection->found_no_listener = true;
+		connection->deadline = connection->entered + SECOND_ANSWER_TIME;
 		return RECEPTION_TAKEN;
+	}
 	/* Only an established peer sends one, so its RTU has been lost or overtaken. */
 	if (message->type == CM_DREQ)
 		connection_establish(connection);

@@ -60,6 +60,7 @@ struct connection {
 	struct cm_message last_sent; /* not counting an MRA */
 	uint64_t resend_interval;
 	uint64_t patience; /* with the requester, as it has asked */
+	bool found_no_listener; /* at first, which stands if nothing more is heard */
 	bool wants_disconnect, is_in_will;
 	bool is_orphan; /* destroyed, but its last words may have been lost */
 	TAILQ_ENTRY(connection) orphan_entry;

@@ -353,6 +353,16 @@ TEST(no_listener_is_believed_the_second_time)
 	expect_cm(call.id, REJECTED, REJECT_NO_LISTENER);
 }
 
+TEST(no_listener_stands_if_the_host_then_falls_silent)
+{
+	struct call call = connecting();
+	struct mad rej = answer_to(&call.req, REJ);
+
+	mad_set(&rej, REJ_REASON, REJECT_NO_LISTENER);
+	send_mad(call.manager, rej);
+	expect_cm(call.id, REJECTED, REJECT_NO_LISTENER);
+}
+
 TEST(late_refusal_of_a_repeated_req_is_ignored)
 {
 	struct call call = connecting();
