@@ -46,8 +46,8 @@ set(checked LAUNCH --check CHECK -x "arbel: ")
 foreach(kind rc uc ud)
   pingpong("ibv_${kind}_pingpong -g 1" ${checked})
 endforeach()
-# No -c: it would read the one buffer that all its QPs share, while others' messages are poisoned.
-stock_test(RUN ibv_srq_pingpong -g 1 FIXED -n 100 -r 40 ${checked} -t 200 -c "^100 iters in ")
+# With more QPs it is no correct program: they send from the buffer that the others receive into.
+pingpong("ibv_srq_pingpong -g 1 -q 1" ${checked})
 pingpong("ibv_rc_pingpong -e" ${checked} LAUNCH --link ib)
 foreach(command ib_write_bw ib_read_bw ib_atomic_bw ib_send_lat ib_write_lat)
   perftest(${command} ${checked})
