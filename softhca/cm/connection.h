@@ -55,9 +55,9 @@ struct connection {
 	uint64_t entered, deadline; /* of the state */
 	bool is_backlogged;
 	bool awaits_listener; /* with the request in last_sent */
+	struct cm_message last_sent; /* not counting an MRA */
 
 	/* On a remote trunk */
-	struct cm_message last_sent; /* not counting an MRA */
 	uint64_t resend_interval;
 	uint64_t patience; /* with the requester, as it has asked */
 	bool found_no_listener; /* at first, which stands if nothing more is heard */

@@ -40,8 +40,8 @@ struct sender {
 	uint32_t timed_psn;
 	uint64_t timed_at; /* or 0 */
 
-	/* The PSN after each request for a read or an atomic that is in flight, oldest first. */
 	uint8_t fetches_begun, fetches_ended;
+	/* The PSN after each request for a read or an atomic that is in flight, oldest first. */
 	uint32_t fetch_ends[MAX_RD_ATOMIC];
 };
 
