@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 cmake_minimum_required(VERSION 3.18)
-project(arbel VERSION 0.1.0 LANGUAGES C)
+project(arbel VERSION 0.2.0 LANGUAGES C)
 
 option(ARBEL_TESTS "Build the tests, which need cmocka, Python and a C++ compiler" ON)
 option(ARBEL_BENCHMARKS "Build the programs behind ./build.sh bench" ON)

@@ -5,7 +5,7 @@
 %global __provides_exclude_from ^%{_libdir}/arbel/
 
 Name:           arbel
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Software RDMA device that needs no root or kernel module
 License:        GPL-2.0-only OR BSD-2-Clause
@@ -116,5 +116,8 @@ cd build && ctest --output-on-failure --no-tests=error
 %{_mandir}/man[37]/rdma_sync*
 
 %changelog
+* Wed Dec 30 2026 The Arbel project <maintainers@arbel.invalid> - 0.2.0-1
+- New release: see CHANGELOG.md
+
 * Sat Dec 26 2026 The Arbel project <maintainers@arbel.invalid> - 0.1.0-1
 - Initial package

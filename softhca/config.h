@@ -33,6 +33,8 @@ enum check {
 	CHECK_FAIL,
 };
 
+#define LEAST_KERNEL "5.10"
+
 #define CONFIG_MAX_DEVICES 32
 #define CONFIG_FAULT_MAX 4096 /* bytes of text, with the terminator */
 #define CONFIG_WITNESS "ARBEL_WITNESS"

@@ -19,7 +19,8 @@ add_library(arbel-test-support OBJECT
   support/test.c
   support/wait.c
 )
-target_link_libraries(arbel-test-support PUBLIC PkgConfig::IBVERBS PkgConfig::CMOCKA)
+target_link_libraries(arbel-test-support PUBLIC PkgConfig::IBVERBS PkgConfig::CMOCKA
+  ${CMAKE_DL_LIBS})
 
 # arbel_add_run(<name> COMMAND <program> [<arg>...] [OPTIONS <arbel-run option>...]
 #               [ENVIRONMENT <name>=<value>...] [TIMEOUT <seconds>])

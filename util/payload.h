@@ -10,8 +10,9 @@
 
 #include "util/util.h"
 
-/* Returns once the entry's payload, if any, is in its buffer. Only for the CQ's own process. */
-static inline void payload_land(struct arbel_wide_cqe *ring, uint32_t entries, uint32_t slot)
+/* Returns once `copy` has put the entry's payload, if any, in its buffer. For the CQ's process. */
+static ALWAYS_INLINE void payload_land(struct arbel_wide_cqe *ring, uint32_t entries, uint32_t slot,
+				       __typeof__(memcpy) *copy)
 {
 	struct arbel_wide_cqe *entry = &ring[slot];
 	uint8_t state;
@@ -24,8 +25,8 @@ static inline void payload_land(struct arbel_wide_cqe *ring, uint32_t entries, u
 						false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
 			uint32_t length = min_u64(entry->payload_length, ARBEL_PAYLOAD_MAX);
 
-			memcpy(u64_to_ptr(entry->address),
-			       arbel_cqe_payload(ring, entries, slot, length), length);
+			copy(u64_to_ptr(entry->address),
+			     arbel_cqe_payload(ring, entries, slot, length), length);
 			store_release(&entry->payload, ARBEL_PAYLOAD_NONE);
 			return;
 		}

@@ -117,7 +117,8 @@ struct arbel_alloc_pd_resp {
 };
 
 #define ARBEL_MR_DMA_SYNC 1u
-/* An extension: no other thread knows of the pages yet, so none can be writing to them. */
+/* An extension: the pages are whole, new and unused, so the device may put its own in their place.
+ */
 #define ARBEL_MR_FRESH 2u
 
 struct arbel_reg_mr {

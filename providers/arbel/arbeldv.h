@@ -44,6 +44,12 @@ enum arbeldv_resource_type {
 	ARBELDV_RES_TYPE_SRQ = 2,
 };
 
+struct arbeldv_buf;
+
+/* Whole zeroed pages, which peers of the software device map in any program. */
+void *arbeldv_alloc_buf(struct ibv_pd *pd, size_t size, struct arbeldv_buf **buf);
+void arbeldv_free_buf(struct arbeldv_buf *buf);
+
 /* Event queues */
 
 /* The state governs the interrupt only: entries are written in every state. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* ibv_alloc_buf(): memory that peers map from the start, in any program. */
+/* arbeldv_alloc_buf() and ibv_alloc_buf(): memory that peers map from the start, in any program. */
 #ifndef ARBEL_BUF_H
 #define ARBEL_BUF_H
 

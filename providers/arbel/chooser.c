@@ -22,6 +22,8 @@
 /* Each has its type, that answer, its name, its parameters and then their names. */
 /* clang-format off */
 #define DIRECT_VERBS(X) \
+	X(void *, NO_OBJECT, alloc_buf, (struct ibv_pd *pd, size_t size, \
+	  struct arbeldv_buf **buf), pd, size, buf) \
 	X(int, NO_STATUS, arm_eq, (struct arbeldv_eq *eq), eq) \
 	X(int, NO_STATUS, bind_cq, (struct ibv_cq *cq, struct arbeldv_eq *eq), cq, eq) \
 	X(struct arbeldv_sync *, NO_OBJECT, comp_cntr_sync, (struct ibv_comp_cntr *counter, \
@@ -36,6 +38,7 @@
 	X(int, NO_STATUS, destroy_sync, (struct arbeldv_sync *sync), sync) \
 	X(int, NO_STATUS, fail_page_fault, (struct ibv_context *context, \
 	  const struct arbeldv_page_fault *fault), context, fault) \
+	X(void, (void)0, free_buf, (struct arbeldv_buf *buf), buf) \
 	X(bool, false, is_supported, (struct ibv_device *device), device) \
 	X(int, NO_STATUS, map_eq, (struct arbeldv_eq *eq, struct arbeldv_eq_map *map, \
 	  size_t map_size), eq, map, map_size) \

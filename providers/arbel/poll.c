@@ -20,7 +20,8 @@ static ALWAYS_INLINE bool is_written(struct arbel_cqe *cqe, uint32_t index, bool
 
 static ALWAYS_INLINE void land_payload(struct arbel_cq *cq, uint32_t index)
 {
-	payload_land((struct arbel_wide_cqe *)cq->ring.buffer, cq->mask + 1, index & cq->mask);
+	payload_land((struct arbel_wide_cqe *)cq->ring.buffer, cq->mask + 1, index & cq->mask,
+		     memcpy);
 }
 
 static ALWAYS_INLINE void hand_back(struct arbel_cqe *cqe)

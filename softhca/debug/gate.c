@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 #include "softhca/debug/gate.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "softhca/debug/check.h"
 #include "softhca/debug/explain.h"
@@ -11,7 +13,7 @@
 #include "softhca/debug/withhold.h"
 #include "softhca/device/stall.h"
 #include "softhca/device/wqe.h"
-#include "softhca/memory/paging.h"
+#include "softhca/memory/vma.h"
 
 #define CHECK_DELAY NSEC_PER_MSEC
 #define DEFAULT_LATENESS NSEC_PER_MSEC
@@ -30,8 +32,12 @@ static struct gate_entry *entry_of(const struct requester *requester, uint16_t c
 
 static bool is_mapped(const struct piece *piece, bool writable)
 {
-	return !piece->key || piece->on_demand || !paging_is_offered() ||
-	       paging_probe((uintptr_t)piece->data, piece->length, writable);
+	uint64_t start = (uintptr_t)piece->data;
+
+	return !piece->key ||
+	       vma_check_range(start, start + piece->length, writable ? PROT_WRITE : PROT_READ) !=
+		       EFAULT ||
+	       region_of_key(self.map.tables, piece->key)->flags & REGION_ON_DEMAND;
 }
 
 static uint64_t digest_of(const struct work *work)
@@ -40,7 +46,7 @@ static uint64_t digest_of(const struct work *work)
 
 	for (const struct piece *piece = work->pieces; piece < work->pieces + work->count;
 	     piece++) {
-		if (!piece->key || piece->on_demand || !is_mapped(piece, false))
+		if (!piece->key || piece->guarded || !is_mapped(piece, false))
 			continue;
 		withhold_release_range((uintptr_t)piece->data, piece->length);
 		for (uint32_t at = 0; at < piece->length; at += sizeof(uint64_t)) {

@@ -13,6 +13,7 @@
 #include "softhca/memory/hooks.h"
 #include "softhca/memory/region.h"
 #include "softhca/memory/vma.h"
+#include "softhca/sparse.h"
 
 void misuse_weigh_cq(struct cq *cq)
 {
@@ -102,7 +103,7 @@ static bool is_pinned_kind(const struct region *region)
 }
 
 /* Which regions have been reported as unmapped, so that deregistering one does not repeat it. */
-static _Atomic uint32_t unmapped_keys[FIRST_WINDOW];
+static _Atomic uint32_t *unmapped_keys;
 
 void misuse_inspect(const struct object *object)
 {
@@ -111,8 +112,9 @@ void misuse_inspect(const struct object *object)
 	if (!check_is_on())
 		return;
 	inspect_events(object);
-	/* free() unmaps by a way that we cannot hook. */
-	if (object->kind == OBJECT_MR && is_pinned_kind(mr->shared) &&
+	/* A cache of registrations may hear of free() and deregister later, so it is judged here.
+	 */
+	if (object->kind == OBJECT_MR && unmapped_keys && is_pinned_kind(mr->shared) &&
 	    unmapped_keys[key_entry(mr->key)] != mr->key &&
 	    vma_check_range(mr->shared->address, mr->shared->address + mr->shared->length, 0))
 		check_misuse("region %#x was unmapped or freed before it was deregistered",
@@ -125,7 +127,7 @@ void check_before_unmap(void *address, size_t length)
 	const struct segment *segment = self.map.tables;
 	uint64_t start = (uintptr_t)address;
 
-	if (!segment || !check_is_on() || device_is_locked_by_us())
+	if (!segment || !unmapped_keys || device_is_locked_by_us())
 		return;
 	for (uint32_t index = FIRST_REGION; index < object_bound(OBJECT_MR); index++) {
 		uint32_t entry = key_entry_of_index(index);
@@ -190,6 +192,8 @@ static void count_at_exit(int status, void *unused)
 /* Registered this early, it runs after other libraries' destructors, which may yet free things. */
 __attribute__((constructor)) static void watch_exit(void)
 {
-	if (check_is_on())
-		on_exit(count_at_exit, NULL);
+	if (!check_is_on())
+		return;
+	unmapped_keys = sparse_alloc(FIRST_WINDOW * sizeof(*unmapped_keys));
+	on_exit(count_at_exit, NULL);
 }

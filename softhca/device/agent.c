@@ -3,20 +3,26 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "softhca/device/timer.h"
 #include "softhca/fabric/fabric.h"
 #include "softhca/shim/private.h"
+#include "softhca/sparse.h"
 
 #define BATCH 32
+#define YIELD_LIMIT (10 * NSEC_PER_MSEC)
+#define STACK_SIZE ((size_t)8 << 20)
 #define SHORTEST_SLICE (100 * NSEC_PER_USEC)
 
 static pthread_mutex_t device_mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t worked = PTHREAD_COND_INITIALIZER;
+static atomic_uint waiters;
 static __thread struct {
 	bool locked;
 	bool is_agent;
@@ -26,6 +32,7 @@ static __thread struct {
 static struct {
 	pthread_t thread;
 	int epoll;
+	_Atomic bool exists;
 	bool running;
 	bool working;
 	unsigned int removals;
@@ -41,8 +48,40 @@ static void note_locked(void)
 
 void device_lock(void)
 {
+	if (device_trylock())
+		return;
+	waiters++;
 	pthread_mutex_lock(&device_mutex);
+	waiters--;
 	note_locked();
+}
+
+bool device_lock_within(uint64_t patience)
+{
+	struct timespec until;
+	int error;
+
+	if (holder.locked)
+		return false;
+	clock_gettime(CLOCK_REALTIME, &until);
+	until = timespec_of(until.tv_sec * NSEC_PER_SEC + until.tv_nsec + patience);
+	error = pthread_mutex_timedlock(&device_mutex, &until);
+	if (!error)
+		note_locked();
+	return !error;
+}
+
+/* The mutex is not fair: locked again at once, it would never reach a thread that has to wake. */
+void device_yield(void)
+{
+	uint64_t start;
+
+	if (!waiters)
+		return;
+	device_unlock();
+	for (start = monotonic_ns(); waiters && monotonic_ns() - start < YIELD_LIMIT;)
+		sched_yield();
+	device_lock();
 }
 
 bool device_trylock(void)
@@ -68,6 +107,11 @@ bool device_is_locked_by_us(void)
 bool agent_is_calling(void)
 {
 	return holder.is_agent;
+}
+
+bool agent_is_running(void)
+{
+	return agent.exists;
 }
 
 bool agent_is_working(void)
@@ -159,16 +203,24 @@ static void *run(void *unused)
 	return unused;
 }
 
-/* The program's signals are not ours to take. */
+/* The program's signals are not ours to take. A stack from libc would be filled by mlockall(). */
 static int create_thread(void)
 {
+	pthread_attr_t attributes;
 	sigset_t all, before;
+	static char *stack;
 	int error;
 
+	stack = stack ?: sparse_alloc(STACK_SIZE);
+	if (!stack || mprotect(stack, getpagesize(), PROT_NONE))
+		return ENOMEM;
+	pthread_attr_init(&attributes);
+	pthread_attr_setstack(&attributes, stack + getpagesize(), STACK_SIZE - getpagesize());
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	error = pthread_create(&agent.thread, NULL, run, NULL);
+	error = pthread_create(&agent.thread, &attributes, run, NULL);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	pthread_attr_destroy(&attributes);
 	return error;
 }
 
@@ -192,6 +244,7 @@ int agent_start(void)
 		close_descriptors();
 		return error;
 	}
+	agent.exists = true;
 	device_lock();
 	while (!member_is_alive(member_self))
 		device_wait(monotonic_ns() + NSEC_PER_SEC);
@@ -207,6 +260,7 @@ static void stop_running(struct timer *alarm)
 
 void agent_stop(void)
 {
+	agent.exists = false;
 	agent.alarm = (struct timer){ .expired = stop_running };
 	timer_start(&agent.alarm, 0);
 	pthread_join(agent.thread, NULL);
@@ -216,5 +270,7 @@ void agent_stop(void)
 void agent_forget(void)
 {
 	pthread_cond_init(&worked, NULL);
+	waiters = 0;
+	agent.exists = false;
 	close_descriptors();
 }

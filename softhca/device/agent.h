@@ -15,10 +15,16 @@
  */
 void device_lock(void);
 bool device_trylock(void);
+/* For a hook. False if the time runs out, or this thread has the lock already. */
+bool device_lock_within(uint64_t patience);
 void device_unlock(void);
+/* Lets those who are waiting for the lock have it, and takes it again. */
+void device_yield(void);
 /* For a hook that our own use of the program's allocator can reach. */
 bool device_is_locked_by_us(void);
 bool agent_is_calling(void);
+/* True only while the thread exists. */
+bool agent_is_running(void);
 /* Whether the agent has the lock. Only a hint. */
 bool agent_is_working(void);
 

@@ -8,6 +8,7 @@
 #include "softhca/device/completion.h"
 #include "softhca/device/event.h"
 #include "softhca/fabric/arena.h"
+#include "softhca/memory/guarded.h"
 #include "util/payload.h"
 
 /* How long one turn of the lock may keep our own completions out. */
@@ -91,12 +92,19 @@ static uint32_t first_unpolled(struct peer *peer, const struct cq_context *cq)
 	return cq->producer - min_u64(cq->producer - consumer, cq->entries - 1);
 }
 
+/* The program may have freed the buffer of a receive that it will never poll. */
+static void *copy_if_mapped(void *to, const void *from, size_t length)
+{
+	guarded_copy(to, from, length);
+	return to;
+}
+
 static void land_payloads(struct cq_context *cq)
 {
 	struct arbel_wide_cqe *ring = segment_at(&self.map, cq->ring);
 
 	for (uint32_t i = first_unpolled(&self, cq); cq->wide && i != cq->producer; i++)
-		payload_land(ring, cq->entries, i & (cq->entries - 1));
+		payload_land(ring, cq->entries, i & (cq->entries - 1), copy_if_mapped);
 }
 
 bool cq_land_payloads(struct cq_context *cq, uint64_t patience)

@@ -10,6 +10,7 @@
 #include "softhca/fabric/arena.h"
 #include "softhca/fabric/message.h"
 #include "softhca/memory/guarded.h"
+#include "softhca/sparse.h"
 
 #define ALL_SLOTS (BIT(BOUNCE_SLOTS) - 1)
 
@@ -37,9 +38,8 @@ static char *slot_data(const struct peer *peer, uint32_t slot)
 static int make_bounce(struct peer *peer)
 {
 	int fd = sparse_file_create("arbel-bounce", BOUNCE_SIZE);
-	void *bounce = mmap(NULL, BOUNCE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
-	peer->bounce = bounce == MAP_FAILED ? NULL : bounce;
+	peer->bounce = sparse_map(fd, 0, BOUNCE_SIZE);
 	return fd;
 }
 
@@ -51,7 +51,7 @@ static enum answer send_fragment(struct peer *peer, struct waiter *waiter,
 	int new_file = peer->bounce ? -1 : make_bounce(peer);
 	bool sent = false, copied = true;
 
-	message.request.on_demand = false;
+	message.request.guarded = false;
 	if (peer->bounce) {
 		if (operation_of(request->opcode)->flags & OP_OUTBOUND && request->span)
 			copied = copy_for(request, slot_data(peer, slot), data);

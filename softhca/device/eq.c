@@ -179,6 +179,8 @@ static struct arbel_eqe *next_entry(struct peer *peer, const struct eq_context *
 
 	if (eq->region == NO_INDEX)
 		return segment_at(&peer->map, at);
+	if (peer == &self)
+		return u64_to_ptr(at);
 	return reach_pointer(peer, &peer->map.tables->regions[eq->region % MAX_REGIONS], at,
 			     sizeof(struct arbel_eqe));
 }

@@ -48,8 +48,7 @@ static ALWAYS_INLINE bool send_whole(struct requester *requester, struct wqe_lin
 				     &request, &signaled) ||
 		     cursor.at == cursor.end ||
 		     wqe_read_piece(requester, link.opcode, &cursor, &piece) ||
-		     cursor.at != cursor.end || piece.on_demand ||
-		     piece.length - 1 >= FRAGMENT_SIZE))
+		     cursor.at != cursor.end || piece.guarded || piece.length - 1 >= FRAGMENT_SIZE))
 		return false;
 	request.length = request.span = piece.length;
 	request.source_key = piece.key;

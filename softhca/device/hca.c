@@ -3,7 +3,7 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/prctl.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "softhca/cm/connection.h"
@@ -23,8 +23,9 @@
 #include "softhca/memory/adoption.h"
 #include "softhca/memory/device-memory.h"
 #include "softhca/memory/key.h"
-#include "softhca/memory/paging.h"
+#include "softhca/memory/notifier.h"
 #include "softhca/memory/prefetch.h"
+#include "softhca/memory/shared-file.h"
 #include "softhca/profile.h"
 #include "softhca/wire/capture.h"
 #include "softhca/wire/link.h"
@@ -56,16 +57,14 @@ static int open_memory(void)
 	self.map.tables->way =
 		profile_is_card() || withholding ? MEMORY_AGENT : config_get()->memory;
 	self.map.tables->zero_count_length = profile_is_card() ? 0 : MAX_MESSAGE;
-	self.memory_fd = adoption_open(self.map.tables);
-	/* Yama lets only a parent copy to us. The kernel still insists on our own user. */
-	if (self.map.tables->way != MEMORY_AGENT)
-		prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
-	return 0;
+	self.memory_fd = self.map.tables->way == MEMORY_AUTO ? adoption_open() : -1;
+	return keys_open();
 }
 
 /* Gives up this process's own handles and touches nothing that others share. */
 static void dismantle(bool forked)
 {
+	notifier_close(forked);
 	trunks_close();
 	wire_close();
 	connections_forget(forked);
@@ -78,7 +77,7 @@ static void dismantle(bool forked)
 	xrc_handles_forget();
 	dms_forget();
 	prefetches_forget();
-	paging_forget();
+	shared_files_forget();
 	objects_reset();
 	keys_reset();
 	numbers_reset();
@@ -92,9 +91,9 @@ static void dismantle(bool forked)
 
 static void before_fork(void)
 {
+	adoption_before_fork();
 	pthread_mutex_lock(&lifecycle);
 	device_lock();
-	adoption_before_fork();
 	peers_lock();
 	withhold_before_fork();
 }
@@ -103,9 +102,9 @@ static void after_fork_in_parent(void)
 {
 	withhold_after_fork(false);
 	peers_unlock();
-	adoption_after_fork(false);
 	device_unlock();
 	pthread_mutex_unlock(&lifecycle);
+	adoption_after_fork(false);
 }
 
 /* The child is no member, and must keep nothing that would make its parent seem alive. */
@@ -113,10 +112,11 @@ static void after_fork_in_child(void)
 {
 	withhold_after_fork(true);
 	peers_unlock();
-	adoption_after_fork(true);
 	if (users || kept) {
 		agent_forget();
 		dismantle(true);
+	} else {
+		notifier_close(true);
 	}
 	users = 0;
 	kept = false;
@@ -135,9 +135,19 @@ static void stop(void)
 	member_remove_socket(member_self);
 }
 
+static int check_kernel(void)
+{
+	struct utsname system;
+
+	if (uname(&system) || strverscmp(system.release, LEAST_KERNEL) >= 0)
+		return 0;
+	report("Linux %s is too old: the device needs " LEAST_KERNEL " or later", system.release);
+	return ENOSYS;
+}
+
 static int start(void)
 {
-	int error = link_open() ?: fabric_join();
+	int error = check_kernel() ?: link_open() ?: fabric_join();
 
 	if (error) {
 		link_close();

@@ -24,16 +24,19 @@ bool help_withdraw(struct qp_context *qp)
 	       atomic_compare_exchange_strong(&qp->help_state, &state, HELP_NONE);
 }
 
+static bool is_mappable(uint32_t key, const char *data, uint32_t length)
+{
+	return reach_is_mappable(region_of_key(self.map.tables, key), (uintptr_t)data, length);
+}
+
 /* The records of the receive CQ, if the sender's bytes lie where the receiver can map them. */
 static struct arbel_queue_records *find_helper(struct peer *peer, const struct qp_context *qp,
 					       uint32_t key, const char *data, uint32_t length)
 {
-	const struct region *source = region_of_key(self.map.tables, key);
 	union arbel_doorbell *record =
 		segment_at(&peer->map, receive_cq(peer, qp)->consumer_record);
 
-	if (!record || (uintptr_t)data < source->mapped_start ||
-	    (uintptr_t)data + length > source->mapped_end)
+	if (!record || !is_mappable(key, data, length))
 		return NULL;
 	return container_of(record, struct arbel_queue_records, high);
 }
@@ -78,7 +81,8 @@ enum answer help_copy(struct peer *peer, struct qp_context *qp, uint64_t address
 	state = await_helper(qp);
 	if (state == HELP_TAKEN)
 		return ANSWER_BUSY;
-	if (state != HELP_GIVEN)
+	/* A signal handler may have had the pages given back while the helper read them. */
+	if (state != HELP_GIVEN || !is_mappable(key, data, share))
 		copy_mapped(mapped, data, share, TO_PEER);
 	copy_mapped(mapped + tail, data + tail, length - tail, TO_PEER);
 	return ANSWER_DONE;

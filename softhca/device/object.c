@@ -6,6 +6,7 @@
 
 #include "softhca/fabric/segment.h"
 #include "softhca/profile.h"
+#include "softhca/sparse.h"
 
 /* Freed indices rest this many deep, so that a stale handle or number finds nothing. */
 #define RESTING 256
@@ -49,7 +50,7 @@ static uint32_t take_index(enum object_kind kind)
 	uint32_t index = table->oldest_free;
 
 	if (!table->slots) {
-		table->slots = calloc(ranges[kind].end, sizeof(*table->slots));
+		table->slots = sparse_alloc(ranges[kind].end * sizeof(*table->slots));
 		if (!table->slots)
 			return NO_INDEX;
 	}
@@ -111,7 +112,6 @@ uint32_t object_bound(enum object_kind kind)
 	return tables[kind].bound;
 }
 
-/* The slots are kept: once glibc has freed a block so large, calloc() touches all of the next. */
 void objects_reset(void)
 {
 	for (int kind = 0; kind < OBJECT_KINDS; kind++) {

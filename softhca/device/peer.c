@@ -14,6 +14,7 @@
 #include "softhca/device/delegate.h"
 #include "softhca/device/eq.h"
 #include "softhca/fabric/message.h"
+#include "softhca/memory/peer-file.h"
 #include "softhca/memory/reach.h"
 
 /* Of all peers together; past it their agents signal for us. */
@@ -93,8 +94,6 @@ static int welcome(struct peer *peer, const struct message *message, const int *
 		return error;
 	}
 	peer->way = max_u64(peer->map.tables->way, self.map.tables->way);
-	/* Our slot's last tenant may have died in a copy. */
-	atomic_store(&peer->map.tables->copiers[member_self % FABRIC_MEMBERS], 0);
 	atomic_store_explicit(&peer->state, PEER_READY, memory_order_release);
 	delegate_resume_queue(peer);
 	return 0;
@@ -114,6 +113,12 @@ static void keep_interrupt(struct peer *peer, const struct message *message, int
 		close(fd);
 	}
 	pthread_mutex_unlock(&peer->mutex);
+}
+
+static void return_file(struct peer *peer, uint32_t serial)
+{
+	peer_files_unmap(peer, false);
+	peer_notify(peer, MESSAGE_FILE_UNMAPPED, 0, serial);
 }
 
 static void lose(struct peer *peer)
@@ -143,6 +148,10 @@ static void receive(struct watch *watch)
 		error = welcome(peer, &message, fds);
 	else if (!error && message.type == MESSAGE_INTERRUPT)
 		keep_interrupt(peer, &message, fds[0]);
+	else if (!error && message.type == MESSAGE_FILE)
+		peer_file_map(peer, message.value, fds[0]);
+	else if (!error && message.type == MESSAGE_RECALL_FILE)
+		return_file(peer, message.value);
 	else if (!error && message.type == MESSAGE_ANSWER)
 		delegate_answered(peer, message.index, message.value);
 	if (error && error != EAGAIN)
@@ -243,8 +252,7 @@ int peer_hand_over(uint32_t member, enum message_type type, int fd)
 	return error;
 }
 
-/* If the socket is full, the messages in it will wake the agent just as well. */
-static void notify(struct peer *peer, enum message_type type, uint32_t index, uint32_t value)
+void peer_notify(struct peer *peer, enum message_type type, uint32_t index, uint32_t value)
 {
 	struct message message = { .type = type, .index = index, .value = value };
 
@@ -253,7 +261,7 @@ static void notify(struct peer *peer, enum message_type type, uint32_t index, ui
 
 void peer_poke(struct peer *peer)
 {
-	notify(peer, MESSAGE_ATTENTION, 0, 0);
+	peer_notify(peer, MESSAGE_ATTENTION, 0, 0);
 }
 
 void peer_alert(struct peer *peer)
@@ -261,7 +269,7 @@ void peer_alert(struct peer *peer)
 	if (peer == &self)
 		attention_to_everything();
 	else
-		notify(peer, MESSAGE_ALERT, 0, 0);
+		peer_notify(peer, MESSAGE_ALERT, 0, 0);
 }
 
 bool peer_interrupt(struct peer *peer, uint32_t eq, uint32_t serial, uint32_t count)
@@ -277,7 +285,7 @@ bool peer_interrupt(struct peer *peer, uint32_t eq, uint32_t serial, uint32_t co
 		pthread_setcancelstate(cancel_state, NULL);
 		interrupt->serial = serial;
 		if (interrupt_fds < MAX_INTERRUPT_FDS)
-			notify(peer, MESSAGE_WANT_INTERRUPT, eq, serial);
+			peer_notify(peer, MESSAGE_WANT_INTERRUPT, eq, serial);
 	} else if (interrupt->fd >= 0) {
 		interrupt_raise(interrupt->fd, count);
 		signalled = true;

@@ -39,6 +39,13 @@ struct window {
 	char *base;
 };
 
+/* One of the peer's shared files, as it is mapped here. Only the agent changes it. */
+struct peer_file {
+	_Atomic uint32_t serial, wanted;
+	uint64_t start, end; /* the peer's addresses */
+	char *base;
+};
+
 struct interrupt {
 	uint32_t serial; /* of the EQ, once asked for */
 	int fd;
@@ -67,6 +74,8 @@ struct peer {
 	uint32_t busy_slots;
 	struct waiter *slot_waiters[BOUNCE_SLOTS];
 	struct interrupt interrupts[PEER_INTERRUPTS];
+
+	struct peer_file files[MAX_SHARED_FILES];
 };
 
 extern struct peer self;
@@ -94,6 +103,8 @@ bool peer_is_stopped(const struct peer *peer);
 /* Sends another member a socket, which this closes. Returns 0 or an errno. */
 int peer_hand_over(uint32_t member, enum message_type type, int fd);
 
+/* If the socket is full the message is lost, but those in it will wake the agent. */
+void peer_notify(struct peer *peer, enum message_type type, uint32_t index, uint32_t value);
 /* Has its agent look at the attention bits. */
 void peer_poke(struct peer *peer);
 /* Has its agent look at every object. The peer need not be ready. */

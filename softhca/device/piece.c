@@ -3,10 +3,10 @@
 
 #include "softhca/memory/fault.h"
 #include "softhca/memory/guarded.h"
-#include "softhca/memory/reach.h"
+#include "softhca/memory/notifier.h"
 
-uint8_t piece_page_in(struct requester *requester, const struct piece *piece, uint32_t span,
-		      uint8_t operation_flags, const struct turn *turn)
+uint8_t piece_begin_access(struct requester *requester, const struct piece *piece, uint32_t span,
+			   uint8_t operation_flags, const struct turn *turn)
 {
 	const struct page_access access = {
 		.region = region_of_key(self.map.tables, piece->key),
@@ -16,29 +16,44 @@ uint8_t piece_page_in(struct requester *requester, const struct piece *piece, ui
 		.kind = operation_flags & OP_OUTBOUND ? ARBEL_FAULT_LOCAL_READ :
 							ARBEL_FAULT_LOCAL_WRITE,
 	};
-	/* A fragment that has been answered cannot wait: it must not be sent twice. */
-	enum answer answer = turn->reply ? ANSWER_DONE :
-					   fault_unless_present(&self, requester->shared,
-								SIDE_REQUESTER, access);
+	enum answer answer = ANSWER_DONE;
 
+	/* A fragment that has been answered cannot wait: it must not be sent twice. */
+	if (!notifier_hold_changes() && !turn->reply)
+		answer = ANSWER_BUSY;
+	else if (!turn->reply || !(access.region->flags & REGION_ON_DEMAND))
+		answer = fault_unless_present(&self, requester->shared, SIDE_REQUESTER, access);
 	if (answer == ANSWER_DONE)
 		return ARBEL_SYNDROME_NONE;
+	piece_end_access();
 	return answer == ANSWER_ACCESS_ERROR ? ARBEL_SYNDROME_LOCAL_PROTECTION : SYNDROME_AGAIN;
 }
 
-static uint8_t copy_part(void *to, const void *from, const struct piece *piece, uint32_t span)
+void piece_end_access(void)
 {
-	bool copied;
+	notifier_allow_changes();
+}
 
-	if (likely(!piece->on_demand)) {
-		memcpy(to, from, span);
+/* Copies between the start of the piece and `data`, if that is given. */
+static uint8_t copy_part(struct requester *requester, const struct piece *piece, uint32_t span,
+			 uint8_t flags, char *data, const struct turn *turn)
+{
+	char *to = flags & OP_OUTBOUND ? data : piece->data;
+	const char *from = flags & OP_OUTBOUND ? piece->data : data;
+	uint8_t syndrome;
+
+	if (likely(!piece->guarded)) {
+		if (data)
+			memcpy(to, from, span);
 		return ARBEL_SYNDROME_NONE;
 	}
-	if (!reach_begin_copy(&self))
-		return SYNDROME_AGAIN;
-	copied = guarded_copy(to, from, span);
-	reach_end_copy(&self);
-	return copied ? ARBEL_SYNDROME_NONE : ARBEL_SYNDROME_LOCAL_PROTECTION;
+	syndrome = piece_begin_access(requester, piece, span, flags, turn);
+	if (syndrome)
+		return syndrome;
+	if (data && !guarded_copy(to, from, span))
+		syndrome = ARBEL_SYNDROME_LOCAL_PROTECTION;
+	piece_end_access();
+	return syndrome;
 }
 
 uint8_t piece_copy(struct requester *requester, const struct work *work, uint32_t offset,
@@ -55,13 +70,9 @@ uint8_t piece_copy(struct requester *requester, const struct work *work, uint32_
 		offset -= skipped;
 		piece.data += skipped;
 		piece.length -= skipped;
-		if (span && unlikely(piece.on_demand))
-			syndrome = piece_page_in(requester, &piece, span, flags, turn);
-		if (span && data && !syndrome)
-			syndrome =
-				flags & OP_OUTBOUND ?
-					copy_part((char *)data + done, piece.data, &piece, span) :
-					copy_part(piece.data, (char *)data + done, &piece, span);
+		if (span)
+			syndrome = copy_part(requester, &piece, span, flags,
+					     data ? (char *)data + done : NULL, turn);
 		done += span;
 	}
 	return syndrome;

@@ -1,13 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* The requester's own memory, some of which may be on demand. These return a syndrome. */
+/* The requester's own memory, some of which may be guarded. These return a syndrome. */
 #ifndef SOFTHCA_DEVICE_PIECE_H
 #define SOFTHCA_DEVICE_PIECE_H
 
 #include "softhca/device/wqe.h"
 
-/* Sees to it that the first `span` bytes of an on-demand piece are present. */
-uint8_t piece_page_in(struct requester *requester, const struct piece *piece, uint32_t span,
-		      uint8_t operation_flags, const struct turn *turn);
+/*
+ * Sees to it that the first `span` bytes of a guarded piece are present. If they are, the
+ * program cannot change them until the access is ended.
+ */
+uint8_t piece_begin_access(struct requester *requester, const struct piece *piece, uint32_t span,
+			   uint8_t operation_flags, const struct turn *turn);
+void piece_end_access(void);
 
 /*
  * Copies part of the message to `data` if it is outbound, and otherwise from there.

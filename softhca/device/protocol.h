@@ -19,12 +19,17 @@ enum message_type {
 	MESSAGE_WELCOME, /* with its segment and, if `value` says 2, its adoption file */
 	MESSAGE_ANSWER, /* `value`, for the slot `index` */
 	MESSAGE_INTERRUPT, /* with the descriptor of EQ `index`, whose serial is `value` */
+	MESSAGE_FILE, /* the shared file whose serial is `value`, with its descriptor if it has one
+		       */
+	MESSAGE_RECALL_FILE, /* unmap it, and answer with MESSAGE_FILE_UNMAPPED */
 	/* From the visitor */
 	MESSAGE_REQUEST, /* using the slot `index`; the first comes with the bounce file */
 	MESSAGE_ATTENTION, /* look at the segment's attention bits */
 	MESSAGE_ALERT, /* look at every object */
 	MESSAGE_FAULT, /* from arbelctl: put `fault` in force, and answer with an errno */
 	MESSAGE_WANT_INTERRUPT, /* the same, and answer with MESSAGE_INTERRUPT */
+	MESSAGE_WANT_FILE, /* answer with MESSAGE_FILE */
+	MESSAGE_FILE_UNMAPPED,
 	MESSAGE_CM_TRUNK, /* with a socket for the connection manager of the member `value` */
 	MESSAGE_RELAY, /* with a socket on which it will relay packets from the wire */
 };

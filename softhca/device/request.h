@@ -66,7 +66,7 @@ struct request {
 	uint32_t source; /* for the receive's CQE */
 	uint32_t length, offset, span;
 	uint32_t source_key; /* of the sender's region that has the fragment, or 0 */
-	bool on_demand; /* those bytes may be touched only by guarded_copy() or the kernel */
+	bool guarded; /* those bytes may be touched only by guarded_copy() or the kernel */
 	bool counted; /* set by the responder, for a QP that has a tally */
 	uint64_t address;
 	uint64_t swap_add, compare;
@@ -81,7 +81,7 @@ enum answer {
 	ANSWER_INVALID_REQUEST,
 	ANSWER_ACCESS_ERROR,
 	ANSWER_OPERATION_ERROR,
-	ANSWER_LOCAL_FAULT, /* the sender's own on-demand memory has gone */
+	ANSWER_LOCAL_FAULT, /* the sender's own memory has gone */
 	ANSWER_RESTART, /* offer the message again from its first byte */
 	/* From the requester's own side: its waiter will be resumed. */
 	ANSWER_QUEUED,

@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* The responder's steps for on-demand memory, which only the kernel may touch unawares. */
+/* The responder's steps for guarded memory, which only the kernel may touch unawares. */
+#include <sys/mman.h>
+
 #include "softhca/device/responder-steps.h"
 #include "softhca/memory/fault.h"
-#include "softhca/memory/paging.h"
+#include "softhca/memory/notifier.h"
+#include "softhca/memory/vma.h"
 
 static enum answer page_in(struct peer *peer, struct qp_context *qp, const struct target *target,
 			   enum arbel_fault_access kind)
@@ -12,27 +15,45 @@ static enum answer page_in(struct peer *peer, struct qp_context *qp, const struc
 							  target->length, target->ahead, kind });
 }
 
+static enum answer copy_if_present(struct peer *peer, struct qp_context *qp, struct target target,
+				   void *data, bool data_guarded, enum copy_direction direction,
+				   enum arbel_fault_access kind)
+{
+	uint32_t overtaken = atomic_load(&peer->map.tables->overtaken_copies);
+	enum answer answer = page_in(peer, qp, &target, kind);
+
+	if (answer != ANSWER_DONE)
+		return answer;
+	answer = reach_in_parts(peer, target.region, target.address, data, target.length, direction,
+				data_guarded);
+	/* If we were stopped for long, the pages may have gone since we found them present. */
+	if (overtaken != atomic_load(&peer->map.tables->overtaken_copies) &&
+	    (direction == FROM_PEER || answer == ANSWER_ACCESS_ERROR))
+		return ANSWER_BUSY;
+	/* The kernel does not say which end it was. */
+	if (answer == ANSWER_ACCESS_ERROR && data_guarded &&
+	    (reach_pointer(peer, target.region, target.address, target.length) ||
+	     vma_check_range((uintptr_t)data, (uintptr_t)data + target.length,
+			     direction == FROM_PEER ? PROT_WRITE : PROT_READ)))
+		return ANSWER_LOCAL_FAULT;
+	return answer;
+}
+
 enum answer responder_page_transfer(struct peer *peer, struct qp_context *qp, struct target target,
-				    void *data, bool data_on_demand, enum copy_direction direction,
+				    void *data, bool data_guarded, enum copy_direction direction,
 				    enum fault if_unmapped)
 {
 	enum arbel_fault_access kind =
 		direction == FROM_PEER ? ARBEL_FAULT_REMOTE_READ : ARBEL_FAULT_REMOTE_WRITE;
-	enum answer answer = ANSWER_DONE;
+	bool holds = peer == &self && target.region->flags & REGION_HOLES;
+	enum answer answer = ANSWER_BUSY;
 
 	if (if_unmapped == FAULT_RECEIVE_KEY)
 		kind = ARBEL_FAULT_LOCAL_WRITE;
-	if (target.region->flags & REGION_ON_DEMAND)
-		answer = page_in(peer, qp, &target, kind);
-	if (answer == ANSWER_DONE) {
-		answer = reach_in_parts(peer, target.region, target.address, data, target.length,
-					direction, data_on_demand);
-		/* The kernel does not say which end it was. */
-		if (answer == ANSWER_ACCESS_ERROR && data_on_demand &&
-		    (reach_pointer(peer, target.region, target.address, target.length) ||
-		     !paging_probe((uintptr_t)data, target.length, direction == FROM_PEER)))
-			return ANSWER_LOCAL_FAULT;
-	}
+	if (!holds || notifier_hold_changes())
+		answer = copy_if_present(peer, qp, target, data, data_guarded, direction, kind);
+	if (holds)
+		notifier_allow_changes();
 	return answer == ANSWER_ACCESS_ERROR ? responder_fail(peer, qp, if_unmapped) : answer;
 }
 
@@ -41,19 +62,19 @@ enum answer responder_page_word(struct peer *peer, struct qp_context *qp, struct
 				struct target target, void *data)
 {
 	bool is_atomic = operation_of(request.opcode)->flags & OP_ATOMIC;
-	enum answer answer =
-		peer == &self ? page_in(peer, qp, &target,
-					is_atomic ? ARBEL_FAULT_ATOMIC : ARBEL_FAULT_REMOTE_WRITE) :
-				ANSWER_OWNER;
+	enum answer answer = ANSWER_BUSY;
 
-	if (answer == ANSWER_DONE) {
-		if (!paging_pin_mappings())
-			return ANSWER_BUSY;
-		answer = paging_probe(target.address, target.length, true) ?
-				 change_word(peer, NULL, &request, u64_to_ptr(target.address),
-					     data) :
-				 ANSWER_ACCESS_ERROR;
-		paging_unpin_mappings();
-	}
+	if (peer != &self)
+		return ANSWER_OWNER;
+	if (notifier_hold_changes())
+		answer = page_in(peer, qp, &target,
+				 is_atomic ? ARBEL_FAULT_ATOMIC : ARBEL_FAULT_REMOTE_WRITE);
+	if (answer == ANSWER_DONE)
+		answer = vma_check_range(target.address, target.address + target.length,
+					 PROT_READ | PROT_WRITE) ?
+				 ANSWER_ACCESS_ERROR :
+				 change_word(peer, region_sync(self.map.tables, target.region),
+					     &request, u64_to_ptr(target.address), data);
+	notifier_allow_changes();
 	return answer == ANSWER_ACCESS_ERROR ? responder_fail(peer, qp, FAULT_ACCESS) : answer;
 }

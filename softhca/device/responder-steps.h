@@ -43,9 +43,9 @@ uint64_t responder_merge(uint64_t *word, size_t offset, const void *data, size_t
 COLD bool responder_check(struct qp_context *qp, struct target target, const void *data,
 			  enum copy_direction direction, enum fault if_unmapped,
 			  enum answer *answer);
-/* What transfer() and update_word() do when either end is on-demand memory. */
+/* What transfer() and update_word() do when either end is guarded. */
 COLD enum answer responder_page_transfer(struct peer *peer, struct qp_context *qp,
-					 struct target target, void *data, bool data_on_demand,
+					 struct target target, void *data, bool data_guarded,
 					 enum copy_direction direction, enum fault if_unmapped);
 COLD enum answer responder_page_word(struct peer *peer, struct qp_context *qp,
 				     struct request request, struct target target, void *data);
@@ -71,7 +71,7 @@ static ALWAYS_INLINE enum answer clear_the_way(struct peer *peer, struct qp_cont
 
 static ALWAYS_INLINE enum answer transfer(struct peer *peer, struct qp_context *qp,
 					  const struct target *target, void *data,
-					  bool data_on_demand, enum copy_direction direction,
+					  bool data_guarded, enum copy_direction direction,
 					  enum fault if_unmapped)
 {
 	enum answer answer = clear_the_way(peer, qp, target);
@@ -79,11 +79,11 @@ static ALWAYS_INLINE enum answer transfer(struct peer *peer, struct qp_context *
 
 	if (unlikely(answer != ANSWER_DONE))
 		return answer;
-	if (unlikely(withholding) && responder_check(qp, *target, data_on_demand ? NULL : data,
+	if (unlikely(withholding) && responder_check(qp, *target, data_guarded ? NULL : data,
 						     direction, if_unmapped, &answer))
 		return answer;
-	if (unlikely(data_on_demand || target->region->flags & REGION_ON_DEMAND))
-		return responder_page_transfer(peer, qp, *target, data, data_on_demand, direction,
+	if (unlikely(data_guarded || target->region->flags & REGION_GUARDED))
+		return responder_page_transfer(peer, qp, *target, data, data_guarded, direction,
 					       if_unmapped);
 	mapped = reach_pointer(peer, target->region, target->address, target->length);
 	if (likely(mapped)) {
@@ -217,7 +217,7 @@ static ALWAYS_INLINE enum answer read_scatter_list(struct peer *peer, struct qp_
 static ALWAYS_INLINE bool should_park(struct peer *peer, const struct target *target)
 {
 	return target->length <= ARBEL_PAYLOAD_MAX && peer->way == MEMORY_AUTO &&
-	       !(target->region->flags & REGION_ON_DEMAND) &&
+	       !(target->region->flags & REGION_GUARDED) &&
 	       !reach_pointer(peer, target->region, target->address, target->length);
 }
 
@@ -230,7 +230,7 @@ static ALWAYS_INLINE enum answer scatter(struct peer *peer, struct qp_context *q
 	if (unlikely(target->length >= HELP_LEAST) && request->source_key && peer != &self)
 		mapped = reach_pointer(peer, target->region, target->address, target->length);
 	if (likely(!mapped))
-		return transfer(peer, qp, target, data, request->on_demand, TO_PEER,
+		return transfer(peer, qp, target, data, request->guarded, TO_PEER,
 				FAULT_RECEIVE_KEY);
 	return clear_the_way(peer, qp, target) ?:
 		       help_copy(peer, qp, target->address, mapped, request->source_key, data,
@@ -252,8 +252,8 @@ static ALWAYS_INLINE enum answer take_send(struct peer *peer, struct qp_context 
 	if (unlikely(answer != ANSWER_DONE))
 		return answer;
 	/* A program may trust a counter, and read the buffer with no poll. */
-	parks = count == 1 && request_is_last(request) && !request->on_demand &&
-		!request->counted && should_park(peer, targets);
+	parks = count == 1 && request_is_last(request) && !request->guarded && !request->counted &&
+		should_park(peer, targets);
 	for (unsigned int i = 0; i < count && !parks; data += targets[i++].length) {
 		answer = scatter(peer, qp, &targets[i], request, data);
 		if (unlikely(answer != ANSWER_DONE))
@@ -340,7 +340,7 @@ static ALWAYS_INLINE enum answer update_word(struct peer *peer, struct qp_contex
 	if (unlikely(withholding) &&
 	    responder_check(qp, *target, NULL, TO_PEER, FAULT_ACCESS, &answer))
 		return answer;
-	if (unlikely(target->region->flags & REGION_ON_DEMAND))
+	if (unlikely(target->region->flags & REGION_GUARDED))
 		return responder_page_word(peer, qp, *request, *target, data);
 	mapped = reach_pointer(peer, target->region, target->address, target->length);
 	if (unlikely(!mapped))
@@ -365,7 +365,7 @@ static ALWAYS_INLINE enum answer take_write(struct peer *peer, struct qp_context
 		 operation_of(request->opcode)->flags & OP_WORD)
 		answer = update_word(peer, qp, request, target, data);
 	else
-		answer = transfer(peer, qp, target, data, request->on_demand,
+		answer = transfer(peer, qp, target, data, request->guarded,
 				  last ? TO_PEER_IN_ORDER : TO_PEER, FAULT_ACCESS);
 	if (!completes || answer != ANSWER_DONE)
 		return answer;
@@ -398,7 +398,7 @@ static ALWAYS_INLINE enum answer carry_out_request(struct peer *peer, struct qp_
 		return ANSWER_DONE;
 	if (operation->flags & OP_ATOMIC)
 		return update_word(peer, qp, request, &target, data);
-	return transfer(peer, qp, &target, data, request->on_demand, FROM_PEER, FAULT_ACCESS);
+	return transfer(peer, qp, &target, data, request->guarded, FROM_PEER, FAULT_ACCESS);
 }
 
 static inline enum answer held_answer(const struct qp_context *qp)

@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/device/responder.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <sys/mman.h>
 
 #include "softhca/debug/check.h"
 #include "softhca/device/attention.h"
 #include "softhca/device/responder-steps.h"
 #include "softhca/device/xrc.h"
-#include "softhca/memory/paging.h"
+#include "softhca/memory/notifier.h"
+#include "softhca/memory/vma.h"
 
 /* How long an unreliable message waits for a receiver that is behind with its polling. */
 #define STARVED_GRACE (100 * NSEC_PER_MSEC)
@@ -93,8 +96,10 @@ bool responder_check(struct qp_context *qp, struct target target, const void *da
 	withhold_release_range(target.address, target.length);
 	if (target.region->flags & REGION_ON_DEMAND)
 		return false;
-	if (paging_is_offered() &&
-	    !paging_probe(target.address, target.length, direction != FROM_PEER)) {
+	if ((target.region->flags & REGION_HOLES &&
+	     notifier_has_hole(target.region, target.address, target.length)) ||
+	    vma_check_range(target.address, target.address + target.length,
+			    direction == FROM_PEER ? PROT_READ : PROT_WRITE) == EFAULT) {
 		check_misuse("QP %#x: a request has come for %#" PRIx64
 			     " of region %#x, which has been unmapped, freed or protected",
 			     qp->number, target.address, (uint32_t)target.region->tag);

@@ -9,6 +9,7 @@
 #include "softhca/device/agent.h"
 #include "softhca/fabric/segment.h"
 #include "softhca/shim/private.h"
+#include "softhca/sparse.h"
 
 /* Two for each QP, one for each connection, and the model's own few. */
 #define MAX_TIMERS (3 * MAX_QPS + 64)
@@ -16,7 +17,7 @@
 #define EXPIRIES_PER_TURN 64
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static struct timer *heap[1 + MAX_TIMERS];
+static struct timer **heap;
 static uint32_t count;
 static uint64_t clock_deadline;
 static struct watch clock_watch = { .fd = -1 };
@@ -103,6 +104,9 @@ static void run_expired(struct watch *watch)
 
 int timers_open(void)
 {
+	heap = heap ?: sparse_alloc((1 + MAX_TIMERS) * sizeof(void *));
+	if (!heap)
+		return ENOMEM;
 	clock_deadline = UINT64_MAX;
 	clock_watch.readable = run_expired;
 	clock_watch.fd = private_fd(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));

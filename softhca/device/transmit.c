@@ -14,7 +14,6 @@
 #include "softhca/device/xrc.h"
 #include "softhca/fabric/multicast.h"
 #include "softhca/memory/guarded.h"
-#include "softhca/memory/reach.h"
 #include "softhca/memory/window.h"
 #include "softhca/wire/mirror.h"
 #include "softhca/wire/sender.h"
@@ -77,7 +76,7 @@ static struct piece choose_fragment(struct work *work, uint32_t offset)
 	work->request.span = min_u64(piece->length - into, FRAGMENT_SIZE);
 	work->request.source_key = piece->key;
 	return (struct piece){ piece->data + into, piece->length - into, piece->key,
-			       piece->on_demand };
+			       piece->guarded };
 }
 
 /* True if the request is to be suspended before its first byte. */
@@ -106,18 +105,16 @@ static enum answer offer(struct requester *requester, struct request *request, c
 }
 
 /* A short fragment is staged, which spares the responder's small ways any care for it. */
-static COLD enum answer offer_on_demand(struct requester *requester, struct request *request,
-					char *data, struct turn *turn)
+static COLD enum answer offer_guarded(struct requester *requester, struct request *request,
+				      char *data, struct turn *turn)
 {
 	bool outbound = operation_of(request->opcode)->flags & OP_OUTBOUND;
 	enum answer answer = ANSWER_LOCAL_FAULT;
 	char staged[ARBEL_PAYLOAD_MAX];
 
-	if (!reach_begin_copy(&self))
-		return ANSWER_BUSY;
 	request->source_key = 0;
-	request->on_demand = request->span > sizeof(staged);
-	if (request->on_demand) {
+	request->guarded = request->span > sizeof(staged);
+	if (request->guarded) {
 		answer = offer(requester, request, data, turn);
 	} else if (!outbound || turn->reply || guarded_copy(staged, data, request->span)) {
 		answer = offer(requester, request, staged, turn);
@@ -125,7 +122,7 @@ static COLD enum answer offer_on_demand(struct requester *requester, struct requ
 		    !guarded_copy(data, staged, request->span))
 			answer = ANSWER_LOCAL_FAULT;
 	}
-	reach_end_copy(&self);
+	piece_end_access();
 	return answer;
 }
 
@@ -188,15 +185,15 @@ static enum progress send_fragment(struct requester *requester, struct work *wor
 	piece = choose_fragment(work, requester->offset);
 	if (unlikely(requester->suspends) && cut_for_suspension(requester, request))
 		return suspend(requester);
-	if (unlikely(piece.on_demand))
-		syndrome = piece_page_in(requester, &piece, request->span, flags, turn);
+	if (unlikely(piece.guarded))
+		syndrome = piece_begin_access(requester, &piece, request->span, flags, turn);
 	if (unlikely(syndrome))
 		return balk(requester, syndrome, turn);
 	if (capture_is_on())
 		mirror_offer(requester, work);
 	return end_fragment(requester, work,
-			    unlikely(piece.on_demand) ?
-				    offer_on_demand(requester, request, piece.data, turn) :
+			    unlikely(piece.guarded) ?
+				    offer_guarded(requester, request, piece.data, turn) :
 				    offer(requester, request, piece.data, turn),
 			    turn);
 }
@@ -276,7 +273,7 @@ static enum progress send_datagram(struct requester *requester, struct work *wor
 	const struct ib_uverbs_qp_dest path = path_of_av(&seg.av);
 	struct request request = work->request;
 	char packet[GRH_SIZE + MAX_MTU_BYTES];
-	bool in_place = work->count == 1 && !work->pieces[0].on_demand && !path.is_global;
+	bool in_place = work->count == 1 && !work->pieces[0].guarded && !path.is_global;
 	char *data = in_place ? work->pieces[0].data : packet + GRH_SIZE;
 	uint8_t syndrome;
 	bool sent = true, for_wire;

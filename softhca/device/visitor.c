@@ -14,13 +14,17 @@
 #include "softhca/device/responder.h"
 #include "softhca/device/timer.h"
 #include "softhca/fabric/message.h"
+#include "softhca/memory/shared-file.h"
+#include "softhca/sparse.h"
 #include "softhca/wire/relay.h"
 
 #define ACCEPT_RETRY (50 * NSEC_PER_MSEC)
+#define RECALL_PATIENCE (200 * NSEC_PER_MSEC)
 
 struct visitor {
 	struct watch watch;
 	char *bounce;
+	uint32_t lent_files[MAX_SHARED_FILES]; /* their serials */
 	LIST_ENTRY(visitor) link;
 };
 
@@ -51,14 +55,9 @@ static enum answer carry_out(const struct request *request, void *data)
 
 static int serve_request(struct visitor *visitor, struct message *message, int bounce_fd)
 {
-	if (!visitor->bounce) {
-		void *bounce =
-			mmap(NULL, BOUNCE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, bounce_fd, 0);
-
-		if (bounce == MAP_FAILED)
-			return errno;
-		visitor->bounce = bounce;
-	}
+	visitor->bounce = visitor->bounce ?: sparse_map(bounce_fd, 0, BOUNCE_SIZE);
+	if (!visitor->bounce)
+		return errno;
 	poller_wake();
 	message->type = MESSAGE_ANSWER;
 	message->value = carry_out(&message->request,
@@ -77,6 +76,44 @@ static void lend_interrupt(struct visitor *visitor, struct message *message)
 		return;
 	message->type = MESSAGE_INTERRUPT;
 	message_send(visitor->watch.fd, message, sizeof(*message), &eq->fd, 1);
+}
+
+static void lend_file(struct visitor *visitor, struct message *message)
+{
+	int fd;
+
+	message->type = MESSAGE_FILE;
+	if (shared_file_lookup(message->value, &fd) && message_has_room(visitor->watch.fd) &&
+	    !message_send(visitor->watch.fd, message, sizeof(*message), &fd, fd >= 0))
+		visitor->lent_files[message->value % MAX_SHARED_FILES] = message->value;
+}
+
+static bool has_file(const struct visitor *visitor, uint32_t serial)
+{
+	return visitor->lent_files[serial % MAX_SHARED_FILES] == serial;
+}
+
+static bool is_file_lent(uint32_t serial)
+{
+	const struct visitor *visitor;
+
+	LIST_FOREACH(visitor, &visitors, link)
+		if (has_file(visitor, serial))
+			return true;
+	return false;
+}
+
+void visitors_recall_file(uint32_t serial)
+{
+	const struct message message = { .type = MESSAGE_RECALL_FILE, .value = serial };
+	uint64_t deadline = monotonic_ns() + RECALL_PATIENCE;
+	struct visitor *visitor;
+
+	LIST_FOREACH(visitor, &visitors, link)
+		if (has_file(visitor, serial) && message_has_room(visitor->watch.fd))
+			message_send(visitor->watch.fd, &message, sizeof(message), NULL, 0);
+	while (is_file_lent(serial) && !agent_is_calling() && device_wait(deadline))
+		;
 }
 
 static int take_fault(struct visitor *visitor, struct message *message)
@@ -98,6 +135,10 @@ static void receive(struct watch *watch)
 			error = serve_request(visitor, &message, fds[0]);
 		else if (message.type == MESSAGE_WANT_INTERRUPT)
 			lend_interrupt(visitor, &message);
+		else if (message.type == MESSAGE_WANT_FILE)
+			lend_file(visitor, &message);
+		else if (message.type == MESSAGE_FILE_UNMAPPED && has_file(visitor, message.value))
+			visitor->lent_files[message.value % MAX_SHARED_FILES] = 0;
 		else if (message.type == MESSAGE_FAULT)
 			error = take_fault(visitor, &message);
 		else if (message.type == MESSAGE_ALERT)

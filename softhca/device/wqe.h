@@ -20,7 +20,7 @@ struct piece {
 	char *data;
 	uint32_t length;
 	uint32_t key; /* 0 for inline data */
-	bool on_demand;
+	bool guarded;
 };
 
 struct work {
@@ -154,8 +154,7 @@ static ALWAYS_INLINE uint8_t wqe_read_piece(const struct requester *requester, u
 	if (likely(length))
 		check = region_check(region, key, region_user(requester->base.source_qpn),
 				     requester->shared->pd, local_access(flags), &address, length);
-	*piece = (struct piece){ u64_to_ptr(address), length, key,
-				 region->flags & REGION_ON_DEMAND };
+	*piece = (struct piece){ u64_to_ptr(address), length, key, region->flags & REGION_GUARDED };
 	if (unlikely(check != KEY_GOOD))
 		return check == KEY_BAD ? ARBEL_SYNDROME_LOCAL_PROTECTION : SYNDROME_AGAIN;
 	return ARBEL_SYNDROME_NONE;

@@ -14,7 +14,7 @@
 #define FABRIC_FILE "fabric"
 #define FABRIC_MAGIC "ArbelFab"
 /* Covers all that members share: this file, their segments and their messages. */
-#define FABRIC_LAYOUT 1
+#define FABRIC_LAYOUT 2
 
 #define FABRIC_MEMBERS 1024
 #define FABRIC_GIDS 1024

@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "softhca/sparse.h"
+
 static uint64_t chunk_start(unsigned int chunk)
 {
 	return chunk ? segment_chunk_end(chunk - 1) : 0;
@@ -17,14 +19,11 @@ static size_t chunk_size(unsigned int chunk)
 
 static char *map_chunk(struct segment_map *map, unsigned int chunk)
 {
-	char *base = mmap(NULL, chunk_size(chunk), PROT_READ | PROT_WRITE, MAP_SHARED, map->fd,
-			  (off_t)chunk_start(chunk));
+	char *base = sparse_map(map->fd, chunk_start(chunk), chunk_size(chunk));
 	char *earlier = NULL;
 
-	if (base == MAP_FAILED)
+	if (!base)
 		return NULL;
-	/* Writing a core would give every hole a page. */
-	madvise(base, chunk_size(chunk), MADV_DONTDUMP);
 	if (atomic_compare_exchange_strong(&map->chunks[chunk], &earlier, base))
 		return base;
 	munmap(base, chunk_size(chunk));

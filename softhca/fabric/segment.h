@@ -20,6 +20,7 @@
 #define MAX_SYNCS ARBEL_MAX_SYNCS
 #define MAX_EQS 16384u
 #define MAX_CONTEXTS 1024u
+#define MAX_SHARED_FILES 128u
 #define KEY_INDEX_BITS 18
 #define MAX_REGIONS (1u << KEY_INDEX_BITS)
 /* The last entries of the key table are for windows. */
@@ -55,6 +56,9 @@ enum region_flag {
 	REGION_ON_DEMAND = 1 << 1,
 	REGION_SYNC = 1 << 2,
 	REGION_TIED = 1 << 3, /* a window of type 2 */
+	REGION_IN_FILE = 1 << 4, /* in shared memory of the program's; see memory/shared-file.h */
+	REGION_GUARDED = 1 << 5, /* its pages may be absent or protected: only the kernel copies */
+	REGION_HOLES = 1 << 6, /* some may have been unmapped, and only the owner knows which */
 };
 
 struct region {
@@ -64,7 +68,7 @@ struct region {
 	uint64_t iova;
 	uint64_t length;
 	uint64_t address;
-	/* The addresses that lie in adopted pages; in the segment, a place and no end. */
+	/* The addresses in adopted pages. Or, with no end: a place, or a shared file's serial. */
 	uint64_t mapped_start, mapped_end;
 	uint16_t pd;
 	uint8_t access;
@@ -196,17 +200,33 @@ struct qp_report {
 	uint32_t refused_length; /* of a message that its receive could not hold */
 };
 
-/* Why a region's pages, or the last of them, are not adopted. */
-enum adoption_refusal {
-	ADOPTED,
-	UNADOPTED_FORCED, /* by --memory, --check or the profile */
-	UNADOPTED_NO_RIGHTS,
-	UNADOPTED_NO_WHOLE_PAGE,
-	UNADOPTED_KIND, /* a file, a stack, or not writable */
-	UNADOPTED_THREADS, /* other threads may write, and there is no userfaultfd */
-	UNADOPTED_MAPPINGS, /* our share of vm.max_map_count is used */
-	UNADOPTED_RESOURCES,
-	UNADOPTED_REMAPPED,
+/* Why peers cannot map a region's pages, or the last of them. */
+enum unmapped_reason {
+	MAPPED,
+	UNMAPPED_FORCED, /* by --memory, --check or the profile */
+	UNMAPPED_NO_RIGHTS,
+	UNMAPPED_NO_WHOLE_PAGE,
+	UNMAPPED_KIND, /* a file on a disk, a stack, or not writable */
+	UNMAPPED_ATTRIBUTES,
+	UNMAPPED_THREADS,
+	UNMAPPED_PINS, /* io_uring, AIO or pinned pages */
+	UNMAPPED_UNDUMPABLE,
+	UNMAPPED_LIMITS, /* on the size of the address space, the data or a file */
+	UNMAPPED_TOO_MANY,
+	UNMAPPED_RESOURCES,
+	UNMAPPED_NO_FILE, /* shared memory that we have no way to open */
+	UNMAPPED_GIVEN_BACK,
+	UNMAPPED_CHANGED, /* unmapped, moved or protected */
+	UNMAPPED_REASONS,
+};
+
+/* A shared mapping of the program's, as a peer needs it. The index is the serial's remainder. */
+struct shared_file {
+	_Atomic uint32_t serial; /* 0 when free */
+	int shmid;
+	uint64_t ipc_namespace; /* of `shmid`; or 0, and the owner lends a descriptor */
+	uint64_t start, end, offset;
+	bool writable;
 };
 
 union srq_cursor {
@@ -344,11 +364,13 @@ struct segment {
 	uint32_t zero_count_length;
 	_Atomic uint64_t fences; /* of regions, so far; see memory/grant.h */
 
-	/* While the owner moves pages, a copy by the kernel could land in the old ones. */
-	LINE_ALIGNED _Atomic bool remapping;
-	LINE_ALIGNED _Atomic uint32_t copiers[FABRIC_MEMBERS];
+	/* While the owner moves these pages, a copy by the kernel could land in the old ones. */
+	LINE_ALIGNED _Atomic uint64_t moving_start;
+	_Atomic uint64_t moving_end;
+	/* How often the owner has changed pages under a peer that was stopped in a request. */
+	_Atomic uint32_t overtaken_copies;
 
-	_Atomic bool attention_wanted;
+	LINE_ALIGNED _Atomic bool attention_wanted;
 	_Atomic uint64_t attention[ATTENTION_KINDS][ATTENTION_WORDS];
 
 	_Atomic uint64_t presence[PRESENCE_FANOUT]; /* see memory/presence.h */
@@ -363,7 +385,8 @@ struct segment {
 
 	struct qp_report reports[MAX_QPS];
 	struct tally tallies[MAX_QPS][ARBEL_COUNT_KINDS];
-	uint8_t adoption_refusals[MAX_REGIONS];
+	uint8_t unmapped_reasons[MAX_REGIONS];
+	struct shared_file files[MAX_SHARED_FILES];
 	char netdev[IF_NAMESIZE]; /* empty without --netdev */
 	struct gid remote_hosts[MAX_QPS]; /* of the QPs whose source_qpn has QPN_IS_REMOTE */
 

@@ -1,449 +1,522 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/memory/adoption.h"
 
-#include <search.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <errno.h>
+#include <signal.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "softhca/config.h"
+#include "softhca/device/peer.h"
 #include "softhca/fabric/arena.h"
-#include "softhca/fabric/fabric.h"
-#include "softhca/memory/hooks.h"
+#include "softhca/memory/extent.h"
+#include "softhca/memory/notifier.h"
 #include "softhca/memory/pages.h"
+#include "softhca/memory/process.h"
 
 #define FILE_SIZE (UINT64_C(1) << 48)
-#define READ_WRITE (PROT_READ | PROT_WRITE)
-/* An adopted range is two mappings, and splits another. */
-#define MAPPINGS_PER_ADOPTION 3
-#define DEFAULT_MAX_MAP_COUNT 65530
-#define COPIER_PATIENCE (100 * NSEC_PER_MSEC)
+/* Bounds how long the agent and peers wait, and the memory that exists twice. */
+#define MOVE_STEP (UINT64_C(512) << 10)
+/* Each takes up to four of the process's mappings, and lengthens every check. */
+#define MAX_EXTENTS 1024
 
-/* How many regions hold each page of one window. */
-struct window_counts {
-	uint64_t index;
-	uint32_t pages_held;
-	uint32_t holders[];
+/* Precedes, by a page, the copy of a mapping that is made for a child. */
+struct child_copy {
+	struct child_copy *next;
+	uint64_t start, size;
+	int protection;
 };
 
-struct snapshot {
-	struct vma vma;
-	void *copy;
-};
-
-static struct {
-	struct segment *segment;
-	void *windows;
-	/* An upper bound, corrected by a count when it reaches the budget. */
-	unsigned long mappings, budget;
-	unsigned long changes_since_count;
-	struct snapshot *snapshots;
-	size_t snapshot_count;
-} adoption;
-
-/* Read by the hooks, without a lock. The bounds outlive the file, as returned pages do. */
 static _Atomic int file = -1;
-static _Atomic uint64_t lowest = UINT64_MAX, highest;
+static _Atomic pid_t owner;
+static __thread struct child_copy *child_copies __attribute__((tls_model("initial-exec")));
 
-bool adoption_may_overlap(uint64_t start, uint64_t end)
+static bool find(uint64_t start, uint64_t end, struct extent *extent)
 {
-	return start < atomic_load(&highest) && end > atomic_load(&lowest);
+	bool found;
+
+	notifier_lock();
+	found = extent_find(start, end, extent);
+	notifier_unlock();
+	return found;
 }
 
-static int compare_windows(const void *a, const void *b)
+static bool maps_part_of(const struct mr *mr, uint64_t start, uint64_t end)
 {
-	uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-
-	return (left > right) - (left < right);
+	return mr->shared->mapped_start < end && mr->shared->mapped_end > start;
 }
 
-static struct window_counts *find_window(uint64_t address)
+/* Under the notifier's lock: part of an extent is no longer mapped. */
+static void drop(uint64_t start, uint64_t end)
 {
-	uint64_t index = address >> WINDOW_SHIFT;
-	struct window_counts **node = tfind(&index, &adoption.windows, compare_windows);
+	struct extent extent;
 
-	return node ? *node : NULL;
-}
-
-static bool make_windows(uint64_t start, uint64_t end)
-{
-	size_t size = sizeof(struct window_counts) + WINDOW_SIZE / getpagesize() * sizeof(uint32_t);
-
-	for (uint64_t at = ALIGN_DOWN(start, WINDOW_SIZE); at < end; at += WINDOW_SIZE) {
-		struct window_counts *window;
-
-		if (find_window(at))
+	if (!extent_find(start, end, &extent) || !extents_reserve())
+		return;
+	for_each_mr_in(mr, start, end) {
+		if (!maps_part_of(mr, start, end))
 			continue;
-		window = calloc(1, size);
-		if (!window)
-			return false;
-		window->index = at >> WINDOW_SHIFT;
-		if (!tsearch(window, &adoption.windows, compare_windows)) {
-			free(window);
-			return false;
-		}
+		notifier_restrict(mr, REGION_GUARDED | REGION_HOLES, UNMAPPED_CHANGED);
+		notifier_add_hole(mr, start, end);
 	}
+	if (extent.spare)
+		munmap(u64_to_ptr(extent.spare), end - start);
+	sparse_file_punch(file, start, end - start);
+	extent_remove(start, end);
+}
+
+/* Catches up with what has been unmapped or protected, heard of or not. False if we cannot. */
+static bool verify(uint64_t start, uint64_t end)
+{
+	struct extent extent;
+	struct vma_walk walk;
+	struct vma vma = {};
+
+	if (!find(start, end, &extent))
+		return true;
+	if (vma_walk_begin(&walk))
+		return false;
+	notifier_lock();
+	for (uint64_t at = start; extent_find(at, end, &extent);) {
+		if (vma.end <= extent.start && !vma_walk_find(&walk, extent.start, &vma))
+			vma.start = vma.end = UINT64_MAX;
+		at = min_u64(extent.end, vma.start > extent.start ? vma.start : vma.end);
+		if (vma.start > extent.start || vma.kind != VMA_ADOPTED)
+			drop(extent.start, at);
+		else if (vma.protection != (PROT_READ | PROT_WRITE) && extents_reserve())
+			extent_set_flags(extent.start, at, extent.flags | EXTENT_PERMANENT);
+	}
+	notifier_unlock();
+	vma_walk_end(&walk);
 	return true;
 }
 
-static uint32_t *holders_of(struct window_counts *window, uint64_t address)
+/* The device lock keeps the agent off the pages, and this keeps peers' system calls off them. */
+static bool move_step(struct extent step, bool to_file)
 {
-	return &window->holders[address % WINDOW_SIZE / getpagesize()];
-}
+	struct segment *segment = self.map.tables;
+	bool moved;
 
-static void hold_pages(uint64_t start, uint64_t end)
-{
-	struct window_counts *window = NULL;
-
-	for (uint64_t at = start; at < end; at += getpagesize()) {
-		if (!window || at % WINDOW_SIZE == 0)
-			window = find_window(at);
-		window->pages_held += (*holders_of(window, at))++ == 0;
+	if (segment) {
+		atomic_store(&segment->moving_start, step.start);
+		atomic_store(&segment->moving_end, step.end);
 	}
+	moved = notifier_quiesce(step.start, step.end);
+	notifier_lock();
+	moved = moved && extents_reserve() &&
+		(to_file ? pages_share : pages_unshare)(file, step.start, step.end, step.spare);
+	if (moved && to_file)
+		extent_add(step);
+	else if (moved)
+		extent_remove(step.start, step.end);
+	notifier_unlock();
+	if (segment)
+		atomic_store(&segment->moving_end, 0);
+	device_yield();
+	return moved;
 }
 
-static bool is_held(uint64_t address)
+/* Returns how far it got. A signal handler would be one more user of the pages. */
+static uint64_t move(struct extent rest, bool to_file)
 {
-	struct window_counts *window = find_window(address);
+	uint64_t start = rest.start;
+	sigset_t all, before;
 
-	return window && *holders_of(window, address);
-}
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	while (rest.start < rest.end) {
+		struct extent step = { rest.start,
+				       min_u64(ALIGN_UP(rest.start + 1, MOVE_STEP), rest.end),
+				       rest.spare, 0 };
 
-/* Pairs with reach_by_kernel(). A copier that does not finish is stopped, outside the kernel. */
-static bool stop_copiers(void)
-{
-	uint64_t start = monotonic_ns();
-
-	atomic_store(&adoption.segment->remapping, true);
-	for (uint32_t slot = 0; slot < FABRIC_MEMBERS; slot++) {
-		while (atomic_load(&adoption.segment->copiers[slot]) &&
-		       member_is_alive(atomic_load(&fabric->members[slot].id))) {
-			uint64_t waited = monotonic_ns() - start;
-
-			if (waited > COPIER_PATIENCE)
-				return false;
-			lock_pause(waited);
-		}
+		if (!move_step(step, to_file))
+			break;
+		rest.spare += step.end - step.start;
+		rest.start = step.end;
 	}
-	return true;
+	if (to_file && rest.start > start)
+		pages_safeguard(start, rest.start);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return rest.start;
 }
 
-static void resume_copiers(void)
+/* Returns the end of what it adopted. */
+static uint64_t adopt(const struct vma *vma, enum unmapped_reason *reason)
 {
-	atomic_store(&adoption.segment->remapping, false);
+	struct extent extent = { .start = vma->start, .end = vma->end };
+	uint64_t end;
+
+	*reason = extent_count() < MAX_EXTENTS ? process_check_adoptable(vma) : UNMAPPED_TOO_MANY;
+	if (*reason)
+		return vma->start;
+	/* Giving the pages back must not depend on a free descriptor. */
+	extent.spare = vma_reserve() ? pages_prepare(vma->start, vma->end) : 0;
+	end = extent.spare ? move(extent, true) : vma->start;
+	if (extent.spare && end < vma->end)
+		munmap(u64_to_ptr(extent.spare + (end - vma->start)), vma->end - end);
+	*reason = end < vma->end ? UNMAPPED_RESOURCES : MAPPED;
+	return end;
 }
 
-static bool is_ours(const struct vma *vma)
+/* Nobody has used these pages, so any process may replace them. */
+static bool make_buffer(uint64_t start, uint64_t end)
 {
-	return vma->kind == VMA_ADOPTED && vma->offset == vma->start;
+	void *pages = u64_to_ptr(start);
+	bool made = notifier_quiesce(start, end);
+
+	notifier_lock();
+	sparse_file_punch(file, start, end - start);
+	made = made && extents_reserve() && vma_reserve() &&
+	       mmap(pages, end - start, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file,
+		    (off_t)start) == pages;
+	if (made) {
+		madvise(pages, end - start, MADV_DONTFORK);
+		extent_add(
+			(struct extent){ .start = start, .end = end, .flags = EXTENT_PERMANENT });
+	}
+	notifier_unlock();
+	return made;
 }
 
-/* Whatever the program has mapped there since is left alone. */
-static void give_back(uint64_t start, uint64_t end)
+/* Returns the end of the pages from `start` on that now lie in the file. */
+static uint64_t adopt_range(uint64_t start, uint64_t end, enum unmapped_reason *reason)
 {
-	bool other_writers = pages_have_other_writers();
-	bool saved = true;
+	struct extent extent;
 	struct vma_walk walk;
 	struct vma vma;
 
-	if (start == end || vma_walk_begin(&walk))
-		return;
-	other_writers |= !stop_copiers();
-	for (uint64_t at = start; vma_walk_next(&walk, at, end, &vma); at = vma.end)
-		if (is_ours(&vma))
-			saved &= pages_unshare(file, &vma, other_writers);
-	resume_copiers();
-	vma_walk_end(&walk);
-	if (saved)
-		sparse_file_punch(file, start, end - start);
-	adoption.changes_since_count++;
+	while (start < end && !*reason) {
+		if (find(start, end, &extent) && extent.start == start) {
+			start = extent.end;
+			continue;
+		}
+		*reason = UNMAPPED_RESOURCES;
+		if (vma_walk_begin(&walk))
+			break;
+		if (vma_walk_next(&walk, start, end, &vma) && vma.start == start)
+			start = adopt(&vma, reason);
+		vma_walk_end(&walk);
+	}
+	return start;
+}
+
+/* A page that the region only partly covers holds other data, so we never adopt it for this. */
+enum unmapped_reason adoption_acquire(struct mr *mr, bool fresh)
+{
+	struct region *region = mr->shared;
+	uint64_t start = ALIGN_UP(region->address, getpagesize());
+	uint64_t end = ALIGN_DOWN(region->address + region->length, getpagesize());
+	enum unmapped_reason reason = MAPPED;
+	struct extent extent;
+
+	if (file < 0 || mr->pages.end > FILE_SIZE || !verify(mr->pages.start, mr->pages.end))
+		return file < 0 ? UNMAPPED_LIMITS : UNMAPPED_RESOURCES;
+	if (find(mr->pages.start, start, &extent))
+		start = mr->pages.start;
+	if (find(end, mr->pages.end, &extent))
+		end = mr->pages.end;
+	if (start >= end)
+		return UNMAPPED_NO_WHOLE_PAGE;
+	if (fresh && !find(start, end, &extent) && !make_buffer(start, end))
+		return UNMAPPED_RESOURCES;
+	end = adopt_range(start, end, &reason);
+
+	notifier_lock();
+	if (start < end && !(region->flags & REGION_GUARDED)) {
+		region->mapped_start = start;
+		store_release(&region->mapped_end, end);
+	}
+	notifier_unlock();
+	return reason;
+}
+
+/* Finds the first run of pages from `start` on that can be given back and no region has mapped. */
+static bool find_unused(uint64_t start, uint64_t end, struct extent *run)
+{
+	bool found = false;
+
+	notifier_lock();
+	while (!found && extent_find(start, end, run)) {
+		found = !(run->flags & EXTENT_PERMANENT);
+		start = run->end;
+		for (struct mr *mr = NULL;
+		     found && (mr = notifier_next(run->start, run->end, mr));) {
+			if (!maps_part_of(mr, run->start, run->end))
+				continue;
+			found = mr->shared->mapped_start > run->start;
+			run->end = mr->shared->mapped_start;
+			start = mr->shared->mapped_end;
+		}
+	}
+	notifier_unlock();
+	return found;
+}
+
+static void return_unused(uint64_t start, uint64_t end)
+{
+	struct extent run;
+
+	if (verify(start, end))
+		for (; find_unused(start, end, &run); start = run.end)
+			if (move(run, false) < run.end)
+				break;
+	notifier_lock();
+	if (!extent_count())
+		vma_unreserve();
+	notifier_unlock();
 }
 
 void adoption_release(uint64_t start, uint64_t end)
 {
-	struct window_counts *window = NULL;
-	uint64_t page = getpagesize(), unheld = start;
+	struct extent run;
 
-	for (uint64_t at = start; at < end; at += page) {
-		if (!window || at % WINDOW_SIZE == 0)
-			window = find_window(at);
-		if (--*holders_of(window, at)) {
-			if (unheld != at)
-				give_back(unheld, at);
-			unheld = at + page;
-		} else if (!--window->pages_held) {
-			tdelete(window, &adoption.windows, compare_windows);
-			free(window);
-			window = NULL;
+	if (find_unused(start, end, &run) && process_check_alone() == MAPPED)
+		return_unused(start, end);
+}
+
+/* The regions go on by the other ways. Returns the range that their pages now leave unused. */
+static struct extent withdraw(uint64_t start, uint64_t end)
+{
+	struct extent unused = { .start = start, .end = end }, extent;
+
+	notifier_lock();
+	for (; extent_find(start, end, &extent); start = extent.end) {
+		for_each_mr_in(mr, extent.start, extent.end) {
+			if (extent.flags & EXTENT_PERMANENT ||
+			    !maps_part_of(mr, extent.start, extent.end))
+				continue;
+			unused.start = min_u64(unused.start, mr->pages.start);
+			unused.end = max_u64(unused.end, mr->pages.end);
+			notifier_restrict(mr, 0, UNMAPPED_GIVEN_BACK);
 		}
 	}
-	if (unheld != end)
-		give_back(unheld, end);
+	notifier_unlock();
+	return unused;
 }
 
-/*
- * Ours, and one more wherever a run of them may have split another. Anonymous mappings
- * that touch count too: they may be pages that we gave back and the kernel did not rejoin.
- */
-static unsigned long count_mappings(void)
+static bool has_returnable(uint64_t start, uint64_t end)
 {
-	unsigned long count = 0;
-	uint64_t run_end = 0, anonymous_end = 0;
-	struct vma_walk walk;
-	struct vma vma;
+	struct extent extent;
 
-	if (vma_walk_begin(&walk))
-		return adoption.mappings;
-	for (uint64_t at = lowest; vma_walk_next(&walk, at, highest, &vma); at = vma.end) {
-		if (vma.kind == VMA_ADOPTED || vma.kind == VMA_RETURNED) {
-			count += vma.start == run_end ? 1 : 2;
-			run_end = vma.end;
-		} else if (vma.kind == VMA_ANONYMOUS && vma.protection == READ_WRITE) {
-			count += vma.start == anonymous_end;
-			anonymous_end = vma.end;
-		}
+	for (; find(start, end, &extent); start = extent.end)
+		if (!(extent.flags & EXTENT_PERMANENT))
+			return true;
+	return false;
+}
+
+static void give_back(uint64_t start, uint64_t end, enum intent intent)
+{
+	unsigned long threads, pinned;
+
+	if (process_check_alone() == MAPPED && verify(start, end)) {
+		struct extent unused = withdraw(start, end);
+
+		return_unused(unused.start, unused.end);
+	} else if (intent == INTENT_MOVE && vma_read_status(&threads, &pinned) && !pinned &&
+		   verify(start, end)) {
+		/* Whoever moves pages has those to itself, unless the kernel holds them. */
+		withdraw(start, end);
+		return_unused(start, end);
 	}
-	vma_walk_end(&walk);
-	return count;
 }
 
-static bool has_mappings_to_spare(void)
+/* A child of vfork() or of a bare clone() has our variables, but the pages are not its own. */
+static bool has_pages_in(uint64_t start, uint64_t end)
 {
-	/* Counting takes long, so wait until it may show a real gain. */
-	if (adoption.mappings + MAPPINGS_PER_ADOPTION > adoption.budget &&
-	    adoption.changes_since_count > adoption.budget / 64) {
-		adoption.mappings = count_mappings();
-		adoption.changes_since_count = 0;
+	struct extent extent;
+
+	return extent_count() && notifier_concerns(start, end) && owner == getpid() &&
+	       find(start, end, &extent);
+}
+
+bool adoption_give_back(uint64_t address, uint64_t length, enum intent intent)
+{
+	uint64_t start = ALIGN_DOWN(address, getpagesize());
+	uint64_t end =
+		min_u64(ALIGN_UP(address + min_u64(length, FILE_SIZE), getpagesize()), FILE_SIZE);
+	int saved_errno = errno;
+	struct extent extent;
+	bool remain = false;
+
+	if (!has_pages_in(start, end))
+		return true;
+	if (has_returnable(start, end) && device_lock_within(PATIENCE_COMMAND)) {
+		give_back(start, end, intent);
+		device_unlock();
 	}
-	return adoption.mappings + MAPPINGS_PER_ADOPTION <= adoption.budget;
-}
-
-/* We write to our own stack and errno while we work, so those pages must stay put. */
-static bool is_in_use_by_us(const struct vma *vma)
-{
-	static __thread char in_tls;
-	uint64_t margin = UINT64_C(64) << 10;
-	uint64_t frame = (uintptr_t)__builtin_frame_address(0), tls = (uintptr_t)&in_tls;
-
-	return (frame + getpagesize() > vma->start && frame - margin < vma->end) ||
-	       (tls >= vma->start && tls < vma->end);
-}
-
-static bool is_adoptable(const struct vma *vma)
-{
-	return (vma->kind == VMA_ANONYMOUS || vma->kind == VMA_RETURNED) &&
-	       vma->protection == READ_WRITE && !is_in_use_by_us(vma);
-}
-
-/* A window at a time, which keeps other threads waiting briefly and little memory doubled. */
-static uint64_t adopt_mapping(const struct vma *vma, bool fresh, enum adoption_refusal *refusal)
-{
-	bool other_writers = !fresh && pages_have_other_writers();
-	struct vma step = *vma;
-
-	if (!is_adoptable(vma) || !has_mappings_to_spare()) {
-		*refusal = is_adoptable(vma) ? UNADOPTED_MAPPINGS : UNADOPTED_KIND;
-		return vma->start;
+	notifier_lock();
+	for (; extent_find(start, end, &extent); start = extent.end) {
+		if (intent == INTENT_ATTRIBUTE && extents_reserve())
+			extent_set_flags(extent.start, extent.end, extent.flags | EXTENT_PERMANENT);
+		remain = true;
 	}
-	atomic_store(&lowest, min_u64(lowest, vma->start));
-	atomic_store(&highest, max_u64(highest, vma->end));
-	for (bool shared = true; shared && step.start < vma->end;) {
-		step.end = min_u64(ALIGN_UP(step.start + 1, WINDOW_SIZE), vma->end);
-		shared = stop_copiers() && pages_share(file, &step, other_writers);
-		resume_copiers();
-		if (shared)
-			step.start = step.end;
+	notifier_unlock();
+	errno = saved_errno;
+	return !remain;
+}
+
+static unsigned int flags_after(int advice, unsigned int flags)
+{
+	switch (advice) {
+	case MADV_DONTFORK:
+		return flags | EXTENT_DONTFORK;
+	case MADV_DOFORK:
+		return flags & ~EXTENT_DONTFORK;
+	case MADV_WIPEONFORK:
+		return flags | EXTENT_WIPEONFORK;
+	case MADV_KEEPONFORK:
+		return flags & ~EXTENT_WIPEONFORK;
+	default:
+		return flags;
+	}
+}
+
+/* Under the notifier's lock. The private mapping takes the advice too, for when it comes back. */
+static int advise_extent(const struct extent *extent, int advice)
+{
+	size_t size = extent->end - extent->start;
+
+	/* Discarded private pages read as zeros afterwards, and allocators count on it. */
+	if (advice_discards(advice)) {
+		if (extent->spare)
+			syscall(SYS_munlock, extent->start, size);
+		sparse_file_punch(file, extent->start, size);
+		return advice == ADVICE_GUARD_INSTALL ?
+			       madvise(u64_to_ptr(extent->start), size, advice) :
+			       0;
+	}
+	if (!extents_reserve() ||
+	    (extent->spare && madvise(u64_to_ptr(extent->spare), size, advice)))
+		return -1;
+	extent_set_flags(extent->start, extent->end, flags_after(advice, extent->flags));
+	if (advice == MADV_WIPEONFORK || advice == MADV_DOFORK)
+		return 0;
+	return madvise(u64_to_ptr(extent->start), size, advice);
+}
+
+int adoption_advise(int (*call)(void *, size_t, int), uint64_t start, uint64_t length, int advice)
+{
+	uint64_t end = start + ALIGN_UP(length, getpagesize());
+	struct extent extent;
+	int result = 0;
+
+	if (end < start || !verify(start, end))
+		return call(u64_to_ptr(start), length, advice);
+	for (; start < end; start = extent.end) {
+		notifier_lock();
+		if (!extent_find(start, end, &extent))
+			extent.start = extent.end = end;
 		else
-			*refusal = other_writers ? UNADOPTED_THREADS : UNADOPTED_RESOURCES;
+			result |= advise_extent(&extent, advice);
+		notifier_unlock();
+		if (start < extent.start)
+			result |= call(u64_to_ptr(start), extent.start - start, advice);
 	}
-	if (step.start != vma->start) {
-		pages_defeat_mremap(vma->start);
-		adoption.mappings += MAPPINGS_PER_ADOPTION;
-		adoption.changes_since_count++;
-	}
-	return step.start;
+	return result;
 }
 
-static bool is_adopted_page(uint64_t address)
+void adoption_after_unmap(uint64_t start, uint64_t end)
 {
+	int saved_errno = errno;
+
+	if (has_pages_in(start, end))
+		verify(start, end);
+	errno = saved_errno;
+}
+
+static void copy_for_child(const struct extent *extent, int protection)
+{
+	uint64_t page = getpagesize(), size = extent->end - extent->start;
+	struct child_copy *copy = mmap(NULL, page + size, PROT_READ | PROT_WRITE,
+				       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	if (copy != MAP_FAILED &&
+	    (extent->flags & EXTENT_WIPEONFORK ?
+		     !madvise((char *)copy + page, size, MADV_WIPEONFORK) :
+		     pages_copy(file, extent->start, extent->end, (uintptr_t)copy + page))) {
+		*copy = (struct child_copy){ child_copies, extent->start, size, protection };
+		child_copies = copy;
+		return;
+	}
+	report("no memory to copy the shared pages at %p, so the child will not have them",
+	       u64_to_ptr(extent->start));
+	if (copy != MAP_FAILED)
+		munmap(copy, page + size);
+}
+
+void adoption_before_fork(void)
+{
+	int saved_errno = errno;
+	struct extent extent;
 	struct vma_walk walk;
-	struct vma vma;
-	bool adopted;
+	struct vma vma = {};
 
-	if (!is_held(address) || vma_walk_begin(&walk))
-		return false;
-	adopted = vma_walk_next(&walk, address, address + getpagesize(), &vma) && is_ours(&vma);
+	if (adoption_give_back(0, FILE_SIZE, INTENT_OBSERVE) || vma_walk_begin(&walk))
+		return;
+	walk.only_shared = true;
+	while (vma_walk_find(&walk, vma.end, &vma))
+		for (uint64_t at = vma.start; vma.kind == VMA_ADOPTED && find(at, vma.end, &extent);
+		     at = extent.end)
+			if (!(extent.flags & EXTENT_DONTFORK))
+				copy_for_child(&extent, vma.protection);
 	vma_walk_end(&walk);
-	return adopted;
+	errno = saved_errno;
 }
 
-/* A page that the range only partly covers holds other data, so we never start on it. */
-enum adoption_refusal adoption_acquire(uint64_t *start, uint64_t *end, bool fresh)
+/* Another thread may have freed the pages since they were copied, and mapped others there. */
+static bool place_in_child(const struct child_copy *copy)
 {
-	enum adoption_refusal refusal = ADOPTED;
-	uint64_t page = getpagesize();
-	uint64_t first = ALIGN_UP(*start, page), last = ALIGN_DOWN(*end, page), at;
-	struct vma_walk walk;
-	struct vma vma;
+	void *start = u64_to_ptr(copy->start);
+	void *room = mmap(start, copy->size, PROT_NONE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
 
-	if (first != *start && is_adopted_page(first - page))
-		first -= page;
-	if (last != *end && is_adopted_page(last))
-		last += page;
-	*start = *end = 0;
-	if (adoption.segment->way != MEMORY_AUTO)
-		return UNADOPTED_FORCED;
-	if (first >= last)
-		return UNADOPTED_NO_WHOLE_PAGE;
-	if (!is_held(first) && !has_mappings_to_spare())
-		return UNADOPTED_MAPPINGS;
-	if (file < 0 || last > FILE_SIZE || !make_windows(first, last) || vma_walk_begin(&walk))
-		return UNADOPTED_RESOURCES;
-	for (at = first; vma_walk_next(&walk, at, last, &vma) && vma.start == at;) {
-		at = is_ours(&vma) ? vma.end : adopt_mapping(&vma, fresh, &refusal);
-		if (at != vma.end)
-			break;
+	return room == start &&
+	       pages_move((uintptr_t)copy + getpagesize(), copy->start, copy->size) &&
+	       (mprotect(start, copy->size, copy->protection), true);
+}
+
+void adoption_after_fork(bool in_child)
+{
+	int saved_errno = errno;
+
+	while (child_copies) {
+		struct child_copy *copy = child_copies;
+		bool placed = in_child && place_in_child(copy);
+
+		child_copies = copy->next;
+		munmap(copy, getpagesize() + (placed ? 0 : copy->size));
 	}
-	vma_walk_end(&walk);
-	hold_pages(first, at);
-	*start = first;
-	*end = at;
-	return refusal;
-}
-
-static unsigned long max_map_count(void)
-{
-	FILE *setting = fopen("/proc/sys/vm/max_map_count", "re");
-	char text[24] = "";
-
-	if (setting) {
-		if (!fgets(text, sizeof(text), setting))
-			text[0] = '\0';
-		fclose(setting);
+	if (in_child) {
+		extents_forget();
+		adoption_close();
 	}
-	return strtoul(text, NULL, 10) ?: DEFAULT_MAX_MAP_COUNT;
+	errno = saved_errno;
 }
 
-int adoption_open(struct segment *segment)
+static void enter_child(void)
 {
-	adoption.segment = segment;
-	adoption.budget = max_map_count() / 4;
-	if (segment->way == MEMORY_AUTO)
+	adoption_after_fork(true);
+}
+
+/* Early, since the program's own handlers may touch the pages; but after the descriptor table's. */
+__attribute__((constructor(102))) static void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, enter_child);
+}
+
+int adoption_open(void)
+{
+	owner = getpid();
+	if (file < 0)
 		file = sparse_file_create(ADOPTION_FILE_NAME, FILE_SIZE);
 	return file;
 }
 
 void adoption_close(void)
 {
-	int fd = atomic_exchange(&file, -1);
-
-	if (fd >= 0)
-		close(fd);
-	tdestroy(adoption.windows, free);
-	adoption.windows = NULL;
-}
-
-/* Discarded private pages read as zeros afterwards, and allocators count on it. */
-int adoption_before_madvise(void *address, size_t length, int advice)
-{
-	uint64_t start = (uintptr_t)address, size = ALIGN_UP(length, getpagesize());
-	int fd = file;
-
-	if ((advice != MADV_DONTNEED && advice != MADV_FREE) || start % getpagesize() ||
-	    !adoption_may_overlap(start, start + size))
-		return advice;
-	if (fd >= 0)
-		sparse_file_punch(fd, start, size);
-	/* A mapping of a file refuses MADV_FREE, which allows the same outcome. */
-	return MADV_DONTNEED;
-}
-
-/* Copies the range into `to`, if given. Returns how many mappings it has; 0 if any is foreign. */
-static unsigned int gather(uint64_t start, uint64_t end, char *to)
-{
-	unsigned int count = 0;
-	struct vma_walk walk;
-	struct vma vma;
-	uint64_t at = start;
-
-	if (vma_walk_begin(&walk))
-		return 0;
-	for (; vma_walk_next(&walk, at, end, &vma) && vma.start == at; at = vma.end) {
-		if (vma.kind == VMA_OTHER || vma.protection != READ_WRITE)
-			break;
-		if (to)
-			pages_copy(file, &vma, to + (at - start));
-		/* Even alone, a mapping of the file must not grow. */
-		count += vma.kind == VMA_ANONYMOUS ? 1 : 2;
-	}
-	vma_walk_end(&walk);
-	return at == end ? count : 0;
-}
-
-void adoption_rejoin(uint64_t start, uint64_t end)
-{
-	char *copy = gather(start, end, NULL) > 1 ? pages_allocate(end - start) : NULL;
-
-	if (copy && gather(start, end, copy))
-		pages_replace(copy, start, end - start, READ_WRITE);
-	else if (copy)
-		munmap(copy, end - start);
-}
-
-static void take_snapshot(const struct vma *vma)
-{
-	struct snapshot *all =
-		reallocarray(adoption.snapshots, adoption.snapshot_count + 1, sizeof(*all));
-
-	if (!all) {
-		report("no memory to part a child from registered pages");
-		abort();
-	}
-	adoption.snapshots = all;
-	all[adoption.snapshot_count++] = (struct snapshot){ .vma = *vma };
-}
-
-/* Returned pages count too: their holes would show the child our next adoption. */
-void adoption_before_fork(void)
-{
-	struct vma_walk walk;
-	struct vma vma;
-
-	if (file < 0 || !highest || vma_walk_begin(&walk))
+	if (file < 0 || extent_count())
 		return;
-	for (uint64_t at = lowest; vma_walk_next(&walk, at, highest, &vma); at = vma.end)
-		if (is_ours(&vma) || (vma.kind == VMA_RETURNED && vma.protection & PROT_READ))
-			take_snapshot(&vma);
-	vma_walk_end(&walk);
-
-	/* Only now: the list is complete, and may itself lie in pages that are copied. */
-	for (size_t i = 0; i < adoption.snapshot_count; i++) {
-		struct snapshot *snapshot = &adoption.snapshots[i];
-
-		snapshot->copy = pages_allocate(snapshot->vma.end - snapshot->vma.start);
-	}
-	for (size_t i = 0; i < adoption.snapshot_count; i++)
-		if (adoption.snapshots[i].copy)
-			pages_copy(file, &adoption.snapshots[i].vma, adoption.snapshots[i].copy);
-}
-
-void adoption_after_fork(bool in_child)
-{
-	for (size_t i = 0; i < adoption.snapshot_count; i++) {
-		const struct snapshot snapshot = adoption.snapshots[i];
-		size_t size = snapshot.vma.end - snapshot.vma.start;
-
-		if (in_child && snapshot.copy)
-			pages_replace(snapshot.copy, snapshot.vma.start, size,
-				      snapshot.vma.protection);
-		else if (snapshot.copy)
-			munmap(snapshot.copy, size);
-		else if (in_child)
-			/* As with MADV_DONTFORK: a fault is better than a write to the parent. */
-			munmap(u64_to_ptr(snapshot.vma.start), size);
-	}
-	free(adoption.snapshots);
-	adoption.snapshots = NULL;
-	adoption.snapshot_count = 0;
+	syscall(SYS_close, atomic_exchange(&file, -1));
+	vma_unreserve();
 }

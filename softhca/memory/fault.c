@@ -7,6 +7,7 @@
 
 #include "softhca/device/attention.h"
 #include "softhca/device/qp.h"
+#include "softhca/memory/notifier.h"
 #include "softhca/memory/paging.h"
 #include "softhca/memory/presence.h"
 #include "softhca/memory/region.h"
@@ -26,6 +27,17 @@ static bool writes(uint8_t kind)
 	return !(kind & (ARBEL_FAULT_LOCAL_READ | ARBEL_FAULT_REMOTE_READ));
 }
 
+static enum answer check_holes(const struct peer *peer, const struct page_access *access)
+{
+	if (!(access->region->flags & REGION_HOLES))
+		return ANSWER_DONE;
+	if (peer != &self)
+		return ANSWER_OWNER;
+	return notifier_has_hole(access->region, access->address, access->length) ?
+		       ANSWER_ACCESS_ERROR :
+		       ANSWER_DONE;
+}
+
 enum answer fault_unless_present(struct peer *peer, struct qp_context *qp, enum qp_side side,
 				 struct page_access access)
 {
@@ -35,6 +47,8 @@ enum answer fault_unless_present(struct peer *peer, struct qp_context *qp, enum 
 	uint32_t asker = side == SIDE_RESPONDER ? qp->source_qpn << 8 ^ qp->psn : 0;
 	uint64_t present, address;
 
+	if (!(access.region->flags & REGION_ON_DEMAND))
+		return check_holes(peer, &access);
 	/* The program may still be filling the pages, whatever else has made them present. */
 	if (state == FAULT_RAISED || state == FAULT_REPORTED)
 		return ANSWER_BUSY;

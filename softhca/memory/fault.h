@@ -13,7 +13,7 @@
 
 struct qp;
 
-/* A checked range of an on-demand region. */
+/* A checked range of a region that may be guarded. */
 struct page_access {
 	const struct region *region;
 	uint64_t address;

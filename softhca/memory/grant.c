@@ -20,12 +20,15 @@ void grant_renew(struct grant *grant, struct peer *peer, const struct qp_context
 		return;
 	start = region->address;
 	end = start + region->length;
-	if (peer != &self && !(region->flags & REGION_IN_SEGMENT)) {
+	if (peer != &self && !(region->flags & (REGION_IN_SEGMENT | REGION_IN_FILE))) {
 		start = max_u64(max_u64(start, region->mapped_start),
 				ALIGN_DOWN(address, WINDOW_SIZE));
 		end = min_u64(min_u64(end, region->mapped_end), ALIGN_UP(address + 1, WINDOW_SIZE));
 	}
 	grant->pointer = start < end ? reach_pointer(peer, region, start, end - start) : NULL;
+	/* The file is on its way, so this must not be remembered. */
+	if (!grant->pointer && region->flags & REGION_IN_FILE)
+		grant->key = 0;
 	if (!grant->pointer)
 		return;
 	grant->access = region->access;

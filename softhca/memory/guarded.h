@@ -13,7 +13,7 @@ bool guarded_copy(void *to, const void *from, size_t length);
 /* Copies a fragment to or from the requester's own memory. */
 static inline bool copy_for(const struct request *request, void *to, const void *from)
 {
-	if (request->on_demand)
+	if (request->guarded)
 		return guarded_copy(to, from, request->span);
 	memcpy(to, from, request->span);
 	return true;

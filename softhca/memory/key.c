@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "softhca/config.h"
+#include "softhca/sparse.h"
 
 #define KEY_VARIANTS (1u << (32 - KEY_INDEX_BITS))
 
@@ -26,9 +27,20 @@ static const struct pool empty_pools[] = { { .first = 0, .end = FIRST_WINDOW },
 static struct pool pools[ARRAY_SIZE(empty_pools)];
 
 /* Each pool has its own stretch of these. Only what is used of them takes memory. */
-static uint32_t free_entries[MAX_REGIONS];
+static uint32_t *free_entries, *entries, *indices;
 static uint16_t page_order[PAGES];
-static uint32_t entries[MAX_REGIONS], indices[MAX_REGIONS];
+
+int keys_open(void)
+{
+	if (free_entries || !config_get()->netdev)
+		return 0;
+	free_entries = sparse_alloc(3 * sizeof(uint32_t[MAX_REGIONS]));
+	if (!free_entries)
+		return ENOMEM;
+	entries = free_entries + MAX_REGIONS;
+	indices = entries + MAX_REGIONS;
+	return 0;
+}
 
 static struct pool *pool_of(const struct object *object)
 {

@@ -24,6 +24,8 @@ uint32_t key_entry_of_index(uint32_t index);
 uint32_t key_owner_index(uint32_t key);
 
 /* Along with objects_reset(). */
+/* Returns 0 or an errno. */
+int keys_open(void);
 void keys_reset(void);
 
 #endif

@@ -1,38 +1,30 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * Moving pages between private memory and the adoption file, where each lies at
- * the offset that equals its address. Ranges are whole pages.
+ * Moving pages between private memory and the adoption file, where each lies at the offset
+ * that equals its address. A store during a move would be lost, so callers keep all writers away.
  *
- * A store between the copy and the switch would be lost. Callers keep the agent
- * and peers away; the program's other threads are dealt with here.
+ * The private mapping is not destroyed but moved, empty, to a spare address. When it is moved
+ * back it has its flags and its charge, and the kernel joins it to its old neighbours again.
  */
 #ifndef SOFTHCA_MEMORY_PAGES_H
 #define SOFTHCA_MEMORY_PAGES_H
 
-#include "softhca/memory/vma.h"
+#include <stdbool.h>
+#include <stdint.h>
 
-/* Whether the program has any thread but the caller and the agent. */
-bool pages_have_other_writers(void);
+/* Makes ready to move a private range. Returns the spare address, or 0. */
+uint64_t pages_prepare(uint64_t start, uint64_t end);
 
-/* Makes a private range a shared mapping of the file. False, with nothing changed, if not. */
-bool pages_share(int file, const struct vma *vma, bool other_writers);
+/* These change nothing if they fail. `spare` is the spare address of `start`. */
+bool pages_share(int file, uint64_t start, uint64_t end, uint64_t spare);
+bool pages_unshare(int file, uint64_t start, uint64_t end, uint64_t spare);
 
-/* Makes an adopted range private again. If it fails, the file still holds the data. */
-bool pages_unshare(int file, const struct vma *vma, bool other_writers);
+/* Has the kernel refuse what would go wrong if it were done to shared pages behind libc's back. */
+void pages_safeguard(uint64_t start, uint64_t end);
 
-/*
- * Splits the first page from a mapping of the file. The kernel then refuses to
- * grow it over the pages of its neighbours, and realloc() copies instead.
- */
-void pages_defeat_mremap(uint64_t start);
+/* Copies a range of the file into zeroed memory, leaving untouched pages untouched. */
+bool pages_copy(int file, uint64_t start, uint64_t end, uint64_t to);
 
-/* Copies the range's contents into zeroed memory, leaving untouched pages untouched. */
-void pages_copy(int file, const struct vma *vma, char *to);
-
-/* Zeroed private memory, or NULL. */
-void *pages_allocate(size_t size);
-
-/* Moves what pages_allocate() gave over the range at `start`. */
-void pages_replace(void *pages, uint64_t start, size_t size, int protection);
+bool pages_move(uint64_t from, uint64_t to, uint64_t size);
 
 #endif

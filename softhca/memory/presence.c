@@ -109,10 +109,11 @@ bool presence_set(uint64_t address, uint64_t length, bool writable)
 	return true;
 }
 
-void presence_clear(uint64_t address, uint64_t length)
+bool presence_clear(uint64_t address, uint64_t length)
 {
 	uint64_t covered = address < TREE_SPAN ? min_u64(length, TREE_SPAN - address) : 0;
 	uint64_t start = ALIGN_DOWN(address, getpagesize()), end = end_of_pages(address, covered);
+	uint64_t cleared = 0;
 
 	for (uint64_t at = start, span; at < end; at = next_multiple(at, span)) {
 		struct leaf *leaf = leaf_at(&self, at, false);
@@ -123,6 +124,8 @@ void presence_clear(uint64_t address, uint64_t length)
 		}
 		span = WORD_SPAN;
 		atomic_fetch_and(word_at(leaf, at, true), ~pages_in_word(at, end));
-		atomic_fetch_and(word_at(leaf, at, false), ~pages_in_word(at, end));
+		cleared |= atomic_fetch_and(word_at(leaf, at, false), ~pages_in_word(at, end)) &
+			   pages_in_word(at, end);
 	}
+	return cleared;
 }

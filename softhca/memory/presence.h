@@ -16,7 +16,7 @@ uint64_t presence_extent(struct peer *peer, uint64_t address, uint64_t length, b
 /* Under the device lock. False if there is no memory for the table, or no such address. */
 bool presence_set(uint64_t address, uint64_t length, bool writable);
 
-/* Needs no lock. */
-void presence_clear(uint64_t address, uint64_t length);
+/* Needs no lock. Returns whether any was present. */
+bool presence_clear(uint64_t address, uint64_t length);
 
 #endif

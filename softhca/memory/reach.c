@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "softhca/memory/guarded.h"
+#include "softhca/sparse.h"
 
 int reach_open(struct peer *peer, int memory_fd)
 {
@@ -25,18 +26,17 @@ void reach_close(struct peer *peer)
 		if (peer->windows[i].tag)
 			munmap(peer->windows[i].base, WINDOW_SIZE);
 	free(peer->windows);
+	peer_files_unmap(peer, true);
 	if (peer->memory_fd >= 0)
 		close(peer->memory_fd);
 }
 
 static void map_into(struct peer *peer, struct window *window, uint64_t index)
 {
-	void *base = mmap(NULL, WINDOW_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, peer->memory_fd,
-			  (off_t)(index << WINDOW_SHIFT));
+	void *base = sparse_map(peer->memory_fd, index << WINDOW_SHIFT, WINDOW_SIZE);
 
-	if (base == MAP_FAILED)
+	if (!base)
 		return;
-	madvise(base, WINDOW_SIZE, MADV_DONTDUMP);
 	window->base = base;
 	atomic_store_explicit(&window->tag, index + 1, memory_order_release);
 }
@@ -84,21 +84,6 @@ static ssize_t kernel_copy(pid_t pid, uint64_t address, void *data, uint64_t len
 	return process_vm_writev(pid, &local, 1, remote, 2, 0);
 }
 
-void reach_end_copy(struct peer *peer)
-{
-	atomic_fetch_sub(&peer->map.tables->copiers[member_self % FABRIC_MEMBERS], 1);
-}
-
-/* Pairs with stop_copiers(). */
-bool reach_begin_copy(struct peer *peer)
-{
-	atomic_fetch_add(&peer->map.tables->copiers[member_self % FABRIC_MEMBERS], 1);
-	if (!atomic_load(&peer->map.tables->remapping))
-		return true;
-	reach_end_copy(peer);
-	return false;
-}
-
 static enum answer copy_guarded(char *theirs, char *data, uint64_t length,
 				enum copy_direction direction)
 {
@@ -130,26 +115,28 @@ static enum answer copy_across(struct peer *peer, uint64_t address, void *data, 
 static enum answer reach_by_kernel(struct peer *peer, uint64_t address, void *data, uint64_t length,
 				   enum copy_direction direction)
 {
-	enum answer answer;
+	const struct segment *segment = peer->map.tables;
 
 	if (peer->kernel_refuses)
 		return ANSWER_OWNER;
-	if (!reach_begin_copy(peer))
+	/* We hold the responder lock, so move_step() waits for us unless we see its range. */
+	if (address < atomic_load(&segment->moving_end) &&
+	    address + length > atomic_load(&segment->moving_start))
 		return ANSWER_BUSY;
-	answer = peer == &self ? copy_guarded(u64_to_ptr(address), data, length, direction) :
-				 copy_across(peer, address, data, length, direction);
-	reach_end_copy(peer);
-	return answer;
+	return peer == &self ? copy_guarded(u64_to_ptr(address), data, length, direction) :
+			       copy_across(peer, address, data, length, direction);
 }
 
 /* How far from `address` the same way holds. */
 static uint64_t part_length(const struct peer *peer, const struct region *region, uint64_t address)
 {
-	if (!peer->windows || address >= region->mapped_end)
+	uint64_t end = load_acquire(&region->mapped_end);
+
+	if (!peer->windows || address >= end)
 		return UINT64_MAX;
 	if (address < region->mapped_start)
 		return region->mapped_start - address;
-	return min_u64(region->mapped_end, ALIGN_UP(address + 1, WINDOW_SIZE)) - address;
+	return min_u64(end, ALIGN_UP(address + 1, WINDOW_SIZE)) - address;
 }
 
 enum answer reach_in_parts(struct peer *peer, const struct region *region, uint64_t address,

@@ -8,6 +8,7 @@
 #include "softhca/config.h"
 #include "softhca/device/peer.h"
 #include "softhca/memory/adoption.h"
+#include "softhca/memory/peer-file.h"
 
 #define FAULT_AROUND (64u << 10)
 
@@ -32,11 +33,14 @@ static ALWAYS_INLINE void *reach_pointer(struct peer *peer, const struct region 
 	char *base;
 
 	if (peer == &self)
-		return region->flags & REGION_ON_DEMAND ? NULL : u64_to_ptr(address);
+		return region->flags & REGION_GUARDED ? NULL : u64_to_ptr(address);
 	if (unlikely(region->flags & REGION_IN_SEGMENT))
 		return segment_at(&peer->map, region->mapped_start + (address - region->address));
-	if (address < region->mapped_start || address + length > region->mapped_end ||
-	    offset + length > WINDOW_SIZE || !peer->windows)
+	if (unlikely(region->flags & REGION_IN_FILE))
+		return peer_file_pointer(peer, region->mapped_start, address, length);
+	/* Pairs with the release in adoption_acquire(). */
+	if (address + length > load_acquire(&region->mapped_end) ||
+	    address < region->mapped_start || offset + length > WINDOW_SIZE || !peer->windows)
 		return NULL;
 	window = &peer->windows[index % PEER_WINDOWS];
 	/* Pairs with the release in reach_map_window(). */
@@ -85,8 +89,12 @@ enum answer reach_in_parts(struct peer *peer, const struct region *region, uint6
 			   void *data, uint64_t length, enum copy_direction direction,
 			   bool guarded);
 
-/* These bracket the kernel's copies to or from a member. False while it is moving its pages. */
-bool reach_begin_copy(struct peer *peer);
-void reach_end_copy(struct peer *peer);
+/* Whether the owner of a region lets its peers map all of this range. */
+static inline bool reach_is_mappable(const struct region *region, uint64_t address, uint64_t length)
+{
+	return region->flags & REGION_IN_FILE ||
+	       (address + length <= load_acquire(&region->mapped_end) &&
+		address >= region->mapped_start);
+}
 
 #endif

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -11,8 +10,9 @@
 #include "softhca/debug/withhold.h"
 #include "softhca/device/qp.h"
 #include "softhca/memory/adoption.h"
-#include "softhca/memory/hooks.h"
-#include "softhca/memory/paging.h"
+#include "softhca/memory/notifier.h"
+#include "softhca/memory/presence.h"
+#include "softhca/memory/shared-file.h"
 #include "softhca/memory/vma.h"
 #include "softhca/memory/window.h"
 
@@ -47,15 +47,17 @@ static int check_attributes(const struct region_attributes *attributes)
 	return error;
 }
 
-static uint8_t *refusal_of(const struct region *region)
+uint8_t *mr_unmapped_reason(const struct mr *mr)
 {
-	return &self.map.tables->adoption_refusals[region - self.map.tables->regions];
+	return &self.map.tables->unmapped_reasons[key_entry(mr->key)];
 }
 
 /* The region is not open. */
-static void describe(struct region *region, const struct object *pd,
+static void describe(struct mr *mr, const struct object *pd,
 		     const struct region_attributes *attributes)
 {
+	struct region *region = mr->shared;
+
 	region->iova = attributes->iova;
 	region->length = attributes->length;
 	region->address = attributes->address;
@@ -63,34 +65,61 @@ static void describe(struct region *region, const struct object *pd,
 	region->access = attributes->access | ACCESS_LOCAL_READ;
 	region->sync = attributes->sync;
 	region->flags = (attributes->place ? REGION_IN_SEGMENT : 0) |
-			(attributes->on_demand ? REGION_ON_DEMAND : 0) |
+			(attributes->on_demand ? REGION_ON_DEMAND | REGION_GUARDED : 0) |
 			(attributes->sync == NO_INDEX ? 0 : REGION_SYNC);
 	region->mapped_start = attributes->place;
 	region->mapped_end = 0;
-	*refusal_of(region) =
-		attributes->access || attributes->place ? ADOPTED : UNADOPTED_NO_RIGHTS;
-	if (attributes->on_demand) {
-		paging_hold();
-	} else if (!attributes->place && attributes->access && attributes->length) {
-		/* With no rights, only our own sends read it, and they need no mapping. */
-		region->mapped_start = attributes->address;
-		region->mapped_end = attributes->address + attributes->length;
-		*refusal_of(region) = adoption_acquire(&region->mapped_start, &region->mapped_end,
-						       attributes->fresh);
-	}
+	mr->file = 0;
+	*mr_unmapped_reason(mr) = MAPPED;
+	if (!attributes->place)
+		notifier_add(mr);
 }
 
-static bool has_adopted_pages(const struct region *region)
+static enum unmapped_reason let_peers_map(struct mr *mr, const struct region_attributes *attributes)
 {
-	return !(region->flags & REGION_IN_SEGMENT) && region->mapped_start != region->mapped_end;
+	enum unmapped_reason reason;
+	struct vma_walk walk;
+	struct vma vma;
+
+	if (attributes->place || attributes->on_demand)
+		return MAPPED;
+	if (self.map.tables->way != MEMORY_AUTO)
+		return UNMAPPED_FORCED;
+	/* With no rights, only our own sends read it, and they need no mapping. */
+	if (!attributes->access || !attributes->length)
+		return UNMAPPED_NO_RIGHTS;
+	if (vma_walk_begin(&walk))
+		return UNMAPPED_RESOURCES;
+	if (vma_walk_find(&walk, mr->pages.start, &vma) && vma.kind == VMA_SHARED)
+		reason = shared_file_acquire(mr, &walk, vma);
+	else
+		reason = adoption_acquire(mr, attributes->fresh);
+	vma_walk_end(&walk);
+	return reason;
 }
 
-static void release_pages(const struct region *region)
+/* What a region holds. It is let go of last, since that can drop the device lock. */
+struct holdings {
+	uint64_t start, end;
+	uint32_t file;
+};
+
+/* The region is not open. */
+static struct holdings take_holdings(struct mr *mr)
 {
-	if (region->flags & REGION_ON_DEMAND)
-		paging_release(region->address, region->length);
-	else if (has_adopted_pages(region))
-		adoption_release(region->mapped_start, region->mapped_end);
+	if (mr->shared->flags & REGION_IN_SEGMENT)
+		return (struct holdings){};
+	notifier_remove(mr);
+	if (mr->shared->flags & REGION_ON_DEMAND)
+		presence_clear(mr->shared->address, mr->shared->length);
+	return (struct holdings){ mr->pages.start, mr->pages.end, mr->file };
+}
+
+static void release(struct holdings holdings)
+{
+	if (holdings.file)
+		shared_file_release(holdings.file);
+	adoption_release(holdings.start, holdings.end);
 }
 
 int mr_create(struct context *context, struct object *pd,
@@ -116,8 +145,9 @@ int mr_create(struct context *context, struct object *pd,
 	if (mr->backing)
 		mr->backing->users++;
 	atomic_store(&mr->shared->users, 0);
-	describe(mr->shared, pd, attributes);
+	describe(mr, pd, attributes);
 	atomic_store(&mr->shared->tag, REGION_OPEN | mr->key);
+	*mr_unmapped_reason(mr) = let_peers_map(mr, attributes);
 	*result = mr;
 	return 0;
 }
@@ -181,16 +211,18 @@ static bool mr_fence(struct mr *mr)
 int mr_destroy(struct object *object)
 {
 	struct mr *mr = (struct mr *)object;
+	struct holdings holdings;
 
 	if (!mr_fence(mr))
 		return EBUSY;
 	atomic_store(&mr->shared->tag, 0);
-	release_pages(mr->shared);
+	holdings = take_holdings(mr);
 	mr->pd->users--;
 	if (mr->backing)
 		mr->backing->users--;
 	key_withdraw(object);
 	object_free(object);
+	release(holdings);
 	return 0;
 }
 
@@ -209,42 +241,18 @@ struct region_attributes mr_attributes(const struct mr *mr)
 int mr_change(struct mr *mr, struct object *pd, const struct region_attributes *attributes)
 {
 	int error = mr->backing ? EOPNOTSUPP : check_attributes(attributes);
-	struct region before;
+	struct holdings before;
 
 	if (error || !mr_fence(mr))
 		return error ?: EBUSY;
-	/* The new pages first, so that those in both are not copied out and back. */
-	memcpy(&before, mr->shared, sizeof(before));
-	describe(mr->shared, pd, attributes);
-	release_pages(&before);
+	before = take_holdings(mr);
+	describe(mr, pd, attributes);
 	mr->pd->users--;
 	mr->pd = pd;
 	pd->users++;
 	region_reopen(mr->shared);
+	/* The new pages first, so that those in both are not copied out and back. */
+	*mr_unmapped_reason(mr) = let_peers_map(mr, attributes);
+	release(before);
 	return 0;
-}
-
-/* The regions stay good wherever the memory stays put, by the next way down. */
-void adoption_before_mremap(void *address, size_t length)
-{
-	uint64_t start = (uintptr_t)address, end = start + ALIGN_UP(length, getpagesize());
-
-	if (start % getpagesize() || !adoption_may_overlap(start, end) || device_is_locked_by_us())
-		return;
-	device_lock();
-	for (uint32_t index = 0; index < object_bound(OBJECT_MR); index++) {
-		struct mr *mr = object_at(OBJECT_MR, index);
-		struct region *region = mr ? mr->shared : NULL;
-
-		if (!mr || !has_adopted_pages(region) || region->mapped_start >= end ||
-		    region->mapped_end <= start || !windows_unmap(mr) ||
-		    !region_fence(region, PATIENCE_COMMAND))
-			continue;
-		release_pages(region);
-		region->mapped_start = region->mapped_end = 0;
-		*refusal_of(region) = UNADOPTED_REMAPPED;
-		region_reopen(region);
-	}
-	adoption_rejoin(start, end);
-	device_unlock();
 }

@@ -3,6 +3,7 @@
 #ifndef SOFTHCA_MEMORY_REGION_H
 #define SOFTHCA_MEMORY_REGION_H
 
+#include "softhca/memory/interval.h"
 #include "softhca/memory/key.h"
 
 #include <sys/queue.h>
@@ -14,6 +15,17 @@ struct mr {
 	struct region *shared;
 	uint32_t key;
 	LIST_HEAD(, mw) windows; /* those bound to it, and some that have since been invalidated */
+	uint32_t file; /* the serial of the shared file that it holds, or 0 */
+
+	/* The notifier's, unless the region lies in the segment. */
+	struct interval pages;
+	uint64_t serial;
+	uint8_t *holes; /* a bit for each page that has been unmapped, or NULL */
+	bool is_all_unmapped;
+	unsigned int unmappings;
+	struct {
+		uint64_t from, to, size;
+	} move; /* the mremap() that was the first of them, if one was */
 };
 
 struct region_attributes {
@@ -26,7 +38,7 @@ struct region_attributes {
 	struct object *backing;
 };
 
-/* Under the device lock. These return 0 or an errno. */
+/* Under the device lock, which they may drop for a time. These return 0 or an errno. */
 int mr_create(struct context *context, struct object *pd,
 	      const struct region_attributes *attributes, struct mr **result);
 /* Nothing lands through the key once this succeeds. EBUSY if a stopped peer still might. */
@@ -34,6 +46,7 @@ int mr_destroy(struct object *object);
 /* Keeps the key. On failure the region is as it was. */
 int mr_change(struct mr *mr, struct object *pd, const struct region_attributes *attributes);
 struct region_attributes mr_attributes(const struct mr *mr);
+uint8_t *mr_unmapped_reason(const struct mr *mr);
 
 /*
  * Under the device lock. Holds up new accesses and waits out those that have begun;

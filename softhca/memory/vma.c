@@ -7,8 +7,11 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "softhca/shim/private.h"
 #include "util/util.h"
 
 /* Up to here, faulting the pages in is cheaper than asking about them. */
@@ -27,24 +30,76 @@ struct map_query {
 #define MAP_QUERY_SHARED 0x08
 #define MAP_QUERY_OR_NEXT 0x10
 
+enum proc_file {
+	MAPS,
+	STATUS,
+	SMAPS,
+};
+
+static int reserve[] = { [MAPS] = -1, [STATUS] = -1, [SMAPS] = -1 };
+
+/* Bare calls, here and below, as libc's are cancellation points and munmap() is none. */
+static int open_file(enum proc_file file)
+{
+	static const char *const paths[] = { [MAPS] = "/proc/thread-self/maps",
+					     [STATUS] = "/proc/thread-self/status",
+					     [SMAPS] = "/proc/thread-self/smaps" };
+
+	return (int)syscall(SYS_openat, AT_FDCWD, paths[file], O_RDONLY | O_CLOEXEC);
+}
+
+bool vma_reserve(void)
+{
+	for (enum proc_file file = MAPS; file <= STATUS; file++)
+		if (reserve[file] < 0)
+			reserve[file] = private_fd(open_file(file));
+	return reserve[MAPS] >= 0 && reserve[STATUS] >= 0;
+}
+
+void vma_unreserve(void)
+{
+	for (enum proc_file file = MAPS; file <= STATUS; file++) {
+		if (reserve[file] >= 0)
+			syscall(SYS_close, reserve[file]);
+		reserve[file] = -1;
+	}
+}
+
+static int begin_reading(struct vma_walk *walk, enum proc_file file)
+{
+	walk->by_text = walk->only_shared = false;
+	walk->parsed = walk->filled = 0;
+	walk->fd = open_file(file);
+	if (walk->fd < 0 && reserve[file] >= 0 && !lseek(reserve[file], 0, SEEK_SET))
+		walk->fd = reserve[file];
+	return walk->fd < 0 ? errno : 0;
+}
+
 static bool starts_with(const char *text, const char *prefix)
 {
 	return !strncmp(text, prefix, strlen(prefix));
 }
 
-static enum vma_kind classify(const char *name, bool shared)
+static enum vma_kind classify(const struct vma *vma, bool shared)
 {
-	if (starts_with(name, "/memfd:" ADOPTION_FILE_NAME " "))
-		return shared ? VMA_ADOPTED : VMA_RETURNED;
-	if (!shared && (!*name || !strcmp(name, "[heap]") || starts_with(name, "[anon:")))
-		return VMA_ANONYMOUS;
-	return VMA_OTHER;
+	if (!shared)
+		return !*vma->name || !strcmp(vma->name, "[heap]") ? VMA_ANONYMOUS : VMA_OTHER;
+	if (starts_with(vma->name, "/memfd:" ADOPTION_FILE_NAME " ") && vma->offset == vma->start)
+		return VMA_ADOPTED;
+	if (starts_with(vma->name, "/memfd:" ADOPTION_FILE_NAME " ") ||
+	    starts_with(vma->name, "/memfd:arbel-segment ") ||
+	    starts_with(vma->name, "/memfd:arbel-bounce "))
+		return VMA_DEVICE;
+	if (starts_with(vma->name, "/[aio]") || starts_with(vma->name, "anon_inode:[io_uring]"))
+		return VMA_IO_RING;
+	return VMA_SHARED;
 }
 
 static int next_by_query(struct vma_walk *walk, uint64_t from, struct vma *vma)
 {
 	struct map_query query = { .size = sizeof(query),
-				   .flags = MAP_QUERY_OR_NEXT,
+				   .flags = MAP_QUERY_OR_NEXT |
+					    (walk->only_shared ? MAP_QUERY_SHARED : 0),
 				   .address = from,
 				   .name_size = sizeof(walk->text),
 				   .name = (uintptr_t)walk->text };
@@ -55,11 +110,15 @@ static int next_by_query(struct vma_walk *walk, uint64_t from, struct vma *vma)
 	*vma = (struct vma){ .start = query.start,
 			     .end = query.end,
 			     .offset = query.offset,
-			     .protection = (int)(query.permissions & MAP_QUERY_PROTECTION),
-			     .kind = classify(walk->text, query.permissions & MAP_QUERY_SHARED) };
+			     .device = makedev(query.major, query.minor),
+			     .inode = query.inode,
+			     .name = walk->text,
+			     .protection = (int)(query.permissions & MAP_QUERY_PROTECTION) };
+	vma->kind = classify(vma, query.permissions & MAP_QUERY_SHARED);
 	return 0;
 }
 
+/* A line that is longer than the buffer ends the file. */
 static char *next_line(struct vma_walk *walk)
 {
 	for (;;) {
@@ -74,7 +133,7 @@ static char *next_line(struct vma_walk *walk)
 			return line;
 		}
 		memmove(walk->text, line, left);
-		size = read(walk->fd, walk->text + left, sizeof(walk->text) - left);
+		size = syscall(SYS_read, walk->fd, walk->text + left, sizeof(walk->text) - left);
 		if (size <= 0)
 			return NULL;
 		walk->parsed = 0;
@@ -87,6 +146,7 @@ static bool next_by_text(struct vma_walk *walk, uint64_t from, struct vma *vma)
 {
 	for (char *text; (text = next_line(walk));) {
 		const char *rights;
+		unsigned int major;
 
 		vma->start = strtoull(text, &text, 16);
 		vma->end = strtoull(text + 1, &text, 16);
@@ -97,9 +157,11 @@ static bool next_by_text(struct vma_walk *walk, uint64_t from, struct vma *vma)
 				  (rights[1] == 'w' ? PROT_WRITE : 0) |
 				  (rights[2] == 'x' ? PROT_EXEC : 0);
 		vma->offset = strtoull(rights + 4, &text, 16);
-		for (int field = 0; field < 2; field++)
-			text = strchrnul(text + 1, ' ');
-		vma->kind = classify(text + strspn(text, " "), rights[3] == 's');
+		major = strtoul(text, &text, 16);
+		vma->device = makedev(major, strtoul(text + 1, &text, 16));
+		vma->inode = strtoull(text, &text, 10);
+		vma->name = text + strspn(text, " ");
+		vma->kind = classify(vma, rights[3] == 's');
 		return true;
 	}
 	return false;
@@ -107,30 +169,31 @@ static bool next_by_text(struct vma_walk *walk, uint64_t from, struct vma *vma)
 
 int vma_walk_begin(struct vma_walk *walk)
 {
-	walk->by_text = false;
-	walk->parsed = walk->filled = 0;
-	walk->fd = open("/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
-	return walk->fd < 0 ? errno : 0;
+	return begin_reading(walk, MAPS);
 }
 
 void vma_walk_end(struct vma_walk *walk)
 {
-	close(walk->fd);
+	if (walk->fd != reserve[MAPS] && walk->fd != reserve[STATUS])
+		syscall(SYS_close, walk->fd);
 }
 
-bool vma_walk_next(struct vma_walk *walk, uint64_t from, uint64_t to, struct vma *vma)
+bool vma_walk_find(struct vma_walk *walk, uint64_t from, struct vma *vma)
 {
-	if (from >= to)
-		return false;
 	*vma = (struct vma){};
 	if (!walk->by_text) {
 		int error = next_by_query(walk, from, vma);
 
-		if (error == ENOENT)
-			return false;
-		walk->by_text = error != 0;
+		if (!error || error == ENOENT)
+			return !error;
+		walk->by_text = true;
 	}
-	if ((walk->by_text && !next_by_text(walk, from, vma)) || vma->start >= to)
+	return next_by_text(walk, from, vma);
+}
+
+bool vma_walk_next(struct vma_walk *walk, uint64_t from, uint64_t to, struct vma *vma)
+{
+	if (from >= to || !vma_walk_find(walk, from, vma) || vma->start >= to)
 		return false;
 	if (vma->start < from) {
 		vma->offset += from - vma->start;
@@ -147,10 +210,14 @@ int vma_check_range(uint64_t start, uint64_t end, int protection)
 	struct vma vma;
 	int error;
 
-	if (end - at <= POPULATE_LIMIT &&
-	    !madvise(u64_to_ptr(at), end - at,
-		     protection & PROT_WRITE ? MADV_POPULATE_WRITE : MADV_POPULATE_READ))
-		return 0;
+	if (end - at <= POPULATE_LIMIT) {
+		if (!madvise(u64_to_ptr(at), end - at,
+			     protection & PROT_WRITE ? MADV_POPULATE_WRITE : MADV_POPULATE_READ))
+			return 0;
+		/* Mapped, perhaps, but past the end of its file. */
+		if (errno == EFAULT)
+			return EFAULT;
+	}
 	error = vma_walk_begin(&walk);
 	if (error)
 		return error;
@@ -159,4 +226,58 @@ int vma_check_range(uint64_t start, uint64_t end, int protection)
 		at = vma.end;
 	vma_walk_end(&walk);
 	return at == end ? 0 : EFAULT;
+}
+
+/* Each flag is two letters and a space. */
+static bool are_among(const char *flags, const char *allowed)
+{
+	for (flags += strspn(flags, " "); *flags; flags += 2 + strspn(flags + 2, " "))
+		if (!flags[1] || !strstr(allowed, (char[]){ flags[0], flags[1], '\0' }))
+			return false;
+	return true;
+}
+
+/* An entry's first line begins with its range, in lower case, and its last has the flags. */
+bool vma_has_only_flags(uint64_t address, const char *allowed)
+{
+	bool inside = false, good = false;
+	struct vma_walk walk;
+
+	if (begin_reading(&walk, SMAPS))
+		return false;
+	for (char *line; (line = next_line(&walk));) {
+		if (!inside) {
+			inside = strchr("0123456789abcdef", *line) &&
+				 strtoull(line, &line, 16) <= address &&
+				 address < strtoull(line + 1, NULL, 16);
+		} else if (starts_with(line, "ProtectionKey:")) {
+			if (strtoul(strchr(line, ':') + 1, NULL, 10))
+				break;
+		} else if (starts_with(line, "VmFlags:")) {
+			good = are_among(strchr(line, ':') + 1, allowed);
+			break;
+		}
+	}
+	vma_walk_end(&walk);
+	return good;
+}
+
+bool vma_read_status(unsigned long *threads, unsigned long *pinned)
+{
+	struct vma_walk walk;
+	int found = 0;
+
+	if (begin_reading(&walk, STATUS))
+		return false;
+	for (char *line; found < 2 && (line = next_line(&walk));) {
+		unsigned long *value = starts_with(line, "VmPin:")   ? pinned :
+				       starts_with(line, "Threads:") ? threads :
+								       NULL;
+
+		if (value)
+			*value = strtoul(strchr(line, ':') + 1, NULL, 10);
+		found += !!value;
+	}
+	vma_walk_end(&walk);
+	return found == 2;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* What lies at an address of this process. Nothing here allocates. */
+/* What /proc says of this process and its mappings. Nothing here allocates. */
 #ifndef SOFTHCA_MEMORY_VMA_H
 #define SOFTHCA_MEMORY_VMA_H
 
@@ -12,14 +12,19 @@
 
 enum vma_kind {
 	VMA_OTHER,
-	VMA_ANONYMOUS, /* and private, and not the main stack */
-	VMA_ADOPTED, /* a shared mapping of an adoption file */
-	VMA_RETURNED, /* a private one: once adopted, and as good as anonymous */
+	VMA_ANONYMOUS, /* and private, unnamed, and not the main stack */
+	VMA_SHARED, /* one of the program's */
+	VMA_ADOPTED, /* of the adoption file, at the offset that equals its address */
+	VMA_DEVICE, /* of any other memfd of the model's, or a peer's */
+	VMA_IO_RING, /* of an io_uring or an AIO context */
 };
 
 struct vma {
 	uint64_t start, end;
 	uint64_t offset;
+	dev_t device;
+	ino_t inode;
+	const char *name; /* good until the walk's next step */
 	int protection;
 	enum vma_kind kind;
 };
@@ -27,6 +32,7 @@ struct vma {
 struct vma_walk {
 	int fd;
 	bool by_text;
+	bool only_shared; /* the caller may set it: private mappings can then be skipped */
 	size_t parsed, filled;
 	char text[PATH_MAX + 128];
 };
@@ -35,13 +41,25 @@ struct vma_walk {
 int vma_walk_begin(struct vma_walk *walk);
 void vma_walk_end(struct vma_walk *walk);
 
-/*
- * Finds the first mapping that overlaps [from, to), and clips it to that range.
- * `from` must be past the last mapping found.
- */
+/* Finds the first mapping that ends after `from`, which must be past the last one found. */
+bool vma_walk_find(struct vma_walk *walk, uint64_t from, struct vma *vma);
+/* The same, clipped to [from, to). */
 bool vma_walk_next(struct vma_walk *walk, uint64_t from, uint64_t to, struct vma *vma);
 
 /* Returns 0 if all of the range is mapped with at least this protection, else an errno. */
 int vma_check_range(uint64_t start, uint64_t end, int protection);
+
+/*
+ * Whether every flag that smaps shows for the mapping at `address` is among `allowed`, as in
+ * "rd wr". The kernel counts the pages of each mapping below it first, so this is slow.
+ */
+bool vma_has_only_flags(uint64_t address, const char *allowed);
+
+/* Reads the count of threads, and of pinned kibibytes. */
+bool vma_read_status(unsigned long *threads, unsigned long *pinned);
+
+/* Keeps descriptors in reserve, so that walks and the status need none to be free; or ends that. */
+bool vma_reserve(void);
+void vma_unreserve(void);
 
 #endif

@@ -5,6 +5,7 @@
 #include <errno.h>
 
 #include "softhca/device/peer.h"
+#include "softhca/memory/notifier.h"
 
 int mw_create(struct context *context, struct object *pd, bool is_type_2, struct mw **result)
 {
@@ -38,9 +39,11 @@ static bool is_bound(const struct region *window)
 
 static void leave_region(struct mw *mw)
 {
+	notifier_lock();
 	if (mw->mr)
 		LIST_REMOVE(mw, link);
 	mw->mr = NULL;
+	notifier_unlock();
 }
 
 /* It is left invalid, with this key. */
@@ -75,19 +78,6 @@ bool windows_remain_on(struct mr *mr)
 	while ((mw = LIST_FIRST(&mr->windows)) && !is_bound(mw->shared))
 		leave_region(mw);
 	return mw;
-}
-
-bool windows_unmap(struct mr *mr)
-{
-	struct mw *mw;
-
-	LIST_FOREACH(mw, &mr->windows, link) {
-		if (!region_fence(mw->shared, PATIENCE_COMMAND))
-			return false;
-		mw->shared->mapped_start = mw->shared->mapped_end = 0;
-		region_reopen(mw->shared);
-	}
-	return true;
 }
 
 /* The window of the QP's protection domain that has this key, whatever its tag. */
@@ -134,6 +124,7 @@ static void expose(struct mw *mw, struct mr *mr, uint64_t address,
 	window->iova = be32toh(bind->kind) & ARBEL_BIND_ZERO_BASED ? 0 : be64toh(bind->addr);
 	window->length = be64toh(bind->length);
 	window->address = address;
+	notifier_lock();
 	window->mapped_start = region->mapped_start;
 	window->mapped_end = region->mapped_end;
 	if (region->flags & REGION_IN_SEGMENT)
@@ -142,6 +133,7 @@ static void expose(struct mw *mw, struct mr *mr, uint64_t address,
 	window->flags = (window->flags & REGION_TIED) | region->flags;
 	mw->mr = mr;
 	LIST_INSERT_HEAD(&mr->windows, mw, link);
+	notifier_unlock();
 	atomic_fetch_or(&window->tag, REGION_OPEN);
 }
 

@@ -23,8 +23,6 @@ int mw_destroy(struct object *object);
 
 /* Under the device lock: whether any is still bound to the region. */
 bool windows_remain_on(struct mr *mr);
-/* Before the region's pages stop being adopted. False if a stopped peer is using one. */
-bool windows_unmap(struct mr *mr);
 
 enum window_change {
 	WINDOW_CHANGED,

@@ -21,14 +21,17 @@ static_assert(sizeof(long) == 8, "each function must have the same types as its 
  * NULL. A constructor finds the next definition, since dlsym() is not safe in a
  * signal handler; a call that comes earlier finds it for itself.
  */
-#define INTERPOSE(type, name, ...)                                 \
-	EXPORT type shim_##name(__VA_ARGS__) __asm__(#name);       \
+#define INTERPOSE(type, name, ...)                           \
+	EXPORT type shim_##name(__VA_ARGS__) __asm__(#name); \
+	FIND_NEXT(name)                                      \
+	type shim_##name(__VA_ARGS__)
+
+#define FIND_NEXT(name)                                            \
 	static void *next_##name;                                  \
 	__attribute__((constructor)) static void find_##name(void) \
 	{                                                          \
 		find_next(&next_##name, #name);                    \
-	}                                                          \
-	type shim_##name(__VA_ARGS__)
+	}
 
 /* The definition that ours hides: libc's, or that of a later preload. */
 #define NEXT(name) ((__typeof__(&shim_##name))find_next(&next_##name, #name))

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* The libc calls that become file operations. */
+#include <linux/userfaultfd.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
+#include "softhca/memory/hooks.h"
 #include "softhca/shim/interpose.h"
 #include "softhca/shim/io.h"
 #include "softhca/shim/table.h"
@@ -142,6 +144,9 @@ INTERPOSE(int, ioctl, int fd, unsigned long request, ...)
 	argument = va_arg(arguments, void *);
 	va_end(arguments);
 
+	/* Faults on adopted pages would not reach the program's handler as they should. */
+	if (unlikely((uint32_t)request == UFFDIO_REGISTER))
+		adoption_give_back(0, UINT64_MAX, INTENT_OBSERVE);
 	if (likely(!table_has(fd)) || is_generic_request(request))
 		return NEXT(ioctl)(fd, request, argument);
 	return (int)libc_result(control_file(fd, request, argument));

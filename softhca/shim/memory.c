@@ -1,103 +1,155 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/shim/memory.h"
 
-#include <stdarg.h>
+#include <unistd.h>
 
-#include "softhca/memory/hooks.h"
 #include "softhca/shim/interpose.h"
 #include "softhca/shim/io.h"
 #include "softhca/shim/table.h"
 
-static void end_change(const bool *held)
+extern void *current_break __asm__("__curbrk");
+
+static struct change begin_unmapping(const void *address, size_t length)
 {
-	if (*held)
-		paging_after_change();
+	return notifier_begin((uintptr_t)address, length, PROT_UNMAPPED);
 }
 
-/* Keeps on-demand regions off the range, if it is to change, until the function returns. */
-#define HOLD_RANGE(name, changes, address, length)                     \
-	__attribute__((cleanup(end_change), unused)) const bool name = \
-		(changes) && paging_before_change(address, length)
+void memory_end_unmapping(const struct change *change, uint64_t unmapped)
+{
+	notifier_end(change, unmapped);
+	adoption_after_unmap(unmapped, change->end);
+}
+
+static void end_unmapping_if(bool succeeded, const struct change *change)
+{
+	memory_end_unmapping(change, succeeded ? change->start : change->end);
+}
 
 void *memory_map(__typeof__(mmap) *call, void *address, size_t length, int protection, int flags,
 		 int fd, off_t offset)
 {
+	struct change change;
+
 	if (unlikely(!(flags & MAP_ANONYMOUS) && table_has(fd)))
 		return io_map(fd, length, protection, flags, offset);
-	if (flags & MAP_FIXED)
-		check_before_unmap(address, length);
-
-	HOLD_RANGE(held, flags & MAP_FIXED, address, length);
-	return call(address, length, protection, flags, fd, offset);
+	/* Adopted pages use up RLIMIT_MEMLOCK. */
+	if (flags & MAP_LOCKED)
+		adoption_give_back(0, UINT64_MAX, INTENT_OBSERVE);
+	if (!(flags & MAP_FIXED))
+		return call(address, length, protection, flags, fd, offset);
+	check_before_unmap(address, length);
+	change = begin_unmapping(address, length);
+	address = call(address, length, protection, flags, fd, offset);
+	end_unmapping_if(address != MAP_FAILED, &change);
+	return address;
 }
 
 int memory_unmap(__typeof__(munmap) *call, void *address, size_t length)
 {
+	struct change change;
+	int result;
+
 	if (host_rings_before_munmap(address, length))
 		return 0;
 	check_before_unmap(address, length);
-
-	HOLD_RANGE(held, true, address, length);
-	return call(address, length);
+	change = begin_unmapping(address, length);
+	result = call(address, length);
+	end_unmapping_if(!result, &change);
+	return result;
 }
 
 int memory_protect(__typeof__(mprotect) *call, void *address, size_t length, int protection)
 {
-	HOLD_RANGE(held, true, address, length);
-	return call(address, length, protection);
+	struct change change;
+	int result;
+
+	adoption_give_back((uintptr_t)address, length, INTENT_OBSERVE);
+	change = notifier_begin((uintptr_t)address, length, protection & (PROT_READ | PROT_WRITE));
+	result = call(address, length, protection);
+	notifier_end(&change, change.end);
+	return result;
 }
 
 int memory_advise(__typeof__(madvise) *call, void *address, size_t length, int advice)
 {
-	HOLD_RANGE(held, advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE,
-		   address, length);
-	return call(address, length, adoption_before_madvise(address, length, advice));
+	uint64_t start = (uintptr_t)address;
+	struct change change = {};
+	int result;
+
+	if (start % getpagesize() || advice == MADV_WILLNEED || advice == MADV_POPULATE_READ ||
+	    advice == MADV_POPULATE_WRITE)
+		return call(address, length, advice);
+	if (advice_discards(advice) || advice == MADV_REMOVE)
+		change = notifier_begin(start, length,
+					advice == ADVICE_GUARD_INSTALL ? PROT_NONE :
+									 PROT_READ | PROT_WRITE);
+	result = adoption_give_back(start, length, INTENT_OBSERVE) ?
+			 call(address, length, advice) :
+			 adoption_advise(call, start, length, advice);
+	notifier_end(&change, change.end);
+	return result;
 }
 
 void *memory_remap(__typeof__(mremap) *call, void *address, size_t old_length, size_t new_length,
 		   int flags, void *new_address)
 {
-	/* First, as it takes the device lock, whose holder may be waiting for a held range. */
-	adoption_before_mremap(address, old_length);
+	struct change old, new;
+	void *result;
 
-	HOLD_RANGE(old_held, true, address, old_length);
-	HOLD_RANGE(new_held, flags & MREMAP_FIXED, new_address, new_length);
-	return call(address, old_length, new_length, flags, new_address);
+	if (!adoption_give_back((uintptr_t)address, old_length, INTENT_MOVE))
+		return u64_to_ptr(libc_result(-ENOMEM));
+	old = begin_unmapping(address, old_length);
+	new = begin_unmapping(new_address, flags & MREMAP_FIXED ? new_length : 0);
+	result = call(address, old_length, new_length, flags, new_address);
+	end_unmapping_if(result != MAP_FAILED, &new);
+	if (result == address)
+		memory_end_unmapping(&old, old.start + ALIGN_UP(new_length, getpagesize()));
+	else
+		end_unmapping_if(result != MAP_FAILED, &old);
+	if (result == new_address && old_length == new_length)
+		notifier_note_move(old.start, new.start, old.end - old.start);
+	return result;
 }
 
-#define INTERPOSE_MMAP(name)                                                                     \
-	INTERPOSE(void *, name, void *address, size_t length, int protection, int flags, int fd, \
-		  off_t offset)                                                                  \
-	{                                                                                        \
-		return memory_map(NEXT(name), address, length, protection, flags, fd, offset);   \
-	}
-
-INTERPOSE_MMAP(mmap)
-INTERPOSE_MMAP(mmap64)
-
-INTERPOSE(int, munmap, void *address, size_t length)
+void *memory_attach(__typeof__(shmat) *call, int id, const void *address, int flags)
 {
-	return memory_unmap(NEXT(munmap), address, length);
+	struct shmid_ds status;
+	struct change change;
+	void *result;
+
+	if (!(flags & SHM_REMAP) || shmctl(id, IPC_STAT, &status))
+		return call(id, address, flags);
+	change = begin_unmapping(u64_to_ptr(ALIGN_DOWN((uintptr_t)address, getpagesize())),
+				 status.shm_segsz);
+	result = call(id, address, flags);
+	end_unmapping_if(result != MAP_FAILED, &change);
+	return result;
 }
 
-INTERPOSE(int, mprotect, void *address, size_t length, int protection)
+int memory_detach(__typeof__(shmdt) *call, const void *address)
 {
-	return memory_protect(NEXT(mprotect), address, length, protection);
+	struct change change = begin_unmapping(address, notifier_segment_size((uintptr_t)address));
+	int result = call(address);
+
+	end_unmapping_if(!result, &change);
+	return result;
 }
 
-INTERPOSE(int, madvise, void *address, size_t length, int advice)
+struct change memory_note_break(void)
 {
-	return memory_advise(NEXT(madvise), address, length, advice);
+	return (struct change){ .serial = notifier_serial,
+				.end = (uintptr_t)load_relaxed(&current_break) };
 }
 
-INTERPOSE(void *, mremap, void *address, size_t old_length, size_t new_length, int flags, ...)
+void memory_follow_break(const struct change *before)
 {
-	void *new_address = NULL;
-	va_list arguments;
+	uint64_t now = (uintptr_t)load_relaxed(&current_break);
+	struct change change;
 
-	va_start(arguments, flags);
-	if (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP))
-		new_address = va_arg(arguments, void *);
-	va_end(arguments);
-	return memory_remap(NEXT(mremap), address, old_length, new_length, flags, new_address);
+	if (likely(now >= before->end))
+		return;
+	now = ALIGN_UP(now, getpagesize());
+	change = begin_unmapping(u64_to_ptr(now), ALIGN_UP(before->end, getpagesize()) - now);
+	change.serial = before->serial;
+	memory_end_unmapping(&change, now);
 }

@@ -45,13 +45,18 @@ static int move_up(int fd)
 
 int private_fd(int fd)
 {
-	unsigned int old_bound = bound;
 	int saved_errno = errno;
 
-	if (fd < 0)
-		return fd;
-	fd = move_up(fd);
+	if (fd >= 0)
+		fd = move_up(fd);
 	errno = saved_errno;
+	return private_fd_unmoved(fd);
+}
+
+int private_fd_unmoved(int fd)
+{
+	unsigned int old_bound = bound;
+
 	if ((unsigned int)fd >= MAX_DESCRIPTORS)
 		return fd;
 	while (old_bound <= (unsigned int)fd &&

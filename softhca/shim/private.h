@@ -14,6 +14,8 @@
  * `fd` comes back, and errno is kept. It takes no lock and cannot be cancelled.
  */
 int private_fd(int fd);
+/* For a file on which the program may hold locks, which a move would drop. */
+int private_fd_unmoved(int fd);
 
 /* The rest is for the shim, and is async-signal-safe. */
 

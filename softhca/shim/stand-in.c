@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -49,23 +50,24 @@ static void bare_closefrom(int first)
 			syscall(SYS_close, first);
 }
 
+/* It leaves libc's idea of the thread's id stale, as programs' own stand-ins do. */
+static pid_t bare_fork(void)
+{
+	return (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+}
+
 void *stand_in_for(const char *name)
 {
 	static const struct {
 		const char *name;
 		void *function;
 	} stand_ins[] = {
-		{ "close_range", bare_close_range },
-		{ "closefrom", bare_closefrom },
-		{ "execveat", bare_execveat },
-		{ "fstat", bare_fstat },
-		{ "fstat64", bare_fstat },
-		{ "fstatat", bare_fstatat },
-		{ "fstatat64", bare_fstatat },
-		{ "lstat", bare_lstat },
-		{ "lstat64", bare_lstat },
-		{ "stat", bare_stat },
-		{ "stat64", bare_stat },
+		{ "_Fork", bare_fork },		 { "close_range", bare_close_range },
+		{ "closefrom", bare_closefrom }, { "execveat", bare_execveat },
+		{ "fstat", bare_fstat },	 { "fstat64", bare_fstat },
+		{ "fstatat", bare_fstatat },	 { "fstatat64", bare_fstatat },
+		{ "lstat", bare_lstat },	 { "lstat64", bare_lstat },
+		{ "stat", bare_stat },		 { "stat64", bare_stat },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(stand_ins); i++)

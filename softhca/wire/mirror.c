@@ -56,7 +56,7 @@ static void peek(const struct work *work, uint32_t offset, uint32_t length, uint
 		uint32_t skipped = min_u64(offset, piece->length);
 		uint32_t span = min_u64(piece->length - skipped, length);
 
-		if (!piece->on_demand)
+		if (!piece->guarded)
 			memcpy(to, piece->data + skipped, span);
 		else if (!guarded_copy(to, piece->data + skipped, span))
 			memset(to, 0, span);

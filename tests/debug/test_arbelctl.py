@@ -238,8 +238,8 @@ class Doctor(ArbelctlTest):
     def test_denied_calls_are_slow_and_have_remedies(self) -> None:
         verdicts = self.verdicts(under=[DENY])
         self.assert_fields(verdicts, device="ok", mapping="ok")
-        self.assert_fields(verdicts, threads="slow", cma="slow", membarrier="slow")
-        for call in ("userfaultfd", "process_vm_readv", "membarrier"):
+        self.assert_fields(verdicts, threads="ok", cma="slow", membarrier="slow")
+        for call in ("process_vm_readv", "membarrier"):
             self.assertIn(f"Allow {call}", self.report)
 
     def test_limits_and_settings(self) -> None:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-# The invariants of docs/architecture.md, in order, and then adoption.
+# The invariants of docs/architecture.md, in order, and then the ways to memory.
 
 add_library(arbel-invariant-support STATIC
   support/chance.c
@@ -29,13 +29,24 @@ invariant(trust-ends-at-the-user ONCE)
 invariant(unused-device-costs-nothing)
 invariant(mapped-path-stays-in-user-space ONCE)
 
+invariant(opening-the-device-is-invisible ONCE)
+arbel_add_test(registration-is-invisible LIBS arbel-invariant-support
+  SOURCES registration-is-invisible.c support/program.c support/uring.c)
+foreach(denied userfaultfd cma)
+  arbel_add_run(registration-is-invisible.without-${denied}
+    COMMAND $<TARGET_FILE:test-registration-is-invisible> ENVIRONMENT ARBEL_TEST_DENY=${denied})
+endforeach()
+
 invariant(adoption-is-invisible)
+arbel_add_test(adoption-needs-a-simple-process ONCE LIBS arbel-invariant-support
+  SOURCES adoption-needs-a-simple-process.c support/uring.c)
+invariant(shared-memory-is-mapped)
 invariant(adoption-loses-no-write)
 invariant(adoption-is-frugal ONCE)
 invariant(denied-way-gives-way-to-the-next)
 
-# Pages are taken and given back by other means when a program has threads.
-foreach(claim adoption-is-invisible adoption-is-frugal nothing-lands-after-revocation)
+# With threads nothing is adopted, and the same must hold.
+foreach(claim adoption-is-invisible nothing-lands-after-revocation)
   arbel_add_run(${claim}.threaded
     COMMAND $<TARGET_FILE:test-${claim}> ENVIRONMENT ARBEL_TEST_THREADED=1)
 endforeach()

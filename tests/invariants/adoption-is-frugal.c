@@ -8,6 +8,8 @@
 #define HUGE_SIZE (1024 * MIB)
 #define STRIDE (64 * MIB)
 #define OVERHEAD (8 * MIB)
+#define SCATTERED 10000
+#define MOST_MAPPINGS 4096
 #define SPARE_MAPPINGS 64 /* for the heap and the device's tables */
 
 static void expect_patterns(const uint8_t *data)
@@ -69,20 +71,13 @@ static void register_scattered(struct endpoint *host, size_t count, size_t mappi
 	assert_shared(host, regions[count - 1], 2);
 	while (count)
 		assert_ok(release(regions[--count]));
-	assert_in_range(count_mappings(""), 0, mapping_limit);
 }
 
-TEST(at_most_a_quarter_of_the_mappings_are_used)
+TEST(few_of_the_mappings_are_used)
 {
-	size_t most = read_number("/proc/sys/vm/max_map_count", ""), limit;
-	struct endpoint *host;
+	struct endpoint *host = visitor_start();
+	size_t before = count_mappings("") + SPARE_MAPPINGS;
 
-	/* Some distributions allow a million, which would take minutes to approach. */
-	if (most > UINT16_MAX * 2)
-		skip();
-	host = visitor_start();
-	limit = count_mappings("") + most / 4 + SPARE_MAPPINGS;
-	/* The second lot shows that what the first leaves behind is counted, or gone. */
-	register_scattered(host, most / 6, limit);
-	register_scattered(host, most / 6, limit);
+	register_scattered(host, SCATTERED, before + MOST_MAPPINGS);
+	assert_in_range(count_mappings(""), 0, before);
 }

@@ -55,7 +55,7 @@ TEST(whole_pages_are_adopted_unless_the_way_forbids_it)
 	struct ibv_mr *mr = own(ibv_reg_mr(open_pd(), data + 1, SIZE - 2, ACCESS_ALL));
 
 	for (size_t at = 0; at < SIZE; at += PAGE)
-		assert_int_equal(is_adopted(data + at), way_is("auto") && at && at < SIZE - PAGE);
+		assert_int_equal(is_adopted(data + at), can_adopt() && at && at < SIZE - PAGE);
 	assert_pattern(data, SIZE, 1);
 	assert_ok(release(mr));
 	assert_false(is_adopted(data + PAGE));

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Pages are swapped under writers who know nothing of it: another thread, or a peer. */
+/* Pages are swapped under a peer, who knows nothing of it, and never under another thread. */
 #include <pthread.h>
 
 #include "tests/invariants/support/chance.h"
@@ -73,7 +73,7 @@ TEST(another_threads_stores_survive)
 	chance_seed(1);
 	for (int round = 0; round < ROUNDS; round++)
 		ever_adopted |= register_under_a_writer(pd);
-	assert_int_equal(ever_adopted, can_adopt_among_threads());
+	assert_false(ever_adopted);
 }
 
 /* The peer's region starts in the page that the other region's copy takes first. */

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "tests/invariants/support/chance.h"
@@ -98,7 +99,7 @@ TEST(exec_is_a_death)
 static void die_inside_a_send(struct endpoint *ep)
 {
 	signal(SIGSEGV, SIG_DFL);
-	assert_ok(mprotect(ep->buffer + PAGE, PAGE, PROT_NONE));
+	assert_ok(bare_call(SYS_mprotect, ep->buffer + PAGE, PAGE, PROT_NONE));
 	post(ep, IBV_WR_SEND, .length = ep->size);
 	next_wc(ep->cq);
 	fail();

@@ -10,12 +10,11 @@
 
 static const struct denial {
 	const char *name;
-	bool userfaultfd, cma, threaded;
+	bool cma, threaded;
 } denials[] = {
-	{ "userfaultfd", true, false, false },
-	{ "userfaultfd_with_threads", true, false, true },
-	{ "cma", false, true, false },
-	{ "both_with_threads", true, true, true },
+	{ "adoption", false, true },
+	{ "cma", true, false },
+	{ "both", true, true },
 };
 
 static void deny_cma(void)
@@ -40,8 +39,6 @@ TEST_EACH(every_kind_of_memory_is_still_reached, denials)
 
 	if (!in_disposable_process())
 		return;
-	if (row->userfaultfd)
-		deny_system_call(SYS_userfaultfd);
 	if (row->cma)
 		deny_cma();
 	host = visitor_start();

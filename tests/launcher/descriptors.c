@@ -278,56 +278,6 @@ TEST(threads_may_duplicate_and_close_at_once)
 	assert_int_equal(mock.releases, 1);
 }
 
-TEST(adoption_hears_of_madvise_and_mremap)
-{
-	char *pages =
-		mmap(NULL, 3 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	char *target = pages + 2 * PAGE;
-
-	pages[0] = pages[PAGE] = 1;
-	assert_ok(madvise(pages, PAGE, MADV_FREE));
-	assert_ptr_equal(mock_advised.address, pages);
-	assert_int_equal(mock_advised.length, PAGE);
-	assert_int_equal(pages[0], 0);
-
-	assert_ptr_equal(mremap(pages + PAGE, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, target),
-			 target);
-	assert_ptr_equal(mock_remapped.address, pages + PAGE);
-	assert_int_equal(mock_remapped.length, PAGE);
-	assert_int_equal(*target, 1);
-	assert_ok(munmap(pages, 3 * PAGE));
-}
-
-#define assert_changes(call, count, last)                     \
-	do {                                                  \
-		mock_changes_begun = mock_changes_ended = 0;  \
-		mock_changed.address = NULL;                  \
-		assert_int_not_equal((long)(call), -1);       \
-		assert_int_equal(mock_changes_begun, count);  \
-		assert_int_equal(mock_changes_ended, count);  \
-		assert_ptr_equal(mock_changed.address, last); \
-	} while (0)
-
-#define BY_NAME(name, ...) name(__VA_ARGS__)
-#define BY_NUMBER(name, ...) syscall(SYS_##name, __VA_ARGS__)
-#define TEST_CHANGES(claim, CALL)                                                                  \
-	TEST(claim)                                                                                \
-	{                                                                                          \
-		const long flags = MAP_PRIVATE | MAP_ANONYMOUS, size = PAGE;                       \
-		char *from = mmap(NULL, 2 * size, PROT_READ, flags, -1, 0), *to = from + size;     \
-                                                                                                   \
-		assert_changes(CALL(mmap, to, size, PROT_READ, flags | MAP_FIXED, -1, 0L), 1, to); \
-		assert_changes(CALL(mprotect, from, size, PROT_NONE), 1, from);                    \
-		assert_changes(CALL(madvise, from, size, MADV_DONTNEED), 1, from);                 \
-		assert_changes(CALL(madvise, from, size, MADV_RANDOM), 0, NULL);                   \
-		assert_changes(CALL(mremap, from, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, to),  \
-			       2, to);                                                             \
-		assert_changes(CALL(munmap, to, size), 1, to);                                     \
-	}
-
-TEST_CHANGES(paging_hears_of_changes, BY_NAME)
-TEST_CHANGES(paging_hears_of_changes_through_syscall, BY_NUMBER)
-
 TEST(the_check_hears_of_what_is_replaced_or_unmapped)
 {
 	const int flags = MAP_PRIVATE | MAP_ANONYMOUS;

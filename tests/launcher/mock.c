@@ -6,13 +6,12 @@
 #include <sys/mman.h>
 
 #include "softhca/cm/ucma.h"
-#include "softhca/memory/hooks.h"
+#include "softhca/shim/interpose.h"
+#include "softhca/shim/memory.h"
 #include "softhca/uverbs/uverbs.h"
 #include "tests/support/test.h"
 
-struct mock_range mock_advised, mock_remapped;
-struct mock_range mock_changed, mock_unmapped;
-int mock_changes_begun, mock_changes_ended;
+struct mock_range mock_unmapped;
 void *mock_kept_page;
 
 static struct mock *to_mock(struct file *file)
@@ -77,35 +76,84 @@ int uverbs_open(unsigned int device, struct file **file)
 	return -EXDEV;
 }
 
-int adoption_before_madvise(void *address, size_t length, int advice)
-{
-	mock_advised = (struct mock_range){ address, length };
-	return advice == MADV_FREE ? MADV_DONTNEED : advice;
-}
-
-void adoption_before_mremap(void *address, size_t length)
-{
-	mock_remapped = (struct mock_range){ address, length };
-}
-
 bool host_rings_before_munmap(void *address, size_t length)
 {
 	return address == mock_kept_page;
 }
 
-bool paging_before_change(void *address, size_t length)
-{
-	mock_changed = (struct mock_range){ address, length };
-	mock_changes_begun++;
-	return true;
-}
-
-void paging_after_change(void)
-{
-	mock_changes_ended++;
-}
-
 void check_before_unmap(void *address, size_t length)
 {
 	mock_unmapped = (struct mock_range){ address, length };
+}
+
+/* Only a shared library can export these as the model does. */
+#define INTERPOSE_MMAP(name)                                                                     \
+	INTERPOSE(void *, name, void *address, size_t length, int protection, int flags, int fd, \
+		  off_t offset)                                                                  \
+	{                                                                                        \
+		return memory_map(NEXT(name), address, length, protection, flags, fd, offset);   \
+	}
+
+INTERPOSE_MMAP(mmap)
+INTERPOSE_MMAP(mmap64)
+
+INTERPOSE(int, munmap, void *address, size_t length)
+{
+	return memory_unmap(NEXT(munmap), address, length);
+}
+
+/* No memory is ever registered here. */
+_Atomic uint64_t notifier_serial;
+
+struct change notifier_begin(uint64_t address, uint64_t length, int protection)
+{
+	return (struct change){};
+}
+
+void notifier_end(const struct change *change, uint64_t unmapped)
+{
+}
+
+void notifier_note_move(uint64_t from, uint64_t to, uint64_t size)
+{
+}
+
+uint64_t notifier_segment_size(uint64_t address)
+{
+	return 0;
+}
+
+bool adoption_give_back(uint64_t address, uint64_t length, enum intent intent)
+{
+	return true;
+}
+
+int adoption_advise(int (*call)(void *, size_t, int), uint64_t start, uint64_t length, int advice)
+{
+	return call(u64_to_ptr(start), length, advice);
+}
+
+void adoption_after_unmap(uint64_t start, uint64_t end)
+{
+}
+
+void adoption_before_fork(void)
+{
+}
+
+void adoption_after_fork(bool in_child)
+{
+}
+
+void process_note_shared_memory(void)
+{
+}
+
+int lock_all_but_sparse(int (*call)(int flags), int flags)
+{
+	return call(flags);
+}
+
+void shared_files_before_truncate(int fd, uint64_t size)
+{
 }

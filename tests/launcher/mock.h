@@ -23,9 +23,8 @@ struct mock_range {
 	size_t length;
 };
 
-/* The last that each hook heard of. MADV_FREE is turned into MADV_DONTNEED. */
-extern struct mock_range mock_advised, mock_remapped, mock_changed, mock_unmapped;
-extern int mock_changes_begun, mock_changes_ended;
+/* The last that the check heard of. */
+extern struct mock_range mock_unmapped;
 /* The page that the model claims still to be reading. */
 extern void *mock_kept_page;
 

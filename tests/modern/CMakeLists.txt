@@ -22,10 +22,14 @@ function(modern_test topic)
   arbel_add_test(modern-${topic} SOURCES ${topic}.c LIBS modern-test-support ${ARGN})
 endfunction()
 
-foreach(topic atomic-write device-memory paging paging-events paging-mappings rereg windows xrc
-              xrc-shared)
+foreach(topic atomic-write buf changed-mappings device-memory paging paging-events paging-mappings
+              rereg windows xrc xrc-shared)
   modern_test(${topic})
 endforeach()
+arbel_add_run(modern-changed-mappings.behind-a-preload
+  COMMAND $<TARGET_FILE:test-modern-changed-mappings>
+  ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:memory-hooks>)
+set_tests_properties(modern-changed-mappings.behind-a-preload PROPERTIES LABELS uninstrumented)
 # These move little data, or concern the mapped way alone.
 foreach(topic advise domains key-checks limits long-sends)
   modern_test(${topic} ONCE)
@@ -33,9 +37,6 @@ endforeach()
 modern_test(capabilities ONCE CARD)
 if(RDMA_CORE_RELEASE GREATER_EQUAL 59)
   modern_test(reg-mr-ex ONCE CARD)
-endif()
-if(RDMA_CORE_RELEASE GREATER_EQUAL 64)
-  modern_test(buf)
 endif()
 if(RDMA_CORE_RELEASE GREATER_EQUAL 65)
   modern_test(comp-cntr)

@@ -1,23 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Buffers from ibv_alloc_buf(), which peers map even where other memory cannot be adopted. */
-#include <sys/syscall.h>
+/* Buffers from arbeldv_alloc_buf() and ibv_alloc_buf(), which peers map even where other memory
+ * cannot be adopted. */
+#include <infiniband/arbeldv.h>
+#include <sys/mman.h>
 
-#include "tests/invariants/support/filter.h"
 #include "tests/invariants/support/process.h"
 #include "tests/invariants/support/visitor.h"
 
-#if RDMA_CORE_RELEASE >= 64
 #define SIZE (3 * PAGE + 100)
 
 static int free_buf(void *buf)
 {
-	ibv_free_buf(buf);
+	arbeldv_free_buf(buf);
 	return 0;
 }
 
-static uint8_t *make_buf(struct ibv_pd *pd, struct ibv_buf **buf)
+static uint8_t *make_buf(struct ibv_pd *pd, struct arbeldv_buf **buf)
 {
-	uint8_t *data = ibv_alloc_buf(pd, SIZE, buf);
+	uint8_t *data = arbeldv_alloc_buf(pd, SIZE, buf);
 
 	assert_non_null(data);
 	own_with(*buf, free_buf);
@@ -25,19 +25,18 @@ static uint8_t *make_buf(struct ibv_pd *pd, struct ibv_buf **buf)
 	return data;
 }
 
-TEST(buffer_is_mapped_in_a_threaded_program_with_no_userfaultfd)
+TEST(buffer_is_mapped_in_a_threaded_program)
 {
 	struct endpoint *host;
-	struct ibv_buf *buf;
+	struct arbeldv_buf *buf;
 	uint8_t *data;
 
 	if (!in_disposable_process())
 		return;
-	deny_system_call(SYS_userfaultfd);
 	host = visitor_start();
 	start_idle_thread();
 	data = make_buf(host->pd, &buf);
-	assert_shared(host, own(ibv_reg_buf_mr(host->pd, buf, data, SIZE, ACCESS_ALL)), 1);
+	assert_shared(host, own(ibv_reg_mr(host->pd, data, SIZE, ACCESS_ALL)), 1);
 	assert_int_equal(is_adopted(data), way_is("auto"));
 	assert_int_equal(is_adopted(data + SIZE - 1), way_is("auto"));
 }
@@ -45,9 +44,9 @@ TEST(buffer_is_mapped_in_a_threaded_program_with_no_userfaultfd)
 TEST(part_of_a_page_is_reached_while_its_owner_is_stopped)
 {
 	struct endpoint *ep = endpoint_pair(NULL);
-	struct ibv_buf *buf;
+	struct arbeldv_buf *buf;
 	uint64_t *word = (uint64_t *)(make_buf(ep->pd, &buf) + PAGE + 64);
-	struct ibv_mr *mr = own(ibv_reg_buf_mr(ep->pd, buf, word, sizeof(*word), ACCESS_ALL));
+	struct ibv_mr *mr = own(ibv_reg_mr(ep->pd, word, sizeof(*word), ACCESS_ALL));
 
 	*word = 41;
 	ep->remote.buffer = peer_swap(ep->peer, (uintptr_t)word);
@@ -68,7 +67,7 @@ TEST(part_of_a_page_is_reached_while_its_owner_is_stopped)
 TEST(buffer_keeps_its_bytes_and_its_domain_until_it_is_freed)
 {
 	struct ibv_pd *pd = open_pd();
-	struct ibv_buf *buf;
+	struct arbeldv_buf *buf;
 	uint8_t *data = make_buf(pd, &buf);
 
 	fill_pattern(data, SIZE, 1);
@@ -83,7 +82,7 @@ TEST(buffer_keeps_its_bytes_and_its_domain_until_it_is_freed)
 
 TEST(forked_child_has_a_copy)
 {
-	struct ibv_buf *buf;
+	struct arbeldv_buf *buf;
 	uint8_t *data = make_buf(open_pd(), &buf);
 	struct peer *peer;
 
@@ -96,17 +95,65 @@ TEST(forked_child_has_a_copy)
 	assert_pattern(data, SIZE, in_parent() ? 1 : 2);
 }
 
-TEST(bad_sizes_and_ranges_are_refused)
+TEST(buffer_stays_mapped_through_what_gives_other_pages_back)
 {
-	struct ibv_pd *pd = open_pd(), *other = own(ibv_alloc_pd(pd->context));
-	struct ibv_buf *buf;
-	uint8_t *data;
+	struct endpoint *host = visitor_start();
+	struct arbeldv_buf *buf;
+	uint8_t *data = make_buf(host->pd, &buf);
+	struct ibv_mr *mr = expose(host, data, SIZE);
 
-	assert_refused(ibv_alloc_buf(pd, 0, &buf), EINVAL);
-	assert_refused(ibv_alloc_buf(pd, SIZE_MAX, &buf), ENOMEM);
-	assert_refused(ibv_alloc_buf(pd, SIZE_MAX / 2, &buf), ENOMEM);
-	data = make_buf(pd, &buf);
-	assert_refused(ibv_reg_buf_mr(pd, buf, data + 1, SIZE, ACCESS_ALL), EINVAL);
+	if (in_disposable_process())
+		return;
+	assert_shared(host, mr, 1);
+	assert_ok(madvise(data, PAGE, MADV_DONTNEED));
+	assert_filled(data, PAGE, 0);
+	assert_shared(host, mr, 2);
+	assert_int_equal(is_adopted(data), way_is("auto"));
+}
+
+TEST(freeing_returns_the_memory)
+{
+	struct ibv_pd *pd = open_pd();
+	size_t limit = committed_bytes() + 4 * MIB;
+	struct arbeldv_buf *buf;
+	uint8_t *data = arbeldv_alloc_buf(pd, 32 * MIB, &buf);
+
+	assert_non_null(data);
+	assert_filled(data, 32 * MIB, 0);
+	memset(data, 1, 32 * MIB);
+	arbeldv_free_buf(buf);
+	assert_in_range(committed_bytes(), 0, limit);
+}
+
+TEST(bad_sizes_are_refused)
+{
+	struct ibv_pd *pd = open_pd();
+	struct arbeldv_buf *buf;
+
+	assert_refused(arbeldv_alloc_buf(pd, 0, &buf), EINVAL);
+	assert_refused(arbeldv_alloc_buf(pd, SIZE_MAX, &buf), ENOMEM);
+	assert_refused(arbeldv_alloc_buf(pd, SIZE_MAX / 2, &buf), ENOMEM);
+}
+
+#if RDMA_CORE_RELEASE >= 64
+static int free_standard_buf(void *buf)
+{
+	ibv_free_buf(buf);
+	return 0;
+}
+
+TEST(standard_verb_gives_the_same_memory)
+{
+	struct endpoint *host = visitor_start();
+	struct ibv_pd *other = own(ibv_alloc_pd(host->context));
+	struct ibv_buf *buf;
+	uint8_t *data = ibv_alloc_buf(host->pd, SIZE, &buf);
+
+	assert_non_null(data);
+	own_with(buf, free_standard_buf);
+	assert_int_equal(is_adopted(data), way_is("auto"));
+	assert_shared(host, own(ibv_reg_buf_mr(host->pd, buf, data, SIZE, ACCESS_ALL)), 1);
+	assert_refused(ibv_reg_buf_mr(host->pd, buf, data + 1, SIZE, ACCESS_ALL), EINVAL);
 	assert_refused(ibv_reg_buf_mr(other, buf, data, SIZE, ACCESS_ALL), EINVAL);
 }
 #endif

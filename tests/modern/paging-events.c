@@ -144,6 +144,45 @@ TEST(reader_sees_what_the_program_supplied)
 	assert_pattern(scene.guest->buffer, LENGTH, 7);
 }
 
+static const struct eviction {
+	const char *name;
+	bool by_protection;
+} evictions[] = { { "dontneed", false }, { "mprotect", true } };
+
+/* The page goes at a different moment of each read. */
+TEST_EACH(evicted_page_is_asked_for_again_and_never_read_as_zeros, evictions)
+{
+	struct endpoint *ep = endpoint_pair(OPTIONS(.size = SIZE));
+	uint8_t *data = secluded_pages(SIZE);
+	struct ibv_mr *mr = demand_region(ep->pd, data, SIZE);
+	struct arbeldv_eq *eq = take_faults(ep->context, 16);
+
+	ep->remote.buffer = peer_swap(ep->peer, (uintptr_t)data);
+	ep->remote.rkey = peer_swap(ep->peer, mr->rkey);
+	for (int round = 0; in_child() && round < 1000; round++) {
+		complete(ep, IBV_WR_RDMA_READ, .length = SIZE);
+		assert_filled(ep->buffer, SIZE, 'x');
+	}
+	for (unsigned int round = 0; in_parent() && !readable_within(ep->peer->socket, 0);) {
+		struct arbeldv_page_fault fault;
+		struct arbeldv_event event;
+
+		if (arbeldv_poll_eq(eq, 1, &event) != 1) {
+			sched_yield();
+			continue;
+		}
+		arbeldv_update_eq_ci(eq);
+		arbeldv_read_page_fault(&event.eqe, &fault);
+		assert_ok(mprotect(data, SIZE, PROT_READ | PROT_WRITE));
+		memset(data, 'x', SIZE);
+		resume_fully(ep->context, fault);
+		usleep(round++ % 32 * 20);
+		assert_ok(row->by_protection ? mprotect(data, SIZE, PROT_NONE) :
+					       madvise(data, SIZE, MADV_DONTNEED));
+	}
+	peer_sync(ep->peer);
+}
+
 TEST(partial_resume_faults_again_at_the_next_page)
 {
 	struct scene scene = set_scene(guest_start(NULL));

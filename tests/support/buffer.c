@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "tests/support/buffer.h"
 
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -120,4 +122,9 @@ void assert_filled_at(struct site site, const void *data, size_t size, uint8_t b
 {
 	for (size_t i = 0; i < size; i++)
 		check_byte(site, data, i, byte);
+}
+
+void *bare_syscall_function(void)
+{
+	return dlsym(dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD), "syscall");
 }

@@ -44,6 +44,10 @@ void assert_pattern_at(struct site site, const void *data, size_t size, uint32_t
 #define assert_filled(data, size, byte) assert_filled_at(HERE, data, size, byte)
 void assert_filled_at(struct site site, const void *data, size_t size, uint8_t byte);
 
+/* A system call that no preload hears of, as a static library or a runtime would make it. */
+#define bare_call(...) ((long (*)(long, ...))bare_syscall_function())(__VA_ARGS__)
+void *bare_syscall_function(void);
+
 /* For main(). */
 void buffer_lend_stack(uint8_t *room);
 

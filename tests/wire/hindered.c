@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* A connection to a scripted peer while something at the device's own end holds it up. */
 #include <signal.h>
+#include <sys/syscall.h>
 
 #include "tests/modern/support/paging.h"
 #include "tests/wire/script.h"
@@ -61,7 +62,7 @@ static void lodge_in_cq(struct peer *parent)
 	peer_sync(parent);
 	complete(lodger, IBV_WR_SEND, .length = 8);
 	assert_ok(sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = linger }, NULL));
-	assert_ok(mprotect(lodger->buffer, PAGE, PROT_NONE));
+	assert_ok(bare_call(SYS_mprotect, lodger->buffer, PAGE, PROT_NONE));
 	complete(lodger, IBV_WR_SEND, .length = 8);
 	peer_sync(parent);
 }

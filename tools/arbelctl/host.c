@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -52,13 +52,17 @@ static int copy_to_parent(void)
 /* Yama lets a parent copy to its child, but a child has no more rights than a stranger. */
 static int probe_cma(void)
 {
-	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
 	return try_in_child(copy_to_parent) ?: copied ? 0 : EIO;
 }
 
 static int probe_membarrier(void)
 {
 	return syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) ? errno : 0;
+}
+
+static int probe_populate(void)
+{
+	return madvise(NULL, 0, MADV_POPULATE_READ) ? errno : 0;
 }
 
 /* PROCMAP_QUERY: size, flags, address, and ten words of results. */
@@ -77,11 +81,14 @@ static const struct {
 } calls[] = {
 	{ "cma", probe_cma, "process_vm_writev reaches memory that is not mapped",
 	  "memory that is not mapped goes through its owner's agent thread",
-	  "Allow process_vm_readv and process_vm_writev; kernel.yama.ptrace_scope must be 0 or 1." },
+	  "Allow process_vm_readv and process_vm_writev; kernel.yama.ptrace_scope must be 0." },
 	{ "membarrier", probe_membarrier, "a queue that one thread uses needs no atomic lock",
 	  "every post and poll takes an atomic lock", "Allow membarrier in the seccomp profile." },
+	{ "paging", probe_populate, "regions may be paged on demand",
+	  "there is no on-demand paging, and peers map neither shm nor hugetlb files",
+	  "Use Linux 5.14 or later, which has MADV_POPULATE_READ." },
 	{ "registration", probe_map_query, "the kernel finds a mapping by its address",
-	  "large regions are slow to register among thousands of mappings",
+	  "regions are slow to register among thousands of mappings",
 	  "Use Linux 6.11 or later, which has PROCMAP_QUERY." },
 };
 

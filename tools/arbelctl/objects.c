@@ -187,38 +187,46 @@ static void put_eq(const struct process *process, const struct eq_context *eq, u
 	sheet_text("error", NAME_IN(statuses, eq->status));
 }
 
-const char *why_not_mapped(const struct region *region, uint8_t refusal)
+const char *why_not_mapped(const struct region *region, uint8_t reason)
 {
 	static const char *const reasons[] = {
-		[UNADOPTED_FORCED] = "set by --memory, --check or --profile",
-		[UNADOPTED_NO_RIGHTS] = "no peer has any right to it",
-		[UNADOPTED_NO_WHOLE_PAGE] = "it has no whole page",
-		[UNADOPTED_KIND] = "it is a file, a stack or read-only",
-		[UNADOPTED_THREADS] = "the program has threads, and no userfaultfd",
-		[UNADOPTED_MAPPINGS] = "vm.max_map_count is too low",
-		[UNADOPTED_RESOURCES] = "memory or descriptors were short",
-		[UNADOPTED_REMAPPED] = "the program has moved it with mremap",
+		[UNMAPPED_FORCED] = "set by --memory, --check or --profile",
+		[UNMAPPED_NO_RIGHTS] = "no peer has any right to it",
+		[UNMAPPED_NO_WHOLE_PAGE] = "it has no whole page",
+		[UNMAPPED_KIND] = "it is a file, a stack or read-only",
+		[UNMAPPED_ATTRIBUTES] =
+			"it has attributes from madvise, mlock, mbind or userfaultfd",
+		[UNMAPPED_THREADS] = "the program has threads",
+		[UNMAPPED_PINS] = "the program has used io_uring or AIO, or has pinned pages",
+		[UNMAPPED_UNDUMPABLE] = "the program is not dumpable",
+		[UNMAPPED_LIMITS] = "the program has a limit on its memory or its files' size",
+		[UNMAPPED_TOO_MANY] = "the program has registered too many ranges, or too fast",
+		[UNMAPPED_RESOURCES] = "memory or descriptors were short",
+		[UNMAPPED_NO_FILE] = "it is shared memory with no name and no open descriptor",
+		[UNMAPPED_GIVEN_BACK] =
+			"its pages were given back before a thread, a fork or the like",
+		[UNMAPPED_CHANGED] = "the program has unmapped, moved or protected some of it",
 	};
 
 	if (region->flags & REGION_ON_DEMAND)
 		return "it is paged on demand";
-	return NAME_IN(reasons, refusal) ?: "it begins or ends within a page";
+	return NAME_IN(reasons, reason) ?: "it begins or ends within a page";
 }
 
 static void put_way(const struct process *process, const struct region *region, uint32_t index)
 {
 	uint64_t start = max_u64(region->mapped_start, region->address);
 	uint64_t end = min_u64(region->mapped_end, region->address + region->length);
-	uint64_t mapped = region->flags & REGION_IN_SEGMENT ? region->length :
-			  end > start			    ? end - start :
-							      0;
-	uint8_t way, refusal;
+	uint64_t mapped = region->flags & (REGION_IN_SEGMENT | REGION_IN_FILE) ? region->length :
+			  end > start					       ? end - start :
+										 0;
+	uint8_t way, reason;
 
 	read_field(process, way, &way);
-	read_entry(process, adoption_refusals, index, &refusal);
+	read_entry(process, unmapped_reasons, index, &reason);
 	if (way != MEMORY_AUTO) {
 		mapped = 0;
-		refusal = UNADOPTED_FORCED;
+		reason = UNMAPPED_FORCED;
 	}
 	sheet_number("mapped", mapped);
 	sheet_text("way", way == MEMORY_AGENT	  ? "agent" :
@@ -228,9 +236,10 @@ static void put_way(const struct process *process, const struct region *region, 
 	if (index >= FIRST_WINDOW)
 		sheet_text("why", "it is a window, and follows its region");
 	else if (mapped < region->length)
-		sheet_text("why", why_not_mapped(region, refusal));
+		sheet_text("why", why_not_mapped(region, reason));
 	else
 		sheet_text("why", region->flags & REGION_IN_SEGMENT ? "it is the device's own" :
+				  region->flags & REGION_IN_FILE    ? "it is shared memory" :
 								      "its pages are adopted");
 }
 

@@ -8,7 +8,7 @@
 /* Writes a table for each kind to the sheet. Those of a process that is not open are empty. */
 void objects_list(const struct process *process);
 
-/* `refusal` is its enum adoption_refusal. */
-const char *why_not_mapped(const struct region *region, uint8_t refusal);
+/* `reason` is its enum unmapped_reason. */
+const char *why_not_mapped(const struct region *region, uint8_t reason);
 
 #endif

@@ -147,14 +147,14 @@ static struct ibv_mr *exchange(int socket)
 }
 
 /* The device itself says whether it has adopted the pages. */
-static void judge_region(const struct ibv_mr *mr, const char *subject, const char *whose)
+static void judge_region(const struct ibv_mr *mr, const char *subject, bool has_threads)
 {
-	static const char *const remedies[UNADOPTED_REMAPPED + 1] = {
-		[UNADOPTED_FORCED] = "Unset ARBEL_MEMORY and ARBEL_PROFILE.",
-		[UNADOPTED_THREADS] =
-			"Allow userfaultfd in the seccomp profile, or register before starting threads.",
-		[UNADOPTED_MAPPINGS] = "Raise vm.max_map_count.",
-		[UNADOPTED_RESOURCES] = "Lift ulimit -f and ulimit -v.",
+	const char *whose = has_threads ? "a program with threads" : "a program with one thread";
+	static const char *const remedies[UNMAPPED_REASONS] = {
+		[UNMAPPED_FORCED] = "Unset ARBEL_MEMORY and ARBEL_PROFILE.",
+		[UNMAPPED_UNDUMPABLE] = "Run a program that is readable and not set-user-id.",
+		[UNMAPPED_LIMITS] = "Lift ulimit -d, ulimit -f and ulimit -v.",
+		[UNMAPPED_RESOURCES] = "Mount /proc, and raise ulimit -n.",
 	};
 	struct process *process = processes;
 	struct region region;
@@ -166,17 +166,21 @@ static void judge_region(const struct ibv_mr *mr, const char *subject, const cha
 	CALL(process_open, process);
 	for_each_entry(process, regions, index, &region)
 	{
-		uint8_t refusal;
+		uint8_t reason;
 
 		if (region.tag != (REGION_OPEN | mr->lkey))
 			continue;
-		read_entry(process, adoption_refusals, index, &refusal);
-		if (refusal == ADOPTED)
+		read_entry(process, unmapped_reasons, index, &reason);
+		if (reason == MAPPED)
 			finding(VERDICT_OK, subject, NULL, "peers map the buffers of %s", whose);
+		else if (reason == UNMAPPED_THREADS && has_threads)
+			finding(VERDICT_OK, subject, NULL,
+				"peers map only the shared memory of %s, as from arbeldv_alloc_buf",
+				whose);
 		else
-			finding(VERDICT_SLOW, subject, remedies[refusal % ARRAY_SIZE(remedies)],
+			finding(VERDICT_SLOW, subject, remedies[reason % ARRAY_SIZE(remedies)],
 				"peers cannot map the buffers of %s: %s", whose,
-				why_not_mapped(&region, refusal));
+				why_not_mapped(&region, reason));
 	}
 }
 
@@ -207,8 +211,8 @@ int trial_command(const struct options *options)
 	waitpid(child, NULL, 0);
 	finding(VERDICT_OK, "device", NULL, "two processes wrote to each other through " DEVICE);
 
-	judge_region(target, "mapping", "a program with one thread");
+	judge_region(target, "mapping", false);
 	CALL(pthread_create, &thread, NULL, idle, NULL);
-	judge_region(register_pages(target->pd, 1), "threads", "a program with threads");
+	judge_region(register_pages(target->pd, 1), "threads", true);
 	_exit(EXIT_SUCCESS);
 }

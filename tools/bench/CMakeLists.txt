@@ -12,6 +12,11 @@ foreach(name all-to-all big-message big-region connect-rate idle many-objects po
 endforeach()
 target_link_libraries(bench-connect-rate PRIVATE PkgConfig::RDMACM)
 
+add_library(bench-idle-thread MODULE programs/idle-thread.c)
+target_link_libraries(bench-idle-thread PRIVATE Threads::Threads)
+set_target_properties(bench-idle-thread PROPERTIES PREFIX "" SUFFIX ""
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+
 add_subdirectory(paging)
 add_subdirectory(sync)
 add_subdirectory(wire)

@@ -12,3 +12,4 @@ man_page(arbeldv_create_sync 3 arbeldv_destroy_sync arbeldv_sync_get arbeldv_syn
 man_page(arbeldv_sync_arm 3 arbeldv_sync_disarm arbeldv_wc_sync_value arbeldv_wc_read_sync_value)
 man_page(arbeldv_sync_export 3 arbeldv_sync_import)
 man_page(arbeldv_comp_cntr_sync 3)
+man_page(arbeldv_alloc_buf 3 arbeldv_free_buf)

@@ -6,6 +6,9 @@
 /* Makes a system call fail with EPERM in every thread, as a container's profile does. */
 void deny_system_call(int number);
 
+/* Kills the process if it asks for this prctl() option. */
+void forbid_prctl(int option);
+
 /* Raises SIGSYS in place of every call by this thread but sigsuspend and sigreturn. */
 void trap_system_calls(void);
 

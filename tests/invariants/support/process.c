@@ -2,20 +2,15 @@
 #include "tests/invariants/support/process.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <limits.h>
-#include <linux/userfaultfd.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "tests/support/harness.h"
 
-#define SKIPPED 77
 #define LINE_SIZE (PATH_MAX + 128)
 
 const char *fabric_path(void)
@@ -134,10 +129,9 @@ static bool mapping_mentions(const void *address, const char *text)
 	return found && strstr(line, text);
 }
 
-/* Pages that were given back keep the name, but are private again. */
 bool is_adopted(const void *address)
 {
-	return mapping_mentions(address, "/memfd:arbel-memory") && mapping_mentions(address, "-s ");
+	return mapping_mentions(address, "/memfd:arbel-memory");
 }
 
 bool is_writable(const void *address)
@@ -145,17 +139,27 @@ bool is_writable(const void *address)
 	return mapping_mentions(address, " rw");
 }
 
-bool can_adopt_among_threads(void)
+bool can_adopt(void)
 {
-	int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY);
-	struct uffdio_api api = { .api = UFFD_API };
+	return way_is("auto") && count_threads() <= 2;
+}
 
-	if (fd < 0)
-		return false;
-	assert_ok(ioctl(fd, UFFDIO_API, &api));
-	close(fd);
-	/* Some kernels have the call without write-protection, as Linux 6.1 on arm64. */
-	return api.features & UFFD_FEATURE_PAGEFAULT_FLAG_WP && way_is("auto");
+bool has_vm_flag(const void *address, const char *flag)
+{
+	FILE *smaps = open_text("/proc/self/smaps");
+	bool inside = false, found = false;
+	char line[LINE_SIZE], *end;
+
+	while (!found && fgets(line, sizeof(line), smaps)) {
+		uintptr_t start = strtoull(line, &end, 16);
+
+		if (*end == '-')
+			inside = start <= (uintptr_t)address &&
+				 strtoull(end + 1, NULL, 16) > (uintptr_t)address;
+		found = inside && strncmp(line, "VmFlags:", strlen("VmFlags:")) == 0;
+	}
+	fclose(smaps);
+	return found && strstr(line + strlen("VmFlags:"), flag);
 }
 
 static void *idle(void *unused)
@@ -174,11 +178,8 @@ void start_idle_thread(void)
 
 __attribute__((constructor)) static void start_thread_if_asked(void)
 {
-	if (!getenv("ARBEL_TEST_THREADED"))
-		return;
-	if (!can_adopt_among_threads())
-		exit(SKIPPED);
-	start_idle_thread();
+	if (getenv("ARBEL_TEST_THREADED"))
+		start_idle_thread();
 }
 
 static int set_affinity(void *cpus)

@@ -29,7 +29,10 @@ size_t committed_bytes(void);
 
 bool is_adopted(const void *address);
 bool is_writable(const void *address);
-bool can_adopt_among_threads(void);
+/* Whether ordinary pages would be adopted now. */
+bool can_adopt(void);
+/* Whether smaps shows this flag, such as "dd", for the mapping at the address. */
+bool has_vm_flag(const void *address, const char *flag);
 
 /* Gives the process a second thread for good. ARBEL_TEST_THREADED does so before main(). */
 void start_idle_thread(void);

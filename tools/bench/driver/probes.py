@@ -52,6 +52,7 @@ class Perftest(StockTool):
 
     reading: str
     memory: str = "auto"
+    threaded: bool = field(default=False, kw_only=True)
 
     def measure(self, host: Host) -> Readings:
         for _ in range(self.ATTEMPTS - 1):
@@ -63,7 +64,10 @@ class Perftest(StockTool):
         return self._attempt(host)
 
     def _launcher(self, host: Host) -> Command:
-        return host.launcher(self.memory)
+        if not self.threaded:
+            return host.launcher(self.memory)
+        preload = f"LD_PRELOAD={host.program('bench-idle-thread')}"
+        return ["env", preload, *host.launcher(self.memory)]
 
     def _attempt(self, host: Host) -> Readings:
         # The full report rounds a latency to 10 ns; --output prints the same mean unrounded.

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * A generated program sees the same with registration as without. ARBEL_TEST_DENY names system
+ * calls to refuse, as a container would, and ARBEL_TEST_PROGRAMS sets how many programs are run.
+ */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+
+#include "tests/invariants/support/filter.h"
+#include "tests/invariants/support/process.h"
+#include "tests/invariants/support/program.h"
+#include "tests/invariants/support/visitor.h"
+
+#define PROGRAMS 40
+
+static struct journal *run(unsigned int seed, bool with_device)
+{
+	struct journal *journal = (void *)buffer_alloc(BUFFER_FILE, sizeof(*journal));
+	const char *denied = getenv("ARBEL_TEST_DENY");
+
+	if (!in_disposable_process())
+		return journal;
+	if (denied)
+		deny_system_call(SYS_userfaultfd);
+	if (denied && strcmp(denied, "cma") == 0) {
+		deny_system_call(SYS_process_vm_readv);
+		deny_system_call(SYS_process_vm_writev);
+	}
+	program_run(seed, with_device ? visitor_start() : NULL, journal);
+	_Exit(EXIT_SUCCESS);
+}
+
+static void compare(unsigned int seed, const struct journal *expected, const struct journal *got)
+{
+	for (size_t i = 0; i < expected->count; i++)
+		if (got->seen[i].value != expected->seen[i].value)
+			fail_at(HERE, "program %u, step %u (%s): saw %" PRId64 " and not %" PRId64,
+				seed, expected->seen[i].step, expected->seen[i].action,
+				got->seen[i].value, expected->seen[i].value);
+	assert_int_equal(got->count, expected->count);
+}
+
+TEST(generated_programs_observe_no_difference)
+{
+	unsigned long programs =
+		strtoul(getenv("ARBEL_TEST_PROGRAMS") ?: "0", NULL, 10) ?: PROGRAMS;
+	unsigned int adopted = 0, adopted_in_company = 0;
+
+	for (unsigned int seed = 1; seed <= programs; seed++) {
+		const struct journal *expected = run(seed, false), *got = run(seed, true);
+
+		compare(seed, expected, got);
+		adopted += got->adopted;
+		adopted_in_company += got->adopted_in_company;
+		assert_true(peers_finish() && release_all());
+	}
+	/* Or the programs would show nothing about adoption. */
+	assert_int_equal(adopted > programs, way_is("auto"));
+	assert_int_equal(adopted_in_company > 0, way_is("auto"));
+}
