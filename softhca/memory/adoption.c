@@ -21,18 +21,10 @@
 /* Each takes up to four of the process's mappings, and lengthens every check. */
 #define MAX_EXTENTS 1024
 
-/* Precedes, by a page, the copy of a mapping that is made for a child. */
-struct child_copy {
-	struct child_copy *next;
-	uint64_t start, size;
-	int protection;
-};
-
 static _Atomic int file = -1;
 static _Atomic pid_t owner;
-static __thread struct child_copy *child_copies __attribute__((tls_model("initial-exec")));
 
-static bool find(uint64_t start, uint64_t end, struct extent *extent)
+bool adoption_find(uint64_t start, uint64_t end, struct extent *extent)
 {
 	bool found;
 
@@ -66,14 +58,13 @@ static void drop(uint64_t start, uint64_t end)
 	extent_remove(start, end);
 }
 
-/* Catches up with what has been unmapped or protected, heard of or not. False if we cannot. */
-static bool verify(uint64_t start, uint64_t end)
+bool adoption_verify(uint64_t start, uint64_t end)
 {
 	struct extent extent;
 	struct vma_walk walk;
 	struct vma vma = {};
 
-	if (!find(start, end, &extent))
+	if (!adoption_find(start, end, &extent))
 		return true;
 	if (vma_walk_begin(&walk))
 		return false;
@@ -187,7 +178,7 @@ static uint64_t adopt_range(uint64_t start, uint64_t end, enum unmapped_reason *
 	struct vma vma;
 
 	while (start < end && !*reason) {
-		if (find(start, end, &extent) && extent.start == start) {
+		if (adoption_find(start, end, &extent) && extent.start == start) {
 			start = extent.end;
 			continue;
 		}
@@ -210,15 +201,16 @@ enum unmapped_reason adoption_acquire(struct mr *mr, bool fresh)
 	enum unmapped_reason reason = MAPPED;
 	struct extent extent;
 
-	if (file < 0 || mr->pages.end > FILE_SIZE || !verify(mr->pages.start, mr->pages.end))
+	if (file < 0 || mr->pages.end > FILE_SIZE ||
+	    !adoption_verify(mr->pages.start, mr->pages.end))
 		return file < 0 ? UNMAPPED_LIMITS : UNMAPPED_RESOURCES;
-	if (find(mr->pages.start, start, &extent))
+	if (adoption_find(mr->pages.start, start, &extent))
 		start = mr->pages.start;
-	if (find(end, mr->pages.end, &extent))
+	if (adoption_find(end, mr->pages.end, &extent))
 		end = mr->pages.end;
 	if (start >= end)
 		return UNMAPPED_NO_WHOLE_PAGE;
-	if (fresh && !find(start, end, &extent) && !make_buffer(start, end))
+	if (fresh && !adoption_find(start, end, &extent) && !make_buffer(start, end))
 		return UNMAPPED_RESOURCES;
 	end = adopt_range(start, end, &reason);
 
@@ -257,7 +249,7 @@ static void return_unused(uint64_t start, uint64_t end)
 {
 	struct extent run;
 
-	if (verify(start, end))
+	if (adoption_verify(start, end))
 		for (; find_unused(start, end, &run); start = run.end)
 			if (move(run, false) < run.end)
 				break;
@@ -299,7 +291,7 @@ static bool has_returnable(uint64_t start, uint64_t end)
 {
 	struct extent extent;
 
-	for (; find(start, end, &extent); start = extent.end)
+	for (; adoption_find(start, end, &extent); start = extent.end)
 		if (!(extent.flags & EXTENT_PERMANENT))
 			return true;
 	return false;
@@ -309,12 +301,12 @@ static void give_back(uint64_t start, uint64_t end, enum intent intent)
 {
 	unsigned long threads, pinned;
 
-	if (process_check_alone() == MAPPED && verify(start, end)) {
+	if (process_check_alone() == MAPPED && adoption_verify(start, end)) {
 		struct extent unused = withdraw(start, end);
 
 		return_unused(unused.start, unused.end);
 	} else if (intent == INTENT_MOVE && vma_read_status(&threads, &pinned) && !pinned &&
-		   verify(start, end)) {
+		   adoption_verify(start, end)) {
 		/* Whoever moves pages has those to itself, unless the kernel holds them. */
 		withdraw(start, end);
 		return_unused(start, end);
@@ -327,7 +319,7 @@ static bool has_pages_in(uint64_t start, uint64_t end)
 	struct extent extent;
 
 	return extent_count() && notifier_concerns(start, end) && owner == getpid() &&
-	       find(start, end, &extent);
+	       adoption_find(start, end, &extent);
 }
 
 bool adoption_give_back(uint64_t address, uint64_t length, enum intent intent)
@@ -356,153 +348,18 @@ bool adoption_give_back(uint64_t address, uint64_t length, enum intent intent)
 	return !remain;
 }
 
-static unsigned int flags_after(int advice, unsigned int flags)
-{
-	switch (advice) {
-	case MADV_DONTFORK:
-		return flags | EXTENT_DONTFORK;
-	case MADV_DOFORK:
-		return flags & ~EXTENT_DONTFORK;
-	case MADV_WIPEONFORK:
-		return flags | EXTENT_WIPEONFORK;
-	case MADV_KEEPONFORK:
-		return flags & ~EXTENT_WIPEONFORK;
-	default:
-		return flags;
-	}
-}
-
-/* Under the notifier's lock. The private mapping takes the advice too, for when it comes back. */
-static int advise_extent(const struct extent *extent, int advice)
-{
-	size_t size = extent->end - extent->start;
-
-	/* Discarded private pages read as zeros afterwards, and allocators count on it. */
-	if (advice_discards(advice)) {
-		if (extent->spare)
-			syscall(SYS_munlock, extent->start, size);
-		sparse_file_punch(file, extent->start, size);
-		return advice == ADVICE_GUARD_INSTALL ?
-			       madvise(u64_to_ptr(extent->start), size, advice) :
-			       0;
-	}
-	if (!extents_reserve() ||
-	    (extent->spare && madvise(u64_to_ptr(extent->spare), size, advice)))
-		return -1;
-	extent_set_flags(extent->start, extent->end, flags_after(advice, extent->flags));
-	if (advice == MADV_WIPEONFORK || advice == MADV_DOFORK)
-		return 0;
-	return madvise(u64_to_ptr(extent->start), size, advice);
-}
-
-int adoption_advise(int (*call)(void *, size_t, int), uint64_t start, uint64_t length, int advice)
-{
-	uint64_t end = start + ALIGN_UP(length, getpagesize());
-	struct extent extent;
-	int result = 0;
-
-	if (end < start || !verify(start, end))
-		return call(u64_to_ptr(start), length, advice);
-	for (; start < end; start = extent.end) {
-		notifier_lock();
-		if (!extent_find(start, end, &extent))
-			extent.start = extent.end = end;
-		else
-			result |= advise_extent(&extent, advice);
-		notifier_unlock();
-		if (start < extent.start)
-			result |= call(u64_to_ptr(start), extent.start - start, advice);
-	}
-	return result;
-}
-
 void adoption_after_unmap(uint64_t start, uint64_t end)
 {
 	int saved_errno = errno;
 
 	if (has_pages_in(start, end))
-		verify(start, end);
+		adoption_verify(start, end);
 	errno = saved_errno;
 }
 
-static void copy_for_child(const struct extent *extent, int protection)
+int adoption_file(void)
 {
-	uint64_t page = getpagesize(), size = extent->end - extent->start;
-	struct child_copy *copy = mmap(NULL, page + size, PROT_READ | PROT_WRITE,
-				       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-
-	if (copy != MAP_FAILED &&
-	    (extent->flags & EXTENT_WIPEONFORK ?
-		     !madvise((char *)copy + page, size, MADV_WIPEONFORK) :
-		     pages_copy(file, extent->start, extent->end, (uintptr_t)copy + page))) {
-		*copy = (struct child_copy){ child_copies, extent->start, size, protection };
-		child_copies = copy;
-		return;
-	}
-	report("no memory to copy the shared pages at %p, so the child will not have them",
-	       u64_to_ptr(extent->start));
-	if (copy != MAP_FAILED)
-		munmap(copy, page + size);
-}
-
-void adoption_before_fork(void)
-{
-	int saved_errno = errno;
-	struct extent extent;
-	struct vma_walk walk;
-	struct vma vma = {};
-
-	if (adoption_give_back(0, FILE_SIZE, INTENT_OBSERVE) || vma_walk_begin(&walk))
-		return;
-	walk.only_shared = true;
-	while (vma_walk_find(&walk, vma.end, &vma))
-		for (uint64_t at = vma.start; vma.kind == VMA_ADOPTED && find(at, vma.end, &extent);
-		     at = extent.end)
-			if (!(extent.flags & EXTENT_DONTFORK))
-				copy_for_child(&extent, vma.protection);
-	vma_walk_end(&walk);
-	errno = saved_errno;
-}
-
-/* Another thread may have freed the pages since they were copied, and mapped others there. */
-static bool place_in_child(const struct child_copy *copy)
-{
-	void *start = u64_to_ptr(copy->start);
-	void *room = mmap(start, copy->size, PROT_NONE,
-			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
-
-	return room == start &&
-	       pages_move((uintptr_t)copy + getpagesize(), copy->start, copy->size) &&
-	       (mprotect(start, copy->size, copy->protection), true);
-}
-
-void adoption_after_fork(bool in_child)
-{
-	int saved_errno = errno;
-
-	while (child_copies) {
-		struct child_copy *copy = child_copies;
-		bool placed = in_child && place_in_child(copy);
-
-		child_copies = copy->next;
-		munmap(copy, getpagesize() + (placed ? 0 : copy->size));
-	}
-	if (in_child) {
-		extents_forget();
-		adoption_close();
-	}
-	errno = saved_errno;
-}
-
-static void enter_child(void)
-{
-	adoption_after_fork(true);
-}
-
-/* Early, since the program's own handlers may touch the pages; but after the descriptor table's. */
-__attribute__((constructor(102))) static void watch_forks(void)
-{
-	pthread_atfork(NULL, NULL, enter_child);
+	return file;
 }
 
 int adoption_open(void)

@@ -15,6 +15,7 @@
 #define WINDOW_SHIFT 26
 #define WINDOW_SIZE (UINT64_C(1) << WINDOW_SHIFT)
 
+struct extent;
 struct mr;
 
 /* Returns the file, which stays ours; or -1, and then nothing is adopted. */
@@ -26,5 +27,11 @@ void adoption_close(void);
 enum unmapped_reason adoption_acquire(struct mr *mr, bool fresh);
 /* Gives back the pages of the range that no region has mapped. */
 void adoption_release(uint64_t start, uint64_t end);
+
+/* These need no lock. */
+int adoption_file(void);
+bool adoption_find(uint64_t start, uint64_t end, struct extent *extent);
+/* Catches up with what has been unmapped or protected, heard of or not. False if we cannot. */
+bool adoption_verify(uint64_t start, uint64_t end);
 
 #endif
