@@ -82,7 +82,7 @@ DESTDIR=%{buildroot} cmake --install build
 cd build && ctest --output-on-failure --no-tests=error
 
 %files
-%doc README.md docs
+%doc CHANGELOG.md README.md docs
 %{_bindir}/arbel-run
 %{_bindir}/arbelctl
 %{_bindir}/rdma_sync_bw

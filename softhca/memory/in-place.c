@@ -4,6 +4,7 @@
  * would. They are buffers, and pages under a thread or a ring that libc did not tell us of.
  */
 #include <errno.h>
+#include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
