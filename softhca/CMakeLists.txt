@@ -22,6 +22,8 @@ target_compile_definitions(softhca-shim PUBLIC LIBC_BASE_VERSION="${libc_base_ve
 target_compile_definitions(softhca-shim PRIVATE
   $<$<BOOL:${ARBEL_SANITIZE}>:ASAN_RUNTIME="${ARBEL_ASAN_RUNTIME}">)
 target_link_libraries(softhca-shim PUBLIC PkgConfig::NL Threads::Threads ${CMAKE_DL_LIBS})
+# AddressSanitizer calls setrlimit() before instrumented code can run.
+set_source_files_properties(shim/give-back.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=address)
 # See shim/dma.c.
 target_link_options(softhca-shim INTERFACE LINKER:--wrap=memcpy,--wrap=memmove,--wrap=memset)
 

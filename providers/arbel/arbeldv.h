@@ -47,7 +47,7 @@ enum arbeldv_resource_type {
 struct arbeldv_buf;
 
 /* Whole zeroed pages, which peers of the software device map in any program. */
-void *arbeldv_alloc_buf(struct ibv_pd *pd, size_t size, struct arbeldv_buf **buf);
+void *arbeldv_alloc_buf(struct ibv_pd *pd, size_t size, struct arbeldv_buf **handle);
 void arbeldv_free_buf(struct arbeldv_buf *buf);
 
 /* Event queues */

@@ -30,7 +30,7 @@ static bool is_shared(struct ibv_pd *pd)
 	return arbel_has(to_arbel_context(pd->context), ARBEL_CAP_FRESH_REGIONS);
 }
 
-void *arbeldv_alloc_buf(struct ibv_pd *pd, size_t size, struct arbeldv_buf **result)
+void *arbeldv_alloc_buf(struct ibv_pd *pd, size_t size, struct arbeldv_buf **handle)
 {
 	size_t rounded = ALIGN_UP(size, (size_t)getpagesize());
 	struct arbeldv_buf *buf;
@@ -58,7 +58,7 @@ void *arbeldv_alloc_buf(struct ibv_pd *pd, size_t size, struct arbeldv_buf **res
 	buf->pd = pd;
 	buf->size = rounded;
 	arbel_pd_get(pd);
-	*result = buf;
+	*handle = buf;
 	return buf->pages;
 
 err_unmap:
@@ -73,6 +73,8 @@ void arbeldv_free_buf(struct arbeldv_buf *buf)
 {
 	if (is_shared(buf->pd))
 		ibv_cmd_dereg_mr(&buf->region);
+	/* The device frees discarded pages without keeping other threads' verbs waiting. */
+	madvise(buf->pages, buf->size, MADV_DONTNEED);
 	munmap(buf->pages, buf->size);
 	arbel_pd_put(buf->pd);
 	free(buf);

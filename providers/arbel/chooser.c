@@ -23,7 +23,7 @@
 /* clang-format off */
 #define DIRECT_VERBS(X) \
 	X(void *, NO_OBJECT, alloc_buf, (struct ibv_pd *pd, size_t size, \
-	  struct arbeldv_buf **buf), pd, size, buf) \
+	  struct arbeldv_buf **handle), pd, size, handle) \
 	X(int, NO_STATUS, arm_eq, (struct arbeldv_eq *eq), eq) \
 	X(int, NO_STATUS, bind_cq, (struct ibv_cq *cq, struct arbeldv_eq *eq), cq, eq) \
 	X(struct arbeldv_sync *, NO_OBJECT, comp_cntr_sync, (struct ibv_comp_cntr *counter, \

@@ -2,6 +2,7 @@
 #include "softhca/device/hca.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -110,6 +111,7 @@ static void after_fork_in_parent(void)
 /* The child is no member, and must keep nothing that would make its parent seem alive. */
 static void after_fork_in_child(void)
 {
+	adoption_after_fork(true);
 	withhold_after_fork(true);
 	peers_unlock();
 	if (users || kept) {
@@ -117,6 +119,7 @@ static void after_fork_in_child(void)
 		dismantle(true);
 	} else {
 		notifier_close(true);
+		adoption_close();
 	}
 	users = 0;
 	kept = false;
@@ -124,8 +127,15 @@ static void after_fork_in_child(void)
 	pthread_mutex_unlock(&lifecycle);
 }
 
-static void watch_forks(void)
+/*
+ * Early, so that the program's handlers run before we copy pages for the child, and after the
+ * child has them. But an allocator's must come earlier still, as we allocate under our locks.
+ */
+__attribute__((constructor(102))) static void watch_forks(void)
 {
+	void *volatile block = malloc(1);
+
+	free(block);
 	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
@@ -183,10 +193,8 @@ static int start(void)
 
 int hca_get(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	int error;
 
-	pthread_once(&once, watch_forks);
 	pthread_mutex_lock(&lifecycle);
 	error = users || kept ? 0 : start();
 	users += !error;

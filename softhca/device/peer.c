@@ -294,6 +294,19 @@ bool peer_interrupt(struct peer *peer, uint32_t eq, uint32_t serial, uint32_t co
 	return signalled;
 }
 
+bool peers_have_file_at(uint64_t address)
+{
+	const struct peer *peer;
+	bool found = false;
+
+	peers_lock();
+	LIST_FOREACH(peer, &all_peers, link)
+		for (size_t i = 0; i < MAX_SHARED_FILES; i++)
+			found |= peer->files[i].serial && (uintptr_t)peer->files[i].base == address;
+	peers_unlock();
+	return found;
+}
+
 void peers_close(void)
 {
 	for (struct peer *peer = LIST_FIRST(&all_peers), *next; peer; peer = next) {

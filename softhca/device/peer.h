@@ -113,6 +113,9 @@ void peer_alert(struct peer *peer);
 /* Adds to the count of an EQ's descriptor. False if its agent must do it, this time. */
 bool peer_interrupt(struct peer *peer, uint32_t eq, uint32_t serial, uint32_t count);
 
+/* Whether this address of ours begins the mapping of a peer's shared file. */
+bool peers_have_file_at(uint64_t address);
+
 void peers_lock(void);
 void peers_unlock(void);
 /* Once the agent has gone. */

@@ -17,6 +17,7 @@
 #include "softhca/config.h"
 #include "softhca/fabric/holders.h"
 #include "softhca/shim/private.h"
+#include "softhca/sparse.h"
 
 #define SOCKET_PREFIX "member-"
 #define JOIN_PATIENCE (10 * NSEC_PER_SEC)
@@ -157,13 +158,8 @@ static int map_fabric(void)
 	if (!error && !in_use)
 		error = start_afresh(fd);
 	if (!error) {
-		void *mapping =
-			mmap(NULL, sizeof(*fabric), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-
-		if (mapping == MAP_FAILED)
-			error = errno;
-		else
-			fabric = mapping;
+		fabric = sparse_map(fd, 0, sizeof(*fabric));
+		error = fabric ? 0 : errno;
 	}
 	close(fd);
 	return error;

@@ -2,6 +2,8 @@
 #include "softhca/fabric/lock.h"
 
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "softhca/fabric/fabric.h"
 
@@ -19,7 +21,8 @@ void lock_pause(uint64_t waited)
 	else if (waited < YIELD_TIME)
 		sched_yield();
 	else
-		nanosleep(&(struct timespec){ .tv_nsec = NAP_TIME }, NULL);
+		/* The bare call, as neither a post nor munmap() is a cancellation point. */
+		syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = NAP_TIME }, NULL);
 }
 
 /* Returns 0 when the turn ends, the holder if it is gone, and ourselves if patience runs out. */

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include "softhca/config.h"
@@ -14,12 +15,14 @@
 #include "softhca/memory/notifier.h"
 #include "softhca/memory/pages.h"
 #include "softhca/memory/process.h"
+#include "softhca/sparse.h"
 
 #define FILE_SIZE (UINT64_C(1) << 48)
 /* Bounds how long the agent and peers wait, and the memory that exists twice. */
 #define MOVE_STEP (UINT64_C(512) << 10)
 /* Each takes up to four of the process's mappings, and lengthens every check. */
 #define MAX_EXTENTS 1024
+#define SPARE_STACK_SIZE ((size_t)256 << 10)
 
 static _Atomic int file = -1;
 static _Atomic pid_t owner;
@@ -108,14 +111,9 @@ static bool move_step(struct extent step, bool to_file)
 	return moved;
 }
 
-/* Returns how far it got. A signal handler would be one more user of the pages. */
-static uint64_t move(struct extent rest, bool to_file)
+/* Returns how far it got. */
+static uint64_t move_steps(struct extent rest, bool to_file)
 {
-	uint64_t start = rest.start;
-	sigset_t all, before;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
 	while (rest.start < rest.end) {
 		struct extent step = { rest.start,
 				       min_u64(ALIGN_UP(rest.start + 1, MOVE_STEP), rest.end),
@@ -126,10 +124,47 @@ static uint64_t move(struct extent rest, bool to_file)
 		rest.spare += step.end - step.start;
 		rest.start = step.end;
 	}
-	if (to_file && rest.start > start)
-		pages_safeguard(start, rest.start);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return rest.start;
+}
+
+static struct extent stack_run;
+
+static void return_stack_run(void)
+{
+	stack_run.start = move_steps(stack_run, false);
+}
+
+/* A coroutine or a signal handler may be running on the pages, and we would lose what we push. */
+static uint64_t return_from_another_stack(struct extent run)
+{
+	static ucontext_t caller, mover;
+	static void *stack;
+
+	stack = stack ?: sparse_alloc(SPARE_STACK_SIZE);
+	stack_run = run;
+	if (stack && !getcontext(&mover)) {
+		mover.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = SPARE_STACK_SIZE };
+		mover.uc_link = &caller;
+		makecontext(&mover, return_stack_run, 0);
+		swapcontext(&caller, &mover);
+	}
+	return stack_run.start;
+}
+
+/* A signal handler would be one more user of the pages. */
+static uint64_t move(struct extent run, bool to_file)
+{
+	sigset_t all, before;
+	uint64_t end;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	end = !to_file && process_runs_on(run.start, run.end) ? return_from_another_stack(run) :
+								move_steps(run, to_file);
+	if (to_file && end > run.start)
+		pages_safeguard(run.start, end);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return end;
 }
 
 /* Returns the end of what it adopted. */
@@ -299,15 +334,15 @@ static bool has_returnable(uint64_t start, uint64_t end)
 
 static void give_back(uint64_t start, uint64_t end, enum intent intent)
 {
-	unsigned long threads, pinned;
+	struct process_status status;
 
 	if (process_check_alone() == MAPPED && adoption_verify(start, end)) {
 		struct extent unused = withdraw(start, end);
 
 		return_unused(unused.start, unused.end);
-	} else if (intent == INTENT_MOVE && vma_read_status(&threads, &pinned) && !pinned &&
+	} else if ((intent == INTENT_INHERIT ||
+		    (intent == INTENT_MOVE && vma_read_status(&status) && !status.pinned)) &&
 		   adoption_verify(start, end)) {
-		/* Whoever moves pages has those to itself, unless the kernel holds them. */
 		withdraw(start, end);
 		return_unused(start, end);
 	}
@@ -364,9 +399,9 @@ int adoption_file(void)
 
 int adoption_open(void)
 {
-	owner = getpid();
-	if (file < 0)
+	if (file < 0 || owner != getpid())
 		file = sparse_file_create(ADOPTION_FILE_NAME, FILE_SIZE);
+	owner = getpid();
 	return file;
 }
 

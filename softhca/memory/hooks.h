@@ -48,7 +48,8 @@ uint64_t notifier_segment_size(uint64_t address);
 enum intent {
 	INTENT_OBSERVE,
 	INTENT_ATTRIBUTE, /* sets something that giving them back later would lose */
-	INTENT_MOVE,
+	INTENT_MOVE, /* so no other thread can be using them */
+	INTENT_INHERIT, /* a child will use them before it can be given a copy */
 };
 
 /* Before a call after which adoption could show. False if adopted pages remain in the range. */
@@ -67,8 +68,8 @@ void process_note_shared_memory(void);
 /* Has `call`, which is mlockall(), lock all but the model's sparse mappings. */
 int lock_all_but_sparse(int (*call)(int flags), int flags);
 
-/* Before ftruncate(), after which a peer that has the file mapped could get SIGBUS. */
-void shared_files_before_truncate(int fd, uint64_t size);
+/* Before a file shrinks, which could give a peer SIGBUS. An empty `path` means `at` itself. */
+void shared_files_before_truncate(int at, const char *path, uint64_t size);
 
 /* Before munmap(). True if the device still reads the page, and will unmap it itself. */
 bool host_rings_before_munmap(void *address, size_t length);

@@ -4,7 +4,7 @@
  * would. They are buffers, and pages under a thread or a ring that libc did not tell us of.
  */
 #include <errno.h>
-#include <pthread.h>
+#include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -15,6 +15,8 @@
 #include "softhca/memory/notifier.h"
 #include "softhca/memory/pages.h"
 #include "softhca/memory/vma.h"
+
+#define FORK_STACK_USE (UINT64_C(16) << 10)
 
 /* Precedes, by a page, the copy of a mapping that is made for a child. */
 struct child_copy {
@@ -41,20 +43,23 @@ static unsigned int flags_after(int advice, unsigned int flags)
 	}
 }
 
+/* Discarded private pages read as zeros afterwards, and allocators count on it. */
+static int discard(const struct extent *extent, int advice)
+{
+	size_t size = extent->end - extent->start;
+
+	sparse_file_punch(adoption_file(), extent->start, size);
+	if (advice != ADVICE_GUARD_INSTALL)
+		return 0;
+	syscall(SYS_munlock, extent->start, size);
+	return madvise(u64_to_ptr(extent->start), size, advice);
+}
+
 /* Under the notifier's lock. The private mapping takes the advice too, for when it comes back. */
 static int advise_extent(const struct extent *extent, int advice)
 {
 	size_t size = extent->end - extent->start;
 
-	/* Discarded private pages read as zeros afterwards, and allocators count on it. */
-	if (advice_discards(advice)) {
-		if (extent->spare)
-			syscall(SYS_munlock, extent->start, size);
-		sparse_file_punch(adoption_file(), extent->start, size);
-		return advice == ADVICE_GUARD_INSTALL ?
-			       madvise(u64_to_ptr(extent->start), size, advice) :
-			       0;
-	}
 	if (!extents_reserve() ||
 	    (extent->spare && madvise(u64_to_ptr(extent->spare), size, advice)))
 		return -1;
@@ -76,9 +81,11 @@ int adoption_advise(int (*call)(void *, size_t, int), uint64_t start, uint64_t l
 		notifier_lock();
 		if (!extent_find(start, end, &extent))
 			extent.start = extent.end = end;
-		else
+		else if (!advice_discards(advice))
 			result |= advise_extent(&extent, advice);
 		notifier_unlock();
+		if (extent.start < extent.end && advice_discards(advice))
+			result |= discard(&extent, advice);
 		if (start < extent.start)
 			result |= call(u64_to_ptr(start), extent.start - start, advice);
 	}
@@ -105,6 +112,24 @@ static void copy_for_child(const struct extent *extent, int protection)
 		munmap(copy, page + size);
 }
 
+/* libc's list of streams, whose locks it resets in the child before any handler runs. */
+extern FILE *all_streams __asm__("_IO_list_all");
+void lock_streams(void) __asm__("_IO_list_lock");
+void unlock_streams(void) __asm__("_IO_list_unlock");
+
+static void give_back_what_the_child_needs_first(void)
+{
+	uint64_t frame = (uintptr_t)__builtin_frame_address(0);
+
+	adoption_give_back(frame - FORK_STACK_USE, 2 * FORK_STACK_USE, INTENT_INHERIT);
+	lock_streams();
+	for (const FILE *stream = all_streams; stream; stream = stream->_chain) {
+		adoption_give_back((uintptr_t)stream, sizeof(*stream), INTENT_INHERIT);
+		adoption_give_back((uintptr_t)stream->_lock, 2 * sizeof(void *), INTENT_INHERIT);
+	}
+	unlock_streams();
+}
+
 void adoption_before_fork(void)
 {
 	int saved_errno = errno;
@@ -112,7 +137,10 @@ void adoption_before_fork(void)
 	struct vma_walk walk;
 	struct vma vma = {};
 
-	if (adoption_give_back(0, UINT64_MAX, INTENT_OBSERVE) || vma_walk_begin(&walk))
+	if (adoption_give_back(0, UINT64_MAX, INTENT_OBSERVE))
+		return;
+	give_back_what_the_child_needs_first();
+	if (vma_walk_begin(&walk))
 		return;
 	walk.only_shared = true;
 	while (vma_walk_find(&walk, vma.end, &vma))
@@ -148,20 +176,7 @@ void adoption_after_fork(bool in_child)
 		child_copies = copy->next;
 		munmap(copy, getpagesize() + (placed ? 0 : copy->size));
 	}
-	if (in_child) {
+	if (in_child)
 		extents_forget();
-		adoption_close();
-	}
 	errno = saved_errno;
-}
-
-static void enter_child(void)
-{
-	adoption_after_fork(true);
-}
-
-/* Early, since the program's own handlers may touch the pages; but after the descriptor table's. */
-__attribute__((constructor(102))) static void watch_forks(void)
-{
-	pthread_atfork(NULL, NULL, enter_child);
 }

@@ -31,9 +31,8 @@ bool notifier_quiesce(uint64_t start, uint64_t end);
 /* The rest of this group is under the lock. In order of address, those with a page in the range. */
 struct mr *notifier_next(uint64_t start, uint64_t end, const struct mr *after);
 
-#define for_each_mr_in(mr, start, end)                            \
-	for (struct mr *mr = notifier_next(start, end, NULL); mr; \
-	     mr = notifier_next(start, end, mr))
+#define for_each_mr_in(mr, start, end) \
+	for (struct mr * (mr) = NULL; ((mr) = notifier_next(start, end, mr));)
 
 /* Ends direct access by peers, from their next request on, and adds region flags. */
 void notifier_restrict(struct mr *mr, uint8_t flags, enum unmapped_reason reason);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "softhca/config.h"
@@ -100,6 +101,7 @@ void peer_file_map(struct peer *peer, uint32_t serial, int fd)
 		close(fd);
 	if (base == MAP_FAILED)
 		return;
+	syscall(SYS_munlock, base, size);
 	if (mprotect(base, size, PROT_READ | (source.writable ? PROT_WRITE : 0))) {
 		munmap(base, size);
 		return;

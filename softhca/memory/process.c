@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/memory/process.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -28,6 +31,7 @@
 #define CHECKING_BURST (250 * NSEC_PER_MSEC)
 #define CHECKING_SHARE 10
 
+static struct process_status status; /* as last read */
 static _Atomic bool shares_memory;
 
 void process_note_shared_memory(void)
@@ -43,6 +47,31 @@ static bool has_used_io_uring(void)
 	       errno == EBADF;
 }
 
+/* The same under a seccomp filter, which may answer that call by killing us. */
+static bool has_io_uring_open(void)
+{
+	static const char ring[] = "anon_inode:[io_uring]";
+	long directory =
+		syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/fd", O_RDONLY | O_CLOEXEC);
+	_Alignas(struct dirent64) char list[2048];
+	bool found = false;
+	long size = 0;
+
+	while (!found && (size = syscall(SYS_getdents64, directory, list, sizeof(list))) > 0) {
+		for (struct dirent64 *entry = (void *)list; !found && (char *)entry < list + size;
+		     entry = (void *)((char *)entry + entry->d_reclen)) {
+			char name[sizeof(ring)] = "";
+
+			found = readlinkat((int)directory, entry->d_name, name, sizeof(name) - 1) >
+					0 &&
+				!strcmp(name, ring);
+		}
+	}
+	if (directory >= 0)
+		syscall(SYS_close, directory);
+	return found;
+}
+
 static bool may_have_io_ring(void)
 {
 	struct vma_walk walk;
@@ -54,18 +83,17 @@ static bool may_have_io_ring(void)
 	while (vma_walk_find(&walk, vma.end, &vma) && vma.kind != VMA_IO_RING)
 		;
 	vma_walk_end(&walk);
-	return vma.kind == VMA_IO_RING || has_used_io_uring();
+	return vma.kind == VMA_IO_RING ||
+	       (status.seccomp ? has_io_uring_open() : has_used_io_uring());
 }
 
 enum unmapped_reason process_check_alone(void)
 {
-	unsigned long threads, pinned;
-
-	if (!vma_read_status(&threads, &pinned))
+	if (!vma_read_status(&status))
 		return UNMAPPED_RESOURCES;
-	if (threads != 1u + agent_is_running() || shares_memory)
+	if (status.threads != 1u + agent_is_running() || shares_memory)
 		return UNMAPPED_THREADS;
-	return pinned || may_have_io_ring() ? UNMAPPED_PINS : MAPPED;
+	return status.pinned || may_have_io_ring() ? UNMAPPED_PINS : MAPPED;
 }
 
 bool process_is_dumpable(void)
@@ -85,20 +113,27 @@ static bool has_size_limits(void)
 	return false;
 }
 
+bool process_runs_on(uint64_t start, uint64_t end)
+{
+	uint64_t frame = (uintptr_t)__builtin_frame_address(0);
+
+	return frame + STACK_MARGIN > start && frame - STACK_MARGIN < end;
+}
+
 /* We write to our own stack and errno while we work, so those pages must stay put. */
 static bool is_in_use_by_us(const struct vma *vma)
 {
-	uint64_t frame = (uintptr_t)__builtin_frame_address(0), tls = (uintptr_t)&errno;
+	uint64_t tls = (uintptr_t)&errno;
 
-	return (frame + getpagesize() > vma->start && frame - STACK_MARGIN < vma->end) ||
-	       (tls >= vma->start && tls < vma->end);
+	return process_runs_on(vma->start, vma->end) || (tls >= vma->start && tls < vma->end);
 }
 
 static bool has_attributes(const struct vma *vma)
 {
 	int policy = 0;
 
-	syscall(SYS_get_mempolicy, &policy, NULL, 0, vma->start, POLICY_OF_ADDRESS);
+	if (!status.seccomp)
+		syscall(SYS_get_mempolicy, &policy, NULL, 0, vma->start, POLICY_OF_ADDRESS);
 	return policy || !vma_has_only_flags(vma->start, ORDINARY_FLAGS);
 }
 

@@ -18,6 +18,9 @@ enum unmapped_reason process_check_alone(void);
 /* Whether the process is simple, and this mapping ordinary. */
 enum unmapped_reason process_check_adoptable(const struct vma *vma);
 
+/* Whether the calling thread's stack is in the range, or may soon be. */
+bool process_runs_on(uint64_t start, uint64_t end);
+
 /* Whether its memory is open to other processes of the user, as ptrace would find. */
 bool process_is_dumpable(void);
 

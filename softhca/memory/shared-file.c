@@ -218,7 +218,7 @@ bool shared_file_lookup(uint32_t serial, int *fd)
 }
 
 /* It reads the table without the lock, which at worst guards a region for nothing. */
-void shared_files_before_truncate(int fd, uint64_t size)
+void shared_files_before_truncate(int at, const char *path, uint64_t size)
 {
 	int saved_errno = errno;
 	struct stat status;
@@ -228,8 +228,9 @@ void shared_files_before_truncate(int fd, uint64_t size)
 		uint64_t kept =
 			size > vma->offset ? ALIGN_UP(size - vma->offset, getpagesize()) : 0;
 
-		if (source->users && kept < vma->end - vma->start && !fstat(fd, &status) &&
-		    status.st_dev == vma->device && status.st_ino == vma->inode) {
+		if (source->users && kept < vma->end - vma->start &&
+		    !fstatat(at, path, &status, AT_EMPTY_PATH) && status.st_dev == vma->device &&
+		    status.st_ino == vma->inode) {
 			struct change change = notifier_begin(
 				vma->start + kept, vma->end - vma->start - kept, PROT_NONE);
 

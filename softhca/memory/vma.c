@@ -203,6 +203,13 @@ bool vma_walk_next(struct vma_walk *walk, uint64_t from, uint64_t to, struct vma
 	return true;
 }
 
+static bool ends_past_its_file(const struct vma *vma)
+{
+	void *last = u64_to_ptr(ALIGN_DOWN(vma->end - 1, getpagesize()));
+
+	return vma->inode && madvise(last, getpagesize(), MADV_POPULATE_READ) && errno == EFAULT;
+}
+
 int vma_check_range(uint64_t start, uint64_t end, int protection)
 {
 	uint64_t at = ALIGN_DOWN(start, getpagesize());
@@ -210,19 +217,15 @@ int vma_check_range(uint64_t start, uint64_t end, int protection)
 	struct vma vma;
 	int error;
 
-	if (end - at <= POPULATE_LIMIT) {
-		if (!madvise(u64_to_ptr(at), end - at,
-			     protection & PROT_WRITE ? MADV_POPULATE_WRITE : MADV_POPULATE_READ))
-			return 0;
-		/* Mapped, perhaps, but past the end of its file. */
-		if (errno == EFAULT)
-			return EFAULT;
-	}
+	if (end - at <= POPULATE_LIMIT &&
+	    !madvise(u64_to_ptr(at), end - at,
+		     protection & PROT_WRITE ? MADV_POPULATE_WRITE : MADV_POPULATE_READ))
+		return 0;
 	error = vma_walk_begin(&walk);
 	if (error)
 		return error;
 	while (vma_walk_next(&walk, at, end, &vma) && vma.start == at &&
-	       (vma.protection & protection) == protection)
+	       (vma.protection & protection) == protection && !ends_past_its_file(&vma))
 		at = vma.end;
 	vma_walk_end(&walk);
 	return at == end ? 0 : EFAULT;
@@ -262,22 +265,22 @@ bool vma_has_only_flags(uint64_t address, const char *allowed)
 	return good;
 }
 
-bool vma_read_status(unsigned long *threads, unsigned long *pinned)
+bool vma_read_status(struct process_status *status)
 {
 	struct vma_walk walk;
-	int found = 0;
 
+	*status = (struct process_status){};
 	if (begin_reading(&walk, STATUS))
 		return false;
-	for (char *line; found < 2 && (line = next_line(&walk));) {
-		unsigned long *value = starts_with(line, "VmPin:")   ? pinned :
-				       starts_with(line, "Threads:") ? threads :
+	for (char *line; (line = next_line(&walk));) {
+		unsigned long *value = starts_with(line, "VmPin:")   ? &status->pinned :
+				       starts_with(line, "Threads:") ? &status->threads :
+				       starts_with(line, "Seccomp:") ? &status->seccomp :
 								       NULL;
 
 		if (value)
 			*value = strtoul(strchr(line, ':') + 1, NULL, 10);
-		found += !!value;
 	}
 	vma_walk_end(&walk);
-	return found == 2;
+	return status->threads;
 }

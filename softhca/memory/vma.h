@@ -55,8 +55,13 @@ int vma_check_range(uint64_t start, uint64_t end, int protection);
  */
 bool vma_has_only_flags(uint64_t address, const char *allowed);
 
-/* Reads the count of threads, and of pinned kibibytes. */
-bool vma_read_status(unsigned long *threads, unsigned long *pinned);
+struct process_status {
+	unsigned long pinned; /* kibibytes */
+	unsigned long threads;
+	unsigned long seccomp; /* the mode */
+};
+
+bool vma_read_status(struct process_status *status);
 
 /* Keeps descriptors in reserve, so that walks and the status need none to be free; or ends that. */
 bool vma_reserve(void);

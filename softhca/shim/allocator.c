@@ -3,6 +3,7 @@
  * glibc's allocator unmaps memory by calls of its own, which no preload sees, so the model hears
  * of them from here. Other allocators call munmap() by name.
  */
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "softhca/config.h"
@@ -17,6 +18,10 @@ struct chunk {
 
 #define CHUNK_FLAGS 7
 #define CHUNK_IS_MAPPING 2
+#define CHUNK_IN_THREADS_HEAP 4
+#define THREADS_HEAP_SIZE (UINT64_C(64) << 20)
+/* Asking whether a heap is still there costs a system call, which smaller blocks are spared. */
+#define LARGE_BLOCK (32 << 10)
 
 static bool is_glibc;
 
@@ -38,17 +43,55 @@ static bool is_watched(void)
 	return is_glibc && atomic_load_explicit(&notifier_serial, memory_order_relaxed);
 }
 
+static bool is_mapped(uint64_t address)
+{
+	return !syscall(SYS_msync, address, getpagesize(), MS_ASYNC) || errno != ENOMEM;
+}
+
+/* A thread's heap is unmapped whole, once it is empty and the one before it has room. */
+static void free_in_threads_heap(void (*call)(void *), void *block)
+{
+	static __thread uint64_t heaps[2] __attribute__((tls_model("initial-exec")));
+	uint64_t heap = ALIGN_DOWN((uintptr_t)block, THREADS_HEAP_SIZE), serial = notifier_serial;
+	int saved_errno = errno;
+
+	if (heap != heaps[0]) {
+		heaps[1] = heaps[0];
+		heaps[0] = heap;
+	}
+	if (heaps[1] && !is_mapped(heaps[1]))
+		heaps[1] = 0;
+	call(block);
+	for (size_t i = 0; i < ARRAY_SIZE(heaps); i++) {
+		struct change change;
+
+		if (!heaps[i] || is_mapped(heaps[i]))
+			continue;
+		change = notifier_begin(heaps[i], THREADS_HEAP_SIZE, PROT_UNMAPPED);
+		change.serial = serial;
+		memory_end_unmapping(&change, heaps[i]);
+		heaps[i] = 0;
+	}
+	errno = saved_errno;
+}
+
 static __attribute__((noinline)) void free_watched(void (*call)(void *), void *block)
 {
+	size_t header = block ? load_relaxed(&((struct chunk *)block)[-1].size) : 0;
 	uint64_t start = 0, size = mapping_of(block, &start);
-	struct change change =
-		size ? notifier_begin(start, size, PROT_UNMAPPED) : memory_note_break();
+	struct change change;
 
-	call(block);
-	if (size)
+	if (size) {
+		change = notifier_begin(start, size, PROT_UNMAPPED);
+		call(block);
 		memory_end_unmapping(&change, start);
-	else
+	} else if (header & CHUNK_IN_THREADS_HEAP && header >= LARGE_BLOCK) {
+		free_in_threads_heap(call, block);
+	} else {
+		change = memory_note_break();
+		call(block);
 		memory_follow_break(&change);
+	}
 }
 
 INTERPOSE(void, free, void *block)

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/shim/give-back.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "softhca/shim/interpose.h"
 #include "softhca/shim/memory.h"
@@ -36,6 +38,7 @@ static const struct {
 	{ SYS_io_setup, ANY, EVERYTHING },
 	{ SYSTEM_CALL_IO_URING_SETUP, ANY, EVERYTHING },
 	/* Private and shared pages would answer differently. */
+	{ SYS_madvise, ANY, RANGE },
 	{ SYS_mbind, ANY, ATTRIBUTE_OF_RANGE },
 	{ SYS_mlock, ANY, ATTRIBUTE_OF_RANGE },
 	{ SYS_mlock2, ANY, ATTRIBUTE_OF_RANGE },
@@ -54,6 +57,9 @@ static const struct {
 	{ SYS_prctl, PR_SET_DUMPABLE, EVERYTHING },
 	{ SYS_prctl, PR_SET_SECCOMP, EVERYTHING },
 	{ SYS_seccomp, ANY, EVERYTHING },
+	{ SYS_setgid, ANY, EVERYTHING },
+	{ SYS_setregid, ANY, EVERYTHING },
+	{ SYS_setresgid, ANY, EVERYTHING },
 	{ SYS_setresuid, ANY, EVERYTHING },
 	{ SYS_setreuid, ANY, EVERYTHING },
 	{ SYS_setuid, ANY, EVERYTHING },
@@ -90,17 +96,33 @@ void give_back_before(long number, long a, long b)
 GIVE_BACK_BEFORE(mlock, SYS_mlock)
 GIVE_BACK_BEFORE(mlock2, SYS_mlock2)
 GIVE_BACK_BEFORE(msync, SYS_msync)
+GIVE_BACK_BEFORE(posix_madvise, SYS_madvise)
 GIVE_BACK_BEFORE(prctl, SYS_prctl)
 GIVE_BACK_BEFORE(prlimit, SYS_prlimit64)
 GIVE_BACK_BEFORE(prlimit64, SYS_prlimit64)
 GIVE_BACK_BEFORE(pthread_create, SYS_clone)
+GIVE_BACK_BEFORE(setegid, SYS_setresgid)
 GIVE_BACK_BEFORE(seteuid, SYS_setresuid)
+GIVE_BACK_BEFORE(setgid, SYS_setgid)
+GIVE_BACK_BEFORE(setregid, SYS_setregid)
+GIVE_BACK_BEFORE(setresgid, SYS_setresgid)
 GIVE_BACK_BEFORE(setresuid, SYS_setresuid)
 GIVE_BACK_BEFORE(setreuid, SYS_setreuid)
 GIVE_BACK_BEFORE(setrlimit, SYS_setrlimit)
 GIVE_BACK_BEFORE(setrlimit64, SYS_setrlimit)
 GIVE_BACK_BEFORE(setuid, SYS_setuid)
 GIVE_BACK_BEFORE(thrd_create, SYS_clone)
+
+/* An older libc lacks these. */
+#define GIVE_BACK_BEFORE_NEW(name, number)                            \
+	INTERPOSE(long, name, long a, long b, long c, long d, long e) \
+	{                                                             \
+		give_back_before(number, a, b);                       \
+		return syscall(number, a, b, c, d, e);                \
+	}
+
+GIVE_BACK_BEFORE_NEW(mseal, SYSTEM_CALL_MSEAL)
+GIVE_BACK_BEFORE_NEW(process_madvise, SYSTEM_CALL_PROCESS_MADVISE)
 
 INTERPOSE(int, mlockall, int flags)
 {
@@ -121,15 +143,20 @@ INTERPOSE(int, pkey_mprotect, void *address, size_t length, int protection, int 
 	return result;
 }
 
-#define INTERPOSE_TRUNCATE(name)                        \
-	INTERPOSE(int, name, int fd, off_t size)        \
-	{                                               \
-		shared_files_before_truncate(fd, size); \
-		return NEXT(name)(fd, size);            \
+#define INTERPOSE_TRUNCATES(suffix)                                    \
+	INTERPOSE(int, ftruncate##suffix, int fd, off_t size)          \
+	{                                                              \
+		shared_files_before_truncate(fd, "", size);            \
+		return NEXT(ftruncate##suffix)(fd, size);              \
+	}                                                              \
+	INTERPOSE(int, truncate##suffix, const char *path, off_t size) \
+	{                                                              \
+		shared_files_before_truncate(AT_FDCWD, path, size);    \
+		return NEXT(truncate##suffix)(path, size);             \
 	}
 
-INTERPOSE_TRUNCATE(ftruncate)
-INTERPOSE_TRUNCATE(ftruncate64)
+INTERPOSE_TRUNCATES()
+INTERPOSE_TRUNCATES(64)
 
 bool give_back_before_clone(unsigned long flags)
 {

@@ -93,10 +93,13 @@ int memory_advise(__typeof__(madvise) *call, void *address, size_t length, int a
 void *memory_remap(__typeof__(mremap) *call, void *address, size_t old_length, size_t new_length,
 		   int flags, void *new_address)
 {
+	bool only_shrinks = new_length <= old_length && !(flags & ~MREMAP_MAYMOVE);
 	struct change old, new;
 	void *result;
 
-	if (!adoption_give_back((uintptr_t)address, old_length, INTENT_MOVE))
+	if (!only_shrinks &&
+	    !adoption_give_back((uintptr_t)address, old_length,
+				flags & MREMAP_MAYMOVE ? INTENT_MOVE : INTENT_OBSERVE))
 		return u64_to_ptr(libc_result(-ENOMEM));
 	old = begin_unmapping(address, old_length);
 	new = begin_unmapping(new_address, flags & MREMAP_FIXED ? new_length : 0);

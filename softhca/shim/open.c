@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "softhca/cm/ucma.h"
+#include "softhca/memory/hooks.h"
 #include "softhca/port.h"
 #include "softhca/shim/counter-file.h"
 #include "softhca/shim/interpose.h"
@@ -143,6 +144,12 @@ static FILE *finish_stream(FILE *stream, const char *path)
 	return NULL;
 }
 
+static void note_truncation(int at, const char *path, int flags)
+{
+	if (flags & O_TRUNC && notifier_serial && path)
+		shared_files_before_truncate(at, path, 0);
+}
+
 /* `suffix` is nothing or 64. The _2 forms are what _FORTIFY_SOURCE calls. */
 #define INTERPOSE_OPENS(suffix)                                                                   \
 	INTERPOSE(int, open##suffix, const char *path, int flags, ...)                            \
@@ -150,6 +157,7 @@ static FILE *finish_stream(FILE *stream, const char *path)
 		mode_t mode = 0;                                                                  \
                                                                                                   \
 		READ_MODE(mode, flags);                                                           \
+		note_truncation(AT_FDCWD, path, flags);                                           \
 		path = REDIRECT(path);                                                            \
 		return finish_open(NEXT(open##suffix)(path, flags, mode), AT_FDCWD, path, flags); \
 	}                                                                                         \
@@ -158,16 +166,19 @@ static FILE *finish_stream(FILE *stream, const char *path)
 		mode_t mode = 0;                                                                  \
                                                                                                   \
 		READ_MODE(mode, flags);                                                           \
+		note_truncation(at, path, flags);                                                 \
 		path = REDIRECT(path);                                                            \
 		return finish_open(NEXT(openat##suffix)(at, path, flags, mode), at, path, flags); \
 	}                                                                                         \
 	INTERPOSE(int, __open##suffix##_2, const char *path, int flags)                           \
 	{                                                                                         \
+		note_truncation(AT_FDCWD, path, flags);                                           \
 		path = REDIRECT(path);                                                            \
 		return finish_open(NEXT(__open##suffix##_2)(path, flags), AT_FDCWD, path, flags); \
 	}                                                                                         \
 	INTERPOSE(int, __openat##suffix##_2, int at, const char *path, int flags)                 \
 	{                                                                                         \
+		note_truncation(at, path, flags);                                                 \
 		path = REDIRECT(path);                                                            \
 		return finish_open(NEXT(__openat##suffix##_2)(at, path, flags), at, path, flags); \
 	}                                                                                         \

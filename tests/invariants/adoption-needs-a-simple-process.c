@@ -2,13 +2,16 @@
 /* What is adopted, what has pages given back, and what happens behind libc's back. */
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 
+#include "tests/invariants/support/filter.h"
 #include "tests/invariants/support/process.h"
 #include "tests/invariants/support/uring.h"
 #include "tests/invariants/support/visitor.h"
@@ -63,6 +66,11 @@ static void make_executable(uint8_t *data)
 	assert_ok(mprotect(data, SIZE, PROT_READ | PROT_WRITE | PROT_EXEC));
 }
 
+static void expect_sequential_use(uint8_t *data)
+{
+	assert_ok(posix_madvise(data, SIZE, POSIX_MADV_SEQUENTIAL));
+}
+
 static const struct obstacle {
 	const char *name;
 	void (*raise)(uint8_t *data);
@@ -76,6 +84,7 @@ static const struct obstacle {
 	{ "dontdump", hide_from_cores, "dd" },
 	{ "wipeonfork", wipe_on_fork, "wf" },
 	{ "dontfork", keep_from_children, "dc" },
+	{ "posix_madvise", expect_sequential_use, "sr" },
 	{ "mprotect", make_executable, "ex" },
 };
 
@@ -171,6 +180,83 @@ TEST(pages_stay_under_a_ring_that_appears_and_outlast_the_device)
 	assert_filled(data, PAGE, 0);
 	assert_ok(madvise(data + PAGE, PAGE, MADV_DONTNEED));
 	assert_filled(data + PAGE, PAGE, 0);
+}
+
+#ifndef __SANITIZE_ADDRESS__
+static struct ibv_mr *coroutines_region;
+
+static void deregister_own_stack(void)
+{
+	volatile int local = 42;
+
+	assert_ok(release(coroutines_region));
+	assert_int_equal(local, 42);
+}
+
+TEST(coroutine_may_deregister_its_own_stack)
+{
+	uint8_t *stack = buffer_alloc(BUFFER_PAGES, MIB);
+	ucontext_t caller, coroutine;
+
+	coroutines_region = own(ibv_reg_mr(open_pd(), stack, MIB, ACCESS_ALL));
+	assert_true(is_adopted(stack));
+	assert_ok(getcontext(&coroutine));
+	coroutine.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = MIB };
+	coroutine.uc_link = &caller;
+	makecontext(&coroutine, deregister_own_stack, 0);
+	assert_ok(swapcontext(&caller, &coroutine));
+	assert_false(is_adopted(stack + MIB - 1));
+}
+
+/* fork() itself writes to every stream in the child. */
+TEST(child_has_the_streams_in_heap_pages_that_stayed_adopted)
+{
+	struct ibv_mr *mr;
+	void *block;
+	int status;
+
+	if (!in_disposable_process())
+		return;
+	block = malloc(100 * KIB);
+	mr = own(ibv_reg_mr(open_pd(), block, 100 * KIB, ACCESS_ALL));
+	if (!uring_open())
+		_Exit(EXIT_SUCCESS);
+	assert_ok(release(mr));
+	free(block);
+	for (int i = 0; i < 300; i++)
+		assert_non_null(fmemopen(NULL, 1, "w"));
+	if (!fork())
+		_exit(0);
+	wait(&status);
+	assert_int_equal(status, 0);
+}
+#endif
+
+TEST(growth_in_place_is_refused_and_not_risked_under_a_ring)
+{
+	uint8_t *data = buffer_alloc(BUFFER_PAGES, 2 * SIZE);
+
+	if (!in_disposable_process())
+		return;
+	own(ibv_reg_mr(open_pd(), data, 2 * SIZE, ACCESS_ALL));
+	if (!uring_open())
+		return;
+	assert_ptr_equal(mremap(data, 2 * SIZE, SIZE, 0), data);
+	assert_ptr_equal(mremap(data, SIZE, 2 * SIZE, 0), MAP_FAILED);
+	assert_int_equal(errno, ENOMEM);
+	assert_true(is_adopted(data));
+}
+
+TEST(filter_that_kills_for_io_uring_is_not_provoked)
+{
+	uint8_t *data = buffer_alloc(BUFFER_PAGES, SIZE);
+
+	if (!in_disposable_process())
+		return;
+	forbid_system_call(SYS_io_uring_enter);
+	forbid_system_call(SYS_get_mempolicy);
+	own(ibv_reg_mr(open_pd(), data, SIZE, ACCESS_ALL));
+	assert_true(is_adopted(data));
 }
 
 TEST(bare_fork_cannot_write_to_its_parent)

@@ -190,6 +190,16 @@ TEST(truncation_gives_the_peer_an_error_and_no_signal)
 	assert_ok(munmap(data, SIZE));
 }
 
+TEST(range_past_the_end_of_its_file_is_refused)
+{
+	int fd = own_fd(memfd_create("users", MFD_CLOEXEC));
+	uint8_t *data = map_shared(fd, SIZE, 0);
+
+	assert_ok(ftruncate(fd, SIZE / 2));
+	assert_refused(ibv_reg_mr(open_pd(), data, SIZE, ACCESS_ALL), EFAULT);
+	assert_ok(munmap(data, SIZE));
+}
+
 TEST(more_files_than_can_be_lent_are_all_reached)
 {
 	struct endpoint *host = visitor_start();

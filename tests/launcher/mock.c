@@ -154,6 +154,6 @@ int lock_all_but_sparse(int (*call)(int flags), int flags)
 	return call(flags);
 }
 
-void shared_files_before_truncate(int fd, uint64_t size)
+void shared_files_before_truncate(int at, const char *path, uint64_t size)
 {
 }

@@ -2,7 +2,10 @@
 /* Buffers from arbeldv_alloc_buf() and ibv_alloc_buf(), which peers map even where other memory
  * cannot be adopted. */
 #include <infiniband/arbeldv.h>
+#include <pthread.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "tests/invariants/support/process.h"
 #include "tests/invariants/support/visitor.h"
@@ -93,6 +96,43 @@ TEST(forked_child_has_a_copy)
 		fill_pattern(data, SIZE, 2);
 	peer_sync(peer);
 	assert_pattern(data, SIZE, in_parent() ? 1 : 2);
+}
+
+static uint8_t *flushed_before_forks;
+
+static void flush(void)
+{
+	if (flushed_before_forks)
+		*flushed_before_forks = 42;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+	pthread_atfork(flush, NULL, NULL);
+}
+
+TEST(child_sees_what_an_earlier_fork_handler_wrote)
+{
+	struct arbeldv_buf *buf;
+	uint8_t *data = flushed_before_forks = make_buf(open_pd(), &buf);
+
+	peer_fork();
+	flushed_before_forks = NULL;
+	assert_int_equal(*data, 42);
+}
+
+TEST(child_that_shares_descriptors_leaves_the_buffers_file_open)
+{
+	struct arbeldv_buf *buf;
+	uint8_t *data = make_buf(open_pd(), &buf);
+	pid_t child = (pid_t)syscall(SYS_clone, CLONE_FILES | SIGCHLD, 0, 0, 0, 0);
+
+	if (!child)
+		_exit(0);
+	assert_int_equal(waitpid(child, NULL, 0), child);
+	*data = 1;
+	assert_ok(madvise(data, PAGE, MADV_DONTNEED));
+	assert_int_equal(*data, 0);
 }
 
 TEST(buffer_stays_mapped_through_what_gives_other_pages_back)

@@ -2,6 +2,7 @@
 /* An ordinary region whose pages are unmapped or protected reaches nothing new, and signals nobody.
  */
 #include <malloc.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
@@ -173,6 +174,35 @@ TEST_EACH(old_key_is_refused_after_the, blocks)
 	/* Whatever is still in use above it can keep the heap from shrinking. */
 	if (!msync(page, PAGE, MS_ASYNC) && row->size < MIB)
 		skip();
+	map_afresh(page, PAGE);
+	expect_only_new_key(guest, key, page);
+	assert_ok(munmap(page, PAGE));
+}
+
+#define BLOCK_SIZE (100 * KIB)
+#define BLOCKS 1000
+
+static void *fill_two_heaps(void *list)
+{
+	for (int i = 0; i < BLOCKS; i++)
+		((void **)list)[i] = malloc(BLOCK_SIZE);
+	return NULL;
+}
+
+TEST(old_key_is_refused_after_the_free_that_empties_a_threads_heap)
+{
+	struct guest *guest = guest_start(NULL);
+	uint8_t **list = own_zeroed(BLOCKS * sizeof(*list)), *page;
+	pthread_t thread;
+	uint32_t key;
+
+	assert_ok(pthread_create(&thread, NULL, fill_two_heaps, list));
+	assert_ok(pthread_join(thread, NULL));
+	page = u64_to_ptr(ALIGN_UP((uintptr_t)list[BLOCKS - 1], PAGE));
+	key = pin(guest->host->pd, page, PAGE)->rkey;
+	for (int i = BLOCKS; i--;)
+		free(list[i]);
+	assert_int_equal(msync(page, PAGE, MS_ASYNC), -1);
 	map_afresh(page, PAGE);
 	expect_only_new_key(guest, key, page);
 	assert_ok(munmap(page, PAGE));

@@ -37,6 +37,12 @@ void deny_system_call(int number)
 		SECCOMP_FILTER_FLAG_TSYNC);
 }
 
+void forbid_system_call(int number)
+{
+	install(number, number, SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW,
+		SECCOMP_FILTER_FLAG_TSYNC);
+}
+
 void forbid_prctl(int option)
 {
 	struct sock_filter steps[] = {

@@ -6,7 +6,8 @@
 /* Makes a system call fail with EPERM in every thread, as a container's profile does. */
 void deny_system_call(int number);
 
-/* Kills the process if it asks for this prctl() option. */
+/* These kill the process if it makes this call, or asks for this prctl() option. */
+void forbid_system_call(int number);
 void forbid_prctl(int option);
 
 /* Raises SIGSYS in place of every call by this thread but sigsuspend and sigreturn. */

@@ -354,7 +354,7 @@ static int be_child(void *unused)
 static void make_child(struct buffer *buffer)
 {
 	static _Alignas(16) char stack[256 * KIB];
-	pid_t (*fork_without_handlers)(void) = dlsym(RTLD_DEFAULT, "_Fork") ?: fork;
+	pid_t (*fork_without_handlers)(void) = dlsym(RTLD_DEFAULT, "_Fork");
 	unsigned int kind = pick(5);
 	pid_t child = -1;
 	int status;

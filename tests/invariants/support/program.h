@@ -23,9 +23,9 @@ struct journal {
 };
 
 /*
- * Changes the process for good. `host` has a visitor; with NULL, registration is left out, and
+ * Changes the process for good. `endpoint` has a visitor; with NULL, registration is left out, and
  * the program itself stores what the visitor would.
  */
-void program_run(unsigned int seed, struct endpoint *host, struct journal *journal);
+void program_run(unsigned int seed, struct endpoint *endpoint, struct journal *record);
 
 #endif
