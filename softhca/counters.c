@@ -115,9 +115,9 @@ void counters_error(unsigned int device, enum port_error error)
 }
 
 /* Returns its index, or -1 with errno set. */
-static ssize_t lock_free_block(int fd)
+static ssize_t lock_free_block(int fd, unsigned int first)
 {
-	for (ssize_t index = 1;; index++) {
+	for (ssize_t index = 1 + first;; index++) {
 		struct flock range = { .l_type = F_WRLCK, .l_start = index, .l_len = 1 };
 
 		if (!fcntl(fd, F_OFD_SETLK, &range))
@@ -128,9 +128,9 @@ static ssize_t lock_free_block(int fd)
 }
 
 /* The mapping keeps the open file, and so the lock, until the last thread is gone. */
-static int map_blocks(int fd)
+static int map_blocks(int fd, unsigned int first)
 {
-	ssize_t index = lock_free_block(fd);
+	ssize_t index = lock_free_block(fd, first);
 	size_t size = (index + 1) * sizeof(struct block);
 	/* Now, since a full disk would otherwise be a SIGBUS later. */
 	int error = index < 0 ? errno : posix_fallocate(fd, 0, (off_t)size);
@@ -154,25 +154,25 @@ static int open_file(int flags)
 	return open(path, flags | O_CLOEXEC | O_NOFOLLOW, 0600);
 }
 
-static int claim_block(void)
+static int claim_block(unsigned int first)
 {
 	int fd = open_file(O_RDWR | O_CREAT);
 	int error;
 
 	if (fd < 0)
 		return errno;
-	error = map_blocks(fd);
+	error = map_blocks(fd, first);
 	close(fd);
 	return error;
 }
 
-int counters_open(void)
+int counters_open(unsigned int first)
 {
 	int error = pthread_key_create(&thread_exit, return_lines);
 
 	if (error)
 		return error;
-	error = claim_block();
+	error = claim_block(first);
 	if (error)
 		pthread_key_delete(thread_exit);
 	else

@@ -61,7 +61,8 @@ extern __thread struct flow *thread_flows[CONFIG_MAX_DEVICES][DIRECTIONS]
 	__attribute__((tls_model("initial-exec"), visibility("hidden")));
 
 /* Counting is allowed between these two, once the fabric is joined. Returns 0 or an errno. */
-int counters_open(void);
+/* The search for a free block starts at `first`, which should differ between processes. */
+int counters_open(unsigned int first);
 /* Does nothing if they are not open. A forked child must call it, as its lines are its parent's. */
 void counters_close(bool forked);
 

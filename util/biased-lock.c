@@ -2,12 +2,11 @@
 #include "util/biased-lock.h"
 
 #include <linux/membarrier.h>
-#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Longer than most holders that are running need. One that was preempted needs our core. */
-#define SPINS_BEFORE_YIELD 128
+#include "util/backoff.h"
+
 /* Enough turns to repay a withdrawal; doubled each time that threads turn out to share. */
 #define FIRST_STREAK 1024u
 #define MAX_DOUBLINGS 10
@@ -23,14 +22,6 @@ void biased_locks_enable(void)
 						 MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0));
 }
 
-static void give_way(unsigned int *spins)
-{
-	if (++*spins < SPINS_BEFORE_YIELD)
-		cpu_relax();
-	else
-		sched_yield();
-}
-
 static COLD void withdraw_bias(struct biased_lock *lock)
 {
 	unsigned int spins = 0;
@@ -40,10 +31,10 @@ static COLD void withdraw_bias(struct biased_lock *lock)
 	if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0)) {
 		store_relaxed(&enabled, false);
 		for (uint64_t start = monotonic_ns(); monotonic_ns() - start < STORE_DRAIN_TIME;)
-			give_way(&spins);
+			back_off(&spins);
 	}
 	while (load_acquire(&lock->inside))
-		give_way(&spins);
+		back_off(&spins);
 }
 
 void biased_lock_contend(struct biased_lock *lock, bool may_bias)
@@ -54,7 +45,7 @@ void biased_lock_contend(struct biased_lock *lock, bool may_bias)
 	/* The load only spares the line. */
 	while (load_relaxed(&lock->held) ||
 	       __atomic_exchange_n(&lock->held, true, __ATOMIC_ACQUIRE))
-		give_way(&spins);
+		back_off(&spins);
 	if (unlikely(load_relaxed(&lock->bias))) {
 		withdraw_bias(lock);
 		lock->withdrawals += may_bias && lock->withdrawals < MAX_DOUBLINGS;

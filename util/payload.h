@@ -4,10 +4,10 @@
 #define UTIL_PAYLOAD_H
 
 #include <rdma/arbel-abi.h>
-#include <sched.h>
 #include <stdbool.h>
 #include <string.h>
 
+#include "util/backoff.h"
 #include "util/util.h"
 
 /* Returns once `copy` has put the entry's payload, if any, in its buffer. For the CQ's process. */
@@ -15,6 +15,7 @@ static ALWAYS_INLINE void payload_land(struct arbel_wide_cqe *ring, uint32_t ent
 				       __typeof__(memcpy) *copy)
 {
 	struct arbel_wide_cqe *entry = &ring[slot];
+	unsigned int spins = 0;
 	uint8_t state;
 
 	/* The acquire pairs with the release below, in another thread. */
@@ -30,7 +31,7 @@ static ALWAYS_INLINE void payload_land(struct arbel_wide_cqe *ring, uint32_t ent
 			store_release(&entry->payload, ARBEL_PAYLOAD_NONE);
 			return;
 		}
-		sched_yield();
+		back_off(&spins);
 	}
 }
 

@@ -62,6 +62,12 @@ static inline uint64_t monotonic_ns(void)
 	return now.tv_sec * NSEC_PER_SEC + now.tv_nsec;
 }
 
+static inline struct timespec timespec_of(uint64_t nanoseconds)
+{
+	return (struct timespec){ .tv_sec = (time_t)(nanoseconds / NSEC_PER_SEC),
+				  .tv_nsec = (long)(nanoseconds % NSEC_PER_SEC) };
+}
+
 /* Every x86-64 takes the instruction, but compilers emit it only when told of a newer one. */
 static inline void prefetch_for_write(const void *address)
 {

@@ -5,10 +5,10 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
-#include <sys/uio.h>
 
 #include "softhca/cm/id.h"
 #include "softhca/device/agent.h"
+#include "softhca/device/eventfd.h"
 
 struct cm_event *event_create(struct cm_id *id, enum cm_event_type type, int status)
 {
@@ -27,16 +27,11 @@ struct cm_event *event_create(struct cm_id *id, enum cm_event_type type, int sta
 /* The count itself means nothing. Whether the descriptor blocks is the program's choice. */
 static void update_descriptor(struct channel *channel)
 {
-	eventfd_t count = 0;
-
 	if (!TAILQ_EMPTY(&channel->events)) {
 		atomic_fetch_add(&channel->unread, 1);
 		eventfd_write(channel->fd, 1);
 	} else if (atomic_load(&channel->unread)) {
-		struct iovec into = { &count, sizeof(count) };
-
-		if (preadv2(channel->fd, &into, 1, -1, RWF_NOWAIT) > 0)
-			atomic_fetch_sub(&channel->unread, count);
+		atomic_fetch_sub(&channel->unread, eventfd_take(channel->fd));
 	}
 }
 

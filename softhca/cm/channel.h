@@ -13,7 +13,7 @@
 
 struct channel {
 	struct file file;
-	int fd; /* a duplicate of the program's, which it may close or renumber */
+	int fd; /* the program's, or a copy once it has closed that */
 	_Atomic uint64_t unread; /* never less than its count */
 	struct cm_events events;
 	LIST_HEAD(, cm_id) ids;

@@ -11,7 +11,6 @@
 #include "softhca/debug/check.h"
 #include "softhca/device/agent.h"
 #include "softhca/device/hca.h"
-#include "softhca/shim/private.h"
 
 /* More than any request or response. */
 #define BUFFER_WORDS 48
@@ -190,6 +189,13 @@ static int await_event(struct file *file)
 	return -channel_wait(channel_of(file));
 }
 
+static void replace_fd(struct file *file, int fd)
+{
+	device_lock();
+	channel_of(file)->fd = fd;
+	device_unlock();
+}
+
 static void release(struct file *file)
 {
 	struct channel *channel = channel_of(file);
@@ -198,7 +204,8 @@ static void release(struct file *file)
 	while (!LIST_EMPTY(&channel->ids))
 		id_destroy(LIST_FIRST(&channel->ids));
 	device_unlock();
-	close(channel->fd);
+	if (file->borrowed_fd < 0 && channel->fd >= 0)
+		close(channel->fd);
 	free(channel);
 	hca_put();
 }
@@ -206,6 +213,7 @@ static void release(struct file *file)
 static const struct file_ops channel_ops = {
 	.write = write_command,
 	.wait = await_event,
+	.replace_fd = replace_fd,
 	.release = release,
 };
 
@@ -216,18 +224,12 @@ int ucma_open(int fd, struct file **file)
 
 	if (error)
 		goto err_free;
-	channel->fd = private_fd(fcntl(fd, F_DUPFD_CLOEXEC, 0));
-	if (channel->fd < 0) {
-		error = errno;
-		goto err_put_hca;
-	}
+	channel->file.borrowed_fd = channel->fd = fd;
 	channel->file.ops = &channel_ops;
 	TAILQ_INIT(&channel->events);
 	*file = &channel->file;
 	return 0;
 
-err_put_hca:
-	hca_put();
 err_free:
 	free(channel);
 	return -error;

@@ -5,11 +5,13 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "softhca/device/hca.h"
 #include "softhca/device/timer.h"
 #include "softhca/fabric/fabric.h"
 #include "softhca/shim/private.h"
@@ -31,6 +33,7 @@ static __thread struct {
 
 static struct {
 	pthread_t thread;
+	pid_t id;
 	int epoll;
 	_Atomic bool exists;
 	bool running;
@@ -169,6 +172,27 @@ static void ask_for_short_slices(void)
 	syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
+static atomic_int highest_priority;
+
+/* Where we may not go higher, another CPU has to do. */
+void agent_outrank(int priority)
+{
+	int highest = highest_priority, saved_errno = errno;
+	struct sched_param ours;
+	cpu_set_t all;
+
+	while (priority > highest &&
+	       !atomic_compare_exchange_weak(&highest_priority, &highest, priority))
+		;
+	if (!highest_priority || !agent.exists || !hca_is_ours())
+		return;
+	ours.sched_priority = min_u64(highest_priority + 1, sched_get_priority_max(SCHED_FIFO));
+	if (syscall(SYS_sched_setscheduler, agent.id, SCHED_FIFO, &ours) ||
+	    ours.sched_priority == highest_priority)
+		sched_setaffinity(agent.id, sizeof(all), memset(&all, 0xff, sizeof(all)));
+	errno = saved_errno;
+}
+
 static void *run(void *unused)
 {
 	struct epoll_event events[BATCH];
@@ -177,6 +201,7 @@ static void *run(void *unused)
 	holder.is_agent = true;
 	ask_for_short_slices();
 	device_lock();
+	agent.id = (pid_t)syscall(SYS_gettid);
 	fabric_stake_life();
 	while (agent.running) {
 		unsigned int removals = agent.removals;
@@ -233,6 +258,7 @@ static void close_descriptors(void)
 
 int agent_start(void)
 {
+	struct sched_param inherited = {};
 	int error;
 
 	agent.epoll = private_fd(epoll_create1(EPOLL_CLOEXEC));
@@ -244,11 +270,13 @@ int agent_start(void)
 		close_descriptors();
 		return error;
 	}
-	agent.exists = true;
 	device_lock();
 	while (!member_is_alive(member_self))
 		device_wait(monotonic_ns() + NSEC_PER_SEC);
+	agent.exists = true;
 	device_unlock();
+	sched_getparam(0, &inherited);
+	agent_outrank(inherited.sched_priority);
 	return 0;
 }
 

@@ -43,6 +43,9 @@ void agent_watch_for_room(struct watch *watch, bool wanted);
 /* Under the device lock, after which `readable` is not called again. */
 void agent_unwatch(struct watch *watch);
 
+/* Keeps a thread of this real-time priority from starving the agent. Needs no lock. */
+void agent_outrank(int priority);
+
 /* Returns 0, once the member is alive, or an errno. */
 int agent_start(void);
 /* Without the device lock. The member is dead when it returns. */

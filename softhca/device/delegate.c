@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/device/delegate.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "softhca/device/poller.h"
@@ -13,6 +14,14 @@
 #include "softhca/sparse.h"
 
 #define ALL_SLOTS (BIT(BOUNCE_SLOTS) - 1)
+/* A peer that is lost keeps its area until its QPs let go. */
+#define BOUNCE_AREAS (2 * FABRIC_MEMBERS)
+
+static struct {
+	int fd;
+	uint32_t areas;
+	atomic_bool is_taken[BOUNCE_AREAS];
+} bounce_file = { .fd = -1 };
 
 static enum answer enqueue(struct peer *peer, struct waiter *waiter)
 {
@@ -34,13 +43,45 @@ static char *slot_data(const struct peer *peer, uint32_t slot)
 	return peer->bounce + (size_t)slot * BOUNCE_SLOT_SIZE;
 }
 
-/* Returns the new file, for the peer; or -1. */
-static int make_bounce(struct peer *peer)
+/* It is made at once, as the program may later limit the size of files. */
+int delegate_open(void)
 {
-	int fd = sparse_file_create("arbel-bounce", BOUNCE_SIZE);
+	struct rlimit limit = {};
 
-	peer->bounce = sparse_map(fd, 0, BOUNCE_SIZE);
-	return fd;
+	getrlimit(RLIMIT_FSIZE, &limit);
+	bounce_file.areas = min_u64(limit.rlim_cur / BOUNCE_SIZE, BOUNCE_AREAS);
+	bounce_file.fd = sparse_file_create("arbel-bounce", bounce_file.areas * BOUNCE_SIZE);
+	return bounce_file.fd < 0 ? errno : 0;
+}
+
+void delegate_close(void)
+{
+	if (bounce_file.fd >= 0)
+		close(bounce_file.fd);
+	bounce_file.fd = -1;
+}
+
+static void make_bounce(struct peer *peer)
+{
+	for (uint32_t area = 0; area < bounce_file.areas; area++) {
+		if (atomic_exchange(&bounce_file.is_taken[area], true))
+			continue;
+		peer->bounce = sparse_map(bounce_file.fd, area * BOUNCE_SIZE, BOUNCE_SIZE);
+		peer->bounce_area = area;
+		bounce_file.is_taken[area] = peer->bounce;
+		return;
+	}
+}
+
+void delegate_drop_bounce(struct peer *peer)
+{
+	if (!peer->bounce)
+		return;
+	munmap(peer->bounce, BOUNCE_SIZE);
+	peer->bounce = NULL;
+	/* A forked child has closed the file by now, and leaves its parent's bytes alone. */
+	sparse_file_punch(bounce_file.fd, peer->bounce_area * BOUNCE_SIZE, BOUNCE_SIZE);
+	bounce_file.is_taken[peer->bounce_area] = false;
 }
 
 static enum answer send_fragment(struct peer *peer, struct waiter *waiter,
@@ -48,24 +89,20 @@ static enum answer send_fragment(struct peer *peer, struct waiter *waiter,
 {
 	uint32_t slot = __builtin_ctz(~peer->busy_slots);
 	struct message message = { .type = MESSAGE_REQUEST, .index = slot, .request = *request };
-	int new_file = peer->bounce ? -1 : make_bounce(peer);
-	bool sent = false, copied = true;
+	bool is_first = !peer->bounce, sent = false, copied = true;
 
+	if (is_first)
+		make_bounce(peer);
+	message.area = peer->bounce_area;
 	message.request.guarded = false;
 	if (peer->bounce) {
 		if (operation_of(request->opcode)->flags & OP_OUTBOUND && request->span)
 			copied = copy_for(request, slot_data(peer, slot), data);
-		sent = copied && !message_send(peer->watch.fd, &message, sizeof(message), &new_file,
-					       new_file >= 0);
+		sent = copied && !message_send(peer->fd, &message, sizeof(message), &bounce_file.fd,
+					       is_first);
 	}
-	if (new_file >= 0) {
-		/* The bare call, as a post is no cancellation point. */
-		syscall(SYS_close, new_file);
-		if (!sent && peer->bounce) {
-			munmap(peer->bounce, BOUNCE_SIZE);
-			peer->bounce = NULL;
-		}
-	}
+	if (is_first && !sent)
+		delegate_drop_bounce(peer);
 	if (!sent)
 		return copied ? ANSWER_BUSY : ANSWER_LOCAL_FAULT;
 	dequeue(peer, waiter);

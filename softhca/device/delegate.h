@@ -24,4 +24,10 @@ void delegate_answered(struct peer *peer, uint32_t slot, enum answer answer);
 void delegate_resume_queue(struct peer *peer);
 void delegate_fail_all(struct peer *peer);
 
+/* The file that fragments travel in. Returns 0 or an errno. */
+int delegate_open(void);
+/* Before the peers are closed. */
+void delegate_close(void);
+void delegate_drop_bounce(struct peer *peer);
+
 #endif

@@ -10,6 +10,7 @@
 
 #include "softhca/device/attention.h"
 #include "softhca/device/event.h"
+#include "softhca/device/eventfd.h"
 #include "softhca/fabric/arena.h"
 #include "softhca/memory/reach.h"
 #include "softhca/memory/region.h"
@@ -52,8 +53,9 @@ static int acquire_resources(struct eq *eq, const struct eq_attributes *attribut
 	struct eq_context *shared = eq->shared;
 
 	if (attributes->interrupt) {
-		eq->fd = private_fd(
-			eventfd(0, EFD_CLOEXEC | (attributes->lossless ? EFD_SEMAPHORE : 0)));
+		eq->fd_is_programs = attributes->lossless;
+		eq->fd = eq->fd_is_programs ? eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE) :
+					      private_fd(eventfd(0, EFD_CLOEXEC));
 		if (eq->fd < 0)
 			return errno;
 	}
@@ -75,7 +77,7 @@ static void release_resources(struct eq *eq)
 	else
 		arena_free(eq->shared->ring, ring_size(eq->shared->entries));
 	arena_free(eq->shared->records, sizeof(*eq->records));
-	if (eq->fd >= 0)
+	if (eq->fd >= 0 && !eq->fd_is_programs)
 		close(eq->fd);
 	object_free(&eq->object);
 }
@@ -101,6 +103,7 @@ int eq_create(struct context *context, const struct eq_attributes *attributes, s
 	shared->region = NO_INDEX;
 	error = acquire_resources(eq, attributes);
 	if (error) {
+		eq->fd_is_programs = false;
 		release_resources(eq);
 		return error;
 	}
@@ -129,8 +132,10 @@ int eq_destroy(struct object *object)
 
 void eq_put(struct eq *eq)
 {
-	if (!--eq->object.users)
-		eq_destroy(&eq->object);
+	if (!--eq->object.users && eq_destroy(&eq->object)) {
+		eq->is_abandoned = true;
+		attention_later(ATTEND_EQ, eq->object.index);
+	}
 }
 
 bool eq_lock(struct eq_context *eq, uint64_t patience)
@@ -239,19 +244,12 @@ enum eq_write eq_write_if_room(struct eq_context *eq, const struct arbel_eqe *bo
 	return eq_write_entry(&self, eq, *body);
 }
 
-static bool take_count(struct eq *eq)
-{
-	uint64_t count;
-
-	return preadv2(eq->fd, &(struct iovec){ &count, sizeof(count) }, 1, -1, RWF_NOWAIT) > 0;
-}
-
 /* One count too many would block a program that reads because poll() told it to. */
 static void recount(struct eq *eq)
 {
 	struct eq_context *shared = eq->shared;
 
-	while (take_count(eq))
+	while (eventfd_take(eq->fd))
 		;
 	shared->signals_owed = 0;
 	for (uint32_t i = shared->producer - min_u64(unread(shared, eq->records), shared->entries);
@@ -275,6 +273,10 @@ bool eq_serve(struct object *object)
 
 	if (!eq_lock(eq->shared, PATIENCE_DATA))
 		return false;
+	if (eq->is_abandoned) {
+		lock_release(&eq->shared->lock);
+		return !eq_destroy(object);
+	}
 	if (eq->shared->miscounted)
 		recount(eq);
 	if (eq->shared->writing) {
@@ -340,7 +342,7 @@ void eq_purge(struct eq *eq, uint32_t types, uint32_t number)
 		/* Take back its count, once any that a peer left to us has been given. */
 		eq_serve(&eq->object);
 		entry->type = EVENT_WITHDRAWN;
-		take_count(eq);
+		eventfd_take(eq->fd);
 	}
 	eq_take(eq, NULL);
 }
@@ -350,7 +352,7 @@ void eqs_close(void)
 	for (uint32_t index = 0; index < object_bound(OBJECT_EQ); index++) {
 		struct eq *eq = object_at(OBJECT_EQ, index);
 
-		if (eq && eq->fd >= 0)
+		if (eq && eq->fd >= 0 && !eq->fd_is_programs)
 			close(eq->fd);
 	}
 }

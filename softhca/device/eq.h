@@ -19,6 +19,8 @@ struct eq {
 	struct mr *mr; /* that holds the caller's ring */
 	uint64_t iova;
 	int fd; /* an eventfd, or -1 */
+	bool fd_is_programs; /* as a lossless EQ's is, until the program closes it */
+	bool is_abandoned; /* it has no user, and is destroyed once its lock can be had */
 	bool recounted; /* perhaps while a reader had taken a count and not yet its entry */
 };
 

@@ -47,6 +47,8 @@ static ALWAYS_INLINE bool express_run(struct requester *requester)
 
 		if (unlikely(atomic_load_explicit(&requester->shared->state,
 						  memory_order_relaxed) != QP_RTS ||
+			     atomic_load_explicit(&requester->shared->held, memory_order_relaxed) &
+				     HELD_OFFLINE ||
 			     !destination_is_alive(&requester->to) || !lane ||
 			     !lane(requester, link.units)))
 			return false;

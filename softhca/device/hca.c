@@ -15,10 +15,12 @@
 #include "softhca/debug/inject.h"
 #include "softhca/debug/straggler.h"
 #include "softhca/debug/withhold.h"
+#include "softhca/device/delegate.h"
 #include "softhca/device/eq.h"
+#include "softhca/device/last-thread.h"
+#include "softhca/device/member-socket.h"
 #include "softhca/device/number.h"
 #include "softhca/device/qp.h"
-#include "softhca/device/visitor.h"
 #include "softhca/device/xrc-handle.h"
 #include "softhca/fabric/arena.h"
 #include "softhca/memory/adoption.h"
@@ -27,6 +29,7 @@
 #include "softhca/memory/notifier.h"
 #include "softhca/memory/prefetch.h"
 #include "softhca/memory/shared-file.h"
+#include "softhca/memory/vma.h"
 #include "softhca/profile.h"
 #include "softhca/wire/capture.h"
 #include "softhca/wire/link.h"
@@ -59,7 +62,8 @@ static int open_memory(void)
 		profile_is_card() || withholding ? MEMORY_AGENT : config_get()->memory;
 	self.map.tables->zero_count_length = profile_is_card() ? 0 : MAX_MESSAGE;
 	self.memory_fd = self.map.tables->way == MEMORY_AUTO ? adoption_open() : -1;
-	return keys_open();
+	vma_reserve();
+	return keys_open() ?: delegate_open();
 }
 
 /* Gives up this process's own handles and touches nothing that others share. */
@@ -69,7 +73,8 @@ static void dismantle(bool forked)
 	trunks_close();
 	wire_close();
 	connections_forget(forked);
-	visitors_close();
+	member_sockets_close();
+	delegate_close();
 	peers_close();
 	eqs_close();
 	inject_stop(forked);
@@ -123,6 +128,7 @@ static void after_fork_in_child(void)
 	}
 	users = 0;
 	kept = false;
+	last_thread_watch_main();
 	device_unlock();
 	pthread_mutex_unlock(&lifecycle);
 }
@@ -136,6 +142,7 @@ __attribute__((constructor(102))) static void watch_forks(void)
 	void *volatile block = malloc(1);
 
 	free(block);
+	last_thread_watch_main();
 	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
@@ -166,9 +173,12 @@ static int start(void)
 	owner = getpid();
 	/* Before the agent: with a second thread the kernel takes milliseconds over it. */
 	biased_locks_enable();
-	error = counters_open() ?: capture_open() ?: open_memory() ?: agent_start();
+	error = counters_open(member_self % FABRIC_MEMBERS) ?:
+			capture_open()			    ?:
+			open_memory()			    ?:
+							      agent_start();
 	if (!error) {
-		error = visitors_open() ?: link_watch();
+		error = member_sockets_open() ?: link_watch();
 		if (error)
 			stop();
 	}
@@ -187,6 +197,7 @@ static int start(void)
 	fabric_joined();
 	inject_start();
 	wills_execute();
+	last_thread_start();
 	device_unlock();
 	return 0;
 }
@@ -227,6 +238,25 @@ bool hca_is_ours(void)
 	return member_self && owner == getpid();
 }
 
+/* Another thread may destroy a QP, or close the device, whenever we drop the lock. */
+static void drain_all(void)
+{
+	uint64_t deadline = monotonic_ns() + DRAIN_PATIENCE;
+
+	for (uint32_t index = 0; index < object_bound(OBJECT_QP); index++) {
+		struct qp *qp = object_at(OBJECT_QP, index);
+
+		/* A signal handler that exits may have interrupted a post. */
+		if (!qp || biased_lock_is_taken(&qp->requester.lock))
+			continue;
+		requester_resume(&qp->requester);
+		while (qp && requester_is_sending(&qp->requester) && monotonic_ns() < deadline) {
+			device_wait(monotonic_ns() + NSEC_PER_MSEC);
+			qp = object_at(OBJECT_QP, index);
+		}
+	}
+}
+
 /* Most programs exit with the device open. The kernel takes back all but the socket. */
 __attribute__((destructor)) static void finish_at_exit(void)
 {
@@ -234,16 +264,11 @@ __attribute__((destructor)) static void finish_at_exit(void)
 		return;
 	device_lock();
 	receiver_pay(true);
-	for (uint32_t index = 0; index < object_bound(OBJECT_QP); index++) {
-		struct qp *qp = object_at(OBJECT_QP, index);
-
-		/* A signal handler that exits may have interrupted a post. */
-		if (qp && !biased_lock_is_taken(&qp->requester.lock))
-			requester_drain(&qp->requester);
-	}
-	connections_finish();
-	if (member_self)
+	drain_all();
+	if (member_self) {
+		connections_finish();
 		member_remove_socket(member_self);
+	}
 	capture_finish();
 	device_unlock();
 }

@@ -13,6 +13,7 @@
 #include "softhca/device/attention.h"
 #include "softhca/device/delegate.h"
 #include "softhca/device/eq.h"
+#include "softhca/device/member-socket.h"
 #include "softhca/fabric/message.h"
 #include "softhca/memory/peer-file.h"
 #include "softhca/memory/reach.h"
@@ -55,11 +56,10 @@ static void destroy(struct peer *peer)
 	LIST_REMOVE(peer, link);
 	for (unsigned int i = 0; i < PEER_INTERRUPTS; i++)
 		drop_interrupt(&peer->interrupts[i]);
-	if (peer->bounce)
-		munmap(peer->bounce, BOUNCE_SIZE);
+	delegate_drop_bounce(peer);
 	reach_close(peer);
 	segment_close(&peer->map, false);
-	close(peer->watch.fd);
+	close(peer->fd);
 	free(peer);
 	pthread_setcancelstate(cancel_state, NULL);
 }
@@ -87,7 +87,7 @@ static int welcome(struct peer *peer, const struct message *message, const int *
 {
 	int error = fds[0] < 0 || (message->value > 1 && fds[1] < 0) ? EMFILE : 0;
 
-	error = segment_open(&peer->map, fds[0]) && !error ? ENOMEM : error;
+	error = segment_open_peers(&peer->map, fds[0]) && !error ? ENOMEM : error;
 	error = reach_open(peer, fds[1]) ?: error;
 	if (error) {
 		report_unreachable(error);
@@ -121,9 +121,8 @@ static void return_file(struct peer *peer, uint32_t serial)
 	peer_notify(peer, MESSAGE_FILE_UNMAPPED, 0, serial);
 }
 
-static void lose(struct peer *peer)
+void peer_lose(struct peer *peer)
 {
-	agent_unwatch(&peer->watch);
 	peers_lock();
 	if (by_slot[peer->id % FABRIC_MEMBERS] == peer)
 		by_slot[peer->id % FABRIC_MEMBERS] = NULL;
@@ -132,45 +131,33 @@ static void lose(struct peer *peer)
 	delegate_fail_all(peer);
 	if (!member_is_alive(peer->id))
 		member_remove_socket(peer->id);
-	/* Its segment stays mapped until each QP has let go. */
-	attention_to_everything();
 	peer_put(peer);
 }
 
-static void receive(struct watch *watch)
+int peer_receive(struct peer *peer, const struct message *message, const int *fds)
 {
-	struct peer *peer = container_of(watch, struct peer, watch);
-	int fds[MESSAGE_MAX_FDS];
-	struct message message;
-	int error = message_receive(watch->fd, &message, sizeof(message), fds);
-
-	if (!error && message.type == MESSAGE_WELCOME && !peer_is_ready(peer))
-		error = welcome(peer, &message, fds);
-	else if (!error && message.type == MESSAGE_INTERRUPT)
-		keep_interrupt(peer, &message, fds[0]);
-	else if (!error && message.type == MESSAGE_FILE)
-		peer_file_map(peer, message.value, fds[0]);
-	else if (!error && message.type == MESSAGE_RECALL_FILE)
-		return_file(peer, message.value);
-	else if (!error && message.type == MESSAGE_ANSWER)
-		delegate_answered(peer, message.index, message.value);
-	if (error && error != EAGAIN)
-		lose(peer);
+	if (message->type == MESSAGE_WELCOME && !peer_is_ready(peer))
+		return welcome(peer, message, fds);
+	if (message->type == MESSAGE_INTERRUPT)
+		keep_interrupt(peer, message, fds[0]);
+	else if (message->type == MESSAGE_MEMORY)
+		reach_take_window(peer, message->value, fds[0]);
+	else if (message->type == MESSAGE_FILE)
+		peer_file_map(peer, message->value, fds[0]);
+	else if (message->type == MESSAGE_RECALL_FILE)
+		return_file(peer, message->value);
+	else if (message->type == MESSAGE_ANSWER)
+		delegate_answered(peer, message->index, message->value);
+	return 0;
 }
 
 static struct peer *connect_to(uint32_t id)
 {
 	struct peer *peer = calloc(1, sizeof(*peer));
+	int error;
 
 	if (!peer)
 		return NULL;
-	peer->watch = (struct watch){ message_connect(id, &peer->pid), receive };
-	if (peer->watch.fd < 0) {
-		if (errno != EAGAIN && member_is_alive(id))
-			report_unreachable(errno);
-		free(peer);
-		return NULL;
-	}
 	peer->id = id;
 	peer->references = 1;
 	peer->map.fd = peer->memory_fd = -1;
@@ -178,11 +165,14 @@ static struct peer *connect_to(uint32_t id)
 		peer->interrupts[i].fd = -1;
 	pthread_mutex_init(&peer->mutex, NULL);
 	TAILQ_INIT(&peer->queue);
-	LIST_INSERT_HEAD(&all_peers, peer, link);
-	if (agent_watch(&peer->watch)) {
-		destroy(peer);
+	error = member_socket_attach(peer);
+	if (error) {
+		if (error != EAGAIN && member_is_alive(id))
+			report_unreachable(error);
+		free(peer);
 		return NULL;
 	}
+	LIST_INSERT_HEAD(&all_peers, peer, link);
 	return peer;
 }
 
@@ -245,7 +235,9 @@ int peer_hand_over(uint32_t member, enum message_type type, int fd)
 	int error = EHOSTUNREACH;
 
 	if (peer) {
-		error = message_send(peer->watch.fd, &message, sizeof(message), &fd, 1);
+		peers_lock();
+		error = message_send(peer->fd, &message, sizeof(message), &fd, 1);
+		peers_unlock();
 		peer_put(peer);
 	}
 	close(fd);
@@ -256,7 +248,9 @@ void peer_notify(struct peer *peer, enum message_type type, uint32_t index, uint
 {
 	struct message message = { .type = type, .index = index, .value = value };
 
-	message_send(peer->watch.fd, &message, sizeof(message), NULL, 0);
+	/* Requests and answers must find room. */
+	if (message_has_room(peer->fd))
+		message_send(peer->fd, &message, sizeof(message), NULL, 0);
 }
 
 void peer_poke(struct peer *peer)
@@ -266,10 +260,13 @@ void peer_poke(struct peer *peer)
 
 void peer_alert(struct peer *peer)
 {
-	if (peer == &self)
+	if (peer == &self) {
 		attention_to_everything();
-	else
-		peer_notify(peer, MESSAGE_ALERT, 0, 0);
+		return;
+	}
+	peers_lock();
+	peer_notify(peer, MESSAGE_ALERT, 0, 0);
+	peers_unlock();
 }
 
 bool peer_interrupt(struct peer *peer, uint32_t eq, uint32_t serial, uint32_t count)

@@ -59,9 +59,10 @@ struct peer {
 	_Atomic uint8_t state;
 	uint8_t way; /* the stricter of its memory_way and ours */
 	_Atomic bool kernel_refuses;
-	int memory_fd;
+	int memory_fd; /* or -1, and then the file is asked for with each window */
+	_Atomic bool wants_window;
 	pid_t pid;
-	struct watch watch;
+	int fd; /* until it is ready, under the lock of the table of peers */
 
 	/* Under the lock of the table of peers. */
 	unsigned int references;
@@ -71,6 +72,7 @@ struct peer {
 	pthread_mutex_t mutex;
 	TAILQ_HEAD(, waiter) queue;
 	char *bounce;
+	uint32_t bounce_area;
 	uint32_t busy_slots;
 	struct waiter *slot_waiters[BOUNCE_SLOTS];
 	struct interrupt interrupts[PEER_INTERRUPTS];
@@ -97,13 +99,17 @@ static inline struct qp_report *qp_report(const struct peer *peer, const struct 
 	return &peer->map.tables->reports[qp - peer->map.tables->qps];
 }
 
+/* For the agent. It closes or keeps the descriptors. An errno ends the connection. */
+int peer_receive(struct peer *peer, const struct message *message, const int *fds);
+void peer_lose(struct peer *peer);
+
 /* Whether we can see that a signal or a debugger has stopped it. */
 bool peer_is_stopped(const struct peer *peer);
 
 /* Sends another member a socket, which this closes. Returns 0 or an errno. */
 int peer_hand_over(uint32_t member, enum message_type type, int fd);
 
-/* If the socket is full the message is lost, but those in it will wake the agent. */
+/* If the socket is nearly full the message is lost, but those in it will wake the agent. */
 void peer_notify(struct peer *peer, enum message_type type, uint32_t index, uint32_t value);
 /* Has its agent look at the attention bits. */
 void peer_poke(struct peer *peer);

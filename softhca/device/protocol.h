@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * What members say on their sockets. A connection has one direction: the visitor
- * connects to the owner of the QPs that it wants to reach.
+ * What members say on their sockets. The owner of the QPs answers a visitor, and each end of a
+ * connection may be both.
  */
 #ifndef SOFTHCA_DEVICE_PROTOCOL_H
 #define SOFTHCA_DEVICE_PROTOCOL_H
@@ -9,7 +9,8 @@
 #include "softhca/debug/fault-spec.h"
 #include "softhca/device/request.h"
 
-/* A delegated fragment's bytes lie in the visitor's bounce file. The slots are its credits. */
+/* A delegated fragment's bytes lie in an area of the visitor's bounce file. Its slots are its
+ * credits. */
 #define BOUNCE_SLOTS 8
 #define BOUNCE_SLOT_SIZE (UINT32_C(256) << 10)
 #define BOUNCE_SIZE ((size_t)BOUNCE_SLOTS * BOUNCE_SLOT_SIZE)
@@ -22,8 +23,13 @@ enum message_type {
 	MESSAGE_FILE, /* the shared file whose serial is `value`, with its descriptor if it has one
 		       */
 	MESSAGE_RECALL_FILE, /* unmap it, and answer with MESSAGE_FILE_UNMAPPED */
+	MESSAGE_MEMORY, /* with its adoption file, of which window `value` was wanted */
 	/* From the visitor */
-	MESSAGE_REQUEST, /* using the slot `index`; the first comes with the bounce file */
+	MESSAGE_HELLO, /* from the member `value`, before anything else; answer with MESSAGE_WELCOME
+			*/
+	MESSAGE_WANT_MEMORY, /* answer with MESSAGE_MEMORY */
+	MESSAGE_REQUEST, /* using the slot `index`; the first comes with the bounce file and `area`
+			  */
 	MESSAGE_ATTENTION, /* look at the segment's attention bits */
 	MESSAGE_ALERT, /* look at every object */
 	MESSAGE_FAULT, /* from arbelctl: put `fault` in force, and answer with an errno */
@@ -38,7 +44,7 @@ struct message {
 	uint32_t type;
 	uint32_t index;
 	uint32_t value;
-	uint32_t reserved;
+	uint32_t area;
 	union {
 		struct request request;
 		struct fault_rule fault;

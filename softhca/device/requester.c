@@ -15,7 +15,6 @@
 
 /* What is copied under the device lock before others get a turn. */
 #define AGENT_BUDGET (UINT64_C(8) << 20)
-#define DRAIN_PATIENCE (200 * NSEC_PER_MSEC)
 
 bool requester_is_busy(const struct requester *requester)
 {
@@ -152,7 +151,7 @@ static void resume_on_time(struct timer *timer)
 	requester_resume(container_of(timer, struct requester, timer));
 }
 
-static bool is_on_its_way(struct requester *requester, uint64_t now)
+bool requester_is_sending(struct requester *requester)
 {
 	const struct trouble *trouble = &requester->trouble;
 	bool moving;
@@ -161,7 +160,7 @@ static bool is_on_its_way(struct requester *requester, uint64_t now)
 	moving = requester->completed != requester_posted(requester) &&
 		 atomic_load(&requester->shared->state) == QP_RTS && !trouble->rnr_until &&
 		 !trouble->silent_since &&
-		 (!trouble->since || now < trouble->since + DRAIN_PATIENCE);
+		 (!trouble->since || monotonic_ns() < trouble->since + DRAIN_PATIENCE);
 	biased_unlock(&requester->lock);
 	return moving;
 }
@@ -172,7 +171,7 @@ void requester_drain(struct requester *requester)
 
 	/* The poller may not have seen the last doorbell. */
 	requester_resume(requester);
-	for (uint64_t now = start; now - start < DRAIN_PATIENCE && is_on_its_way(requester, now);
+	for (uint64_t now = start; now - start < DRAIN_PATIENCE && requester_is_sending(requester);
 	     now = monotonic_ns())
 		device_wait(now + NSEC_PER_MSEC);
 }

@@ -144,6 +144,9 @@ void requester_regate(struct requester *requester);
  * drop the device lock.
  */
 void requester_drain(struct requester *requester);
+/* What that waits for, and for how long. */
+bool requester_is_sending(struct requester *requester);
+#define DRAIN_PATIENCE (200 * NSEC_PER_MSEC)
 
 /* These need the requester lock too. */
 void requester_reset(struct requester *requester);

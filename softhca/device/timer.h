@@ -25,10 +25,4 @@ void timer_cancel(struct timer *timer);
 int timers_open(void);
 void timers_close(void);
 
-static inline struct timespec timespec_of(uint64_t nanoseconds)
-{
-	return (struct timespec){ .tv_sec = (time_t)(nanoseconds / NSEC_PER_SEC),
-				  .tv_nsec = (long)(nanoseconds % NSEC_PER_SEC) };
-}
-
 #endif

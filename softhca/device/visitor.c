@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "softhca/cm/trunk.h"
 #include "softhca/debug/inject.h"
@@ -12,30 +11,35 @@
 #include "softhca/device/eq.h"
 #include "softhca/device/poller.h"
 #include "softhca/device/responder.h"
-#include "softhca/device/timer.h"
 #include "softhca/fabric/message.h"
 #include "softhca/memory/shared-file.h"
 #include "softhca/sparse.h"
 #include "softhca/wire/relay.h"
 
-#define ACCEPT_RETRY (50 * NSEC_PER_MSEC)
 #define RECALL_PATIENCE (200 * NSEC_PER_MSEC)
 
 struct visitor {
-	struct watch watch;
+	int socket;
 	char *bounce;
 	uint32_t lent_files[MAX_SHARED_FILES]; /* their serials */
 	LIST_ENTRY(visitor) link;
 };
 
-static struct watch listener = { .fd = -1 };
-static struct timer listen_again;
 static LIST_HEAD(, visitor) visitors = LIST_HEAD_INITIALIZER(visitors);
 
-static void dismiss(struct visitor *visitor)
+struct visitor *visitor_create(int socket)
 {
-	agent_unwatch(&visitor->watch);
-	close(visitor->watch.fd);
+	struct visitor *visitor = calloc(1, sizeof(*visitor));
+
+	if (visitor) {
+		visitor->socket = socket;
+		LIST_INSERT_HEAD(&visitors, visitor, link);
+	}
+	return visitor;
+}
+
+void visitor_destroy(struct visitor *visitor)
+{
 	if (visitor->bounce)
 		munmap(visitor->bounce, BOUNCE_SIZE);
 	LIST_REMOVE(visitor, link);
@@ -55,7 +59,8 @@ static enum answer carry_out(const struct request *request, void *data)
 
 static int serve_request(struct visitor *visitor, struct message *message, int bounce_fd)
 {
-	visitor->bounce = visitor->bounce ?: sparse_map(bounce_fd, 0, BOUNCE_SIZE);
+	visitor->bounce =
+		visitor->bounce ?: sparse_map(bounce_fd, message->area * BOUNCE_SIZE, BOUNCE_SIZE);
 	if (!visitor->bounce)
 		return errno;
 	poller_wake();
@@ -63,7 +68,7 @@ static int serve_request(struct visitor *visitor, struct message *message, int b
 	message->value = carry_out(&message->request,
 				   visitor->bounce + (size_t)(message->index % BOUNCE_SLOTS) *
 							     BOUNCE_SLOT_SIZE);
-	return message_send(visitor->watch.fd, message, sizeof(*message), NULL, 0);
+	return message_send(visitor->socket, message, sizeof(*message), NULL, 0);
 }
 
 /* Sent only while the socket has room to spare for answers, which must not be lost. */
@@ -72,10 +77,10 @@ static void lend_interrupt(struct visitor *visitor, struct message *message)
 	const struct eq *eq = object_at(OBJECT_EQ, message->index);
 
 	if (!eq || eq->shared->serial != message->value || eq->fd < 0 ||
-	    !message_has_room(visitor->watch.fd))
+	    !message_has_room(visitor->socket))
 		return;
 	message->type = MESSAGE_INTERRUPT;
-	message_send(visitor->watch.fd, message, sizeof(*message), &eq->fd, 1);
+	message_send(visitor->socket, message, sizeof(*message), &eq->fd, 1);
 }
 
 static void lend_file(struct visitor *visitor, struct message *message)
@@ -83,8 +88,8 @@ static void lend_file(struct visitor *visitor, struct message *message)
 	int fd;
 
 	message->type = MESSAGE_FILE;
-	if (shared_file_lookup(message->value, &fd) && message_has_room(visitor->watch.fd) &&
-	    !message_send(visitor->watch.fd, message, sizeof(*message), &fd, fd >= 0))
+	if (shared_file_lookup(message->value, &fd) && message_has_room(visitor->socket) &&
+	    !message_send(visitor->socket, message, sizeof(*message), &fd, fd >= 0))
 		visitor->lent_files[message->value % MAX_SHARED_FILES] = message->value;
 }
 
@@ -110,8 +115,8 @@ void visitors_recall_file(uint32_t serial)
 	struct visitor *visitor;
 
 	LIST_FOREACH(visitor, &visitors, link)
-		if (has_file(visitor, serial) && message_has_room(visitor->watch.fd))
-			message_send(visitor->watch.fd, &message, sizeof(message), NULL, 0);
+		if (has_file(visitor, serial) && message_has_room(visitor->socket))
+			message_send(visitor->socket, &message, sizeof(message), NULL, 0);
 	while (is_file_lent(serial) && !agent_is_calling() && device_wait(deadline))
 		;
 }
@@ -120,95 +125,53 @@ static int take_fault(struct visitor *visitor, struct message *message)
 {
 	message->type = MESSAGE_ANSWER;
 	message->value = inject_add(&message->fault);
-	return message_send(visitor->watch.fd, message, sizeof(*message), NULL, 0);
+	return message_send(visitor->socket, message, sizeof(*message), NULL, 0);
 }
 
-static void receive(struct watch *watch)
+static void lend_memory(struct visitor *visitor, struct message *message)
 {
-	struct visitor *visitor = container_of(watch, struct visitor, watch);
-	int fds[MESSAGE_MAX_FDS];
-	struct message message;
-	int error = message_receive(watch->fd, &message, sizeof(message), fds);
-
-	if (!error) {
-		if (message.type == MESSAGE_REQUEST)
-			error = serve_request(visitor, &message, fds[0]);
-		else if (message.type == MESSAGE_WANT_INTERRUPT)
-			lend_interrupt(visitor, &message);
-		else if (message.type == MESSAGE_WANT_FILE)
-			lend_file(visitor, &message);
-		else if (message.type == MESSAGE_FILE_UNMAPPED && has_file(visitor, message.value))
-			visitor->lent_files[message.value % MAX_SHARED_FILES] = 0;
-		else if (message.type == MESSAGE_FAULT)
-			error = take_fault(visitor, &message);
-		else if (message.type == MESSAGE_ALERT)
-			attention_to_everything();
-		else if (message.type == MESSAGE_CM_TRUNK)
-			trunk_adopt(message.value, fds[0]);
-		else if (message.type == MESSAGE_RELAY)
-			relay_adopt(fds[0]);
-		message_close_fds(fds);
-		attention_serve();
-	} else if (error == EAGAIN) {
-		return;
-	}
-	if (error) {
-		dismiss(visitor);
-		/* It may have died anywhere in our segment. */
-		attention_to_everything();
-	}
+	message->type = MESSAGE_MEMORY;
+	if (self.memory_fd >= 0 && message_has_room(visitor->socket))
+		message_send(visitor->socket, message, sizeof(*message), &self.memory_fd, 1);
 }
 
-static void admit(int fd)
+int visitor_receive(struct visitor *visitor, struct message *message, int fd)
+{
+	switch (message->type) {
+	case MESSAGE_REQUEST:
+		return serve_request(visitor, message, fd);
+	case MESSAGE_FAULT:
+		return take_fault(visitor, message);
+	case MESSAGE_WANT_INTERRUPT:
+		lend_interrupt(visitor, message);
+		break;
+	case MESSAGE_WANT_MEMORY:
+		lend_memory(visitor, message);
+		break;
+	case MESSAGE_WANT_FILE:
+		lend_file(visitor, message);
+		break;
+	case MESSAGE_FILE_UNMAPPED:
+		if (has_file(visitor, message->value))
+			visitor->lent_files[message->value % MAX_SHARED_FILES] = 0;
+		break;
+	case MESSAGE_ALERT:
+		attention_to_everything();
+		break;
+	case MESSAGE_CM_TRUNK:
+		trunk_adopt(message->value, fd);
+		break;
+	case MESSAGE_RELAY:
+		relay_adopt(fd);
+		break;
+	}
+	return 0;
+}
+
+int visitor_welcome(struct visitor *visitor)
 {
 	const int files[MESSAGE_MAX_FDS] = { self.map.fd, self.memory_fd };
 	struct message message = { .type = MESSAGE_WELCOME, .value = self.memory_fd < 0 ? 1 : 2 };
-	struct visitor *visitor = calloc(1, sizeof(*visitor));
 
-	if (!visitor) {
-		close(fd);
-		return;
-	}
-	visitor->watch = (struct watch){ fd, receive };
-	LIST_INSERT_HEAD(&visitors, visitor, link);
-	if (agent_watch(&visitor->watch) ||
-	    message_send(fd, &message, sizeof(message), files, message.value))
-		dismiss(visitor);
-}
-
-static void accept_visitor(struct watch *watch)
-{
-	int fd = message_accept(watch->fd);
-
-	if (fd >= 0) {
-		admit(fd);
-	} else if (errno != EAGAIN && errno != EACCES) {
-		/* Out of descriptors: the listener stays readable, and we must not spin on it. */
-		agent_unwatch(watch);
-		timer_start(&listen_again, monotonic_ns() + ACCEPT_RETRY);
-	}
-}
-
-static void resume_listening(struct timer *timer)
-{
-	if (agent_watch(&listener))
-		timer_start(timer, monotonic_ns() + ACCEPT_RETRY);
-}
-
-int visitors_open(void)
-{
-	listen_again = (struct timer){ .expired = resume_listening };
-	listener = (struct watch){ message_listen(), accept_visitor };
-	return listener.fd < 0 ? errno : agent_watch(&listener);
-}
-
-void visitors_close(void)
-{
-	for (struct visitor *visitor = LIST_FIRST(&visitors), *next; visitor; visitor = next) {
-		next = LIST_NEXT(visitor, link);
-		dismiss(visitor);
-	}
-	if (listener.fd >= 0)
-		close(listener.fd);
-	listener.fd = -1;
+	return message_send(visitor->socket, &message, sizeof(message), files, message.value);
 }

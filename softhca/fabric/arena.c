@@ -25,6 +25,7 @@ struct free_list {
 static struct {
 	struct segment_map *map;
 	uint64_t end;
+	bool is_whole; /* the file has the size of all its chunks */
 	struct free_list free[ORDERS];
 } arena;
 
@@ -64,7 +65,11 @@ int arena_open(struct segment_map *map)
 	arena.map = map;
 	arena.end = sizeof(struct segment);
 	map->fd = sparse_file_create("arbel-segment", segment_chunk_end(0));
-	return map->fd < 0 ? errno : segment_open(map, map->fd);
+	if (map->fd < 0)
+		return errno;
+	/* At once if we may, as the program may later limit the size of files. */
+	arena.is_whole = !resize(map->fd, segment_chunk_end(SEGMENT_CHUNKS - 1));
+	return segment_open(map, map->fd);
 }
 
 void arena_close(bool keep_blank)
@@ -90,7 +95,8 @@ static uint64_t extend(uint64_t size)
 	if (chunk >= SEGMENT_CHUNKS)
 		return 0;
 	if (chunk != segment_chunk(arena.end - 1) &&
-	    (resize(arena.map->fd, segment_chunk_end(chunk)) || !segment_at(arena.map, place)))
+	    ((!arena.is_whole && resize(arena.map->fd, segment_chunk_end(chunk))) ||
+	     !segment_at(arena.map, place)))
 		return 0;
 	arena.end = place + size;
 	return place;

@@ -9,7 +9,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/random.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -19,12 +18,12 @@
 #include "softhca/shim/private.h"
 #include "softhca/sparse.h"
 
-#define SOCKET_PREFIX "member-"
 #define JOIN_PATIENCE (10 * NSEC_PER_SEC)
+#define LONGEST_NAP (50 * NSEC_PER_MSEC)
 
 struct fabric *fabric;
 
-static int directory_fd = -1;
+static int directory_fd = -1, sockets_fd = -1;
 /* Never mapped: a mapping that a child inherited would keep our record locks alive. */
 static int locks_fd = -1;
 
@@ -59,66 +58,77 @@ int fabric_directory(void)
 	return directory_fd;
 }
 
-/* By way of the descriptor, since the directory's own path may not fit. */
-void member_address(uint32_t id, struct sockaddr_un *address)
+int fabric_sockets(void)
 {
-	*address = (struct sockaddr_un){ .sun_family = AF_UNIX };
-	snprintf(address->sun_path, sizeof(address->sun_path),
-		 "/proc/thread-self/fd/%d/" SOCKET_PREFIX "%u", directory_fd, id);
+	return sockets_fd;
 }
 
 void member_remove_socket(uint32_t id)
 {
-	struct sockaddr_un address;
-
-	member_address(id, &address);
-	unlink(address.sun_path);
+	unlinkat(sockets_fd, member_socket_name(id).text, 0);
 }
 
+/* The kernel marks a member's death, and whoever clears the mark tidies up. */
 static void remove_dead_sockets(void)
 {
-	struct dirent **entries;
-	int count = scandirat(directory_fd, ".", &entries, NULL, NULL);
+	for (struct member *member = fabric->members; member < fabric->members + FABRIC_MEMBERS;
+	     member++) {
+		uint32_t id = atomic_load(&member->id), life = atomic_load(&member->life);
 
-	if (count < 0)
-		return;
-	for (int i = 0; i < count; i++) {
-		const char *name = entries[i]->d_name;
-
-		if (!strncmp(name, SOCKET_PREFIX, strlen(SOCKET_PREFIX))) {
-			uint32_t id = strtoul(name + strlen(SOCKET_PREFIX), NULL, 10);
-
-			if (!member_is_alive(id))
-				member_remove_socket(id);
-		}
-		free(entries[i]);
+		if (life && !(life & FUTEX_TID_MASK) && id == atomic_load(&member->id) &&
+		    atomic_compare_exchange_strong(&member->life, &life, 0))
+			member_remove_socket(id);
 	}
-	free(entries);
 }
 
-static int take_join_lock(void)
+static void remove_all_sockets(void)
+{
+	struct dirent **entries;
+	int count = scandirat(sockets_fd, ".", &entries, NULL, NULL);
+
+	for (int i = 0; i < count; i++) {
+		unlinkat(sockets_fd, entries[i]->d_name, 0);
+		free(entries[i]);
+	}
+	if (count >= 0)
+		free(entries);
+}
+
+/* Calls `attempt` until it no longer gives EAGAIN. Many may be waiting, so each waits longer. */
+static int persist(int (*attempt)(void))
 {
 	uint64_t start = monotonic_ns();
 	int error;
 
-	while ((error = set_lock(F_WRLCK, FABRIC_JOIN_BYTE)) == EAGAIN) {
+	while ((error = attempt()) == EAGAIN) {
 		uint64_t waited = monotonic_ns() - start;
+		struct timespec nap = timespec_of(min_u64(waited / 2, LONGEST_NAP));
 
 		if (waited > JOIN_PATIENCE)
 			return EBUSY;
-		lock_pause(waited + NSEC_PER_MSEC);
+		nanosleep(&nap, NULL);
 	}
 	return error;
 }
 
 /* Allocates blocks before they are used: a full disk would otherwise be a SIGBUS. */
-static int start_afresh(int fd)
+static int start_afresh(void)
 {
 	const struct fabric_header header = { .magic = FABRIC_MAGIC, .layout = FABRIC_LAYOUT };
+	uint32_t chances[2];
+	int error;
 
-	if (ftruncate(fd, 0) || pwrite(fd, &header, sizeof(header), 0) < 0)
+	if (TEMP_FAILURE_RETRY(getrandom(chances, sizeof(chances), 0)) < 0 ||
+	    ftruncate(locks_fd, 0) || pwrite(locks_fd, &header, sizeof(header), 0) < 0)
 		return errno;
-	return posix_fallocate(fd, 0, offsetof(struct fabric, domains));
+	error = posix_fallocate(locks_fd, 0, offsetof(struct fabric, domains));
+	if (error)
+		return error;
+	remove_all_sockets();
+	/* No other host can then guess a QP's number, nor is it likely to be a deleted fabric's. */
+	atomic_store(&fabric->next_block[NUMBERS_QP], chances[0]);
+	store_release(&fabric->identity, chances[1] ?: 1);
+	return 0;
 }
 
 int fabric_reserve(const void *entry, size_t size)
@@ -148,37 +158,71 @@ static int check_header(int fd, bool in_use)
 
 static int map_fabric(void)
 {
-	bool in_use = others_hold_slots(0, FABRIC_MEMBERS);
-	int fd = openat(directory_fd, FABRIC_FILE, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
-	int error;
+	int fd = openat(directory_fd, FABRIC_FILE, O_RDWR | O_CLOEXEC | O_NOFOLLOW), error;
 
 	if (fd < 0)
 		return errno;
-	error = check_header(fd, in_use);
-	if (!error && !in_use)
-		error = start_afresh(fd);
-	if (!error) {
-		fabric = sparse_map(fd, 0, sizeof(*fabric));
-		error = fabric ? 0 : errno;
-	}
+	fabric = sparse_map(fd, 0, sizeof(*fabric));
+	error = fabric ? 0 : errno;
 	close(fd);
 	return error;
 }
 
+static bool is_laid_out(void)
+{
+	return lseek(locks_fd, 0, SEEK_END) >= (off_t)offsetof(struct fabric, domains) &&
+	       fabric->header.layout == FABRIC_LAYOUT && load_acquire(&fabric->identity);
+}
+
+/* Leaves us sharing the join lock, on a fabric that is in order. Only its first member waits. */
+static int try_to_enter(void)
+{
+	int error = set_lock(F_RDLCK, FABRIC_JOIN_BYTE);
+
+	if (error || others_hold_slots(0, FABRIC_MEMBERS))
+		return error ?: check_header(locks_fd, true);
+	if (!set_lock(F_WRLCK, FABRIC_JOIN_BYTE)) {
+		bool in_use = others_hold_slots(0, FABRIC_MEMBERS);
+
+		error = check_header(locks_fd, in_use) ?: in_use ? 0 : start_afresh();
+		return error ?: set_lock(F_RDLCK, FABRIC_JOIN_BYTE);
+	}
+	/* Others are joining too, and may have done it. */
+	if (is_laid_out())
+		return check_header(locks_fd, false);
+	set_lock(F_UNLCK, FABRIC_JOIN_BYTE);
+	return EAGAIN;
+}
+
+static bool claim(uint32_t slot)
+{
+	struct member *member = &fabric->members[slot];
+	uint32_t last;
+
+	if (set_lock(F_WRLCK, FABRIC_MEMBER_BYTE(slot)))
+		return false;
+	last = atomic_load(&member->id);
+	if (atomic_exchange(&member->life, 0))
+		member_remove_socket(last);
+	member_self = (last ?: slot) + FABRIC_MEMBERS;
+	if (member_self < FABRIC_MEMBERS)
+		member_self += FABRIC_MEMBERS;
+	holders_forget_slot(slot);
+	atomic_store(&member->id, member_self);
+	return true;
+}
+
 static int claim_slot(void)
 {
-	for (uint32_t slot = 0; slot < FABRIC_MEMBERS; slot++) {
-		struct member *member = &fabric->members[slot];
-		uint32_t last = atomic_load(&member->id);
-
-		if (member_is_alive(last) || set_lock(F_WRLCK, FABRIC_MEMBER_BYTE(slot)))
-			continue;
-		member_self = (last ?: slot) + FABRIC_MEMBERS;
-		if (member_self < FABRIC_MEMBERS)
-			member_self += FABRIC_MEMBERS;
-		holders_forget_slot(slot);
-		atomic_store(&member->id, member_self);
-		return 0;
+	for (int pass = 0; pass < 2; pass++) {
+		for (uint32_t slot = 0; slot < FABRIC_MEMBERS; slot++) {
+			if (member_is_alive(atomic_load(&fabric->members[slot].id)) ||
+			    (atomic_exchange(&fabric->is_being_claimed[slot], true) && !pass))
+				continue;
+			if (claim(slot))
+				return 0;
+			fabric->is_being_claimed[slot] = false;
+		}
 	}
 	return EUSERS;
 }
@@ -230,6 +274,10 @@ static int publish_gid(const uint8_t gid[16])
 {
 	uint32_t entry = find_gid(gid);
 
+	if (entry == FABRIC_GIDS && set_lock(F_WRLCK, FABRIC_GID_BYTE))
+		return errno;
+	if (entry == FABRIC_GIDS)
+		entry = find_gid(gid);
 	if (entry == FABRIC_GIDS) {
 		entry = find_room_for_gid();
 		if (entry == FABRIC_GIDS)
@@ -253,15 +301,13 @@ static int publish_gids(void)
 			if (port_has_gid(port, i))
 				error = publish_gid(port->gids[i].raw);
 	}
+	set_lock(F_UNLCK, FABRIC_GID_BYTE);
 	return error;
 }
 
 int fabric_publish_gids(void)
 {
-	int error = take_join_lock() ?: publish_gids();
-
-	set_lock(F_UNLCK, FABRIC_JOIN_BYTE);
-	return error;
+	return persist(publish_gids);
 }
 
 static uint64_t *network_of(uint32_t member)
@@ -286,20 +332,6 @@ static void note_network(void)
 	*network_of(member_self) = stat("/proc/thread-self/ns/net", &status) ? 0 : status.st_ino;
 }
 
-/* Other hosts must not be able to guess a QP's number. Once is enough, as the rest follow on. */
-static int shuffle_numbers(void)
-{
-	uint32_t block;
-
-	if (!config_get()->netdev || fabric->numbers_are_random)
-		return 0;
-	if (TEMP_FAILURE_RETRY(getrandom(&block, sizeof(block), 0)) < 0)
-		return errno;
-	atomic_store(&fabric->next_block[NUMBERS_QP], block);
-	fabric->numbers_are_random = true;
-	return 0;
-}
-
 static int enter(void)
 {
 	int error;
@@ -308,7 +340,12 @@ static int enter(void)
 		openat(directory_fd, FABRIC_FILE, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
 	if (locks_fd < 0)
 		return errno;
-	error = take_join_lock() ?: map_fabric();
+	if ((mkdirat(directory_fd, FABRIC_SOCKETS, S_IRWXU) && errno != EEXIST) ||
+	    (sockets_fd = private_fd(openat(directory_fd, FABRIC_SOCKETS,
+					    O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW))) < 0 ||
+	    fchmod(sockets_fd, S_IRWXU | S_IXGRP | S_IXOTH))
+		return errno;
+	error = map_fabric() ?: persist(try_to_enter);
 	if (error)
 		return error;
 	remove_dead_sockets();
@@ -316,7 +353,7 @@ static int enter(void)
 	if (error)
 		return error;
 	note_network();
-	return publish_gids() ?: shuffle_numbers();
+	return fabric_publish_gids();
 }
 
 static const char *join_failure(int error)
@@ -352,6 +389,7 @@ int fabric_join(void)
 
 void fabric_joined(void)
 {
+	fabric->is_being_claimed[member_self % FABRIC_MEMBERS] = false;
 	set_lock(F_UNLCK, FABRIC_JOIN_BYTE);
 }
 
@@ -375,10 +413,28 @@ void fabric_leave(void)
 		munmap(fabric, sizeof(*fabric));
 	if (locks_fd >= 0)
 		close(locks_fd);
+	if (sockets_fd >= 0)
+		close(sockets_fd);
 	close(directory_fd);
 	fabric = NULL;
-	locks_fd = directory_fd = -1;
+	locks_fd = sockets_fd = directory_fd = -1;
 	member_self = 0;
+}
+
+/*
+ * If the file is deleted, its members and those of the next are two fabrics in one directory.
+ * A lock on the directory keeps them from having the same numbers.
+ */
+static bool reserve_in_directory(enum number_space space, uint32_t block)
+{
+	struct flock range = { .l_type = F_RDLCK,
+			       .l_start = space * FABRIC_NUMBER_BLOCKS + block,
+			       .l_len = 1 },
+		     other = range;
+
+	other.l_type = F_WRLCK;
+	return fcntl(sockets_fd, F_OFD_SETLK, &range) || fcntl(sockets_fd, F_OFD_GETLK, &other) ||
+	       other.l_type == F_UNLCK;
 }
 
 /* Blocks go out in rotation, so that a dead member's numbers rest before they return. */
@@ -391,7 +447,7 @@ uint32_t fabric_claim_numbers(enum number_space space, uint32_t own_block)
 		uint64_t last = atomic_load(entry);
 
 		/* Block 0 has the management QPs. */
-		if (block && !member_is_alive(last >> 32) &&
+		if (block && !member_is_alive(last >> 32) && reserve_in_directory(space, block) &&
 		    atomic_compare_exchange_strong(entry, &last,
 						   (uint64_t)member_self << 32 | own_block))
 			return block * NUMBERS_PER_BLOCK;

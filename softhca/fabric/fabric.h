@@ -4,7 +4,8 @@
 #define SOFTHCA_FABRIC_FABRIC_H
 
 #include <linux/futex.h>
-#include <sys/un.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "softhca/fabric/layout.h"
 
@@ -12,8 +13,8 @@
 extern struct fabric *fabric;
 
 /*
- * Takes a slot and sets member_self. Others are kept from joining until
- * fabric_joined(), by when the member must be alive. Returns 0 or an errno.
+ * Takes a slot and sets member_self. By fabric_joined() the member must be alive.
+ * Returns 0 or an errno.
  */
 int fabric_join(void);
 void fabric_joined(void);
@@ -39,10 +40,22 @@ static inline bool member_is_alive(uint32_t id)
 /* Stronger than dead, as threads die one by one: none of them will run again. */
 bool member_is_gone(uint32_t id);
 
-/* A descriptor that stays ours. */
+/* Descriptors that stay ours. */
 int fabric_directory(void);
+int fabric_sockets(void);
 
-void member_address(uint32_t id, struct sockaddr_un *address);
+struct socket_name {
+	char text[24];
+};
+
+static inline struct socket_name member_socket_name(uint32_t id)
+{
+	struct socket_name name;
+
+	snprintf(name.text, sizeof(name.text), FABRIC_SOCKET_NAME, fabric->identity, id);
+	return name;
+}
+
 void member_remove_socket(uint32_t id);
 
 /* Claims a block of QP or SRQ numbers. Returns the first, or 0 if none is left. */

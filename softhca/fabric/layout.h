@@ -12,6 +12,13 @@
 #include "softhca/port.h"
 
 #define FABRIC_FILE "fabric"
+/*
+ * Anyone may pass through it, but only the fabric's user can get to it. So a member that has it
+ * open can go on connecting after it has become another user.
+ */
+#define FABRIC_SOCKETS "sockets"
+/* By the fabric's identity and the member's id. */
+#define FABRIC_SOCKET_NAME "%08x-%u"
 #define FABRIC_MAGIC "ArbelFab"
 /* Covers all that members share: this file, their segments and their messages. */
 #define FABRIC_LAYOUT 2
@@ -29,8 +36,9 @@
 #define XRC_TARGETS 16384
 
 /* Record locks on these bytes of the file. The kernel drops them however a process ends. */
-#define FABRIC_JOIN_BYTE 0
+#define FABRIC_JOIN_BYTE 0 /* shared by those who are joining; exclusive to lay the file out */
 #define FABRIC_MEMBER_BYTE(slot) (1 + (slot))
+#define FABRIC_GID_BYTE FABRIC_MEMBER_BYTE(FABRIC_MEMBERS)
 
 /* The same in every layout, so that a stranger can be refused by name. */
 struct fabric_header {
@@ -112,13 +120,15 @@ struct station {
 struct fabric {
 	struct fabric_header header;
 	struct member members[FABRIC_MEMBERS];
+	/* Random, and 0 until the file is laid out. It tells this one from one that was deleted. */
+	uint32_t identity;
+	_Atomic bool is_being_claimed[FABRIC_MEMBERS]; /* only a hint, which saves system calls */
 
 	/* Member id in the high half, that member's own block index in the low. */
 	_Atomic uint64_t blocks[NUMBER_SPACES][FABRIC_NUMBER_BLOCKS];
 	_Atomic uint32_t next_block[NUMBER_SPACES];
-	bool numbers_are_random; /* under the join lock */
 
-	/* Every GID that a member has had, while there is room. Added to under the join lock. */
+	/* Every GID that a member has had, while there is room. Added to under FABRIC_GID_BYTE. */
 	_Atomic uint32_t gid_count;
 	struct gid gids[FABRIC_GIDS];
 	struct holders gid_holders[FABRIC_GIDS];

@@ -3,9 +3,14 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "softhca/fabric/fabric.h"
@@ -18,6 +23,8 @@ union fd_space {
 	char bytes[CMSG_SPACE(MESSAGE_MAX_FDS * sizeof(int))];
 };
 
+static uid_t user;
+
 static int abandon(int fd, int error)
 {
 	close(fd);
@@ -25,7 +32,10 @@ static int abandon(int fd, int error)
 	return -1;
 }
 
-/* The directory's mode keeps others out, but not root. */
+/*
+ * Only the fabric's user, root, and a member that has since become another user can get as far as
+ * a socket. Of those, root is a stranger.
+ */
 static int check_user(int fd, pid_t *pid)
 {
 	struct ucred other;
@@ -33,45 +43,93 @@ static int check_user(int fd, pid_t *pid)
 
 	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &other, &size))
 		return abandon(fd, errno);
-	if (other.uid != geteuid())
+	if (!other.uid && user)
 		return abandon(fd, EACCES);
 	*pid = other.pid;
 	return fd;
 }
 
+/* By way of the descriptor, since the directory's own path may not fit. */
+static struct sockaddr_un address_by_proc(uint32_t member)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+
+	snprintf(address.sun_path, sizeof(address.sun_path), "/proc/thread-self/fd/%d/%s",
+		 fabric_sockets(), member_socket_name(member).text);
+	return address;
+}
+
 int message_listen(void)
 {
 	int fd = private_fd(socket(AF_UNIX, SOCK_SEQPACKET | SOCKET_FLAGS, 0));
-	struct sockaddr_un address;
+	struct sockaddr_un address = address_by_proc(member_self);
 
 	if (fd < 0)
 		return -1;
-	member_address(member_self, &address);
-	if (bind(fd, (struct sockaddr *)&address, sizeof(address)) || listen(fd, FABRIC_MEMBERS))
+	user = geteuid();
+	if (bind(fd, (struct sockaddr *)&address, sizeof(address)) ||
+	    chmod(address.sun_path, DEFFILEMODE) || listen(fd, FABRIC_MEMBERS))
 		return abandon(fd, errno);
 	return fd;
 }
 
-int message_accept(int listener)
+int message_accept(int listener, pid_t *pid)
 {
 	int fd = private_fd(accept4(listener, NULL, NULL, SOCKET_FLAGS));
-	pid_t pid;
 
-	return fd < 0 ? -1 : check_user(fd, &pid);
+	return fd < 0 ? -1 : check_user(fd, pid);
+}
+
+struct connect_request {
+	int fd, error;
+	struct sockaddr_un address;
+};
+
+/* libc's own name for it, which sanitizers and the shim leave alone. */
+int bare_clone(int (*function)(void *), void *stack, int flags, void *argument,
+	       ...) __asm__("__clone");
+
+static int connect_from_directory(void *argument)
+{
+	struct connect_request *request = argument;
+
+	if (syscall(SYS_fchdir, fabric_sockets()) ||
+	    syscall(SYS_connect, request->fd, &request->address, sizeof(request->address)))
+		request->error = errno;
+	return 0;
+}
+
+/* After chroot() no path leads there, so a thread with its own working directory connects. */
+static int connect_without_proc(int fd, uint32_t member)
+{
+	const int flags = CLONE_VM | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_VFORK;
+	struct connect_request request = { fd, 0, { .sun_family = AF_UNIX } };
+	_Alignas(16) char stack[8192];
+	sigset_t all, before;
+
+	snprintf(request.address.sun_path, sizeof(request.address.sun_path), "%s",
+		 member_socket_name(member).text);
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	if (bare_clone(connect_from_directory, stack + sizeof(stack), flags, &request) < 0)
+		request.error = errno;
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return request.error;
 }
 
 int message_connect(uint32_t member, pid_t *pid)
 {
 	int fd = private_fd(socket(AF_UNIX, SOCK_SEQPACKET | SOCKET_FLAGS, 0));
-	struct sockaddr_un address;
+	struct sockaddr_un address = address_by_proc(member);
+	int error;
 
 	if (fd < 0)
 		return -1;
-	member_address(member, &address);
 	/* Bare calls here and below: a post must not be a cancellation point. */
-	if (syscall(SYS_connect, fd, &address, sizeof(address)))
-		return abandon(fd, errno);
-	return check_user(fd, pid);
+	error = syscall(SYS_connect, fd, &address, sizeof(address)) ? errno : 0;
+	if ((error == ENOENT || error == EACCES) && access("/proc/thread-self", F_OK))
+		error = connect_without_proc(fd, member);
+	return error ? abandon(fd, error) : check_user(fd, pid);
 }
 
 int message_send(int socket, const void *message, size_t size, const int *fds,
@@ -92,12 +150,23 @@ int message_send(int socket, const void *message, size_t size, const int *fds,
 	return syscall(SYS_sendmsg, socket, &header, MSG_NOSIGNAL) < 0 ? errno : 0;
 }
 
+static bool polls_as(int socket, short event)
+{
+	struct pollfd question = { .fd = socket, .events = event };
+
+	return syscall(SYS_ppoll, &question, 1, &(struct timespec){}, NULL, 0) > 0 &&
+	       question.revents & event;
+}
+
 /* A Unix socket polls as writable while three quarters of its buffer are free. */
 bool message_has_room(int socket)
 {
-	struct pollfd question = { .fd = socket, .events = POLLOUT };
+	return polls_as(socket, POLLOUT);
+}
 
-	return poll(&question, 1, 0) > 0;
+bool message_has_ended(int socket)
+{
+	return polls_as(socket, POLLHUP);
 }
 
 int message_receive(int socket, void *message, size_t size, int fds[MESSAGE_MAX_FDS])

@@ -10,10 +10,10 @@
 
 #define MESSAGE_MAX_FDS 2
 
-/* These give a descriptor, or -1 with errno set. Another user is refused with EACCES. */
+/* These give a descriptor, or -1 with errno set. A stranger is refused with EACCES. */
 int message_listen(void);
-int message_accept(int listener);
-/* `pid` becomes the member's, or 0 if our namespace cannot name it. */
+/* `pid` becomes the other end's, or 0 if our namespace cannot name it. */
+int message_accept(int listener, pid_t *pid);
 int message_connect(uint32_t member, pid_t *pid);
 
 /* Returns 0 or an errno. */
@@ -22,6 +22,7 @@ int message_send(int socket, const void *message, size_t size, const int *fds,
 
 /* Whether most of the socket's buffer is free. */
 bool message_has_room(int socket);
+bool message_has_ended(int socket);
 
 /*
  * Returns 0, EAGAIN, or another errno once the connection is of no more use.

@@ -17,9 +17,23 @@ static size_t chunk_size(unsigned int chunk)
 	return segment_chunk_end(chunk) - chunk_start(chunk);
 }
 
+/* With no descriptor: a copy of the last page before it is grown over the chunk. */
+static char *map_onwards(struct segment_map *map, unsigned int chunk)
+{
+	size_t page = getpagesize();
+	char *last = chunk ? segment_at_far(map, chunk_start(chunk) - page) : NULL;
+	char *copy = last ? mremap(last, 0, page + chunk_size(chunk), MREMAP_MAYMOVE) : MAP_FAILED;
+
+	if (copy == MAP_FAILED)
+		return NULL;
+	munmap(copy, page);
+	return copy + page;
+}
+
 static char *map_chunk(struct segment_map *map, unsigned int chunk)
 {
-	char *base = sparse_map(map->fd, chunk_start(chunk), chunk_size(chunk));
+	char *base = map->fd < 0 ? map_onwards(map, chunk) :
+				   sparse_map(map->fd, chunk_start(chunk), chunk_size(chunk));
 	char *earlier = NULL;
 
 	if (!base)
@@ -49,6 +63,16 @@ int segment_open(struct segment_map *map, int fd)
 {
 	*map = (struct segment_map){ .fd = fd };
 	return map_chunk(map, 0) ? 0 : errno;
+}
+
+int segment_open_peers(struct segment_map *map, int fd)
+{
+	int error = segment_open(map, fd);
+
+	if (fd >= 0)
+		close(fd);
+	map->fd = -1;
+	return error;
 }
 
 void segment_close(struct segment_map *map, bool keep_blank)

@@ -429,6 +429,8 @@ static inline uint64_t segment_chunk_end(unsigned int chunk)
 
 /* Takes over `fd` and maps the tables. Returns 0 or an errno; close it either way. */
 int segment_open(struct segment_map *map, int fd);
+/* The same, but it closes `fd` at once. */
+int segment_open_peers(struct segment_map *map, int fd);
 
 /* With keep_blank, zeroed private pages stay behind for pointers that a fork has copied. */
 void segment_close(struct segment_map *map, bool keep_blank);

@@ -176,8 +176,7 @@ static uint64_t adopt(const struct vma *vma, enum unmapped_reason *reason)
 	*reason = extent_count() < MAX_EXTENTS ? process_check_adoptable(vma) : UNMAPPED_TOO_MANY;
 	if (*reason)
 		return vma->start;
-	/* Giving the pages back must not depend on a free descriptor. */
-	extent.spare = vma_reserve() ? pages_prepare(vma->start, vma->end) : 0;
+	extent.spare = pages_prepare(vma->start, vma->end);
 	end = extent.spare ? move(extent, true) : vma->start;
 	if (extent.spare && end < vma->end)
 		munmap(u64_to_ptr(extent.spare + (end - vma->start)), vma->end - end);
@@ -193,7 +192,7 @@ static bool make_buffer(uint64_t start, uint64_t end)
 
 	notifier_lock();
 	sparse_file_punch(file, start, end - start);
-	made = made && extents_reserve() && vma_reserve() &&
+	made = made && extents_reserve() &&
 	       mmap(pages, end - start, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file,
 		    (off_t)start) == pages;
 	if (made) {
@@ -288,10 +287,6 @@ static void return_unused(uint64_t start, uint64_t end)
 		for (; find_unused(start, end, &run); start = run.end)
 			if (move(run, false) < run.end)
 				break;
-	notifier_lock();
-	if (!extent_count())
-		vma_unreserve();
-	notifier_unlock();
 }
 
 void adoption_release(uint64_t start, uint64_t end)
@@ -407,8 +402,9 @@ int adoption_open(void)
 
 void adoption_close(void)
 {
-	if (file < 0 || extent_count())
+	if (extent_count())
 		return;
-	syscall(SYS_close, atomic_exchange(&file, -1));
+	if (file >= 0)
+		syscall(SYS_close, atomic_exchange(&file, -1));
 	vma_unreserve();
 }

@@ -27,7 +27,7 @@ void grant_renew(struct grant *grant, struct peer *peer, const struct qp_context
 	}
 	grant->pointer = start < end ? reach_pointer(peer, region, start, end - start) : NULL;
 	/* The file is on its way, so this must not be remembered. */
-	if (!grant->pointer && region->flags & REGION_IN_FILE)
+	if (!grant->pointer && start < end && peer != &self && peer->way == MEMORY_AUTO)
 		grant->key = 0;
 	if (!grant->pointer)
 		return;

@@ -68,8 +68,9 @@ void process_note_shared_memory(void);
 /* Has `call`, which is mlockall(), lock all but the model's sparse mappings. */
 int lock_all_but_sparse(int (*call)(int flags), int flags);
 
-/* Before a file shrinks, which could give a peer SIGBUS. An empty `path` means `at` itself. */
-void shared_files_before_truncate(int at, const char *path, uint64_t size);
+/* Before a file shrinks, after which a copy could raise SIGBUS. An empty `path` means `at` itself.
+ */
+void notifier_before_truncate(int at, const char *path, uint64_t size);
 
 /* Before munmap(). True if the device still reads the page, and will unmap it itself. */
 bool host_rings_before_munmap(void *address, size_t length);

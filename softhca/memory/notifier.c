@@ -2,7 +2,9 @@
 #include "softhca/memory/notifier.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "softhca/device/cq.h"
@@ -307,6 +309,32 @@ uint64_t notifier_segment_size(uint64_t address)
 	}
 	vma_walk_end(&walk);
 	return end - address;
+}
+
+void notifier_before_truncate(int at, const char *path, uint64_t size)
+{
+	int saved_errno = errno;
+	struct vma_walk walk;
+	struct vma vma = {};
+	struct stat file;
+
+	if (notifier_concerns(0, UINT64_MAX) && !fstatat(at, path, &file, AT_EMPTY_PATH) &&
+	    size < (uint64_t)file.st_size && !vma_walk_begin(&walk)) {
+		walk.only_shared = true;
+		while (vma_walk_find(&walk, vma.end, &vma)) {
+			uint64_t kept = ALIGN_UP(size - min_u64(size, vma.offset), getpagesize());
+			struct change change;
+
+			if (vma.device != file.st_dev || vma.inode != file.st_ino ||
+			    kept >= vma.end - vma.start)
+				continue;
+			change = notifier_begin(vma.start + kept, vma.end - vma.start - kept,
+						PROT_NONE);
+			notifier_end(&change, change.end);
+		}
+		vma_walk_end(&walk);
+	}
+	errno = saved_errno;
 }
 
 void notifier_close(bool forked)

@@ -10,14 +10,24 @@
 #include "softhca/memory/guarded.h"
 #include "softhca/sparse.h"
 
+/* The share of the process's descriptors that peers' adoption files may take. */
+#define DESCRIPTOR_SHARE 8
+
+static atomic_uint kept_files;
+
 int reach_open(struct peer *peer, int memory_fd)
 {
+	bool maps = memory_fd >= 0 && self.map.tables->way == MEMORY_AUTO;
+
 	peer->kernel_refuses = !peer->pid;
-	peer->memory_fd = memory_fd;
-	if (memory_fd < 0 || self.map.tables->way != MEMORY_AUTO)
-		return 0;
-	peer->windows = calloc(PEER_WINDOWS, sizeof(*peer->windows));
-	return peer->windows ? 0 : ENOMEM;
+	if (maps && kept_files < (unsigned int)getdtablesize() / DESCRIPTOR_SHARE) {
+		peer->memory_fd = memory_fd;
+		kept_files++;
+	} else if (memory_fd >= 0) {
+		close(memory_fd);
+	}
+	peer->windows = maps ? calloc(PEER_WINDOWS, sizeof(*peer->windows)) : NULL;
+	return maps && !peer->windows ? ENOMEM : 0;
 }
 
 void reach_close(struct peer *peer)
@@ -27,13 +37,15 @@ void reach_close(struct peer *peer)
 			munmap(peer->windows[i].base, WINDOW_SIZE);
 	free(peer->windows);
 	peer_files_unmap(peer, true);
-	if (peer->memory_fd >= 0)
+	if (peer->memory_fd >= 0) {
 		close(peer->memory_fd);
+		kept_files--;
+	}
 }
 
-static void map_into(struct peer *peer, struct window *window, uint64_t index)
+static void map_into(struct window *window, uint64_t index, int fd)
 {
-	void *base = sparse_map(peer->memory_fd, index << WINDOW_SHIFT, WINDOW_SIZE);
+	void *base = sparse_map(fd, index << WINDOW_SHIFT, WINDOW_SIZE);
 
 	if (!base)
 		return;
@@ -41,16 +53,16 @@ static void map_into(struct peer *peer, struct window *window, uint64_t index)
 	atomic_store_explicit(&window->tag, index + 1, memory_order_release);
 }
 
-char *reach_map_window(struct peer *peer, uint64_t index)
+static char *find_window(struct peer *peer, uint64_t index, int fd)
 {
 	for (size_t probe = 0; probe < PEER_WINDOWS; probe++) {
 		struct window *window = &peer->windows[(index + probe) % PEER_WINDOWS];
 		uint64_t tag = atomic_load_explicit(&window->tag, memory_order_acquire);
 
-		if (!tag) {
+		if (!tag && fd >= 0) {
 			pthread_mutex_lock(&peer->mutex);
 			if (!window->tag)
-				map_into(peer, window, index);
+				map_into(window, index, fd);
 			tag = window->tag;
 			pthread_mutex_unlock(&peer->mutex);
 		}
@@ -60,6 +72,23 @@ char *reach_map_window(struct peer *peer, uint64_t index)
 			return window->base;
 	}
 	return NULL;
+}
+
+char *reach_map_window(struct peer *peer, uint64_t index)
+{
+	char *base = find_window(peer, index, peer->memory_fd);
+
+	if (!base && peer->memory_fd < 0 && !atomic_exchange(&peer->wants_window, true))
+		peer_notify(peer, MESSAGE_WANT_MEMORY, 0, index);
+	return base;
+}
+
+void reach_take_window(struct peer *peer, uint64_t index, int fd)
+{
+	if (peer->windows && find_window(peer, index, fd))
+		peer->wants_window = false;
+	if (fd >= 0)
+		close(fd);
 }
 
 static uint64_t tail_length(uint64_t address, uint64_t length)

@@ -23,6 +23,8 @@ int reach_open(struct peer *peer, int memory_fd);
 void reach_close(struct peer *peer);
 
 char *reach_map_window(struct peer *peer, uint64_t index);
+/* For the agent: `fd` is the file that was asked for, and is closed. */
+void reach_take_window(struct peer *peer, uint64_t index, int fd);
 
 /* Our pointer to a checked range, if it is all in one piece here; otherwise NULL. */
 static ALWAYS_INLINE void *reach_pointer(struct peer *peer, const struct region *region,

@@ -217,29 +217,6 @@ bool shared_file_lookup(uint32_t serial, int *fd)
 	return source->users && source->serial == serial;
 }
 
-/* It reads the table without the lock, which at worst guards a region for nothing. */
-void shared_files_before_truncate(int at, const char *path, uint64_t size)
-{
-	int saved_errno = errno;
-	struct stat status;
-
-	for (struct source *source = sources; source < sources + MAX_SHARED_FILES; source++) {
-		const struct vma *vma = &source->mapping;
-		uint64_t kept =
-			size > vma->offset ? ALIGN_UP(size - vma->offset, getpagesize()) : 0;
-
-		if (source->users && kept < vma->end - vma->start &&
-		    !fstatat(at, path, &status, AT_EMPTY_PATH) && status.st_dev == vma->device &&
-		    status.st_ino == vma->inode) {
-			struct change change = notifier_begin(
-				vma->start + kept, vma->end - vma->start - kept, PROT_NONE);
-
-			notifier_end(&change, change.end);
-		}
-	}
-	errno = saved_errno;
-}
-
 void shared_files_forget(void)
 {
 	for (struct source *source = sources; source < sources + MAX_SHARED_FILES; source++) {

@@ -39,21 +39,22 @@ enum proc_file {
 static int reserve[] = { [MAPS] = -1, [STATUS] = -1, [SMAPS] = -1 };
 
 /* Bare calls, here and below, as libc's are cancellation points and munmap() is none. */
-static int open_file(enum proc_file file)
+static int open_file(const char *whose, enum proc_file file)
 {
-	static const char *const paths[] = { [MAPS] = "/proc/thread-self/maps",
-					     [STATUS] = "/proc/thread-self/status",
-					     [SMAPS] = "/proc/thread-self/smaps" };
+	static const char *const names[] = {
+		[MAPS] = "maps", [STATUS] = "status", [SMAPS] = "smaps"
+	};
+	char path[32];
 
-	return (int)syscall(SYS_openat, AT_FDCWD, paths[file], O_RDONLY | O_CLOEXEC);
+	stpcpy(stpcpy(stpcpy(stpcpy(path, "/proc/"), whose), "/"), names[file]);
+	return (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
 }
 
-bool vma_reserve(void)
+void vma_reserve(void)
 {
 	for (enum proc_file file = MAPS; file <= STATUS; file++)
 		if (reserve[file] < 0)
-			reserve[file] = private_fd(open_file(file));
-	return reserve[MAPS] >= 0 && reserve[STATUS] >= 0;
+			reserve[file] = private_fd(open_file("self", file));
 }
 
 void vma_unreserve(void)
@@ -68,9 +69,9 @@ void vma_unreserve(void)
 static int begin_reading(struct vma_walk *walk, enum proc_file file)
 {
 	walk->by_text = walk->only_shared = false;
-	walk->parsed = walk->filled = 0;
-	walk->fd = open_file(file);
-	if (walk->fd < 0 && reserve[file] >= 0 && !lseek(reserve[file], 0, SEEK_SET))
+	walk->parsed = walk->filled = walk->offset = 0;
+	walk->fd = open_file("thread-self", file);
+	if (walk->fd < 0 && reserve[file] >= 0)
 		walk->fd = reserve[file];
 	return walk->fd < 0 ? errno : 0;
 }
@@ -133,9 +134,11 @@ static char *next_line(struct vma_walk *walk)
 			return line;
 		}
 		memmove(walk->text, line, left);
-		size = syscall(SYS_read, walk->fd, walk->text + left, sizeof(walk->text) - left);
+		size = syscall(SYS_pread64, walk->fd, walk->text + left, sizeof(walk->text) - left,
+			       walk->offset);
 		if (size <= 0)
 			return NULL;
+		walk->offset += size;
 		walk->parsed = 0;
 		walk->filled = left + size;
 	}

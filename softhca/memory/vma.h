@@ -33,7 +33,7 @@ struct vma_walk {
 	int fd;
 	bool by_text;
 	bool only_shared; /* the caller may set it: private mappings can then be skipped */
-	size_t parsed, filled;
+	size_t parsed, filled, offset;
 	char text[PATH_MAX + 128];
 };
 
@@ -63,8 +63,8 @@ struct process_status {
 
 bool vma_read_status(struct process_status *status);
 
-/* Keeps descriptors in reserve, so that walks and the status need none to be free; or ends that. */
-bool vma_reserve(void);
+/* Keeps descriptors in reserve, so that these need neither a free one nor /proc; or ends that. */
+void vma_reserve(void);
 void vma_unreserve(void);
 
 #endif

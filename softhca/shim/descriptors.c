@@ -86,6 +86,7 @@ INTERPOSE(int, dup2, int fd, int copy)
 {
 	if (unlikely(private_has(copy)))
 		return (int)libc_result(-EBUSY);
+	table_end_borrowing(copy);
 	return follow_duplicate(fd, NEXT(dup2)(fd, copy));
 }
 
@@ -93,6 +94,7 @@ INTERPOSE(int, dup3, int fd, int copy, int flags)
 {
 	if (unlikely(private_has(copy)))
 		return (int)libc_result(-EBUSY);
+	table_end_borrowing(copy);
 	return follow_duplicate(fd, NEXT(dup3)(fd, copy, flags));
 }
 

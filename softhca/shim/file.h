@@ -32,6 +32,8 @@ struct file_ops {
 	/* Stores the new mapping's address. */
 	int (*mmap)(struct file *file, size_t size, int protection, int flags, off_t offset,
 		    void **address);
+	/* The program is closing `borrowed_fd`. From now on the file owns `fd`, a copy, or -1. */
+	void (*replace_fd)(struct file *file, int fd);
 	/* The last descriptor and the last reference are gone. */
 	void (*release)(struct file *file);
 };
@@ -40,6 +42,8 @@ struct file_ops {
 struct file {
 	const struct file_ops *ops;
 	dev_t device_number; /* set by the shim for a device node, which fstat then shows */
+	/* With replace_fd: the program's own descriptor, which the model signals; or -1. */
+	atomic_int borrowed_fd;
 	atomic_uint references;
 	unsigned int fork_generation;
 };

@@ -146,12 +146,12 @@ INTERPOSE(int, pkey_mprotect, void *address, size_t length, int protection, int 
 #define INTERPOSE_TRUNCATES(suffix)                                    \
 	INTERPOSE(int, ftruncate##suffix, int fd, off_t size)          \
 	{                                                              \
-		shared_files_before_truncate(fd, "", size);            \
+		notifier_before_truncate(fd, "", size);                \
 		return NEXT(ftruncate##suffix)(fd, size);              \
 	}                                                              \
 	INTERPOSE(int, truncate##suffix, const char *path, off_t size) \
 	{                                                              \
-		shared_files_before_truncate(AT_FDCWD, path, size);    \
+		notifier_before_truncate(AT_FDCWD, path, size);        \
 		return NEXT(truncate##suffix)(path, size);             \
 	}
 

@@ -147,7 +147,7 @@ static FILE *finish_stream(FILE *stream, const char *path)
 static void note_truncation(int at, const char *path, int flags)
 {
 	if (flags & O_TRUNC && notifier_serial && path)
-		shared_files_before_truncate(at, path, 0);
+		notifier_before_truncate(at, path, 0);
 }
 
 /* `suffix` is nothing or 64. The _2 forms are what _FORTIFY_SOURCE calls. */

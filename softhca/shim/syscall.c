@@ -133,7 +133,7 @@ INTERPOSE(long, syscall, long number, long a, long b, long c, long d, long e, lo
 		give_back_before(number, a, b);
 		return lock_all_but_sparse(bare_mlockall, a);
 	case SYS_ftruncate:
-		shared_files_before_truncate(a, "", b);
+		notifier_before_truncate(a, "", b);
 		break;
 #ifdef SYS_fork
 	case SYS_fork:

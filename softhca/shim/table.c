@@ -2,10 +2,13 @@
 #include "softhca/shim/table.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "softhca/shim/private.h"
 #include "util/util.h"
 
 #define SMALLEST_TABLE 64
@@ -153,10 +156,27 @@ int table_copy(int from, int to)
 	return assign(to, NULL, from);
 }
 
+void table_end_borrowing(int fd)
+{
+	struct file *file = table_has(fd) && !table_is_borrowed() ? file_get(fd) : NULL;
+	int saved_errno = errno, expected = fd;
+
+	if (!file)
+		return;
+	if (file->ops->replace_fd &&
+	    atomic_compare_exchange_strong(&file->borrowed_fd, &expected, -1))
+		file->ops->replace_fd(file,
+				      private_fd((int)syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, 0)));
+	file_put(file);
+	errno = saved_errno;
+}
+
 void table_remove(unsigned int first, unsigned int last)
 {
 	struct table *table = descriptor_table;
 
-	for (unsigned int fd = first; table && fd < table->size && fd <= last; fd++)
+	for (unsigned int fd = first; table && fd < table->size && fd <= last; fd++) {
+		table_end_borrowing((int)fd);
 		table_copy(-1, (int)fd);
+	}
 }

@@ -40,6 +40,9 @@ dev_t table_device_number(int fd);
 int table_copy(int from, int to);
 
 /* These descriptors are about to be closed. */
+/* Before the program closes or replaces a descriptor, which the model may be using too. */
+void table_end_borrowing(int fd);
+
 void table_remove(unsigned int first, unsigned int last);
 
 #endif

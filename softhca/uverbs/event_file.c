@@ -3,7 +3,6 @@
 
 #include <endian.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <infiniband/verbs.h>
 #include <rdma/ib_user_verbs.h>
 #include <stdlib.h>
@@ -126,8 +125,25 @@ static void release(struct file *file)
 	hca_put();
 }
 
-static const struct file_ops channel_ops = { .read = read_completion, .release = release };
-static const struct file_ops async_ops = { .read = read_async, .release = release };
+/* A poster may be signalling the old one, under the EQ's lock. */
+static void replace_fd(struct file *file, int fd)
+{
+	struct eq *eq = container_of(file, struct event_file, file)->eq;
+
+	device_lock();
+	__atomic_store_n(&eq->fd, fd, __ATOMIC_SEQ_CST);
+	eq->fd_is_programs = false;
+	if (atomic_load(&eq->shared->lock.holder) == member_self)
+		lock_outwait(&eq->shared->lock, PATIENCE_COMMAND);
+	device_unlock();
+}
+
+static const struct file_ops channel_ops = { .read = read_completion,
+					     .replace_fd = replace_fd,
+					     .release = release };
+static const struct file_ops async_ops = { .read = read_async,
+					   .replace_fd = replace_fd,
+					   .release = release };
 
 int event_file_create(const struct context *context, bool is_async, struct event_file **result)
 {
@@ -140,20 +156,13 @@ int event_file_create(const struct context *context, bool is_async, struct event
 
 	if (error)
 		goto err_free;
-	/* The program may close its descriptor while we still signal ours. */
-	file->fd = fcntl(file->eq->fd, F_DUPFD_CLOEXEC, 0);
-	if (file->fd < 0) {
-		error = errno;
-		goto err_destroy_eq;
-	}
+	file->file.borrowed_fd = file->fd = file->eq->fd;
 	file->file.ops = is_async ? &async_ops : &channel_ops;
 	file->context = context;
 	file->eq->object.users++;
 	*result = file;
 	return 0;
 
-err_destroy_eq:
-	eq_destroy(&file->eq->object);
 err_free:
 	free(file);
 	return error;
@@ -166,7 +175,7 @@ int event_file_install(struct event_file *file)
 
 	if (!error)
 		return hca_get();
-	close(file->fd);
+	replace_fd(&file->file, file->fd);
 	discard(file);
 	return error;
 }

@@ -11,6 +11,7 @@
 #include "softhca/fabric/segment.h"
 #include "softhca/uverbs/context.h"
 #include "softhca/uverbs/dispatch.h"
+#include "softhca/uverbs/gid.h"
 #include "softhca/uverbs/host_ring.h"
 
 struct uverbs_file {
@@ -35,6 +36,8 @@ static int ioctl_command(struct file *file, unsigned long request, void *argumen
 {
 	if ((uint32_t)request != RDMA_VERBS_IOCTL)
 		return -ENOTTY;
+	if (argument && gid_is_queried_by(argument))
+		return -gid_query(context_of(file)->device, argument);
 	return argument ? -dispatch_ioctl(context_of(file), argument) : -EFAULT;
 }
 

@@ -29,6 +29,8 @@ invariant(trust-ends-at-the-user ONCE)
 invariant(unused-device-costs-nothing)
 invariant(mapped-path-stays-in-user-space ONCE)
 
+invariant(process-leads-its-own-life)
+invariant(peers-are-cheap ONCE)
 invariant(opening-the-device-is-invisible ONCE)
 arbel_add_test(registration-is-invisible LIBS arbel-invariant-support
   SOURCES registration-is-invisible.c support/program.c support/uring.c)

@@ -12,9 +12,12 @@
 
 uint32_t member_self;
 
-void member_address(uint32_t id, struct sockaddr_un *address)
+struct fabric *fabric;
+
+int fabric_sockets(void)
 {
-	fail_msg("a pair of sockets needs no address");
+	fail_msg("a pair of sockets needs no directory");
+	return -1;
 }
 
 int private_fd(int fd)

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "softhca/cm/ucma.h"
+#include "softhca/device/agent.h"
 #include "softhca/shim/interpose.h"
 #include "softhca/shim/memory.h"
 #include "softhca/uverbs/uverbs.h"
@@ -145,6 +146,10 @@ void adoption_after_fork(bool in_child)
 {
 }
 
+void agent_outrank(int priority)
+{
+}
+
 void process_note_shared_memory(void)
 {
 }
@@ -154,6 +159,6 @@ int lock_all_but_sparse(int (*call)(int flags), int flags)
 	return call(flags);
 }
 
-void shared_files_before_truncate(int at, const char *path, uint64_t size)
+void notifier_before_truncate(int at, const char *path, uint64_t size)
 {
 }

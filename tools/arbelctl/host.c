@@ -19,7 +19,7 @@
 #include "tools/arbelctl/doctor.h"
 #include "util/util.h"
 
-#define DESCRIPTORS_PER_PEER 4
+#define DESCRIPTORS_PER_PEER 2
 #define USUAL_DESCRIPTORS 1024
 /* A call that seccomp punishes with a signal. */
 #define KILLED EOWNERDEAD

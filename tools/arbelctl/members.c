@@ -89,9 +89,12 @@ static int connect_to(struct process *process)
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	struct ucred listener;
 	socklen_t size = sizeof(listener);
+	uint32_t identity;
 
-	snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/member-%u",
-		 directory_fd, process->member);
+	read_at(fabric_fd, offsetof(struct fabric, identity), &identity, sizeof(identity));
+	snprintf(address.sun_path, sizeof(address.sun_path),
+		 "/proc/self/fd/%d/" FABRIC_SOCKETS "/" FABRIC_SOCKET_NAME, directory_fd, identity,
+		 process->member);
 	if (fd >= 0 && !connect(fd, (struct sockaddr *)&address, sizeof(address)) &&
 	    !getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &listener, &size))
 		process->pid = listener.pid;
@@ -196,7 +199,7 @@ static bool take_segment(struct process *process, int directory, const char *nam
 	return process->segment >= 0;
 }
 
-/* Needs nothing of the process itself. It has its peers' segments open too. */
+/* Needs nothing of the process itself. It may have a peer's segment open too. */
 static bool find_segment(struct process *process)
 {
 	char path[32], link[sizeof(SEGMENT_LINK)] = "";
@@ -254,7 +257,7 @@ int process_greet(struct process *process)
 {
 	_Alignas(struct cmsghdr) char control[CMSG_SPACE(MESSAGE_MAX_FDS * sizeof(int))];
 	struct msghdr header = { .msg_control = control, .msg_controllen = sizeof(control) };
-	struct message message;
+	struct message message = { .type = MESSAGE_HELLO };
 	int fd, error;
 
 	if (process_is_stopped(process)) {
@@ -264,7 +267,9 @@ int process_greet(struct process *process)
 	fd = connect_to(process);
 	if (fd < 0)
 		return -1;
-	error = await(fd, MESSAGE_WELCOME, &message, &header);
+	error = send(fd, &message, sizeof(message), MSG_NOSIGNAL) < 0 ?
+			ESRCH :
+			await(fd, MESSAGE_WELCOME, &message, &header);
 	if (error)
 		close_if_open(&fd);
 	else

@@ -5,8 +5,8 @@ add_library(bench-common STATIC common/buffer.c common/endpoint.c common/program
 target_include_directories(bench-common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(bench-common PUBLIC arbel PkgConfig::IBVERBS Threads::Threads)
 
-foreach(name all-to-all big-message big-region connect-rate idle many-objects post-ways
-             ready-cq registration threaded-send)
+foreach(name all-to-all big-message big-region connect-rate idle many-objects open-at-once
+             post-ways ready-cq registration threaded-send)
   add_executable(bench-${name} programs/${name}.c)
   target_link_libraries(bench-${name} PRIVATE bench-common)
 endforeach()

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "softhca/fabric/layout.h"
 #include "tests/support/harness.h"
 
 #define LINE_SIZE (PATH_MAX + 128)
@@ -62,7 +63,10 @@ size_t count_descriptors(void)
 
 size_t count_fabric_files(void)
 {
-	return count_entries(fabric_path());
+	char sockets[PATH_MAX];
+
+	snprintf(sockets, sizeof(sockets), "%s/" FABRIC_SOCKETS, fabric_path());
+	return count_entries(fabric_path()) + (access(sockets, F_OK) ? 0 : count_entries(sockets));
 }
 
 static FILE *open_text(const char *path)

@@ -7,7 +7,6 @@ from .table import GIB_PER_S, MS, NS, Figure, Peer, Row, Table, Target, Unit, at
 GIB = 1 << 30
 US_PER_S = Unit("µs/s")
 
-ALL_TO_ALL = Program("all-to-all", (64,), max_rounds=3)
 BIG_MESSAGE = Program("big-message", (2 * GIB,), max_rounds=1)
 BIG_REGION = Program("big-region", (8 * GIB,), max_rounds=3)
 LAUNCH = Launch(20)
@@ -16,6 +15,7 @@ IDLE = Program("idle", (), max_rounds=1)
 # These programs check every byte and fail on a wrong one, so a figure means that it was right.
 DATA_CHECKED = Target("data correct", lambda ours, peer: True)
 ABOUT_TEN_TIMES = at_most(15)
+HUNDREDFOLD = at_most(150)  # ten times the processes have a hundred times the connections
 FLAT = at_most(1.5)
 
 
@@ -37,6 +37,14 @@ def _tenfold(kind: str, count: int) -> list[Row]:
     ]
 
 
+def _processes(name: str, program: str, count: int, target: Target) -> Row:
+    def figure(processes: int) -> Figure:
+        return Figure(Program(program, (processes,), max_rounds=1), "elapsed")
+
+    peer = Peer(f"with {count // 10:,}", figure(count // 10))
+    return Row(f"{count:,} processes {name}", MS, figure(count), peer, target)
+
+
 def _checked(name: str, unit: Unit, program: Program, reading: str) -> Row:
     return Row(name, unit, Figure(program, reading), target=DATA_CHECKED)
 
@@ -47,7 +55,8 @@ TABLES = [
         [
             *_tenfold("QP", 16_384),
             *_tenfold("MR", 100_000),
-            _checked("64 processes all to all, set-up and exchange", MS, ALL_TO_ALL, "elapsed"),
+            _processes("open the device at once", "open-at-once", 1_000, ABOUT_TEN_TIMES),
+            _processes("all to all, set-up and exchange", "all-to-all", 512, HUNDREDFOLD),
             _checked("2 GiB message", GIB_PER_S, BIG_MESSAGE, "bandwidth"),
             _checked("8 GiB region, registration", MS, BIG_REGION, "registration"),
         ],
