@@ -16,7 +16,7 @@ configure_file(shim/exports.map.in exports.map @ONLY)
 # How the device appears to a program. It stays out of link-time optimization, where its
 # definitions of libc's functions would meet the compiler's own idea of them.
 file(GLOB shim_sources CONFIGURE_DEPENDS *.c shim/*.c)
-list(FILTER shim_sources EXCLUDE REGEX memory-exports)
+list(FILTER shim_sources EXCLUDE REGEX "/(allocator|memory-exports)\\.c$")
 add_library(softhca-shim OBJECT ${shim_sources})
 target_compile_definitions(softhca-shim PUBLIC LIBC_BASE_VERSION="${libc_base_version}")
 target_compile_definitions(softhca-shim PRIVATE
@@ -30,8 +30,10 @@ target_link_options(softhca-shim INTERFACE LINKER:--wrap=memcpy,--wrap=memmove,-
 file(GLOB model_sources CONFIGURE_DEPENDS fabric/*.c device/*.c memory/*.c uverbs/*.c cm/*.c
   debug/*.c wire/*.c)
 add_library(arbel-softhca SHARED ${model_sources} ${PROJECT_SOURCE_DIR}/util/biased-lock.c
-  shim/memory-exports.c)
-set_source_files_properties(shim/memory-exports.c PROPERTIES COMPILE_OPTIONS -fno-lto)
+  shim/allocator.c shim/memory-exports.c)
+# These two work only in a shared library, and tests link the rest of the shim into programs.
+set_source_files_properties(shim/allocator.c shim/memory-exports.c
+  PROPERTIES COMPILE_OPTIONS -fno-lto)
 target_link_options(arbel-softhca PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map)
 target_link_libraries(arbel-softhca PRIVATE softhca-shim PkgConfig::ISAL)

@@ -38,6 +38,10 @@ void *sparse_map(int fd, uint64_t offset, size_t size)
 	return map_unlocked(MAP_SHARED, fd, offset, size, MADV_DONTDUMP);
 }
 
+/* Or LeakSanitizer would report every object that only a table points to. */
+void lsan_add_root(const void *start, size_t size) __asm__("__lsan_register_root_region")
+	__attribute__((weak, visibility("default")));
+
 void *sparse_alloc(size_t size)
 {
 	void *table = table_count < MAX_TABLES ? map_unlocked(MAP_PRIVATE | MAP_ANONYMOUS, -1, 0,
@@ -49,6 +53,8 @@ void *sparse_alloc(size_t size)
 
 		tables[index].start = (uintptr_t)table;
 		tables[index].end = (uintptr_t)table + size;
+		if (lsan_add_root)
+			lsan_add_root(table, size);
 	}
 	return table;
 }

@@ -228,7 +228,8 @@ static void set_attribute(struct buffer *buffer)
 	buffer->has_attributes = true;
 	if (one_in(4)) {
 		buffer->is_locked = !buffer->is_locked;
-		observe_call((buffer->is_locked ? mlock : munlock)(buffer->data, buffer->size));
+		observe_call(syscall(buffer->is_locked ? SYS_mlock : SYS_munlock, buffer->data,
+				     buffer->size));
 	} else {
 		observe_call(madvise(buffer->data, buffer->size, chosen));
 		if (chosen == MADV_DONTFORK || chosen == MADV_DOFORK)
