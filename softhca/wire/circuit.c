@@ -31,6 +31,18 @@ static int create(struct qp *qp)
 	return 0;
 }
 
+static int aim(struct circuit *circuit, const struct ib_uverbs_qp_dest *path)
+{
+	const struct envelope envelope = path_envelope(0, path);
+	struct qp *qp = circuit->qp;
+
+	if (qp->type == TRANSPORT_RC &&
+	    congestion_join(&circuit->share, &qp->requester, &envelope.destination))
+		return ENOMEM;
+	circuit->envelope = envelope;
+	return 0;
+}
+
 int circuit_route(struct qp *qp, const struct ib_uverbs_qp_dest *path)
 {
 	bool is_remote = path_is_remote(path), was_remote = qp->requester.circuit;
@@ -49,8 +61,11 @@ int circuit_route(struct qp *qp, const struct ib_uverbs_qp_dest *path)
 	if (!(BIT(qp->type) & ON_CONNECTED))
 		return refuse(EOPNOTSUPP, "XRC does not reach other hosts");
 	error = was_remote ? 0 : create(qp);
-	if (!error)
-		qp->requester.circuit->envelope = path_envelope(0, path);
+	if (error)
+		return error;
+	error = aim(qp->requester.circuit, path);
+	if (error && !was_remote)
+		circuit_free(qp);
 	return error;
 }
 
@@ -62,6 +77,7 @@ void circuit_free(struct qp *qp)
 		return;
 	receiver_pay(true);
 	timer_cancel(&circuit->receiver.timer);
+	congestion_leave(&circuit->share);
 	free(circuit);
 	qp->requester.circuit = NULL;
 }

@@ -4,6 +4,7 @@
 #define SOFTHCA_WIRE_CIRCUIT_H
 
 #include "softhca/device/qp.h"
+#include "softhca/wire/congestion.h"
 #include "softhca/wire/receiver.h"
 #include "softhca/wire/response.h"
 #include "softhca/wire/sender.h"
@@ -23,6 +24,7 @@ struct circuit {
 	struct envelope envelope; /* of what we send */
 	struct receiver receiver; /* under the device lock */
 	struct sender sender; /* under the requester lock */
+	struct share share; /* of RC; under the requester lock */
 	struct flight flights[]; /* one for each slot of the send queue */
 };
 

@@ -45,7 +45,7 @@ static bool acknowledge_before(struct circuit *circuit, uint32_t psn)
 static void note_loss(struct circuit *circuit)
 {
 	circuit->qp->requester.report->retries++;
-	pace_lost(&circuit->sender.pace, monotonic_ns());
+	congestion_lost(&circuit->share, monotonic_ns());
 	sender_go_back(&circuit->sender);
 }
 
@@ -70,7 +70,7 @@ static uint8_t take_rnr(struct circuit *circuit, uint8_t timer)
 
 	sender_go_back(sender);
 	sender->waited = 0;
-	pace_refused(&sender->pace);
+	congestion_refused(&circuit->share);
 	return stall(&circuit->qp->requester, ANSWER_RNR + timer);
 }
 
@@ -153,6 +153,7 @@ bool response_take(struct circuit *circuit, const struct packet *packet)
 	bool is_awaited, is_copy;
 	uint8_t state;
 
+	congestion_hold_queue(circuit->share.congestion);
 	biased_lock_visit(&requester->lock);
 	state = atomic_load_explicit(&requester->shared->state, memory_order_relaxed);
 	/* A sequence NAK names the PSN that the peer wants, which may be one not yet sent. */
@@ -169,6 +170,7 @@ bool response_take(struct circuit *circuit, const struct packet *packet)
 			requester_run(requester);
 	}
 	biased_unlock(&requester->lock);
+	congestion_run_queue(circuit->share.congestion);
 	if (is_copy)
 		counters_error(0, PORT_DUPLICATE);
 	return is_awaited || is_copy;

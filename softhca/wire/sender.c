@@ -40,7 +40,6 @@ void sender_start(struct circuit *circuit)
 				   .acked_psn = requester->base.psn,
 				   .new_psn = requester->base.psn };
 	sender_go_back(sender);
-	pace_start(&sender->pace);
 }
 
 /* False too once the requester has gone ahead by itself, with a local operation or a flush. */
@@ -60,18 +59,24 @@ void sender_go_back(struct sender *sender)
 	sender->timed_at = sender->deadline = 0;
 }
 
+static uint32_t packets_in_flight(const struct sender *sender)
+{
+	return psn_distance(sender->acked_psn, sender->next_psn);
+}
+
 static uint8_t fetches_in_flight(const struct sender *sender)
 {
 	return sender->fetches_begun - sender->fetches_ended;
 }
 
 /* One that far outlasts the timeout was spent stopped, and would put off the next retry. */
-static void measure_round_trip(struct sender *sender)
+static void measure_round_trip(struct circuit *circuit)
 {
+	struct sender *sender = &circuit->sender;
 	uint64_t round_trip = monotonic_ns() - sender->timed_at;
 
 	if (round_trip < sender->timeout + SILENCE)
-		pace_measured(&sender->pace, round_trip);
+		congestion_measured(&circuit->share, round_trip);
 	sender->timed_at = 0;
 }
 
@@ -79,10 +84,10 @@ void sender_advance(struct circuit *circuit, uint32_t packets)
 {
 	struct sender *sender = &circuit->sender;
 	const struct flight *flight = flight_at(circuit, sender->acked_wqe);
-	bool overtakes = packets > psn_distance(sender->acked_psn, sender->next_psn);
+	bool overtakes = packets > packets_in_flight(sender);
 
 	if (sender->timed_at && psn_distance(sender->acked_psn, sender->timed_psn) < packets)
-		measure_round_trip(sender);
+		measure_round_trip(circuit);
 	sender->acked_psn = psn_add(sender->acked_psn, packets);
 	if (psn_distance(flight->psn, sender->acked_psn) == flight->packets)
 		sender->acked_wqe++;
@@ -91,7 +96,7 @@ void sender_advance(struct circuit *circuit, uint32_t packets)
 	if (fetches_in_flight(sender) &&
 	    sender->fetch_ends[sender->fetches_ended % MAX_RD_ATOMIC] == sender->acked_psn)
 		sender->fetches_ended++;
-	pace_acknowledged(&sender->pace, packets, sender->is_full);
+	congestion_acknowledged(&circuit->share, packets);
 	sender->has_gone_back = false;
 	sender->deadline = sender->waited = 0;
 }
@@ -108,14 +113,14 @@ uint8_t sender_reread(struct circuit *circuit, uint16_t counter, struct work *wo
 	return syndrome;
 }
 
-static uint32_t window_room(const struct burst *burst)
+static uint32_t claim_room(const struct burst *burst, uint32_t packets, bool indivisible)
 {
-	const struct sender *sender = &burst->circuit->sender;
-	uint32_t used = psn_distance(sender->acked_psn, sender->next_psn);
+	struct circuit *circuit = burst->circuit;
 
-	if (burst->circuit->qp->type != TRANSPORT_RC)
-		return UC_BURST - burst->packets;
-	return used < sender->pace.window ? sender->pace.window - used : 0;
+	if (circuit->qp->type != TRANSPORT_RC)
+		return min_u64(packets, UC_BURST - burst->packets);
+	return congestion_claim(&circuit->share, packets_in_flight(&circuit->sender), packets,
+				indivisible);
 }
 
 static uint8_t *begin_packet(struct burst *burst, const struct packet *packet)
@@ -164,7 +169,7 @@ static uint8_t send_data(struct burst *burst, const struct work *work, uint32_t 
 	const struct request *request = &work->request;
 	uint32_t mtu = mtu_bytes(request->mtu), count = request_packets(request);
 
-	for (uint32_t room = window_room(burst); index < count && room; index++, room--) {
+	for (uint32_t room = claim_room(burst, count - index, false); room; index++, room--) {
 		struct packet packet = packet_of_request(request, index * mtu);
 		uint8_t syndrome;
 
@@ -191,10 +196,8 @@ static uint8_t send_fetch(struct burst *burst, const struct work *work, uint32_t
 	uint8_t *payload;
 	uint8_t syndrome;
 
-	if (fetches_in_flight(sender) >= (qp->attributes.max_rd_atomic ?: 1))
-		return ARBEL_SYNDROME_NONE;
-	sender->is_full = end - index > window_room(burst);
-	if (sender->is_full && sender->next_psn != sender->acked_psn)
+	if (fetches_in_flight(sender) >= (qp->attributes.max_rd_atomic ?: 1) ||
+	    !claim_room(burst, end - index, true))
 		return ARBEL_SYNDROME_NONE;
 	packet.length = min_u64(packet.length, (uint64_t)(end - index) * mtu);
 	packet.wants_ack = end == request_packets(request);
@@ -256,9 +259,7 @@ static uint8_t send_window(struct burst *burst, struct work *work)
 
 	do {
 		sent = burst->packets;
-		sender->is_full = !window_room(burst);
-		if (sender->is_full ||
-		    (sender->next_wqe == sender->new_wqe && !may_begin(burst->circuit)))
+		if (sender->next_wqe == sender->new_wqe && !may_begin(burst->circuit))
 			break;
 		syndrome = send_wqe(burst, work);
 	} while (!syndrome && burst->packets != sent);
@@ -299,7 +300,7 @@ static bool survive_timeout(struct circuit *circuit, uint64_t now)
 	/* Then requester_drain() waits for it no longer. */
 	if (sender->waited > SILENCE)
 		requester->trouble.since = requester->trouble.silent_since = now;
-	pace_timed_out(&sender->pace);
+	congestion_timed_out(&circuit->share);
 	sender_go_back(sender);
 	return true;
 }
@@ -308,10 +309,10 @@ static void await_response(struct circuit *circuit, uint64_t now)
 {
 	struct sender *sender = &circuit->sender;
 
-	if (sender->acked_psn == sender->next_psn)
+	if (!packets_in_flight(sender))
 		return;
 	if (!sender->deadline) {
-		sender->timeout = pace_timeout(&sender->pace, now);
+		sender->timeout = congestion_timeout(&circuit->share, now);
 		sender->deadline = now + sender->timeout;
 	}
 	timer_start(&circuit->qp->requester.timer, sender->deadline);
@@ -354,4 +355,16 @@ enum progress sender_step(struct circuit *circuit, struct turn *turn)
 	await_response(circuit, burst.now);
 	return circuit->qp->type != TRANSPORT_RC && burst.packets ? PROGRESS_MADE :
 								    PROGRESS_STALLED;
+}
+
+void sender_settle(struct circuit *circuit)
+{
+	const struct requester *requester = &circuit->qp->requester;
+	const struct sender *sender = &circuit->sender;
+	uint8_t state = atomic_load_explicit(&requester->shared->state, memory_order_relaxed);
+	/* One that waits for its CQ serves no timeout, and could keep its share for ever. */
+	bool is_active = (state == QP_RTS || state == QP_SQD) && !requester->wait;
+
+	if (circuit->qp->type == TRANSPORT_RC)
+		congestion_settle(&circuit->share, is_active ? packets_in_flight(sender) : 0);
 }

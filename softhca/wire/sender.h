@@ -9,7 +9,6 @@
 
 #include "softhca/device/qp.h"
 #include "softhca/device/wqe.h"
-#include "softhca/wire/pace.h"
 
 struct circuit;
 
@@ -29,12 +28,10 @@ struct sender {
 	uint32_t new_psn; /* the first that has never been sent */
 
 	uint8_t syndrome; /* that the WQE at acked_wqe has failed with */
-	bool is_full;
 	bool has_gone_back; /* for a gap in the responses, at acked_psn */
 	uint32_t gone_back_for;
 	uint8_t naks; /* for that gap */
 
-	struct pace pace;
 	uint64_t timeout, deadline; /* 0 when none is set */
 	uint64_t waited; /* in timeouts, so that time spent stopped does not count */
 	uint32_t timed_psn;
@@ -59,6 +56,9 @@ bool sender_is_busy(const struct circuit *circuit);
 
 /* What transmit() does on this host. */
 enum progress sender_step(struct circuit *circuit, struct turn *turn);
+
+/* After every run of the requester, since one that flushes or waits takes no step here. */
+void sender_settle(struct circuit *circuit);
 
 /* These are for response.c. */
 

@@ -15,6 +15,8 @@
 
 /* The kernel grants no more than net.core.rmem_max and wmem_max. */
 #define BUFFER_SIZE (8 << 20)
+/* What it charges for a packet besides the allocation that holds the bytes: its sk_buff. */
+#define PACKET_OVERHEAD 256
 /* For room in the interface's queue. A neighbour that never answers can keep it full. */
 #define ROOM_PATIENCE (2 * NSEC_PER_MSEC)
 
@@ -25,6 +27,7 @@ union control {
 
 static int fd = -1;
 static unsigned int ifindex;
+static uint32_t buffer_size; /* for receiving, as granted */
 static atomic_bool cannot_segment;
 
 static int set_option(int level, int name, int value)
@@ -84,6 +87,8 @@ int socket_open(unsigned int interface, bool alone)
 	error = set_options() ?: alone ? take_port() ?: share_port() : share_port() ?: take_port();
 	if (error)
 		socket_close();
+	else
+		getsockopt(fd, SOL_SOCKET, SO_RCVBUF, &buffer_size, &(socklen_t){ sizeof(int) });
 	return error;
 }
 
@@ -129,6 +134,12 @@ void socket_want_whole_envelopes(void)
 	set_option(SOL_IP, IP_RECVTOS, true);
 	set_option(SOL_IPV6, IPV6_RECVHOPLIMIT, true);
 	set_option(SOL_IPV6, IPV6_RECVTCLASS, true);
+}
+
+/* The kernel charges for a packet's whole allocation, which its headers push to twice the MTU. */
+uint32_t socket_capacity(uint32_t payload)
+{
+	return buffer_size / (2 * payload + PACKET_OVERHEAD);
 }
 
 bool socket_can_segment(void)

@@ -36,6 +36,9 @@ int socket_set_membership(const struct in6_addr *group, bool member);
 /* Until this is called, arrivals have no hop limit or traffic class, which saves time on each. */
 void socket_want_whole_envelopes(void);
 
+/* How many packets with that much payload its buffer is sure to hold. */
+uint32_t socket_capacity(uint32_t payload);
+
 /* False once the kernel has refused a datagram of several packets. */
 bool socket_can_segment(void);
 

@@ -8,6 +8,7 @@
 #include "softhca/fabric/fabric.h"
 #include "softhca/fabric/multicast.h"
 #include "softhca/wire/capture.h"
+#include "softhca/wire/congestion.h"
 #include "softhca/wire/intake.h"
 #include "softhca/wire/outbox.h"
 #include "softhca/wire/receiver.h"
@@ -51,6 +52,7 @@ int wire_open(void)
 void wire_close(void)
 {
 	receiver_forget();
+	congestion_forget();
 	relays_close();
 	intake_close();
 	station_close();
