@@ -102,6 +102,8 @@ static __attribute__((noinline)) void run(struct requester *requester, const str
 		if (unlikely(progress == PROGRESS_STALLED))
 			break;
 	}
+	if (unlikely(requester->circuit))
+		sender_settle(requester->circuit);
 	if (unlikely(requester->notify_drained))
 		note_drained(requester);
 	requester->express = express_is_open(requester);
