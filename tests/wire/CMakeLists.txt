@@ -46,8 +46,8 @@ endfunction()
 add_library(wire-test-support STATIC counter.c frame.c manager.c script.c)
 target_link_libraries(wire-test-support PUBLIC cm-test-common)
 
-foreach(topic captured cm cm-messages impaired interface keys listening partition requester
-              responder sharing strangers)
+foreach(topic captured cm cm-messages congestion impaired interface keys listening partition
+              requester responder sharing strangers)
   add_executable(test-wire-${topic} ${topic}.c)
   target_link_libraries(test-wire-${topic} PRIVATE arbel-test-support wire-test-support)
   set_target_properties(test-wire-${topic} PROPERTIES
@@ -82,6 +82,11 @@ foreach(topic requester responder strangers)
     wire_run(${topic}.${family} test-wire-${topic} HOSTS 3 IMPAIR --loss 0 ${${family}})
   endforeach()
 endforeach()
+
+set_target_properties(test-wire-congestion PROPERTIES ENABLE_EXPORTS ON)
+wire_run(congestion test-wire-congestion IMPAIR --loss 0)
+wire_run(congestion.bursts test-wire-congestion CASES thousands_*)
+wire_run(congestion.lossy test-wire-congestion CASES thousands_* IMPAIR --loss 2)
 
 if(TARGET modern-test-support)
   add_executable(test-wire-hindered hindered.c)
