@@ -5,10 +5,13 @@
 #include <errno.h>
 #include <net/if.h>
 #include <net/if_arp.h>
+#include <netinet/ip.h>
 #include <netlink/msg.h>
 #include <netlink/route/addr.h>
 #include <netlink/route/link.h>
+#include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "softhca/config.h"
 
@@ -133,15 +136,34 @@ static int ask_for_route(struct nl_sock *socket, unsigned int index,
 	return -NLE_NOMEM;
 }
 
+/* The kernel's answer, for the caller to free, or NULL if it has no route. */
+static struct nlmsghdr *get_route(unsigned int index, const struct in6_addr *destination)
+{
+	struct nl_sock *socket = nl_socket_alloc();
+	unsigned char *reply = NULL;
+	struct sockaddr_nl kernel;
+	bool found;
+
+	if (!socket)
+		return NULL;
+	nl_socket_disable_auto_ack(socket);
+	nl_socket_disable_msg_peek(socket);
+	found = !nl_connect(socket, NETLINK_ROUTE) && !ask_for_route(socket, index, destination) &&
+		nl_recv(socket, &kernel, &reply, NULL) > 0 &&
+		((struct nlmsghdr *)reply)->nlmsg_type == RTM_NEWROUTE;
+	nl_socket_free(socket);
+	if (found)
+		return (struct nlmsghdr *)reply;
+	free(reply);
+	return NULL;
+}
+
 static bool read_route(struct nlmsghdr *reply, unsigned int index, struct in6_addr *source)
 {
 	const struct rtmsg *route = nlmsg_data(reply);
-	struct nlattr *interface, *preferred;
+	struct nlattr *interface = nlmsg_find_attr(reply, sizeof(*route), RTA_OIF);
+	struct nlattr *preferred = nlmsg_find_attr(reply, sizeof(*route), RTA_PREFSRC);
 
-	if (reply->nlmsg_type != RTM_NEWROUTE)
-		return false;
-	interface = nlmsg_find_attr(reply, sizeof(*route), RTA_OIF);
-	preferred = nlmsg_find_attr(reply, sizeof(*route), RTA_PREFSRC);
 	*source = preferred ? gid_of(nla_data(preferred), nla_len(preferred)) : in6addr_any;
 	if (route->rtm_type == RTN_LOCAL || route->rtm_type == RTN_MULTICAST)
 		return true;
@@ -152,19 +174,53 @@ static bool read_route(struct nlmsghdr *reply, unsigned int index, struct in6_ad
 
 bool netdev_route(unsigned int index, const struct in6_addr *destination, struct in6_addr *source)
 {
-	struct nl_sock *socket = nl_socket_alloc();
-	unsigned char *reply = NULL;
-	struct sockaddr_nl kernel;
-	bool found;
+	struct nlmsghdr *reply = get_route(index, destination);
+	bool found = reply && read_route(reply, index, source);
 
-	if (!socket)
-		return false;
-	nl_socket_disable_auto_ack(socket);
-	nl_socket_disable_msg_peek(socket);
-	found = !nl_connect(socket, NETLINK_ROUTE) && !ask_for_route(socket, index, destination) &&
-		nl_recv(socket, &kernel, &reply, NULL) > 0 &&
-		read_route((struct nlmsghdr *)reply, index, source);
 	free(reply);
-	nl_socket_free(socket);
 	return found;
+}
+
+/* 0 unless the route has one of its own. */
+static int hop_limit_metric(unsigned int index, const struct in6_addr *destination)
+{
+	struct nlmsghdr *reply = get_route(index, destination);
+	struct nlattr *metrics =
+		reply ? nlmsg_find_attr(reply, sizeof(struct rtmsg), RTA_METRICS) : NULL;
+	struct nlattr *metric =
+		metrics ? nla_find(nla_data(metrics), nla_len(metrics), RTAX_HOPLIMIT) : NULL;
+	int hop_limit = metric ? (int)nla_get_u32(metric) : 0;
+
+	free(reply);
+	return hop_limit;
+}
+
+/* A socket tells the host's default for IPv4, and once connected the interface's for IPv6. */
+static int default_hop_limit(unsigned int index, const struct in6_addr *destination)
+{
+	const struct sockaddr_in6 to = { .sin6_family = AF_INET6, .sin6_addr = *destination };
+	int fd = socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0), hop_limit = IPDEFTTL;
+	socklen_t size = sizeof(hop_limit);
+
+	if (fd < 0)
+		return hop_limit;
+	if (IN6_IS_ADDR_V4MAPPED(destination))
+		getsockopt(fd, SOL_IP, IP_TTL, &hop_limit, &size);
+	else if (!setsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &index, sizeof(index)) &&
+		 !connect(fd, (const struct sockaddr *)&to, sizeof(to)))
+		getsockopt(fd, SOL_IPV6, IPV6_UNICAST_HOPS, &hop_limit, &size);
+	close(fd);
+	return hop_limit;
+}
+
+uint8_t netdev_hop_limit(unsigned int index, const struct in6_addr *destination)
+{
+	int saved_errno = errno, cancel_state, hop_limit;
+
+	/* A post may get here, and is no cancellation point. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	hop_limit = hop_limit_metric(index, destination) ?: default_hop_limit(index, destination);
+	pthread_setcancelstate(cancel_state, NULL);
+	errno = saved_errno;
+	return hop_limit;
 }

@@ -34,4 +34,7 @@ int netdev_check(void);
 /* Whether the kernel would send to `destination` by that interface, and from where. */
 bool netdev_route(unsigned int index, const struct in6_addr *destination, struct in6_addr *source);
 
+/* What the kernel gives a unicast packet to `destination` by that interface. Keeps errno. */
+uint8_t netdev_hop_limit(unsigned int index, const struct in6_addr *destination);
+
 #endif

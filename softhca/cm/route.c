@@ -7,6 +7,7 @@
 #include "softhca/config.h"
 #include "softhca/device/path.h"
 #include "softhca/fabric/fabric.h"
+#include "softhca/netdev.h"
 
 /* Where a port has them, unless the interface of --netdev has none. */
 #define LINK_LOCAL_GID 0
@@ -152,6 +153,12 @@ struct cm_path route_from(struct attachment source)
 				 .lifetime = PACKET_LIFETIME };
 }
 
+uint8_t route_hop_limit(const struct in6_addr *destination)
+{
+	return route_is_remote(destination) ? netdev_hop_limit(port_interface(), destination) :
+					      ROUTE_HOP_LIMIT;
+}
+
 void route_to(struct cm_path *path, const struct in6_addr *destination)
 {
 	struct attachment target = stand_in(destination);
@@ -160,6 +167,7 @@ void route_to(struct cm_path *path, const struct in6_addr *destination)
 
 	if (is_roce()) {
 		path->dgid = is_known ? *destination : gid_at(target);
+		path->hop_limit = route_hop_limit(destination);
 		return;
 	}
 	target.gid_index = LINK_LOCAL_GID;
@@ -172,7 +180,6 @@ struct cm_path route_of_arrival(const struct in6_addr *source, const struct in6_
 	return (struct cm_path){ .sgid = *source,
 				 .dgid = *destination,
 				 .mtu = port_get(0)->mtu,
-				 .hop_limit = ROUTE_HOP_LIMIT,
 				 .lifetime = PACKET_LIFETIME };
 }
 

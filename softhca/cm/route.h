@@ -27,6 +27,9 @@ bool route_is_remote(const struct in6_addr *host);
 /* The local address from which `destination` is reached. False if there is no way to it. */
 bool route_choose_source(const struct cm_address *destination, struct in6_addr *source);
 
+/* Of a RoCE path to there. */
+uint8_t route_hop_limit(const struct in6_addr *destination);
+
 /* A path that has only its source. */
 struct cm_path route_from(struct attachment source);
 /* Gives it a destination that route_choose_source() knows. */

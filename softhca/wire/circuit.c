@@ -7,6 +7,7 @@
 #include "softhca/config.h"
 #include "softhca/debug/check.h"
 #include "softhca/device/path.h"
+#include "softhca/netdev.h"
 #include "softhca/wire/socket.h"
 
 static void have_polls_read_the_wire(const struct qp *qp)
@@ -31,7 +32,7 @@ static int create(struct qp *qp)
 	return 0;
 }
 
-static int aim(struct circuit *circuit, const struct ib_uverbs_qp_dest *path)
+static int aim(struct circuit *circuit, struct ib_uverbs_qp_dest *path)
 {
 	const struct envelope envelope = path_envelope(0, path);
 	struct qp *qp = circuit->qp;
@@ -40,10 +41,11 @@ static int aim(struct circuit *circuit, const struct ib_uverbs_qp_dest *path)
 	    congestion_join(&circuit->share, &qp->requester, &envelope.destination))
 		return ENOMEM;
 	circuit->envelope = envelope;
+	path->hop_limit = netdev_hop_limit(port_interface(), &envelope.destination);
 	return 0;
 }
 
-int circuit_route(struct qp *qp, const struct ib_uverbs_qp_dest *path)
+int circuit_route(struct qp *qp, struct ib_uverbs_qp_dest *path)
 {
 	bool is_remote = path_is_remote(path), was_remote = qp->requester.circuit;
 	int error;

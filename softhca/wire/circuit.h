@@ -28,8 +28,11 @@ struct circuit {
 	struct flight flights[]; /* one for each slot of the send queue */
 };
 
-/* The QP is held. Gives it a circuit if `path` leads to another host. Returns 0 or an errno. */
-int circuit_route(struct qp *qp, const struct ib_uverbs_qp_dest *path);
+/*
+ * The QP is held. If `path` leads to another host, gives the QP a circuit and the path the route's
+ * hop limit. Returns 0 or an errno.
+ */
+int circuit_route(struct qp *qp, struct ib_uverbs_qp_dest *path);
 void circuit_free(struct qp *qp);
 
 #endif

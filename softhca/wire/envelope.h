@@ -28,6 +28,14 @@ static inline bool envelope_is_ipv4(const struct envelope *envelope)
 	       IN6_IS_ADDR_V4MAPPED(&envelope->source);
 }
 
+/* Linux replaces the hop limit of a RoCE path with the route's, unless it leads to a group. */
+static inline bool envelope_keeps_hop_limit(const struct envelope *envelope)
+{
+	return envelope_is_ipv4(envelope) ?
+		       IN_MULTICAST(ntohl(envelope->destination.s6_addr32[3])) :
+		       IN6_IS_ADDR_MULTICAST(&envelope->destination);
+}
+
 /*
  * Writes both headers for a packet of `size` bytes, with no UDP checksum, and returns
  * their length. `id` is IPv4's identification.

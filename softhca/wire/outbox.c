@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "softhca/netdev.h"
 #include "softhca/port.h"
 #include "softhca/wire/capture.h"
 #include "softhca/wire/socket.h"
@@ -40,6 +41,13 @@ void outboxes_destroy(void)
 	outboxes = NULL;
 }
 
+/* The kernel fills it in unseen, but a capture should show what was sent. */
+static COLD void learn_hop_limit(struct envelope *envelope)
+{
+	if (!envelope_keeps_hop_limit(envelope))
+		envelope->hop_limit = netdev_hop_limit(port_interface(), &envelope->destination);
+}
+
 struct outbox *outbox_open(const struct envelope *envelope)
 {
 	for (;; sched_yield()) {
@@ -50,6 +58,8 @@ struct outbox *outbox_open(const struct envelope *envelope)
 			outbox->can_segment = socket_can_segment();
 			outbox->envelope = *envelope;
 			outbox->envelope.source_port = ROCE_PORT;
+			if (unlikely(capture_is_on()))
+				learn_hop_limit(&outbox->envelope);
 			return outbox;
 		}
 	}

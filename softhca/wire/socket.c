@@ -168,7 +168,7 @@ static void describe(struct msghdr *header, const struct envelope *envelope,
 	uint16_t segment = datagram->packet_size;
 
 	add_control(header, SOL_IPV6, IPV6_PKTINFO, &source, sizeof(source));
-	if (hop_limit)
+	if (hop_limit && envelope_keeps_hop_limit(envelope))
 		add_control(header, level, is_ipv4 ? IP_TTL : IPV6_HOPLIMIT, &hop_limit,
 			    sizeof(int));
 	if (traffic_class)
