@@ -90,7 +90,7 @@ static void complete_request(const struct trunk *trunk, struct cm_message *reque
 	if (request->type == CM_SIDR_REQ)
 		request->path = route_of_arrival(&trunk->there, &trunk->here);
 	/* As with Linux, the way back is ours to measure. */
-	request->path.hop_limit = ROUTE_HOP_LIMIT;
+	request->path.hop_limit = route_hop_limit(&trunk->there);
 }
 
 /* Else it could pass for a local client, reach a listener on loopback, or aim our QP at anyone. */

@@ -16,6 +16,7 @@
 #include "softhca/device/path.h"
 #include "softhca/device/timer.h"
 #include "softhca/fabric/fabric.h"
+#include "softhca/netdev.h"
 #include "softhca/wire/capture.h"
 #include "softhca/wire/receiver.h"
 #include "softhca/wire/station.h"
@@ -173,6 +174,11 @@ int port_find_route(const uint8_t destination[16], uint8_t source[16])
 {
 	memcpy(source, &port.gids[!destination[0]], sizeof(struct gid));
 	return 0;
+}
+
+uint8_t netdev_hop_limit(unsigned int index, const struct in6_addr *destination)
+{
+	return ROUTE_HOP_LIMIT;
 }
 
 bool gid_is_multicast(const uint8_t gid[16])

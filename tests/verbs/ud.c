@@ -299,7 +299,7 @@ static void check_grh(const struct endpoint *ep)
 	assert_int_equal(ntohs(grh->paylen),
 			 (roce ? UDP_BYTES : 0) + TRANSPORT_BYTES + PADDED_LENGTH);
 	assert_int_equal(grh->next_hdr, roce ? IPPROTO_UDP : NEXT_HEADER_IBA);
-	assert_int_equal(grh->hop_limit, HOP_LIMIT);
+	assert_int_equal(grh->hop_limit, between_hosts() ? IPDEFTTL : HOP_LIMIT);
 	assert_memory_equal(&grh->sgid, &ep->remote.gid, sizeof(grh->sgid));
 	assert_memory_equal(&grh->dgid, &ep->local.gid, sizeof(grh->dgid));
 }
@@ -316,7 +316,7 @@ static void check_ipv4_header(const struct endpoint *ep)
 	assert_int_equal(ip->tos, TRAFFIC_CLASS);
 	assert_int_equal(ntohs(ip->tot_len),
 			 sizeof(*ip) + UDP_BYTES + TRANSPORT_BYTES + PADDED_LENGTH);
-	assert_int_equal(ip->ttl, HOP_LIMIT);
+	assert_int_equal(ip->ttl, between_hosts() ? IPDEFTTL : HOP_LIMIT);
 	assert_int_equal(ip->protocol, IPPROTO_UDP);
 	assert_memory_equal(&ip->saddr, &ep->remote.gid.raw[12], sizeof(ip->saddr));
 	assert_memory_equal(&ip->daddr, &ep->local.gid.raw[12], sizeof(ip->daddr));
