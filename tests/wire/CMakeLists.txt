@@ -46,8 +46,8 @@ endfunction()
 add_library(wire-test-support STATIC counter.c frame.c manager.c script.c)
 target_link_libraries(wire-test-support PUBLIC cm-test-common)
 
-foreach(topic captured cm cm-messages congestion impaired interface keys listening partition
-              requester responder sharing strangers)
+foreach(topic captured cm cm-messages congestion hop-limit impaired interface keys listening
+              partition requester responder sharing strangers)
   add_executable(test-wire-${topic} ${topic}.c)
   target_link_libraries(test-wire-${topic} PRIVATE arbel-test-support wire-test-support)
   set_target_properties(test-wire-${topic} PROPERTIES
@@ -77,7 +77,7 @@ set(ipv6 ENVIRONMENT TEST_GID=2)
 set(harms --loss 5 --duplicate 5 --reorder 5)
 
 # A script needs single packets, which impair gives even when it harms none.
-foreach(topic requester responder strangers)
+foreach(topic hop-limit requester responder strangers)
   foreach(family ipv4 ipv6)
     wire_run(${topic}.${family} test-wire-${topic} HOSTS 3 IMPAIR --loss 0 ${${family}})
   endforeach()

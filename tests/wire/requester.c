@@ -49,18 +49,16 @@ TEST_EACH(write_is_cut_by_the_path_mtu, mtus)
 	expect_wc(ep->cq, 0, IBV_WC_SUCCESS);
 }
 
-TEST(traffic_class_and_hop_limit_reach_the_ip_header)
+TEST(traffic_class_reaches_the_ip_header)
 {
 	struct script *script = script_open(IBV_QPT_UC);
 	const uint8_t *ip = script->datagram;
 
 	script->ep->attr.ah_attr.grh.traffic_class = 0x68;
-	script->ep->attr.ah_attr.grh.hop_limit = 33;
 	endpoint_connect(script->ep);
 	complete(script->ep, IBV_WR_SEND, .length = 8);
 	hear(script, UC + SEND_ONLY, 0);
 	assert_int_equal(ip[0] >> 4 == 4 ? ip[1] : (uint8_t)(ip[0] << 4 | ip[1] >> 4), 0x68);
-	assert_int_equal(ip[ip[0] >> 4 == 4 ? 8 : 7], 33);
 }
 
 TEST(datagram_carries_the_qkey_and_its_source)
