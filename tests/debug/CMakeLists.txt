@@ -56,4 +56,5 @@ endforeach()
 stock_test(RUN udaddy CLIENT -s 127.0.0.1 ${checked} -r -t 20 -c "^data transfers complete")
 # Its disconnect flushes a receive, which is explained. That is no finding.
 stock_test(NAME rping RUN sh -c "exec rping \"$@\" 2>errors.$$" rping -a 127.0.0.1 -V -C 50
-  SERVER -s CLIENT -c LAUNCH --check=fail CHECK -r -t 300 -e "! grep -v flushed errors.* | grep arbel:")
+  SERVER -s CLIENT -c LAUNCH --check=fail CHECK -l $<TARGET_FILE:keep-channel>
+  -r -t 300 -e "! grep -v flushed errors.* | grep arbel:")

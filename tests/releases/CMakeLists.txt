@@ -41,7 +41,7 @@ foreach(prefix ${RDMA_CORES})
   endforeach()
   tool("ibv_xsrq_pingpong -n 100" -t 200 -c "^success$")
   tool("rping -a 127.0.0.1 -V -v -C 50" -S-s -C-c -r -t 300 -c "^ping data: rdma-ping-49: "
-       -x mismatch)
+       -x mismatch -l ${BUILD}/tests/bin/libkeep-channel.so)
 
   # Between them, these use each slot of the operations table and each ibv_cmd_ call. The
   # direct verbs' link libarbel.so.1, and sync-own-qp links librdmacm-ext.

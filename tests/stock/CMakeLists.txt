@@ -89,12 +89,17 @@ function(perftest command)
     CHECK -t ${total} ${rows} -x "Couldn't|Failed|Unable|with error")
 endfunction()
 
+add_library(keep-channel MODULE keep-channel.c)
+set_target_properties(keep-channel PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+
 # rping("<options>" <address> [<stock_test argument>...])
 # -V compares the data, and a ping is four sends, a read and a write.
 function(rping options address)
   separate_arguments(options)
   stock_test(RUN rping ${options} -a ${address} FIXED -V -v -C 50 SERVER -s CLIENT -c ${ARGN}
-    CHECK -r -t 300 -c "^ping data: rdma-ping-49: " -s "^server ping data: rdma-ping-49: "
+    CHECK -l $<TARGET_FILE:keep-channel>
+      -r -t 300 -c "^ping data: rdma-ping-49: " -s "^server ping data: rdma-ping-49: "
       -x "mismatch")
 endfunction()
 

@@ -8,7 +8,7 @@ rping("" 127.0.0.1 NOBODY)
 # The client has no interface at all, as in a container that shares only the fabric.
 set(ping rping -a 198.51.100.1 -V -v -C 5)
 stock_test(NAME rping across namespaces NAMESPACE SERVER ${ping} -s CLIENT unshare --net ${ping} -c
-  CHECK -r -t 30 -c "^ping data: rdma-ping-4: " -x "mismatch")
+  CHECK -l $<TARGET_FILE:keep-channel> -r -t 30 -c "^ping data: rdma-ping-4: " -x "mismatch")
 
 set(completed CHECK -c "^data transfers complete" -s "^data transfers complete")
 set(to_server CLIENT -s 127.0.0.1 CHECK -r)
