@@ -13,14 +13,14 @@
 static struct endpoint *ends[MOST_QPS];
 
 /* The device calls this one, since a namespace cannot lower net.core.rmem_max. */
-__attribute__((visibility("default"))) int setsockopt(int fd, int level, int name,
-						      const void *value, socklen_t size)
+__attribute__((visibility("default"))) int setsockopt(int fd, int level, int optname,
+						      const void *optval, socklen_t optlen)
 {
 	static const int most = DEFAULT_RMEM_MAX;
 
-	if (level == SOL_SOCKET && (name == SO_RCVBUF || name == SO_SNDBUF))
-		value = &most;
-	return (int)syscall(SYS_setsockopt, fd, level, name, value, size);
+	if (level == SOL_SOCKET && (optname == SO_RCVBUF || optname == SO_SNDBUF))
+		optval = &most;
+	return (int)syscall(SYS_setsockopt, fd, level, optname, optval, optlen);
 }
 
 /* Another QP, with the CQ and the buffer of `first`. */
@@ -93,7 +93,7 @@ TEST(thousands_of_qps_in_both_directions_see_no_error)
 }
 
 /* False where the kernel lacks that queueing discipline. */
-#define shape(words) (!system("tc qdisc " words))
+#define shape(words) (!system("tc qdisc " words)) /* NOLINT(cert-env33-c): a fixed text */
 
 /* The last QP's turn comes after two seconds, which is twice what its retries allow. */
 TEST(time_spent_queued_is_not_a_timeout)
