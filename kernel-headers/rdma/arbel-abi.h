@@ -3,9 +3,10 @@
  * Driver data of the uverbs commands: ib_mthca's ABI version 1, then our
  * extensions. Everything here is host-endian unless its type says otherwise.
  *
- * Extension fields follow ib_mthca's, which neither reads nor writes past its
- * own. The provider zeroes each response first, so on a card every capability
- * reads as absent.
+ * Extension fields follow ib_mthca's. Since Linux 7.1 it refuses a request that
+ * is not zero past its own part, so each stays zero unless its capability was
+ * announced. The provider zeroes each response first, so on a card every
+ * capability reads as absent.
  */
 #ifndef RDMA_ARBEL_ABI_H
 #define RDMA_ARBEL_ABI_H

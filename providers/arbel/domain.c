@@ -102,6 +102,12 @@ int arbel_wr_ids_alloc(struct arbel_wr_ids *ids, struct ibv_pd *pd, enum arbeldv
 	return ids->slots ? 0 : ENOMEM;
 }
 
+uint64_t arbel_wr_ids_for_device(const struct arbel_wr_ids *ids, struct ibv_pd *pd)
+{
+	return arbel_has(to_arbel_context(pd->context), ARBEL_CAP_CHECK) ? (uintptr_t)ids->slots :
+									   0;
+}
+
 void arbel_wr_ids_free(struct arbel_wr_ids *ids, struct ibv_pd *pd)
 {
 	if (ids->slots && ids->resource_type)

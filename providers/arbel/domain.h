@@ -28,6 +28,8 @@ struct arbel_wr_ids {
 
 int arbel_wr_ids_alloc(struct arbel_wr_ids *ids, struct ibv_pd *pd, enum arbeldv_resource_type type,
 		       size_t count);
+/* Their address, if the device has asked for it; otherwise 0. */
+uint64_t arbel_wr_ids_for_device(const struct arbel_wr_ids *ids, struct ibv_pd *pd);
 void arbel_wr_ids_free(struct arbel_wr_ids *ids, struct ibv_pd *pd);
 
 #endif

@@ -120,7 +120,7 @@ static int create_on_device(struct arbel_qp *qp, struct ibv_pd *pd, struct ibv_q
 			  .rq_db_page = arbel_record_page_address(ring->record[ARBEL_GROUP_HIGH]),
 			  .sq_db_index = ring->record_index[ARBEL_GROUP_LOW],
 			  .rq_db_index = ring->record_index[ARBEL_GROUP_HIGH],
-			  .wr_ids = (uintptr_t)qp->wr_ids.slots,
+			  .wr_ids = arbel_wr_ids_for_device(&qp->wr_ids, pd),
 		  } };
 	struct {
 		struct ib_uverbs_create_qp_resp core;

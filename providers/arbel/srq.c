@@ -45,7 +45,7 @@ static int create_on_device(struct arbel_srq *srq, struct ibv_srq_init_attr_ex *
 	} cmd = { .driver = {
 			  .lkey = ring->own.mr.ibv_mr.lkey,
 			  .db_index = ring->record_index[ARBEL_GROUP_HIGH],
-			  .wr_ids = (uintptr_t)srq->wr_ids.slots,
+			  .wr_ids = arbel_wr_ids_for_device(&srq->wr_ids, attr->pd),
 			  .db_page = arbel_record_page_address(ring->record[ARBEL_GROUP_HIGH]),
 		  } };
 	struct {

@@ -147,6 +147,41 @@ static void copy_out(struct span to, const uint64_t buffer[BUFFER_WORDS])
 		       min_u64(to.size, BUFFER_WORDS * sizeof(*buffer)));
 }
 
+/* The commands that have driver data, with the size of ib_mthca's part and of the whole. */
+static const struct driver_form {
+	command_handler *handler;
+	uint8_t card_size, size;
+} driver_forms[] = {
+	{ uverbs_reg_mr, sizeof(struct arbel_reg_mr), sizeof(struct arbel_reg_mr) },
+	{ uverbs_create_cq, offsetof(struct arbel_create_cq, flags),
+	  sizeof(struct arbel_create_cq) },
+	{ uverbs_resize_cq, sizeof(struct arbel_resize_cq), sizeof(struct arbel_resize_cq) },
+	{ uverbs_create_qp, offsetof(struct arbel_create_qp, wr_ids),
+	  sizeof(struct arbel_create_qp) },
+	{ uverbs_create_srq, offsetof(struct arbel_create_srq, wr_ids),
+	  sizeof(struct arbel_create_srq) },
+	{ uverbs_create_xsrq, offsetof(struct arbel_create_srq, wr_ids),
+	  sizeof(struct arbel_create_srq) },
+};
+
+/* As the kernel's ib_copy_validate_udata_in(). Early libmthca passed none for a region. */
+static int check_driver_data(command_handler *handler, struct span data)
+{
+	const struct driver_form *form = driver_forms;
+	const char *bytes = u64_to_ptr(data.address);
+
+	while (form->handler != handler)
+		if (++form == driver_forms + ARRAY_SIZE(driver_forms))
+			return 0;
+	if (profile_is_card() && data.size < form->card_size && handler != uverbs_reg_mr)
+		return refuse(EINVAL, "the provider's part of the command is too short");
+	for (size_t i = profile_is_card() ? form->card_size : form->size; i < data.size; i++)
+		if (bytes[i])
+			return refuse(EOPNOTSUPP,
+				      "the provider sent an extension that the device lacks");
+	return 0;
+}
+
 /* Destroy, dealloc, dereg, detach, free and close. */
 static bool takes_apart(const char *verb)
 {
@@ -189,7 +224,9 @@ static int execute(struct context *context, const struct form *form, const struc
 
 	device_lock();
 	if (context->async_eq != NO_INDEX || form->handler == uverbs_get_context)
-		error = obstacle(context, form->verb) ?: form->handler(&command);
+		error = obstacle(context, form->verb)				       ?:
+				check_driver_data(form->handler, call->driver_request) ?:
+				form->handler(&command);
 	device_unlock();
 	check_refused(form->verb, error);
 

@@ -10,6 +10,7 @@
 #include "softhca/memory/paging.h"
 #include "softhca/memory/region.h"
 #include "softhca/memory/window.h"
+#include "softhca/profile.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/context.h"
 
@@ -75,8 +76,10 @@ int uverbs_reg_mr(struct command *command)
 	const struct arbel_reg_mr *driver = command->driver_request;
 	struct ib_uverbs_reg_mr_resp *response = command->response;
 	struct object *pd = command_object(command, OBJECT_PD, request->pd_handle);
-	struct region_attributes attributes = { .sync = NO_INDEX,
-						.fresh = driver->mr_attrs & ARBEL_MR_FRESH };
+	struct region_attributes attributes = {
+		.sync = NO_INDEX,
+		.fresh = driver->mr_attrs & ARBEL_MR_FRESH && !profile_is_card(),
+	};
 	struct mr *mr;
 	int error;
 

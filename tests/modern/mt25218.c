@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* The card has none of the newer verbs, and says so. */
+#include <rdma/ib_user_verbs.h>
+#include <rdma/mthca-abi.h>
+
 #include "tests/modern/support/paging.h"
 #include "tests/modern/support/window.h"
 #include "tests/modern/support/xrc.h"
@@ -79,4 +82,52 @@ TEST_EACH(newer_request_is_not_supported, newer_requests)
 	assert_refused(ibv_create_qp_ex(a->context, &attr), EOPNOTSUPP);
 	assert_int_equal(try_post(a, row->opcode), EINVAL);
 	complete(a, IBV_WR_RDMA_WRITE, .length = 8);
+}
+
+#define COMMAND(name, number)                                                         \
+	{                                                                             \
+#name, IB_USER_VERBS_CMD_##number,                                    \
+			sizeof(struct ib_uverbs_##name) + sizeof(struct mthca_##name) \
+	}
+
+static const struct command {
+	const char *name;
+	uint32_t number;
+	size_t size; /* of the core's request and ib_mthca's */
+} commands[] = {
+	COMMAND(reg_mr, REG_MR),	 COMMAND(create_cq, CREATE_CQ),
+	COMMAND(resize_cq, RESIZE_CQ),	 COMMAND(create_qp, CREATE_QP),
+	COMMAND(create_srq, CREATE_SRQ),
+};
+
+/* The request is otherwise blank, so it fails in any case. Returns its errno. */
+static int send_with_tail(struct ibv_context *context, const struct command *command, uint8_t tail)
+{
+	uint64_t response[16];
+	size_t size = sizeof(struct ib_uverbs_cmd_hdr) + command->size + sizeof(uint64_t);
+	union {
+		struct {
+			struct ib_uverbs_cmd_hdr header;
+			uint64_t response;
+		};
+		uint8_t bytes[256];
+	} request = { .bytes = {} };
+
+	request.header =
+		(struct ib_uverbs_cmd_hdr){ command->number, size / 4, sizeof(response) / 4 };
+	request.response = (uintptr_t)response;
+	if (command->number == IB_USER_VERBS_CMD_CREATE_QP)
+		request.bytes[sizeof(request.header) +
+			      offsetof(struct ib_uverbs_create_qp, qp_type)] = IBV_QPT_RC;
+	request.bytes[size - 1] = tail;
+	assert_int_equal(write(context->cmd_fd, &request, size), -1);
+	return errno;
+}
+
+TEST_EACH(driver_data_must_be_zero_past_ib_mthcas, commands)
+{
+	struct ibv_context *context = open_device();
+
+	assert_int_equal(send_with_tail(context, row, 1), EOPNOTSUPP);
+	assert_int_not_equal(send_with_tail(context, row, 0), EOPNOTSUPP);
 }
