@@ -25,24 +25,47 @@
 
 static_assert(offsetof(struct arbel_context, verbs) == 0, "as verbs_alloc_context() lays it out");
 
+/* Needs the mutex, which keeps the number's last owner from being freed. */
+static void vacate(struct arbel_context *context, enum arbel_object_kind kind, uint32_t number)
+{
+	void *object = arbel_table_find(&context->objects[kind], number);
+	struct arbel_eq *eq;
+
+	if (!object)
+		return;
+	if (kind == ARBEL_OBJECT_QP)
+		arbel_discard_qp_completions(object);
+	if (kind == ARBEL_OBJECT_XRC_SRQ)
+		arbel_discard_completions(to_arbel_srq(object)->verbs.cq, number, NULL);
+	arbel_table_remove(&context->objects[kind], number);
+	if (kind != ARBEL_OBJECT_XRC_SRQ)
+		LIST_FOREACH(eq, &context->eqs, link)
+			arbel_eq_void_events(eq, kind, number);
+}
+
 int arbel_remember(struct arbel_context *context, enum arbel_object_kind kind, uint32_t number,
 		   void *object)
 {
 	int error;
 
 	pthread_mutex_lock(&context->mutex);
+	vacate(context, kind, number);
+	/* These two take their numbers from one space. */
+	if (kind == ARBEL_OBJECT_QP || kind == ARBEL_OBJECT_XRC_SRQ)
+		vacate(context, kind == ARBEL_OBJECT_QP ? ARBEL_OBJECT_XRC_SRQ : ARBEL_OBJECT_QP,
+		       number);
 	error = arbel_table_insert(&context->objects[kind], number, object);
 	pthread_mutex_unlock(&context->mutex);
 	return error;
 }
 
-void arbel_forget(struct arbel_context *context, enum arbel_object_kind kind, uint32_t number)
+void arbel_forget(struct arbel_context *context, enum arbel_object_kind kind, uint32_t number,
+		  const void *object)
 {
-	struct arbel_eq *eq;
-
-	arbel_table_remove(&context->objects[kind], number);
-	LIST_FOREACH(eq, &context->eqs, link)
-		arbel_eq_void_events(eq, kind, number);
+	pthread_mutex_lock(&context->mutex);
+	if (arbel_table_find(&context->objects[kind], number) == object)
+		vacate(context, kind, number);
+	pthread_mutex_unlock(&context->mutex);
 }
 
 int arbel_refuse(struct ibv_context *context, const char *verb, int error, const char *reason)

@@ -6,6 +6,7 @@
 #ifndef ARBEL_CONTEXT_H
 #define ARBEL_CONTEXT_H
 
+#include <errno.h>
 #include <rdma/arbel-abi.h>
 #include <sys/queue.h>
 
@@ -34,9 +35,8 @@ struct arbel_context {
 	struct arbel_records records;
 
 	/*
-	 * Guards the list, each CQ's binding, and changes to the tables. A destroyer
-	 * holds it from before its command until the number is forgotten, since the
-	 * device may give that number to a new object at once.
+	 * Guards the list, each CQ's binding, and changes to the tables. It is not held
+	 * to destroy a CQ, QP or SRQ, which waits for the program to acknowledge events.
 	 */
 	pthread_mutex_t mutex;
 	LIST_HEAD(, arbel_eq) eqs;
@@ -56,13 +56,23 @@ static inline bool arbel_has(const struct arbel_context *context, enum arbel_cap
 struct verbs_context *arbel_alloc_context(struct ibv_device *device, int cmd_fd,
 					  void *private_data);
 
-/* Takes the mutex. */
+/*
+ * Both take the mutex. Forgetting a destroyed object discards its completions, and
+ * voids its events in EQs. The device may reuse its number while the destroyer still
+ * waits, so whichever of the two calls comes first does that.
+ */
 int arbel_remember(struct arbel_context *context, enum arbel_object_kind kind, uint32_t number,
 		   void *object);
-/* Needs the mutex. Events that name the object and are still in an EQ will be skipped. */
-void arbel_forget(struct arbel_context *context, enum arbel_object_kind kind, uint32_t number);
+void arbel_forget(struct arbel_context *context, enum arbel_object_kind kind, uint32_t number,
+		  const void *object);
 
 /* Returns `error`, having told a device that checks the program why. */
 COLD int arbel_refuse(struct ibv_context *context, const char *verb, int error, const char *reason);
+
+static inline int arbel_refuse_busy(struct ibv_context *context, const char *verb)
+{
+	return arbel_refuse(context, verb, EBUSY,
+			    "other objects still use it; destroy those first");
+}
 
 #endif

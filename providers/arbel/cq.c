@@ -224,16 +224,15 @@ int arbel_destroy_cq(struct ibv_cq *ibcq)
 	struct arbel_cq *cq = to_arbel_cq(ibcq);
 	int error;
 
-	pthread_mutex_lock(&context->mutex);
+	if (cq->users)
+		return arbel_refuse_busy(ibcq->context, "ibv_destroy_cq");
 	error = ibv_cmd_destroy_cq(ibcq);
-	if (!error) {
-		arbel_eq_note_binding(cq, NULL);
-		arbel_forget(context, ARBEL_OBJECT_CQ, cq->cqn);
-	}
-	pthread_mutex_unlock(&context->mutex);
 	if (error)
 		return error;
-
+	pthread_mutex_lock(&context->mutex);
+	arbel_eq_note_binding(cq, NULL);
+	pthread_mutex_unlock(&context->mutex);
+	arbel_forget(context, ARBEL_OBJECT_CQ, cq->cqn, ibcq);
 	if (cq->parent_domain)
 		arbel_pd_put(cq->parent_domain);
 	arbel_ring_release(&cq->ring, context);

@@ -3,6 +3,8 @@
 #ifndef ARBEL_CQ_H
 #define ARBEL_CQ_H
 
+#include <stdatomic.h>
+
 #include "providers/arbel/ring.h"
 
 struct arbel_cq {
@@ -23,6 +25,7 @@ struct arbel_cq {
 	struct arbel_ring ring;
 
 	struct ibv_pd *parent_domain; /* or NULL */
+	atomic_int users; /* QPs and XRC SRQs, which need it until their destroyers return */
 	uint32_t cqn;
 	struct biased_lock arm_lock; /* guards the next two, and the arm record */
 	uint32_t arm_sequence;

@@ -118,8 +118,12 @@ int arbeldv_destroy_eq(struct arbeldv_eq *dveq)
 
 	pthread_mutex_lock(&context->mutex);
 	error = arbel_dv_destroy(dveq->context, ARBEL_METHOD_DESTROY_EQ, eq->handle);
-	if (!error)
+	if (!error) {
 		LIST_REMOVE(eq, link);
+		/* Any that remain are gone from the device, and their destroyers still wait. */
+		while (!LIST_EMPTY(&eq->cqs))
+			arbel_eq_note_binding(LIST_FIRST(&eq->cqs), NULL);
+	}
 	pthread_mutex_unlock(&context->mutex);
 	if (error)
 		return error;

@@ -34,8 +34,7 @@ int arbel_dealloc_pd(struct ibv_pd *pd)
 	int error;
 
 	if (to_arbel_pd(pd)->users)
-		return arbel_refuse(pd->context, "ibv_dealloc_pd", EBUSY,
-				    "other objects still use it; destroy those first");
+		return arbel_refuse_busy(pd->context, "ibv_dealloc_pd");
 	if (to_arbel_pd(pd)->parent.pd) {
 		arbel_free_parent_domain(to_arbel_pd(pd));
 		return 0;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "providers/arbel/alloc.h"
+#include "providers/arbel/cq.h"
 #include "providers/arbel/poll.h"
 #include "providers/arbel/recv.h"
 #include "providers/arbel/send.h"
@@ -142,6 +143,14 @@ static int create_on_device(struct arbel_qp *qp, struct ibv_pd *pd, struct ibv_q
 	return 0;
 }
 
+static void count_uses(struct ibv_qp *qp, int change)
+{
+	to_arbel_cq(qp->send_cq)->users += change;
+	to_arbel_cq(qp->recv_cq)->users += change;
+	if (qp->srq)
+		to_arbel_srq(qp->srq)->users += change;
+}
+
 struct ibv_qp *arbel_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *user_attr)
 {
 	struct arbel_context *context = to_arbel_context(pd->context);
@@ -173,6 +182,7 @@ struct ibv_qp *arbel_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *user_
 	if (error)
 		goto err_destroy;
 	qp->event_number = qp->verbs.qp.qp_num;
+	count_uses(&qp->verbs.qp, 1);
 	arbel_pd_get(pd);
 	user_attr->cap = attr.cap;
 	return &qp->verbs.qp;
@@ -242,10 +252,12 @@ int arbel_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
 	return ibv_cmd_query_qp(qp, attr, attr_mask, init_attr, &cmd, sizeof(cmd));
 }
 
-static void discard_completions(struct ibv_qp *qp)
+void arbel_discard_qp_completions(struct ibv_qp *qp)
 {
 	struct arbel_srq *srq = qp->srq ? to_arbel_srq(qp->srq) : NULL;
 
+	if (qp->qp_type == IBV_QPT_XRC_RECV)
+		return;
 	arbel_discard_completions(qp->recv_cq, qp->qp_num, srq);
 	if (qp->send_cq != qp->recv_cq)
 		arbel_discard_completions(qp->send_cq, qp->qp_num, srq);
@@ -269,7 +281,7 @@ int arbel_modify_qp(struct ibv_qp *ibqp, struct ibv_qp_attr *attr, int attr_mask
 
 	if (!error && attr_mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_RESET &&
 	    ibqp->qp_type != IBV_QPT_XRC_RECV) {
-		discard_completions(ibqp);
+		arbel_discard_qp_completions(ibqp);
 		restart_queue(&qp->sq, &qp->ring, ARBEL_GROUP_LOW);
 		restart_queue(&qp->rq, &qp->ring, ARBEL_GROUP_HIGH);
 	}
@@ -280,19 +292,13 @@ int arbel_destroy_qp(struct ibv_qp *ibqp)
 {
 	struct arbel_context *context = to_arbel_context(ibqp->context);
 	struct arbel_qp *qp = to_arbel_qp(ibqp);
-	int error;
+	int error = ibv_cmd_destroy_qp(ibqp);
 
-	pthread_mutex_lock(&context->mutex);
-	error = ibv_cmd_destroy_qp(ibqp);
-	if (!error && ibqp->pd)
-		discard_completions(ibqp);
-	if (!error)
-		arbel_forget(context, ARBEL_OBJECT_QP, qp->event_number);
-	pthread_mutex_unlock(&context->mutex);
 	if (error)
 		return error;
-
+	arbel_forget(context, ARBEL_OBJECT_QP, qp->event_number, ibqp);
 	if (ibqp->pd) {
+		count_uses(ibqp, -1);
 		arbel_ring_release(&qp->ring, context);
 		arbel_wr_ids_free(&qp->wr_ids, ibqp->pd);
 		arbel_pd_put(ibqp->pd);

@@ -48,5 +48,6 @@ int arbel_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
 		   struct ibv_qp_init_attr *init_attr);
 int arbel_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask);
 int arbel_destroy_qp(struct ibv_qp *qp);
+void arbel_discard_qp_completions(struct ibv_qp *qp);
 
 #endif

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "providers/arbel/alloc.h"
-#include "providers/arbel/poll.h"
+#include "providers/arbel/cq.h"
 #include "providers/arbel/recv.h"
 
 static void free_srq(struct arbel_srq *srq, struct ibv_pd *pd)
@@ -94,6 +94,8 @@ static struct ibv_srq *create_srq(struct ibv_srq_init_attr_ex *attr)
 	if (error)
 		goto err_release_ring;
 	arbel_pd_get(attr->pd);
+	if (is_xrc(srq))
+		to_arbel_cq(srq->verbs.cq)->users++;
 	error = arbel_remember(context, ARBEL_OBJECT_SRQ, srq->srqn, &srq->verbs.srq);
 	if (!error && is_xrc(srq))
 		error = arbel_remember(context, ARBEL_OBJECT_XRC_SRQ, srq->verbs.srq_num,
@@ -172,18 +174,16 @@ int arbel_destroy_srq(struct ibv_srq *ibsrq)
 	struct ibv_pd *pd = ibsrq->pd;
 	int error;
 
-	pthread_mutex_lock(&context->mutex);
+	if (srq->users)
+		return arbel_refuse_busy(ibsrq->context, "ibv_destroy_srq");
 	error = ibv_cmd_destroy_srq(ibsrq);
-	if (!error && is_xrc(srq)) {
-		arbel_discard_completions(srq->verbs.cq, srq->verbs.srq_num, NULL);
-		arbel_table_remove(&context->objects[ARBEL_OBJECT_XRC_SRQ], srq->verbs.srq_num);
-	}
-	if (!error)
-		arbel_forget(context, ARBEL_OBJECT_SRQ, srq->srqn);
-	pthread_mutex_unlock(&context->mutex);
 	if (error)
 		return error;
-
+	if (is_xrc(srq)) {
+		arbel_forget(context, ARBEL_OBJECT_XRC_SRQ, srq->verbs.srq_num, ibsrq);
+		to_arbel_cq(srq->verbs.cq)->users--;
+	}
+	arbel_forget(context, ARBEL_OBJECT_SRQ, srq->srqn, ibsrq);
 	arbel_ring_release(&srq->ring, context);
 	free_srq(srq, pd);
 	arbel_pd_put(pd);

@@ -18,6 +18,7 @@ struct arbel_srq {
 	uint32_t *order;
 	struct arbel_ring ring;
 	struct arbel_wr_ids wr_ids;
+	atomic_int users; /* as of a CQ */
 	uint32_t srqn; /* in its events */
 };
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Completion notification, and the descriptors that carry completion and asynchronous events. */
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/epoll.h>
 
 #include "tests/verbs/common.h"
@@ -388,4 +389,72 @@ TEST(blocked_async_read_is_woken_by_a_peer)
 		ibv_ack_async_event(&event);
 		assert_int_equal(event.event_type, IBV_EVENT_QP_ACCESS_ERR);
 	}
+}
+
+static void *destroy_in_thread(void *ep)
+{
+	struct endpoint *queues = ep;
+
+	return u64_to_ptr(ibv_destroy_qp(queues->qp) ?: ibv_destroy_cq(queues->cq));
+}
+
+static pthread_t start_destroying(struct endpoint *ep)
+{
+	pthread_t thread;
+
+	disown(ep->qp);
+	disown(ep->cq);
+	assert_ok(pthread_create(&thread, NULL, destroy_in_thread, ep));
+	return thread;
+}
+
+static void finish_destroying(pthread_t thread)
+{
+	void *error;
+
+	assert_ok(pthread_join(thread, &error));
+	assert_null(error);
+}
+
+TEST(cq_that_awaits_an_acknowledgement_holds_up_no_other_verb)
+{
+	struct ibv_pd *pd = open_pd();
+	struct ibv_comp_channel *channel = own(ibv_create_comp_channel(pd->context));
+	struct endpoint *ep = fire_on(pd, channel);
+	struct ibv_cq *cq;
+	pthread_t thread;
+	void *tag;
+
+	assert_ok(ibv_get_cq_event(channel, &cq, &tag));
+	thread = start_destroying(ep);
+	sleep_ms(QUIET_MS);
+	destroy_queues(fire_on(pd, channel));
+	assert_ok(release(own(create_srq(pd, 1, 1))));
+	ibv_ack_cq_events(cq, 1);
+	finish_destroying(thread);
+}
+
+TEST(qp_that_awaits_an_acknowledgement_spares_the_next_with_its_number)
+{
+	struct ibv_pd *pd = open_pd();
+	struct endpoint *old = raise_drained(pd);
+	struct ibv_cq *cq = old->cq;
+	struct ibv_qp_init_attr init = smallest_qp(cq, IBV_QPT_RC);
+	struct endpoint next = { .attr = old->attr };
+	struct ibv_async_event event;
+	pthread_t thread;
+
+	if (on_libmthca())
+		skip();
+	assert_ok(ibv_get_async_event(pd->context, &event));
+	flush_receives(old, 1, 1);
+	old->cq = own(ibv_create_cq(pd->context, 1, NULL, NULL, 0));
+	thread = start_destroying(old);
+	while ((next.qp = own(ibv_create_qp(pd, &init)))->qp_num != old->local.qpn)
+		assert_ok(release(next.qp));
+	flush_receives(&next, 2, 1);
+	ibv_ack_async_event(&event);
+	finish_destroying(thread);
+	expect_wc(cq, 2, IBV_WC_WR_FLUSH_ERR);
+	expect_no_wc(cq);
 }
