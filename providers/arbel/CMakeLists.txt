@@ -28,8 +28,8 @@ endfunction()
 function(add_provider target kind ibverbs)
   add_dv_library(${target} ${kind} ${ibverbs}
     ah.c alloc.c buf.c comp-cntr.c context.c cq.c cqe.c dm.c domain.c driver.c dv.c eq.c eq-poll.c
-    mw.c paging.c pd.c poll.c private-abi.c qp.c records.c recv.c ring.c send.c send-ex.c srq.c
-    sync.c table.c xrc.c ${PROJECT_SOURCE_DIR}/util/biased-lock.c)
+    fork.c mw.c paging.c pd.c poll.c private-abi.c qp.c records.c recv.c ring.c send.c send-ex.c
+    srq.c sync.c table.c xrc.c ${PROJECT_SOURCE_DIR}/util/biased-lock.c)
   target_compile_definitions(${target} PRIVATE RDMA_CORE_RELEASE=${RDMA_CORE_RELEASE}
                                                IBVERBS_PABI=${IBVERBS_PABI})
 endfunction()

@@ -130,13 +130,13 @@ static int add_errors(struct ibv_comp_cntr *counter, uint64_t amount)
 static int read_successes(struct ibv_comp_cntr *counter, uint64_t *value)
 {
 	*value = arbeldv_sync_get(to_counter(counter)->successes);
-	return 0;
+	return arbel_check_owner(counter->context, "ibv_read_comp_cntr");
 }
 
 static int read_errors(struct ibv_comp_cntr *counter, uint64_t *value)
 {
 	*value = arbeldv_sync_get(to_counter(counter)->errors);
-	return 0;
+	return arbel_check_owner(counter->context, "ibv_read_err_comp_cntr");
 }
 
 const struct verbs_context_ops arbel_comp_cntr_ops = {

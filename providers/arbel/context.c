@@ -266,7 +266,8 @@ struct verbs_context *arbel_alloc_context(struct ibv_device *device, int cmd_fd,
 	context = to_arbel_context(&verbs->context);
 	pthread_mutex_init(&context->mutex, NULL);
 	biased_locks_enable();
-	error = open_context(context);
+	context->owner = arbel_current_owner();
+	error = context->owner ? open_context(context) : ENOMEM;
 	if (error) {
 		free_context(&verbs->context);
 		return null_with_errno(error);

@@ -10,6 +10,7 @@
 #include <rdma/arbel-abi.h>
 #include <sys/queue.h>
 
+#include "providers/arbel/fork.h"
 #include "providers/arbel/mmio.h"
 #include "providers/arbel/private-abi.h"
 #include "providers/arbel/records.h"
@@ -29,6 +30,7 @@ struct arbel_context {
 	uint32_t capabilities;
 	struct arbel_doorbell_calls calls; /* NULL without ARBEL_CAP_DOORBELL_CALLS */
 	struct arbel_uar uar;
+	const struct arbel_owner *owner;
 
 	/* Unused with ARBEL_CAP_DEVICE_RINGS. */
 	struct ibv_pd *cq_pd;
@@ -51,6 +53,14 @@ static inline struct arbel_context *to_arbel_context(struct ibv_context *context
 static inline bool arbel_has(const struct arbel_context *context, enum arbel_capability capability)
 {
 	return context->capabilities & capability;
+}
+
+/* 0, or EIO in a forked child. */
+static inline int arbel_check_owner(struct ibv_context *context, const char *verb)
+{
+	return arbel_is_inherited(to_arbel_context(context)->owner) ?
+		       arbel_refuse_inherited(context, verb) :
+		       0;
 }
 
 struct verbs_context *arbel_alloc_context(struct ibv_device *device, int cmd_fd,

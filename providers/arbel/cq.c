@@ -206,6 +206,8 @@ int arbel_resize_cq(struct ibv_cq *ibcq, int cqe)
 	if (!entries)
 		return arbel_refuse(ibcq->context, "ibv_resize_cq", EINVAL,
 				    "the size must be from 1 to max_cqe");
+	if (arbel_is_inherited(cq->ring.owner))
+		return arbel_refuse_inherited(ibcq->context, "ibv_resize_cq");
 	arbel_cq_lock(cq);
 	if (entries != cq->mask + 1)
 		error = wide ? resize_on_device(cq, entries, 0, &cq->ring.buffer) :
@@ -273,6 +275,8 @@ int arbel_arm_cq(struct ibv_cq *ibcq, int solicited_only)
 	struct arbel_context *context = to_arbel_context(ibcq->context);
 	struct arbel_cq *cq = to_arbel_cq(ibcq);
 
+	if (arbel_is_inherited(cq->ring.owner))
+		return arbel_refuse_inherited(ibcq->context, "ibv_req_notify_cq");
 	biased_lock(&cq->arm_lock);
 	if (load_relaxed(&cq->had_event)) {
 		/* An event that is noted meanwhile came of the old number too. */

@@ -22,16 +22,20 @@ static struct arbel_dm *to_arbel_dm(struct ibv_dm *dm)
 	return container_of(dm, struct arbel_dm, ibv);
 }
 
-static int check_copy(const struct arbel_dm *dm, uint64_t offset, size_t length)
+static int check_copy(const struct arbel_dm *dm, const char *verb, uint64_t offset, size_t length)
 {
 	if (offset > dm->length || length > dm->length - offset)
-		return EFAULT;
-	return (offset | length) % COPY_UNIT ? EINVAL : 0;
+		return arbel_refuse(dm->ibv.context, verb, EFAULT,
+				    "the range is outside the allocation");
+	if ((offset | length) % COPY_UNIT)
+		return arbel_refuse(dm->ibv.context, verb, EINVAL,
+				    "the offset and length must be multiples of 4");
+	return arbel_check_owner(dm->ibv.context, verb);
 }
 
 static int copy_to_dm(struct ibv_dm *dm, uint64_t offset, const void *host, size_t length)
 {
-	int error = check_copy(to_arbel_dm(dm), offset, length);
+	int error = check_copy(to_arbel_dm(dm), "ibv_memcpy_to_dm", offset, length);
 
 	if (!error && length)
 		memcpy(to_arbel_dm(dm)->bytes + offset, host, length);
@@ -40,7 +44,7 @@ static int copy_to_dm(struct ibv_dm *dm, uint64_t offset, const void *host, size
 
 static int copy_from_dm(void *host, struct ibv_dm *dm, uint64_t offset, size_t length)
 {
-	int error = check_copy(to_arbel_dm(dm), offset, length);
+	int error = check_copy(to_arbel_dm(dm), "ibv_memcpy_from_dm", offset, length);
 
 	if (!error && length)
 		memcpy(host, to_arbel_dm(dm)->bytes + offset, length);

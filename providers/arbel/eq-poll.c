@@ -197,6 +197,8 @@ int arbeldv_poll_eq(struct arbeldv_eq *dveq, int max_events, struct arbeldv_even
 
 	if (unlikely(max_events < 0))
 		return -EINVAL;
+	if (arbel_is_inherited(eq->owner))
+		return -arbel_refuse_inherited(dveq->context, "arbeldv_poll_eq");
 	if (consumer == producer_index(eq))
 		return 0;
 
@@ -217,6 +219,8 @@ int arbeldv_decode_eqe(struct arbeldv_eq *dveq, const struct arbeldv_eqe *eqe,
 	struct arbel_eqe copy;
 	bool found;
 
+	if (arbel_is_inherited(eq->owner))
+		return arbel_refuse_inherited(dveq->context, "arbeldv_decode_eqe");
 	biased_lock(&eq->lock);
 	memcpy(&copy, eqe, sizeof(copy));
 	found = decode(eq, &copy, event);
@@ -240,6 +244,8 @@ void arbeldv_update_eq_ci(struct arbeldv_eq *dveq)
 {
 	struct arbel_eq *eq = to_arbel_eq(dveq);
 
+	if (arbel_is_inherited(eq->owner))
+		return;
 	biased_lock(&eq->lock);
 	publish_consumer(eq);
 	biased_unlock(&eq->lock);
@@ -249,6 +255,8 @@ int arbeldv_arm_eq(struct arbeldv_eq *dveq)
 {
 	if (dveq->fd < 0)
 		return EINVAL;
+	if (arbel_is_inherited(to_arbel_eq(dveq)->owner))
+		return arbel_refuse_inherited(dveq->context, "arbeldv_arm_eq");
 	arbeldv_update_eq_ci(dveq);
 	to_arbel_context(dveq->context)->calls.arm_eq(to_arbel_eq(dveq)->token);
 	return 0;
@@ -279,7 +287,7 @@ static int sleep_until(struct arbeldv_eq *dveq, const uint64_t *deadline)
 int arbeldv_wait_eq(struct arbeldv_eq *dveq, int timeout_ms)
 {
 	uint64_t deadline = monotonic_ns() + timeout_ms * NSEC_PER_MSEC;
-	int error = dveq->fd < 0 ? EINVAL : 0;
+	int error = dveq->fd < 0 ? EINVAL : arbel_check_owner(dveq->context, "arbeldv_wait_eq");
 
 	while (!error && !update_consumer(to_arbel_eq(dveq)))
 		error = sleep_until(dveq, timeout_ms < 0 ? NULL : &deadline);

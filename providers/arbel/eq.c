@@ -77,6 +77,7 @@ static int create_on_device(struct arbel_eq *eq, struct ibv_context *context,
 	};
 	eq->ring = attr->ring_mr ? attr->ring : u64_to_ptr(resp.ring.buffer);
 	eq->records = u64_to_ptr(resp.ring.records);
+	eq->owner = to_arbel_context(context)->owner;
 	eq->token = resp.ring.token;
 	eq->handle = resp.handle;
 	eq->overrun_ignore = attr->flags & ARBELDV_EQ_OVERRUN_IGNORE;
@@ -114,8 +115,10 @@ int arbeldv_destroy_eq(struct arbeldv_eq *dveq)
 {
 	struct arbel_context *context = to_arbel_context(dveq->context);
 	struct arbel_eq *eq = to_arbel_eq(dveq);
-	int error;
+	int error = arbel_check_owner(dveq->context, "arbeldv_destroy_eq");
 
+	if (error)
+		return error;
 	pthread_mutex_lock(&context->mutex);
 	error = arbel_dv_destroy(dveq->context, ARBEL_METHOD_DESTROY_EQ, eq->handle);
 	if (!error) {
@@ -176,7 +179,8 @@ int arbeldv_map_eq(struct arbeldv_eq *dveq, struct arbeldv_eq_map *map, size_t m
 		.token = eq->token,
 	};
 
-	return arbel_dv_give(map, map_size, &result, sizeof(result));
+	return arbel_check_owner(dveq->context, "arbeldv_map_eq") ?:
+		       arbel_dv_give(map, map_size, &result, sizeof(result));
 }
 
 int arbeldv_subscribe_eq(struct arbeldv_eq *dveq, uint64_t event_mask)
@@ -214,8 +218,10 @@ static int bind_cq(struct ibv_cq *cq, struct arbel_eq *eq)
 		.cq_handle = cq->handle,
 		.eq_handle = eq ? eq->handle : ARBEL_NO_HANDLE,
 	};
-	int error;
+	int error = arbel_check_owner(cq->context, "arbeldv_bind_cq");
 
+	if (error)
+		return error;
 	pthread_mutex_lock(&context->mutex);
 	error = arbel_dv_command(cq->context, ARBEL_METHOD_BIND_CQ, &request, sizeof(request), NULL,
 				 0);

@@ -10,6 +10,7 @@ struct arbel_eq {
 	struct arbeldv_eq dv;
 	struct arbel_eqe *ring;
 	struct arbel_eq_records *records;
+	const struct arbel_owner *owner;
 	uint64_t token;
 	uint32_t handle;
 	bool overrun_ignore;

@@ -46,6 +46,8 @@ int arbel_bind_mw(struct ibv_qp *ibqp, struct ibv_mw *mw, struct ibv_mw_bind *bi
 	struct arbel_draft draft;
 	int error;
 
+	if (arbel_is_inherited(qp->ring.owner))
+		return arbel_refuse_inherited(ibqp->context, "ibv_bind_mw");
 	biased_lock(&qp->sq.lock);
 	error = arbel_check_send(qp, qp->sq.head, IBV_WR_BIND_MW, bind->send_flags);
 	if (!error) {

@@ -47,12 +47,15 @@ static ALWAYS_INLINE bool is_surely_empty(struct arbel_cq *cq)
 
 static ALWAYS_INLINE bool is_idle(struct arbel_cq *cq)
 {
-	return is_surely_empty(cq) && !arbel_ring_wants_attention(&cq->ring);
+	return is_surely_empty(cq) && !arbel_ring_wants_attention(&cq->ring) &&
+	       !arbel_is_inherited(cq->ring.owner);
 }
 
-/* Takes the lock, unless the device wanted to hear of an empty poll and has an error for it. */
+/* Takes the lock, unless it fails. The device may want to hear of an empty poll. */
 static ALWAYS_INLINE int begin_poll(struct arbel_cq *cq, bool wide)
 {
+	if (arbel_is_inherited(cq->ring.owner))
+		return arbel_refuse_inherited(cq->ibv.context, "ibv_poll_cq");
 	if (wide && arbel_ring_wants_attention(&cq->ring) && is_surely_empty(cq)) {
 		int error = to_arbel_context(cq->ibv.context)->calls.poll_cq(cq->ring.token);
 

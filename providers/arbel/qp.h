@@ -32,7 +32,7 @@ struct arbel_qp {
 	uint8_t header_size; /* of every send WQE */
 	struct arbel_batch batch;
 	struct arbel_queue rq __attribute__((aligned(CACHE_LINE)));
-	struct arbel_ring ring __attribute__((aligned(CACHE_LINE))); /* zero for an XRC target */
+	struct arbel_ring ring __attribute__((aligned(CACHE_LINE))); /* an XRC target has none */
 	struct arbel_wr_ids wr_ids;
 	uint32_t event_number; /* its own, unless it is an XRC target */
 };

@@ -112,6 +112,10 @@ int arbel_post_recv(struct ibv_qp *ibqp, struct ibv_recv_wr *wr, struct ibv_recv
 	struct arbel_qp *qp = to_arbel_qp(ibqp);
 	int error;
 
+	if (arbel_is_inherited(qp->ring.owner)) {
+		*bad_wr = wr;
+		return arbel_refuse_inherited(ibqp->context, "ibv_post_recv");
+	}
 	if (unlikely(ibqp->state == IBV_QPS_RESET || ibqp->srq ||
 		     ibqp->qp_type >= IBV_QPT_XRC_SEND)) {
 		*bad_wr = wr;
@@ -127,7 +131,12 @@ int arbel_post_recv(struct ibv_qp *ibqp, struct ibv_recv_wr *wr, struct ibv_recv
 int arbel_post_srq_recv(struct ibv_srq *ibsrq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	struct arbel_srq *srq = to_arbel_srq(ibsrq);
-	int error = post_list(&srq->queue, &srq->ring, srq->order, true, wr, bad_wr);
+	int error;
 
+	if (arbel_is_inherited(srq->ring.owner)) {
+		*bad_wr = wr;
+		return arbel_refuse_inherited(ibsrq->context, "ibv_post_srq_recv");
+	}
+	error = post_list(&srq->queue, &srq->ring, srq->order, true, wr, bad_wr);
 	return unlikely(error) ? refuse_receive(ibsrq->context, "ibv_post_srq_recv", error) : 0;
 }

@@ -46,6 +46,9 @@ int arbel_ring_prepare(struct arbel_ring *ring, struct arbel_context *context, s
 	static const uint32_t never;
 	int error;
 
+	ring->owner = arbel_current_owner();
+	if (!ring->owner)
+		return ENOMEM;
 	if (arbel_has(context, ARBEL_CAP_DEVICE_RINGS))
 		return 0;
 	error = arbel_buffer_alloc(&ring->own, pd, kind, size);

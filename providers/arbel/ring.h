@@ -27,6 +27,8 @@ struct arbel_ring {
 	char *buffer;
 	union arbel_doorbell *record[ARBEL_GROUP_COUNT];
 	const uint32_t *attention;
+	const struct arbel_owner
+		*owner; /* not the context's: a card lets a child make new queues */
 	uint64_t token;
 	/* Zero when the device allocates. */
 	uint32_t record_index[ARBEL_GROUP_COUNT];

@@ -24,6 +24,10 @@ static void wr_start(struct ibv_qp_ex *ex)
 {
 	struct arbel_qp *qp = to_qp(ex);
 
+	if (arbel_is_inherited(qp->ring.owner)) {
+		qp->batch = (struct arbel_batch){ .error = EIO };
+		return;
+	}
 	biased_lock(&qp->sq.lock);
 	qp->batch.draft.wqe = NULL;
 	qp->batch.head = qp->sq.head;
@@ -61,6 +65,8 @@ static __attribute__((noinline)) int complete_any(struct arbel_qp *qp)
 
 	if (unlikely(error)) {
 		wr_abort(ex);
+		if (arbel_is_inherited(qp->ring.owner))
+			return arbel_refuse_inherited(ex->qp_base.context, "ibv_wr_complete");
 		return arbel_refuse(
 			ex->qp_base.context, "ibv_wr_complete", error,
 			arbel_why_not_sent(qp, error, qp->batch.opcode, ex->wr_flags, 0));

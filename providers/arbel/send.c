@@ -122,6 +122,10 @@ int arbel_post_send(struct ibv_qp *ibqp, struct ibv_send_wr *wr, struct ibv_send
 {
 	struct arbel_qp *qp = to_arbel_qp(ibqp);
 
+	if (arbel_is_inherited(qp->ring.owner)) {
+		*bad_wr = wr;
+		return arbel_refuse_inherited(ibqp->context, "ibv_post_send");
+	}
 	biased_lock(&qp->sq.lock);
 	if (!wr || wr->next || wr->num_sge != 1 || wr->send_flags & IBV_SEND_INLINE)
 		return post_list(qp, wr, bad_wr);

@@ -20,6 +20,7 @@ struct arbel_sync {
 	uint64_t *counter;
 	const uint32_t *armed;
 	const struct arbel_doorbell_calls *calls;
+	const struct arbel_owner *owner;
 	uint64_t token;
 	struct ibv_context *context;
 	uint32_t handle;
@@ -65,6 +66,7 @@ static int create(struct ibv_context *context, struct ibv_pd *pd,
 		.counter = u64_to_ptr(resp.counter),
 		.armed = u64_to_ptr(resp.armed),
 		.calls = &to_arbel_context(context)->calls,
+		.owner = to_arbel_context(context)->owner,
 		.token = resp.token,
 		.context = context,
 		.handle = resp.handle,
@@ -99,8 +101,10 @@ int arbel_bind_sync(struct arbeldv_sync *dvsync, struct ibv_cq *cq)
 	struct arbel_sync *sync = to_arbel_sync(dvsync);
 	struct arbel_context *context = to_arbel_context(sync->context);
 	struct arbel_bind_sync request = { .sync_handle = sync->handle, .cq_handle = cq->handle };
-	int error;
+	int error = arbel_check_owner(sync->context, "arbeldv_comp_cntr_sync");
 
+	if (error)
+		return error;
 	pthread_mutex_lock(&context->mutex);
 	error = arbel_dv_command(sync->context, ARBEL_METHOD_BIND_SYNC, &request, sizeof(request),
 				 NULL, 0);
@@ -150,8 +154,11 @@ static int announce(const struct arbel_sync *sync, uint64_t value)
 int arbeldv_sync_add(struct arbeldv_sync *dvsync, uint64_t amount, uint64_t *previous)
 {
 	struct arbel_sync *sync = to_arbel_sync(dvsync);
-	uint64_t old = __atomic_fetch_add(sync->counter, amount, __ATOMIC_SEQ_CST);
+	uint64_t old;
 
+	if (arbel_is_inherited(sync->owner))
+		return arbel_refuse_inherited(sync->context, "arbeldv_sync_add");
+	old = __atomic_fetch_add(sync->counter, amount, __ATOMIC_SEQ_CST);
 	if (previous)
 		*previous = old;
 	return announce(sync, old + amount);
@@ -161,6 +168,8 @@ int arbeldv_sync_set(struct arbeldv_sync *dvsync, uint64_t value)
 {
 	struct arbel_sync *sync = to_arbel_sync(dvsync);
 
+	if (arbel_is_inherited(sync->owner))
+		return arbel_refuse_inherited(sync->context, "arbeldv_sync_set");
 	__atomic_store_n(sync->counter, value, __ATOMIC_SEQ_CST);
 	return announce(sync, value);
 }
@@ -178,6 +187,8 @@ int arbeldv_sync_arm(struct arbeldv_sync *dvsync, uint64_t mask,
 
 	if (!dvsync->cq || arm.condition > ARBEL_SYNC_CHANGED)
 		return EINVAL;
+	if (arbel_is_inherited(sync->owner))
+		return arbel_refuse_inherited(sync->context, "arbeldv_sync_arm");
 	return sync->calls->sync_arm(sync->token, &arm);
 }
 
@@ -185,6 +196,8 @@ int arbeldv_sync_disarm(struct arbeldv_sync *dvsync, uint64_t wr_id)
 {
 	struct arbel_sync *sync = to_arbel_sync(dvsync);
 
+	if (arbel_is_inherited(sync->owner))
+		return arbel_refuse_inherited(sync->context, "arbeldv_sync_disarm");
 	return dvsync->cq ? sync->calls->sync_disarm(sync->token, wr_id) : ENOENT;
 }
 

@@ -45,6 +45,7 @@ static struct ibv_qp *finish(struct arbel_qp *qp, const struct target_resp *resp
 	struct ibv_qp *ibqp = &qp->verbs.qp;
 
 	if (!error) {
+		qp->ring.owner = to_arbel_context(ibqp->context)->owner;
 		qp->event_number = resp->driver.event_number;
 		error = arbel_remember(to_arbel_context(ibqp->context), ARBEL_OBJECT_QP,
 				       qp->event_number, ibqp);

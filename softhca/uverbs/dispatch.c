@@ -6,6 +6,7 @@
 
 #include "softhca/debug/check.h"
 #include "softhca/debug/inject.h"
+#include "softhca/device/hca.h"
 #include "softhca/profile.h"
 #include "softhca/uverbs/command.h"
 
@@ -212,6 +213,9 @@ static int execute(struct context *context, const struct form *form, const struc
 				   .response_size = call->response.size };
 	int error = EINVAL;
 
+	/* After a fork that ran no handler, the objects are still the parent's. */
+	if (!hca_is_ours())
+		return EIO;
 	if (call->request.size < form->request_size || call->response.size < form->response_size)
 		return ENOSPC;
 	if (!call->request.address || (call->response.size && !call->response.address))

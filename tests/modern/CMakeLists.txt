@@ -31,7 +31,7 @@ arbel_add_run(modern-changed-mappings.behind-a-preload
   ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:memory-hooks>)
 set_tests_properties(modern-changed-mappings.behind-a-preload PROPERTIES LABELS uninstrumented)
 # These move little data, or concern the mapped way alone.
-foreach(topic advise domains key-checks limits long-sends)
+foreach(topic advise domains inherited key-checks limits long-sends)
   modern_test(${topic} ONCE)
 endforeach()
 modern_test(capabilities ONCE CARD)

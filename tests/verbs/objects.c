@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Objects in use cannot be destroyed, and a handle that names nothing does nothing. */
+#include <signal.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
 #include "tests/verbs/common.h"
 
 /* Linux gives either, depending on the command. */
@@ -285,6 +289,72 @@ TEST(closing_a_context_takes_its_live_objects_along)
 	assert_connection_works(endpoint_to(ep->peer, NULL));
 	if (in_child())
 		assert_blank(ep->buffer, 8);
+}
+
+static int post_in_a_batch(struct endpoint *ep)
+{
+	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(ep->qp);
+
+	ibv_wr_start(qp);
+	ibv_wr_rdma_write(qp, ep->remote.rkey, ep->remote.buffer);
+	ibv_wr_set_sge(qp, ep->mr->lkey, (uintptr_t)ep->buffer, 8);
+	return ibv_wr_complete(qp);
+}
+
+static void assert_queues_are_refused(struct endpoint *ep, struct ibv_srq *srq)
+{
+	struct ibv_recv_wr receive = {}, *bad_wr = NULL;
+
+	assert_int_equal(try_post(ep, IBV_WR_RDMA_WRITE, .length = 8), EIO);
+	assert_int_equal(post_in_a_batch(ep), EIO);
+	assert_int_equal(try_post_recv(ep, .length = 8), EIO);
+	assert_int_equal(ibv_post_srq_recv(srq, &receive, &bad_wr), EIO);
+	assert_ptr_equal(bad_wr, &receive);
+	assert_int_equal(ibv_poll_cq(ep->cq, 1, &(struct ibv_wc){}), -EIO);
+	assert_int_equal(ibv_req_notify_cq(ep->cq, 0), EIO);
+	assert_int_equal(ibv_resize_cq(ep->cq, ep->cq->cqe), EIO);
+	assert_int_equal(ibv_destroy_qp(ep->qp), EIO);
+}
+
+TEST(inherited_queues_refuse_work_though_locked_at_the_fork)
+{
+	struct endpoint *a, *b;
+	struct ibv_srq *srq;
+	struct peer *peer;
+
+	/* libmthca does not check. */
+	if (on_libmthca())
+		skip();
+	endpoint_loopback(OPTIONS(.send_ops = IBV_QP_EX_WITH_RDMA_WRITE), &a, &b);
+	srq = add_srq(a->pd);
+	ibv_wr_start(ibv_qp_to_qp_ex(a->qp));
+	peer = peer_fork();
+	if (in_parent())
+		ibv_wr_abort(ibv_qp_to_qp_ex(a->qp));
+	else
+		assert_queues_are_refused(a, srq);
+	/* A context of the child's own does not revive them. */
+	assert_connection_works(endpoint_to(peer, NULL));
+	if (in_child())
+		assert_queues_are_refused(a, srq);
+}
+
+TEST(fork_that_runs_no_handler_is_noticed_too)
+{
+	struct endpoint *a, *b;
+	pid_t child;
+	int status;
+
+	if (on_libmthca())
+		skip();
+	endpoint_loopback(NULL, &a, &b);
+	child = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+	if (!child)
+		syscall(SYS_exit_group,
+			try_post(a, IBV_WR_RDMA_WRITE) != EIO || ibv_destroy_qp(a->qp) != EIO);
+	assert_int_equal(waitpid(child, &status, 0), child);
+	assert_int_equal(status, 0);
+	complete(a, IBV_WR_RDMA_WRITE, .length = 8);
 }
 
 TEST(inherited_context_fails_in_a_child_and_serves_the_parent_still)
