@@ -13,6 +13,14 @@ void *arbel_alloc_lines(size_t size);
 void *arbel_alloc_pages(size_t size);
 void arbel_free_pages(void *pages, size_t size);
 
+/* A command that fails leaves its reason in errno, and programs count on that for every verb. */
+static inline int with_errno(int error)
+{
+	if (error)
+		errno = error;
+	return error;
+}
+
 /* How a constructor fails. */
 static inline void *null_with_errno(int error)
 {

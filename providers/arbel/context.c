@@ -72,7 +72,7 @@ int arbel_refuse(struct ibv_context *context, const char *verb, int error, const
 {
 	if (arbel_has(to_arbel_context(context), ARBEL_CAP_CHECK))
 		to_arbel_context(context)->calls.refused(verb, error, reason);
-	return error;
+	return with_errno(error);
 }
 
 static int query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
@@ -83,7 +83,7 @@ static int query_device(struct ibv_context *context, const struct ibv_query_devi
 	int error = ibv_cmd_query_device_any(context, input, attr, attr_size, &resp, &resp_size);
 
 	if (error)
-		return error;
+		return with_errno(error);
 	snprintf(attr->orig_attr.fw_ver, sizeof(attr->orig_attr.fw_ver), "%u.%u.%u",
 		 (uint16_t)(resp.base.fw_ver >> 32), (uint16_t)(resp.base.fw_ver >> 16),
 		 (uint16_t)resp.base.fw_ver);
@@ -100,9 +100,9 @@ static int query_port(struct ibv_context *context, uint8_t port_num, struct ibv_
 static int query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
 {
 	if (!arbel_has(to_arbel_context(context), ARBEL_CAP_TIMESTAMPS))
-		return EOPNOTSUPP;
+		return with_errno(EOPNOTSUPP);
 	if (values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK)
-		return EINVAL;
+		return with_errno(EINVAL);
 	/* A raw clock is a count of ticks, which programs expect whole in tv_nsec. */
 	if (values->comp_mask)
 		values->raw_clock = (struct timespec){ .tv_nsec = (long)monotonic_ns() };

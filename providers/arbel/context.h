@@ -76,7 +76,7 @@ int arbel_remember(struct arbel_context *context, enum arbel_object_kind kind, u
 void arbel_forget(struct arbel_context *context, enum arbel_object_kind kind, uint32_t number,
 		  const void *object);
 
-/* Returns `error`, having told a device that checks the program why. */
+/* Returns `error` and leaves it in errno, having told a device that checks the program why. */
 COLD int arbel_refuse(struct ibv_context *context, const char *verb, int error, const char *reason);
 
 static inline int arbel_refuse_busy(struct ibv_context *context, const char *verb)

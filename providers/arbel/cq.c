@@ -217,7 +217,7 @@ int arbel_resize_cq(struct ibv_cq *ibcq, int cqe)
 		arbel_cq_seek(cq, cq->consumer, wide);
 	}
 	arbel_cq_unlock(cq);
-	return error;
+	return with_errno(error);
 }
 
 int arbel_destroy_cq(struct ibv_cq *ibcq)

@@ -7,6 +7,9 @@
 #include "providers/arbel/alloc.h"
 #include "providers/arbel/context.h"
 
+/* A permission of rdma-core 64, which a device with no bounce buffers may leave unused. */
+#define ALLOW_CC_UNPROTECTED_ALLOC BIT(2)
+
 struct arbel_td {
 	struct ibv_td ibv;
 	atomic_uint users;
@@ -33,15 +36,15 @@ struct ibv_td *arbel_alloc_td(struct ibv_context *context, struct ibv_td_init_at
 int arbel_dealloc_td(struct ibv_td *td)
 {
 	if (to_arbel_td(td)->users)
-		return EBUSY;
+		return arbel_refuse_busy(td->context, "ibv_dealloc_td");
 	free(to_arbel_td(td));
 	return 0;
 }
 
 static bool is_valid(struct ibv_context *context, const struct ibv_parent_domain_init_attr *attr)
 {
-	const uint32_t known =
-		IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
+	const uint32_t known = IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS |
+			       IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT | ALLOW_CC_UNPROTECTED_ALLOC;
 
 	if (attr->comp_mask & ~known || (attr->td && attr->td->context != context))
 		return false;

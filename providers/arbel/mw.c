@@ -58,5 +58,5 @@ int arbel_bind_mw(struct ibv_qp *ibqp, struct ibv_mw *mw, struct ibv_mw_bind *bi
 	if (!error)
 		mw->rkey = rkey;
 	arbel_send_and_unlock(qp, qp->sq.head + !error);
-	return error;
+	return with_errno(error);
 }

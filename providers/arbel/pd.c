@@ -103,10 +103,8 @@ int arbel_rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *addr
 	if (pd && pd->context == mr->ibv_mr.context)
 		error = ibv_cmd_rereg_mr(mr, flags, address, length, (uintptr_t)address, access, pd,
 					 &cmd, sizeof(cmd), &resp, sizeof(resp));
-	if (error) {
-		errno = error;
-		return error;
-	}
+	if (error)
+		return with_errno(error);
 	arbel_pd_get(pd);
 	arbel_pd_put(mr->ibv_mr.pd);
 	if (flags & IBV_REREG_MR_CHANGE_TRANSLATION)

@@ -2,6 +2,7 @@
 /* `wide` is a constant wherever speed matters, so each kind of ring gets its own code. */
 #include "providers/arbel/poll.h"
 
+#include "providers/arbel/alloc.h"
 #include "providers/arbel/cqe.h"
 #include "util/payload.h"
 
@@ -102,7 +103,7 @@ static ALWAYS_INLINE int drain(struct arbel_cq *cq, int count, struct ibv_wc *wc
 			publish_consumer(cq);
 		arbel_cq_unlock(cq);
 	}
-	return taken || error == ENOENT ? taken : -error;
+	return taken || error == ENOENT ? taken : -with_errno(error);
 }
 
 int arbel_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)

@@ -54,12 +54,19 @@ static uint64_t send_ops_of(uint32_t opcodes)
 	       (atomic_write ? VERBS_QP_EX_WITH_ATOMIC_WRITE : 0);
 }
 
+static bool is_known_type(enum ibv_qp_type type)
+{
+	return (type >= IBV_QPT_RC && type <= IBV_QPT_UD) ||
+	       (type >= IBV_QPT_RAW_PACKET && type <= IBV_QPT_XRC_RECV) || type == IBV_QPT_DRIVER;
+}
+
 static int check_init_attr(struct ibv_context *context, const struct ibv_qp_init_attr *attr)
 {
 	const struct ibv_qp_cap *cap = &attr->cap;
 
 	if (!opcodes_of(context, attr->qp_type))
-		return arbel_refuse(context, "ibv_create_qp", EOPNOTSUPP,
+		return arbel_refuse(context, "ibv_create_qp",
+				    is_known_type(attr->qp_type) ? EOPNOTSUPP : EINVAL,
 				    "the device has no QP of this type");
 	/* Another context's handle could name one of ours. */
 	if (!attr->send_cq || attr->send_cq->context != context || !attr->recv_cq ||
@@ -249,7 +256,7 @@ int arbel_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
 {
 	struct ibv_query_qp cmd = {};
 
-	return ibv_cmd_query_qp(qp, attr, attr_mask, init_attr, &cmd, sizeof(cmd));
+	return with_errno(ibv_cmd_query_qp(qp, attr, attr_mask, init_attr, &cmd, sizeof(cmd)));
 }
 
 void arbel_discard_qp_completions(struct ibv_qp *qp)
@@ -285,7 +292,7 @@ int arbel_modify_qp(struct ibv_qp *ibqp, struct ibv_qp_attr *attr, int attr_mask
 		restart_queue(&qp->sq, &qp->ring, ARBEL_GROUP_LOW);
 		restart_queue(&qp->rq, &qp->ring, ARBEL_GROUP_HIGH);
 	}
-	return error;
+	return with_errno(error);
 }
 
 int arbel_destroy_qp(struct ibv_qp *ibqp)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "providers/arbel/send.h"
 
+#include "providers/arbel/alloc.h"
 #include "providers/arbel/wqe.h"
 
 static ALWAYS_INLINE int put_address(struct arbel_draft *draft, struct arbel_qp *qp,
@@ -100,7 +101,7 @@ static __attribute__((noinline)) int post_list(struct arbel_qp *qp, struct ibv_s
 		}
 	}
 	arbel_send_and_unlock(qp, head);
-	return error;
+	return with_errno(error);
 }
 
 /* A refusal leaves no trace, so post_list() can meet it again and report it. */

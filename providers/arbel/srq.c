@@ -148,7 +148,7 @@ int arbel_get_srq_num(struct ibv_srq *ibsrq, uint32_t *number)
 	struct arbel_srq *srq = to_arbel_srq(ibsrq);
 
 	if (!is_xrc(srq))
-		return EOPNOTSUPP;
+		return with_errno(EOPNOTSUPP);
 	*number = srq->verbs.srq_num;
 	return 0;
 }
@@ -157,7 +157,7 @@ int arbel_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int attr_ma
 {
 	struct ibv_modify_srq cmd = {};
 
-	return ibv_cmd_modify_srq(srq, attr, attr_mask, &cmd, sizeof(cmd));
+	return with_errno(ibv_cmd_modify_srq(srq, attr, attr_mask, &cmd, sizeof(cmd)));
 }
 
 int arbel_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)

@@ -2,9 +2,13 @@
 #include "softhca/device/qp_modify.h"
 
 #include <errno.h>
+#include <linux/capability.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include "softhca/config.h"
 #include "softhca/debug/check.h"
 #include "softhca/debug/explain.h"
 #include "softhca/device/event.h"
@@ -41,6 +45,7 @@ enum {
 	DEST_RD_ATOMIC = 1 << 17,
 	MIGRATION = 1 << 18,
 	DEST_QPN = 1 << 20,
+	STANDARD_BITS = 2 * DEST_QPN - 1,
 };
 
 enum {
@@ -208,6 +213,8 @@ static int check_values(const struct qp *qp, const struct ib_uverbs_modify_qp *n
 		    (ranges[i].value < ranges[i].least || ranges[i].value > ranges[i].most))
 			return refuse(EINVAL, "%s is %u, outside %u to %u", ranges[i].name,
 				      ranges[i].value, ranges[i].least, ranges[i].most);
+	if (mask & ALT_PATH && config_get()->link == LINK_ROCE)
+		return refuse(EINVAL, "only InfiniBand has alternate paths");
 	return (mask & AV ? path_check(device, &next->dest) : 0) ?:
 		       (mask & ALT_PATH ? path_check(device, &next->alt_dest) : 0);
 }
@@ -257,6 +264,15 @@ static void load_contexts(struct qp *qp)
 			 (attributes->max_dest_rd_atomic ? ACCESS_REMOTE : ACCESS_REMOTE_WRITE);
 }
 
+static bool has_net_raw(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {};
+
+	return !syscall(SYS_capget, &header, sets) &&
+	       sets[CAP_TO_INDEX(CAP_NET_RAW)].effective & CAP_TO_MASK(CAP_NET_RAW);
+}
+
 /* The QP is held. */
 static int apply(struct qp *qp, const struct ib_uverbs_modify_qp *change, enum qp_state *entered)
 {
@@ -267,6 +283,9 @@ static int apply(struct qp *qp, const struct ib_uverbs_modify_qp *change, enum q
 	bool migrates;
 	int error;
 
+	if (mask & QKEY && change->qkey & ARBEL_QKEY_OWN && !has_net_raw())
+		return refuse(EPERM,
+			      "a Q_Key with its high bit set is controlled, and needs CAP_NET_RAW");
 	if (to >= QP_STATES || !is_legal(qp->type, from, to, mask))
 		return EINVAL;
 	if (mask & CUR_STATE && change->cur_qp_state != from)
@@ -338,6 +357,8 @@ int qp_modify(struct qp *qp, const struct ib_uverbs_modify_qp *change)
 	struct peer *peer = NULL;
 	int error;
 
+	if (change->attr_mask & ~STANDARD_BITS)
+		return refuse(EOPNOTSUPP, "attr_mask has an unknown bit");
 	if (qp->target.shared)
 		return modify_target(qp, change);
 	requester_drain(&qp->requester);

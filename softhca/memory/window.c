@@ -168,7 +168,8 @@ static enum window_change invalidate_locked(const struct qp_context *qp, uint32_
 	struct mw *mw = find_window(qp, key);
 
 	if (!mw || !(mw->shared->flags & REGION_TIED) ||
-	    (uint32_t)atomic_load(&mw->shared->tag) != key)
+	    (uint32_t)atomic_load(&mw->shared->tag) != key ||
+	    (is_bound(mw->shared) && mw->shared->qpn != qp->number))
 		return WINDOW_REFUSED;
 	return unbind(mw, key, PATIENCE_DATA) ? WINDOW_CHANGED : WINDOW_BUSY;
 }

@@ -30,7 +30,7 @@ int uverbs_create_ah(struct command *command)
 	if (profile_is_card())
 		return EOPNOTSUPP;
 	memcpy(path.dgid, request->attr.grh.dgid, sizeof(path.dgid));
-	error = pd ? path_check(command->context->device, &path) : EINVAL;
+	error = pd ? path_check(command->context->device, &path) : ENOENT;
 	if (error)
 		return error;
 	ah = object_create(OBJECT_AH, sizeof(*ah), command->context);
@@ -55,7 +55,9 @@ int uverbs_attach_mcast(struct command *command)
 	struct qp *qp = command_object(command, OBJECT_QP, request->qp_handle);
 	int error;
 
-	if (!qp || qp->shared->type != TRANSPORT_UD || !gid_is_multicast(request->gid))
+	if (!qp)
+		return ENOENT;
+	if (qp->shared->type != TRANSPORT_UD || !gid_is_multicast(request->gid))
 		return EINVAL;
 	if (config_get()->link == LINK_IB &&
 	    (request->mlid < MULTICAST_FIRST_LID || request->mlid == PERMISSIVE_LID))
@@ -75,7 +77,9 @@ int uverbs_detach_mcast(struct command *command)
 	const struct ib_uverbs_detach_mcast *request = command->request;
 	struct qp *qp = command_object(command, OBJECT_QP, request->qp_handle);
 
-	if (!qp || !multicast_detach(request->gid, qp->shared->number))
+	if (!qp)
+		return ENOENT;
+	if (!multicast_detach(request->gid, qp->shared->number))
 		return EINVAL;
 	wire_follow_group(request->gid);
 	qp->multicast_groups--;

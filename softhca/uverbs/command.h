@@ -25,7 +25,7 @@ struct command {
 
 typedef int command_handler(struct command *command);
 
-/* The object behind a handle of this command's context, or NULL. */
+/* The object behind a handle of this command's context; or NULL, for which Linux gives ENOENT. */
 static inline void *command_object(const struct command *command, enum object_kind kind,
 				   uint32_t handle)
 {

@@ -41,7 +41,7 @@ int context_destroy_object(struct context *context, enum object_kind kind, uint3
 	struct object *object = object_lookup(context, kind, handle);
 
 	if (!object)
-		return EINVAL;
+		return ENOENT;
 	if (events_read)
 		*events_read = object->async_events_read;
 	if (object->users > (kind == OBJECT_SRQ && ((struct srq *)object)->behind))

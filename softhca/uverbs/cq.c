@@ -75,7 +75,9 @@ int uverbs_resize_cq(struct command *command)
 	struct ring given;
 	int error;
 
-	if (!cq || !entries)
+	if (!cq)
+		return ENOENT;
+	if (!entries)
 		return EINVAL;
 	name.pdn = cq->pdn;
 	error = host_ring_find(command->context, &name, &given) ?: cq_resize(cq, entries, &given);

@@ -41,6 +41,7 @@
 #define ODP_MESSAGES (1u << 0 | 1u << 1 | 1u << 5)
 #define ODP_WRITE (1u << 2)
 #define ODP_READ_AND_ATOMIC (1u << 3 | 1u << 4)
+#define ODP_ATOMIC_WRITE (1u << 7)
 
 int uverbs_get_context(struct command *command)
 {
@@ -144,7 +145,7 @@ int uverbs_query_device_ex(struct command *command)
 		response->odp_caps.per_transport_caps.ud_odp_caps = ODP_MESSAGES;
 		response->odp_caps.per_transport_caps.uc_odp_caps = ODP_MESSAGES | ODP_WRITE;
 		response->odp_caps.per_transport_caps.rc_odp_caps = response->xrc_odp_caps =
-			ODP_MESSAGES | ODP_WRITE | ODP_READ_AND_ATOMIC;
+			ODP_MESSAGES | ODP_WRITE | ODP_READ_AND_ATOMIC | ODP_ATOMIC_WRITE;
 	}
 	return 0;
 }

@@ -81,7 +81,7 @@ int uverbs_query_eq(struct command *command)
 	struct eq_context *shared;
 
 	if (!eq)
-		return EINVAL;
+		return ENOENT;
 	shared = eq->shared;
 	if (!eq_lock(shared, PATIENCE_COMMAND))
 		return EBUSY;
@@ -109,7 +109,9 @@ int uverbs_map_eq(struct command *command)
 	const struct arbel_map_eq *request = command->request;
 	const struct eq *eq = command_object(command, OBJECT_EQ, request->handle);
 
-	if (!eq || request->event_mask & ~(uint64_t)ROUTABLE_EVENTS)
+	if (!eq)
+		return ENOENT;
+	if (request->event_mask & ~(uint64_t)ROUTABLE_EVENTS)
 		return EINVAL;
 	/* A fault that was overwritten would never be answered. */
 	if (request->event_mask & BIT(ARBEL_EVENT_PAGE_FAULT) && eq->shared->overrun_ignore)
@@ -124,7 +126,7 @@ int uverbs_bind_cq(struct command *command)
 	struct eq *eq = command_object(command, OBJECT_EQ, request->eq_handle);
 
 	if (!cq || (!eq && request->eq_handle != ARBEL_NO_HANDLE))
-		return EINVAL;
+		return ENOENT;
 	cq_bind(cq, eq);
 	return 0;
 }
@@ -139,7 +141,7 @@ int uverbs_create_sync(struct command *command)
 
 	if ((!pd && request->pd_handle != ARBEL_NO_HANDLE) ||
 	    (!cq && request->cq_handle != ARBEL_NO_HANDLE))
-		return EINVAL;
+		return ENOENT;
 	error = sync_create(command->context, pd, cq, request->address, request->access, &sync);
 	if (error)
 		return error;
@@ -164,7 +166,7 @@ int uverbs_bind_sync(struct command *command)
 	struct sync *sync = command_object(command, OBJECT_SYNC, request->sync_handle);
 	struct cq *cq = command_object(command, OBJECT_CQ, request->cq_handle);
 
-	return sync && cq ? sync_bind(sync, cq) : EINVAL;
+	return sync && cq ? sync_bind(sync, cq) : ENOENT;
 }
 
 int uverbs_attach_counter(struct command *command)
@@ -174,7 +176,9 @@ int uverbs_attach_counter(struct command *command)
 	struct sync *successes = command_object(command, OBJECT_SYNC, request->successes_handle);
 	struct sync *errors = command_object(command, OBJECT_SYNC, request->errors_handle);
 
-	if (!qp || !successes || !errors || request->of_bytes > 1)
+	if (!qp || !successes || !errors)
+		return ENOENT;
+	if (request->of_bytes > 1)
 		return EINVAL;
 	return tally_attach(qp, request->operations, successes, errors, request->of_bytes);
 }

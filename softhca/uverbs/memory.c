@@ -63,8 +63,9 @@ static int take_range(struct region_attributes *attributes, uint64_t start, uint
 	attributes->address = start;
 	attributes->length = length;
 	attributes->iova = iova;
-	if (!length)
-		return refuse(EINVAL, "the length is 0");
+	/* Linux counts pages, and an empty range inside a page has one. */
+	if (!length && !(start % getpagesize()))
+		return refuse(EINVAL, "the length is 0, at the start of a page");
 	return (start - iova) % getpagesize() ?
 		       refuse(EINVAL, "the iova and the address differ in their page offset") :
 		       0;
@@ -84,7 +85,7 @@ int uverbs_reg_mr(struct command *command)
 	int error;
 
 	if (!pd)
-		return EINVAL;
+		return ENOENT;
 	error = take_range(&attributes, request->start, request->length, request->hca_va) ?:
 			take_access(&attributes, request->access_flags);
 	if (!error)
@@ -105,8 +106,12 @@ int uverbs_rereg_mr(struct command *command)
 	struct object *pd;
 	int error = 0;
 
-	if (!mr || !request->flags || request->flags & ~(CHANGE_RANGE | CHANGE_PD | CHANGE_ACCESS))
-		return EINVAL;
+	if (!mr)
+		return ENOENT;
+	if (request->flags & ~(CHANGE_RANGE | CHANGE_PD | CHANGE_ACCESS))
+		return EOPNOTSUPP;
+	if (!request->flags || mr->backing)
+		return refuse(EINVAL, "nothing is to change, or the region is of device memory");
 	attributes = mr_attributes(mr);
 	pd = request->flags & CHANGE_PD ? command_object(command, OBJECT_PD, request->pd_handle) :
 					  mr->pd;
@@ -115,7 +120,7 @@ int uverbs_rereg_mr(struct command *command)
 	if (!error && request->flags & CHANGE_ACCESS)
 		error = take_access(&attributes, request->access_flags);
 	response->lkey = response->rkey = mr->key;
-	return error ?: pd ? mr_change(mr, pd, &attributes) : EINVAL;
+	return error ?: pd ? mr_change(mr, pd, &attributes) : ENOENT;
 }
 
 int uverbs_dereg_mr(struct command *command)
@@ -133,7 +138,9 @@ int uverbs_alloc_mw(struct command *command)
 	struct mw *mw;
 	int error;
 
-	if (!pd || (request->mw_type != 1 && request->mw_type != 2))
+	if (!pd)
+		return ENOENT;
+	if (request->mw_type != 1 && request->mw_type != 2)
 		return EINVAL;
 	error = mw_create(command->context, pd, request->mw_type == 2, &mw);
 	if (error)
@@ -179,9 +186,10 @@ int uverbs_reg_dm_mr(struct command *command)
 	struct mr *mr;
 	int error;
 
-	if (!pd || !dm ||
-	    (request->access & ~(GRANTED_ACCESS | IB_UVERBS_ACCESS_OPTIONAL_RANGE)) !=
-		    IB_UVERBS_ACCESS_ZERO_BASED)
+	if (!pd || !dm)
+		return ENOENT;
+	if ((request->access & ~(GRANTED_ACCESS | IB_UVERBS_ACCESS_OPTIONAL_RANGE)) !=
+	    IB_UVERBS_ACCESS_ZERO_BASED)
 		return EINVAL;
 	error = dm_register(dm, pd, request->offset, request->length,
 			    request->access & GRANTED_ACCESS, &mr);

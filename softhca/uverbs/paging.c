@@ -11,7 +11,7 @@ int uverbs_advise_mr(struct command *command)
 	const struct arbel_advise_mr *request = command->request;
 	const struct object *pd = command_object(command, OBJECT_PD, request->pd_handle);
 
-	return pd ? prefetch_advise(pd, request) : EINVAL;
+	return pd ? prefetch_advise(pd, request) : ENOENT;
 }
 
 int uverbs_answer_fault(struct command *command)

@@ -51,9 +51,9 @@ int uverbs_create_qp(struct command *command)
 		init.recv_cq = init.send_cq;
 		init.capabilities.recv_wrs = init.capabilities.recv_sges = 0;
 	}
-	if (!init.pd || !init.send_cq || !init.recv_cq ||
-	    (request->is_srq &&
-	     (!init.srq || init.srq->behind || init.transport == TRANSPORT_XRC_SEND)))
+	if (!init.pd || !init.send_cq || !init.recv_cq || (request->is_srq && !init.srq))
+		return ENOENT;
+	if (init.srq && (init.srq->behind || init.transport == TRANSPORT_XRC_SEND))
 		return EINVAL;
 	error = host_ring_find(command->context, &name, &init.ring) ?:
 			qp_create(command->context, &init, &qp);
@@ -81,7 +81,7 @@ int uverbs_query_qp(struct command *command)
 	const struct ib_uverbs_modify_qp *set;
 
 	if (!qp)
-		return EINVAL;
+		return ENOENT;
 	if (qp->target.shared) {
 		if (!xrc_handle_load(qp))
 			return EBUSY;
@@ -125,7 +125,7 @@ int uverbs_modify_qp(struct command *command)
 	const struct ib_uverbs_modify_qp *request = command->request;
 	struct qp *qp = command_object(command, OBJECT_QP, request->qp_handle);
 
-	return qp ? qp_modify(qp, request) : EINVAL;
+	return qp ? qp_modify(qp, request) : ENOENT;
 }
 
 int uverbs_destroy_qp(struct command *command)

@@ -27,7 +27,7 @@ static int create(struct command *command, const struct ib_uverbs_create_srq *re
 	int error;
 
 	if (!pd)
-		return EINVAL;
+		return ENOENT;
 	if (!request->max_wr || request->max_wr >= MAX_WRS || request->max_sge > MAX_SGES)
 		return refuse(EINVAL, "an SRQ takes 1 to %u requests of up to %u SGEs", MAX_WRS - 1,
 			      MAX_SGES);
@@ -70,7 +70,7 @@ int uverbs_create_xsrq(struct command *command)
 
 	if (request->srq_type != IB_UVERBS_SRQT_XRC)
 		return EOPNOTSUPP;
-	error = xrcd && cq ? create(command, &basic, &srq) : EINVAL;
+	error = xrcd && cq ? create(command, &basic, &srq) : ENOENT;
 	if (error)
 		return error;
 	error = qp_create_behind(srq, xrcd, cq, &behind);
@@ -90,7 +90,7 @@ int uverbs_query_srq(struct command *command)
 	const struct srq *srq = command_object(command, OBJECT_SRQ, request->srq_handle);
 
 	if (!srq)
-		return EINVAL;
+		return ENOENT;
 	response->max_wr = srq->shared->queue.depth - 1;
 	response->max_sge = srq->shared->sges;
 	response->srq_limit = atomic_load(&srq->shared->limit);
@@ -103,7 +103,9 @@ int uverbs_modify_srq(struct command *command)
 	const struct ib_uverbs_modify_srq *request = command->request;
 	struct srq *srq = command_object(command, OBJECT_SRQ, request->srq_handle);
 
-	if (!srq || request->attr_mask & ~SRQ_LIMIT)
+	if (!srq)
+		return ENOENT;
+	if (request->attr_mask & ~SRQ_LIMIT)
 		return EINVAL;
 	if (!request->attr_mask)
 		return 0;

@@ -24,21 +24,30 @@ static struct context *context_of(struct file *file)
 	return container_of(file, struct uverbs_file, file)->context;
 }
 
+/* A system call that succeeds leaves errno alone, whatever the model's own calls did to it. */
 static ssize_t write_command(struct file *file, int fd, const void *buffer, size_t size)
 {
-	int error = dispatch_write(context_of(file), buffer, size);
+	int saved_errno = errno, error = dispatch_write(context_of(file), buffer, size);
 
 	(void)fd;
+	errno = saved_errno;
 	return error ? -error : (ssize_t)size;
 }
 
 static int ioctl_command(struct file *file, unsigned long request, void *argument)
 {
+	int saved_errno = errno, error;
+
 	if ((uint32_t)request != RDMA_VERBS_IOCTL)
 		return -ENOTTY;
-	if (argument && gid_is_queried_by(argument))
-		return -gid_query(context_of(file)->device, argument);
-	return argument ? -dispatch_ioctl(context_of(file), argument) : -EFAULT;
+	if (!argument)
+		return -EFAULT;
+	if (gid_is_queried_by(argument))
+		error = gid_query(context_of(file)->device, argument);
+	else
+		error = dispatch_ioctl(context_of(file), argument);
+	errno = saved_errno;
+	return -error;
 }
 
 static int map_uar(struct file *file, size_t size, int protection, int flags, off_t offset,

@@ -31,8 +31,12 @@ int command_hold_target(struct command *command, uint32_t xrcd_handle, uint32_t 
 	struct ib_uverbs_create_qp_resp *response = command->response;
 	struct xrcd *xrcd = command_object(command, OBJECT_XRCD, xrcd_handle);
 	struct qp *qp;
-	int error = xrcd ? qp_hold_target(xrcd, number, &qp) : EINVAL;
+	int error;
 
+	/* Linux has the one exception to ENOENT in OPEN_QP. */
+	if (!xrcd)
+		return number ? EINVAL : ENOENT;
+	error = qp_hold_target(xrcd, number, &qp);
 	if (error)
 		return error;
 	qp->object.user_handle = user_handle;

@@ -6,7 +6,11 @@
 
 #define FLAGS (IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_XRC)
 #define MESSAGES (IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV)
-#define RELIABLE (MESSAGES | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC)
+/* Older headers lack the name. */
+#define ODP_ATOMIC_WRITE (1 << 7)
+#define RELIABLE                                                                            \
+	(MESSAGES | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC | \
+	 ODP_ATOMIC_WRITE)
 
 static struct ibv_device_attr_ex query(struct ibv_context *context)
 {

@@ -112,6 +112,7 @@ TEST(bad_allocation_or_registration_is_refused)
 	mr = own(ibv_reg_dm_mr(pd, dm, 0, 64, ZERO_BASED));
 	assert_int_equal(release(dm), EBUSY);
 	assert_int_not_equal(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, &dm, 8, 0), 0);
+	assert_int_equal(errno, EINVAL);
 }
 
 TEST_EACH(region_counts_from_its_own_start_for, accesses)

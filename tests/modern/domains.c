@@ -48,6 +48,14 @@ TEST(bad_domain_is_refused)
 	assert_refused(ibv_create_cq_ex(context, &cq), EINVAL);
 }
 
+/* IBV_PARENT_DOMAIN_INIT_ATTR_ALLOW_CC_UNPROTECTED_ALLOC, which older headers lack. */
+TEST(permission_to_use_unprotected_memory_is_accepted)
+{
+	struct ibv_pd *pd = open_pd();
+
+	own(try_parent(pd->context, .pd = pd, .comp_mask = 1 << 2));
+}
+
 TEST(each_domain_is_held_by_what_was_made_from_it)
 {
 	struct ibv_pd *pd = open_pd();

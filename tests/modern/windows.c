@@ -334,6 +334,16 @@ TEST(local_invalidation_refuses_any_key_but_a_type_2_window_s_own)
 	expect_granted(scene.guest, IBV_WR_RDMA_WRITE, type_1->rkey, scene.view, 8);
 }
 
+TEST(only_the_qp_that_bound_a_window_invalidates_it)
+{
+	struct scene scene = bound_scene(IBV_MW_TYPE_2);
+	struct guest *sibling = guest_start(OPTIONS(.pd = scene.host->pd));
+
+	post(sibling->host, IBV_WR_LOCAL_INV, INVALIDATING(scene.mw->rkey));
+	host_expect(sibling, IBV_WC_MW_BIND_ERR);
+	expect_open(scene);
+}
+
 static const struct message {
 	const char *name;
 	uint32_t length;

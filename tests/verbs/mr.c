@@ -34,7 +34,7 @@ TEST(unknown_access_flag_is_refused_unless_optional)
 	own(ibv_reg_mr(pd, page, PAGE, ACCESS_ALL | IBV_ACCESS_RELAXED_ORDERING));
 }
 
-TEST(empty_or_wrapping_range_is_refused)
+TEST(range_that_has_no_page_or_wraps_is_refused)
 {
 	struct ibv_pd *pd = open_pd();
 	uint8_t *pages = buffer_alloc(BUFFER_PAGES, 2 * PAGE);
@@ -42,6 +42,18 @@ TEST(empty_or_wrapping_range_is_refused)
 	assert_refused(ibv_reg_mr(pd, pages, 0, 0), EINVAL);
 	assert_refused(ibv_reg_mr(pd, pages, SIZE_MAX, 0), EINVAL);
 	assert_refused(ibv_reg_mr_iova(pd, pages, 2 * PAGE, -(uint64_t)PAGE, 0), EINVAL);
+}
+
+TEST(empty_range_inside_a_page_is_a_region_of_no_bytes)
+{
+	struct endpoint *a, *b;
+
+	endpoint_loopback(NULL, &a, &b);
+	a->remote.buffer += 64;
+	a->remote.rkey = own(ibv_reg_mr(b->pd, b->buffer + 64, 0, ACCESS_ALL))->rkey;
+	complete(a, IBV_WR_RDMA_WRITE);
+	post(a, IBV_WR_RDMA_WRITE, .length = 1);
+	expect_wc(a->cq, 0, IBV_WC_REM_ACCESS_ERR);
 }
 
 TEST(iova_must_share_the_page_offset)

@@ -6,10 +6,6 @@
 
 #include "tests/verbs/common.h"
 
-/* Linux gives either, depending on the command. */
-#define assert_no_such_object(error) assert_in_set(error, no_such_object, 2)
-static const LargestIntegralType no_such_object[] = { EINVAL, ENOENT };
-
 static struct ibv_cq *small_cq(struct ibv_context *context)
 {
 	return own(ibv_create_cq(context, 1, NULL, NULL, 0));
@@ -78,9 +74,9 @@ TEST_EACH(pd_is_busy_exactly_while_it_holds_an_object, kinds)
 	void *first = row->add(pd), *second = row->add(pd);
 
 	if (row->in_pd) {
-		assert_int_equal(release(pd), EBUSY);
+		assert_fails(release(pd), EBUSY);
 		assert_ok(release(first));
-		assert_int_equal(release(pd), EBUSY);
+		assert_fails(release(pd), EBUSY);
 		assert_ok(release(second));
 	}
 	assert_ok(release(pd));
@@ -92,8 +88,8 @@ TEST(cq_is_busy_while_either_queue_of_a_qp_uses_it)
 	struct ibv_cq *send_cq = small_cq(pd->context), *recv_cq = small_cq(pd->context);
 	struct endpoint *ep = endpoint_open(OPTIONS(.pd = pd, .cq = send_cq, .recv_cq = recv_cq));
 
-	assert_int_equal(release(send_cq), EBUSY);
-	assert_int_equal(release(recv_cq), EBUSY);
+	assert_fails(release(send_cq), EBUSY);
+	assert_fails(release(recv_cq), EBUSY);
 	flush_receives(ep, 1, 1);
 	expect_wc(recv_cq, 1, IBV_WC_WR_FLUSH_ERR);
 	assert_ok(release(ep->qp));
@@ -107,7 +103,7 @@ TEST(srq_is_busy_while_a_qp_uses_it)
 	struct ibv_srq *srq = add_srq(pd);
 	struct endpoint *ep = endpoint_open(OPTIONS(.pd = pd, .srq = srq));
 
-	assert_int_equal(release(srq), EBUSY);
+	assert_fails(release(srq), EBUSY);
 	assert_ok(release(ep->qp));
 	assert_ok(release(srq));
 }
@@ -146,11 +142,9 @@ TEST(refused_creation_leaves_nothing_busy)
 static void assert_destroys_nothing(const struct kind *kind, void *object, uint32_t bad_handle)
 {
 	uint32_t *handle = handle_of(kind, object), real = *handle;
-	int error;
 
 	*handle = bad_handle;
-	error = release(object);
-	assert_no_such_object(error);
+	assert_fails(release(object), ENOENT);
 	*handle = real;
 }
 
@@ -188,11 +182,11 @@ TEST(nothing_is_created_in_a_stale_pd)
 
 	assert_ok(release(gone));
 	pd->handle = stale;
-	assert_refused(ibv_reg_mr(pd, &init, sizeof(init), 0), EINVAL);
-	assert_refused(ibv_create_qp(pd, &init), EINVAL);
-	assert_refused(create_srq(pd, 1, 1), EINVAL);
+	assert_refused(ibv_reg_mr(pd, &init, sizeof(init), 0), ENOENT);
+	assert_refused(ibv_create_qp(pd, &init), ENOENT);
+	assert_refused(create_srq(pd, 1, 1), ENOENT);
 	if (!on_card())
-		assert_refused(ibv_create_ah(pd, &address), EINVAL);
+		assert_refused(ibv_create_ah(pd, &address), ENOENT);
 	pd->handle = real;
 }
 
@@ -209,14 +203,30 @@ TEST(stale_handles_cannot_be_queried_or_modified)
 	qp->handle ^= flip;
 	srq->handle ^= flip;
 	qp->send_cq->handle ^= flip;
-	assert_int_equal(ibv_modify_qp(qp, &attr, IBV_QP_STATE), EINVAL);
-	assert_int_equal(ibv_query_qp(qp, &attr, IBV_QP_STATE, &init), EINVAL);
-	assert_int_equal(ibv_modify_srq(srq, &srq_attr, IBV_SRQ_LIMIT), EINVAL);
-	assert_int_equal(ibv_query_srq(srq, &srq_attr), EINVAL);
-	assert_int_equal(ibv_resize_cq(qp->send_cq, 100), EINVAL);
+	assert_fails(ibv_modify_qp(qp, &attr, IBV_QP_STATE), ENOENT);
+	assert_fails(ibv_query_qp(qp, &attr, IBV_QP_STATE, &init), ENOENT);
+	assert_fails(ibv_modify_srq(srq, &srq_attr, IBV_SRQ_LIMIT), ENOENT);
+	assert_fails(ibv_query_srq(srq, &srq_attr), ENOENT);
+	assert_int_equal(ibv_resize_cq(qp->send_cq, 100), ENOENT);
+	assert_fails(ibv_attach_mcast(qp, &(union ibv_gid){ .raw = { 0xff } }, 0xc001), ENOENT);
+	assert_fails(ibv_detach_mcast(qp, &(union ibv_gid){ .raw = { 0xff } }, 0xc001), ENOENT);
 	qp->handle ^= flip;
 	srq->handle ^= flip;
 	qp->send_cq->handle ^= flip;
+}
+
+TEST(refusal_by_the_provider_sets_errno_too)
+{
+	struct endpoint *ep = endpoint_open(NULL);
+
+	/* libmthca loses errno. */
+	if (on_libmthca())
+		skip();
+	assert_fails(try_post(ep, IBV_WR_SEND), EINVAL);
+	assert_fails(try_post_recv(ep, .length = 8), EINVAL);
+	assert_fails(ibv_resize_cq(ep->cq, 0), EINVAL);
+	assert_fails(ibv_modify_qp(ep->qp, &ep->attr, IBV_QP_RATE_LIMIT), EOPNOTSUPP);
+	assert_fails(ibv_modify_qp(ep->qp, &ep->attr, IBV_QP_DEST_QPN << 1), EOPNOTSUPP);
 }
 
 TEST(qp_cannot_use_another_contexts_queues)
@@ -262,6 +272,8 @@ TEST(qp_needs_a_cq_and_a_supported_type)
 	assert_refused(ibv_create_qp(pd, &init), EINVAL);
 	init = smallest_qp(small_cq(pd->context), IBV_QPT_RAW_PACKET);
 	assert_refused(ibv_create_qp(pd, &init), EOPNOTSUPP);
+	init.qp_type = 0;
+	assert_refused(ibv_create_qp(pd, &init), EINVAL);
 }
 
 /* In the child, whose leaks of what it abandons are not counted. */

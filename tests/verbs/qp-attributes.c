@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* The QP state table of the InfiniBand specification, as Linux enforces it. */
+#include <linux/capability.h>
+#include <sys/syscall.h>
+
 #include "tests/verbs/common.h"
 
 #define STATES (IBV_QPS_ERR + 1)
@@ -372,4 +375,35 @@ TEST(roce_route_needs_a_gid_at_each_end)
 	route->grh.sgid_index = port_attr(ep->context).gid_tbl_len - 1;
 	assert_int_not_equal(endpoint_modify(ep, IBV_QPS_RTR, mask), 0);
 	assert_null(ibv_create_ah(ep->pd, route));
+}
+
+TEST(only_infiniband_takes_an_alternate_path)
+{
+	struct endpoint *ep = open_aimed_at_itself(IBV_QPT_RC);
+
+	check(ep, IBV_QPS_RTS, IBV_QPS_RTS, IBV_QP_ALT_PATH,
+	      link_is_roce(ep->context) ? EINVAL : 0);
+}
+
+/* In the child, which need not have the capability back. */
+TEST(controlled_qkey_needs_cap_net_raw)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	const int mask = required_attributes(IBV_QPT_UD, IBV_QPS_INIT);
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+	struct endpoint *ep;
+
+	peer_fork();
+	if (in_parent())
+		return;
+	ep = endpoint_open(OPTIONS(.type = IBV_QPT_UD));
+	ep->attr.qkey = 0x80010000;
+	assert_ok(syscall(SYS_capget, &header, sets));
+	if (sets->effective & CAP_TO_MASK(CAP_NET_RAW))
+		check(ep, IBV_QPS_RESET, IBV_QPS_INIT, mask, 0);
+	sets->effective &= ~CAP_TO_MASK(CAP_NET_RAW);
+	assert_ok(syscall(SYS_capset, &header, sets));
+	check(ep, IBV_QPS_RESET, IBV_QPS_INIT, mask, EPERM);
+	ep->attr.qkey = INT32_MAX;
+	check(ep, IBV_QPS_RESET, IBV_QPS_INIT, mask, 0);
 }
