@@ -220,7 +220,7 @@ int qp_destroy(struct object *object)
 {
 	struct qp *qp = (struct qp *)object;
 
-	if (qp->multicast_groups)
+	if (qp->attachments)
 		return refuse(EBUSY, "QP %#x is still attached to a multicast group",
 			      qp->shared->number);
 	requester_drain(&qp->requester);

@@ -38,7 +38,7 @@ struct qp {
 	struct xrc_hold target;
 	enum transport type;
 	struct qp_capabilities capabilities;
-	uint32_t multicast_groups;
+	struct attachment *attachments; /* to multicast groups */
 	/* For --check. */
 	struct qp_capabilities asked;
 	uint64_t wr_ids;

@@ -107,12 +107,6 @@ bool multicast_detach(const uint8_t gid[16], uint32_t qpn)
 	return group && remove_from_group(group, qpn);
 }
 
-void multicast_detach_all(uint32_t qpn)
-{
-	for (uint32_t i = 0; i < group_count(); i++)
-		remove_from_group(&fabric->groups[i], qpn);
-}
-
 uint32_t multicast_next(const uint8_t gid[16], uint32_t *position)
 {
 	struct multicast_group *group = find_group(gid);

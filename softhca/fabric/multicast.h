@@ -14,7 +14,6 @@ int multicast_attach(const uint8_t gid[16], uint32_t qpn);
 
 /* Returns false if the QP was not attached. */
 bool multicast_detach(const uint8_t gid[16], uint32_t qpn);
-void multicast_detach_all(uint32_t qpn);
 
 /* The first QP at or after `*position` in the group, whose position it stores; or 0. */
 uint32_t multicast_next(const uint8_t gid[16], uint32_t *position);

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Commands on address handles and multicast groups. */
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "softhca/config.h"
+#include "softhca/debug/check.h"
 #include "softhca/device/path.h"
 #include "softhca/device/qp.h"
 #include "softhca/fabric/multicast.h"
@@ -49,10 +51,43 @@ int uverbs_destroy_ah(struct command *command)
 	return context_destroy_object(command->context, OBJECT_AH, request->ah_handle, NULL);
 }
 
+/* Linux keeps a QP's attachments by GID and LID, though the GID alone selects the group. */
+struct attachment {
+	struct attachment *next;
+	uint8_t gid[16];
+	uint16_t lid;
+};
+
+#define ANY_LID (-1)
+
+/* The link to the attachment, or else the NULL that ends the list. */
+static struct attachment **find_attachment(struct qp *qp, const uint8_t gid[16], int lid)
+{
+	struct attachment **link = &qp->attachments;
+
+	while (*link && (memcmp((*link)->gid, gid, sizeof((*link)->gid)) != 0 ||
+			 (lid != ANY_LID && lid != (*link)->lid)))
+		link = &(*link)->next;
+	return link;
+}
+
+static int join_group(struct qp *qp, const uint8_t gid[16])
+{
+	int error = multicast_attach(gid, qp->shared->number);
+
+	if (error)
+		return error == EEXIST ? 0 : error;
+	error = wire_follow_group(gid);
+	if (error)
+		multicast_detach(gid, qp->shared->number);
+	return error;
+}
+
 int uverbs_attach_mcast(struct command *command)
 {
 	const struct ib_uverbs_attach_mcast *request = command->request;
 	struct qp *qp = command_object(command, OBJECT_QP, request->qp_handle);
+	struct attachment *attachment;
 	int error;
 
 	if (!qp)
@@ -62,26 +97,49 @@ int uverbs_attach_mcast(struct command *command)
 	if (config_get()->link == LINK_IB &&
 	    (request->mlid < MULTICAST_FIRST_LID || request->mlid == PERMISSIVE_LID))
 		return EINVAL;
-	error = multicast_attach(request->gid, qp->shared->number);
-	if (!error) {
-		error = wire_follow_group(request->gid);
-		if (error)
-			multicast_detach(request->gid, qp->shared->number);
+	if (*find_attachment(qp, request->gid, request->mlid))
+		return 0;
+	attachment = malloc(sizeof(*attachment));
+	error = attachment ? join_group(qp, request->gid) : ENOMEM;
+	if (error) {
+		free(attachment);
+		return error;
 	}
-	qp->multicast_groups += !error;
-	return error == EEXIST ? 0 : error;
+	*attachment = (struct attachment){ .next = qp->attachments, .lid = request->mlid };
+	memcpy(attachment->gid, request->gid, sizeof(attachment->gid));
+	qp->attachments = attachment;
+	return 0;
+}
+
+static void detach(struct qp *qp, struct attachment **link)
+{
+	struct attachment *attachment = *link;
+
+	*link = attachment->next;
+	if (!*find_attachment(qp, attachment->gid, ANY_LID)) {
+		multicast_detach(attachment->gid, qp->shared->number);
+		wire_follow_group(attachment->gid);
+	}
+	free(attachment);
 }
 
 int uverbs_detach_mcast(struct command *command)
 {
 	const struct ib_uverbs_detach_mcast *request = command->request;
 	struct qp *qp = command_object(command, OBJECT_QP, request->qp_handle);
+	struct attachment **link;
 
 	if (!qp)
 		return ENOENT;
-	if (!multicast_detach(request->gid, qp->shared->number))
-		return EINVAL;
-	wire_follow_group(request->gid);
-	qp->multicast_groups--;
+	link = find_attachment(qp, request->gid, request->mlid);
+	if (!*link)
+		return refuse(EINVAL, "the QP is not attached with this GID and LID");
+	detach(qp, link);
 	return 0;
+}
+
+void command_detach_all(struct qp *qp)
+{
+	while (qp->attachments)
+		detach(qp, &qp->attachments);
 }

@@ -9,6 +9,8 @@
 #include "softhca/device/object.h"
 #include "softhca/uverbs/event_file.h"
 
+struct qp;
+
 /* Each buffer is a zeroed copy with room for any structure, however little the caller passed. */
 struct command {
 	struct context *context;
@@ -44,6 +46,7 @@ command_handler uverbs_advise_mr, uverbs_answer_fault, uverbs_query_paging;
 
 /* address.c */
 command_handler uverbs_create_ah, uverbs_destroy_ah, uverbs_attach_mcast, uverbs_detach_mcast;
+void command_detach_all(struct qp *qp);
 
 /* cq.c */
 command_handler uverbs_create_comp_channel, uverbs_create_cq, uverbs_resize_cq, uverbs_destroy_cq;

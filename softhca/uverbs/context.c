@@ -7,10 +7,10 @@
 #include "softhca/debug/misuse.h"
 #include "softhca/device/qp.h"
 #include "softhca/device/sync.h"
-#include "softhca/fabric/multicast.h"
 #include "softhca/memory/device-memory.h"
 #include "softhca/memory/region.h"
 #include "softhca/memory/window.h"
+#include "softhca/uverbs/command.h"
 #include "softhca/uverbs/host_ring.h"
 
 static int ah_destroy(struct object *object)
@@ -50,13 +50,6 @@ int context_destroy_object(struct context *context, enum object_kind kind, uint3
 	return destroyers[kind](object);
 }
 
-static void leave_groups(struct qp *qp)
-{
-	if (qp->multicast_groups)
-		multicast_detach_all(qp->shared->number);
-	qp->multicast_groups = 0;
-}
-
 bool context_destroy(struct context *context)
 {
 	misuse_count_leaks(context, "when the device is closed");
@@ -67,7 +60,7 @@ bool context_destroy(struct context *context)
 			struct object *object = object_lookup(context, kind, index);
 
 			if (object && kind == OBJECT_QP)
-				leave_groups((struct qp *)object);
+				command_detach_all((struct qp *)object);
 			if (object && destroyers[kind](object))
 				return false;
 		}

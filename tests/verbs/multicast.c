@@ -162,6 +162,19 @@ TEST(attached_qp_is_busy)
 	assert_ok(release(ep->qp));
 }
 
+TEST(detach_needs_the_lid_of_the_attach)
+{
+	struct endpoint *ep = open_member(NULL);
+	union ibv_gid gid = group(1);
+
+	assert_ok(attach(ep, 1));
+	assert_int_equal(ibv_detach_mcast(ep->qp, &gid, GROUP_LID + 1), EINVAL);
+	assert_ok(ibv_attach_mcast(ep->qp, &gid, GROUP_LID + 1));
+	assert_ok(detach(ep, 1));
+	assert_int_equal(ibv_destroy_qp(ep->qp), EBUSY);
+	assert_ok(ibv_detach_mcast(ep->qp, &gid, GROUP_LID + 1));
+}
+
 TEST(only_a_ud_qp_attaches_and_only_to_a_multicast_gid)
 {
 	struct endpoint *ud = open_member(NULL), *rc = endpoint_open(OPTIONS(.pd = ud->pd));
