@@ -26,6 +26,8 @@ static int check_attributes(const struct region_attributes *attributes)
 {
 	uint64_t end = attributes->address + attributes->length;
 	uint32_t access = attributes->access;
+	/* Linux pins for writing whatever a window may be bound to. */
+	bool writes = access & (ACCESS_LOCAL_WRITE | ACCESS_BIND);
 	int error;
 
 	if (access & (ACCESS_REMOTE_WRITE | ACCESS_REMOTE_ATOMIC) && !(access & ACCESS_LOCAL_WRITE))
@@ -36,14 +38,14 @@ static int check_attributes(const struct region_attributes *attributes)
 	if (end < attributes->address || ALIGN_UP(end, getpagesize()) < end ||
 	    (attributes->length && attributes->iova + (attributes->length - 1) < attributes->iova))
 		return refuse(EINVAL, "the range wraps around the address space");
-	if (attributes->place || attributes->on_demand || !attributes->length)
+	if (attributes->place || attributes->on_demand)
 		return 0;
-	error = vma_check_range(attributes->address, end,
-				access & ACCESS_LOCAL_WRITE ? PROT_READ | PROT_WRITE : PROT_READ);
+	error = vma_check_range(attributes->address, ALIGN_UP(end, getpagesize()),
+				writes ? PROT_READ | PROT_WRITE : PROT_READ);
 	if (error == EFAULT)
 		return refuse(error, "%" PRIu64 " bytes at %#" PRIx64 " are not all mapped%s",
 			      attributes->length, attributes->address,
-			      access & ACCESS_LOCAL_WRITE ? " and writable" : "");
+			      writes ? " and writable" : "");
 	return error;
 }
 
@@ -240,7 +242,7 @@ struct region_attributes mr_attributes(const struct mr *mr)
 
 int mr_change(struct mr *mr, struct object *pd, const struct region_attributes *attributes)
 {
-	int error = mr->backing ? EOPNOTSUPP : check_attributes(attributes);
+	int error = check_attributes(attributes);
 	struct holdings before;
 
 	if (error || !mr_fence(mr))

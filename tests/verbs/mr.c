@@ -73,6 +73,7 @@ TEST(range_with_a_hole_is_refused_and_left_alone)
 	fill_pattern(pages, PAGE, 1);
 	assert_ok(munmap(pages + PAGE, PAGE));
 	assert_refused(ibv_reg_mr(pd, pages + PAGE, PAGE, 0), EFAULT);
+	assert_refused(ibv_reg_mr(pd, pages + PAGE + 1, 0, 0), EFAULT);
 	assert_refused(ibv_reg_mr(pd, pages, 3 * PAGE, ACCESS_ALL), EFAULT);
 	assert_refused(ibv_reg_mr(pd, pages, PAGE + 1, ACCESS_ALL), EFAULT);
 	assert_refused(ibv_reg_mr(pd, pages + 2 * PAGE - 1, 2, 0), EFAULT);
@@ -99,6 +100,7 @@ TEST(read_only_memory_can_be_read_but_not_registered_for_writing)
 	assert_ok(mprotect(pages, size, PROT_READ));
 	assert_refused(ibv_reg_mr(ep->pd, pages, size, IBV_ACCESS_LOCAL_WRITE), EFAULT);
 	assert_refused(ibv_reg_mr(ep->pd, pages + 1, 1, ACCESS_ALL), EFAULT);
+	assert_refused(ibv_reg_mr(ep->pd, pages, size, IBV_ACCESS_MW_BIND), EFAULT);
 	mr = own(ibv_reg_mr(ep->pd, pages, size, IBV_ACCESS_REMOTE_READ));
 	target(ep, mr, (uintptr_t)pages);
 	complete(ep, IBV_WR_RDMA_READ, .length = size);
