@@ -51,7 +51,9 @@ static const char *meaning_of(int error)
 {
 	switch (error) {
 	case EINVAL:
-		return "an argument is out of range, or names no live object of this context";
+		return "an argument is out of range";
+	case ENOENT:
+		return "it names no live object of this context";
 	case EBUSY:
 		return "a stopped peer is in the middle of a request on it";
 	case ENOMEM:

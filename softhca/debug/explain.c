@@ -280,7 +280,11 @@ static bool find_send_fault(struct text *text, struct requester *requester, uint
 	if (wqe_read_header(requester, requester->completed,
 			    wqe_read_link(requester, requester->completed), requester->is_xrc,
 			    &cursor, &work.request, &signaled))
-		return SAY(text, "the WQE is malformed, or its opcode is not one of this QP's");
+		return SAY(text, "%s",
+			   operation_awaits_response(work.request.opcode) &&
+					   !requester->max_rd_atomic ?
+				   "a read or an atomic needs a max_rd_atomic of at least 1" :
+				   "the WQE is malformed, or its opcode is not one of this QP's");
 	if (syndrome == ARBEL_SYNDROME_LOCAL_PROTECTION)
 		return find_local_fault(text, requester, &work.request, cursor);
 	wqe_read(requester, &work);
@@ -304,7 +308,7 @@ static bool find_send_fault(struct text *text, struct requester *requester, uint
 			text, "%s",
 			work.request.opcode == ARBEL_OP_BIND_MW ?
 				"a bind needs a free window, and a range of a region with IBV_ACCESS_MW_BIND (and LOCAL_WRITE, to allow writes), all in the QP's PD" :
-				"only the current key of a type 2 window in the QP's PD can be invalidated");
+				"only the current key of a type 2 window can be invalidated, by the QP that bound it");
 	case ARBEL_SYNDROME_RETRY_EXCEEDED:
 		return find_silence(text, requester, &work.request);
 	case ARBEL_SYNDROME_RNR_EXCEEDED:

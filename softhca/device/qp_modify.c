@@ -244,6 +244,7 @@ static void load_contexts(struct qp *qp)
 	requester->timeout = attributes->timeout;
 	requester->retry_count = attributes->retry_cnt;
 	requester->rnr_retry = attributes->rnr_retry;
+	requester->max_rd_atomic = attributes->max_rd_atomic;
 	requester->base.dest_qpn = requester->report->dest_qpn = attributes->dest_qp_num;
 	requester->base.source = path_source_word(device, &attributes->dest);
 	requester->base.mtu =

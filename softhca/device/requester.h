@@ -102,6 +102,7 @@ struct requester {
 	bool signal_all;
 	bool suspends;
 	bool is_xrc;
+	uint8_t max_rd_atomic;
 
 	bool notify_drained;
 	uint8_t device;

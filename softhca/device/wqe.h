@@ -118,6 +118,9 @@ static ALWAYS_INLINE uint8_t wqe_read_header(const struct requester *requester, 
 	if (unlikely(!(operation->transports & BIT(request->transport)) ||
 		     size > BIT(requester->queue.shift) || cursor->at > cursor->end))
 		return ARBEL_SYNDROME_LOCAL_QP_OP;
+	/* With a depth of 0, ib_mthca does not enable these on the QP. */
+	if (operation_awaits_response(link.opcode) && unlikely(!requester->max_rd_atomic))
+		return ARBEL_SYNDROME_LOCAL_QP_OP;
 	return ARBEL_SYNDROME_NONE;
 }
 

@@ -100,6 +100,15 @@ TEST(unaligned_atomic)
 		   (void *)(ends.b->buffer + 4));
 }
 
+TEST(read_with_no_depth)
+{
+	struct ends ends = open_ends();
+
+	ends.a->attr.max_rd_atomic = 0;
+	post(ends_connect(ends).a, IBV_WR_RDMA_READ, .id = ID, .length = 8);
+	expect_why(ends.a, IBV_WC_LOC_QP_OP_ERR, "* needs a max_rd_atomic of at least 1");
+}
+
 TEST(different_mtus)
 {
 	struct ends ends = open_ends();

@@ -164,6 +164,23 @@ TEST_EACH(the_one_right_is_enough, accesses)
 		complete_at(HERE, ep, &request);
 }
 
+TEST_EACH(only_a_write_needs_no_initiator_depth, accesses)
+{
+	struct endpoint *ep = faulty_pair();
+	struct request request = request_for(row);
+
+	ep->attr.max_rd_atomic = 0;
+	reconnect(ep);
+	if (in_parent() && row->opcode == IBV_WR_RDMA_WRITE)
+		complete_at(HERE, ep, &request);
+	if (row->opcode == IBV_WR_RDMA_WRITE)
+		return;
+	if (in_parent())
+		expect_failure(ep, request, IBV_WC_LOC_QP_OP_ERR);
+	peer_sync(ep->peer);
+	assert_untouched(ep);
+}
+
 TEST(misaligned_atomic_is_an_invalid_request)
 {
 	struct endpoint *ep = faulty_pair();
