@@ -370,6 +370,10 @@ static bool find_receive_fault(struct text *text, const struct qp_context *qp)
 	const struct arbel_data_seg *seg = (const void *)(wqe + sizeof(struct arbel_next_seg));
 	uint64_t room = 0;
 
+	if (qp->syndrome == ARBEL_SYNDROME_LOCAL_ACCESS)
+		return SAY(text, "the peer's write with immediate used its rkey wrongly");
+	if (qp->syndrome == ARBEL_SYNDROME_REMOTE_INVALID)
+		return SAY(text, "the peer's send names a key that it may not invalidate");
 	for (uint32_t left = srq ? srq->sges : qp->recv_sges;
 	     left && be32toh(seg->lkey) != ARBEL_LKEY_END; left--, seg++) {
 		struct use use =

@@ -20,6 +20,8 @@
 enum fault {
 	FAULT_INVALID_REQUEST,
 	FAULT_ACCESS,
+	FAULT_IMMEDIATE_ACCESS,
+	FAULT_INVALIDATE,
 	FAULT_RECEIVE_LENGTH,
 	FAULT_RECEIVE_KEY,
 	FAULT_CQ,
@@ -35,6 +37,8 @@ struct target {
 
 /* The rare steps. They take values, so that a request can stay in registers. */
 COLD enum answer responder_fail(struct peer *peer, struct qp_context *qp, enum fault fault);
+/* For a fault that a reliable QP reports on the receive which the message would have used. */
+COLD enum answer responder_fail_receive(struct peer *peer, struct qp_context *qp, enum fault fault);
 COLD enum answer responder_not_ready(struct peer *peer, struct qp_context *qp);
 COLD enum answer responder_settle(struct peer *peer, struct qp_context *qp, uint64_t start,
 				  uint64_t end);
@@ -247,7 +251,7 @@ static ALWAYS_INLINE enum answer take_send(struct peer *peer, struct qp_context 
 
 	if (operation_of(request->opcode)->flags & OP_INVALIDATE &&
 	    !window_may_close(peer->map.tables, qp, be32toh(request->immediate)))
-		return responder_fail(peer, qp, FAULT_ACCESS);
+		return responder_fail_receive(peer, qp, FAULT_INVALIDATE);
 	answer = hold_receive(peer, qp) ?: read_scatter_list(peer, qp, request, targets, &count);
 	if (unlikely(answer != ANSWER_DONE))
 		return answer;
@@ -262,6 +266,16 @@ static ALWAYS_INLINE enum answer take_send(struct peer *peer, struct qp_context 
 	if (unlikely(!request_is_last(request)))
 		return ANSWER_DONE;
 	return complete_receive(peer, qp, request, parks ? targets : NULL, data);
+}
+
+/* Only the packet that has the immediate data takes a receive, and an earlier one fails first. */
+static ALWAYS_INLINE enum answer deny_access(struct peer *peer, struct qp_context *qp,
+					     const struct request *request)
+{
+	if (request->opcode == ARBEL_OP_WRITE_IMM && !qp->xrc_domain &&
+	    request->length - request->offset <= mtu_bytes(request->mtu))
+		return responder_fail_receive(peer, qp, FAULT_IMMEDIATE_ACCESS);
+	return responder_fail(peer, qp, FAULT_ACCESS);
 }
 
 /* The whole message's range is checked for each fragment. An empty one needs no key. */
@@ -281,10 +295,10 @@ static ALWAYS_INLINE enum answer check_remote_access(struct peer *peer, struct q
 	check = region_check(target->region, request->key, region_user(request->dest_qpn), qp->pd,
 			     access, &target->address, request->length);
 	if (unlikely(check != KEY_GOOD))
-		return check == KEY_BAD ? responder_fail(peer, qp, FAULT_ACCESS) : ANSWER_BUSY;
+		return check == KEY_BAD ? deny_access(peer, qp, request) : ANSWER_BUSY;
 	if (unlikely(target->region->flags & REGION_TIED) &&
 	    target->region->qpn != request->dest_qpn)
-		return responder_fail(peer, qp, FAULT_ACCESS);
+		return deny_access(peer, qp, request);
 	target->address += request->offset;
 	return ANSWER_DONE;
 }

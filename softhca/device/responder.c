@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "softhca/debug/check.h"
+#include "softhca/debug/explain.h"
 #include "softhca/device/attention.h"
 #include "softhca/device/responder-steps.h"
 #include "softhca/device/xrc.h"
@@ -16,7 +17,7 @@
 #define STARVED_GRACE (100 * NSEC_PER_MSEC)
 #define NO_EVENT ARBEL_EVENT_COUNT
 
-/* A fault in a receive WQE is reported by its CQE; any other, by an event. */
+/* A fault of a message that has a receive WQE is reported by its CQE; any other, by an event. */
 static const struct {
 	enum answer answer;
 	enum arbel_syndrome syndrome;
@@ -28,6 +29,10 @@ static const struct {
 				    CAUSE_INVALID_REQUEST },
 	[FAULT_ACCESS] = { ANSWER_ACCESS_ERROR, 0, ARBEL_EVENT_QP_ACCESS_VIOLATION, true,
 			   CAUSE_ACCESS },
+	[FAULT_IMMEDIATE_ACCESS] = { ANSWER_ACCESS_ERROR, ARBEL_SYNDROME_LOCAL_ACCESS, NO_EVENT,
+				     true, CAUSE_ACCESS },
+	[FAULT_INVALIDATE] = { ANSWER_ACCESS_ERROR, ARBEL_SYNDROME_REMOTE_INVALID, NO_EVENT, true,
+			       CAUSE_ACCESS },
 	[FAULT_RECEIVE_LENGTH] = { ANSWER_INVALID_REQUEST, ARBEL_SYNDROME_LOCAL_LENGTH, NO_EVENT,
 				   false, CAUSE_RECEIVE },
 	[FAULT_RECEIVE_KEY] = { ANSWER_OPERATION_ERROR, ARBEL_SYNDROME_LOCAL_PROTECTION, NO_EVENT,
@@ -35,11 +40,32 @@ static const struct {
 	[FAULT_CQ] = { ANSWER_OPERATION_ERROR, 0, ARBEL_EVENT_QP_FATAL, false, CAUSE_FATAL },
 };
 
+/*
+ * An unreliable QP outlives a message that is too long. Its own receive waits for
+ * the next (error class D); an SRQ's completes in error (class E).
+ */
+static enum answer drop_overlong(struct peer *peer, struct qp_context *qp)
+{
+	enum answer answer = faults[FAULT_RECEIVE_LENGTH].answer;
+
+	qp->syndrome = faults[FAULT_RECEIVE_LENGTH].syndrome;
+	if (qp->srq == NO_INDEX && peer == &self)
+		explain_receive(qp);
+	if (qp->srq != NO_INDEX && !receive_flush_held(peer, qp))
+		answer = peer == &self ? ANSWER_BUSY : ANSWER_OWNER;
+	else
+		qp->offset = 0;
+	qp->syndrome = ARBEL_SYNDROME_NONE;
+	return answer;
+}
+
 /* The owner's agent flushes both queues. */
 enum answer responder_fail(struct peer *peer, struct qp_context *qp, enum fault fault)
 {
 	if (qp->type != TRANSPORT_RC && faults[fault].is_senders)
 		return ANSWER_SILENCE;
+	if (qp->type != TRANSPORT_RC && fault == FAULT_RECEIVE_LENGTH)
+		return drop_overlong(peer, qp);
 	qp->syndrome = faults[fault].syndrome;
 	/* The fault is the target's. The SRQ goes on serving others. */
 	if (qp->xrc_domain) {
@@ -52,6 +78,13 @@ enum answer responder_fail(struct peer *peer, struct qp_context *qp, enum fault 
 		event_raise_on_qp(peer, qp, faults[fault].event);
 	attention_request(peer, ATTEND_QP, qp - peer->map.tables->qps);
 	return faults[fault].answer;
+}
+
+enum answer responder_fail_receive(struct peer *peer, struct qp_context *qp, enum fault fault)
+{
+	enum answer answer = qp->type == TRANSPORT_RC ? hold_receive(peer, qp) : ANSWER_DONE;
+
+	return answer ?: responder_fail(peer, qp, fault);
 }
 
 /*

@@ -187,8 +187,8 @@ TEST(receive_that_leaves_no_room_for_the_grh)
 	ends = connected_ends(.type = IBV_QPT_UD);
 	post_recv(ends.b, .id = ID, .length = 100);
 	complete(ends.a, IBV_WR_SEND, .length = 100);
-	expect_why(ends.b, IBV_WC_LOC_LEN_ERR,
-		   "receive of 100 bytes is too short for a message of 140, which counts 40 *");
+	expect_reason("QP %#x, wr_id 7: receive of 100 bytes is too short for a message of 140, *",
+		      ends.b->qp->qp_num);
 }
 
 TEST(datagram_beyond_the_mtu)

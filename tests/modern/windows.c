@@ -402,7 +402,7 @@ static void expect_invalidation_refused(struct guest *guest, uint32_t key)
 	post_recv(guest->host, .length = 8);
 	guest_post(guest, 0, IBV_WR_SEND_WITH_INV, .length = 8, INVALIDATING(key));
 	guest_expect(guest, IBV_WC_REM_ACCESS_ERR);
-	assert_int_not_equal(next_wc(guest->host->cq).status, IBV_WC_SUCCESS);
+	expect_wc(guest->host->cq, 0, IBV_WC_REM_INV_REQ_ERR);
 	guest_reconnect(guest);
 }
 

@@ -202,23 +202,6 @@ TEST(differing_mtus_carry_one_packet_but_not_several)
 	assert_connection_works(ep);
 }
 
-TEST(refused_write_with_immediate_delivers_nothing)
-{
-	struct endpoint *ep = faulty_pair();
-
-	if (in_parent()) {
-		expect_failure(ep,
-			       (struct request){ .opcode = IBV_WR_RDMA_WRITE_WITH_IMM,
-						 .length = WORD,
-						 .remote_offset = ep->size },
-			       IBV_WC_REM_ACCESS_ERR);
-	} else {
-		post_recv(ep, .length = WORD);
-		assert_int_not_equal(next_wc(ep->cq).status, IBV_WC_SUCCESS);
-	}
-	assert_untouched(ep);
-}
-
 /* Each way for an SGE to be wrong. The last is wrong only for one that the device writes. */
 enum {
 	UNKNOWN_KEY,
@@ -328,6 +311,29 @@ TEST_EACH(receive_one_byte_short_is_a_length_error, sends)
 			   IBV_WC_LOC_LEN_ERR);
 	if (in_child())
 		assert_blank(ep->buffer + room, ep->size - room);
+}
+
+TEST_EACH(refused_write_with_immediate_fails_its_receive_if_it_is_one_packet, sends)
+{
+	struct endpoint *ep = faulty_pair();
+	bool one_packet = row->length == WORD;
+
+	if (in_parent()) {
+		expect_failure(ep,
+			       (struct request){ .opcode = IBV_WR_RDMA_WRITE_WITH_IMM,
+						 .length = row->length,
+						 .remote_offset = ep->size },
+			       IBV_WC_REM_ACCESS_ERR);
+	} else {
+		post_recv(ep, .length = WORD);
+		expect_wc(ep->cq, 0, one_packet ? IBV_WC_LOC_ACCESS_ERR : IBV_WC_WR_FLUSH_ERR);
+		assert_int_equal(qp_state(ep->qp), IBV_QPS_ERR);
+		if (one_packet)
+			expect_no_event(ep->context);
+		else
+			expect_event(ep->qp, IBV_EVENT_QP_ACCESS_ERR);
+	}
+	assert_untouched(ep);
 }
 
 TEST_EACH(bad_receive_sge_is_a_protection_error, sends)

@@ -186,26 +186,59 @@ TEST(datagram_to_a_connected_qp_is_dropped)
 	expect_drop(ep, DEFAULT_QKEY);
 }
 
-/* Cards differ on whether the receive then fails or waits for the next message. */
-TEST_EACH(overlong_message_is_never_delivered_and_the_sender_never_told, unreliable)
+/* Both sides call it. The child's first receive has room for one byte less. */
+static void send_overlong_then_fitting(struct endpoint *ep, uint32_t length)
 {
-	struct endpoint *ep = endpoint_pair(OPTIONS(.type = row->type));
-	const uint32_t room = row->header + LENGTH - 1;
-	struct ibv_wc wc;
-
-	post_recv(ep, .length = room);
 	peer_sync(ep->peer);
 	if (in_parent()) {
-		fill_pattern(ep->buffer, LENGTH, 1);
-		complete(ep, IBV_WR_SEND, .length = LENGTH);
+		fill_pattern(ep->buffer, length, 1);
+		complete(ep, IBV_WR_SEND, .length = length);
+		complete(ep, IBV_WR_SEND, .length = length - 1);
 	}
-	peer_sync(ep->peer);
-	if (in_child()) {
-		sleep_ms(QUIET_MS);
-		if (ibv_poll_cq(ep->cq, 1, &wc))
-			assert_int_equal(wc.status, IBV_WC_LOC_LEN_ERR);
-		assert_blank(ep->buffer + room, ep->size - room);
+}
+
+static const struct overlong {
+	const char *name;
+	enum ibv_qp_type type;
+	uint32_t header, length;
+} overlong[] = {
+	{ "ud", IBV_QPT_UD, GRH_SIZE, LENGTH },
+	{ "uc", IBV_QPT_UC, 0, LENGTH },
+	{ "uc_of_several_packets", IBV_QPT_UC, 0, 5000 },
+};
+
+TEST_EACH(overlong_message_is_dropped_and_the_receive_takes_the_next, overlong)
+{
+	struct endpoint *ep = endpoint_pair(OPTIONS(.type = row->type));
+	const uint32_t room = row->header + row->length - 1;
+
+	post_recv(ep, .id = 1, .length = room);
+	send_overlong_then_fitting(ep, row->length);
+	if (in_parent())
+		return;
+	assert_int_equal(expect_wc(ep->cq, 1, IBV_WC_SUCCESS).byte_len, room);
+	assert_blank(ep->buffer + room, ep->size - room);
+	assert_int_equal(qp_state(ep->qp), IBV_QPS_RTS);
+}
+
+TEST_EACH(overlong_message_fails_one_shared_receive_and_spares_the_qp, overlong)
+{
+	struct peer *peer = peer_fork();
+	struct ibv_pd *pd = open_pd();
+	struct ibv_srq *srq = own(create_srq(pd, 4, 1));
+	struct endpoint *ep = endpoint_to(peer, OPTIONS(.type = row->type, .pd = pd, .srq = srq));
+
+	/* The first message of a connection does not go as the later ones do. */
+	for (int round = 0; round < 2; round++) {
+		if (in_child())
+			post_recvs(ep, 2, row->header + row->length - 1);
+		send_overlong_then_fitting(ep, row->length);
+		if (in_child()) {
+			expect_wc(ep->cq, 0, IBV_WC_LOC_LEN_ERR);
+			expect_wc(ep->cq, 1, IBV_WC_SUCCESS);
+		}
 	}
+	assert_int_equal(qp_state(ep->qp), IBV_QPS_RTS);
 }
 
 TEST(one_qp_sends_to_several_processes)
