@@ -107,16 +107,21 @@ void notifier_restrict(struct mr *mr, uint8_t flags, enum unmapped_reason reason
 	atomic_fetch_add(&self.map.tables->fences, 1);
 }
 
-void notifier_add_hole(struct mr *mr, uint64_t start, uint64_t end)
+static void alloc_holes(struct mr *mr, uint64_t start, uint64_t end)
 {
-	uint64_t page = getpagesize();
-
 	if (!mr->holes && (start > mr->pages.start || end < mr->pages.end)) {
 		void *holes = mmap(NULL, holes_size(mr), PROT_READ | PROT_WRITE,
 				   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 		mr->holes = holes == MAP_FAILED ? NULL : holes;
 	}
+}
+
+void notifier_add_hole(struct mr *mr, uint64_t start, uint64_t end)
+{
+	uint64_t page = getpagesize();
+
+	alloc_holes(mr, start, end);
 	mr->is_all_unmapped |= !mr->holes;
 	mr->unmappings++;
 	start = max_u64(start, mr->pages.start) - mr->pages.start;
@@ -221,6 +226,9 @@ static bool guard_regions(struct change *change, int protection)
 		if (!(mr->shared->flags & REGION_ON_DEMAND)) {
 			if (protection != PROT_UNMAPPED && (protection & needed) == needed)
 				continue;
+			/* Afterwards it could land in the hole, which the program may map again. */
+			if (protection == PROT_UNMAPPED)
+				alloc_holes(mr, change->start, change->end);
 			is_news |= flags & ~mr->shared->flags;
 			notifier_restrict(mr, flags, UNMAPPED_CHANGED);
 		}
