@@ -12,6 +12,7 @@
 #define ACK_INTERVAL 16
 #define UC_BURST 64
 #define SILENCE (100 * NSEC_PER_MSEC)
+#define LAST_TRY_GAP (16 * NSEC_PER_MSEC)
 #define BUSY_DELAY (100 * NSEC_PER_USEC)
 /* Not the card's: the WQE sends nothing. */
 #define SYNDROME_LOCAL 0xfd
@@ -305,6 +306,17 @@ static bool survive_timeout(struct circuit *circuit, uint64_t now)
 	return true;
 }
 
+/*
+ * Tries come closer together again as patience runs out. A peer that has paused for half of it
+ * would otherwise leave each QP two, and among thousands some would lose both.
+ */
+static uint64_t choose_timeout(struct circuit *circuit, uint64_t now)
+{
+	uint64_t left = stall_patience(&circuit->qp->requester) - circuit->sender.waited;
+
+	return min_u64(congestion_timeout(&circuit->share, now), max_u64(left / 3, LAST_TRY_GAP));
+}
+
 static void await_response(struct circuit *circuit, uint64_t now)
 {
 	struct sender *sender = &circuit->sender;
@@ -312,7 +324,7 @@ static void await_response(struct circuit *circuit, uint64_t now)
 	if (!packets_in_flight(sender))
 		return;
 	if (!sender->deadline) {
-		sender->timeout = congestion_timeout(&circuit->share, now);
+		sender->timeout = choose_timeout(circuit, now);
 		sender->deadline = now + sender->timeout;
 	}
 	timer_start(&circuit->qp->requester.timer, sender->deadline);

@@ -153,6 +153,19 @@ TEST(silence_is_retried_and_then_an_error)
 	assert_true(monotonic_ns() - start >= 3 * timeout_ns);
 }
 
+/* Doubling alone would give eight tries in the second that it waits. */
+TEST(tries_come_closer_together_before_the_error)
+{
+	struct script *script = script_open(IBV_QPT_RC);
+
+	script->ep->attr.timeout = 14;
+	endpoint_connect(script->ep);
+	post(script->ep, IBV_WR_SEND, .length = 8);
+	for (int i = 0; i < 12; i++)
+		hear_again(script, SEND_ONLY, 0);
+	expect_wc(script->ep->cq, 0, IBV_WC_RETRY_EXC_ERR);
+}
+
 /* The network may copy a NAK, which must not cost a second retry. */
 TEST(rnr_is_waited_out_as_often_as_allowed)
 {
