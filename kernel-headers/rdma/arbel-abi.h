@@ -87,8 +87,8 @@ struct arbel_doorbell_calls {
 	void (*receive)(__u64 qp);
 	/* After the arm record and the UAR. */
 	void (*arm_cq)(__u64 cq);
-	/* When a poll finds nothing and attention is set. An error ends the poll. */
-	int (*poll_cq)(__u64 cq);
+	/* When a poll finds nothing and attention is set. */
+	void (*poll_cq)(__u64 cq);
 	/* After arbel_eq_records.consumer_index. Fires at once if entries remain. */
 	void (*arm_eq)(__u64 eq);
 	/* After a local update that left `value`, if *armed is then non-zero. */

@@ -26,7 +26,7 @@ static struct binding *probe(uint16_t port, uint32_t step)
 
 static uint32_t living_owner(const struct binding *binding)
 {
-	/* Pairs with the release in insert(). */
+	/* Pairs with the last store of insert(). */
 	uint32_t owner = atomic_load_explicit(&binding->owner, memory_order_acquire);
 
 	return owner && member_is_alive(owner) ? owner : 0;
@@ -71,7 +71,8 @@ static int choose_port(struct binding *wanted)
 	for (uint32_t tries = 0; tries < EPHEMERAL_PORTS; tries++) {
 		uint32_t step = 0;
 
-		wanted->port = FIRST_EPHEMERAL_PORT + fabric->next_port++ % EPHEMERAL_PORTS;
+		wanted->port = FIRST_EPHEMERAL_PORT +
+			       atomic_fetch_add(&fabric->next_port, 1) % EPHEMERAL_PORTS;
 		if (!next_on_port(wanted->space, wanted->port, &step))
 			return 0;
 	}
@@ -87,52 +88,62 @@ static struct binding *insert(const struct binding *wanted)
 		if (living_owner(binding))
 			continue;
 		if (atomic_load(depth_of(wanted->port)) <= step)
-			atomic_store(depth_of(wanted->port), step + 1);
-		*binding = *wanted;
-		atomic_store_explicit(&binding->owner, member_self, memory_order_release);
-		return binding;
+			permit_store(depth_of(wanted->port), step + 1);
+		permit_copy(binding, wanted, sizeof(*binding));
+		return permit_store(&binding->owner, member_self) ? binding : NULL;
 	}
 	return NULL;
+}
+
+struct claim {
+	struct binding wanted, *made;
+	bool is_ephemeral;
+};
+
+static int make_claim(void *argument)
+{
+	struct claim *claim = argument;
+	struct binding *wanted = &claim->wanted;
+	int error =
+		claim->is_ephemeral ? choose_port(wanted) : check_conflicts(wanted, wanted->flags);
+
+	claim->made = error ? NULL : insert(wanted);
+	return error ?: claim->made ? 0 : ENOMEM;
 }
 
 int binding_claim(struct cm_address *address, unsigned int flags, uint32_t handle,
 		  struct binding **binding)
 {
-	struct binding wanted = { .host = address->host,
-				  .handle = handle,
-				  .space = address->space,
-				  .port = address->port,
-				  .family = address->family,
-				  .flags = flags };
+	struct claim claim = { .wanted = { .host = address->host,
+					   .handle = handle,
+					   .space = address->space,
+					   .port = address->port,
+					   .family = address->family,
+					   .flags = flags },
+			       .is_ephemeral = !address->port };
 	int error;
 
-	if (wanted.port && wanted.port < IPPORT_RESERVED && geteuid())
+	if (address->port && address->port < IPPORT_RESERVED && geteuid())
 		return EACCES;
-	if (!lock_acquire(&fabric->binding_lock, PATIENCE_COMMAND))
-		return EBUSY;
-	error = wanted.port ? check_conflicts(&wanted, flags) : choose_port(&wanted);
-	if (!error) {
-		*binding = insert(&wanted);
-		error = *binding ? 0 : ENOMEM;
-	}
-	lock_release(&fabric->binding_lock);
-	address->port = wanted.port;
+	error = lock_and_change(&fabric->binding_lock, make_claim, &claim);
+	if (!error)
+		*binding = claim.made;
+	address->port = claim.wanted.port;
 	return error;
+}
+
+static int start_listening(void *argument)
+{
+	struct binding *binding = argument;
+	unsigned int flags = atomic_load(&binding->flags), alone = flags & ~BINDING_REUSABLE;
+	int error = flags == alone ? 0 : check_conflicts(binding, alone);
+
+	return error ?: permit_store(&binding->flags, alone | BINDING_LISTENING) ? 0 : EAGAIN;
 }
 
 int binding_listen(struct binding *binding)
 {
-	unsigned int flags = atomic_load(&binding->flags);
-	int error = 0;
-
-	if (!lock_acquire(&fabric->binding_lock, PATIENCE_COMMAND))
-		return EBUSY;
-	if (flags & BINDING_REUSABLE)
-		error = check_conflicts(binding, flags & ~BINDING_REUSABLE);
-	if (!error)
-		binding_set_flags(binding, (flags & ~BINDING_REUSABLE) | BINDING_LISTENING);
-	lock_release(&fabric->binding_lock);
-	return error;
+	return lock_and_change(&fabric->binding_lock, start_listening, binding);
 }
 
 /* These two need no lock: nobody else writes a living member's binding. */

@@ -5,7 +5,7 @@
 
 #include <endian.h>
 
-#include "softhca/device/peer.h"
+#include "softhca/device/peer-access.h"
 
 enum cq_room {
 	CQ_ROOM, /* the lock is held */
@@ -14,7 +14,7 @@ enum cq_room {
 	CQ_BROKEN,
 };
 
-/* Finishes what a dead producer began. */
+/* Finishes what the last holder of the lock began. */
 void completion_repair(struct peer *peer, struct cq_context *cq);
 /* Rereads the consumer's record. Unless it gives CQ_ROOM, it has dropped the lock. */
 enum cq_room completion_find_room(struct peer *peer, struct cq_context *cq);
@@ -24,7 +24,7 @@ void completion_unlock_and_notify(struct peer *peer, struct cq_context *cq);
 static ALWAYS_INLINE bool completion_lock(struct peer *peer, struct cq_context *cq,
 					  uint64_t patience)
 {
-	enum lock_result result = lock_acquire(&cq->lock, patience);
+	enum lock_result result = peer_lock(peer, &cq->lock, patience);
 
 	if (unlikely(result == LOCK_INHERITED))
 		completion_repair(peer, cq);
@@ -45,14 +45,13 @@ static ALWAYS_INLINE void *completion_slot(struct peer *peer, const struct cq_co
 	return segment_at(&peer->map, cq->ring + (index & (cq->entries - 1)) * stride);
 }
 
-/* On CQ_ROOM, fill in `*entry` up to its owner byte, and call completion_end(). */
+/* On CQ_ROOM, go on to completion_commit() and completion_end(). */
 static ALWAYS_INLINE enum cq_room completion_begin(struct peer *peer, struct cq_context *cq,
 						   struct arbel_cqe **entry)
 {
 	if (unlikely(!completion_lock(peer, cq, PATIENCE_DATA)))
-		return atomic_load(&cq->failure) ? CQ_BROKEN : CQ_BUSY;
-	if (unlikely(!completion_fits(cq) ||
-		     atomic_load_explicit(&cq->failure, memory_order_relaxed))) {
+		return CQ_BUSY;
+	if (unlikely(!completion_fits(cq) || cq->has_overrun)) {
 		enum cq_room room = completion_find_room(peer, cq);
 
 		if (room != CQ_ROOM)
@@ -60,42 +59,41 @@ static ALWAYS_INLINE enum cq_room completion_begin(struct peer *peer, struct cq_
 	}
 	*entry = completion_slot(peer, cq, cq->producer);
 	if (unlikely(!*entry)) {
-		lock_release(&cq->lock);
+		peer_unlock(peer, &cq->lock);
 		return CQ_UNREACHABLE;
 	}
 	return CQ_ROOM;
 }
 
-static inline void completion_fire(struct cq_context *cq, uint32_t index)
-{
-	cq->announced = index + 1;
-	atomic_fetch_add(&cq->events_owed, 1);
-	cq->fired_sequence = cq->arm_sequence;
-	cq->arm = ARBEL_ARM_NONE;
-}
+void completion_fire(struct peer *peer, struct cq_context *cq, uint32_t index);
 
-/* Safe to repeat, from any point. The releases keep its steps in order for an heir. */
+/* Safe to repeat, from any point. Its stores are in order, for an heir. */
 static ALWAYS_INLINE void completion_publish(struct peer *peer, struct cq_context *cq,
 					     struct arbel_cqe *entry, union cq_commit commit,
 					     bool solicited)
 {
-	if (commit.debt != COMMIT_NO_DEBT) {
-		uint32_t *word = (uint32_t *)peer->map.tables + commit.debt / 32;
+	uint32_t *stamp = &((struct arbel_wide_cqe *)entry)->stamp;
+	uint32_t *debt = (uint32_t *)peer->map.tables + commit.debt / 32;
+	uint32_t next = commit.index + 1;
 
-		store_release(word, *word & ~BIT(commit.debt % 32));
+	/* The stamp, or the owner byte, pairs with the acquire in the provider's poll. */
+	if (commit.debt != COMMIT_NO_DEBT && likely(cq->wide && !solicited && !cq->arm)) {
+		peer_store(peer, debt, *debt & ~BIT(commit.debt % 32), stamp,
+			   arbel_cqe_stamp(commit.index), &cq->producer, next, &cq->commit.whole,
+			   0);
+		return;
 	}
-	/* Pairs with the acquire in the provider's poll. */
+	if (commit.debt != COMMIT_NO_DEBT)
+		peer_store(peer, debt, *debt & ~BIT(commit.debt % 32));
 	if (likely(cq->wide))
-		store_release(&((struct arbel_wide_cqe *)entry)->stamp,
-			      arbel_cqe_stamp(commit.index));
+		peer_store(peer, stamp, arbel_cqe_stamp(commit.index), &cq->producer, next);
 	else
-		store_release(&entry->owner, 0);
-	store_release(&cq->producer, commit.index + 1);
+		peer_store(peer, &entry->owner, 0, &cq->producer, next);
 	if (solicited)
-		cq->solicited = commit.index + 1;
+		peer_store(peer, &cq->solicited, next);
 	if (unlikely(cq->arm) && (cq->arm == ARBEL_ARM_NEXT || solicited))
-		completion_fire(cq, commit.index);
-	store_release(&cq->commit.whole, 0);
+		completion_fire(peer, cq, commit.index);
+	peer_store(peer, &cq->commit.whole, 0);
 }
 
 /* Names a bit of the segment's tables for completion_end() to clear. */
@@ -105,41 +103,51 @@ static ALWAYS_INLINE uint32_t completion_debt(const struct peer *peer, const uin
 	return (uint32_t)(word - (const uint32_t *)peer->map.tables) * 32 + __builtin_ctz(mask);
 }
 
-/* Errors count as solicited. */
-static ALWAYS_INLINE void completion_end(struct peer *peer, struct cq_context *cq,
-					 struct arbel_cqe *entry, uint32_t debt, bool solicited)
+/* A CQE before it is written. The fields that it shares with struct arbel_cqe are in CPU order. */
+struct completion {
+	uint32_t qpn, ee, source_qpn, source, byte_count, wqe;
+	__be32 immediate;
+	uint8_t opcode, flags;
+	uint8_t payload; /* enum arbel_payload_state */
+	bool solicited; /* as every error is */
+	uint32_t debt;
+};
+
+static inline __be32 completion_syndrome(enum arbel_syndrome syndrome)
 {
-	union cq_commit commit = { .index = cq->producer, .debt = debt };
+	return htobe32(FIELD_PREP(ARBEL_CQE_SYNDROME, syndrome));
+}
+
+/* If this gives true the completion has happened: an heir would publish it. */
+static ALWAYS_INLINE bool completion_commit(struct peer *peer, struct cq_context *cq,
+					    struct arbel_cqe *entry, struct completion completion)
+{
+	const union cq_commit commit = { .index = cq->producer, .debt = completion.debt };
+	struct arbel_wide_cqe *wide = (struct arbel_wide_cqe *)entry;
 
 	if (unlikely(cq->timestamps))
-		((struct arbel_wide_cqe *)entry)->timestamp = monotonic_ns();
-	store_release(&cq->commit.whole, commit.whole);
-	completion_publish(peer, cq, entry, commit, solicited);
+		peer_store(peer, &wide->timestamp, monotonic_ns());
+	peer_store(peer, &entry->qpn, htobe32(completion.qpn), &entry->ee, htobe32(completion.ee),
+		   &entry->source_qpn, htobe32(completion.source_qpn), &entry->source,
+		   htobe32(completion.source), &entry->immediate, completion.immediate);
+	return peer_store(peer, &entry->byte_count, htobe32(completion.byte_count), &entry->wqe,
+			  htobe32(completion.wqe), &entry->opcode, completion.opcode, &entry->flags,
+			  completion.flags, cq->wide ? &wide->payload : &entry->reserved,
+			  completion.payload, &cq->commit.whole, commit.whole);
+}
+
+/* Publishes the entry and drops the lock. */
+static ALWAYS_INLINE void completion_end(struct peer *peer, struct cq_context *cq,
+					 struct arbel_cqe *entry, struct completion completion)
+{
+	completion_publish(peer, cq, entry,
+			   (union cq_commit){ .index = cq->producer, .debt = completion.debt },
+			   completion.solicited);
 	/* Relaxed: what matters is our own completion_fire(). */
 	if (unlikely(atomic_load_explicit(&cq->events_owed, memory_order_relaxed)))
 		completion_unlock_and_notify(peer, cq);
 	else
-		lock_release(&cq->lock);
-}
-
-/* Fills in all that a completion has unless it is a good receive. */
-static ALWAYS_INLINE void completion_fill(const struct cq_context *cq, struct arbel_cqe *entry,
-					  uint32_t qpn, uint32_t wqe, uint8_t opcode)
-{
-	entry->qpn = htobe32(qpn);
-	entry->ee = entry->source_qpn = entry->source = 0;
-	entry->immediate = entry->byte_count = 0;
-	entry->wqe = htobe32(wqe);
-	entry->opcode = opcode;
-	entry->flags = 0;
-	/* A producer that died before its commit may have left one here. */
-	if (likely(cq->wide))
-		((struct arbel_wide_cqe *)entry)->payload = ARBEL_PAYLOAD_NONE;
-}
-
-static inline void completion_set_syndrome(struct arbel_cqe *entry, enum arbel_syndrome syndrome)
-{
-	entry->immediate = htobe32(FIELD_PREP(ARBEL_CQE_SYNDROME, syndrome));
+		peer_unlock(peer, &cq->lock);
 }
 
 #endif

@@ -11,9 +11,6 @@
 #include "softhca/memory/guarded.h"
 #include "util/payload.h"
 
-/* How long one turn of the lock may keep our own completions out. */
-#define STUCK_LIMIT (2 * NSEC_PER_SEC)
-
 static size_t ring_size(uint32_t entries, bool wide)
 {
 	if (!wide)
@@ -122,8 +119,8 @@ enum parked cq_find_payloads(struct peer *peer, struct cq_context *cq, uint64_t 
 
 	if (!completion_lock(peer, cq, PATIENCE_DATA))
 		return PARKED_THERE;
-	for (uint32_t i = first_unpolled(peer, cq); parked != PARKED_THERE && i != cq->producer;
-	     i++) {
+	for (uint32_t i = first_unpolled(peer, cq);
+	     parked != PARKED_THERE && cq->producer - i - 1 < cq->entries; i++) {
 		struct arbel_wide_cqe *entry = completion_slot(peer, cq, i);
 
 		/* Pairs with the release in payload_land(). */
@@ -135,7 +132,7 @@ enum parked cq_find_payloads(struct peer *peer, struct cq_context *cq, uint64_t 
 		else
 			parked = PARKED_THERE;
 	}
-	lock_release(&cq->lock);
+	peer_unlock(peer, &cq->lock);
 	return parked;
 }
 
@@ -218,7 +215,7 @@ static void apply_arm_record(struct cq *cq)
 	shared->arm_sequence = FIELD_GET(ARBEL_RECORD_ARM_SEQUENCE, be32toh(record.word[1]));
 	if (shared->arm_sequence != shared->fired_sequence &&
 	    cause - first < shared->producer - first)
-		completion_fire(shared, cause);
+		completion_fire(&self, shared, cause);
 }
 
 void cq_arm(struct cq *cq)
@@ -235,46 +232,17 @@ void cq_arm(struct cq *cq)
 	}
 }
 
-/* The lock cannot be taken from a process that may wake, so in the end the CQ fails. */
-static void watch_stuck_lock(struct cq *cq)
-{
-	uint32_t turn = atomic_load(&cq->shared->lock.turns);
-	uint64_t now = monotonic_ns();
-
-	if (!cq->stuck_since || cq->stuck_turn != turn) {
-		cq->stuck_since = now;
-		cq->stuck_turn = turn;
-	} else if (now - cq->stuck_since > STUCK_LIMIT) {
-		atomic_store(&cq->shared->failure, CQ_STUCK);
-		ring_want_call(&cq->ring, CALL_FOR_WORK, true);
-		event_raise_on_cq(&self, cq->shared, ARBEL_EVENT_CQ_ERROR);
-	}
-}
-
 bool cq_serve(struct object *object)
 {
 	struct cq *cq = (struct cq *)object;
 	struct cq_context *shared = cq->shared;
-	bool done = true;
+	bool done = completion_lock(&self, shared, PATIENCE_DATA);
 
-	if (completion_lock(&self, shared, PATIENCE_DATA)) {
+	if (done) {
 		if (atomic_exchange(&cq->arm_pending, false))
 			apply_arm_record(cq);
 		lock_release(&shared->lock);
-		cq->stuck_since = 0;
-	} else if (!atomic_load(&shared->failure)) {
-		if (atomic_load(&cq->arm_pending) || atomic_load(&cq->blocked))
-			watch_stuck_lock(cq);
-		done = false;
 	}
-	if (done)
-		atomic_store(&cq->blocked, false);
 	done &= event_deliver_completions(&self, shared);
 	return event_deliver(&self, &shared->events) && done;
-}
-
-void cq_note_blocked(struct cq *cq)
-{
-	if (!atomic_exchange(&cq->blocked, true))
-		attention_request(&self, ATTEND_CQ, cq->object.index);
 }

@@ -17,9 +17,6 @@ struct cq {
 	uint32_t pdn; /* of a ring that is the program's */
 	uint32_t completion_events_read;
 	_Atomic bool arm_pending;
-	_Atomic bool blocked; /* one of our own completions has found the lock busy */
-	uint64_t stuck_since;
-	uint32_t stuck_turn;
 	/* For --check. */
 	uint64_t load;
 	bool called_small;
@@ -50,9 +47,6 @@ bool cq_serve(struct object *object);
 
 /* The doorbell. */
 void cq_arm(struct cq *cq);
-
-/* Has the agent see to it that the wait for the lock is not endless. */
-void cq_note_blocked(struct cq *cq);
 
 /* Lands every payload that is parked in one of our CQs. False if its lock is busy. */
 bool cq_land_payloads(struct cq_context *cq, uint64_t patience);

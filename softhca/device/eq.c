@@ -11,6 +11,7 @@
 #include "softhca/device/attention.h"
 #include "softhca/device/event.h"
 #include "softhca/device/eventfd.h"
+#include "softhca/device/peer-access.h"
 #include "softhca/fabric/arena.h"
 #include "softhca/memory/reach.h"
 #include "softhca/memory/region.h"
@@ -119,7 +120,7 @@ int eq_destroy(struct object *object)
 {
 	struct eq *eq = (struct eq *)object;
 
-	if (object->users || !eq_lock(eq->shared, PATIENCE_COMMAND))
+	if (object->users || !eq_lock(&self, eq->shared, PATIENCE_COMMAND))
 		return EBUSY;
 	if (object->context)
 		event_route(object->context, object->index, 0);
@@ -138,46 +139,6 @@ void eq_put(struct eq *eq)
 	}
 }
 
-bool eq_lock(struct eq_context *eq, uint64_t patience)
-{
-	enum lock_result result = lock_acquire(&eq->lock, patience);
-
-	/* We cannot tell whether the consumer has seen the entry that was being written. */
-	if (result == LOCK_INHERITED && eq->writing && !eq->lossless)
-		eq->status = ARBEL_EQ_STATUS_WRITE_FAILED;
-	if (result == LOCK_INHERITED && eq->lossless) {
-		eq->writing = false;
-		eq->signals_owed = 0;
-		eq->miscounted = true;
-	}
-	return result != LOCK_BUSY;
-}
-
-void eq_unlock(struct peer *peer, struct eq_context *eq)
-{
-	uint32_t index = eq - peer->map.tables->eqs;
-	bool left_to_owner = false;
-
-	if (eq->signals_owed && peer == &self)
-		interrupt_raise(((struct eq *)object_at(OBJECT_EQ, index))->fd, eq->signals_owed);
-	else if (eq->signals_owed)
-		left_to_owner = !peer_interrupt(peer, index, eq->serial, eq->signals_owed);
-	if (!left_to_owner)
-		eq->signals_owed = 0;
-	lock_release(&eq->lock);
-	if (left_to_owner)
-		attention_request(peer, ATTEND_EQ, index);
-}
-
-static void fire(struct eq_context *eq)
-{
-	if (eq->state == ARBEL_EQ_FIRED)
-		return;
-	eq->signals_owed++;
-	if (eq->state == ARBEL_EQ_ARMED)
-		eq->state = ARBEL_EQ_FIRED;
-}
-
 static struct arbel_eqe *next_entry(struct peer *peer, const struct eq_context *eq)
 {
 	uint64_t at = eq->ring + (eq->producer & (eq->entries - 1)) * sizeof(struct arbel_eqe);
@@ -190,6 +151,72 @@ static struct arbel_eqe *next_entry(struct peer *peer, const struct eq_context *
 			     sizeof(struct arbel_eqe));
 }
 
+static void fire(struct peer *peer, struct eq_context *eq)
+{
+	if (eq->state != ARBEL_EQ_FIRED)
+		peer_store(peer, &eq->signals_owed, eq->signals_owed + 1, &eq->state,
+			   eq->state == ARBEL_EQ_ARMED ? ARBEL_EQ_FIRED : eq->state);
+}
+
+static COLD void repair(struct eq_context *eq)
+{
+	struct arbel_eq_records *records = segment_at(&self.map, eq->records);
+
+	eq->needs_repair = false;
+	if (!eq->serial)
+		return;
+	if (eq->next_producer != eq->producer && next_entry(&self, eq)->owner &&
+	    be32toh(load_acquire(&records->consumer_index)) != eq->next_producer) {
+		/* Unwritten; or taken, by a program that goes by the owner bit and has yet to say
+		 * so. */
+		eq->status = ARBEL_EQ_STATUS_WRITE_FAILED;
+		eq->next_producer = eq->producer;
+	}
+	store_release(&eq->producer, eq->next_producer);
+	store_release(&records->producer_index, htobe32(eq->producer));
+	if (eq->lossless) {
+		eq->signals_owed = 0;
+		eq->miscounted = true;
+		attention_request(&self, ATTEND_EQ, eq - self.map.tables->eqs);
+	} else if (eq->producer != be32toh(load_acquire(&records->consumer_index))) {
+		fire(&self, eq);
+	}
+}
+
+bool eq_lock(struct peer *peer, struct eq_context *eq, uint64_t patience)
+{
+	enum lock_result result = peer_lock(peer, &eq->lock, patience);
+
+	if (likely(result == LOCK_BUSY || (result == LOCK_TAKEN && !eq->needs_repair)))
+		return result == LOCK_TAKEN;
+	if (peer == &self)
+		repair(eq);
+	else
+		peer_store(peer, &eq->needs_repair, true, &eq->lock.whole,
+			   lock_released(&eq->lock));
+	return peer == &self;
+}
+
+void eq_signal(struct peer *peer, struct eq_context *eq)
+{
+	uint32_t index = eq - peer->map.tables->eqs, owed = eq->signals_owed;
+
+	if (!owed)
+		return;
+	if (peer == &self)
+		interrupt_raise(((struct eq *)object_at(OBJECT_EQ, index))->fd, owed);
+	if (peer == &self || peer_interrupt(peer, index, eq->serial, owed))
+		peer_store(peer, &eq->signals_owed, 0);
+	else
+		attention_request(peer, ATTEND_EQ, index);
+}
+
+bool eq_unlock(struct peer *peer, struct eq_context *eq)
+{
+	eq_signal(peer, eq);
+	return peer_unlock(peer, &eq->lock);
+}
+
 static uint32_t unread(const struct eq_context *eq, struct arbel_eq_records *records)
 {
 	/* Pairs with the consumer's release, after it has handed the entries back. */
@@ -200,7 +227,7 @@ enum eq_write eq_write_entry(struct peer *peer, struct eq_context *eq, struct ar
 {
 	struct arbel_eq_records *records = segment_at(&peer->map, eq->records);
 	struct arbel_eqe *entry = next_entry(peer, eq);
-	uint32_t used;
+	uint32_t used, next = eq->producer + 1;
 
 	if (!records || !entry)
 		return EQ_UNREACHABLE;
@@ -211,20 +238,18 @@ enum eq_write eq_write_entry(struct peer *peer, struct eq_context *eq, struct ar
 		if (unread(eq, records) >= eq->entries)
 			return EQ_FULL;
 	} else if (!eq->lossless && !eq->overrun_ignore && used >= eq->entries - 1) {
-		eq->status = ARBEL_EQ_STATUS_OVERFLOW;
+		peer_store(peer, &eq->status, ARBEL_EQ_STATUS_OVERFLOW);
 		if (used >= eq->entries)
 			return EQ_WRITTEN;
 		body = (struct arbel_eqe){ .type = ARBEL_EVENT_EQ_OVERFLOW };
 	}
-	store_relaxed(&eq->writing, true);
 	/* Under overrun-ignore, a reader must see the last producer index before these bytes. */
 	atomic_thread_fence(memory_order_release);
-	memcpy(entry, &body, offsetof(struct arbel_eqe, owner));
-	store_release(&entry->owner, 0);
-	store_release(&eq->producer, eq->producer + 1);
-	store_release(&records->producer_index, htobe32(eq->producer));
-	fire(eq);
-	store_release(&eq->writing, false);
+	if (!peer_copy(peer, entry, &body, offsetof(struct arbel_eqe, owner)) ||
+	    !peer_store(peer, &eq->next_producer, next, &entry->owner, 0))
+		return EQ_UNREACHABLE;
+	peer_store(peer, &eq->producer, next, &records->producer_index, htobe32(next));
+	fire(peer, eq);
 	return EQ_WRITTEN;
 }
 
@@ -261,7 +286,7 @@ static void recount(struct eq *eq)
 
 void eq_note_read(struct eq *eq)
 {
-	if (likely(!eq->recounted) || !eq_lock(eq->shared, PATIENCE_DATA))
+	if (likely(!eq->recounted) || !eq_lock(&self, eq->shared, PATIENCE_DATA))
 		return;
 	recount(eq);
 	eq_unlock(&self, eq->shared);
@@ -271,7 +296,7 @@ bool eq_serve(struct object *object)
 {
 	struct eq *eq = (struct eq *)object;
 
-	if (!eq_lock(eq->shared, PATIENCE_DATA))
+	if (!eq_lock(&self, eq->shared, PATIENCE_DATA))
 		return false;
 	if (eq->is_abandoned) {
 		lock_release(&eq->shared->lock);
@@ -279,11 +304,6 @@ bool eq_serve(struct object *object)
 	}
 	if (eq->shared->miscounted)
 		recount(eq);
-	if (eq->shared->writing) {
-		eq->shared->writing = false;
-		store_release(&eq->records->producer_index, htobe32(eq->shared->producer));
-		fire(eq->shared);
-	}
 	eq_unlock(&self, eq->shared);
 	return true;
 }
@@ -295,14 +315,14 @@ void eq_arm(struct eq *eq)
 	if (eq->fd < 0 || !shared->serial)
 		return;
 	/* A wake-up for nothing is harmless, and the sleeper will arm again. */
-	if (!eq_lock(shared, PATIENCE_COMMAND)) {
+	if (!eq_lock(&self, shared, PATIENCE_COMMAND)) {
 		interrupt_raise(eq->fd, 1);
 		return;
 	}
 	if (shared->state == ARBEL_EQ_FIRED)
 		shared->state = ARBEL_EQ_ARMED;
 	if (unread(shared, eq->records))
-		fire(shared);
+		fire(&self, shared);
 	eq_unlock(&self, shared);
 }
 

@@ -50,14 +50,15 @@ enum eq_write {
 	EQ_UNREACHABLE,
 };
 
-/* Writes go between these. Unlocking raises the interrupt. */
-bool eq_lock(struct eq_context *eq, uint64_t patience);
+/* Writes go between these. Unlocking raises the interrupt, unless eq_signal() has. */
+bool eq_lock(struct peer *peer, struct eq_context *eq, uint64_t patience);
 enum eq_write eq_write(struct peer *peer, struct eq_context *eq, uint8_t type, uint32_t number,
 		       uint32_t detail);
 enum eq_write eq_write_entry(struct peer *peer, struct eq_context *eq, struct arbel_eqe body);
 /* For an entry that must not be dropped: gives EQ_FULL rather than overflow. */
 enum eq_write eq_write_if_room(struct eq_context *eq, const struct arbel_eqe *body);
-void eq_unlock(struct peer *peer, struct eq_context *eq);
+void eq_signal(struct peer *peer, struct eq_context *eq);
+bool eq_unlock(struct peer *peer, struct eq_context *eq);
 
 /* The consumer's side of a lossless EQ, under the device lock. */
 bool eq_take(struct eq *eq, struct arbel_eqe *entry);

@@ -7,6 +7,7 @@
 #include "softhca/config.h"
 #include "softhca/device/attention.h"
 #include "softhca/device/eq.h"
+#include "softhca/device/peer-access.h"
 
 /* Locks the EQ that a route names, and only while the route still names it. */
 static struct eq_context *lock_routed(struct peer *peer, _Atomic uint32_t *route)
@@ -14,21 +15,12 @@ static struct eq_context *lock_routed(struct peer *peer, _Atomic uint32_t *route
 	uint32_t index = atomic_load(route);
 	struct eq_context *eq = &peer->map.tables->eqs[index % MAX_EQS];
 
-	if (!eq_lock(eq, PATIENCE_DATA))
+	if (!eq_lock(peer, eq, PATIENCE_DATA))
 		return NULL;
 	if (atomic_load(route) == index && eq->serial)
 		return eq;
-	lock_release(&eq->lock);
+	peer_unlock(peer, &eq->lock);
 	return NULL;
-}
-
-static uint32_t detail_of(const struct event_source *source, enum arbel_event type)
-{
-	if (type != ARBEL_EVENT_CQ_ERROR)
-		return 0;
-	return container_of(source, struct cq_context, events)->failure == CQ_OVERRUN ?
-		       ARBEL_CQ_SYNDROME_OVERRUN :
-		       ARBEL_CQ_SYNDROME_ACCESS;
 }
 
 bool event_deliver(struct peer *peer, struct event_source *source)
@@ -43,12 +35,29 @@ bool event_deliver(struct peer *peer, struct event_source *source)
 		if (!eq)
 			return false;
 		if (atomic_load(&source->pending) & BIT(type))
-			result = eq_write(peer, eq, type, source->number, detail_of(source, type));
+			result = eq_write(peer, eq, type, source->number,
+					  type == ARBEL_EVENT_CQ_ERROR ? ARBEL_CQ_SYNDROME_OVERRUN :
+									 0);
 		if (result == EQ_WRITTEN)
-			atomic_fetch_and(&source->pending, ~BIT(type));
-		eq_unlock(peer, eq);
+			peer_change_bits(peer, &source->pending, BIT(type), 0);
+		if (!eq_unlock(peer, eq))
+			return false;
 	}
 	return result != EQ_UNREACHABLE;
+}
+
+/* Never below zero, which unbinding the CQ may have just made it. */
+static bool count_delivery(struct peer *peer, struct cq_context *cq)
+{
+	for (uint32_t owed = atomic_load(&cq->events_owed), old; owed & ~EVENTS_UNSIGNALLED;
+	     owed = old) {
+		if (!peer_compare_swap(peer, &cq->events_owed, owed,
+				       (owed - 1) | EVENTS_UNSIGNALLED, &old))
+			return false;
+		if (old == owed)
+			break;
+	}
+	return true;
 }
 
 bool event_deliver_completions(struct peer *peer, struct cq_context *cq)
@@ -58,29 +67,25 @@ bool event_deliver_completions(struct peer *peer, struct cq_context *cq)
 
 	if (!atomic_load(&cq->events_owed))
 		return true;
-	if (atomic_load(&cq->eq) == NO_INDEX) {
-		atomic_store(&cq->events_owed, 0);
-		return true;
-	}
+	if (atomic_load(&cq->eq) == NO_INDEX)
+		return peer_store(peer, &cq->events_owed, 0);
 	eq = lock_routed(peer, &cq->eq);
 	if (!eq)
 		return false;
-	for (uint32_t owed; result == EQ_WRITTEN && (owed = atomic_load(&cq->events_owed));) {
+	while (result == EQ_WRITTEN && atomic_load(&cq->events_owed) & ~EVENTS_UNSIGNALLED) {
 		result = eq_write(peer, eq, ARBEL_EVENT_COMPLETION, cq->events.number, 0);
-		/* Never below zero, which unbinding the CQ may have just made it. */
-		while (result == EQ_WRITTEN && owed &&
-		       !atomic_compare_exchange_weak(&cq->events_owed, &owed, owed - 1))
-			;
+		if (result == EQ_WRITTEN && !count_delivery(peer, cq))
+			return false;
 	}
-	eq_unlock(peer, eq);
-	return result != EQ_UNREACHABLE;
+	eq_signal(peer, eq);
+	peer_change_bits(peer, &cq->events_owed, EVENTS_UNSIGNALLED, 0);
+	return peer_unlock(peer, &eq->lock) && result != EQ_UNREACHABLE;
 }
 
 static void raise_event(struct peer *peer, struct event_source *source, enum arbel_event type,
 			enum attention_kind kind, uint32_t index)
 {
-	atomic_fetch_or(&source->pending, BIT(type));
-	if (!event_deliver(peer, source))
+	if (peer_change_bits(peer, &source->pending, 0, BIT(type)) && !event_deliver(peer, source))
 		attention_request(peer, kind, index);
 }
 
@@ -109,7 +114,7 @@ void event_raise_on_device(const struct context *context, enum arbel_event type,
 					 .subtype = subtype,
 					 .detail = htobe32(FIELD_PREP(ARBEL_EQE_PORT,
 								      subtype ? PORT_NUMBER : 0)) };
-	bool written = eq_lock(eq, PATIENCE_COMMAND);
+	bool written = eq_lock(&self, eq, PATIENCE_COMMAND);
 
 	if (written) {
 		written = eq_write_entry(&self, eq, entry) == EQ_WRITTEN;

@@ -31,7 +31,7 @@ static ALWAYS_INLINE bool conclude(struct requester *requester, const struct req
 {
 	if (likely(answer == ANSWER_DONE))
 		return finish(requester, request, signaled);
-	if (answer >= ANSWER_INVALID_REQUEST && answer <= ANSWER_OPERATION_ERROR)
+	if (answer_is_refusal(answer))
 		requester->refusal = answer;
 	return false;
 }
@@ -128,9 +128,8 @@ static ALWAYS_INLINE char *granted_receive(struct requester *requester, struct q
 	struct scatter_list list;
 	uint64_t iova;
 
-	if (unlikely(!help_is_over(qp) || receive_hold(peer, qp) != ANSWER_DONE))
+	if (unlikely(!help_is_over(peer, qp) || receive_hold(peer, qp) != ANSWER_DONE))
 		return NULL;
-	qp->starved_since = 0;
 	list = receive_scatter_list(peer, qp);
 	if (unlikely(!list.first || !list.count || list.pd != qp->pd ||
 		     be32toh(load_relaxed(&list.first->byte_count)) < length))
@@ -150,9 +149,9 @@ static ALWAYS_INLINE enum answer receive_by_grant(struct requester *requester,
 {
 	char *mapped = granted_receive(requester, qp, request->length);
 
-	if (unlikely(!mapped))
+	if (unlikely(!mapped) ||
+	    !copy_mapped(requester->to.peer, mapped, data, request->length, TO_PEER))
 		return ANSWER_BUSY;
-	copy_mapped(mapped, data, request->length, TO_PEER);
 	return complete_receive(requester->to.peer, qp, request, NULL, NULL);
 }
 
@@ -170,19 +169,14 @@ static ALWAYS_INLINE bool access_by_grant(struct requester *requester, struct qp
 				  operation->access, request->address, request->length)))
 		return false;
 	mapped = grant_pointer(grant, request->address);
-	if (operation->flags & OP_ATOMIC) {
-		if (unlikely(request->length != sizeof(uint64_t) ||
-			     (request->address | (uintptr_t)mapped) % sizeof(uint64_t)) ||
-		    change_word(peer, grant->sync, request, mapped, data) != ANSWER_DONE)
-			return false;
-	} else if (operation->flags & OP_READ) {
-		copy_mapped(mapped, data, request->length, FROM_PEER);
-	} else if (likely(!grant->sync)) {
-		copy_mapped(mapped, data, request->length, TO_PEER_IN_ORDER);
-	} else {
-		return false;
-	}
-	return true;
+	if (operation->flags & OP_ATOMIC)
+		return likely(request->length == sizeof(uint64_t) &&
+			      (request->address | (uintptr_t)mapped) % sizeof(uint64_t) == 0) &&
+		       change_word(peer, grant->sync, request, mapped, data) == ANSWER_DONE;
+	if (operation->flags & OP_READ)
+		return copy_mapped(peer, mapped, data, request->length, FROM_PEER);
+	return likely(!grant->sync) &&
+	       copy_mapped(peer, mapped, data, request->length, TO_PEER_IN_ORDER);
 }
 
 /* A short request on RC, through the keys that the last ones used. */
@@ -191,6 +185,7 @@ static ALWAYS_INLINE bool send_by_grant(struct requester *requester, struct wqe_
 {
 	bool signaled, is_send = operation_of(link.opcode)->flags & OP_SEND;
 	struct qp_context *qp = requester->to.qp;
+	struct peer *peer = requester->to.peer;
 	struct wqe_cursor cursor;
 	struct request request;
 	enum answer answer;
@@ -205,7 +200,8 @@ static ALWAYS_INLINE bool send_by_grant(struct requester *requester, struct wqe_
 		return otherwise(requester, link.units);
 	data = granted_piece(requester, cursor, operation_of(link.opcode)->flags, &request.length);
 	request.span = request.length;
-	if (unlikely(!data || !lock_try(&qp->responder)))
+	peer_enter(peer);
+	if (unlikely(!data || !peer_try_lock(peer, &qp->responder)))
 		return otherwise(requester, link.units);
 	if (unlikely(!expects(qp, &request) || qp->parked_end || qp->counted))
 		answer = ANSWER_BUSY;
@@ -213,9 +209,7 @@ static ALWAYS_INLINE bool send_by_grant(struct requester *requester, struct wqe_
 		answer = receive_by_grant(requester, qp, &request, data);
 	else
 		answer = access_by_grant(requester, qp, &request, data) ? ANSWER_DONE : ANSWER_BUSY;
-	if (likely(answer == ANSWER_DONE))
-		advance(qp, &request);
-	lock_release(&qp->responder);
+	answer = end_response(peer, qp, &request, answer);
 	if (unlikely(answer == ANSWER_BUSY))
 		return otherwise(requester, link.units);
 	if (is_send)

@@ -16,12 +16,12 @@ enum help_state {
 	HELP_GIVEN,
 };
 
-bool help_withdraw(struct qp_context *qp)
+bool help_withdraw(struct peer *peer, struct qp_context *qp)
 {
-	uint8_t state = atomic_load(&qp->help_state);
+	uint8_t state = atomic_load(&qp->help_state), old;
 
 	return state != HELP_TAKEN &&
-	       atomic_compare_exchange_strong(&qp->help_state, &state, HELP_NONE);
+	       peer_compare_swap(peer, &qp->help_state, state, HELP_NONE, &old) && old == state;
 }
 
 static bool is_mappable(uint32_t key, const char *data, uint32_t length)
@@ -41,17 +41,18 @@ static struct arbel_queue_records *find_helper(struct peer *peer, const struct q
 	return container_of(record, struct arbel_queue_records, high);
 }
 
-static enum help_state await_helper(struct qp_context *qp)
+static enum help_state await_helper(struct peer *peer, struct qp_context *qp)
 {
 	uint64_t deadline = monotonic_ns() + HELPER_PATIENCE;
-	uint8_t state = HELP_OFFERED;
+	uint8_t state;
 
-	if (atomic_compare_exchange_strong(&qp->help_state, &state, HELP_NONE))
+	if (!peer_compare_swap(peer, &qp->help_state, HELP_OFFERED, HELP_NONE, &state) ||
+	    state == HELP_OFFERED)
 		return HELP_NONE;
 	while ((state = atomic_load(&qp->help_state)) == HELP_TAKEN && monotonic_ns() < deadline)
 		cpu_relax();
 	if (state == HELP_GIVEN)
-		atomic_store(&qp->help_state, HELP_NONE);
+		peer_store(peer, &qp->help_state, HELP_NONE);
 	return state;
 }
 
@@ -64,34 +65,29 @@ enum answer help_copy(struct peer *peer, struct qp_context *qp, uint64_t address
 	uint32_t tail = length - sizeof(uint64_t);
 	enum help_state state;
 
-	if (!records) {
-		copy_mapped(mapped, data, length, TO_PEER);
-		return ANSWER_DONE;
-	}
-	qp->help = (struct help){ .from = (uintptr_t)data,
-				  .to = address,
-				  .length = share,
-				  .member = member_self,
-				  .key = key };
-	atomic_store(&qp->help_state, HELP_OFFERED);
-	atomic_store(&receive_cq(peer, qp)->help_for, qp - peer->map.tables->qps);
-	__atomic_fetch_or(&records->attention, CALL_FOR_HELP, __ATOMIC_SEQ_CST);
+	if (!records)
+		return copy_mapped(peer, mapped, data, length, TO_PEER) ? ANSWER_DONE : ANSWER_BUSY;
+	peer_store(peer, &qp->help.from, (uintptr_t)data, &qp->help.to, address, &qp->help.length,
+		   share, &qp->help.permit, held_permit.id, &qp->help.key, key);
+	peer_store(peer, &receive_cq(peer, qp)->help_for, qp - peer->map.tables->qps,
+		   &qp->help_state, HELP_OFFERED);
+	peer_change_bits(peer, (_Atomic uint32_t *)&records->attention, 0, CALL_FOR_HELP);
 
-	copy_mapped(mapped + share, data + share, tail - share, TO_PEER);
-	state = await_helper(qp);
+	copy_mapped(peer, mapped + share, data + share, tail - share, TO_PEER);
+	state = await_helper(peer, qp);
 	if (state == HELP_TAKEN)
 		return ANSWER_BUSY;
 	/* A signal handler may have had the pages given back while the helper read them. */
 	if (state != HELP_GIVEN || !is_mappable(key, data, share))
-		copy_mapped(mapped, data, share, TO_PEER);
-	copy_mapped(mapped + tail, data + tail, length - tail, TO_PEER);
-	return ANSWER_DONE;
+		copy_mapped(peer, mapped, data, share, TO_PEER);
+	return copy_mapped(peer, mapped + tail, data + tail, length - tail, TO_PEER) ? ANSWER_DONE :
+										       ANSWER_BUSY;
 }
 
-/* A live sender had checked our key and was still in its turn when we took the offer. */
+/* The sender had checked our key, and its permit shows that it is still in that turn. */
 static bool copy_from_sender(const struct help *help)
 {
-	struct peer *sender = peer_find(help->member);
+	struct peer *sender = peer_find(permit_member(help->permit));
 	void *mapped;
 
 	if (!sender)

@@ -21,14 +21,14 @@ struct cq;
  */
 enum answer help_copy(struct peer *peer, struct qp_context *qp, uint64_t address, char *mapped,
 		      uint32_t key, char *data, uint32_t length);
-COLD bool help_withdraw(struct qp_context *qp);
+COLD bool help_withdraw(struct peer *peer, struct qp_context *qp);
 
 /* False while a helper that was not waited for may still write to the held receive. */
-static ALWAYS_INLINE bool help_is_over(struct qp_context *qp)
+static ALWAYS_INLINE bool help_is_over(struct peer *peer, struct qp_context *qp)
 {
 	/* Pairs with the release in help_give(). */
 	return likely(!atomic_load_explicit(&qp->help_state, memory_order_acquire)) ||
-	       help_withdraw(qp);
+	       help_withdraw(peer, qp);
 }
 
 /* For a poll that has found nothing. */

@@ -36,20 +36,25 @@ enum progress outcome_write(struct requester *requester, struct outcome outcome)
 	enum cq_room room = completion_begin(&self, cq, &entry);
 
 	if (likely(room == CQ_ROOM)) {
+		const struct completion completion = {
+			.qpn = requester->base.source_qpn,
+			.immediate = completion_syndrome(outcome.syndrome),
+			.byte_count = outcome.byte_count,
+			.wqe = arbel_wqe_offset(&requester->queue, requester->completed),
+			.opcode = outcome.syndrome ? ARBEL_CQE_SEND_ERROR : outcome.opcode,
+			.flags = ARBEL_CQE_IS_SEND,
+			.solicited = outcome.syndrome,
+			.debt = COMMIT_NO_DEBT,
+		};
+
 		finish_with_wqe(requester);
-		completion_fill(cq, entry, requester->base.source_qpn,
-				arbel_wqe_offset(&requester->queue, requester->completed),
-				outcome.syndrome ? ARBEL_CQE_SEND_ERROR : outcome.opcode);
-		entry->flags = ARBEL_CQE_IS_SEND;
-		entry->byte_count = htobe32(outcome.byte_count);
-		completion_set_syndrome(entry, outcome.syndrome);
-		completion_end(&self, cq, entry, COMMIT_NO_DEBT, outcome.syndrome);
+		completion_commit(&self, cq, entry, completion);
+		completion_end(&self, cq, entry, completion);
 	} else if (room == CQ_BROKEN) {
 		outcome_fail_qp(requester);
 	} else {
 		requester->outcome = outcome;
 		requester->outcome.pending = true;
-		cq_note_blocked(requester->cq);
 		stall_locally(requester);
 		return PROGRESS_STALLED;
 	}

@@ -2,11 +2,10 @@
 #include "softhca/device/peer.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "softhca/config.h"
@@ -14,9 +13,11 @@
 #include "softhca/device/delegate.h"
 #include "softhca/device/eq.h"
 #include "softhca/device/member-socket.h"
+#include "softhca/device/peer-access.h"
 #include "softhca/fabric/message.h"
 #include "softhca/memory/peer-file.h"
 #include "softhca/memory/reach.h"
+#include "softhca/thread-state.h"
 
 /* Of all peers together; past it their agents signal for us. */
 #define MAX_INTERRUPT_FDS 256
@@ -209,23 +210,22 @@ struct peer *peer_find(uint32_t id)
 	return peer;
 }
 
-/* The state follows the command's name, which may itself hold a parenthesis. */
 bool peer_is_stopped(const struct peer *peer)
 {
-	char text[128];
-	const char *name_end;
-	ssize_t size;
-	int fd;
+	char state = thread_state(peer->pid);
 
-	snprintf(text, sizeof(text), "/proc/%d/stat", peer->pid);
-	fd = open(text, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return false;
-	size = read(fd, text, sizeof(text) - 1);
-	close(fd);
-	text[size < 0 ? 0 : size] = '\0';
-	name_end = strrchr(text, ')');
-	return name_end && name_end[1] && (name_end[2] == 'T' || name_end[2] == 't');
+	return state == 'T' || state == 't';
+}
+
+/* The last holder may have left work on any object, for which only it would have asked. */
+enum lock_result peer_contend(struct peer *peer, struct lock *lock, uint64_t patience)
+{
+	enum lock_result result =
+		lock_contend(lock, peer == &self ? member_self : held_permit.id, patience);
+
+	if (result == LOCK_INHERITED)
+		peer_alert(peer);
+	return result;
 }
 
 int peer_hand_over(uint32_t member, enum message_type type, int fd)
@@ -269,6 +269,17 @@ void peer_alert(struct peer *peer)
 	peers_unlock();
 }
 
+/* The bare call, as a post is no cancellation point. */
+static bool raise_by_permit(int fd, uint64_t count)
+{
+	struct iovec *vector = permit_begin_call(&(struct iovec){ &count, sizeof(count) }, 1);
+	bool raised = vector && syscall(SYS_writev, fd, vector, 1) > 0;
+
+	if (vector)
+		permit_end_call(vector);
+	return raised;
+}
+
 bool peer_interrupt(struct peer *peer, uint32_t eq, uint32_t serial, uint32_t count)
 {
 	struct interrupt *interrupt = &peer->interrupts[eq % PEER_INTERRUPTS];
@@ -284,8 +295,7 @@ bool peer_interrupt(struct peer *peer, uint32_t eq, uint32_t serial, uint32_t co
 		if (interrupt_fds < MAX_INTERRUPT_FDS)
 			peer_notify(peer, MESSAGE_WANT_INTERRUPT, eq, serial);
 	} else if (interrupt->fd >= 0) {
-		interrupt_raise(interrupt->fd, count);
-		signalled = true;
+		signalled = raise_by_permit(interrupt->fd, count);
 	}
 	pthread_mutex_unlock(&peer->mutex);
 	return signalled;

@@ -261,10 +261,7 @@ static bool flush_receives(struct qp *qp)
 			ring_want_call(&qp->ring, CALL_FOR_WORK, true);
 			qp->recheck_at = monotonic_ns() + STORE_DRAIN_TIME;
 		}
-		done = receive_flush_all(shared);
-		if (!done)
-			cq_note_blocked(qp->recv_cq);
-		done = done && monotonic_ns() >= qp->recheck_at;
+		done = receive_flush_all(shared) && monotonic_ns() >= qp->recheck_at;
 	}
 	lock_release(&shared->responder);
 	return done;

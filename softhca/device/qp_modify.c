@@ -336,18 +336,30 @@ static void await_welcome(struct peer *peer)
 	peer_put(peer);
 }
 
+struct target_change {
+	struct qp *handle;
+	const struct ib_uverbs_modify_qp *change;
+};
+
+static int apply_to_target(void *argument)
+{
+	const struct target_change *request = argument;
+	enum qp_state entered;
+	int error;
+
+	if (!qp_hold(request->handle))
+		return EBUSY;
+	error = xrc_handle_load(request->handle) ?:
+						   apply(request->handle, request->change, &entered);
+	qp_release(request->handle);
+	return error ?: xrc_handle_store(request->handle);
+}
+
 static int modify_target(struct qp *qp, const struct ib_uverbs_modify_qp *change)
 {
-	enum qp_state entered;
-	int error = EBUSY;
+	int error = lock_and_change(&qp->target.shared->lock, apply_to_target,
+				    &(struct target_change){ qp, change });
 
-	if (!xrc_handle_load(qp))
-		return error;
-	if (qp_hold(qp)) {
-		error = apply(qp, change, &entered);
-		qp_release(qp);
-	}
-	xrc_handle_store(qp);
 	requester_resume(&qp->requester);
 	return error;
 }

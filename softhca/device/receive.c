@@ -6,7 +6,7 @@
 #include "softhca/device/help.h"
 #include "softhca/device/tally.h"
 
-/* What the dead responder left half done, it left under one of these locks. */
+/* What the last responder left half done, it left under one of these locks. */
 void receive_repair(struct peer *peer, struct qp_context *qp)
 {
 	struct cq_context *cq = receive_cq(peer, qp);
@@ -27,23 +27,27 @@ bool receive_flush_held(struct peer *peer, struct qp_context *qp)
 
 	if (!(qp->cursor.taken & RECEIVE_HOLDING))
 		return true;
-	if (!help_is_over(qp))
+	if (!help_is_over(peer, qp))
 		return false;
 	room = completion_begin(peer, cq, &entry);
 	if (room == CQ_BUSY || room == CQ_UNREACHABLE)
 		return false;
 	if (room == CQ_ROOM) {
+		struct completion completion = receive_completion(peer, qp, ARBEL_CQE_RECV_ERROR);
+
+		completion.immediate = completion_syndrome(qp->syndrome ?: ARBEL_SYNDROME_FLUSHED);
+		completion.solicited = true;
 		if (peer == &self)
 			explain_receive(qp);
-		receive_fill(cq, entry, qp, ARBEL_CQE_RECV_ERROR);
-		completion_set_syndrome(entry, qp->syndrome ?: ARBEL_SYNDROME_FLUSHED);
+		if (!completion_commit(peer, cq, entry, completion))
+			return false;
 		if (qp->counted)
-			tally_end_receive(peer, qp, entry, NULL);
+			tally_end_receive(peer, qp, entry, &completion, NULL);
 		else
-			completion_end(peer, cq, entry, receive_debt(peer, qp), true);
+			completion_end(peer, cq, entry, completion);
 	}
-	qp->cursor.taken &= ~RECEIVE_HOLDING;
-	qp->syndrome = ARBEL_SYNDROME_NONE;
+	peer_store(peer, &qp->cursor.taken, qp->cursor.taken & ~RECEIVE_HOLDING, &qp->syndrome,
+		   ARBEL_SYNDROME_NONE);
 	return true;
 }
 

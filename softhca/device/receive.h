@@ -16,7 +16,7 @@ void receive_repair(struct peer *peer, struct qp_context *qp);
 
 static ALWAYS_INLINE bool receive_lock(struct peer *peer, struct qp_context *qp, uint64_t patience)
 {
-	enum lock_result result = lock_acquire(&qp->responder, patience);
+	enum lock_result result = peer_lock(peer, &qp->responder, patience);
 
 	if (unlikely(result == LOCK_INHERITED))
 		receive_repair(peer, qp);
@@ -37,30 +37,30 @@ static inline struct srq_context *receive_srq(struct peer *peer, const struct qp
 static ALWAYS_INLINE enum answer receive_hold(struct peer *peer, struct qp_context *qp)
 {
 	union receive_cursor cursor = qp->cursor;
-	uint16_t taken = cursor.taken;
+	uint16_t taken = cursor.taken, posted = qp->posted;
 
 	if (unlikely(cursor.taken & RECEIVE_HOLDING))
 		return ANSWER_DONE;
 	if (qp->srq != NO_INDEX)
 		return srq_take(peer, receive_srq(peer, qp), qp);
-	if (taken == qp->posted) {
+	if (taken == posted) {
 		union arbel_doorbell *record = segment_at(&peer->map, qp->rq_record);
 
 		if (unlikely(!record))
 			return ANSWER_OWNER;
 		/* Pairs with the release in the provider's post. */
-		qp->posted = be32toh(load_acquire(&record->word[0]));
+		posted = be32toh(load_acquire(&record->word[0]));
 		/* More than the ring holds is a scribbled record. */
-		if ((uint16_t)(qp->posted - taken - 1) >= qp->rq.depth) {
-			qp->posted = taken;
+		if ((uint16_t)(posted - taken - 1) >= qp->rq.depth)
 			return ANSWER_RNR;
-		}
 	}
 	cursor.wqe = arbel_wqe_offset(&qp->rq, taken);
 	cursor.taken = (uint16_t)(taken + 1) | RECEIVE_HOLDING;
-	store_release(&qp->cursor.whole, cursor.whole);
+	if (!peer_store(peer, &qp->posted, posted, &qp->starved_since, 0, &qp->cursor.whole,
+			cursor.whole))
+		return ANSWER_BUSY;
 	/* A WQE comes from another core's cache. A prefetch of NULL is harmless. */
-	if ((uint16_t)(qp->posted - taken) > RECEIVE_LOOKAHEAD)
+	if ((uint16_t)(posted - taken) > RECEIVE_LOOKAHEAD)
 		__builtin_prefetch(segment_at(
 			&peer->map,
 			qp->buffer + arbel_wqe_offset(&qp->rq, taken + RECEIVE_LOOKAHEAD)));
@@ -86,19 +86,17 @@ static ALWAYS_INLINE struct scatter_list receive_scatter_list(struct peer *peer,
 				      srq ? srq->pd : qp->pd };
 }
 
-/* Begins the held WQE's CQE. Behind an XRC SRQ, it names the target and the SRQ. */
-static ALWAYS_INLINE void receive_fill(const struct cq_context *cq, struct arbel_cqe *entry,
-				       const struct qp_context *qp, uint8_t opcode)
+/* What every CQE of the held WQE has. Behind an XRC SRQ, it names the target and the SRQ. */
+static ALWAYS_INLINE struct completion
+receive_completion(const struct peer *peer, const struct qp_context *qp, uint8_t opcode)
 {
-	completion_fill(cq, entry, qp->xrc_target ?: qp->number, qp->cursor.wqe, opcode);
-	if (unlikely(qp->xrc_target))
-		entry->ee = htobe32(qp->number);
-}
-
-/* The debt of the held WQE's completion. */
-static inline uint32_t receive_debt(const struct peer *peer, const struct qp_context *qp)
-{
-	return completion_debt(peer, &qp->cursor.taken, RECEIVE_HOLDING);
+	return (struct completion){
+		.qpn = qp->xrc_target ?: qp->number,
+		.ee = qp->xrc_target ? qp->number : 0,
+		.wqe = qp->cursor.wqe,
+		.opcode = opcode,
+		.debt = completion_debt(peer, &qp->cursor.taken, RECEIVE_HOLDING),
+	};
 }
 
 /* These return false if the CQ was busy. The second is for our own QPs. */

@@ -89,6 +89,12 @@ enum answer {
 	ANSWER_RNR = 32, /* plus the code of the timer */
 };
 
+/* The responder has failed the request, which must not be offered again. */
+static inline bool answer_is_refusal(enum answer answer)
+{
+	return answer >= ANSWER_INVALID_REQUEST && answer <= ANSWER_OPERATION_ERROR;
+}
+
 enum operation_flag {
 	OP_SEND = 1 << 0,
 	OP_WRITE = 1 << 1,

@@ -35,6 +35,26 @@ struct target {
 	uint32_t ahead; /* what the message has left for this region, from `address` */
 };
 
+/* What tells a QP that is still waiting for a message from one that has moved on. */
+struct message_id {
+	uint32_t dest_qpn, source_qpn, psn;
+};
+
+static ALWAYS_INLINE struct message_id message_of(const struct request *request)
+{
+	return (struct message_id){ request->dest_qpn, request->source_qpn, request->psn };
+}
+
+/*
+ * A fragment takes effect with one store: its last byte, its atomic, or its CQE's commit. If our
+ * permit is revoked before that, it is offered again. If afterwards, the steps that remain are
+ * done under the responder lock, which this takes anew. False if the QP no longer wants them.
+ */
+COLD bool responder_relock(struct peer *peer, struct qp_context *qp, struct message_id message);
+COLD enum answer responder_end_revoked(struct peer *peer, struct qp_context *qp,
+				       struct message_id message, uint32_t psn, uint32_t offset,
+				       enum answer answer);
+
 /* The rare steps. They take values, so that a request can stay in registers. */
 COLD enum answer responder_fail(struct peer *peer, struct qp_context *qp, enum fault fault);
 /* For a fault that a reliable QP reports on the receive which the message would have used. */
@@ -42,7 +62,8 @@ COLD enum answer responder_fail_receive(struct peer *peer, struct qp_context *qp
 COLD enum answer responder_not_ready(struct peer *peer, struct qp_context *qp);
 COLD enum answer responder_settle(struct peer *peer, struct qp_context *qp, uint64_t start,
 				  uint64_t end);
-uint64_t responder_merge(uint64_t *word, size_t offset, const void *data, size_t length);
+bool responder_merge(struct peer *peer, uint64_t *word, size_t offset, const void *data,
+		     size_t length, uint64_t *merged);
 /* Under --check, where the QP is always our own. True if it has given the answer. */
 COLD bool responder_check(struct qp_context *qp, struct target target, const void *data,
 			  enum copy_direction direction, enum fault if_unmapped,
@@ -56,12 +77,9 @@ COLD enum answer responder_page_word(struct peer *peer, struct qp_context *qp,
 
 static ALWAYS_INLINE enum answer hold_receive(struct peer *peer, struct qp_context *qp)
 {
-	enum answer answer = help_is_over(qp) ? receive_hold(peer, qp) : ANSWER_BUSY;
+	enum answer answer = help_is_over(peer, qp) ? receive_hold(peer, qp) : ANSWER_BUSY;
 
-	if (unlikely(answer == ANSWER_RNR))
-		return responder_not_ready(peer, qp);
-	qp->starved_since = 0;
-	return answer;
+	return unlikely(answer == ANSWER_RNR) ? responder_not_ready(peer, qp) : answer;
 }
 
 static ALWAYS_INLINE enum answer clear_the_way(struct peer *peer, struct qp_context *qp,
@@ -90,10 +108,9 @@ static ALWAYS_INLINE enum answer transfer(struct peer *peer, struct qp_context *
 		return responder_page_transfer(peer, qp, *target, data, data_guarded, direction,
 					       if_unmapped);
 	mapped = reach_pointer(peer, target->region, target->address, target->length);
-	if (likely(mapped)) {
-		copy_mapped(mapped, data, target->length, direction);
-		return ANSWER_DONE;
-	}
+	if (likely(mapped))
+		return copy_mapped(peer, mapped, data, target->length, direction) ? ANSWER_DONE :
+										    ANSWER_BUSY;
 	answer = reach_in_parts(peer, target->region, target->address, data, target->length,
 				direction, false);
 	return answer == ANSWER_ACCESS_ERROR ? responder_fail(peer, qp, if_unmapped) : answer;
@@ -117,20 +134,18 @@ static ALWAYS_INLINE uint8_t receive_opcode(const struct request *request)
 	}
 }
 
-static ALWAYS_INLINE void park(struct qp_context *qp, const struct cq_context *cq,
-			       struct arbel_wide_cqe *entry, const struct target *target,
-			       const void *data)
+static ALWAYS_INLINE void park(struct peer *peer, struct qp_context *qp,
+			       const struct cq_context *cq, struct arbel_wide_cqe *entry,
+			       const struct target *target, const void *data)
 {
 	uint32_t slot = cq->producer & (cq->entries - 1);
 
-	if (!qp->parked_end || target->address < qp->parked_start)
-		store_relaxed(&qp->parked_start, target->address);
-	store_relaxed(&qp->parked_end, max_u64(qp->parked_end, target->address + target->length));
-	memcpy(arbel_cqe_payload(entry - slot, cq->entries, slot, target->length), data,
-	       target->length);
-	entry->address = target->address;
-	entry->payload_length = target->length;
-	entry->payload = ARBEL_PAYLOAD_PARKED;
+	peer_store(peer, &qp->parked_start,
+		   qp->parked_end ? min_u64(qp->parked_start, target->address) : target->address,
+		   &qp->parked_end, max_u64(qp->parked_end, target->address + target->length),
+		   &entry->address, target->address, &entry->payload_length, target->length);
+	peer_copy(peer, arbel_cqe_payload(entry - slot, cq->entries, slot, target->length), data,
+		  target->length);
 }
 
 /* With `parked`, the data travels beside the CQE. */
@@ -139,6 +154,7 @@ static ALWAYS_INLINE enum answer complete_receive(struct peer *peer, struct qp_c
 						  const struct target *parked, const void *data)
 {
 	struct cq_context *cq = receive_cq(peer, qp);
+	struct completion completion;
 	struct arbel_cqe *entry;
 	enum cq_room room = completion_begin(peer, cq, &entry);
 
@@ -149,26 +165,45 @@ static ALWAYS_INLINE enum answer complete_receive(struct peer *peer, struct qp_c
 	/* The consumer has the line from the last lap. It is not yet watching one this far on. */
 	prefetch_for_write(completion_slot(peer, cq, cq->producer + RECEIVE_LOOKAHEAD));
 	if (operation_of(request->opcode)->flags & OP_INVALIDATE)
-		window_close_tied(peer->map.tables, be32toh(request->immediate));
-	receive_fill(cq, entry, qp, receive_opcode(request));
-	entry->source_qpn = htobe32(request->source_qpn);
-	entry->source = htobe32(request->source);
-	entry->immediate = request->immediate;
-	entry->byte_count = htobe32(request->length);
+		window_close_tied(peer, be32toh(request->immediate));
 	if (unlikely(withholding))
 		withhold_until(qp, cq->producer);
-	qp->receives++;
 	if (parked)
-		park(qp, cq, (struct arbel_wide_cqe *)entry, parked, data);
+		park(peer, qp, cq, (struct arbel_wide_cqe *)entry, parked, data);
+	completion = receive_completion(peer, qp, receive_opcode(request));
+	completion.source_qpn = request->source_qpn;
+	completion.source = request->source;
+	completion.immediate = request->immediate;
+	completion.byte_count = request->length;
+	completion.payload = parked ? ARBEL_PAYLOAD_PARKED : ARBEL_PAYLOAD_NONE;
+	completion.solicited = request->solicited;
+	if (!completion_commit(peer, cq, entry, completion))
+		return ANSWER_BUSY;
+	/* Only for arbelctl, so a late one does no harm. */
+	qp->receives++;
 	if (unlikely(request->counted)) {
-		/* If the request's own address escaped, all of it would have to live in memory. */
+		/* If their own addresses escaped, all of each would have to live in memory. */
+		const struct completion whole = completion;
 		const struct request copy = *request;
 
-		tally_end_receive(peer, qp, entry, &copy);
+		tally_end_receive(peer, qp, entry, &whole, &copy);
 	} else {
-		completion_end(peer, cq, entry, receive_debt(peer, qp), request->solicited);
+		completion_end(peer, cq, entry, completion);
 	}
 	return ANSWER_DONE;
+}
+
+/* For a request that has done what must not be done twice, and then tried to write its CQE. */
+static ALWAYS_INLINE enum answer note_landed(struct peer *peer, struct qp_context *qp,
+					     const struct request *request, enum answer answer)
+{
+	bool landed =
+		answer != ANSWER_DONE && request->transport == TRANSPORT_RC && !request->xrc_target;
+
+	while (unlikely(qp->landed != landed) && !peer_store(peer, &qp->landed, landed) &&
+	       responder_relock(peer, qp, message_of(request)))
+		;
+	return answer;
 }
 
 /*
@@ -194,7 +229,7 @@ static ALWAYS_INLINE enum answer read_scatter_list(struct peer *peer, struct qp_
 		uint64_t address;
 
 		if (unlikely(key == ARBEL_LKEY_END)) {
-			qp_report(peer, qp)->refused_length = request->length;
+			peer_store(peer, &qp_report(peer, qp)->refused_length, request->length);
 			return responder_fail(peer, qp, FAULT_RECEIVE_LENGTH);
 		}
 		address = be64toh(load_relaxed(&seg->addr));
@@ -244,12 +279,13 @@ static ALWAYS_INLINE enum answer scatter(struct peer *peer, struct qp_context *q
 static ALWAYS_INLINE enum answer take_send(struct peer *peer, struct qp_context *qp,
 					   const struct request *request, char *data)
 {
+	bool invalidates = operation_of(request->opcode)->flags & OP_INVALIDATE;
 	struct target targets[MAX_SGES];
 	unsigned int count = 0;
 	enum answer answer;
 	bool parks;
 
-	if (operation_of(request->opcode)->flags & OP_INVALIDATE &&
+	if (invalidates && !qp->landed &&
 	    !window_may_close(peer->map.tables, qp, be32toh(request->immediate)))
 		return responder_fail_receive(peer, qp, FAULT_INVALIDATE);
 	answer = hold_receive(peer, qp) ?: read_scatter_list(peer, qp, request, targets, &count);
@@ -265,7 +301,8 @@ static ALWAYS_INLINE enum answer take_send(struct peer *peer, struct qp_context 
 	}
 	if (unlikely(!request_is_last(request)))
 		return ANSWER_DONE;
-	return complete_receive(peer, qp, request, parks ? targets : NULL, data);
+	answer = complete_receive(peer, qp, request, parks ? targets : NULL, data);
+	return invalidates ? note_landed(peer, qp, request, answer) : answer;
 }
 
 /* Only the packet that has the immediate data takes a receive, and an earlier one fails first. */
@@ -303,23 +340,23 @@ static ALWAYS_INLINE enum answer check_remote_access(struct peer *peer, struct q
 	return ANSWER_DONE;
 }
 
-/* Always a CPU atomic, so it is atomic with the owner's own. Returns the value that it left. */
-static ALWAYS_INLINE uint64_t apply_atomic(const struct request *request, uint64_t *word,
-					   void *result)
+/* Always a CPU atomic, so it is atomic with the owner's own. Gives the value that it left. */
+static ALWAYS_INLINE bool apply_atomic(struct peer *peer, const struct request *request,
+				       uint64_t *word, void *result, uint64_t *left)
 {
-	uint64_t old = request->compare, left;
+	uint64_t old;
 
 	if (request->opcode == ARBEL_OP_FETCH_ADD) {
-		old = __atomic_fetch_add(word, request->swap_add, __ATOMIC_SEQ_CST);
-		left = old + request->swap_add;
-	} else if (__atomic_compare_exchange_n(word, &old, request->swap_add, false,
-					       __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {
-		left = request->swap_add;
+		if (!peer_fetch_add(peer, word, request->swap_add, &old))
+			return false;
+		*left = old + request->swap_add;
 	} else {
-		left = old;
+		if (!peer_compare_swap(peer, word, request->compare, request->swap_add, &old))
+			return false;
+		*left = old == request->compare ? request->swap_add : old;
 	}
 	memcpy(result, &old, sizeof(old));
-	return left;
+	return true;
 }
 
 /* An atomic, or a write to a sync event, at bytes of one mapped word. */
@@ -333,10 +370,10 @@ static ALWAYS_INLINE enum answer change_word(struct peer *peer, struct sync_cont
 
 	if (unlikely(answer != ANSWER_DONE))
 		return answer;
-	if (operation_of(request->opcode)->flags & OP_ATOMIC)
-		value = apply_atomic(request, word, data);
-	else
-		value = responder_merge(word, offset, data, request->span);
+	if (operation_of(request->opcode)->flags & OP_ATOMIC ?
+		    !apply_atomic(peer, request, word, data, &value) :
+		    !responder_merge(peer, word, offset, data, request->span, &value))
+		return ANSWER_BUSY;
 	if (sync)
 		sync_end_update(peer, sync, value);
 	return ANSWER_DONE;
@@ -383,10 +420,8 @@ static ALWAYS_INLINE enum answer take_write(struct peer *peer, struct qp_context
 				  last ? TO_PEER_IN_ORDER : TO_PEER, FAULT_ACCESS);
 	if (!completes || answer != ANSWER_DONE)
 		return answer;
-	answer = complete_receive(peer, qp, request, NULL, NULL);
 	/* The program may have seen the bytes and changed them, so they must not land twice. */
-	qp->landed = answer != ANSWER_DONE && qp->type == TRANSPORT_RC && !qp->xrc_domain;
-	return answer;
+	return note_landed(peer, qp, request, complete_receive(peer, qp, request, NULL, NULL));
 }
 
 static ALWAYS_INLINE enum answer carry_out_request(struct peer *peer, struct qp_context *qp,
@@ -452,7 +487,7 @@ static ALWAYS_INLINE enum answer admit(struct peer *peer, struct qp_context *qp,
 		return ANSWER_SILENCE;
 	/* UC and UD take up the sequence of any new message. */
 	if (qp->type != TRANSPORT_RC && (qp->type == TRANSPORT_UD || !request->offset))
-		qp->psn = request->psn;
+		peer_store(peer, &qp->psn, request->psn);
 	if (qp->type == TRANSPORT_UD)
 		return request->key == qp->qkey ? ANSWER_DONE : ANSWER_SILENCE;
 	if (unlikely(request->offset && request->offset != qp->offset))
@@ -462,8 +497,8 @@ static ALWAYS_INLINE enum answer admit(struct peer *peer, struct qp_context *qp,
 	    unlikely(request->psn != qp->psn || request->source_qpn != qp->source_qpn))
 		return ANSWER_SILENCE;
 	if (unlikely(state == QP_RTR && !qp->established)) {
-		qp->established = true;
 		event_raise_on_qp(peer, qp, ARBEL_EVENT_ESTABLISHED);
+		peer_store(peer, &qp->established, true);
 	}
 	/* Every packet but the last must be exactly as long as the responder's MTU. */
 	if (unlikely(request->mtu != qp->mtu) &&
@@ -472,12 +507,25 @@ static ALWAYS_INLINE enum answer admit(struct peer *peer, struct qp_context *qp,
 	return ANSWER_DONE;
 }
 
-static ALWAYS_INLINE void advance(struct qp_context *qp, const struct request *request)
+/* Moves past a fragment that is done, and drops the lock. */
+static ALWAYS_INLINE bool advance(struct peer *peer, struct qp_context *qp, uint32_t psn,
+				  uint32_t offset)
+{
+	return peer_store(peer, &qp->offset, offset, &qp->psn, psn, &qp->responder.whole,
+			  lock_released(&qp->responder));
+}
+
+static ALWAYS_INLINE enum answer end_response(struct peer *peer, struct qp_context *qp,
+					      const struct request *request, enum answer answer)
 {
 	bool last = request_is_last(request);
+	uint32_t psn = last ? request_next_psn(request) : request->psn;
+	uint32_t offset = last ? 0 : request->offset + request->span;
 
-	qp->offset = last ? 0 : request->offset + request->span;
-	qp->psn = last ? request_next_psn(request) : request->psn;
+	if (likely(answer == ANSWER_DONE) ? advance(peer, qp, psn, offset) :
+					    peer_unlock(peer, &qp->responder))
+		return answer;
+	return responder_end_revoked(peer, qp, message_of(request), psn, offset, answer);
 }
 
 static ALWAYS_INLINE enum answer respond_inline(struct peer *peer, struct qp_context *qp,
@@ -485,16 +533,14 @@ static ALWAYS_INLINE enum answer respond_inline(struct peer *peer, struct qp_con
 {
 	enum answer answer;
 
+	peer_enter(peer);
 	if (unlikely(!receive_lock(peer, qp, PATIENCE_DATA)))
 		return ANSWER_BUSY;
 	if (unlikely(qp->counted))
 		answer = tally_respond(peer, qp, *request, data);
 	else
 		answer = admit(peer, qp, request) ?: carry_out_request(peer, qp, request, data);
-	if (likely(answer == ANSWER_DONE))
-		advance(qp, request);
-	lock_release(&qp->responder);
-	return answer;
+	return end_response(peer, qp, request, answer);
 }
 
 #endif

@@ -48,14 +48,15 @@ static enum answer drop_overlong(struct peer *peer, struct qp_context *qp)
 {
 	enum answer answer = faults[FAULT_RECEIVE_LENGTH].answer;
 
-	qp->syndrome = faults[FAULT_RECEIVE_LENGTH].syndrome;
+	if (!peer_store(peer, &qp->syndrome, faults[FAULT_RECEIVE_LENGTH].syndrome))
+		return ANSWER_BUSY;
 	if (qp->srq == NO_INDEX && peer == &self)
 		explain_receive(qp);
 	if (qp->srq != NO_INDEX && !receive_flush_held(peer, qp))
 		answer = peer == &self ? ANSWER_BUSY : ANSWER_OWNER;
 	else
-		qp->offset = 0;
-	qp->syndrome = ARBEL_SYNDROME_NONE;
+		peer_store(peer, &qp->offset, 0);
+	peer_store(peer, &qp->syndrome, ARBEL_SYNDROME_NONE);
 	return answer;
 }
 
@@ -66,14 +67,15 @@ enum answer responder_fail(struct peer *peer, struct qp_context *qp, enum fault 
 		return ANSWER_SILENCE;
 	if (qp->type != TRANSPORT_RC && fault == FAULT_RECEIVE_LENGTH)
 		return drop_overlong(peer, qp);
-	qp->syndrome = faults[fault].syndrome;
 	/* The fault is the target's. The SRQ goes on serving others. */
-	if (qp->xrc_domain) {
-		qp->xrc_event = faults[fault].event;
-		return faults[fault].answer;
-	}
-	qp_report(peer, qp)->cause = faults[fault].cause;
-	atomic_store(&qp->state, QP_ERROR);
+	if (qp->xrc_domain)
+		return peer_store(peer, &qp->xrc_event, faults[fault].event, &qp->syndrome,
+				  faults[fault].syndrome) ?
+			       faults[fault].answer :
+			       ANSWER_BUSY;
+	if (!peer_store(peer, &qp_report(peer, qp)->cause, faults[fault].cause, &qp->syndrome,
+			faults[fault].syndrome, &qp->state, QP_ERROR))
+		return ANSWER_BUSY;
 	if (faults[fault].event != NO_EVENT)
 		event_raise_on_qp(peer, qp, faults[fault].event);
 	attention_request(peer, ATTEND_QP, qp - peer->map.tables->qps);
@@ -103,7 +105,7 @@ enum answer responder_not_ready(struct peer *peer, struct qp_context *qp)
 	now = monotonic_ns();
 	if (!qp->starved_since && record &&
 	    load_relaxed(&cq->producer) != be32toh(load_relaxed(&record->word[0])))
-		qp->starved_since = now;
+		peer_store(peer, &qp->starved_since, now);
 	return qp->starved_since && now - qp->starved_since < STARVED_GRACE ? ANSWER_BUSY :
 									      ANSWER_SILENCE;
 }
@@ -119,7 +121,7 @@ enum answer responder_settle(struct peer *peer, struct qp_context *qp, uint64_t 
 	else if (!cq_land_payloads(cq, PATIENCE_DATA))
 		return ANSWER_BUSY;
 	if (parked == PARKED_NOWHERE)
-		store_relaxed(&qp->parked_end, 0);
+		peer_store(peer, &qp->parked_end, 0);
 	return parked == PARKED_THERE ? ANSWER_OWNER : ANSWER_DONE;
 }
 
@@ -149,16 +151,52 @@ bool responder_check(struct qp_context *qp, struct target target, const void *da
 }
 
 /* A write to a counter is merged atomically, so that we know the value it made. */
-uint64_t responder_merge(uint64_t *word, size_t offset, const void *data, size_t length)
+bool responder_merge(struct peer *peer, uint64_t *word, size_t offset, const void *data,
+		     size_t length, uint64_t *merged)
 {
-	uint64_t old = load_relaxed(word), merged;
+	for (uint64_t seen = 0, old;; seen = old) {
+		*merged = seen;
+		memcpy((char *)merged + offset, data, length);
+		if (!peer_compare_swap(peer, word, seen, *merged, &old))
+			return false;
+		if (old == seen)
+			return true;
+	}
+}
+
+static bool awaits(const struct qp_context *qp, struct message_id message)
+{
+	return qp->number == message.dest_qpn && atomic_load(&qp->state) != QP_RESET &&
+	       (qp->type == TRANSPORT_UD || qp->psn == message.psn) &&
+	       (qp->type != TRANSPORT_RC || qp->source_qpn == message.source_qpn);
+}
+
+bool responder_relock(struct peer *peer, struct qp_context *qp, struct message_id message)
+{
+	bool locked;
 
 	do {
-		merged = old;
-		memcpy((char *)&merged + offset, data, length);
-	} while (!__atomic_compare_exchange_n(word, &old, merged, false, __ATOMIC_SEQ_CST,
-					      __ATOMIC_RELAXED));
-	return merged;
+		permit_renew();
+		locked = receive_lock(peer, qp, PATIENCE_COMMAND);
+	} while (!locked && !permit_is_valid());
+	if (locked && awaits(qp, message))
+		return true;
+	if (locked)
+		peer_unlock(peer, &qp->responder);
+	permit_abandon();
+	return false;
+}
+
+/* An answer that changed nothing may rest on what we read after others had begun to change it. */
+enum answer responder_end_revoked(struct peer *peer, struct qp_context *qp,
+				  struct message_id message, uint32_t psn, uint32_t offset,
+				  enum answer answer)
+{
+	while (responder_relock(peer, qp, message) &&
+	       !(answer == ANSWER_DONE ? advance(peer, qp, psn, offset) :
+					 peer_unlock(peer, &qp->responder)))
+		;
+	return answer == ANSWER_DONE || answer_is_refusal(answer) ? answer : ANSWER_BUSY;
 }
 
 enum answer respond(struct peer *peer, struct qp_context *qp, const struct request *request,
@@ -189,10 +227,7 @@ enum answer respond_to_read(struct qp_context *qp, const struct request *read)
 		answer = tally_respond(&self, qp, opening, NULL);
 	else
 		answer = admit(&self, qp, &opening) ?: carry_out_request(&self, qp, &opening, NULL);
-	if (answer == ANSWER_DONE)
-		advance(qp, read);
-	lock_release(&qp->responder);
-	return answer;
+	return end_response(&self, qp, read, answer);
 }
 
 enum answer respond_with_bytes(struct qp_context *qp, const struct request *read, void *data)

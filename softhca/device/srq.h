@@ -21,13 +21,14 @@ struct srq {
 /* Under the device lock. These return 0 or an errno. */
 int srq_create(struct context *context, struct object *pd, uint32_t wrs, uint32_t sges,
 	       const struct ring *given, struct srq **result);
+int srq_set_limit(struct srq *srq, uint32_t limit);
 int srq_destroy(struct object *object);
 bool srq_serve(struct object *object);
 
 /* Gives the oldest WQE to a QP whose responder lock is held. ANSWER_RNR if there is none. */
 enum answer srq_take(struct peer *peer, struct srq_context *srq, struct qp_context *qp);
 
-/* Finishes a dead taker's step, if there was one. False if the lock is busy. */
+/* Finishes the last taker's step, if it was cut short. False if the lock is busy. */
 bool srq_settle(struct peer *peer, struct srq_context *srq);
 
 #endif

@@ -179,7 +179,7 @@ static struct requester *unlist(struct cq *cq, struct requester *requester)
 	requester = requester ?: TAILQ_FIRST(&cq->stalled);
 	if (requester && atomic_exchange(&requester->listed, false))
 		TAILQ_REMOVE(&cq->stalled, requester, stall_link);
-	if (TAILQ_EMPTY(&cq->stalled) && atomic_load(&cq->shared->failure) != CQ_STUCK)
+	if (TAILQ_EMPTY(&cq->stalled))
 		ring_want_call(&cq->ring, CALL_FOR_WORK, false);
 	lock_release(&cq->stalled_lock);
 	return requester;

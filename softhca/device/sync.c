@@ -15,13 +15,21 @@ static uint32_t index_of(const struct peer *peer, const struct sync_context *syn
 	return sync - peer->map.tables->syncs;
 }
 
-static bool lock_sync(struct sync_context *sync, uint64_t patience)
+static struct cq_context *cq_of(const struct peer *peer, const struct sync_context *sync)
 {
-	enum lock_result result = lock_acquire(&sync->lock, patience);
+	return &peer->map.tables->cqs[sync->cq % MAX_CQS];
+}
+
+static bool lock_sync(struct peer *peer, struct sync_context *sync, uint64_t patience)
+{
+	enum lock_result result = peer_lock(peer, &sync->lock, patience);
 
 	if (unlikely(result == LOCK_INHERITED)) {
-		atomic_fetch_and(&sync->armed, ~sync->due);
-		sync->unsure = true;
+		peer_store(peer, &sync->armed, sync->armed & ~sync->due, &sync->unsure, true);
+		/* The CQ's heir would clear a bit of `due` behind our back. */
+		if (sync->due && completion_lock(peer, cq_of(peer, sync), PATIENCE_COMMAND))
+			completion_unlock_and_notify(peer, cq_of(peer, sync));
+		attention_request(peer, ATTEND_SYNC, index_of(peer, sync));
 	}
 	return result != LOCK_BUSY;
 }
@@ -41,10 +49,9 @@ static bool is_met(const struct arbel_sync_arm *arm, uint64_t value)
 }
 
 /* Due before it is disarmed, so that a death between the two loses nothing. */
-static void make_due(struct sync_context *sync, uint32_t arms)
+static void make_due(struct peer *peer, struct sync_context *sync, uint32_t arms)
 {
-	store_release(&sync->due, sync->due | arms);
-	atomic_fetch_and(&sync->armed, ~arms);
+	peer_store(peer, &sync->due, sync->due | arms, &sync->armed, sync->armed & ~arms);
 }
 
 static void test_arms(struct peer *peer, struct sync_context *sync, uint32_t which, uint64_t value)
@@ -52,16 +59,16 @@ static void test_arms(struct peer *peer, struct sync_context *sync, uint32_t whi
 	struct sync_arm *arms = segment_at(&peer->map, sync->arms);
 	uint32_t met = 0;
 
-	for (which &= atomic_load(&sync->armed); which; which &= which - 1) {
+	for (which &= sync->armed; arms && which; which &= which - 1) {
 		struct sync_arm *arm = &arms[__builtin_ctz(which)];
 
 		if (is_met(&arm->request, value)) {
-			arm->value = value;
+			peer_store(peer, &arm->value, value);
 			met |= which & -which;
 		}
 	}
 	if (met)
-		make_due(sync, met);
+		make_due(peer, sync, met);
 }
 
 /* The entry was reserved, so this cannot overrun. */
@@ -69,48 +76,50 @@ static bool complete_arm(struct peer *peer, struct sync_context *sync, uint32_t 
 {
 	const struct sync_arm *arm =
 		(struct sync_arm *)segment_at(&peer->map, sync->arms) + __builtin_ctz(bit);
-	struct cq_context *cq = &peer->map.tables->cqs[sync->cq % MAX_CQS];
+	const struct completion completion = {
+		.opcode = sync->flushed & bit ? ARBEL_CQE_SYNC_FLUSHED : ARBEL_CQE_SYNC_MET,
+		.solicited = true,
+		.debt = completion_debt(peer, &sync->due, bit),
+	};
+	struct cq_context *cq = cq_of(peer, sync);
 	struct arbel_wide_cqe *entry;
 
-	if (!completion_lock(peer, cq, PATIENCE_DATA)) {
-		if (!atomic_load(&cq->failure))
-			return false;
-		sync->due &= ~bit;
-		return true;
-	}
+	if (!completion_lock(peer, cq, PATIENCE_DATA))
+		return false;
 	entry = completion_slot(peer, cq, cq->producer);
 	if (!entry) {
-		lock_release(&cq->lock);
+		peer_unlock(peer, &cq->lock);
 		return false;
 	}
-	cq->reserved -= cq->reserved > 0;
-	completion_fill(cq, &entry->cqe, 0, 0,
-			sync->flushed & bit ? ARBEL_CQE_SYNC_FLUSHED : ARBEL_CQE_SYNC_MET);
-	entry->sync.wr_id = arm->request.wr_id;
-	entry->sync.value = arm->value;
-	completion_end(peer, cq, &entry->cqe, completion_debt(peer, &sync->due, bit), true);
+	peer_store(peer, &entry->sync.wr_id, arm->request.wr_id, &entry->sync.value, arm->value,
+		   &cq->reserved, cq->reserved - (cq->reserved > 0));
+	if (!completion_commit(peer, cq, &entry->cqe, completion))
+		return false;
+	completion_end(peer, cq, &entry->cqe, completion);
 	return true;
 }
 
 /* Completes the arms that are due. False if some were left to the owner's agent. */
 static bool unlock_sync(struct peer *peer, struct sync_context *sync)
 {
-	bool done;
+	uint32_t due;
 
-	while (sync->due && complete_arm(peer, sync, sync->due & -sync->due))
+	while ((due = load_relaxed(&sync->due)) && complete_arm(peer, sync, due & -due))
 		;
-	done = !sync->due;
-	lock_release(&sync->lock);
-	if (!done)
+	if (due)
 		attention_request(peer, ATTEND_SYNC, index_of(peer, sync));
-	return done;
+	/* Only now, so that the next updater takes over if we are stopped before a waiter wakes. */
+	if (atomic_load_explicit(&sync->is_watched, memory_order_relaxed) && !sync->armed)
+		peer_store(peer, &sync->is_watched, false);
+	peer_unlock(peer, &sync->lock);
+	return !due;
 }
 
 enum answer sync_begin_update(struct peer *peer, struct sync_context *sync)
 {
 	if (!segment_at(&peer->map, sync->arms))
 		return ANSWER_OWNER;
-	return lock_sync(sync, PATIENCE_DATA) ? ANSWER_DONE : ANSWER_BUSY;
+	return lock_sync(peer, sync, PATIENCE_DATA) ? ANSWER_DONE : ANSWER_BUSY;
 }
 
 void sync_end_update(struct peer *peer, struct sync_context *sync, uint64_t value)
@@ -134,7 +143,7 @@ static int enter(struct sync *sync)
 {
 	if (!sync->shared->live)
 		return EIO;
-	return lock_sync(sync->shared, PATIENCE_COMMAND) ? 0 : EBUSY;
+	return lock_sync(&self, sync->shared, PATIENCE_COMMAND) ? 0 : EBUSY;
 }
 
 int sync_updated(struct sync *sync, uint64_t value)
@@ -163,7 +172,7 @@ static int reserve_entry(struct cq_context *cq)
 	if (!completion_lock(&self, cq, PATIENCE_COMMAND))
 		return EBUSY;
 	cq->consumer = be32toh(load_acquire(&record->word[0]));
-	if (atomic_load(&cq->failure))
+	if (cq->has_overrun)
 		error = EIO;
 	else if (completion_fits(cq))
 		cq->reserved++;
@@ -176,7 +185,7 @@ static int reserve_entry(struct cq_context *cq)
 static int add_arm(struct sync *sync, const struct arbel_sync_arm *request)
 {
 	struct sync_context *shared = sync->shared;
-	uint32_t unused = ~(atomic_load(&shared->armed) | shared->due), bit = unused & -unused;
+	uint32_t unused = ~(shared->armed | shared->due), bit = unused & -unused;
 	int error = bit ? reserve_entry(sync->cq->shared) : ENOMEM;
 	struct sync_arm *arm;
 
@@ -187,7 +196,8 @@ static int add_arm(struct sync *sync, const struct arbel_sync_arm *request)
 	if (request->condition == ARBEL_SYNC_CHANGED)
 		arm->request.operand = read_counter(sync) & request->mask;
 	shared->flushed &= ~bit;
-	atomic_fetch_or(&shared->armed, bit);
+	shared->armed |= bit;
+	atomic_store(&shared->is_watched, true);
 	test_arms(&self, shared, bit, read_counter(sync));
 	return 0;
 }
@@ -209,11 +219,11 @@ static uint32_t flush_arms(struct sync *sync, const uint64_t *wr_id)
 	struct sync_arm *arms = segment_at(&self.map, sync->shared->arms);
 	uint32_t flushed = 0;
 
-	for (uint32_t armed = atomic_load(&sync->shared->armed); armed; armed &= armed - 1)
+	for (uint32_t armed = sync->shared->armed; armed; armed &= armed - 1)
 		if (!wr_id || arms[__builtin_ctz(armed)].request.wr_id == *wr_id)
 			flushed |= armed & -armed;
 	sync->shared->flushed |= flushed;
-	make_due(sync->shared, flushed);
+	make_due(&self, sync->shared, flushed);
 	return flushed;
 }
 
@@ -232,16 +242,13 @@ bool sync_serve(struct object *object)
 {
 	struct sync *sync = (struct sync *)object;
 
-	if (!lock_sync(sync->shared, PATIENCE_DATA))
+	if (!lock_sync(&self, sync->shared, PATIENCE_DATA))
 		return false;
 	/* One with no key is added to outside the lock, so a death there leaves no sign. */
 	if ((__atomic_exchange_n(&sync->shared->unsure, false, __ATOMIC_SEQ_CST) || !sync->mr) &&
-	    atomic_load(&sync->shared->armed))
+	    sync->shared->armed)
 		test_arms(&self, sync->shared, UINT32_MAX, read_counter(sync));
-	if (unlock_sync(&self, sync->shared))
-		return true;
-	cq_note_blocked(sync->cq);
-	return false;
+	return unlock_sync(&self, sync->shared);
 }
 
 static void release(struct sync *sync)
@@ -307,7 +314,8 @@ int sync_bind(struct sync *sync, struct cq *cq)
 	return 0;
 }
 
-/* If the flush meets a stopped peer, the key is already gone; a second call finishes. */
+/* If the flush meets a stopped peer that has no permit, the key is already gone; a second call
+ * finishes. */
 int sync_destroy(struct object *object)
 {
 	struct sync *sync = (struct sync *)object;

@@ -25,24 +25,39 @@ static const struct tally *find(struct peer *peer, const struct qp_context *qp,
 	return qp->counted & BIT(operation) ? &tallies_of(peer, qp)[operation] : NULL;
 }
 
-static struct addition add(struct peer *peer, const struct tally *tally, bool failed,
-			   uint32_t length)
+/* False if the permit has been revoked. */
+static bool add(struct peer *peer, const struct tally *tally, bool failed, uint32_t length,
+		struct addition *addition)
 {
 	struct sync_context *sync;
+	uint64_t addend, old;
 
-	if (!tally)
-		return (struct addition){};
+	if (!tally || addition->sync)
+		return true;
 	sync = &peer->map.tables->syncs[(failed ? tally->errors : tally->successes) % MAX_SYNCS];
+	addend = tally->of_bytes && !failed ? length : 1;
 	/* Sequentially consistent with arming; see sync.h. */
-	return (struct addition){ sync, __atomic_add_fetch(&sync->counter,
-							   tally->of_bytes && !failed ? length : 1,
-							   __ATOMIC_SEQ_CST) };
+	if (!peer_fetch_add(peer, &sync->counter, addend, &old))
+		return false;
+	*addition = (struct addition){ sync, old + addend };
+	return true;
 }
 
 static void announce(struct peer *peer, struct addition addition)
 {
-	if (addition.sync && atomic_load(&addition.sync->armed))
+	if (addition.sync && atomic_load(&addition.sync->is_watched))
 		sync_announce(peer, addition.sync, addition.value);
+}
+
+static bool count(struct peer *peer, const struct qp_context *qp, enum arbel_counted operation,
+		  bool failed, uint32_t length)
+{
+	struct addition addition = {};
+
+	if (!add(peer, find(peer, qp, operation), failed, length, &addition))
+		return false;
+	announce(peer, addition);
+	return true;
 }
 
 static void count_user(uint32_t sync, int change)
@@ -110,8 +125,7 @@ void tally_request(struct requester *requester, struct outcome outcome)
 							  ARBEL_COUNT_READ;
 
 	if (flags & (OP_OUTBOUND | OP_READ))
-		announce(&self, add(&self, find(&self, requester->shared, operation),
-				    outcome.syndrome, outcome.byte_count));
+		count(&self, requester->shared, operation, outcome.syndrome, outcome.byte_count);
 }
 
 enum answer tally_respond(struct peer *peer, struct qp_context *qp, struct request request,
@@ -125,36 +139,46 @@ enum answer tally_respond(struct peer *peer, struct qp_context *qp, struct reque
 
 	request.counted = true;
 	answer = admit(peer, qp, &request) ?: carry_out_request(peer, qp, &request, data);
-	failed = answer >= ANSWER_INVALID_REQUEST && answer <= ANSWER_OPERATION_ERROR;
+	failed = answer_is_refusal(answer);
 	/* One with immediate data was counted with its receive. */
 	done = answer == ANSWER_DONE && request_is_last(&request) && !(flags & OP_IMMEDIATE);
 	if (flags & (OP_WRITE | OP_READ) && (done || failed))
-		announce(peer, add(peer, find(peer, qp, operation), failed, request.length));
+		while (!count(peer, qp, operation, failed, request.length) &&
+		       responder_relock(peer, qp, message_of(&request)))
+			;
 	return answer;
 }
 
 void tally_remote_read(struct qp_context *qp, bool failed, uint32_t length)
 {
-	announce(&self, add(&self, find(&self, qp, ARBEL_COUNT_REMOTE_READ), failed, length));
+	count(&self, qp, ARBEL_COUNT_REMOTE_READ, failed, length);
 }
 
-void tally_end_receive(struct peer *peer, struct qp_context *qp, struct arbel_cqe *entry,
-		       const struct request *request)
+/* A write with immediate is a receive and a write, and counts once on a counter of both. */
+static bool add_for_receive(struct peer *peer, const struct qp_context *qp,
+			    const struct request *request, struct addition additions[2])
 {
 	const struct tally *receives = find(peer, qp, ARBEL_COUNT_RECEIVE);
 	const struct tally *writes = find(peer, qp, ARBEL_COUNT_REMOTE_WRITE);
 	uint32_t length = request ? request->length : 0;
-	struct addition first, second;
 
-	/* A write with immediate is both, and counts once on a counter of both. */
 	if (!request || request->opcode != ARBEL_OP_WRITE_IMM ||
 	    (receives && writes && receives->successes == writes->successes))
 		writes = NULL;
-	first = add(peer, receives, !request, length);
-	second = add(peer, writes, false, length);
+	return add(peer, receives, !request, length, &additions[0]) &&
+	       add(peer, writes, false, length, &additions[1]);
+}
+
+void tally_end_receive(struct peer *peer, struct qp_context *qp, struct arbel_cqe *entry,
+		       const struct completion *completion, const struct request *request)
+{
+	struct addition additions[2] = {};
+	bool added = add_for_receive(peer, qp, request, additions);
+
 	/* The arms wait until this has dropped the CQ's lock, which comes after theirs. */
-	completion_end(peer, receive_cq(peer, qp), entry, receive_debt(peer, qp),
-		       !request || request->solicited);
-	announce(peer, first);
-	announce(peer, second);
+	completion_end(peer, receive_cq(peer, qp), entry, *completion);
+	while (!added && request && responder_relock(peer, qp, message_of(request)))
+		added = add_for_receive(peer, qp, request, additions);
+	announce(peer, additions[0]);
+	announce(peer, additions[1]);
 }

@@ -14,6 +14,7 @@
 
 #define TALLY_OF_REQUESTER (BIT(ARBEL_COUNT_SEND) | BIT(ARBEL_COUNT_READ) | BIT(ARBEL_COUNT_WRITE))
 
+struct completion;
 struct qp;
 struct sync;
 
@@ -33,6 +34,6 @@ enum answer tally_respond(struct peer *peer, struct qp_context *qp, struct reque
 void tally_remote_read(struct qp_context *qp, bool failed, uint32_t length);
 /* In place of completion_end(), for the held receive. With no request, it has failed. */
 void tally_end_receive(struct peer *peer, struct qp_context *qp, struct arbel_cqe *entry,
-		       const struct request *request);
+		       const struct completion *completion, const struct request *request);
 
 #endif

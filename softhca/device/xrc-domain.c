@@ -22,6 +22,7 @@ static int join(struct xrcd *xrcd, const struct stat *file, int open_flags)
 	uint32_t device = xrcd->object.context->device,
 		 count = min_u64(fabric->domain_count, XRC_DOMAINS);
 	struct xrc_domain *vacant = NULL;
+	uint32_t serial;
 
 	for (struct xrc_domain *domain = fabric->domains; domain < fabric->domains + count;
 	     domain++) {
@@ -39,13 +40,12 @@ static int join(struct xrcd *xrcd, const struct stat *file, int open_flags)
 		vacant = &fabric->domains[count];
 		if (count == XRC_DOMAINS || fabric_reserve(vacant, sizeof(*vacant)))
 			return ENOMEM;
-		fabric->domain_count = count + 1;
+		permit_store(&fabric->domain_count, count + 1);
 	}
+	serial = next_serial();
 	holders_reset(&vacant->holders);
-	vacant->filesystem = file->st_dev;
-	vacant->inode = file->st_ino;
-	vacant->device = device;
-	vacant->serial = next_serial();
+	permit_store(&vacant->filesystem, file->st_dev, &vacant->inode, file->st_ino,
+		     &vacant->device, device, &vacant->serial, serial);
 	xrcd->shared = vacant;
 	return 0;
 }
@@ -62,22 +62,34 @@ static int pin_file(struct xrcd *xrcd, int fd, struct stat *file)
 	return xrcd->fd < 0 ? errno : 0;
 }
 
+struct opening {
+	struct xrcd *xrcd;
+	struct stat file;
+	int flags;
+};
+
+static int hold_domain(void *argument)
+{
+	struct opening *opening = argument;
+	struct xrcd *xrcd = opening->xrcd;
+	int error = join(xrcd, &opening->file, opening->flags);
+
+	if (error)
+		return error;
+	xrcd->serial = xrcd->shared->serial;
+	return holders_join_by_permit(&xrcd->shared->holders) ? 0 : EAGAIN;
+}
+
 static int attach(struct xrcd *xrcd, int fd, int open_flags)
 {
-	struct stat file;
-	int error = fd == -1 ? 0 : pin_file(xrcd, fd, &file);
+	struct opening opening = { .xrcd = xrcd, .flags = open_flags };
 
-	if (error || lock_acquire(&fabric->xrc_lock, PATIENCE_COMMAND) == LOCK_BUSY)
-		return error ?: EBUSY;
-	if (fd != -1)
-		error = join(xrcd, &file, open_flags);
-	if (!error) {
-		xrcd->serial = xrcd->shared ? xrcd->shared->serial : next_serial();
-		if (xrcd->shared)
-			holders_join(&xrcd->shared->holders);
+	if (fd == -1) {
+		xrcd->serial = next_serial();
+		return 0;
 	}
-	lock_release(&fabric->xrc_lock);
-	return error;
+	return pin_file(xrcd, fd, &opening.file) ?:
+		       lock_and_change(&fabric->xrc_lock, hold_domain, &opening);
 }
 
 static void discard(struct xrcd *xrcd)

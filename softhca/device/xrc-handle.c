@@ -16,22 +16,18 @@
 static uint32_t handle_counts[XRC_TARGETS];
 static uint32_t handles;
 
-static bool lock_target(struct xrc_target *target, uint64_t patience)
-{
-	return lock_acquire(&target->lock, patience) != LOCK_BUSY;
-}
-
+/* One that has no holder takes no request, and gains one only under the XRC lock. */
 static struct xrc_target *find_vacancy(uint32_t count, uint32_t tries)
 {
 	while (tries--) {
 		struct xrc_target *target = &fabric->targets[fabric->next_target++ % count];
 
-		/* Once it has no holder, only the maker of its successor can give it one. */
-		if (holders_any(&target->holders) || !lock_target(target, PATIENCE_DATA))
+		if (holders_any(&target->holders) ||
+		    !lock_contend(&target->lock, held_permit.id, PATIENCE_DATA))
 			continue;
 		if (!holders_any(&target->holders))
 			return target;
-		lock_release(&target->lock);
+		lock_release_by_permit(&target->lock);
 	}
 	return NULL;
 }
@@ -47,43 +43,61 @@ static struct xrc_target *take_entry(void)
 	if (target || count == XRC_TARGETS)
 		return target;
 	target = &fabric->targets[count];
-	if (fabric_reserve(target, sizeof(*target)) || !lock_target(target, PATIENCE_DATA))
+	if (fabric_reserve(target, sizeof(*target)) ||
+	    !lock_contend(&target->lock, held_permit.id, PATIENCE_DATA))
 		return NULL;
-	fabric->target_count = count + 1;
+	permit_store(&fabric->target_count, count + 1);
 	return target;
 }
 
-static void hold(struct qp *qp, struct xrc_target *target)
+static int hold(struct qp *qp, struct xrc_target *target)
 {
-	holders_join(&target->holders);
+	const struct xrc_hold hold = { target, target->number, target->establishments,
+				       target->failures };
+
+	if (!holders_join_by_permit(&target->holders))
+		return EAGAIN;
 	handle_counts[target - fabric->targets]++;
 	handles++;
-	qp->target = (struct xrc_hold){ target, target->number, target->establishments,
-					target->failures };
-	lock_release(&target->lock);
+	qp->target = hold;
+	return 0;
 }
 
-static int create_target(struct qp *qp)
+static int create_target(void *argument)
 {
-	struct xrc_target *target;
+	struct xrc_target *target = take_entry();
+	struct qp *qp = argument;
+	uint32_t number;
+	int error;
 
-	if (lock_acquire(&fabric->xrc_lock, PATIENCE_COMMAND) == LOCK_BUSY)
-		return EBUSY;
-	target = take_entry();
-	lock_release(&fabric->xrc_lock);
 	if (!target)
 		return ENOMEM;
+	number = XRC_FIRST_NUMBER + (target->number / XRC_TARGETS + 1) % GENERATIONS * XRC_TARGETS +
+		 (target - fabric->targets);
 	holders_reset(&target->holders);
-	target->number = XRC_FIRST_NUMBER +
-			 (target->number / XRC_TARGETS + 1) % GENERATIONS * XRC_TARGETS +
-			 (target - fabric->targets);
-	target->domain = qp->xrcd->serial;
-	target->keeper = 0;
-	target->state = QP_RESET;
-	target->established = false;
-	memset(&target->attributes, 0, sizeof(target->attributes));
-	hold(qp, target);
-	return 0;
+	permit_store(&target->number, number, &target->domain, qp->xrcd->serial, &target->keeper, 0,
+		     &target->state, QP_RESET, &target->established, false);
+	permit_copy(&target->attributes, &(struct ib_uverbs_modify_qp){},
+		    sizeof(target->attributes));
+	error = hold(qp, target);
+	lock_release_by_permit(&target->lock);
+	return error;
+}
+
+struct opening {
+	struct qp *qp;
+	uint32_t number;
+};
+
+static int open_target(void *argument)
+{
+	const struct opening *opening = argument;
+	struct xrc_target *target = xrc_target_at(opening->number);
+
+	if (!xrc_target_lives(target, opening->number) ||
+	    target->domain != opening->qp->xrcd->serial)
+		return EINVAL;
+	return hold(opening->qp, target);
 }
 
 int xrc_handle_attach(struct qp *qp, uint32_t number)
@@ -91,42 +105,40 @@ int xrc_handle_attach(struct qp *qp, uint32_t number)
 	struct xrc_target *target = xrc_target_at(number);
 
 	if (!number)
-		return create_target(qp);
+		return lock_and_change(&fabric->xrc_lock, create_target, qp);
 	if (!target)
 		return EINVAL;
-	if (!lock_target(target, PATIENCE_COMMAND))
-		return EBUSY;
-	if (!xrc_target_lives(target, number) || target->domain != qp->xrcd->serial) {
-		lock_release(&target->lock);
-		return EINVAL;
-	}
-	hold(qp, target);
-	return 0;
+	return lock_and_change(&target->lock, open_target, &(struct opening){ qp, number });
+}
+
+static int leave(void *argument)
+{
+	struct xrc_target *target = argument;
+
+	holders_leave(&target->holders);
+	return permit_store(&target->keeper, 0) ? 0 : EAGAIN;
 }
 
 int xrc_handle_detach(struct qp *qp)
 {
 	struct xrc_target *target = qp->target.shared;
+	uint32_t *count = &handle_counts[target - fabric->targets];
+	int error = *count == 1 ? lock_and_change(&target->lock, leave, target) : 0;
 
-	if (!lock_target(target, PATIENCE_COMMAND))
-		return EBUSY;
-	if (!--handle_counts[target - fabric->targets]) {
-		holders_leave(&target->holders);
-		target->keeper = 0;
-	}
+	if (error)
+		return error;
+	--*count;
 	handles--;
-	lock_release(&target->lock);
 	qp->target.shared = NULL;
 	return 0;
 }
 
-bool xrc_handle_load(struct qp *qp)
+int xrc_handle_load(void *handle)
 {
-	struct xrc_target *target = qp->target.shared;
+	struct qp *qp = handle;
+	const struct xrc_target *target = qp->target.shared;
 	struct qp_context *shared = qp->shared;
 
-	if (!lock_target(target, PATIENCE_COMMAND))
-		return false;
 	qp->attributes = target->attributes;
 	shared->state = target->state;
 	shared->psn = target->psn;
@@ -135,23 +147,19 @@ bool xrc_handle_load(struct qp *qp)
 	shared->access = target->access;
 	shared->mtu = target->mtu;
 	shared->rnr_timer = target->rnr_timer;
-	return true;
+	return permit_is_valid() ? 0 : EAGAIN;
 }
 
-void xrc_handle_store(struct qp *qp)
+int xrc_handle_store(struct qp *qp)
 {
 	struct xrc_target *target = qp->target.shared;
 	const struct qp_context *shared = qp->shared;
 
-	target->attributes = qp->attributes;
-	target->psn = shared->psn;
-	target->established = shared->established;
-	target->source_qpn = shared->source_qpn;
-	target->access = shared->access;
-	target->mtu = shared->mtu;
-	target->rnr_timer = shared->rnr_timer;
-	target->state = shared->state;
-	lock_release(&target->lock);
+	permit_copy(&target->attributes, &qp->attributes, sizeof(qp->attributes));
+	permit_store(&target->psn, shared->psn, &target->established, shared->established,
+		     &target->source_qpn, shared->source_qpn, &target->access, shared->access,
+		     &target->mtu, shared->mtu, &target->rnr_timer, shared->rnr_timer);
+	return permit_store(&target->state, shared->state) ? 0 : EAGAIN;
 }
 
 static bool has_moved(uint32_t *seen, uint32_t count)

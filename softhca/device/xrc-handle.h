@@ -13,10 +13,9 @@ int xrc_handle_attach(struct qp *qp, uint32_t number);
 /* The target goes with its last handle; nothing lands through it after that. */
 int xrc_handle_detach(struct qp *qp);
 
-/* Locks the target and copies it into the handle. False if a stopped peer has the lock. */
-bool xrc_handle_load(struct qp *qp);
-/* Copies it back, and unlocks it. */
-void xrc_handle_store(struct qp *qp);
+/* Within lock_and_change() on the target: copy it into the handle, a struct qp, and back. */
+int xrc_handle_load(void *handle);
+int xrc_handle_store(struct qp *qp);
 
 void xrc_handle_serve(struct qp *qp);
 

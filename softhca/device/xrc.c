@@ -18,17 +18,22 @@ struct xrc_target *xrc_target_at(uint32_t number)
 
 bool xrc_target_lives(struct xrc_target *target, uint32_t number)
 {
+	uint32_t keeper = target->keeper;
+
 	if (target->number != number)
 		return false;
-	if (!member_is_alive(target->keeper))
-		target->keeper = holders_any(&target->holders);
-	return target->keeper;
+	if (!member_is_alive(keeper)) {
+		keeper = holders_any(&target->holders);
+		permit_store(&target->keeper, keeper);
+	}
+	return keeper;
 }
 
 /* Each holder's agent finds the count changed, and raises the event on its handles. */
 static void tell_holders(struct xrc_target *target, _Atomic uint32_t *count)
 {
-	(*count)++;
+	if (!permit_store(count, *count + 1))
+		return;
 	for (uint32_t slot = 0, id; (id = holders_next(&target->holders, &slot));) {
 		struct peer *holder = peer_get(id);
 
@@ -40,12 +45,13 @@ static void tell_holders(struct xrc_target *target, _Atomic uint32_t *count)
 }
 
 /* A fault of a receive WQE has no event: its CQE reports it. */
-static void fail_target(struct xrc_target *target, uint8_t event)
+static enum answer fail_target(struct xrc_target *target, uint8_t event, enum answer refusal)
 {
-	target->state = QP_ERROR;
-	target->last_event = event;
+	if (!permit_store(&target->last_event, event, &target->state, QP_ERROR))
+		return ANSWER_BUSY;
 	if (event < ARBEL_EVENT_COUNT)
 		tell_holders(target, &target->failures);
+	return refusal;
 }
 
 static enum answer admit_to_target(struct xrc_target *target, const struct request *request)
@@ -55,14 +61,12 @@ static enum answer admit_to_target(struct xrc_target *target, const struct reque
 	    request->source_qpn != target->source_qpn || request->psn != target->psn)
 		return ANSWER_SILENCE;
 	if (target->state == QP_RTR && !target->established) {
-		target->established = true;
 		tell_holders(target, &target->establishments);
+		permit_store(&target->established, true);
 	}
 	if (request->mtu != target->mtu &&
-	    request->length > mtu_bytes(min_u64(request->mtu, target->mtu))) {
-		fail_target(target, ARBEL_EVENT_QP_INVALID_REQUEST);
-		return ANSWER_INVALID_REQUEST;
-	}
+	    request->length > mtu_bytes(min_u64(request->mtu, target->mtu)))
+		return fail_target(target, ARBEL_EVENT_QP_INVALID_REQUEST, ANSWER_INVALID_REQUEST);
 	return ANSWER_DONE;
 }
 
@@ -79,8 +83,7 @@ static enum answer claim(struct peer *peer, struct qp_context *qp, const struct 
 	    (!is_ours || request->offset != qp->offset))
 		return ANSWER_RESTART;
 	if (!is_ours)
-		qp->offset = 0;
-	qp->xrc_target = request->xrc_target;
+		peer_store(peer, &qp->offset, 0, &qp->xrc_target, request->xrc_target);
 	return ANSWER_DONE;
 }
 
@@ -94,21 +97,22 @@ static enum answer carry_out_behind(struct xrc_target *target, struct peer *peer
 
 	if (answer != ANSWER_DONE)
 		return answer == ANSWER_OWNER && peer == &self ? ANSWER_BUSY : answer;
-	qp->source_qpn = request->source_qpn;
-	qp->psn = request->psn;
-	qp->access = target->access;
-	qp->rnr_timer = target->rnr_timer;
+	peer_store(peer, &qp->source_qpn, request->source_qpn, &qp->psn, request->psn, &qp->access,
+		   target->access, &qp->rnr_timer, target->rnr_timer);
 	answer = carry_out_request(peer, qp, request, data);
-	if (answer >= ANSWER_INVALID_REQUEST && answer <= ANSWER_OPERATION_ERROR) {
-		fail_target(target, qp->xrc_event);
+	if (answer_is_refusal(answer)) {
+		answer = fail_target(target, qp->xrc_event, answer);
 		if (receives)
-			qp->offset = 0;
+			peer_store(peer, &qp->offset, 0);
 		if (qp->syndrome && !receive_flush_held(peer, qp))
 			attention_request(peer, ATTEND_QP, qp - peer->map.tables->qps);
 	} else if (receives) {
+		uint32_t offset = qp->offset;
+
 		if (answer == ANSWER_DONE)
-			qp->offset = request_is_last(request) ? 0 : request->offset + request->span;
-		qp->claimed_until = qp->offset ? monotonic_ns() + CLAIM_TIME : 0;
+			offset = request_is_last(request) ? 0 : request->offset + request->span;
+		peer_store(peer, &qp->offset, offset, &qp->claimed_until,
+			   offset ? monotonic_ns() + CLAIM_TIME : 0);
 	}
 	return answer;
 }
@@ -127,12 +131,21 @@ static enum answer respond_through(struct xrc_target *target, struct peer *peer,
 			answer = atomic_load(&qp->held) ?
 					 held_answer(qp) :
 					 carry_out_behind(target, peer, qp, request, data);
-		lock_release(&qp->responder);
+		/* Its agent will finish what we could not. */
+		if (!peer_unlock(peer, &qp->responder))
+			peer_alert(peer);
 	}
-	if (exists)
-		return answer;
-	fail_target(target, ARBEL_EVENT_QP_INVALID_REQUEST);
-	return ANSWER_INVALID_REQUEST;
+	return exists ? answer :
+			fail_target(target, ARBEL_EVENT_QP_INVALID_REQUEST, ANSWER_INVALID_REQUEST);
+}
+
+static bool advance_target(struct xrc_target *target, const struct request *request)
+{
+	if (target->number != request->xrc_target || target->source_qpn != request->source_qpn ||
+	    target->psn != request->psn)
+		return lock_release_by_permit(&target->lock);
+	return permit_store(&target->psn, request_next_psn(request), &target->lock.whole,
+			    lock_released(&target->lock));
 }
 
 enum answer xrc_respond(struct peer *peer, struct qp_context *qp, const struct request *request,
@@ -143,12 +156,16 @@ enum answer xrc_respond(struct peer *peer, struct qp_context *qp, const struct r
 
 	if (!target)
 		return ANSWER_SILENCE;
-	if (lock_acquire(&target->lock, PATIENCE_DATA) == LOCK_BUSY)
+	if (!lock_acquire_by_permit(&target->lock, PATIENCE_DATA))
 		return ANSWER_BUSY;
 	answer = admit_to_target(target, request) ?:
 						    respond_through(target, peer, qp, request, data);
 	if (answer == ANSWER_DONE && request_is_last(request))
-		target->psn = request_next_psn(request);
-	lock_release(&target->lock);
+		while (!advance_target(target, request) &&
+		       lock_acquire_by_permit(&target->lock, PATIENCE_COMMAND))
+			;
+	else if (!lock_release_by_permit(&target->lock) && answer != ANSWER_DONE &&
+		 !answer_is_refusal(answer))
+		return ANSWER_BUSY;
 	return answer;
 }

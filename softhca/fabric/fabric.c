@@ -204,10 +204,11 @@ static bool claim(uint32_t slot)
 	last = atomic_load(&member->id);
 	if (atomic_exchange(&member->life, 0))
 		member_remove_socket(last);
-	member_self = (last ?: slot) + FABRIC_MEMBERS;
+	member_self = ((last ?: slot) + FABRIC_MEMBERS) & ~PERMIT_IS_REVOCABLE;
 	if (member_self < FABRIC_MEMBERS)
 		member_self += FABRIC_MEMBERS;
 	holders_forget_slot(slot);
+	permit_issue();
 	atomic_store(&member->id, member_self);
 	return true;
 }

@@ -15,6 +15,18 @@ void holders_join(struct holders *holders)
 	atomic_fetch_or(&holders->slots[slot / 64], UINT64_C(1) << slot % 64);
 }
 
+bool holders_join_by_permit(struct holders *holders)
+{
+	uint32_t slot = member_self % FABRIC_MEMBERS;
+	_Atomic uint64_t *word = &holders->slots[slot / 64];
+
+	for (uint64_t seen = atomic_load(word), old;
+	     permit_compare_swap(word, seen, seen | UINT64_C(1) << slot % 64, &old); seen = old)
+		if (old == seen)
+			return true;
+	return false;
+}
+
 void holders_leave(struct holders *holders)
 {
 	clear_slot(holders, member_self % FABRIC_MEMBERS);
@@ -28,7 +40,7 @@ void holders_dismiss(struct holders *holders, uint32_t member)
 void holders_reset(struct holders *holders)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(holders->slots); i++)
-		atomic_store(&holders->slots[i], 0);
+		permit_store(&holders->slots[i], 0);
 }
 
 uint32_t holders_next(const struct holders *holders, uint32_t *slot)

@@ -6,6 +6,8 @@
 #include "softhca/fabric/layout.h"
 
 void holders_join(struct holders *holders);
+/* Under a lock that is held by permit, as is holders_reset(). False if that is revoked. */
+bool holders_join_by_permit(struct holders *holders);
 void holders_leave(struct holders *holders);
 void holders_dismiss(struct holders *holders, uint32_t member);
 /* For an entry that is free, whose dead holders may have left their marks. */

@@ -57,6 +57,21 @@ struct member {
 	_Atomic uint32_t id;
 };
 
+/* A system call that is made under a permit. */
+struct permitted_call {
+	struct iovec vector[2];
+	_Atomic uint32_t permit; /* 0 when free */
+	_Atomic pid_t thread;
+};
+
+/* Of one member; see permit.h. */
+struct permits {
+	_Alignas(CACHE_LINE) _Atomic uint32_t current;
+	_Atomic uint32_t settled; /* nothing can be stored under any before this one */
+	uint64_t pid_namespace; /* or 0 */
+	_Alignas(CACHE_LINE) struct permitted_call calls[24];
+};
+
 enum number_space {
 	NUMBERS_QP,
 	NUMBERS_SRQ,
@@ -123,6 +138,7 @@ struct fabric {
 	/* Random, and 0 until the file is laid out. It tells this one from one that was deleted. */
 	uint32_t identity;
 	_Atomic bool is_being_claimed[FABRIC_MEMBERS]; /* only a hint, which saves system calls */
+	struct permits permits[FABRIC_MEMBERS];
 
 	/* Member id in the high half, that member's own block index in the low. */
 	_Atomic uint64_t blocks[NUMBER_SPACES][FABRIC_NUMBER_BLOCKS];
@@ -142,7 +158,7 @@ struct fabric {
 	struct station stations[FABRIC_MEMBERS];
 
 	struct lock binding_lock;
-	uint32_t next_port;
+	_Atomic uint32_t next_port;
 	/* How far from the top of its column any binding has had to go. */
 	_Atomic uint32_t binding_depths[BINDING_COLUMNS];
 	struct binding bindings[BINDING_ROWS][BINDING_COLUMNS];
@@ -151,7 +167,7 @@ struct fabric {
 
 	/* Guards the holders of domains, and the making of both. */
 	struct lock xrc_lock;
-	uint32_t xrc_serial, next_target;
+	_Atomic uint32_t xrc_serial, next_target;
 	_Atomic uint32_t domain_count, target_count;
 	/* The file has room only for those that are counted; see fabric_reserve(). */
 	struct xrc_domain domains[XRC_DOMAINS];

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/fabric/lock.h"
 
+#include <errno.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -11,6 +12,8 @@
 #define SPIN_TIME (20 * NSEC_PER_USEC)
 #define YIELD_TIME NSEC_PER_MSEC
 #define NAP_TIME (100 * NSEC_PER_USEC)
+/* By now it is more likely stopped than waiting for a CPU. A mistake only costs it a retry. */
+#define REVOCATION_TIME (50 * NSEC_PER_MSEC)
 
 uint32_t member_self;
 
@@ -25,41 +28,74 @@ void lock_pause(uint64_t waited)
 		syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = NAP_TIME }, NULL);
 }
 
-/* Returns 0 when the turn ends, the holder if it is gone, and ourselves if patience runs out. */
-static uint32_t watch_turn(struct lock *lock, uint64_t patience)
+/* False if patience runs out. Otherwise `*last` is the holder to inherit from, or 0. */
+static bool watch_turn(struct lock *lock, uint64_t patience, uint32_t *last)
 {
 	uint32_t turn = atomic_load_explicit(&lock->turns, memory_order_acquire);
 	uint64_t start = 0;
 	uint32_t holder;
 
+	*last = 0;
 	while ((holder = atomic_load(&lock->holder)) &&
 	       atomic_load_explicit(&lock->turns, memory_order_acquire) == turn) {
 		uint64_t now = monotonic_ns();
 
-		if (!start)
+		/* An heir's turn goes on from its forerunner's. */
+		if (holder != *last)
 			start = now;
-		if (now - start >= SPIN_TIME && member_is_gone(holder))
-			return holder;
-		if (now - start > patience)
-			return member_self;
+		*last = holder;
+		if (holder & PERMIT_IS_REVOCABLE) {
+			if (now - start > REVOCATION_TIME ||
+			    (now - start >= SPIN_TIME && permit_has_lapsed(holder))) {
+				permit_revoke(holder);
+				return true;
+			}
+		} else if (now - start >= SPIN_TIME && member_is_gone(holder)) {
+			return true;
+		} else if (now - start > patience) {
+			return false;
+		}
 		lock_pause(now - start);
 	}
-	return 0;
+	*last = 0;
+	return true;
 }
 
 bool lock_outwait(struct lock *lock, uint64_t patience)
 {
-	return watch_turn(lock, patience) != member_self;
+	return watch_turn(lock, patience, &(uint32_t){ 0 });
 }
 
-enum lock_result lock_contend(struct lock *lock, uint64_t patience)
+enum lock_result lock_contend(struct lock *lock, uint32_t holder, uint64_t patience)
 {
-	for (;;) {
-		uint32_t holder = watch_turn(lock, patience);
+	uint32_t last;
 
-		if (holder == member_self)
-			return LOCK_BUSY;
-		if (atomic_compare_exchange_strong(&lock->holder, &holder, member_self))
-			return holder ? LOCK_INHERITED : LOCK_TAKEN;
-	}
+	while ((holder == member_self || permit_is_valid()) && watch_turn(lock, patience, &last))
+		if (atomic_compare_exchange_strong(&lock->holder, &last, holder))
+			return last ? LOCK_INHERITED : LOCK_TAKEN;
+	return LOCK_BUSY;
+}
+
+enum lock_result lock_acquire_by_permit(struct lock *lock, uint64_t patience)
+{
+	enum lock_result result;
+
+	do {
+		permit_renew();
+		result = lock_contend(lock, held_permit.id, patience);
+	} while (result == LOCK_BUSY && !permit_is_valid());
+	return result;
+}
+
+int lock_and_change(struct lock *lock, int (*change)(void *argument), void *argument)
+{
+	int error;
+
+	/* Without the lock to the end, a refusal may rest on what was half changed. */
+	do {
+		if (!lock_acquire_by_permit(lock, PATIENCE_COMMAND))
+			return EBUSY;
+		error = change(argument);
+	} while (!lock_release_by_permit(lock) && error);
+	return error;
 }

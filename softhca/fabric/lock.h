@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * A lock in shared memory whose holder may be killed or stopped. Nobody waits
- * for another process without a limit, and a dead holder's lock is inherited.
+ * A lock in shared memory whose holder may be killed or stopped. It is inherited from one that
+ * has died, or that holds it by permit (permit.h) and takes too long. A member that holds a lock
+ * of its own segment cannot be made to let go, so a wait for that has a limit.
  */
 #ifndef SOFTHCA_FABRIC_LOCK_H
 #define SOFTHCA_FABRIC_LOCK_H
@@ -10,20 +11,25 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "util/util.h"
+#include "softhca/fabric/permit.h"
 
 struct lock {
-	_Atomic uint32_t holder; /* a member id, or 0 */
-	_Atomic uint32_t turns; /* lets a watcher see progress without taking the lock */
+	union {
+		struct {
+			_Atomic uint32_t holder; /* a member's id, a permit, or 0 */
+			_Atomic uint32_t turns; /* lets a watcher see progress without the lock */
+		};
+		uint64_t whole;
+	};
 };
 
 enum lock_result {
 	LOCK_BUSY,
 	LOCK_TAKEN,
-	LOCK_INHERITED, /* taken from the dead: what it guards may be half changed */
+	LOCK_INHERITED, /* what it guards may be half changed */
 };
 
-/* How long one holder may keep the lock before a waiter gives up. */
+/* How long a holder that has no permit may keep the lock before a waiter gives up. */
 #define PATIENCE_DATA (200 * NSEC_PER_USEC) /* the request is retried later */
 #define PATIENCE_COMMAND NSEC_PER_SEC /* the command fails with EBUSY */
 #define PATIENCE_ENDLESS UINT64_MAX /* for a lock that only this process takes */
@@ -31,32 +37,53 @@ enum lock_result {
 /* This process's member id. */
 extern uint32_t member_self;
 
-enum lock_result lock_contend(struct lock *lock, uint64_t patience);
+/* LOCK_BUSY also if `holder` is a permit that has been revoked. */
+enum lock_result lock_contend(struct lock *lock, uint32_t holder, uint64_t patience);
 
 /* A full barrier, which region_fence() relies on. */
-static ALWAYS_INLINE bool lock_try(struct lock *lock)
+static ALWAYS_INLINE bool lock_try(struct lock *lock, uint32_t holder)
 {
 	uint32_t vacant = 0;
 
-	return atomic_compare_exchange_strong(&lock->holder, &vacant, member_self);
+	return atomic_compare_exchange_strong(&lock->holder, &vacant, holder);
 }
 
 static ALWAYS_INLINE enum lock_result lock_acquire(struct lock *lock, uint64_t patience)
 {
-	return likely(lock_try(lock)) ? LOCK_TAKEN : lock_contend(lock, patience);
+	return likely(lock_try(lock, member_self)) ? LOCK_TAKEN :
+						     lock_contend(lock, member_self, patience);
+}
+
+/* What its holder stores to release it. */
+static ALWAYS_INLINE uint64_t lock_released(const struct lock *lock)
+{
+	uint64_t turns = atomic_load_explicit(&lock->turns, memory_order_relaxed) + 1;
+
+	return __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? turns << 32 : turns;
 }
 
 static ALWAYS_INLINE void lock_release(struct lock *lock)
 {
-	/* Only the holder writes it. Pairs with the acquire in lock_outwait(). */
-	atomic_store_explicit(&lock->turns,
-			      atomic_load_explicit(&lock->turns, memory_order_relaxed) + 1,
-			      memory_order_release);
-	/* Pairs with lock_acquire(). */
-	atomic_store_explicit(&lock->holder, 0, memory_order_release);
+	/* Pairs with lock_acquire() and lock_outwait(). */
+	store_release(&lock->whole, lock_released(lock));
 }
 
-/* Waits for the present holder, if any, to finish its turn or die. False if it does neither. */
+/* For the first lock that a thread takes by permit, which this renews. */
+enum lock_result lock_acquire_by_permit(struct lock *lock, uint64_t patience);
+
+/* False if it has been revoked. */
+static inline bool lock_release_by_permit(struct lock *lock)
+{
+	return permit_store(&lock->whole, lock_released(lock));
+}
+
+/*
+ * Calls `change` under the lock, by permit, and again if it fails after a revocation. It must
+ * fail unless its last store is done. Returns its errno, or EBUSY.
+ */
+int lock_and_change(struct lock *lock, int (*change)(void *argument), void *argument);
+
+/* Waits until the present holder, if any, can store no more. False if patience runs out. */
 bool lock_outwait(struct lock *lock, uint64_t patience);
 
 /* Lets another thread run: by spinning, then yielding, then sleeping, as `waited` grows. */

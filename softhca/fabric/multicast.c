@@ -48,9 +48,9 @@ static struct multicast_group *new_group(const uint8_t gid[16])
 
 		if (next_in_group(group, &position))
 			continue;
-		memcpy(group->gid.raw, gid, sizeof(group->gid));
+		permit_copy(group->gid.raw, gid, sizeof(group->gid));
 		if (i >= group_count())
-			atomic_store(&fabric->group_count, i + 1);
+			permit_store(&fabric->group_count, i + 1);
 		return group;
 	}
 	return NULL;
@@ -70,22 +70,26 @@ static int add_to_group(struct multicast_group *group, uint32_t qpn)
 	}
 	if (!vacancy)
 		return ENOMEM;
-	atomic_store(vacancy, attachment(qpn));
-	return 0;
+	return permit_store(vacancy, attachment(qpn)) ? 0 : EAGAIN;
 }
 
+struct applicant {
+	const uint8_t *gid;
+	uint32_t qpn;
+};
+
 /* Each step leaves the table whole, so an inherited lock needs no repair. */
+static int attach(void *argument)
+{
+	const struct applicant *applicant = argument;
+	struct multicast_group *group = find_group(applicant->gid) ?: new_group(applicant->gid);
+
+	return group ? add_to_group(group, applicant->qpn) : ENOMEM;
+}
+
 int multicast_attach(const uint8_t gid[16], uint32_t qpn)
 {
-	struct multicast_group *group;
-	int error;
-
-	if (!lock_acquire(&fabric->multicast_lock, PATIENCE_COMMAND))
-		return EBUSY;
-	group = find_group(gid) ?: new_group(gid);
-	error = group ? add_to_group(group, qpn) : ENOMEM;
-	lock_release(&fabric->multicast_lock);
-	return error;
+	return lock_and_change(&fabric->multicast_lock, attach, &(struct applicant){ gid, qpn });
 }
 
 /* Needs no lock: nobody else writes a living member's entry. */

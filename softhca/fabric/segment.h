@@ -2,7 +2,8 @@
 /*
  * A member's segment: the card's contexts and rings, in one sparse memfd that
  * its peers map too. Whoever holds a context's lock may act as the card on it,
- * and may die there; each context says how its lock's heir repairs it.
+ * and may die there, or have its permit revoked; each context says how the next
+ * holder, its heir, repairs it.
  *
  * Lock order: the owner's private requester lock, QP responder, sync event, SRQ, CQ, EQ.
  */
@@ -94,7 +95,7 @@ union receive_cursor {
 struct help {
 	uint64_t from, to;
 	uint32_t length;
-	uint32_t member, key; /* of the sender */
+	uint32_t permit, key; /* of the sender */
 };
 
 /* An access that waits for a page; see memory/fault.h. */
@@ -153,7 +154,7 @@ struct qp_context {
 	uint16_t posted; /* the RQ record, as last read */
 	uint8_t syndrome; /* what the held WQE failed with */
 	bool established;
-	bool landed; /* this fragment's bytes are in place, and only its CQE is missing */
+	bool landed; /* this fragment has taken effect, and only its CQE is missing */
 	bool last_wqe_raised;
 	_Atomic uint8_t help_state;
 	uint8_t xrc_event; /* what its last fault means to the target */
@@ -244,18 +245,12 @@ struct srq_context {
 	uint32_t taker;
 	uint16_t posted;
 	uint16_t pd;
-	_Atomic uint32_t limit;
+	uint32_t limit;
 	uint32_t sges;
 	struct arbel_queue_geometry queue;
 	uint64_t buffer;
 	uint64_t record;
 	struct event_source events;
-};
-
-enum cq_failure {
-	CQ_WORKING,
-	CQ_OVERRUN,
-	CQ_STUCK, /* a stopped process holds the lock */
 };
 
 /*
@@ -272,6 +267,9 @@ union cq_commit {
 
 #define COMMIT_NO_DEBT 1
 
+/* An event is in the EQ, but its descriptor may not say so. The next producer makes sure. */
+#define EVENTS_UNSIGNALLED (UINT32_C(1) << 31)
+
 struct cq_context {
 	/* Repair: finish the commit. */
 	LINE_ALIGNED struct lock lock;
@@ -282,12 +280,12 @@ struct cq_context {
 	uint32_t solicited; /* the index after the latest solicited entry */
 	uint32_t entries; /* 0 when free */
 	uint8_t arm; /* enum arbel_arm_command */
-	_Atomic uint8_t failure;
+	bool has_overrun;
 	bool wide;
 	bool timestamps;
 	uint64_t ring;
 	uint64_t consumer_record;
-	_Atomic uint32_t events_owed;
+	_Atomic uint32_t events_owed; /* a count, and EVENTS_UNSIGNALLED */
 	uint8_t arm_sequence, fired_sequence;
 
 	LINE_ALIGNED _Atomic uint32_t eq; /* or NO_INDEX */
@@ -297,19 +295,21 @@ struct cq_context {
 };
 
 struct eq_context {
+	/* Repair, by the owner alone: finish the entry, and count a descriptor's events again. */
 	LINE_ALIGNED struct lock lock;
 	uint32_t serial; /* tells apart the tenants of this slot; 0 when free */
 	uint32_t entries;
 	uint32_t producer;
+	uint32_t next_producer; /* ahead once the entry is whole */
 	uint32_t signals_owed;
 	uint8_t state; /* enum arbel_eq_state */
 	uint8_t status; /* enum arbel_eq_status */
 	bool overrun_ignore;
-	bool writing;
+	bool needs_repair;
 	/* Behind a descriptor: when it is full, events stay with their sources. */
 	bool lossless;
 	_Atomic bool backlog;
-	bool miscounted; /* a producer died, and may or may not have signalled */
+	bool miscounted; /* the last holder may or may not have signalled */
 	uint32_t region; /* of the caller's ring, when `ring` is an address; or NO_INDEX */
 	uint64_t ring;
 	uint64_t records;
@@ -324,15 +324,16 @@ struct sync_context {
 	/* Repair: test the arms against the counter as it is. */
 	LINE_ALIGNED struct lock lock;
 	/* Masks of arms. One that is due has been met or flushed, and awaits its CQE. */
+	uint32_t armed;
 	uint32_t due;
 	uint32_t flushed;
 	uint32_t cq;
 	bool live;
-	bool unsure; /* an updater died, perhaps before it tested the arms */
+	bool unsure; /* an updater may not have tested the arms */
 	uint64_t arms;
 
 	/* Updaters read this beside the counter, and take the lock only if it is non-zero. */
-	LINE_ALIGNED _Atomic uint32_t armed;
+	LINE_ALIGNED _Atomic uint32_t is_watched;
 	uint64_t counter; /* unless it is in the caller's memory */
 };
 
@@ -367,7 +368,7 @@ struct segment {
 	/* While the owner moves these pages, a copy by the kernel could land in the old ones. */
 	LINE_ALIGNED _Atomic uint64_t moving_start;
 	_Atomic uint64_t moving_end;
-	/* How often the owner has changed pages under a peer that was stopped in a request. */
+	/* How often the owner has changed pages under a stopped peer that had no permit. */
 	_Atomic uint32_t overtaken_copies;
 
 	LINE_ALIGNED _Atomic bool attention_wanted;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "softhca/device/attention.h"
+#include "softhca/device/peer-access.h"
 #include "softhca/device/qp.h"
 #include "softhca/memory/notifier.h"
 #include "softhca/memory/paging.h"
@@ -53,24 +54,18 @@ enum answer fault_unless_present(struct peer *peer, struct qp_context *qp, enum 
 	if (state == FAULT_RAISED || state == FAULT_REPORTED)
 		return ANSWER_BUSY;
 	if (state == FAULT_FAILED && fault->asker == asker && fault->key == key &&
-	    fault->address - access.address < access.length) {
-		atomic_store(&fault->state, FAULT_NONE);
-		return ANSWER_ACCESS_ERROR;
-	}
+	    fault->address - access.address < access.length)
+		return peer_store(peer, &fault->state, FAULT_NONE) ? ANSWER_ACCESS_ERROR :
+								     ANSWER_BUSY;
 	present = presence_extent(peer, access.address, access.length, writes(access.kind));
 	if (present == access.length)
 		return ANSWER_DONE;
 	address = access.address + present;
-	fault->serial++;
-	fault->access = access.kind;
-	fault->pd = access.region->pd;
-	fault->key = key;
-	fault->length = access.ahead - present;
-	fault->eq_serial = 0;
-	fault->asker = asker;
-	fault->iova = access.region->iova + (address - access.region->address);
-	fault->address = address;
-	atomic_store(&fault->state, FAULT_RAISED);
+	peer_store(peer, &fault->serial, fault->serial + 1, &fault->access, access.kind, &fault->pd,
+		   access.region->pd, &fault->key, key, &fault->length, access.ahead - present);
+	peer_store(peer, &fault->eq_serial, 0, &fault->asker, asker, &fault->iova,
+		   access.region->iova + (address - access.region->address), &fault->address,
+		   address, &fault->state, FAULT_RAISED);
 	attention_request(peer, ATTEND_QP, qp - peer->map.tables->qps);
 	return ANSWER_FAULTED;
 }
@@ -119,7 +114,7 @@ static bool report_to(struct eq_context *eq, struct qp_context *qp, enum qp_side
 	struct arbel_eqe entry = encode(qp, side);
 	bool written;
 
-	if (!eq_lock(eq, PATIENCE_DATA))
+	if (!eq_lock(&self, eq, PATIENCE_DATA))
 		return false;
 	written = eq_write_if_room(eq, &entry) == EQ_WRITTEN;
 	if (written)

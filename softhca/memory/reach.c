@@ -102,15 +102,23 @@ static ssize_t kernel_copy(pid_t pid, uint64_t address, void *data, uint64_t len
 {
 	uint64_t tail = tail_length(address, length);
 	struct iovec local = { data, length };
-	struct iovec remote[2] = { { u64_to_ptr(address), length } };
+	struct iovec parts[2] = { { u64_to_ptr(address), length } }, *remote;
+	size_t count = 1;
+	ssize_t done;
 
-	if (direction == FROM_PEER)
-		return process_vm_readv(pid, &local, 1, remote, 1, 0);
-	if (direction == TO_PEER || length <= tail)
-		return process_vm_writev(pid, &local, 1, remote, 1, 0);
-	remote[0].iov_len -= tail;
-	remote[1] = (struct iovec){ u64_to_ptr(address + length - tail), tail };
-	return process_vm_writev(pid, &local, 1, remote, 2, 0);
+	if (direction == TO_PEER_IN_ORDER && length > tail) {
+		parts[0].iov_len -= tail;
+		parts[count++] = (struct iovec){ u64_to_ptr(address + length - tail), tail };
+	}
+	remote = permit_begin_call(parts, count);
+	if (!remote) {
+		errno = EINVAL;
+		return -1;
+	}
+	done = direction == FROM_PEER ? process_vm_readv(pid, &local, 1, remote, count, 0) :
+					process_vm_writev(pid, &local, 1, remote, count, 0);
+	permit_end_call(remote);
+	return done;
 }
 
 static enum answer copy_guarded(char *theirs, char *data, uint64_t length,
@@ -126,15 +134,18 @@ static enum answer copy_guarded(char *theirs, char *data, uint64_t length,
 	return copied ? ANSWER_DONE : ANSWER_ACCESS_ERROR;
 }
 
-static enum answer copy_across(struct peer *peer, uint64_t address, void *data, uint64_t length,
+/* `process` is the peer; or ourselves, for an address where its memory is mapped here. */
+static enum answer copy_across(struct peer *process, uint64_t address, void *data, uint64_t length,
 			       enum copy_direction direction)
 {
 	int saved_errno = errno;
-	ssize_t done = kernel_copy(peer->pid, address, data, length, direction);
+	ssize_t done = kernel_copy(process->pid, address, data, length, direction);
 	enum answer answer = (uint64_t)done == length ? ANSWER_DONE : ANSWER_ACCESS_ERROR;
 
-	if (done < 0 && errno != EFAULT) {
-		peer->kernel_refuses = errno != ENOMEM;
+	if (done < 0 && errno == EINVAL) {
+		answer = ANSWER_BUSY;
+	} else if (done < 0 && errno != EFAULT) {
+		process->kernel_refuses = errno != ENOMEM;
 		answer = ANSWER_OWNER;
 	}
 	errno = saved_errno;
@@ -146,7 +157,7 @@ static enum answer reach_by_kernel(struct peer *peer, uint64_t address, void *da
 {
 	const struct segment *segment = peer->map.tables;
 
-	if (peer->kernel_refuses)
+	if (peer != &self && peer->kernel_refuses)
 		return ANSWER_OWNER;
 	/* We hold the responder lock, so move_step() waits for us unless we see its range. */
 	if (address < atomic_load(&segment->moving_end) &&
@@ -181,10 +192,15 @@ enum answer reach_in_parts(struct peer *peer, const struct region *region, uint6
 		if (direction == TO_PEER_IN_ORDER && done + part < length)
 			way = TO_PEER;
 		mapped = reach_pointer(peer, region, address + done, part);
-		if (mapped && guarded)
+		if (mapped && guarded && peer == &self)
 			answer = copy_guarded(mapped, (char *)data + done, part, way);
+		else if (mapped && guarded)
+			answer = copy_across(&self, (uintptr_t)mapped, (char *)data + done, part,
+					     way);
 		else if (mapped)
-			copy_mapped(mapped, (char *)data + done, part, way);
+			answer = copy_mapped(peer, mapped, (char *)data + done, part, way) ?
+					 ANSWER_DONE :
+					 ANSWER_BUSY;
 		else
 			answer = reach_by_kernel(peer, address + done, (char *)data + done, part,
 						 way);

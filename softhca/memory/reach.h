@@ -6,11 +6,9 @@
 #include <string.h>
 
 #include "softhca/config.h"
-#include "softhca/device/peer.h"
+#include "softhca/device/peer-access.h"
 #include "softhca/memory/adoption.h"
 #include "softhca/memory/peer-file.h"
-
-#define FAULT_AROUND (64u << 10)
 
 enum copy_direction {
 	FROM_PEER,
@@ -52,34 +50,31 @@ static ALWAYS_INLINE void *reach_pointer(struct peer *peer, const struct region 
 	return base ? base + offset : NULL;
 }
 
-/* Programs poll on the last byte or word, and expect an aligned word to arrive whole. */
-static ALWAYS_INLINE void copy_mapped(void *mapped, void *data, size_t length,
-				      enum copy_direction direction)
+/*
+ * Programs poll on the last byte or word, and expect an aligned word to arrive whole.
+ * False, with the last byte not stored, if our permit has been revoked.
+ */
+static ALWAYS_INLINE bool copy_mapped(const struct peer *peer, void *mapped, void *data,
+				      size_t length, enum copy_direction direction)
 {
-	char *last = (char *)mapped + length;
-	bool ends_in_word = length >= sizeof(uint64_t) && (uintptr_t)last % sizeof(uint64_t) == 0;
+	char *end = (char *)mapped + length;
+	bool ends_in_word = length >= sizeof(uint64_t) && (uintptr_t)end % sizeof(uint64_t) == 0;
 	uint64_t word;
 
-	/* A first read maps its neighbours too, where a first write would take a fault a page. */
-	if (direction != FROM_PEER)
-		for (size_t at = 0; unlikely(at + FAULT_AROUND <= length); at += FAULT_AROUND)
-			(void)*((volatile char *)mapped + at);
-	if (direction == FROM_PEER && ends_in_word && length == sizeof(word)) {
-		word = load_acquire((uint64_t *)mapped);
-		memcpy(data, &word, sizeof(word));
-	} else if (direction == FROM_PEER) {
-		memmove(data, mapped, length);
-	} else if (ends_in_word) {
+	if (direction == FROM_PEER && ends_in_word && length == sizeof(word))
+		return peer_load(peer, (uint64_t *)mapped, &word) &&
+		       memcpy(data, &word, sizeof(word));
+	if (direction == FROM_PEER)
+		return peer_copy(peer, data, mapped, length);
+	if (ends_in_word) {
 		memcpy(&word, (char *)data + length - sizeof(word), sizeof(word));
 		if (length > sizeof(word))
-			memmove(mapped, data, length - sizeof(word));
-		store_release((uint64_t *)last - 1, word);
-	} else {
-		char byte = ((char *)data)[length - 1];
-
-		memmove(mapped, data, length - 1);
-		store_release(last - 1, byte);
+			peer_copy(peer, mapped, data, length - sizeof(word));
+		return peer_store(peer, (uint64_t *)end - 1, word);
 	}
+	word = ((uint8_t *)data)[length - 1];
+	peer_copy(peer, mapped, data, length - 1);
+	return peer_store(peer, end - 1, word);
 }
 
 /*

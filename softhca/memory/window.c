@@ -4,6 +4,7 @@
 #include <endian.h>
 #include <errno.h>
 
+#include "softhca/device/peer-access.h"
 #include "softhca/device/peer.h"
 #include "softhca/memory/notifier.h"
 
@@ -211,12 +212,12 @@ bool window_may_close(struct segment *segment, const struct qp_context *qp, uint
 	       window->pd == qp->pd && (!is_bound(window) || window->qpn == qp->number);
 }
 
-void window_close_tied(struct segment *segment, uint32_t key)
+void window_close_tied(struct peer *peer, uint32_t key)
 {
-	_Atomic uint64_t *tag = &region_of_key(segment, key)->tag;
-	uint64_t seen = atomic_load(tag);
+	_Atomic uint64_t *tag = &region_of_key(peer->map.tables, key)->tag;
 
-	while ((uint32_t)seen == key && !atomic_compare_exchange_weak(tag, &seen, key))
-		;
-	atomic_fetch_add(&segment->fences, 1);
+	for (uint64_t seen = atomic_load(tag), old;
+	     (uint32_t)seen == key && peer_compare_swap(peer, tag, seen, key, &old) && old != seen;)
+		seen = old;
+	atomic_fetch_add(&peer->map.tables->fences, 1);
 }

@@ -9,6 +9,8 @@
 
 #include "softhca/memory/region.h"
 
+struct peer;
+
 struct mw {
 	struct object object;
 	struct object *pd;
@@ -37,6 +39,6 @@ enum window_change window_invalidate(const struct qp_context *qp, uint32_t key);
 /* For a send with invalidate, under the responder lock of the one QP that could be using the key.
  */
 bool window_may_close(struct segment *segment, const struct qp_context *qp, uint32_t key);
-void window_close_tied(struct segment *segment, uint32_t key);
+void window_close_tied(struct peer *peer, uint32_t key);
 
 #endif

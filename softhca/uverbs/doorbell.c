@@ -28,7 +28,7 @@ static void ring_arm_cq(__u64 cq)
 	intake_end_lease();
 }
 
-static int ring_poll_cq(__u64 token)
+static void ring_poll_cq(__u64 token)
 {
 	struct cq *cq = u64_to_ptr(token);
 	uint32_t reasons = load_relaxed(&cq->ring.records->attention);
@@ -37,12 +37,8 @@ static int ring_poll_cq(__u64 token)
 		help_give(cq);
 	if (reasons & CALL_FOR_WIRE)
 		intake_poll(cq);
-	if (!(reasons & CALL_FOR_WORK))
-		return 0;
-	if (atomic_load(&cq->shared->failure) == CQ_STUCK)
-		return EIO;
-	stall_nudge(cq);
-	return 0;
+	if (reasons & CALL_FOR_WORK)
+		stall_nudge(cq);
 }
 
 static void ring_arm_eq(__u64 eq)

@@ -83,7 +83,7 @@ int uverbs_query_eq(struct command *command)
 	if (!eq)
 		return ENOENT;
 	shared = eq->shared;
-	if (!eq_lock(shared, PATIENCE_COMMAND))
+	if (!eq_lock(&self, shared, PATIENCE_COMMAND))
 		return EBUSY;
 	context->flags = htobe32(FIELD_PREP(ARBEL_EQ_STATUS, shared->status) |
 				 FIELD_PREP(ARBEL_EQ_OWNER, ARBEL_EQ_OWNER_HARDWARE) |
@@ -149,7 +149,7 @@ int uverbs_create_sync(struct command *command)
 		.handle = sync->object.index,
 		.rkey = pd ? sync->mr->key : 0,
 		.counter = (uintptr_t)sync->counter,
-		.armed = (uintptr_t)&sync->shared->armed,
+		.armed = (uintptr_t)&sync->shared->is_watched,
 		.token = (uintptr_t)sync,
 	};
 	return 0;

@@ -82,11 +82,8 @@ int uverbs_query_qp(struct command *command)
 
 	if (!qp)
 		return ENOENT;
-	if (qp->target.shared) {
-		if (!xrc_handle_load(qp))
-			return EBUSY;
-		xrc_handle_store(qp);
-	}
+	if (qp->target.shared && lock_and_change(&qp->target.shared->lock, xrc_handle_load, qp))
+		return EBUSY;
 	set = &qp->attributes;
 	response->dest = set->dest;
 	response->alt_dest = set->alt_dest;

@@ -93,7 +93,7 @@ int uverbs_query_srq(struct command *command)
 		return ENOENT;
 	response->max_wr = srq->shared->queue.depth - 1;
 	response->max_sge = srq->shared->sges;
-	response->srq_limit = atomic_load(&srq->shared->limit);
+	response->srq_limit = load_relaxed(&srq->shared->limit);
 	return 0;
 }
 
@@ -111,8 +111,7 @@ int uverbs_modify_srq(struct command *command)
 		return 0;
 	if (request->srq_limit >= srq->shared->queue.depth)
 		return refuse(EINVAL, "srq_limit exceeds max_wr");
-	atomic_store(&srq->shared->limit, request->srq_limit);
-	return 0;
+	return srq_set_limit(srq, request->srq_limit);
 }
 
 int uverbs_destroy_srq(struct command *command)

@@ -66,10 +66,10 @@ static void remove_station(struct station *gone)
 {
 	uint32_t last = count_neighbours() - 1;
 
-	store_relaxed(&gone->member, 0);
+	permit_store(&gone->member, 0);
 	for_each_neighbour(station)
 		if (station->place == last)
-			station->place = gone->place;
+			permit_store(&station->place, gone->place);
 }
 
 /* Whatever a death in the middle of a change has left, the places become 0, 1, 2... again. */
@@ -84,9 +84,10 @@ static void renumber(void)
 	for_each_neighbour(station) {
 		if (station->place < count && holders[station->place] == station)
 			continue;
-		while (holders[vacant])
+		while (vacant < count && holders[vacant])
 			vacant++;
-		station->place = vacant++;
+		permit_store(&station->place, vacant);
+		vacant++;
 	}
 }
 
@@ -147,28 +148,31 @@ static void write_filter(void)
 		program[length] = start[length];
 	steered = add_ranges(program, &length, ARRAY_SIZE(program) - 1);
 	program[length++] = (struct sock_filter)BPF_STMT(BPF_RET, ANY_PLACE);
-	socket_steer(program, length);
+	if (permit_is_valid())
+		socket_steer(program, length);
 	for_each_neighbour(station) {
-		station->steered_blocks = steered;
+		permit_store(&station->steered_blocks, steered);
 		__atomic_fetch_add(&station->epoch, 1, __ATOMIC_SEQ_CST);
 	}
 }
 
-/* With a stopped holder we go on relaying, which is only slower. */
+/* With a stopped holder that has no permit we go on relaying, which is only slower. */
 static bool lock_stations(void)
 {
-	if (lock_acquire(&fabric->station_lock, PATIENCE_DATA))
+	if (lock_acquire_by_permit(&fabric->station_lock, PATIENCE_DATA))
 		return true;
 	timer_start(&recheck, monotonic_ns() + 20 * RECHECK_DELAY);
 	return false;
 }
 
+/* If the lock was taken from us, our filter may have replaced a newer one. */
 static void steer_and_unlock(void)
 {
-	if (!reap())
-		timer_start(&recheck, monotonic_ns() + RECHECK_DELAY);
+	bool settled = reap();
+
 	write_filter();
-	lock_release(&fabric->station_lock);
+	if (!lock_release_by_permit(&fabric->station_lock) || !settled)
+		timer_start(&recheck, monotonic_ns() + RECHECK_DELAY);
 }
 
 void station_steer(void)
@@ -201,8 +205,7 @@ void station_mend(uint32_t epoch, uint32_t member, uint32_t qpn)
 	if (epoch == station_epoch() && !has_dead_neighbour()) {
 		uint32_t place = theirs->place;
 
-		theirs->place = ours->place;
-		ours->place = place;
+		permit_store(&theirs->place, ours->place, &ours->place, place);
 	}
 	steer_and_unlock();
 }
@@ -244,25 +247,41 @@ static bool has_living_neighbour(void)
 }
 
 /* Only a living neighbour proves that the group is ours and not another fabric's. */
+static int try_to_take_place(bool is_patient)
+{
+	bool alone;
+	int error;
+
+	if (!reap() && is_patient)
+		return EAGAIN;
+	alone = !has_living_neighbour();
+	error = socket_open(here.interface, alone);
+	if (!error && (alone || has_living_neighbour()))
+		return 0;
+	socket_close();
+	return !error || (error == EADDRINUSE && is_patient) ? EAGAIN : error;
+}
+
+/* Leaves the lock held if it succeeds. */
 static int take_place(void)
 {
-	bool follows_the_dead = has_dead_neighbour();
 	uint64_t start = monotonic_ns();
+	bool follows_another = false;
 
 	for (uint64_t waited = 0;; waited = monotonic_ns() - start) {
-		bool is_patient = follows_the_dead && waited < CLOSING_PATIENCE;
+		enum lock_result result =
+			lock_acquire_by_permit(&fabric->station_lock, PATIENCE_COMMAND);
+		int error;
 
-		if (reap() || !is_patient) {
-			bool alone = !has_living_neighbour();
-			int error = socket_open(here.interface, alone);
-
-			if (!error && (alone || has_living_neighbour()))
-				return 0;
-			if (error && (error != EADDRINUSE || !is_patient))
-				return error;
-			follows_the_dead = true;
-			socket_close();
-		}
+		if (result == LOCK_BUSY)
+			return EBUSY;
+		follows_another |= result == LOCK_INHERITED || has_dead_neighbour();
+		error = try_to_take_place(follows_another && waited < CLOSING_PATIENCE);
+		if (!error)
+			return 0;
+		if (lock_release_by_permit(&fabric->station_lock) && error != EAGAIN)
+			return error;
+		follows_another = true;
 		lock_pause(waited + NSEC_PER_MSEC);
 	}
 }
@@ -275,15 +294,11 @@ int station_open(unsigned int interface)
 
 	if (stat("/proc/thread-self/ns/net", &namespace))
 		return errno;
-	if (!lock_acquire(&fabric->station_lock, PATIENCE_COMMAND))
-		return EBUSY;
 	here = (struct station){ .namespace = namespace.st_ino, .interface = interface };
 	recheck = (struct timer){ .expired = look_again };
 	error = take_place();
-	if (error) {
-		lock_release(&fabric->station_lock);
+	if (error)
 		return error;
-	}
 	here.place = count_neighbours();
 	*ours = here;
 	here.member = member_self;

@@ -56,6 +56,7 @@ replay(sync 300 soft)
 set(manager address binding channel connection group handshake id mad mad-format registry route)
 list(TRANSFORM manager REPLACE ".+" "${PROJECT_SOURCE_DIR}/softhca/cm/\\0.c")
 add_library(fuzz-manager OBJECT ${manager} ${PROJECT_SOURCE_DIR}/softhca/device/object.c
+  ${PROJECT_SOURCE_DIR}/softhca/fabric/lock.c ${PROJECT_SOURCE_DIR}/softhca/fabric/permit.c
   ${PROJECT_SOURCE_DIR}/softhca/sparse.c)
 target_compile_options(fuzz-manager PRIVATE ${instrument})
 target_include_directories(fuzz-manager SYSTEM PUBLIC ${IBVERBS_INCLUDE_DIRS})
@@ -63,7 +64,7 @@ target_compile_definitions(fuzz-manager PUBLIC clock_gettime=host_clock_gettime
   getrandom=host_getrandom)
 # Or clang-tidy would go through each file twice.
 set_target_properties(fuzz-manager PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-fuzz_target(cm SOURCES cm.c cm-host.c LIBS fuzz-manager Threads::Threads)
+fuzz_target(cm SOURCES cm.c cm-host.c LIBS fuzz-manager Threads::Threads ${CMAKE_DL_LIBS})
 replay(cm 3000 soft)
 
 # All of the launcher but what looks for a program and forks.

@@ -17,6 +17,7 @@
 #include "softhca/device/timer.h"
 #include "softhca/fabric/fabric.h"
 #include "softhca/netdev.h"
+#include "softhca/thread-state.h"
 #include "softhca/wire/capture.h"
 #include "softhca/wire/receiver.h"
 #include "softhca/wire/station.h"
@@ -25,7 +26,6 @@
 #define MAX_TIMERS 2048
 
 struct fabric *fabric;
-uint32_t member_self = FABRIC_MEMBERS;
 bool capturing;
 
 static struct port port;
@@ -45,9 +45,11 @@ struct in6_addr host_gid(unsigned int host, bool ipv6)
 void host_reset(void)
 {
 	const struct in6_addr gids[] = { host_gid(HOST_SELF, true), host_gid(HOST_SELF, false) };
+	static struct fabric only_fabric;
 
-	fabric = fabric ?: calloc(1, sizeof(*fabric));
-	require(fabric);
+	fabric = &only_fabric;
+	member_self = FABRIC_MEMBERS;
+	permit_issue();
 	for (uint32_t slot = 0; slot <= NEIGHBOUR_SLOT; slot++)
 		fabric->members[slot] = (struct member){ .life = 1, .id = FABRIC_MEMBERS + slot };
 	fabric->next_port = 0;
@@ -207,10 +209,11 @@ void counters_error(unsigned int device, enum port_error error) {}
 void check_keep_reason(const char *format, ...) {}
 void report(const char *format, ...) {}
 void will_close(bool forked) {}
+bool member_is_gone(uint32_t id) NEVER
+char thread_state(pid_t thread) NEVER
 void device_lock(void) NEVER
 void device_unlock(void) NEVER
 bool port_host_has(const uint8_t gid[16]) NEVER
 bool trunk_has_backlog(const struct trunk *trunk) NEVER
 void trunk_catch_up(const struct trunk *trunk) NEVER
 void capture_unsent(const struct envelope *envelope, const struct packet *packet) NEVER
-enum lock_result lock_contend(struct lock *lock, uint64_t patience) NEVER

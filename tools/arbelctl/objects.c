@@ -157,7 +157,6 @@ static void put_cq(const struct process *process, const struct cq_context *cq, u
 	static const char *const arms[] = {
 		[ARBEL_ARM_NEXT] = "next", [ARBEL_ARM_SOLICITED] = "solicited"
 	};
-	static const char *const failures[] = { [CQ_OVERRUN] = "overrun", [CQ_STUCK] = "stuck" };
 	uint32_t consumer;
 	bool known = read_record(process, cq->consumer_record, &consumer);
 	int32_t unpolled = (int32_t)(cq->producer - consumer);
@@ -168,7 +167,7 @@ static void put_cq(const struct process *process, const struct cq_context *cq, u
 	sheet_number("completions", cq->producer);
 	sheet_text("armed", NAME_IN(arms, cq->arm));
 	hex_if(cq->eq != NO_INDEX, "eq", cq->eq);
-	sheet_text("error", NAME_IN(failures, cq->failure));
+	sheet_text("error", cq->has_overrun ? "overrun" : NULL);
 }
 
 static void put_eq(const struct process *process, const struct eq_context *eq, uint32_t index)

@@ -1,0 +1,257 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/fabric/permit.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <linux/membarrier.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "softhca/fabric/fabric.h"
+#include "softhca/thread-state.h"
+
+/* A thread that keeps its CPU is not restarted, so a sequence must end well within this. */
+#define SEQUENCE_TIME (10 * NSEC_PER_MSEC)
+#define LONGEST_COPY ((size_t)64 << 10)
+/* Below this, a string instruction takes longer to start than a loop takes to finish. */
+#define STRING_COPY_LEAST 512
+/* For a system call whose thread we cannot see, or which sleeps as a frozen one does. */
+#define CALL_TIME (2 * NSEC_PER_SEC)
+
+__thread struct held_permit held_permit;
+const _Atomic uint32_t *current_permit;
+
+static struct permits *permits_of(uint32_t id)
+{
+	return &fabric->permits[id % FABRIC_MEMBERS];
+}
+
+static uint32_t successor(uint32_t id)
+{
+	return (id + FABRIC_MEMBERS) | PERMIT_IS_REVOCABLE;
+}
+
+#ifdef __x86_64__
+
+ptrdiff_t rseq_cs_offset;
+
+/* glibc registers every thread since 2.35, unless the kernel, an emulator or a tunable refuses. */
+static bool find_rseq(void)
+{
+	static __thread uint64_t unwatched __attribute__((tls_model("initial-exec")));
+	const unsigned int *size = dlsym(RTLD_DEFAULT, "__rseq_size");
+	const ptrdiff_t *offset = dlsym(RTLD_DEFAULT, "__rseq_offset");
+	bool found = size && *size && offset;
+	char *thread;
+
+	__asm__("mov %%fs:0, %0" : "=r"(thread));
+	rseq_cs_offset =
+		found ? *offset + 2 * (ptrdiff_t)sizeof(uint32_t) : (char *)&unwatched - thread;
+	return found;
+}
+
+static bool copy_by_loop(char *to, const char *from, size_t length)
+{
+	size_t done = 0;
+	bool copied;
+
+	__asm__ volatile(SEQUENCE("jmp 7f\n"
+				  "6: movdqu (%[from], %[done]), %%xmm0\n"
+				  "movdqu %%xmm0, (%[to], %[done])\n"
+				  "add $16, %[done]\n"
+				  "7: cmp %[blocks], %[done]\n"
+				  "jb 6b\n"
+				  "jmp 9f\n"
+				  "8: mov (%[from], %[done]), %b[scratch]\n"
+				  "mov %b[scratch], (%[to], %[done])\n"
+				  "inc %[done]\n"
+				  "9: cmp %[length], %[done]\n"
+				  "jb 8b\n",
+				  "")
+			 : SEQUENCE_OUTPUTS(copied), [done] "+&r"(done)
+			 : SEQUENCE_INPUTS, [to] "r"(to), [from] "r"(from), [length] "r"(length),
+			   [blocks] "r"(ALIGN_DOWN(length, 16))
+			 : "xmm0", "memory");
+	return copied;
+}
+
+/* A first read maps its neighbours too, where a first write would take a fault a page. */
+static bool copy_by_string(char *to, const char *from, size_t length)
+{
+	bool copied;
+
+	held_permit.restarts = 0;
+	__asm__ volatile(SEQUENCE("mov (%%rdi), %b[scratch]\n"
+				  "rep movsb\n",
+				  "")
+			 : SEQUENCE_OUTPUTS(copied), "+&D"(to), "+&S"(from), "+&c"(length)
+			 : SEQUENCE_INPUTS
+			 : "memory");
+	return copied;
+}
+
+/* libc's copy cannot be used: it lies outside any sequence. */
+bool permit_copy(void *to, const void *from, size_t length)
+{
+	if (length < STRING_COPY_LEAST)
+		return copy_by_loop(to, from, length);
+	for (size_t done = 0; done < length; done += LONGEST_COPY)
+		if (!copy_by_string((char *)to + done, (const char *)from + done,
+				    min_u64(length - done, LONGEST_COPY)))
+			return false;
+	return true;
+}
+
+#else
+
+static bool find_rseq(void)
+{
+	return false;
+}
+
+bool permit_copy(void *to, const void *from, size_t length)
+{
+	/* A first read maps its neighbours too, where a first write would take a fault a page. */
+	for (size_t at = 0; at + LONGEST_COPY <= length; at += LONGEST_COPY)
+		(void)*((volatile char *)to + at);
+	memmove(to, from, length);
+	return true;
+}
+
+#endif
+
+/* The namespace of our thread ids, if /proc goes by those; otherwise 0. */
+static uint64_t find_pid_namespace(void)
+{
+	char pid[16] = "";
+	struct stat status;
+
+	if (readlink("/proc/self", pid, sizeof(pid) - 1) < 0 || strtol(pid, NULL, 10) != getpid() ||
+	    stat("/proc/self/ns/pid", &status))
+		return 0;
+	return status.st_ino;
+}
+
+void permit_issue(void)
+{
+	struct permits *permits = permits_of(member_self);
+	uint32_t permit = successor(atomic_load(&permits->current) ?: member_self);
+
+	for (size_t i = 0; i < ARRAY_SIZE(permits->calls); i++)
+		if (atomic_load(&permits->calls[i].permit))
+			atomic_store(&permits->calls[i].permit, 0);
+	permits->pid_namespace = find_pid_namespace();
+	atomic_store(&permits->current, permit);
+	atomic_store(&permits->settled, permit);
+	current_permit = find_rseq() ? &permits->current : (const _Atomic uint32_t *)&member_self;
+}
+
+static pid_t own_thread(void)
+{
+	static __thread struct {
+		uint32_t member;
+		pid_t id;
+	} thread __attribute__((tls_model("initial-exec")));
+
+	/* A forked child is another member. */
+	if (thread.member != member_self) {
+		thread.member = member_self;
+		thread.id = (pid_t)syscall(SYS_gettid);
+	}
+	return thread.id;
+}
+
+struct iovec *permit_begin_call(const struct iovec *vector, size_t count)
+{
+	struct permits *permits = permits_of(member_self);
+	pid_t thread = own_thread();
+
+	for (size_t tries = 0; permit_is_valid(); tries++) {
+		struct permitted_call *call =
+			&permits->calls[(thread + tries) % ARRAY_SIZE(permits->calls)];
+		uint32_t vacant = 0;
+
+		if (tries >= ARRAY_SIZE(permits->calls))
+			lock_pause(tries * NSEC_PER_USEC);
+		if (!atomic_compare_exchange_strong(&call->permit, &vacant, held_permit.id))
+			continue;
+		memcpy(call->vector, vector, count * sizeof(*vector));
+		/* A full barrier: we see the revocation, or it spoils what we have written. */
+		atomic_exchange(&call->thread, thread);
+		if (permit_is_valid())
+			return call->vector;
+		permit_end_call(call->vector);
+	}
+	return NULL;
+}
+
+void permit_end_call(struct iovec *vector)
+{
+	atomic_store_explicit(&((struct permitted_call *)vector)->permit, 0, memory_order_release);
+}
+
+static bool member_of_permit_is_gone(uint32_t permit)
+{
+	return member_is_gone(atomic_load(&fabric->members[permit % FABRIC_MEMBERS].id));
+}
+
+uint32_t permit_member(uint32_t permit)
+{
+	uint32_t id = atomic_load(&fabric->members[permit % FABRIC_MEMBERS].id);
+
+	return permit == id || permit == atomic_load(&permits_of(permit)->current) ? id : 0;
+}
+
+bool permit_has_lapsed(uint32_t permit)
+{
+	return !permit_member(permit) || member_of_permit_is_gone(permit);
+}
+
+/* Whether it was begun under a permit that came before `current`. */
+static bool is_revoked_call(const struct permitted_call *call, uint32_t current)
+{
+	uint32_t permit = atomic_load(&call->permit);
+
+	return permit && (int32_t)((current - permit) << 1) > 0;
+}
+
+/* A thread stops only on its way out of the kernel, or before it has read its vector. */
+static bool may_be_in_call(const struct permits *permits, const struct permitted_call *call,
+			   uint64_t waited)
+{
+	bool is_visible = permits->pid_namespace &&
+			  permits->pid_namespace == permits_of(member_self)->pid_namespace;
+	char state = is_visible ? thread_state(atomic_load(&call->thread)) : '\0';
+
+	return state == 'R' || ((!state || state == 'D') && waited < CALL_TIME);
+}
+
+void permit_revoke(uint32_t permit)
+{
+	struct permits *permits = permits_of(permit);
+	struct permitted_call *end = permits->calls + ARRAY_SIZE(permits->calls);
+	uint32_t current = permit;
+	int saved_errno = errno;
+	uint64_t start;
+
+	if (atomic_compare_exchange_strong(&permits->current, &current, successor(permit)))
+		current = successor(permit);
+	if (atomic_load(&permits->settled) == current || member_of_permit_is_gone(permit))
+		return;
+	for (struct permitted_call *call = permits->calls; call < end; call++)
+		if (is_revoked_call(call, current))
+			store_relaxed(&call->vector[0].iov_len, SIZE_MAX);
+	/* This waits until every CPU has run, which a virtual one may not have done for long. */
+	syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0);
+	start = monotonic_ns();
+	while (monotonic_ns() - start < SEQUENCE_TIME)
+		lock_pause(SEQUENCE_TIME);
+	for (struct permitted_call *call = permits->calls; call < end; call++)
+		while (is_revoked_call(call, current) && !member_of_permit_is_gone(permit) &&
+		       may_be_in_call(permits, call, monotonic_ns() - start))
+			lock_pause(SEQUENCE_TIME);
+	atomic_store(&permits->settled, current);
+	errno = saved_errno;
+}
