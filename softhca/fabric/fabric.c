@@ -208,7 +208,6 @@ static bool claim(uint32_t slot)
 	if (member_self < FABRIC_MEMBERS)
 		member_self += FABRIC_MEMBERS;
 	holders_forget_slot(slot);
-	permit_issue();
 	atomic_store(&member->id, member_self);
 	return true;
 }
@@ -351,8 +350,12 @@ static int enter(void)
 		return error;
 	remove_dead_sockets();
 	error = claim_slot();
+	if (!error)
+		error = fabric_reserve(&fabric->permits[member_self % FABRIC_MEMBERS],
+				       sizeof(struct permits));
 	if (error)
 		return error;
+	permit_issue();
 	note_network();
 	return fabric_publish_gids();
 }

@@ -64,7 +64,7 @@ uint32_t fabric_claim_numbers(enum number_space space, uint32_t own_block);
 /* The member that was given `number`, or 0; `index` is then its place in that member's table. */
 uint32_t fabric_find_number(enum number_space space, uint32_t number, uint32_t *index);
 
-/* Gives the file room for an entry of its XRC tables. Returns 0 or an errno. */
+/* Gives the file room for an entry of its last tables. Returns 0 or an errno. */
 int fabric_reserve(const void *entry, size_t size);
 
 /* For addresses that our ports gain after joining. Returns 0 or an errno. */

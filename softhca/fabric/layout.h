@@ -138,7 +138,6 @@ struct fabric {
 	/* Random, and 0 until the file is laid out. It tells this one from one that was deleted. */
 	uint32_t identity;
 	_Atomic bool is_being_claimed[FABRIC_MEMBERS]; /* only a hint, which saves system calls */
-	struct permits permits[FABRIC_MEMBERS];
 
 	/* Member id in the high half, that member's own block index in the low. */
 	_Atomic uint64_t blocks[NUMBER_SPACES][FABRIC_NUMBER_BLOCKS];
@@ -169,8 +168,9 @@ struct fabric {
 	struct lock xrc_lock;
 	_Atomic uint32_t xrc_serial, next_target;
 	_Atomic uint32_t domain_count, target_count;
-	/* The file has room only for those that are counted; see fabric_reserve(). */
+	/* The file has room only for the entries that have been used; see fabric_reserve(). */
 	struct xrc_domain domains[XRC_DOMAINS];
+	struct permits permits[FABRIC_MEMBERS];
 	struct xrc_target targets[XRC_TARGETS];
 };
 
