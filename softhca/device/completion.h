@@ -89,7 +89,7 @@ static ALWAYS_INLINE void completion_publish(struct peer *peer, struct cq_contex
 		peer_store(peer, stamp, arbel_cqe_stamp(commit.index), &cq->producer, next);
 	else
 		peer_store(peer, &entry->owner, 0, &cq->producer, next);
-	if (solicited)
+	if (unlikely(solicited))
 		peer_store(peer, &cq->solicited, next);
 	if (unlikely(cq->arm) && (cq->arm == ARBEL_ARM_NEXT || solicited))
 		completion_fire(peer, cq, commit.index);
@@ -132,7 +132,7 @@ static ALWAYS_INLINE bool completion_commit(struct peer *peer, struct cq_context
 		   htobe32(completion.source), &entry->immediate, completion.immediate);
 	return peer_store(peer, &entry->byte_count, htobe32(completion.byte_count), &entry->wqe,
 			  htobe32(completion.wqe), &entry->opcode, completion.opcode, &entry->flags,
-			  completion.flags, cq->wide ? &wide->payload : &entry->reserved,
+			  completion.flags, likely(cq->wide) ? &wide->payload : &entry->reserved,
 			  completion.payload, &cq->commit.whole, commit.whole);
 }
 

@@ -170,9 +170,9 @@ static ALWAYS_INLINE bool access_by_grant(struct requester *requester, struct qp
 		return false;
 	mapped = grant_pointer(grant, request->address);
 	if (operation->flags & OP_ATOMIC)
-		return likely(request->length == sizeof(uint64_t) &&
-			      (request->address | (uintptr_t)mapped) % sizeof(uint64_t) == 0) &&
-		       change_word(peer, grant->sync, request, mapped, data) == ANSWER_DONE;
+		return likely(request->length == sizeof(uint64_t)) &&
+		       likely((request->address | (uintptr_t)mapped) % sizeof(uint64_t) == 0) &&
+		       likely(change_word(peer, grant->sync, request, mapped, data) == ANSWER_DONE);
 	if (operation->flags & OP_READ)
 		return copy_mapped(peer, mapped, data, request->length, FROM_PEER);
 	return likely(!grant->sync) &&
@@ -208,7 +208,8 @@ static ALWAYS_INLINE bool send_by_grant(struct requester *requester, struct wqe_
 	else if (is_send)
 		answer = receive_by_grant(requester, qp, &request, data);
 	else
-		answer = access_by_grant(requester, qp, &request, data) ? ANSWER_DONE : ANSWER_BUSY;
+		answer = likely(access_by_grant(requester, qp, &request, data)) ? ANSWER_DONE :
+										  ANSWER_BUSY;
 	answer = end_response(peer, qp, &request, answer);
 	if (unlikely(answer == ANSWER_BUSY))
 		return otherwise(requester, link.units);

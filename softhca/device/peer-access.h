@@ -11,9 +11,9 @@
 
 #include "softhca/device/peer.h"
 
-#define BY_PEER(peer, operation, ...)                       \
-	((peer) == &self ? plain_##operation(__VA_ARGS__) : \
-			   (bool)likely(permit_##operation(__VA_ARGS__)))
+#define BY_PEER(peer, operation, ...)                                 \
+	(unlikely((peer) == &self) ? plain_##operation(__VA_ARGS__) : \
+				     (bool)likely(permit_##operation(__VA_ARGS__)))
 
 #define peer_store(peer, ...) BY_PEER(peer, store, __VA_ARGS__)
 #define peer_load(peer, ...) BY_PEER(peer, load, __VA_ARGS__)

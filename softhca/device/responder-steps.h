@@ -366,7 +366,7 @@ static ALWAYS_INLINE enum answer change_word(struct peer *peer, struct sync_cont
 {
 	size_t offset = (uintptr_t)mapped % sizeof(uint64_t);
 	uint64_t *word = (uint64_t *)(mapped - offset), value;
-	enum answer answer = sync ? sync_begin_update(peer, sync) : ANSWER_DONE;
+	enum answer answer = unlikely(sync) ? sync_begin_update(peer, sync) : ANSWER_DONE;
 
 	if (unlikely(answer != ANSWER_DONE))
 		return answer;
@@ -374,7 +374,7 @@ static ALWAYS_INLINE enum answer change_word(struct peer *peer, struct sync_cont
 		    !apply_atomic(peer, request, word, data, &value) :
 		    !responder_merge(peer, word, offset, data, request->span, &value))
 		return ANSWER_BUSY;
-	if (sync)
+	if (unlikely(sync))
 		sync_end_update(peer, sync, value);
 	return ANSWER_DONE;
 }
@@ -459,14 +459,15 @@ static inline enum answer held_answer(const struct qp_context *qp)
 static ALWAYS_INLINE bool expects(const struct qp_context *qp, const struct request *request)
 {
 	/* Relaxed: a command that sets `held` then waits for the lock. */
-	return qp->number == request->dest_qpn && qp->type == TRANSPORT_RC &&
-	       request->transport == TRANSPORT_RC &&
-	       (atomic_load_explicit(&qp->state, memory_order_relaxed) == QP_RTS ||
-		(qp->established &&
-		 atomic_load_explicit(&qp->state, memory_order_relaxed) == QP_RTR)) &&
-	       !atomic_load_explicit(&qp->held, memory_order_relaxed) && qp->mtu == request->mtu &&
-	       qp->source_qpn == request->source_qpn && qp->psn == request->psn &&
-	       !request->offset && !qp->landed;
+	uint8_t state = atomic_load_explicit(&qp->state, memory_order_relaxed);
+
+	/* The compiler takes any one equality for unlikely. */
+	return likely(qp->number == request->dest_qpn) && likely(qp->type == TRANSPORT_RC) &&
+	       likely(request->transport == TRANSPORT_RC) &&
+	       (likely(state == QP_RTS) || (qp->established && state == QP_RTR)) &&
+	       likely(!atomic_load_explicit(&qp->held, memory_order_relaxed)) &&
+	       likely(qp->mtu == request->mtu) && likely(qp->source_qpn == request->source_qpn) &&
+	       likely(qp->psn == request->psn) && likely(!request->offset) && likely(!qp->landed);
 }
 
 /*

@@ -30,8 +30,8 @@ COLD void grant_renew(struct grant *grant, struct peer *peer, const struct qp_co
 static ALWAYS_INLINE bool grant_is_current(const struct grant *grant, const struct segment *segment,
 					   const struct qp_context *qp, uint32_t key)
 {
-	return grant->key == key && grant->pd == qp->pd &&
-	       grant->fences == atomic_load(&segment->fences);
+	return likely(grant->key == key) && likely(grant->pd == qp->pd) &&
+	       likely(grant->fences == atomic_load(&segment->fences));
 }
 
 static ALWAYS_INLINE bool grant_covers(const struct grant *grant, uint8_t access, uint64_t iova,
@@ -39,8 +39,8 @@ static ALWAYS_INLINE bool grant_covers(const struct grant *grant, uint8_t access
 {
 	uint64_t offset = iova - grant->iova;
 
-	return !(access & ~grant->access) && offset < grant->length &&
-	       length <= grant->length - offset;
+	return likely(!(access & ~grant->access)) && likely(offset < grant->length) &&
+	       likely(length <= grant->length - offset);
 }
 
 static ALWAYS_INLINE char *grant_pointer(const struct grant *grant, uint64_t iova)
