@@ -9,7 +9,7 @@ add_library(arbel-invariant-support STATIC
   support/visitor.c
 )
 target_link_libraries(arbel-invariant-support
-  PUBLIC PkgConfig::IBVERBS PkgConfig::CMOCKA Threads::Threads)
+  PUBLIC PkgConfig::IBVERBS PkgConfig::CMOCKA Threads::Threads ${CMAKE_DL_LIBS})
 
 function(invariant claim)
   arbel_add_test(${claim} SOURCES ${claim}.c LIBS arbel-invariant-support ${ARGN})

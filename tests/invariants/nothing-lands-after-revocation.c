@@ -7,6 +7,7 @@
 #include <signal.h>
 
 #include "tests/invariants/support/chance.h"
+#include "tests/invariants/support/process.h"
 #include "tests/support/harness.h"
 
 #define ROUNDS 40
@@ -71,36 +72,24 @@ static void stream_until_refused(struct endpoint *ep, const struct stream *strea
 	}
 }
 
-/* Returns whether the stopped child made the verb give up at first. */
-static bool revoke_from(struct peer *child, void *object, enum pause pause)
+static void revoke_from(struct peer *child, void *object, enum pause pause)
 {
-	int error;
-
 	if (pause != RUNNING)
 		peer_stop(child);
 	if (pause == STOPPED_BRIEFLY)
 		signal_after(child, SIGCONT, BRIEF_STOP_US);
-	error = release(object);
+	assert_ok(release(object));
 	signal_cancel();
-	if (error == EBUSY && pause == STOPPED) {
-		peer_continue(child);
-		assert_ok(release(object));
-		return true;
-	}
-	assert_ok(error);
-	return false;
 }
 
-static bool interrupt_stream(struct endpoint *ep, const struct revocation *revocation,
+static void interrupt_stream(struct endpoint *ep, const struct revocation *revocation,
 			     struct progress *progress, unsigned int delay_us)
 {
 	struct ibv_sge whole = sge_at(ep, 0, BUFFER_SIZE);
-	bool was_busy;
 
 	wait_until(load_acquire(&progress->flowing));
 	usleep(delay_us);
-	was_busy = revoke_from(ep->peer, revocation->destroys_qp ? (void *)ep->qp : ep->mr,
-			       revocation->pause);
+	revoke_from(ep->peer, revocation->destroys_qp ? (void *)ep->qp : ep->mr, revocation->pause);
 	memset(ep->buffer, BLANK, BUFFER_SIZE);
 	store_release(&progress->revoked, true);
 	if (!revocation->destroys_qp) {
@@ -111,7 +100,6 @@ static bool interrupt_stream(struct endpoint *ep, const struct revocation *revoc
 			own(ibv_reg_mr(ep->pd, ep->buffer, BUFFER_SIZE, ACCESS_ALL));
 	}
 	peer_continue(ep->peer);
-	return was_busy;
 }
 
 static struct endpoint *connect_for_round(struct peer *peer, struct ibv_pd *pd)
@@ -135,25 +123,27 @@ static struct endpoint *connect_for_round(struct peer *peer, struct ibv_pd *pd)
 TEST_EACH(buffer_stays_blank, revocations)
 {
 	struct progress *progress = (void *)buffer_alloc(BUFFER_FILE, ROUNDS * sizeof(*progress));
-	struct peer *peer = peer_fork();
-	struct ibv_pd *pd = open_pd();
-	bool was_busy = false;
+	struct peer *peer;
+	struct ibv_pd *pd;
 
+	if (row->pause == STOPPED && !peers_can_be_cut_off())
+		skip();
+	peer = peer_fork();
+	pd = open_pd();
 	chance_seed(row - revocations);
-	/* EBUSY takes a second to come, so one is enough. */
-	for (int round = 0; round < ROUNDS && !was_busy; round++) {
+	for (int round = 0; round < ROUNDS; round++) {
 		const struct stream *stream = &streams[pick(ARRAY_SIZE(streams))];
 		struct endpoint *ep = connect_for_round(peer, pd);
 		unsigned int delay_us = pick(300);
 		struct ibv_wc wc;
 
 		if (in_parent())
-			was_busy = interrupt_stream(ep, row, &progress[round], delay_us);
+			interrupt_stream(ep, row, &progress[round], delay_us);
 		else
 			stream_until_refused(ep, stream, &progress[round],
 					     row->destroys_qp ? IBV_WC_RETRY_EXC_ERR :
 								stream->without_region);
-		was_busy |= peer_swap(peer, was_busy);
+		peer_sync(peer);
 		if (in_child())
 			continue;
 		/* Polling is when a small send is scattered. */

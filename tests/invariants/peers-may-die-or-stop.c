@@ -4,8 +4,8 @@
 #include <sys/wait.h>
 
 #include "tests/invariants/support/chance.h"
+#include "tests/invariants/support/process.h"
 #include "tests/invariants/support/traffic.h"
-#include "tests/invariants/support/visitor.h"
 
 #define VICTIMS 25
 #define STOPS 100
@@ -51,7 +51,7 @@ static void kill_in_traffic(struct hub *hub, struct flow *victim)
 	peer_kill(victim->ep->peer);
 	/* After this event the QP holds none of the SRQ's receives. */
 	expect_event(victim->ep->qp, IBV_EVENT_QP_LAST_WQE_REACHED);
-	assert_true(hub_poll(hub));
+	hub_poll(hub);
 	flow_close(victim);
 }
 
@@ -110,42 +110,54 @@ TEST(briefly_stopped_peer_causes_no_error)
 	peer_kill(bystander->ep->peer);
 }
 
-/* Returns false if the victim was stopped inside the CQ, which then fails. */
-static bool outlast_stopped(struct hub *hub, struct flow *victim)
+TEST(stopped_peer_holds_up_no_bystander)
 {
-	bool cq_works = true;
+	struct flow *bystander, *victim;
+	struct hub *hub;
 
+	if (!peers_can_be_cut_off())
+		skip();
+	hub = hub_open();
+	chance_seed(3);
+	bystander = hub_add_child(hub, BYSTANDER);
+	victim = hub_add_child(hub, VICTIM);
 	victim->may_fail = true;
-	hub_post(hub);
-	wait_until(!(cq_works = hub_poll(hub)) || victim->completed == victim->posted);
-	return cq_works;
+	for (int round = 0; round < STOPS && !victim->failed; round++) {
+		uint64_t completed, received;
+
+		turn_until_signalled(hub, victim, SIGSTOP);
+		peer_stop(victim->ep->peer);
+		completed = bystander->completed;
+		received = bystander->received;
+		turn_until(hub, bystander->completed > completed + 2 * HUB_RECEIVES &&
+					bystander->received > received + HUB_RECEIVES);
+		peer_continue(victim->ep->peer);
+	}
+	peer_kill(victim->ep->peer);
+	peer_kill(bystander->ep->peer);
 }
 
-static void expect_cq_failure(struct hub *hub)
+TEST(requests_to_a_stopped_peer_end_in_time)
 {
-	while (next_event(hub->options.pd->context).event_type != IBV_EVENT_CQ_ERR)
-		continue;
-}
-
-TEST(stopped_peer_holds_nobody_up_for_ever)
-{
-	struct endpoint *host = visitor_start();
 	uint64_t enough = monotonic_ns() + NSEC_PER_SEC / 2;
 
-	chance_seed(3);
+	if (!peers_can_be_cut_off())
+		skip();
+	chance_seed(4);
 	for (int round = 0; round < VICTIMS && monotonic_ns() < enough; round++) {
 		struct hub *hub = hub_open();
 		struct flow *victim = hub_add_child(hub, VICTIM);
+		struct peer *child = victim->ep->peer;
 
 		/* A stopped program posts no receives, and RNR retries would rightly never end. */
 		victim->one_sided = true;
 		expect_progress(hub, victim);
 		usleep(pick(LONGEST_DELAY_US / 10));
-		peer_stop(victim->ep->peer);
-		if (!outlast_stopped(hub, victim))
-			expect_cq_failure(hub);
-		assert_shared(host, host->mr, round);
-		peer_kill(victim->ep->peer);
+		peer_stop(child);
+		victim->may_fail = true;
+		hub_post(hub);
+		wait_until((hub_poll(hub), victim->completed == victim->posted));
 		flow_close(victim);
+		peer_kill(child);
 	}
 }

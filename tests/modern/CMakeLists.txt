@@ -34,6 +34,9 @@ set_tests_properties(modern-changed-mappings.behind-a-preload PROPERTIES LABELS 
 foreach(topic advise domains inherited key-checks limits long-sends)
   modern_test(${topic} ONCE)
 endforeach()
+modern_test(revoked-sender ONCE)
+arbel_add_run(modern-revoked-sender.cma COMMAND $<TARGET_FILE:test-modern-revoked-sender>
+  OPTIONS --memory cma)
 modern_test(capabilities ONCE CARD)
 if(RDMA_CORE_RELEASE GREATER_EQUAL 59)
   modern_test(reg-mr-ex ONCE CARD)

@@ -2,6 +2,7 @@
 #include "tests/invariants/support/process.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <limits.h>
 #include <pthread.h>
 #include <sched.h>
@@ -214,4 +215,15 @@ bool in_disposable_process(void)
 	if (in_parent())
 		peer_join(peer);
 	return in_child();
+}
+
+bool peers_can_be_cut_off(void)
+{
+#ifdef __x86_64__
+	const unsigned int *size = dlsym(RTLD_DEFAULT, "__rseq_size");
+
+	return size && *size;
+#else
+	return false;
+#endif
 }

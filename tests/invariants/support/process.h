@@ -10,6 +10,8 @@
 
 const char *fabric_path(void);
 bool way_is(const char *memory_option);
+/* Whether a stopped peer's locks can be taken over here, which needs restartable sequences. */
+bool peers_can_be_cut_off(void);
 
 /* The paths that match a pattern, until the test ends. */
 const glob_t *list_paths(const char *pattern);

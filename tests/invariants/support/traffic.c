@@ -178,7 +178,7 @@ static struct flow *flow_of(struct hub *hub, uint32_t qpn)
 	fail_at(HERE, "a completion names QP %#x, which is not ours", qpn);
 }
 
-bool hub_poll(struct hub *hub)
+void hub_poll(struct hub *hub)
 {
 	struct ibv_wc wcs[HUB_RECEIVES + HUB_FLOWS * WINDOW];
 	int count = ibv_poll_cq(hub->options.cq, ARRAY_SIZE(wcs), wcs);
@@ -189,7 +189,7 @@ bool hub_poll(struct hub *hub)
 		else
 			check_request(flow_of(hub, wcs[i].qp_num), &wcs[i]);
 	}
-	return count >= 0;
+	assert_true(count >= 0);
 }
 
 void hub_turn(struct hub *hub)
@@ -197,5 +197,5 @@ void hub_turn(struct hub *hub)
 	assert_ok(ibv_req_notify_cq(hub->options.cq, false));
 	hub_post(hub);
 	expect_cq_event(hub->options.cq);
-	assert_true(hub_poll(hub));
+	hub_poll(hub);
 }

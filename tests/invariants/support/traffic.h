@@ -34,8 +34,8 @@ struct hub *hub_open(void);
 /* Fills the send queues of the flows that have not failed. */
 void hub_post(struct hub *hub);
 
-/* Checks what has completed. False if the CQ itself has failed. */
-bool hub_poll(struct hub *hub);
+/* Checks what has completed. */
+void hub_poll(struct hub *hub);
 
 /* Posts, waits for a completion event, and polls. */
 void hub_turn(struct hub *hub);
