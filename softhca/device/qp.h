@@ -65,11 +65,12 @@ int qp_create(struct context *context, const struct qp_init *init, struct qp **r
 int qp_hold_target(struct xrcd *xrcd, uint32_t number, struct qp **result);
 /* The hidden QP of an XRC SRQ, which no handle leads to. */
 int qp_create_behind(struct srq *srq, struct xrcd *xrcd, struct cq *cq, struct qp **result);
-/* Nothing lands through the QP once this succeeds. EBUSY if a stopped peer still might. */
+/* Nothing lands through the QP once this succeeds. EBUSY if a stopped peer with no permit still
+ * might. */
 int qp_destroy(struct object *object);
 bool qp_serve(struct object *object);
 
-/* Takes the requester's and the responder's locks. False if a stopped peer has the latter. */
+/* Takes the requester's and the responder's locks. False if the latter stays busy. */
 bool qp_hold(struct qp *qp);
 void qp_release(struct qp *qp);
 

@@ -314,8 +314,7 @@ int sync_bind(struct sync *sync, struct cq *cq)
 	return 0;
 }
 
-/* If the flush meets a stopped peer that has no permit, the key is already gone; a second call
- * finishes. */
+/* If the flush gives EBUSY, the key is already gone; a second call finishes. */
 int sync_destroy(struct object *object)
 {
 	struct sync *sync = (struct sync *)object;

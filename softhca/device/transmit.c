@@ -198,8 +198,7 @@ static enum progress send_fragment(struct requester *requester, struct work *wor
 			    turn);
 }
 
-/* These wait for a stopped peer, whose access through the window they must outlast, as a send
- * would. */
+/* These must outlast any access through the window, and so may wait as a send would. */
 COLD enum progress transmit_nothing(struct requester *requester, const struct work *work)
 {
 	enum window_change change =

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/fabric/permit.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <linux/membarrier.h>
 #include <stdlib.h>
@@ -11,6 +10,7 @@
 
 #include "softhca/fabric/fabric.h"
 #include "softhca/thread-state.h"
+#include "util/rseq.h"
 
 /* A thread that keeps its CPU is not restarted, so a sequence must end well within this. */
 #define SEQUENCE_TIME (10 * NSEC_PER_MSEC)
@@ -22,6 +22,7 @@
 
 __thread struct held_permit held_permit;
 const _Atomic uint32_t *current_permit;
+static bool has_rseq;
 
 static struct permits *permits_of(uint32_t id)
 {
@@ -37,19 +38,19 @@ static uint32_t successor(uint32_t id)
 
 ptrdiff_t rseq_cs_offset;
 
-/* glibc registers every thread since 2.35, unless the kernel, an emulator or a tunable refuses. */
-static bool find_rseq(void)
+/* Early, as dlsym() takes the loader's lock. Another library's constructor may be earlier still. */
+__attribute__((constructor)) static void find_rseq(void)
 {
 	static __thread uint64_t unwatched __attribute__((tls_model("initial-exec")));
-	const unsigned int *size = dlsym(RTLD_DEFAULT, "__rseq_size");
-	const ptrdiff_t *offset = dlsym(RTLD_DEFAULT, "__rseq_offset");
-	bool found = size && *size && offset;
+	ptrdiff_t found;
 	char *thread;
 
+	if (rseq_cs_offset)
+		return;
+	found = rseq_cs_find();
 	__asm__("mov %%fs:0, %0" : "=r"(thread));
-	rseq_cs_offset =
-		found ? *offset + 2 * (ptrdiff_t)sizeof(uint32_t) : (char *)&unwatched - thread;
-	return found;
+	rseq_cs_offset = found ?: (char *)&unwatched - thread;
+	has_rseq = found;
 }
 
 static bool copy_by_loop(char *to, const char *from, size_t length)
@@ -106,9 +107,8 @@ bool permit_copy(void *to, const void *from, size_t length)
 
 #else
 
-static bool find_rseq(void)
+static void find_rseq(void)
 {
-	return false;
 }
 
 bool permit_copy(void *to, const void *from, size_t length)
@@ -145,7 +145,8 @@ void permit_issue(void)
 	permits->pid_namespace = find_pid_namespace();
 	atomic_store(&permits->current, permit);
 	atomic_store(&permits->settled, permit);
-	current_permit = find_rseq() ? &permits->current : (const _Atomic uint32_t *)&member_self;
+	find_rseq();
+	current_permit = has_rseq ? &permits->current : (const _Atomic uint32_t *)&member_self;
 }
 
 static pid_t own_thread(void)

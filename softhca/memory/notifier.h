@@ -24,7 +24,7 @@ void notifier_add(struct mr *mr);
 void notifier_remove(struct mr *mr);
 /*
  * Under the device lock. Waits out the accesses that have begun through any region that overlaps
- * the range. False if a stopped peer is in one.
+ * the range. False if a stopped peer with no permit is in one.
  */
 bool notifier_quiesce(uint64_t start, uint64_t end);
 

@@ -197,7 +197,7 @@ static uint8_t send_fetch(struct burst *burst, const struct work *work, uint32_t
 	uint8_t *payload;
 	uint8_t syndrome;
 
-	if (fetches_in_flight(sender) >= (qp->attributes.max_rd_atomic ?: 1) ||
+	if (fetches_in_flight(sender) >= qp->attributes.max_rd_atomic ||
 	    !claim_room(burst, end - index, true))
 		return ARBEL_SYNDROME_NONE;
 	packet.length = min_u64(packet.length, (uint64_t)(end - index) * mtu);

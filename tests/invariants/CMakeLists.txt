@@ -23,6 +23,7 @@ invariant(requests-complete-unattended)
 invariant(peers-may-die-or-stop)
 invariant(dead-peer-leaves-nothing)
 invariant(slow-peer-is-not-dead)
+invariant(long-held-lock-leaves-no-trace ONCE)
 arbel_add_test(last-message-is-heard ONCE
   SOURCES last-message-is-heard.c "${PROJECT_SOURCE_DIR}/softhca/fabric/message.c")
 invariant(trust-ends-at-the-user ONCE)

@@ -180,3 +180,31 @@ TEST(fabric_that_is_deleted_gives_an_error_and_no_delivery)
 	expect_wc(ep->cq, 2, IBV_WC_RETRY_EXC_ERR);
 	expect_wc(ep->cq, 1, IBV_WC_WR_FLUSH_ERR);
 }
+
+static void *destroy_in_thread(void *qp)
+{
+	ibv_destroy_qp(qp);
+	pause();
+	return NULL;
+}
+
+/* Both wait for the QP's last request, and wake at the same time. AddressSanitizer is the judge. */
+TEST(thread_may_destroy_a_qp_that_exit_is_waiting_for)
+{
+	for (int round = 0; round < 3; round++) {
+		struct endpoint *ep;
+		pthread_t thread;
+
+		if (!in_disposable_process())
+			continue;
+		start_idle_thread();
+		ep = endpoint_pair(OPTIONS(.size = 8, .kind = BUFFER_MALLOC));
+		if (ep->peer->pid == getppid())
+			for (;;)
+				pause();
+		peer_stop(ep->peer);
+		post(ep, IBV_WR_ATOMIC_FETCH_AND_ADD, .length = 8);
+		assert_ok(pthread_create(&thread, NULL, destroy_in_thread, ep->qp));
+		exit(EXIT_SUCCESS);
+	}
+}

@@ -19,7 +19,8 @@ add_executable(arbelctl
 target_compile_definitions(arbelctl PRIVATE
   ARBEL_VERSION="${PROJECT_VERSION}" REPORT_PREFIX="arbelctl: ")
 # Not the provider: the doctor must start where that cannot be loaded.
-target_link_libraries(arbelctl PRIVATE PkgConfig::IBVERBS PkgConfig::NL Threads::Threads)
+target_link_libraries(arbelctl PRIVATE PkgConfig::IBVERBS PkgConfig::NL Threads::Threads
+  ${CMAKE_DL_LIBS})
 add_dependencies(arbelctl arbel-run)
 
 install_tools(arbelctl.bash arbelctl)

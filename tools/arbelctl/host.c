@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #include "tools/arbelctl/doctor.h"
+#include "util/rseq.h"
 #include "util/util.h"
 
 #define DESCRIPTORS_PER_PEER 2
@@ -74,6 +75,11 @@ static int probe_map_query(void)
 	return fd < 0 || ioctl(fd, _IOWR('f', 17, query), query) ? errno : 0;
 }
 
+static int probe_rseq(void)
+{
+	return rseq_cs_find() ? 0 : ENOSYS;
+}
+
 static const struct {
 	const char *subject;
 	int (*probe)(void);
@@ -84,6 +90,9 @@ static const struct {
 	  "Allow process_vm_readv and process_vm_writev; kernel.yama.ptrace_scope must be 0." },
 	{ "membarrier", probe_membarrier, "a queue that one thread uses needs no atomic lock",
 	  "every post and poll takes an atomic lock", "Allow membarrier in the seccomp profile." },
+	{ "rseq", probe_rseq, "a peer that is stopped can be cut off",
+	  "a peer that is stopped within a request holds up the queues that it shares",
+	  "Use glibc 2.35 or later on x86-64, and allow rseq in the seccomp profile." },
 	{ "paging", probe_populate, "regions may be paged on demand",
 	  "there is no on-demand paging, and peers map neither shm nor hugetlb files",
 	  "Use Linux 5.14 or later, which has MADV_POPULATE_READ." },

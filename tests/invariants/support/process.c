@@ -2,7 +2,6 @@
 #include "tests/invariants/support/process.h"
 
 #include <dirent.h>
-#include <dlfcn.h>
 #include <limits.h>
 #include <pthread.h>
 #include <sched.h>
@@ -12,6 +11,7 @@
 
 #include "softhca/fabric/layout.h"
 #include "tests/support/harness.h"
+#include "util/rseq.h"
 
 #define LINE_SIZE (PATH_MAX + 128)
 
@@ -219,11 +219,5 @@ bool in_disposable_process(void)
 
 bool peers_can_be_cut_off(void)
 {
-#ifdef __x86_64__
-	const unsigned int *size = dlsym(RTLD_DEFAULT, "__rseq_size");
-
-	return size && *size;
-#else
-	return false;
-#endif
+	return rseq_cs_find();
 }
