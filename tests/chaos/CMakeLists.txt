@@ -1,3 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-arbel_add_test(chaos SOURCES board.c chaos.c inbox.c link.c locks.c stream.c worker.c
-  LIBS arbel-invariant-support CARD)
+# Each program is a play for the one conductor. tests/wire runs some between hosts too.
+
+add_library(chaos-conductor STATIC conductor.c locks.c roster.c)
+target_link_libraries(chaos-conductor PUBLIC arbel-invariant-support)
+
+arbel_add_test(chaos-verbs SOURCES inbox.c link.c stream.c verbs.c worker.c
+  LIBS chaos-conductor CARD)

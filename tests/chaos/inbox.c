@@ -5,15 +5,6 @@
 
 #include "tests/invariants/support/chance.h"
 
-bool went_through(int result)
-{
-	if (result == EBUSY)
-		board->refusals++;
-	else
-		assert_ok(result);
-	return !result;
-}
-
 /* Partial pages take another way than whole ones. */
 void area_open(struct area *area, struct ibv_pd *pd, size_t size)
 {
@@ -29,9 +20,17 @@ void area_revoke(struct area *area)
 {
 	if (!area->mr)
 		return;
-	insist(ibv_dereg_mr(area->mr));
+	assert_ok(ibv_dereg_mr(area->mr));
 	area->mr = NULL;
 	memset(area->bytes, BLANK, area->size);
+}
+
+void area_reuse(struct area *area, struct ibv_pd *pd)
+{
+	if (!area->block)
+		return;
+	area->successor = ibv_reg_mr(pd, area->bytes, area->size, ACCESS_ALL);
+	assert_non_null(area->successor);
 }
 
 void area_close(struct area *area)
@@ -39,10 +38,12 @@ void area_close(struct area *area)
 	if (!area->block)
 		return;
 	area_revoke(area);
+	if (area->successor)
+		assert_ok(ibv_dereg_mr(area->successor));
 	if (area->bytes[0] != BLANK || memcmp(area->bytes, area->bytes + 1, area->size - 1) != 0)
 		fail_at(HERE, "something landed after ibv_dereg_mr");
 	free(area->block);
-	area->block = NULL;
+	*area = (struct area){ 0 };
 }
 
 static uint32_t slot_size(const struct inbox *inbox)

@@ -14,6 +14,7 @@ struct area {
 	uint8_t *bytes; /* zeroed */
 	size_t size;
 	struct ibv_mr *mr; /* NULL once revoked */
+	struct ibv_mr *successor; /* over the same bytes, with a key that nobody is told */
 };
 
 struct inbox {
@@ -23,14 +24,13 @@ struct inbox {
 	uint32_t posted; /* a mask of slots */
 };
 
-/* A verb may say EBUSY while a stopped peer is inside the object, but not for ever. */
-#define insist(call) wait_until(went_through(call))
-bool went_through(int result);
-
 void area_open(struct area *area, struct ibv_pd *pd, size_t size);
 
 /* Deregisters it, and blanks it. */
 void area_revoke(struct area *area);
+
+/* Registers a revoked area again, as a program would that uses the memory for something else. */
+void area_reuse(struct area *area, struct ibv_pd *pd);
 
 /* Checks that nothing has landed since it was revoked. An area that is not open is left alone. */
 void area_close(struct area *area);

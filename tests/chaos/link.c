@@ -7,14 +7,21 @@
 
 /* The least that a request waits for a peer that is stopped. */
 #define STOPPED_PEER_LIMIT NSEC_PER_SEC
+#define PSN_MASK 0xffffff
 
 static struct inbox *inbox_of(struct link *link)
 {
 	return link->home->shared.srq ? &link->home->shared : &link->inbox;
 }
 
+static uint8_t gid_index(void)
+{
+	return between_hosts() ? host_gid_index() : 0;
+}
+
 static void modify(struct link *link, enum ibv_qp_state state)
 {
+	const struct connection *connection = link->stream.connection;
 	struct ibv_qp_attr attr = {
 		.qp_state = state,
 		.port_num = PORT,
@@ -30,13 +37,24 @@ static void modify(struct link *link, enum ibv_qp_state state)
 	};
 	int mask = state == IBV_QPS_ERR ? 0 : required_attributes(IBV_QPT_RC, state);
 
+	if (connection->on_wire) {
+		/* There, slow cannot be told from dead, and a packet may outlive its connection. */
+		attr.timeout = 19;
+		attr.retry_cnt = 7;
+		attr.sq_psn = attr.rq_psn = scramble(connection->id) & PSN_MASK;
+	}
 	if (state == IBV_QPS_RTR) {
 		const struct address *remote = &link->stream.other->address;
 
 		attr.dest_qp_num = remote->qpn;
-		attr.ah_attr = (struct ibv_ah_attr){ .dlid = remote->lid, .port_num = PORT };
+		attr.ah_attr = (struct ibv_ah_attr){
+			.grh = { .dgid = remote->gid, .sgid_index = gid_index(), .hop_limit = 1 },
+			.dlid = remote->lid,
+			.is_global = between_hosts(),
+			.port_num = PORT,
+		};
 	}
-	insist(ibv_modify_qp(link->stream.qp, &attr, IBV_QP_STATE | mask));
+	assert_ok(ibv_modify_qp(link->stream.qp, &attr, IBV_QP_STATE | mask));
 }
 
 void link_open(struct link *link, struct home *home, uint32_t id, int side)
@@ -63,7 +81,8 @@ void link_open(struct link *link, struct home *home, uint32_t id, int side)
 	link->inbox.qp = stream->qp;
 	if (!init.srq)
 		inbox_open(&link->inbox, home->pd, connection->longest);
-	stream->own->address = (struct address){ .lid = port_attr(home->pd->context).lid,
+	stream->own->address = (struct address){ .gid = port_gid(home->pd->context, gid_index()),
+						 .lid = port_attr(home->pd->context).lid,
 						 .qpn = stream->qp->qp_num,
 						 .rkey = stream->area.mr->rkey,
 						 .buffer = (uintptr_t)stream->area.bytes };
@@ -84,10 +103,12 @@ static void finish(struct link *link)
 {
 	struct area *areas[] = { &link->stream.area, &link->inbox.area };
 
-	insist(ibv_destroy_qp(link->stream.qp));
+	assert_ok(ibv_destroy_qp(link->stream.qp));
 	for (size_t i = 0; i < ARRAY_SIZE(areas); i++) {
 		area_close(&link->revoked[i]);
 		area_revoke(areas[i]);
+		if (one_in(4))
+			area_reuse(areas[i], link->home->pd);
 		link->revoked[i] = *areas[i];
 	}
 	/* Each end stores its figure and then reads the other's, so the later one has both. */
@@ -141,12 +162,22 @@ void link_advance(struct link *link, bool wanted)
 			modify(link, IBV_QPS_RTS);
 			stream->own->phase = PHASE_READY;
 		}
-	} else if (!wanted && (link->failed || !stream->other->killed)) {
+	} else if (!wanted &&
+		   (link->failed || !stream->other->killed || stream->connection->on_wire)) {
 		begin_to_close(link);
 	} else {
-		/* If the other end is killed, we go on until the device says so. */
+		/* If the other end is killed, we go on until the device says so, which on the wire
+		 * takes too long. */
 		fill_window(link);
 	}
+}
+
+/* The conductor marks the side before it clears the seat, so they are read the other way round. */
+static bool has_overstayed(const struct stream *stream, const struct side *side)
+{
+	const struct connection *connection = stream->connection;
+
+	return is_overstaying(connection->seats[side - connection->sides]) || side->overstayed;
 }
 
 static bool may_fail_with(const struct link *link, enum ibv_wc_status status)
@@ -157,8 +188,9 @@ static bool may_fail_with(const struct link *link, enum ibv_wc_status status)
 
 	switch (status) {
 	case IBV_WC_RETRY_EXC_ERR:
-		return stream->other->killed || other_closes || stream->own->stopped_for_long ||
-		       (stream->other->stopped_for_long && waited >= STOPPED_PEER_LIMIT);
+		return stream->other->killed || other_closes ||
+		       has_overstayed(stream, stream->own) ||
+		       (has_overstayed(stream, stream->other) && waited >= STOPPED_PEER_LIMIT);
 	case IBV_WC_REM_ACCESS_ERR:
 		return other_closes;
 	case IBV_WC_LOC_PROT_ERR:
@@ -200,7 +232,9 @@ static void complete_receive(struct link *link, const struct ibv_wc *wc)
 	const uint8_t *message = inbox_take(inbox, slot);
 
 	if (wc->status) {
-		assert_int_equal(wc->status, IBV_WC_WR_FLUSH_ERR);
+		/* A write with immediate that we refuse takes a receive with it. */
+		if (link->stream.area.mr || wc->status != IBV_WC_LOC_ACCESS_ERR)
+			assert_int_equal(wc->status, IBV_WC_WR_FLUSH_ERR);
 		assert_int_equal(qp_state(link->stream.qp), IBV_QPS_ERR);
 	} else {
 		stream_received(&link->stream, wc, message);

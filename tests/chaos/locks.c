@@ -3,6 +3,8 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/futex.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
@@ -11,9 +13,10 @@
 
 #define SEGMENT_NAME "/memfd:arbel-segment"
 /* A worker has few objects, and they take the first places. */
-#define PLACES 8
+#define PLACES 16
 
 static const struct segment *segments[SEATS];
+static const struct fabric *fabrics[PEER_HOST + 1];
 
 static const void *map_file(const char *path, size_t size)
 {
@@ -26,14 +29,18 @@ static const void *map_file(const char *path, size_t size)
 	return mapping;
 }
 
-static uint32_t member_of(uint32_t qpn)
+static const struct fabric *fabric_of(unsigned int host)
 {
-	static const struct fabric *shared;
 	char path[PATH_MAX];
 
-	snprintf(path, sizeof(path), "%s/" FABRIC_FILE, fabric_path());
-	shared = shared ?: map_file(path, sizeof(*shared));
-	return shared->blocks[NUMBERS_QP][qpn / NUMBERS_PER_BLOCK] >> 32;
+	if (fabrics[host])
+		return fabrics[host];
+	if (host)
+		snprintf(path, sizeof(path), "/run/fabrics/%u/" FABRIC_FILE, host);
+	else
+		snprintf(path, sizeof(path), "%s/" FABRIC_FILE, fabric_path());
+	fabrics[host] = map_file(path, sizeof(struct fabric));
+	return fabrics[host];
 }
 
 /* A process has its peers' segments open too, but made its own first. */
@@ -49,28 +56,50 @@ static const struct segment *map_segment(pid_t pid)
 	fail_at(HERE, "process %d has no segment", pid);
 }
 
-static bool holds_one_in(const struct segment *segment, uint32_t member)
+struct suspect {
+	const struct fabric *fabric;
+	pid_t pid;
+};
+
+/* A holder's word gives its slot, and the slot has the id of its agent thread. */
+static bool holds(struct suspect suspect, const struct lock *lock)
+{
+	uint32_t holder = lock->holder;
+	pid_t agent =
+		(pid_t)(suspect.fabric->members[holder % FABRIC_MEMBERS].life & FUTEX_TID_MASK);
+
+	return holder && agent && !tgkill(suspect.pid, agent, 0);
+}
+
+static bool holds_one_in(struct suspect suspect, const struct segment *segment)
 {
 	for (int i = 0; i < PLACES; i++)
-		if (segment->qps[i].responder.holder == member ||
-		    segment->cqs[i].lock.holder == member ||
-		    segment->srqs[i].lock.holder == member || segment->eqs[i].lock.holder == member)
+		if (holds(suspect, &segment->qps[i].responder) ||
+		    holds(suspect, &segment->cqs[i].lock) ||
+		    holds(suspect, &segment->srqs[i].lock) ||
+		    holds(suspect, &segment->eqs[i].lock) ||
+		    holds(suspect, &segment->syncs[i].lock))
 			return true;
 	return false;
 }
 
-bool holds_a_lock(int seat, const pid_t pids[SEATS])
+enum lock_kind lock_held_by(int seat, const pid_t pids[SEATS])
 {
-	uint32_t qpn = board->seats[seat].qpn;
+	unsigned int host = roster->seats[seat].host;
+	const struct fabric *shared = fabric_of(host);
+	struct suspect suspect = { shared, pids[seat] };
 
-	for (int other = 0; qpn && other < SEATS; other++) {
-		if (!board->seats[other].qpn)
+	if (holds(suspect, &shared->binding_lock) || holds(suspect, &shared->station_lock) ||
+	    holds(suspect, &shared->xrc_lock) || holds(suspect, &shared->multicast_lock))
+		return LOCK_OF_FABRIC;
+	for (int other = 0; other < SEATS; other++) {
+		if (!roster->seats[other].ready || roster->seats[other].host != host)
 			continue;
 		segments[other] = segments[other] ?: map_segment(pids[other]);
-		if (holds_one_in(segments[other], member_of(qpn)))
-			return true;
+		if (holds_one_in(suspect, segments[other]))
+			return LOCK_OF_QUEUE;
 	}
-	return false;
+	return LOCK_NONE;
 }
 
 void locks_forget(int seat)
@@ -78,4 +107,15 @@ void locks_forget(int seat)
 	if (segments[seat])
 		munmap((void *)segments[seat], sizeof(struct segment));
 	segments[seat] = NULL;
+}
+
+void locks_forget_all(void)
+{
+	for (int seat = 0; seat < SEATS; seat++)
+		locks_forget(seat);
+	for (size_t host = 0; host < ARRAY_SIZE(fabrics); host++) {
+		if (fabrics[host])
+			munmap((void *)fabrics[host], sizeof(struct fabric));
+		fabrics[host] = NULL;
+	}
 }

@@ -1,14 +1,23 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* A look into the workers' segments, by which a signal is aimed at a lock's holder. */
+/* A look into the fabric and the workers' segments, by which a signal is aimed at a lock's holder.
+ */
 #ifndef TESTS_CHAOS_LOCKS_H
 #define TESTS_CHAOS_LOCKS_H
 
-#include "tests/chaos/board.h"
+#include "tests/chaos/roster.h"
+
+enum lock_kind {
+	LOCK_NONE,
+	LOCK_OF_QUEUE, /* a QP, SRQ, CQ, EQ or sync event */
+	LOCK_OF_FABRIC, /* one that every process may need */
+	LOCK_KINDS,
+};
 
 /* For a worker that is stopped. `pids` has each seat's. */
-bool holds_a_lock(int seat, const pid_t pids[SEATS]);
+enum lock_kind lock_held_by(int seat, const pid_t pids[SEATS]);
 
 /* Lets go of the segment of the seat's last worker. */
 void locks_forget(int seat);
+void locks_forget_all(void);
 
 #endif

@@ -14,6 +14,7 @@ struct worker {
 	int seat;
 	struct home home;
 	struct link links[SEATS];
+	bool sleeps; /* it polls an armed CQ only when the event has come */
 	bool armed;
 	bool event_due; /* the CQ was armed and empty, so the next completion owes an event */
 };
@@ -35,6 +36,7 @@ static void open_home(struct worker *worker)
 	home->pd = open_pd();
 	if (is_elder || !one_in(4))
 		channel = own(ibv_create_comp_channel(home->pd->context));
+	worker->sleeps = channel && one_in(2);
 	home->cq = own(ibv_create_cq(home->pd->context, CQ_SIZE, NULL, channel, 0));
 	if (is_elder || one_in(2)) {
 		home->shared.srq = own(ibv_create_srq(home->pd, &init));
@@ -45,19 +47,16 @@ static void open_home(struct worker *worker)
 /* Returns whether any link is open. */
 static bool tend_links(struct worker *worker)
 {
-	struct seat *seat = &board->seats[worker->seat];
 	bool any = false;
 
 	for (int other = 0; other < SEATS; other++) {
 		struct link *link = &worker->links[other];
-		uint32_t wanted = seat->connections[other];
+		uint32_t wanted = board->wanted[worker->seat][other];
 
 		if (link->id)
 			link_advance(link, link->id == wanted);
-		if (!link->id && wanted) {
+		if (!link->id && wanted)
 			link_open(link, &worker->home, wanted, worker->seat > other);
-			seat->qpn = link->stream.qp->qp_num;
-		}
 		any |= link->id != 0;
 	}
 	return any;
@@ -77,6 +76,33 @@ static void take_cq_event(struct worker *worker)
 	worker->armed = worker->event_due = false;
 }
 
+static bool is_anyone_stopped(void)
+{
+	for (int seat = 0; seat < SEATS; seat++)
+		if (roster->seats[seat].stopped_since)
+			return true;
+	return false;
+}
+
+/* A worker that is stopped may owe the event for its own message, until another completes. */
+static void claim_cq_event(struct worker *worker)
+{
+	int fd = worker->home.cq->channel->fd;
+
+	wait_until(readable_within(fd, 0) || is_anyone_stopped());
+	if (readable_within(fd, 0))
+		take_cq_event(worker);
+}
+
+/* A link that closes must see the CQ empty, for which no event comes. */
+static bool is_asleep(const struct worker *worker)
+{
+	for (const struct link *link = worker->links; link < worker->links + SEATS; link++)
+		if (link->id && link->stream.own->phase == PHASE_CLOSING)
+			return false;
+	return worker->sleeps && worker->event_due;
+}
+
 /* Returns whether anything had completed. */
 static bool poll_cq(struct worker *worker)
 {
@@ -87,7 +113,7 @@ static bool poll_cq(struct worker *worker)
 	for (int i = 0; i < count; i++)
 		link_complete(link_of(worker, wcs[i].qp_num), &wcs[i]);
 	if (count && worker->event_due)
-		take_cq_event(worker);
+		claim_cq_event(worker);
 	if (count)
 		return true;
 	worker->event_due = worker->armed;
@@ -132,14 +158,14 @@ static void fidget(struct worker *worker)
 	const struct area *area = &link->stream.area;
 
 	if (one_in(2)) {
-		insist(ibv_resize_cq(worker->home.cq, CQ_SIZE << pick(3)));
+		assert_ok(ibv_resize_cq(worker->home.cq, CQ_SIZE << pick(3)));
 	} else if (link->id && area->mr) {
 		size_t start = pick(area->size);
 		struct ibv_mr *mr = ibv_reg_mr(worker->home.pd, area->bytes + start,
 					       1 + pick(area->size - start), ACCESS_ALL);
 
 		assert_non_null(mr);
-		insist(ibv_dereg_mr(mr));
+		assert_ok(ibv_dereg_mr(mr));
 	}
 }
 
@@ -178,12 +204,11 @@ void worker_run(int seat)
 
 	worker.seat = seat;
 	open_home(&worker);
-	if (seat == ELDER) {
+	if (seat == ELDER)
 		at_first = count_belongings();
-		board->elder_is_ready = true;
-	}
-	while (tend_links(&worker) || !board->seats[seat].retire) {
-		if (!poll_cq(&worker))
+	roster->seats[seat].ready = true;
+	while (tend_links(&worker) || !roster->seats[seat].retire) {
+		if (is_asleep(&worker) || !poll_cq(&worker))
 			await_events(&worker, NAP);
 		else if (one_in(8))
 			await_events(&worker, 0);
@@ -198,5 +223,4 @@ void worker_run(int seat)
 	if (worker.home.shared.srq)
 		count_receives(&worker.home);
 	area_close(&worker.home.shared.area);
-	assert_true(release_all());
 }

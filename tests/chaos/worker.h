@@ -3,9 +3,6 @@
 #ifndef TESTS_CHAOS_WORKER_H
 #define TESTS_CHAOS_WORKER_H
 
-/* Never killed, so whatever the others leave behind piles up in it. It retires last. */
-#define ELDER 0
-
 /* Returns when it has retired. */
 void worker_run(int seat);
 
