@@ -7,3 +7,4 @@ target_link_libraries(chaos-conductor PUBLIC arbel-invariant-support)
 arbel_add_test(chaos-verbs SOURCES inbox.c link.c stream.c verbs.c worker.c
   LIBS chaos-conductor CARD)
 arbel_add_test(chaos-cm SOURCES cm.c LIBS chaos-conductor cm-test-common CARD)
+arbel_add_test(chaos-sync SOURCES sync.c LIBS chaos-conductor sync-test-support CARD)
