@@ -8,3 +8,6 @@ arbel_add_test(chaos-verbs SOURCES inbox.c link.c stream.c verbs.c worker.c
   LIBS chaos-conductor CARD)
 arbel_add_test(chaos-cm SOURCES cm.c LIBS chaos-conductor cm-test-common CARD)
 arbel_add_test(chaos-sync SOURCES sync.c LIBS chaos-conductor sync-test-support CARD)
+if(TARGET modern-test-support)
+  arbel_add_test(chaos-senders SOURCES senders.c LIBS chaos-conductor modern-test-support)
+endif()
