@@ -217,7 +217,8 @@ static void replace_another(int stopped, bool held)
 
 static void stop_worker(int seat)
 {
-	bool is_long = ++totals.stops % STOPS_PER_LONG_STOP == 0, held = is_long || one_in(2);
+	bool is_long = ++totals.stops % STOPS_PER_LONG_STOP == 0 && locks_can_be_taken_over();
+	bool held = is_long || (one_in(2) && locks_can_be_taken_over());
 	enum lock_kind kind = stop(seat, is_long || !one_in(4) ? AIM_AT_STOP : 0);
 
 	totals.stops_in[kind]++;

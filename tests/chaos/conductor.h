@@ -44,7 +44,7 @@ struct play {
 	void (*meddle)(int seat, bool held);
 };
 
-void conduct(const struct play *play);
+void conduct(const struct play *given);
 
 /* For `settle`. Naps, and returns false at a hang. It fails the test if a worker has. */
 struct patience hang_limit(void);

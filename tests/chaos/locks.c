@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "tests/chaos/locks.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
@@ -17,6 +18,17 @@
 
 static const struct segment *segments[SEATS];
 static const struct fabric *fabrics[PEER_HOST + 1];
+
+bool locks_can_be_taken_over(void)
+{
+#ifdef __x86_64__
+	const unsigned int *size = dlsym(RTLD_DEFAULT, "__rseq_size");
+
+	return size && *size;
+#else
+	return false;
+#endif
+}
 
 static const void *map_file(const char *path, size_t size)
 {

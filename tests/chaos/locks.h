@@ -13,6 +13,9 @@ enum lock_kind {
 	LOCK_KINDS,
 };
 
+/* That takes restartable sequences. Without them, a stopped holder keeps its lock. */
+bool locks_can_be_taken_over(void);
+
 /* For a worker that is stopped. `pids` has each seat's. */
 enum lock_kind lock_held_by(int seat, const pid_t pids[SEATS]);
 
