@@ -183,3 +183,25 @@ uint32_t binding_find_listener(const struct cm_address *destination, uint32_t *h
 	}
 	return 0;
 }
+
+static uint32_t rows_in_use(void)
+{
+	uint32_t deepest = 0;
+
+	for (uint32_t column = 0; column < BINDING_COLUMNS; column++)
+		deepest = max_u64(deepest, atomic_load(depth_of(column)));
+	return min_u64(deepest, BINDING_ROWS);
+}
+
+const struct binding *binding_next_listener(uint32_t *position)
+{
+	for (uint32_t end = rows_in_use() * BINDING_COLUMNS; *position < end;) {
+		const struct binding *binding =
+			&fabric->bindings[*position / BINDING_COLUMNS][*position % BINDING_COLUMNS];
+
+		++*position;
+		if (atomic_load(&binding->flags) & BINDING_LISTENING && living_owner(binding))
+			return binding;
+	}
+	return NULL;
+}

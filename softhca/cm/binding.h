@@ -31,4 +31,7 @@ void binding_release(struct binding *binding);
  */
 uint32_t binding_find_listener(const struct cm_address *destination, uint32_t *handle);
 
+/* The next listener of any member, from `*position`, which starts at 0; or NULL. Also a hint. */
+const struct binding *binding_next_listener(uint32_t *position);
+
 #endif

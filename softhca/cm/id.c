@@ -8,6 +8,7 @@
 #include "softhca/cm/binding.h"
 #include "softhca/cm/group.h"
 #include "softhca/debug/check.h"
+#include "softhca/wire/station.h"
 
 #define MAX_BACKLOG 1024
 #define UDP_QKEY 0x01234567
@@ -137,6 +138,7 @@ int id_listen(struct cm_id *id, uint32_t backlog)
 		return error;
 	id->backlog_room = backlog && backlog < MAX_BACKLOG ? backlog : MAX_BACKLOG;
 	id->state = ID_LISTENING;
+	station_steer();
 	return 0;
 }
 

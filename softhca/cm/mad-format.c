@@ -9,7 +9,6 @@
 #include "softhca/port.h"
 #include "util/util.h"
 
-#define FIRST_ATTRIBUTE 0x10 /* that of a REQ; the rest follow in our order */
 #define PERMISSIVE_LID 0xffff
 #define MAX_TIMEOUT 31
 /* Both are codes, as a lifetime is. */
@@ -263,7 +262,7 @@ void mad_encode(const struct cm_message *message, uint8_t mad[MAD_SIZE])
 {
 	const struct layout *layout = &layouts[message->type];
 	struct mad_header header = { .transaction = htobe64(message->transaction),
-				     .attribute = htobe16(FIRST_ATTRIBUTE + message->type - CM_REQ),
+				     .attribute = htobe16(MAD_ATTRIBUTE_OF(message->type)),
 				     .modifier = htobe32(message->offer.ece_options) };
 	uint8_t *body = mad + sizeof(header);
 	size_t data_size = message_data_size(message);

@@ -7,6 +7,15 @@
 
 #define MAD_SIZE 256u
 
+/* Offsets for a packet filter, which picks a message's process without decoding it. */
+#define MAD_ATTRIBUTE_AT 16
+#define MAD_FIRST_ID_AT 24 /* the receiver's in a SIDR_REP */
+#define MAD_SECOND_ID_AT 28 /* the receiver's in any other answer */
+#define MAD_SERVICE_LOW_AT 36 /* a request's port space and port */
+
+#define FIRST_ATTRIBUTE 0x10 /* that of a REQ; the rest follow in our order */
+#define MAD_ATTRIBUTE_OF(type) (FIRST_ATTRIBUTE - CM_REQ + (type))
+
 void mad_encode(const struct cm_message *message, uint8_t mad[MAD_SIZE]);
 
 /*

@@ -19,7 +19,7 @@ void station_close(void);
 /* Whether that member is alive, and on our interface. */
 bool station_is_neighbour(uint32_t member);
 
-/* Brings the filter up to date with the members and their QP numbers. */
+/* Brings the filter up to date with the members, their QP numbers and their listeners. */
 void station_steer(void);
 
 /* Changes whenever the filter does. */

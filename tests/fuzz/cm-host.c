@@ -192,6 +192,10 @@ void receiver_pay(bool at_once)
 {
 }
 
+void station_steer(void)
+{
+}
+
 bool station_is_neighbour(uint32_t member)
 {
 	return member_is_alive(member);

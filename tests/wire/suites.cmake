@@ -6,7 +6,7 @@ foreach(suite verbs-atomic verbs-events verbs-faults verbs-multicast verbs-posti
               modern-atomic-write modern-comp-cntr modern-paging modern-windows
               every-way-matches-the-oracle
               refused-access-changes-nothing requests-complete-unattended
-              sync-own-qp sync-remote sync-workers-remote chaos-verbs)
+              sync-own-qp sync-remote sync-workers-remote chaos-cm chaos-sync chaos-verbs)
   if(TARGET test-${suite})
     wire_run(${suite} test-${suite})
   endif()
