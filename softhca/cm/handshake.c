@@ -307,6 +307,9 @@ static uint32_t admit(struct connection *connection, const struct cm_message *re
 		free(event);
 		return REJECT_NO_RESOURCES;
 	}
+	/* As with Linux, the way back is ours to measure. */
+	if (trunk_is_remote(&connection->trunk))
+		id->path.hop_limit = route_hop_limit(&connection->trunk.there);
 	connection->user = id;
 	id->connection = connection;
 	id->request = event;

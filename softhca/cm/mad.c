@@ -89,8 +89,6 @@ static void complete_request(const struct trunk *trunk, struct cm_message *reque
 	request->destination.scope = scope_of(&request->destination);
 	if (request->type == CM_SIDR_REQ)
 		request->path = route_of_arrival(&trunk->there, &trunk->here);
-	/* As with Linux, the way back is ours to measure. */
-	request->path.hop_limit = route_hop_limit(&trunk->there);
 }
 
 /* Else it could pass for a local client, reach a listener on loopback, or aim our QP at anyone. */

@@ -230,7 +230,7 @@ static int claim_slot(void)
 /* Returns its entry, or FABRIC_GIDS. */
 static uint32_t find_gid(const uint8_t gid[16])
 {
-	/* Pairs with the release in publish_gid(). */
+	/* Pairs with the store in add_gid(). */
 	uint32_t count = atomic_load_explicit(&fabric->gid_count, memory_order_acquire);
 
 	for (uint32_t i = 0; i < min_u64(count, FABRIC_GIDS); i++)
@@ -270,27 +270,32 @@ static uint32_t find_room_for_gid(void)
 	return entry;
 }
 
-static int publish_gid(const uint8_t gid[16])
+static int add_gid(void *gid)
 {
 	uint32_t entry = find_gid(gid);
 
-	if (entry == FABRIC_GIDS && set_lock(F_WRLCK, FABRIC_GID_BYTE))
-		return errno;
-	if (entry == FABRIC_GIDS)
-		entry = find_gid(gid);
 	if (entry == FABRIC_GIDS) {
 		entry = find_room_for_gid();
 		if (entry == FABRIC_GIDS)
 			return EADDRNOTAVAIL;
-		memcpy(fabric->gids[entry].raw, gid, sizeof(struct gid));
+		permit_copy(fabric->gids[entry].raw, gid, sizeof(struct gid));
 		if (entry == fabric->gid_count)
-			atomic_store_explicit(&fabric->gid_count, entry + 1, memory_order_release);
+			permit_store(&fabric->gid_count, entry + 1);
 	}
+	return holders_join_by_permit(&fabric->gid_holders[entry]) ? 0 : EAGAIN;
+}
+
+static int publish_gid(struct gid gid)
+{
+	uint32_t entry = find_gid(gid.raw);
+
+	if (entry == FABRIC_GIDS)
+		return lock_and_change(&fabric->gid_lock, add_gid, gid.raw);
 	holders_join(&fabric->gid_holders[entry]);
 	return 0;
 }
 
-static int publish_gids(void)
+int fabric_publish_gids(void)
 {
 	int error = 0;
 
@@ -299,15 +304,9 @@ static int publish_gids(void)
 
 		for (unsigned int i = 0; i < port->gid_count && !error; i++)
 			if (port_has_gid(port, i))
-				error = publish_gid(port->gids[i].raw);
+				error = publish_gid(port->gids[i]);
 	}
-	set_lock(F_UNLCK, FABRIC_GID_BYTE);
 	return error;
-}
-
-int fabric_publish_gids(void)
-{
-	return persist(publish_gids);
 }
 
 static uint64_t *network_of(uint32_t member)

@@ -38,7 +38,6 @@
 /* Record locks on these bytes of the file. The kernel drops them however a process ends. */
 #define FABRIC_JOIN_BYTE 0 /* shared by those who are joining; exclusive to lay the file out */
 #define FABRIC_MEMBER_BYTE(slot) (1 + (slot))
-#define FABRIC_GID_BYTE FABRIC_MEMBER_BYTE(FABRIC_MEMBERS)
 
 /* The same in every layout, so that a stranger can be refused by name. */
 struct fabric_header {
@@ -130,6 +129,9 @@ struct station {
 	uint32_t place;
 	uint32_t steered_blocks; /* the filter knows the QP numbers below this block */
 	uint32_t epoch;
+	/* In place of `member` until it has its place: who is about to bind which socket. */
+	uint32_t joiner;
+	uint64_t socket_inode;
 };
 
 struct fabric {
@@ -143,7 +145,8 @@ struct fabric {
 	_Atomic uint64_t blocks[NUMBER_SPACES][FABRIC_NUMBER_BLOCKS];
 	_Atomic uint32_t next_block[NUMBER_SPACES];
 
-	/* Every GID that a member has had, while there is room. Added to under FABRIC_GID_BYTE. */
+	/* Every GID that a member has had, while there is room. The lock is for adding. */
+	struct lock gid_lock;
 	_Atomic uint32_t gid_count;
 	struct gid gids[FABRIC_GIDS];
 	struct holders gid_holders[FABRIC_GIDS];

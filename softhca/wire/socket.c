@@ -3,10 +3,13 @@
 
 #include <endian.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -76,20 +79,42 @@ static int share_port(void)
 	return set_option(SOL_SOCKET, SO_REUSEPORT, true);
 }
 
-int socket_open(unsigned int interface, bool alone)
+int socket_open(unsigned int interface, uint64_t *inode)
 {
-	int error;
+	struct stat status;
 
 	fd = private_fd(socket(AF_INET6, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-	if (fd < 0)
+	if (fd < 0 || fstat(fd, &status))
 		return errno;
+	*inode = status.st_ino;
 	ifindex = interface;
-	error = set_options() ?: alone ? take_port() ?: share_port() : share_port() ?: take_port();
-	if (error)
-		socket_close();
-	else
-		getsockopt(fd, SOL_SOCKET, SO_RCVBUF, &buffer_size, &(socklen_t){ sizeof(int) });
-	return error;
+	return set_options() ?:
+		       getsockopt(fd, SOL_SOCKET, SO_RCVBUF, &buffer_size,
+				  &(socklen_t){ sizeof(int) }) ?
+		       errno :
+		       0;
+}
+
+int socket_bind(bool alone)
+{
+	return alone ? take_port() ?: share_port() : share_port() ?: take_port();
+}
+
+/* The kernel lists a UDP socket only while it is bound, with its inode in the tenth column. */
+bool socket_is_bound(uint64_t inode)
+{
+	FILE *table = fopen("/proc/thread-self/net/udp6", "re");
+	char line[256], word[24], wanted[24];
+	bool found = false;
+
+	if (!table)
+		return false;
+	snprintf(wanted, sizeof(wanted), "%" PRIu64, inode);
+	while (!found && fgets(line, sizeof(line), table))
+		found = sscanf(line, "%*s %*s %*s %*s %*s %*s %*s %*s %*s %23s", word) == 1 &&
+			strcmp(word, wanted) == 0;
+	fclose(table);
+	return found;
 }
 
 void socket_close(void)

@@ -21,8 +21,12 @@ struct datagram {
 	uint32_t size, packet_size;
 };
 
-/* With `alone` it fails if anyone has the port, and otherwise joins them. Returns 0 or an errno. */
-int socket_open(unsigned int interface, bool alone);
+/* These return 0 or an errno. Close it either way. */
+int socket_open(unsigned int interface, uint64_t *inode);
+/* With `alone` it fails if anyone has the port, and otherwise joins them. */
+int socket_bind(bool alone);
+/* Of any process in our network namespace. */
+bool socket_is_bound(uint64_t inode);
 void socket_close(void);
 /* -1 while it is closed. */
 int socket_fd(void);

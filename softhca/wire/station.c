@@ -43,10 +43,14 @@ static struct station *station_of(uint32_t member)
 	return &fabric->stations[member % FABRIC_MEMBERS];
 }
 
+static bool shares_our_port(const struct station *station)
+{
+	return station->interface == here.interface && station->namespace == here.namespace;
+}
+
 static bool is_here(const struct station *station)
 {
-	return load_relaxed(&station->member) && station->interface == here.interface &&
-	       station->namespace == here.namespace;
+	return load_relaxed(&station->member) && shares_our_port(station);
 }
 
 bool station_is_neighbour(uint32_t member)
@@ -96,11 +100,32 @@ static void renumber(void)
 	}
 }
 
+/* The kernel puts a new socket last. */
+static bool give_place(struct station *station, uint32_t joiner)
+{
+	return permit_store(&station->place, count_neighbours(), &station->member, joiner,
+			    &station->joiner, 0);
+}
+
+/* One that was stopped as it bound its socket could not take its place, but may have one. */
+static void place_stopped_joiners(void)
+{
+	for (struct station *station = fabric->stations;
+	     station < fabric->stations + FABRIC_MEMBERS; station++) {
+		uint32_t joiner = load_acquire(&station->joiner);
+
+		if (joiner && !station->member && shares_our_port(station) &&
+		    member_is_alive(joiner) && socket_is_bound(station->socket_inode))
+			give_place(station, joiner);
+	}
+}
+
 /* Returns false while a dead member's socket is still open. */
 static bool reap(void)
 {
 	bool settled = true;
 
+	place_stopped_joiners();
 	for_each_neighbour(station) {
 		if (member_is_gone(station->member))
 			remove_station(station);
@@ -298,15 +323,22 @@ static bool has_living_neighbour(void)
 /* Only a living neighbour proves that the group is ours and not another fabric's. */
 static int try_to_take_place(bool is_patient)
 {
+	struct station *ours = station_of(member_self);
 	bool alone;
 	int error;
 
 	if (!reap() && is_patient)
 		return EAGAIN;
 	alone = !has_living_neighbour();
-	error = socket_open(here.interface, alone);
+	error = socket_open(here.interface, &here.socket_inode);
+	if (!error) {
+		*ours = here;
+		store_release(&ours->joiner, member_self);
+		error = socket_bind(alone);
+	}
 	if (!error && (alone || has_living_neighbour()))
 		return 0;
+	store_relaxed(&ours->joiner, 0);
 	socket_close();
 	return !error || (error == EADDRINUSE && is_patient) ? EAGAIN : error;
 }
@@ -348,10 +380,10 @@ int station_open(unsigned int interface)
 	error = take_place();
 	if (error)
 		return error;
-	here.place = count_neighbours();
-	*ours = here;
+	while (load_relaxed(&ours->member) != member_self && !give_place(ours, member_self) &&
+	       lock_acquire_by_permit(&fabric->station_lock, PATIENCE_COMMAND))
+		;
 	here.member = member_self;
-	store_release(&ours->member, member_self);
 	watch_departures();
 	steer_and_unlock();
 	return 0;

@@ -83,7 +83,7 @@ foreach(topic hop-limit requester responder strangers)
   endforeach()
 endforeach()
 
-set_target_properties(test-wire-congestion PROPERTIES ENABLE_EXPORTS ON)
+set_target_properties(test-wire-congestion test-wire-sharing PROPERTIES ENABLE_EXPORTS ON)
 wire_run(congestion test-wire-congestion IMPAIR --loss 0)
 wire_run(congestion.bursts test-wire-congestion CASES thousands_*)
 wire_run(congestion.lossy test-wire-congestion CASES thousands_* IMPAIR --loss 2)
@@ -94,7 +94,9 @@ if(TARGET modern-test-support)
     PRIVATE modern-test-support wire-test-support arbel-test-support)
   set_target_properties(test-wire-hindered PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
-  wire_run(hindered test-wire-hindered IMPAIR --loss 0)
+  # Without restartable sequences, a peer keeps a CQ's lock for as long as the test wants.
+  wire_run(hindered test-wire-hindered IMPAIR --loss 0
+    ENVIRONMENT GLIBC_TUNABLES=glibc.pthread.rseq=0)
 endif()
 
 wire_run(impaired.ipv4 test-wire-impaired HOSTS 3 IMPAIR ${harms} ${ipv4})

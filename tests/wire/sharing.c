@@ -1,6 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* The processes of host 2 share its port. Whichever is killed or stopped, the others go on. */
+#include <netinet/in.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
 #include "tests/support/harness.h"
+#include "util/rseq.h"
 
 #define TENANTS 3
 #define ROUNDS 40
@@ -13,6 +19,18 @@ static const struct victim {
 
 static struct peer *tenants[TENANTS + 1]; /* the extra one comes late */
 static struct endpoint *ends[TENANTS + 1];
+
+static bool stops_once_bound;
+
+/* The device's call comes here. */
+int bind(int fd, __CONST_SOCKADDR_ARG address, socklen_t size)
+{
+	int result = (int)syscall(SYS_bind, fd, address.__sockaddr__, size);
+
+	if (stops_once_bound && address.__sockaddr__->sa_family == AF_INET6)
+		raise(SIGSTOP);
+	return result;
+}
 
 /* Each opens the device when it is told to, and then leaves everything to its agent. */
 static bool fork_tenants(void)
@@ -133,4 +151,26 @@ TEST(newcomer_takes_the_port_from_the_dead_and_not_their_connections)
 	post_round(old, 1);
 	exercise_all_but(0, NULL);
 	assert_int_equal(next_wc(old->cq).status, IBV_WC_RETRY_EXC_ERR);
+}
+
+/* Its socket is in the group, but the others have not been told. */
+TEST(newcomer_follows_one_that_is_stopped_as_it_joins)
+{
+	struct peer *joiner;
+
+	if (!rseq_cs_find())
+		skip();
+	joiner = peer_fork();
+	if (in_child()) {
+		peer_sync(joiner);
+		stops_once_bound = true;
+		open_device();
+		return;
+	}
+	if (!set_up())
+		return;
+	peer_sync(joiner);
+	assert_int_equal(waitpid(joiner->pid, NULL, WUNTRACED), joiner->pid);
+	admit(TENANTS);
+	exercise_all_but(-1, NULL);
 }
