@@ -51,6 +51,7 @@ void attention_later(enum attention_kind kind, uint32_t index)
 
 void attention_to_everything(void)
 {
+	atomic_store(&self.map.tables->is_alerted, false);
 	for (int kind = 0; kind < ATTENTION_KINDS; kind++)
 		for (uint32_t index = 0; index < object_bound(services[kind].object); index += 64)
 			mark(self.map.tables, kind, index / 64, UINT64_MAX);
@@ -77,6 +78,8 @@ void attention_serve(void)
 {
 	_Atomic bool *wanted = &self.map.tables->attention_wanted;
 
+	if (atomic_load(&self.map.tables->is_alerted))
+		attention_to_everything();
 	if (!atomic_load(wanted))
 		return;
 	atomic_store(wanted, false);

@@ -23,11 +23,6 @@ static void forget_grants(struct requester *requester)
 
 void destination_drop(struct requester *requester)
 {
-	struct qp_context *qp = requester->to.qp;
-
-	/* The write whose bytes have landed will not be offered again, and the next is another. */
-	if (qp && load_relaxed(&qp->landed) && qp->source_qpn == requester->base.source_qpn)
-		store_relaxed(&qp->landed, false);
 	destination_stop_waiting(requester);
 	if (requester->to.peer)
 		peer_put(requester->to.peer);

@@ -167,8 +167,7 @@ static COLD void repair(struct eq_context *eq)
 		return;
 	if (eq->next_producer != eq->producer && next_entry(&self, eq)->owner &&
 	    be32toh(load_acquire(&records->consumer_index)) != eq->next_producer) {
-		/* Unwritten; or taken, by a program that goes by the owner bit and has yet to say
-		 * so. */
+		/* Unwritten; or taken by its owner bit, with the record not yet moved. */
 		eq->status = ARBEL_EQ_STATUS_WRITE_FAILED;
 		eq->next_producer = eq->producer;
 	}

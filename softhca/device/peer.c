@@ -264,6 +264,9 @@ void peer_alert(struct peer *peer)
 		attention_to_everything();
 		return;
 	}
+	/* The message may be lost, if others are waiting that will wake its agent anyway. */
+	if (peer_is_ready(peer))
+		atomic_store(&peer->map.tables->is_alerted, true);
 	peers_lock();
 	peer_notify(peer, MESSAGE_ALERT, 0, 0);
 	peers_unlock();

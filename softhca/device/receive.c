@@ -6,6 +6,16 @@
 #include "softhca/device/help.h"
 #include "softhca/device/tally.h"
 
+void receive_raise_fault(struct peer *peer, struct qp_context *qp)
+{
+	uint8_t event = qp->fault_event;
+
+	if (!event)
+		return;
+	event_raise_on_qp(peer, qp, event % ARBEL_EVENT_COUNT);
+	peer_store(peer, &qp->fault_event, 0);
+}
+
 /* What the last responder left half done, it left under one of these locks. */
 void receive_repair(struct peer *peer, struct qp_context *qp)
 {
@@ -13,6 +23,10 @@ void receive_repair(struct peer *peer, struct qp_context *qp)
 
 	if (!qp->number)
 		return;
+	if (atomic_load(&qp->state) == QP_ERROR)
+		receive_raise_fault(peer, qp);
+	else if (!qp->xrc_domain)
+		peer_store(peer, &qp->fault_event, 0, &qp->syndrome, ARBEL_SYNDROME_NONE);
 	if (qp->srq != NO_INDEX)
 		srq_settle(peer, receive_srq(peer, qp));
 	if (completion_lock(peer, cq, PATIENCE_COMMAND))

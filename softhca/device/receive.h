@@ -12,6 +12,8 @@
 
 #define RECEIVE_LOOKAHEAD 3
 
+/* Raises the event of the fault that has put the QP in the error state, if that is still owed. */
+void receive_raise_fault(struct peer *peer, struct qp_context *qp);
 void receive_repair(struct peer *peer, struct qp_context *qp);
 
 static ALWAYS_INLINE bool receive_lock(struct peer *peer, struct qp_context *qp, uint64_t patience)

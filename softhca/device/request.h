@@ -68,6 +68,7 @@ struct request {
 	uint32_t source_key; /* of the sender's region that has the fragment, or 0 */
 	bool guarded; /* those bytes may be touched only by guarded_copy() or the kernel */
 	bool counted; /* set by the responder, for a QP that has a tally */
+	uint8_t incarnation; /* differs after its sender's QP has been reset */
 	uint64_t address;
 	uint64_t swap_add, compare;
 };
@@ -87,6 +88,8 @@ enum answer {
 	ANSWER_QUEUED,
 	ANSWER_LATER,
 	ANSWER_RNR = 32, /* plus the code of the timer */
+	/* Added to BUSY or OWNER, within the responder: only the CQE is missing. */
+	ANSWER_LANDED = 64,
 };
 
 /* The responder has failed the request, which must not be offered again. */

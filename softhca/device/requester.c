@@ -16,6 +16,9 @@
 /* What is copied under the device lock before others get a turn. */
 #define AGENT_BUDGET (UINT64_C(8) << 20)
 
+/* Under the device lock. */
+static uint8_t incarnations;
+
 bool requester_is_busy(const struct requester *requester)
 {
 	return requester->begun || (requester->circuit && sender_is_busy(requester->circuit));
@@ -211,7 +214,9 @@ void requester_init(struct requester *requester, struct qp_context *shared, cons
 		.report = qp_report(&self, shared),
 		.gate.is_up = withholding || inject_is_active(),
 		.queue = *queue,
-		.base = { .transport = shared->type, .source_qpn = shared->number },
+		.base = { .transport = shared->type,
+			  .source_qpn = shared->number,
+			  .incarnation = ++incarnations },
 
 		.suspends = config_get()->suspend,
 		.timer = { .expired = resume_on_time },
@@ -221,6 +226,7 @@ void requester_init(struct requester *requester, struct qp_context *shared, cons
 
 void requester_reset(struct requester *requester)
 {
+	requester->base.incarnation = ++incarnations;
 	destination_drop(requester);
 	outcome_forget(requester);
 	requester->report->requests_at_reset = requester->report->requests;

@@ -62,6 +62,7 @@ struct trouble {
 	uint64_t since;
 	uint64_t silent_since;
 	uint64_t rnr_until;
+	uint32_t permit; /* that was in force at `since` */
 	uint8_t rnr_retries;
 };
 

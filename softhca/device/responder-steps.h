@@ -38,11 +38,18 @@ struct target {
 /* What tells a QP that is still waiting for a message from one that has moved on. */
 struct message_id {
 	uint32_t dest_qpn, source_qpn, psn;
+	uint8_t landed_mark; /* with ANSWER_LANDED */
 };
+
+/* Never 0. A sender that was reset may use the PSN again, for another message. */
+static ALWAYS_INLINE uint8_t landed_mark(const struct request *request)
+{
+	return request->incarnation | 0x80;
+}
 
 static ALWAYS_INLINE struct message_id message_of(const struct request *request)
 {
-	return (struct message_id){ request->dest_qpn, request->source_qpn, request->psn };
+	return (struct message_id){ request->dest_qpn, request->source_qpn, request->psn, 0 };
 }
 
 /*
@@ -51,9 +58,10 @@ static ALWAYS_INLINE struct message_id message_of(const struct request *request)
  * done under the responder lock, which this takes anew. False if the QP no longer wants them.
  */
 COLD bool responder_relock(struct peer *peer, struct qp_context *qp, struct message_id message);
-COLD enum answer responder_end_revoked(struct peer *peer, struct qp_context *qp,
-				       struct message_id message, uint32_t psn, uint32_t offset,
-				       enum answer answer);
+/* What end_response() does after a revocation, or with ANSWER_LANDED. */
+COLD enum answer responder_end_slowly(struct peer *peer, struct qp_context *qp,
+				      struct message_id message, uint32_t psn, uint32_t offset,
+				      enum answer answer);
 
 /* The rare steps. They take values, so that a request can stay in registers. */
 COLD enum answer responder_fail(struct peer *peer, struct qp_context *qp, enum fault fault);
@@ -194,16 +202,9 @@ static ALWAYS_INLINE enum answer complete_receive(struct peer *peer, struct qp_c
 }
 
 /* For a request that has done what must not be done twice, and then tried to write its CQE. */
-static ALWAYS_INLINE enum answer note_landed(struct peer *peer, struct qp_context *qp,
-					     const struct request *request, enum answer answer)
+static ALWAYS_INLINE enum answer unless_completed(enum answer answer)
 {
-	bool landed =
-		answer != ANSWER_DONE && request->transport == TRANSPORT_RC && !request->xrc_target;
-
-	while (unlikely(qp->landed != landed) && !peer_store(peer, &qp->landed, landed) &&
-	       responder_relock(peer, qp, message_of(request)))
-		;
-	return answer;
+	return answer == ANSWER_BUSY || answer == ANSWER_OWNER ? answer | ANSWER_LANDED : answer;
 }
 
 /*
@@ -285,7 +286,7 @@ static ALWAYS_INLINE enum answer take_send(struct peer *peer, struct qp_context 
 	enum answer answer;
 	bool parks;
 
-	if (invalidates && !qp->landed &&
+	if (invalidates && qp->landed != landed_mark(request) &&
 	    !window_may_close(peer->map.tables, qp, be32toh(request->immediate)))
 		return responder_fail_receive(peer, qp, FAULT_INVALIDATE);
 	answer = hold_receive(peer, qp) ?: read_scatter_list(peer, qp, request, targets, &count);
@@ -302,7 +303,7 @@ static ALWAYS_INLINE enum answer take_send(struct peer *peer, struct qp_context 
 	if (unlikely(!request_is_last(request)))
 		return ANSWER_DONE;
 	answer = complete_receive(peer, qp, request, parks ? targets : NULL, data);
-	return invalidates ? note_landed(peer, qp, request, answer) : answer;
+	return invalidates ? unless_completed(answer) : answer;
 }
 
 /* Only the packet that has the immediate data takes a receive, and an earlier one fails first. */
@@ -410,7 +411,7 @@ static ALWAYS_INLINE enum answer take_write(struct peer *peer, struct qp_context
 
 	if (unlikely(answer != ANSWER_DONE))
 		return answer;
-	if (unlikely(!target->length || qp->landed))
+	if (unlikely(!target->length || (completes && qp->landed == landed_mark(request))))
 		answer = ANSWER_DONE;
 	else if (unlikely(target->region->flags & REGION_SYNC) ||
 		 operation_of(request->opcode)->flags & OP_WORD)
@@ -421,7 +422,7 @@ static ALWAYS_INLINE enum answer take_write(struct peer *peer, struct qp_context
 	if (!completes || answer != ANSWER_DONE)
 		return answer;
 	/* The program may have seen the bytes and changed them, so they must not land twice. */
-	return note_landed(peer, qp, request, complete_receive(peer, qp, request, NULL, NULL));
+	return unless_completed(complete_receive(peer, qp, request, NULL, NULL));
 }
 
 static ALWAYS_INLINE enum answer carry_out_request(struct peer *peer, struct qp_context *qp,
@@ -467,7 +468,7 @@ static ALWAYS_INLINE bool expects(const struct qp_context *qp, const struct requ
 	       (likely(state == QP_RTS) || (qp->established && state == QP_RTR)) &&
 	       likely(!atomic_load_explicit(&qp->held, memory_order_relaxed)) &&
 	       likely(qp->mtu == request->mtu) && likely(qp->source_qpn == request->source_qpn) &&
-	       likely(qp->psn == request->psn) && likely(!request->offset) && likely(!qp->landed);
+	       likely(qp->psn == request->psn) && likely(!request->offset);
 }
 
 /*
@@ -488,7 +489,8 @@ static ALWAYS_INLINE enum answer admit(struct peer *peer, struct qp_context *qp,
 		return ANSWER_SILENCE;
 	/* UC and UD take up the sequence of any new message. */
 	if (qp->type != TRANSPORT_RC && (qp->type == TRANSPORT_UD || !request->offset))
-		peer_store(peer, &qp->psn, request->psn);
+		peer_store(peer, &qp->landed, qp->psn == request->psn ? qp->landed : 0, &qp->psn,
+			   request->psn);
 	if (qp->type == TRANSPORT_UD)
 		return request->key == qp->qkey ? ANSWER_DONE : ANSWER_SILENCE;
 	if (unlikely(request->offset && request->offset != qp->offset))
@@ -512,21 +514,25 @@ static ALWAYS_INLINE enum answer admit(struct peer *peer, struct qp_context *qp,
 static ALWAYS_INLINE bool advance(struct peer *peer, struct qp_context *qp, uint32_t psn,
 				  uint32_t offset)
 {
-	return peer_store(peer, &qp->offset, offset, &qp->psn, psn, &qp->responder.whole,
-			  lock_released(&qp->responder));
+	return peer_store(peer, &qp->landed, 0, &qp->offset, offset, &qp->psn, psn,
+			  &qp->responder.whole, lock_released(&qp->responder));
 }
 
 static ALWAYS_INLINE enum answer end_response(struct peer *peer, struct qp_context *qp,
 					      const struct request *request, enum answer answer)
 {
+	struct message_id message = message_of(request);
 	bool last = request_is_last(request);
 	uint32_t psn = last ? request_next_psn(request) : request->psn;
 	uint32_t offset = last ? 0 : request->offset + request->span;
 
-	if (likely(answer == ANSWER_DONE) ? advance(peer, qp, psn, offset) :
-					    peer_unlock(peer, &qp->responder))
+	if (likely(answer == ANSWER_DONE) ?
+		    advance(peer, qp, psn, offset) :
+		    !(answer & ANSWER_LANDED) && peer_unlock(peer, &qp->responder))
 		return answer;
-	return responder_end_revoked(peer, qp, message_of(request), psn, offset, answer);
+	if (answer & ANSWER_LANDED)
+		message.landed_mark = landed_mark(request);
+	return responder_end_slowly(peer, qp, message, psn, offset, answer);
 }
 
 static ALWAYS_INLINE enum answer respond_inline(struct peer *peer, struct qp_context *qp,

@@ -15,7 +15,7 @@
 
 /* How long an unreliable message waits for a receiver that is behind with its polling. */
 #define STARVED_GRACE (100 * NSEC_PER_MSEC)
-#define NO_EVENT ARBEL_EVENT_COUNT
+#define NO_EVENT ARBEL_EVENT_COMPLETION /* which is 0, and no fault's */
 
 /* A fault of a message that has a receive WQE is reported by its CQE; any other, by an event. */
 static const struct {
@@ -69,15 +69,15 @@ enum answer responder_fail(struct peer *peer, struct qp_context *qp, enum fault 
 		return drop_overlong(peer, qp);
 	/* The fault is the target's. The SRQ goes on serving others. */
 	if (qp->xrc_domain)
-		return peer_store(peer, &qp->xrc_event, faults[fault].event, &qp->syndrome,
+		return peer_store(peer, &qp->fault_event, faults[fault].event, &qp->syndrome,
 				  faults[fault].syndrome) ?
 			       faults[fault].answer :
 			       ANSWER_BUSY;
 	if (!peer_store(peer, &qp_report(peer, qp)->cause, faults[fault].cause, &qp->syndrome,
-			faults[fault].syndrome, &qp->state, QP_ERROR))
+			faults[fault].syndrome, &qp->fault_event, faults[fault].event, &qp->state,
+			QP_ERROR))
 		return ANSWER_BUSY;
-	if (faults[fault].event != NO_EVENT)
-		event_raise_on_qp(peer, qp, faults[fault].event);
+	receive_raise_fault(peer, qp);
 	attention_request(peer, ATTEND_QP, qp - peer->map.tables->qps);
 	return faults[fault].answer;
 }
@@ -187,15 +187,31 @@ bool responder_relock(struct peer *peer, struct qp_context *qp, struct message_i
 	return false;
 }
 
-/* An answer that changed nothing may rest on what we read after others had begun to change it. */
-enum answer responder_end_revoked(struct peer *peer, struct qp_context *qp,
-				  struct message_id message, uint32_t psn, uint32_t offset,
-				  enum answer answer)
+static bool try_to_end(struct peer *peer, struct qp_context *qp, struct message_id message,
+		       uint32_t psn, uint32_t offset, enum answer answer)
 {
-	while (responder_relock(peer, qp, message) &&
-	       !(answer == ANSWER_DONE ? advance(peer, qp, psn, offset) :
-					 peer_unlock(peer, &qp->responder)))
-		;
+	if (answer == ANSWER_DONE)
+		return advance(peer, qp, psn, offset);
+	if (answer & ANSWER_LANDED)
+		peer_store(peer, &qp->landed, message.landed_mark);
+	return peer_unlock(peer, &qp->responder);
+}
+
+enum answer responder_end_slowly(struct peer *peer, struct qp_context *qp,
+				 struct message_id message, uint32_t psn, uint32_t offset,
+				 enum answer answer)
+{
+	bool ended = try_to_end(peer, qp, message, psn, offset, answer);
+
+	if (ended)
+		return answer & ~ANSWER_LANDED;
+	while (!ended && responder_relock(peer, qp, message))
+		ended = try_to_end(peer, qp, message, psn, offset, answer);
+	/* The owner is stopped with the lock. It changes these only by a reset, which overrules us.
+	 */
+	if (!ended && answer == ANSWER_DONE && qp->type != TRANSPORT_UD && awaits(qp, message))
+		plain_store(&qp->landed, 0, &qp->offset, offset, &qp->psn, psn);
+	/* An answer that changed nothing may rest on what we read after others had changed it. */
 	return answer == ANSWER_DONE || answer_is_refusal(answer) ? answer : ANSWER_BUSY;
 }
 

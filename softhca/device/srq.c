@@ -120,15 +120,14 @@ enum answer srq_take(struct peer *peer, struct srq_context *srq, struct qp_conte
 		posted = be32toh(load_acquire(&record->word[0]));
 	left = posted - srq->cursor.taken;
 	held.wqe = srq->cursor.next;
-	if (left && peer_store(peer, &srq->posted, posted, &qp->starved_since, 0, &srq->taker,
-			       qp - peer->map.tables->qps, &qp->cursor.whole, held.whole)) {
-		step_past(peer, srq, buffer);
-		/* Still under the lock, so that the next taker sees to it if we are stopped. */
-		if (unlikely(left <= srq->limit)) {
-			event_raise_on_srq(peer, srq, ARBEL_EVENT_SRQ_LIMIT);
-			peer_store(peer, &srq->limit, 0);
-		}
+	/* First, and under the lock, so that the next taker sees to it if we are stopped. */
+	if (unlikely(left <= srq->limit) && left) {
+		event_raise_on_srq(peer, srq, ARBEL_EVENT_SRQ_LIMIT);
+		peer_store(peer, &srq->limit, 0);
 	}
+	if (left && peer_store(peer, &srq->posted, posted, &qp->starved_since, 0, &srq->taker,
+			       qp - peer->map.tables->qps, &qp->cursor.whole, held.whole))
+		step_past(peer, srq, buffer);
 	if (!peer_unlock(peer, &srq->lock))
 		return ANSWER_BUSY;
 	return left ? ANSWER_DONE : ANSWER_RNR;

@@ -66,8 +66,12 @@ static void wait_until(struct requester *requester, enum wait wait, uint64_t now
 
 static uint64_t trouble_age(struct trouble *trouble, uint64_t now)
 {
-	if (!trouble->since)
+	uint32_t permit = atomic_load(current_permit);
+
+	/* After a revocation, it is we who may have been stopped all this time. */
+	if (!trouble->since || trouble->permit != permit)
 		trouble->since = now;
+	trouble->permit = permit;
 	return now - trouble->since;
 }
 

@@ -91,10 +91,10 @@ static bool complete_arm(struct peer *peer, struct sync_context *sync, uint32_t 
 		peer_unlock(peer, &cq->lock);
 		return false;
 	}
-	peer_store(peer, &entry->sync.wr_id, arm->request.wr_id, &entry->sync.value, arm->value,
-		   &cq->reserved, cq->reserved - (cq->reserved > 0));
+	peer_store(peer, &entry->sync.wr_id, arm->request.wr_id, &entry->sync.value, arm->value);
 	if (!completion_commit(peer, cq, &entry->cqe, completion))
 		return false;
+	peer_store(peer, &cq->reserved, cq->reserved - (cq->reserved > 0));
 	completion_end(peer, cq, &entry->cqe, completion);
 	return true;
 }

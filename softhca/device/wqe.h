@@ -88,7 +88,8 @@ static ALWAYS_INLINE uint8_t wqe_read_header(const struct requester *requester, 
 				     .dest_qpn = requester->base.dest_qpn,
 				     .source_qpn = requester->base.source_qpn,
 				     .psn = requester->base.psn,
-				     .source = requester->base.source };
+				     .source = requester->base.source,
+				     .incarnation = requester->base.incarnation };
 	*signaled = flags & ARBEL_WQE_SIGNALED || requester->signal_all;
 	if (operation->flags & (OP_IMMEDIATE | OP_INVALIDATE))
 		request->immediate = load_relaxed(&control->immediate);

@@ -76,7 +76,7 @@ static int create_target(void *argument)
 		 (target - fabric->targets);
 	holders_reset(&target->holders);
 	permit_store(&target->number, number, &target->domain, qp->xrcd->serial, &target->keeper, 0,
-		     &target->state, QP_RESET, &target->established, false);
+		     &target->state, QP_RESET, &target->established, false, &target->landed, 0);
 	permit_copy(&target->attributes, &(struct ib_uverbs_modify_qp){},
 		    sizeof(target->attributes));
 	error = hold(qp, target);
@@ -159,7 +159,10 @@ int xrc_handle_store(struct qp *qp)
 	permit_store(&target->psn, shared->psn, &target->established, shared->established,
 		     &target->source_qpn, shared->source_qpn, &target->access, shared->access,
 		     &target->mtu, shared->mtu, &target->rnr_timer, shared->rnr_timer);
-	return permit_store(&target->state, shared->state) ? 0 : EAGAIN;
+	return permit_store(&target->landed, shared->state == QP_RESET ? 0 : target->landed,
+			    &target->state, shared->state) ?
+		       0 :
+		       EAGAIN;
 }
 
 static bool has_moved(uint32_t *seen, uint32_t count)
@@ -176,9 +179,8 @@ void xrc_handle_serve(struct qp *qp)
 
 	if (has_moved(&hold->establishments, hold->shared->establishments))
 		event_raise_on_qp(&self, qp->shared, ARBEL_EVENT_ESTABLISHED);
-	if (has_moved(&hold->failures, hold->shared->failures) &&
-	    hold->shared->last_event < ARBEL_EVENT_COUNT)
-		event_raise_on_qp(&self, qp->shared, hold->shared->last_event);
+	if (has_moved(&hold->failures, hold->shared->failures) && hold->shared->last_event)
+		event_raise_on_qp(&self, qp->shared, hold->shared->last_event % ARBEL_EVENT_COUNT);
 }
 
 void xrc_handles_forget(void)

@@ -47,11 +47,9 @@ static void tell_holders(struct xrc_target *target, _Atomic uint32_t *count)
 /* A fault of a receive WQE has no event: its CQE reports it. */
 static enum answer fail_target(struct xrc_target *target, uint8_t event, enum answer refusal)
 {
-	if (!permit_store(&target->last_event, event, &target->state, QP_ERROR))
-		return ANSWER_BUSY;
-	if (event < ARBEL_EVENT_COUNT)
+	if (permit_store(&target->last_event, event) && event)
 		tell_holders(target, &target->failures);
-	return refusal;
+	return permit_store(&target->state, QP_ERROR) ? refusal : ANSWER_BUSY;
 }
 
 static enum answer admit_to_target(struct xrc_target *target, const struct request *request)
@@ -98,10 +96,10 @@ static enum answer carry_out_behind(struct xrc_target *target, struct peer *peer
 	if (answer != ANSWER_DONE)
 		return answer == ANSWER_OWNER && peer == &self ? ANSWER_BUSY : answer;
 	peer_store(peer, &qp->source_qpn, request->source_qpn, &qp->psn, request->psn, &qp->access,
-		   target->access, &qp->rnr_timer, target->rnr_timer);
+		   target->access, &qp->rnr_timer, target->rnr_timer, &qp->landed, target->landed);
 	answer = carry_out_request(peer, qp, request, data);
 	if (answer_is_refusal(answer)) {
-		answer = fail_target(target, qp->xrc_event, answer);
+		answer = fail_target(target, qp->fault_event, answer);
 		if (receives)
 			peer_store(peer, &qp->offset, 0);
 		if (qp->syndrome && !receive_flush_held(peer, qp))
@@ -139,13 +137,16 @@ static enum answer respond_through(struct xrc_target *target, struct peer *peer,
 			fail_target(target, ARBEL_EVENT_QP_INVALID_REQUEST, ANSWER_INVALID_REQUEST);
 }
 
-static bool advance_target(struct xrc_target *target, const struct request *request)
+/* Notes what a message's last fragment has done, and drops the lock. */
+static bool end_message(struct xrc_target *target, const struct request *request,
+			enum answer answer)
 {
-	if (target->number != request->xrc_target || target->source_qpn != request->source_qpn ||
-	    target->psn != request->psn)
-		return lock_release_by_permit(&target->lock);
-	return permit_store(&target->psn, request_next_psn(request), &target->lock.whole,
-			    lock_released(&target->lock));
+	if (target->number == request->xrc_target && target->source_qpn == request->source_qpn &&
+	    target->psn == request->psn)
+		permit_store(&target->landed, answer == ANSWER_DONE ? 0 : landed_mark(request),
+			     &target->psn,
+			     answer == ANSWER_DONE ? request_next_psn(request) : request->psn);
+	return lock_release_by_permit(&target->lock);
 }
 
 enum answer xrc_respond(struct peer *peer, struct qp_context *qp, const struct request *request,
@@ -160,12 +161,12 @@ enum answer xrc_respond(struct peer *peer, struct qp_context *qp, const struct r
 		return ANSWER_BUSY;
 	answer = admit_to_target(target, request) ?:
 						    respond_through(target, peer, qp, request, data);
-	if (answer == ANSWER_DONE && request_is_last(request))
-		while (!advance_target(target, request) &&
+	if ((answer == ANSWER_DONE && request_is_last(request)) || answer & ANSWER_LANDED)
+		while (!end_message(target, request, answer) &&
 		       lock_acquire_by_permit(&target->lock, PATIENCE_COMMAND))
 			;
 	else if (!lock_release_by_permit(&target->lock) && answer != ANSWER_DONE &&
 		 !answer_is_refusal(answer))
 		return ANSWER_BUSY;
-	return answer;
+	return answer & ~ANSWER_LANDED;
 }

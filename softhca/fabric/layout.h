@@ -56,16 +56,24 @@ struct member {
 	_Atomic uint32_t id;
 };
 
+union call_owner {
+	struct {
+		uint32_t permit;
+		pid_t thread;
+	};
+	uint64_t whole;
+};
+
 /* A system call that is made under a permit. */
 struct permitted_call {
 	struct iovec vector[2];
-	_Atomic uint32_t permit; /* 0 when free */
-	_Atomic pid_t thread;
+	_Atomic uint64_t owner; /* a union call_owner, or 0 */
 };
 
 /* Of one member; see permit.h. */
 struct permits {
 	_Alignas(CACHE_LINE) _Atomic uint32_t current;
+	_Atomic uint32_t is_stepped; /* by a debugger, so its stores may no longer be guarded */
 	_Atomic uint32_t settled; /* nothing can be stored under any before this one */
 	uint64_t pid_namespace; /* or 0 */
 	_Alignas(CACHE_LINE) struct permitted_call calls[24];
@@ -116,6 +124,7 @@ struct xrc_target {
 	uint8_t state, access, mtu, rnr_timer;
 	bool established;
 	uint8_t last_event;
+	uint8_t landed; /* as in a QP's context */
 	_Atomic uint32_t establishments, failures; /* so far, for holders to raise events by */
 	struct holders holders;
 	struct ib_uverbs_modify_qp attributes;

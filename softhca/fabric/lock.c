@@ -44,16 +44,17 @@ static bool watch_turn(struct lock *lock, uint64_t patience, uint32_t *last)
 		if (holder != *last)
 			start = now;
 		*last = holder;
-		if (holder & PERMIT_IS_REVOCABLE) {
-			if (now - start > REVOCATION_TIME ||
-			    (now - start >= SPIN_TIME && permit_has_lapsed(holder))) {
-				permit_revoke(holder);
+		if (!(holder & PERMIT_IS_REVOCABLE)) {
+			if (now - start >= SPIN_TIME && member_is_gone(holder))
 				return true;
-			}
-		} else if (now - start >= SPIN_TIME && member_is_gone(holder)) {
-			return true;
-		} else if (now - start > patience) {
-			return false;
+			if (now - start > patience)
+				return false;
+		} else if (now - start > REVOCATION_TIME ||
+			   (now - start >= SPIN_TIME && permit_has_lapsed(holder))) {
+			if (permit_revoke(holder))
+				return true;
+			if (now - start > patience)
+				return false;
 		}
 		lock_pause(now - start);
 	}

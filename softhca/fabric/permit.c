@@ -16,7 +16,8 @@
 #define SEQUENCE_TIME (10 * NSEC_PER_MSEC)
 #define LONGEST_COPY ((size_t)64 << 10)
 /* Below this, a string instruction takes longer to start than a loop takes to finish. */
-#define STRING_COPY_LEAST 512
+#define STRING_COPY_LEAST 8000
+#define VECTOR 32
 /* For a system call whose thread we cannot see, or which sleeps as a frozen one does. */
 #define CALL_TIME (2 * NSEC_PER_SEC)
 
@@ -36,6 +37,9 @@ static uint32_t successor(uint32_t id)
 
 #ifdef __x86_64__
 
+static_assert(offsetof(struct permits, is_stepped) == offsetof(struct permits, current) + 4,
+	      "as SEQUENCE has it");
+
 ptrdiff_t rseq_cs_offset;
 
 /* Early, as dlsym() takes the loader's lock. Another library's constructor may be earlier still. */
@@ -53,16 +57,16 @@ __attribute__((constructor)) static void find_rseq(void)
 	has_rseq = found;
 }
 
-static bool copy_by_loop(char *to, const char *from, size_t length)
+static bool copy_by_words(char *to, const char *from, size_t length)
 {
 	size_t done = 0;
 	bool copied;
 
 	__asm__ volatile(SEQUENCE("jmp 7f\n"
-				  "6: movdqu (%[from], %[done]), %%xmm0\n"
-				  "movdqu %%xmm0, (%[to], %[done])\n"
-				  "add $16, %[done]\n"
-				  "7: cmp %[blocks], %[done]\n"
+				  "6: mov (%[from], %[done]), %[scratch]\n"
+				  "mov %[scratch], (%[to], %[done])\n"
+				  "add $8, %[done]\n"
+				  "7: cmp %[words], %[done]\n"
 				  "jb 6b\n"
 				  "jmp 9f\n"
 				  "8: mov (%[from], %[done]), %b[scratch]\n"
@@ -73,8 +77,41 @@ static bool copy_by_loop(char *to, const char *from, size_t length)
 				  "")
 			 : SEQUENCE_OUTPUTS(copied), [done] "+&r"(done)
 			 : SEQUENCE_INPUTS, [to] "r"(to), [from] "r"(from), [length] "r"(length),
-			   [blocks] "r"(ALIGN_DOWN(length, 16))
+			   [words] "r"(ALIGN_DOWN(length, sizeof(uint64_t)))
+			 : "memory");
+	return copied;
+}
+
+#define MOVE_VECTOR(offset, index)                              \
+	"vmovdqu " #offset "(%[from], %[" #index "]), %%ymm0\n" \
+	"vmovdqu %%ymm0, " #offset "(%[to], %[" #index "])\n"
+
+/* At least one vector. The last may overlap the one before. */
+static bool copy_by_vectors(char *to, const char *from, size_t length)
+{
+	size_t done = 0;
+	bool copied;
+
+	/* clang-format off */
+	__asm__ volatile(SEQUENCE("cmp %[fours], %[done]\n"
+				  "jae 8f\n"
+				  "6:" MOVE_VECTOR(0, done) MOVE_VECTOR(32, done)
+				  MOVE_VECTOR(64, done) MOVE_VECTOR(96, done)
+				  "add $128, %[done]\n"
+				  "cmp %[fours], %[done]\n"
+				  "jb 6b\n"
+				  "8: cmp %[last], %[done]\n"
+				  "jae 9f\n"
+				  MOVE_VECTOR(0, done)
+				  "add $32, %[done]\n"
+				  "jmp 8b\n"
+				  "9:" MOVE_VECTOR(0, last),
+				  SET_ZERO_FLAG) "vzeroupper"
+			 : SEQUENCE_OUTPUTS(copied), [done] "+&r"(done)
+			 : SEQUENCE_INPUTS, [to] "r"(to), [from] "r"(from),
+			   [last] "r"(length - VECTOR), [fours] "r"(ALIGN_DOWN(length, 4 * VECTOR))
 			 : "xmm0", "memory");
+	/* clang-format on */
 	return copied;
 }
 
@@ -93,11 +130,16 @@ static bool copy_by_string(char *to, const char *from, size_t length)
 	return copied;
 }
 
-/* libc's copy cannot be used: it lies outside any sequence. */
-bool permit_copy(void *to, const void *from, size_t length)
+/*
+ * libc's copy lies outside any sequence, so it cannot be used. This stays out of line, where
+ * vzeroupper can spoil no caller's vector.
+ */
+__attribute__((noinline)) bool permit_copy(void *to, const void *from, size_t length)
 {
-	if (length < STRING_COPY_LEAST)
-		return copy_by_loop(to, from, length);
+	if (length < VECTOR)
+		return copy_by_words(to, from, length);
+	if (length < STRING_COPY_LEAST && likely(__builtin_cpu_supports("avx")))
+		return copy_by_vectors(to, from, length);
 	for (size_t done = 0; done < length; done += LONGEST_COPY)
 		if (!copy_by_string((char *)to + done, (const char *)from + done,
 				    min_u64(length - done, LONGEST_COPY)))
@@ -140,8 +182,8 @@ void permit_issue(void)
 	uint32_t permit = successor(atomic_load(&permits->current) ?: member_self);
 
 	for (size_t i = 0; i < ARRAY_SIZE(permits->calls); i++)
-		if (atomic_load(&permits->calls[i].permit))
-			atomic_store(&permits->calls[i].permit, 0);
+		atomic_store(&permits->calls[i].owner, 0);
+	atomic_store(&permits->is_stepped, false);
 	permits->pid_namespace = find_pid_namespace();
 	atomic_store(&permits->current, permit);
 	atomic_store(&permits->settled, permit);
@@ -172,15 +214,16 @@ struct iovec *permit_begin_call(const struct iovec *vector, size_t count)
 	for (size_t tries = 0; permit_is_valid(); tries++) {
 		struct permitted_call *call =
 			&permits->calls[(thread + tries) % ARRAY_SIZE(permits->calls)];
-		uint32_t vacant = 0;
+		union call_owner ours = { .permit = held_permit.id, .thread = thread };
+		uint64_t vacant = 0;
 
 		if (tries >= ARRAY_SIZE(permits->calls))
 			lock_pause(tries * NSEC_PER_USEC);
-		if (!atomic_compare_exchange_strong(&call->permit, &vacant, held_permit.id))
+		if (!atomic_compare_exchange_strong(&call->owner, &vacant, ours.whole))
 			continue;
 		memcpy(call->vector, vector, count * sizeof(*vector));
-		/* A full barrier: we see the revocation, or it spoils what we have written. */
-		atomic_exchange(&call->thread, thread);
+		/* We see the revocation, or it spoils what we have written. */
+		atomic_thread_fence(memory_order_seq_cst);
 		if (permit_is_valid())
 			return call->vector;
 		permit_end_call(call->vector);
@@ -190,7 +233,7 @@ struct iovec *permit_begin_call(const struct iovec *vector, size_t count)
 
 void permit_end_call(struct iovec *vector)
 {
-	atomic_store_explicit(&((struct permitted_call *)vector)->permit, 0, memory_order_release);
+	atomic_store_explicit(&((struct permitted_call *)vector)->owner, 0, memory_order_release);
 }
 
 static bool member_of_permit_is_gone(uint32_t permit)
@@ -210,10 +253,15 @@ bool permit_has_lapsed(uint32_t permit)
 	return !permit_member(permit) || member_of_permit_is_gone(permit);
 }
 
+static union call_owner owner_of(const struct permitted_call *call)
+{
+	return (union call_owner){ .whole = atomic_load(&call->owner) };
+}
+
 /* Whether it was begun under a permit that came before `current`. */
 static bool is_revoked_call(const struct permitted_call *call, uint32_t current)
 {
-	uint32_t permit = atomic_load(&call->permit);
+	uint32_t permit = owner_of(call).permit;
 
 	return permit && (int32_t)((current - permit) << 1) > 0;
 }
@@ -224,12 +272,12 @@ static bool may_be_in_call(const struct permits *permits, const struct permitted
 {
 	bool is_visible = permits->pid_namespace &&
 			  permits->pid_namespace == permits_of(member_self)->pid_namespace;
-	char state = is_visible ? thread_state(atomic_load(&call->thread)) : '\0';
+	char state = is_visible ? thread_state(owner_of(call).thread) : '\0';
 
 	return state == 'R' || ((!state || state == 'D') && waited < CALL_TIME);
 }
 
-void permit_revoke(uint32_t permit)
+bool permit_revoke(uint32_t permit)
 {
 	struct permits *permits = permits_of(permit);
 	struct permitted_call *end = permits->calls + ARRAY_SIZE(permits->calls);
@@ -240,7 +288,9 @@ void permit_revoke(uint32_t permit)
 	if (atomic_compare_exchange_strong(&permits->current, &current, successor(permit)))
 		current = successor(permit);
 	if (atomic_load(&permits->settled) == current || member_of_permit_is_gone(permit))
-		return;
+		return true;
+	if (atomic_load(&permits->is_stepped))
+		return false;
 	for (struct permitted_call *call = permits->calls; call < end; call++)
 		if (is_revoked_call(call, current))
 			store_relaxed(&call->vector[0].iov_len, SIZE_MAX);
@@ -255,4 +305,5 @@ void permit_revoke(uint32_t permit)
 			lock_pause(SEQUENCE_TIME);
 	atomic_store(&permits->settled, current);
 	errno = saved_errno;
+	return true;
 }

@@ -27,7 +27,7 @@
 
 struct held_permit {
 	uint32_t id;
-	uint32_t restarts;
+	uint32_t restarts; /* of sequences, since it was renewed */
 };
 
 /* The permit that this thread is working under, and the one that is in force. */
@@ -58,8 +58,11 @@ static inline void permit_abandon(void)
 uint32_t permit_member(uint32_t permit);
 /* Whether it is revoked, or its member gone. */
 bool permit_has_lapsed(uint32_t permit);
-/* Nothing is stored under that permit once this returns. It may take tens of milliseconds. */
-void permit_revoke(uint32_t permit);
+/*
+ * Waits, for tens of milliseconds, until nothing more is stored under that permit. False if that
+ * cannot be known. docs/architecture.md says what it takes on trust.
+ */
+bool permit_revoke(uint32_t permit);
 
 /*
  * A system call cannot be restarted, but it fails with EINVAL if a revocation spoils its
@@ -104,7 +107,8 @@ extern ptrdiff_t rseq_cs_offset;
 
 /*
  * The zero flag is set if the instructions ran. All but the last may run more than once.
- * A debugger that steps through would restart them for ever, so in the end they run unwatched.
+ * A debugger that steps through would restart them for ever. So after 256 restarts, which no
+ * scheduler causes, the member sets `is_stepped` and runs them without the kernel's guard.
  */
 #define SEQUENCE(instructions, afterwards)                      \
 	".pushsection __rseq_cs, \"aw\"\n"                      \
@@ -120,6 +124,8 @@ extern ptrdiff_t rseq_cs_offset;
 	"4: incl %[restarts]\n"                                 \
 	"cmpl $256, %[restarts]\n"                              \
 	"jb 0b\n"                                               \
+	"lea %[current], %[scratch]\n"                          \
+	"lock orl $1, 4(%[scratch])\n"                          \
 	"jmp 1b\n"                                              \
 	".popsection\n"
 #define SET_ZERO_FLAG "cmp %[held], %[held]\n"

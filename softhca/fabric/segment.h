@@ -154,10 +154,11 @@ struct qp_context {
 	uint16_t posted; /* the RQ record, as last read */
 	uint8_t syndrome; /* what the held WQE failed with */
 	bool established;
-	bool landed; /* this fragment has taken effect, and only its CQE is missing */
+	uint8_t landed; /* 0, or the landed_mark() of a fragment that lacks only its CQE */
 	bool last_wqe_raised;
 	_Atomic uint8_t help_state;
-	uint8_t xrc_event; /* what its last fault means to the target */
+	uint8_t fault_event; /* yet to be raised for its last fault, or for the XRC target's; or 0
+			      */
 	uint64_t parked_start, parked_end; /* bounds of the payloads that may not have landed */
 	union {
 		uint64_t starved_since; /* UC and UD: when a message first found no receive */
@@ -372,6 +373,7 @@ struct segment {
 	_Atomic uint32_t overtaken_copies;
 
 	LINE_ALIGNED _Atomic bool attention_wanted;
+	_Atomic bool is_alerted; /* see peer_alert() */
 	_Atomic uint64_t attention[ATTENTION_KINDS][ATTENTION_WORDS];
 
 	_Atomic uint64_t presence[PRESENCE_FANOUT]; /* see memory/presence.h */

@@ -41,8 +41,7 @@ struct region_attributes {
 /* Under the device lock, which they may drop for a time. These return 0 or an errno. */
 int mr_create(struct context *context, struct object *pd,
 	      const struct region_attributes *attributes, struct mr **result);
-/* Nothing lands through the key once this succeeds. EBUSY if a stopped peer with no permit still
- * might. */
+/* Nothing lands through the key once this succeeds. EBUSY if a peer cannot be cut off. */
 int mr_destroy(struct object *object);
 /* Keeps the key. On failure the region is as it was. */
 int mr_change(struct mr *mr, struct object *pd, const struct region_attributes *attributes);

@@ -46,7 +46,7 @@ TEST(write_lands_after_its_forerunner_was_given_up_half_done)
 
 	endpoint_advance(a, IBV_QPS_RTS);
 	fill_pattern(a->buffer, 64, 2);
-	complete(a, IBV_WR_RDMA_WRITE, .length = 64);
+	complete(a, IBV_WR_RDMA_WRITE_WITH_IMM, .length = 64);
 	assert_pattern(b->buffer, 64, 2);
 }
 

@@ -40,6 +40,8 @@ static const struct stream {
 	{ "xrc_send", IBV_WR_SEND_WITH_IMM, 40, IBV_QPT_XRC_SEND },
 	{ "write", IBV_WR_RDMA_WRITE, 900 },
 	{ "write_with_immediate", IBV_WR_RDMA_WRITE_WITH_IMM, 40 },
+	{ "uc_write_with_immediate", IBV_WR_RDMA_WRITE_WITH_IMM, 40, IBV_QPT_UC },
+	{ "xrc_write_with_immediate", IBV_WR_RDMA_WRITE_WITH_IMM, 40, IBV_QPT_XRC_SEND },
 	{ "fetch_add", IBV_WR_ATOMIC_FETCH_AND_ADD, 8 },
 	{ "fetch_add_on_armed_counter", IBV_WR_ATOMIC_FETCH_AND_ADD, 8, .is_armed = true },
 	{ "send_with_invalidate", IBV_WR_SEND_WITH_INV, 40 },
@@ -90,11 +92,14 @@ static void revoke_own_permit(int signal)
 	if (!atomic_compare_exchange_strong(&permits->current, &permit, next))
 		return;
 	is_settled = !bare_call(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ, 0, 0);
-	for (size_t i = 0; i < ARRAY_SIZE(permits->calls); i++)
-		is_settled &= !permits->calls[i].permit || permits->calls[i].thread == getpid();
-	for (size_t i = 0; is_settled && i < ARRAY_SIZE(permits->calls); i++)
-		if (permits->calls[i].permit && permits->calls[i].permit != next)
+	for (size_t i = 0; i < ARRAY_SIZE(permits->calls); i++) {
+		union call_owner owner = { .whole = permits->calls[i].owner };
+
+		if (owner.thread == getpid())
 			permits->calls[i].vector[0].iov_len = SIZE_MAX;
+		else
+			is_settled &= !owner.whole;
+	}
 	if (is_settled) {
 		take_landed_writes();
 		permits->settled = next;
@@ -128,6 +133,9 @@ static void connect_over_xrc(struct scene *scene, struct peer *peer)
 	if (in_parent()) {
 		scene->inbox = inbox_open(NO_FILE, SIZE);
 		scene->ep = scene->inbox->ep;
+		scene->inbox->address.rkey =
+			own(ibv_reg_mr(scene->ep->pd, common->target, SIZE, ACCESS_ALL))->rkey;
+		scene->inbox->address.buffer = (uintptr_t)common->target;
 		qp = own(try_target(scene->inbox->xrcd));
 		peer_send(peer, &scene->inbox->address, sizeof(scene->remote));
 	} else {
@@ -287,22 +295,29 @@ static void check_batch(struct scene *scene, uint32_t first)
 	assert_int_equal(ibv_poll_cq(cq, 1, &(struct ibv_wc){}), 0);
 }
 
-TEST_EACH(each_request_takes_effect_once, streams)
+static struct peer *set_up(struct scene *scene)
 {
-	struct scene scene = { row };
 	struct peer *peer;
 
 	if (!peers_can_be_cut_off())
 		skip();
 	common = (struct common *)buffer_alloc(BUFFER_FILE, sizeof(*common));
 	peer = peer_fork();
-	chance_seed(row - streams);
-	if (row->type == IBV_QPT_XRC_SEND)
-		connect_over_xrc(&scene, peer);
+	chance_seed(1);
+	if (scene->stream->type == IBV_QPT_XRC_SEND)
+		connect_over_xrc(scene, peer);
 	else
-		connect_ends(&scene, peer);
+		connect_ends(scene, peer);
 	if (in_child())
-		prepare_revocations(&scene);
+		prepare_revocations(scene);
+	return peer;
+}
+
+TEST_EACH(each_request_takes_effect_once, streams)
+{
+	struct scene scene = { row };
+	struct peer *peer = set_up(&scene);
+
 	for (uint32_t first = 0; first < ROUNDS * BATCH; first += BATCH) {
 		if (in_parent())
 			await_batch(&scene, first);
@@ -312,5 +327,69 @@ TEST_EACH(each_request_takes_effect_once, streams)
 		peer_sync(peer);
 		if (in_parent())
 			check_batch(&scene, first);
+	}
+}
+
+/* The signal is slow to come, so the request waits too. */
+static void revoke_within_next_request(const struct scene *scene)
+{
+	const struct itimerspec soon = { .it_value.tv_nsec = 1 + pick(8 * NSEC_PER_USEC) };
+	uint64_t until = pick(8 * NSEC_PER_USEC);
+
+	assert_ok(timer_settime(scene->timer, 0, &soon, NULL));
+	for (until += monotonic_ns(); monotonic_ns() < until;)
+		continue;
+}
+
+/* It may come twice. */
+static void expect_events(struct ibv_context *context, enum ibv_event_type type)
+{
+	do
+		assert_int_equal(next_event(context).event_type, type);
+	while (readable_within(context->async_fd, 0));
+}
+
+TEST(limit_of_an_srq_is_always_reported)
+{
+	struct scene scene = { &(const struct stream){ .uses_srq = true } };
+	struct peer *peer = set_up(&scene);
+
+	for (int round = 0; round < 8 * ROUNDS; round++) {
+		if (in_parent()) {
+			offer_receive(&scene, 0);
+			assert_ok(ibv_modify_srq(scene.ep->qp->srq,
+						 &(struct ibv_srq_attr){ .srq_limit = 1 },
+						 IBV_SRQ_LIMIT));
+		}
+		peer_sync(peer);
+		if (in_child()) {
+			revoke_within_next_request(&scene);
+			complete(scene.ep, IBV_WR_SEND, .length = 40);
+		}
+		peer_sync(peer);
+		if (in_parent()) {
+			expect_wc(scene.ep->cq, 0, IBV_WC_SUCCESS);
+			expect_events(scene.ep->context, IBV_EVENT_SRQ_LIMIT_REACHED);
+		}
+	}
+}
+
+TEST(refused_access_is_always_reported)
+{
+	struct scene scene = { &(const struct stream){} };
+	struct peer *peer = set_up(&scene);
+
+	scene.ep->remote.rkey = ~scene.ep->remote.rkey;
+	for (int round = 0; round < 8 * ROUNDS; round++) {
+		if (in_child()) {
+			revoke_within_next_request(&scene);
+			post(scene.ep, IBV_WR_RDMA_WRITE, .length = 40);
+			expect_wc(scene.ep->cq, 0, IBV_WC_REM_ACCESS_ERR);
+		}
+		peer_sync(peer);
+		if (in_parent())
+			expect_events(scene.ep->context, IBV_EVENT_QP_ACCESS_ERR);
+		assert_ok(endpoint_modify(scene.ep, IBV_QPS_RESET, 0));
+		endpoint_connect(scene.ep);
 	}
 }
