@@ -76,15 +76,9 @@ static ALWAYS_INLINE void completion_publish(struct peer *peer, struct cq_contex
 	uint32_t *debt = (uint32_t *)peer->map.tables + commit.debt / 32;
 	uint32_t next = commit.index + 1;
 
-	/* The stamp, or the owner byte, pairs with the acquire in the provider's poll. */
-	if (commit.debt != COMMIT_NO_DEBT && likely(cq->wide && !solicited && !cq->arm)) {
-		peer_store(peer, debt, *debt & ~BIT(commit.debt % 32), stamp,
-			   arbel_cqe_stamp(commit.index), &cq->producer, next, &cq->commit.whole,
-			   0);
-		return;
-	}
 	if (commit.debt != COMMIT_NO_DEBT)
 		peer_store(peer, debt, *debt & ~BIT(commit.debt % 32));
+	/* Pairs with the acquire in the provider's poll. */
 	if (likely(cq->wide))
 		peer_store(peer, stamp, arbel_cqe_stamp(commit.index), &cq->producer, next);
 	else
@@ -140,10 +134,20 @@ static ALWAYS_INLINE bool completion_commit(struct peer *peer, struct cq_context
 static ALWAYS_INLINE void completion_end(struct peer *peer, struct cq_context *cq,
 					 struct arbel_cqe *entry, struct completion completion)
 {
-	completion_publish(peer, cq, entry,
-			   (union cq_commit){ .index = cq->producer, .debt = completion.debt },
-			   completion.solicited);
-	/* Relaxed: what matters is our own completion_fire(). */
+	const union cq_commit commit = { .index = cq->producer, .debt = completion.debt };
+	uint32_t *debt = (uint32_t *)peer->map.tables + commit.debt / 32;
+
+	/* The usual receive, in one sequence. Relaxed: only a holder of the lock adds to them. */
+	if (commit.debt != COMMIT_NO_DEBT && likely(cq->wide) && likely(!completion.solicited) &&
+	    likely(!cq->arm) &&
+	    likely(!atomic_load_explicit(&cq->events_owed, memory_order_relaxed))) {
+		peer_store(peer, debt, *debt & ~BIT(commit.debt % 32),
+			   &((struct arbel_wide_cqe *)entry)->stamp, arbel_cqe_stamp(commit.index),
+			   &cq->producer, commit.index + 1, &cq->commit.whole, 0,
+			   LOCK_RELEASE(&cq->lock));
+		return;
+	}
+	completion_publish(peer, cq, entry, commit, completion.solicited);
 	if (unlikely(atomic_load_explicit(&cq->events_owed, memory_order_relaxed)))
 		completion_unlock_and_notify(peer, cq);
 	else

@@ -191,8 +191,7 @@ bool eq_lock(struct peer *peer, struct eq_context *eq, uint64_t patience)
 	if (peer == &self)
 		repair(eq);
 	else
-		peer_store(peer, &eq->needs_repair, true, &eq->lock.whole,
-			   lock_released(&eq->lock));
+		peer_store(peer, &eq->needs_repair, true, LOCK_RELEASE(&eq->lock));
 	return peer == &self;
 }
 

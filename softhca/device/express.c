@@ -108,23 +108,22 @@ static ALWAYS_INLINE char *granted_piece(struct requester *requester, struct wqe
 }
 
 /* Under the responder lock, as are the next three. */
-static ALWAYS_INLINE bool peer_grants(struct requester *requester, struct grant *grant,
-				      uint32_t *last_key, uint32_t key, uint8_t access,
-				      uint64_t iova, uint32_t length)
+static ALWAYS_INLINE bool peer_grants(struct requester *requester, struct peer *peer,
+				      struct grant *grant, uint32_t *last_key, uint32_t key,
+				      uint8_t access, uint64_t iova, uint32_t length)
 {
-	if (likely(grant_is_current(grant, requester->to.peer->map.tables, requester->to.qp, key)))
+	if (likely(grant_is_current(grant, peer->map.tables, requester->to.qp, key)))
 		return grant_covers(grant, access, iova, length);
 	if (repeats(last_key, key))
-		grant_renew(grant, requester->to.peer, requester->to.qp, key, iova);
+		grant_renew(grant, peer, requester->to.qp, key, iova);
 	return false;
 }
 
 /* Takes a receive. Gives its first buffer, if that holds the message and is granted; or NULL. */
-static ALWAYS_INLINE char *granted_receive(struct requester *requester, struct qp_context *qp,
-					   uint32_t length)
+static ALWAYS_INLINE char *granted_receive(struct requester *requester, struct peer *peer,
+					   struct qp_context *qp, uint32_t length)
 {
 	struct grant *grant = &requester->receive_grant;
-	struct peer *peer = requester->to.peer;
 	struct scatter_list list;
 	uint64_t iova;
 
@@ -135,7 +134,7 @@ static ALWAYS_INLINE char *granted_receive(struct requester *requester, struct q
 		     be32toh(load_relaxed(&list.first->byte_count)) < length))
 		return NULL;
 	iova = be64toh(load_relaxed(&list.first->addr));
-	return likely(peer_grants(requester, grant, &requester->last_receive_key,
+	return likely(peer_grants(requester, peer, grant, &requester->last_receive_key,
 				  be32toh(load_relaxed(&list.first->lkey)), ACCESS_LOCAL_WRITE,
 				  iova, length)) ?
 		       grant_pointer(grant, iova) :
@@ -143,29 +142,28 @@ static ALWAYS_INLINE char *granted_receive(struct requester *requester, struct q
 }
 
 /* ANSWER_BUSY for whatever needs more thought. */
-static ALWAYS_INLINE enum answer receive_by_grant(struct requester *requester,
+static ALWAYS_INLINE enum answer receive_by_grant(struct requester *requester, struct peer *peer,
 						  struct qp_context *qp,
 						  const struct request *request, char *data)
 {
-	char *mapped = granted_receive(requester, qp, request->length);
+	char *mapped = granted_receive(requester, peer, qp, request->length);
 
-	if (unlikely(!mapped) ||
-	    !copy_mapped(requester->to.peer, mapped, data, request->length, TO_PEER))
+	if (unlikely(!mapped) || !copy_mapped(peer, mapped, data, request->length, TO_PEER))
 		return ANSWER_BUSY;
-	return complete_receive(requester->to.peer, qp, request, NULL, NULL);
+	return complete_receive(peer, qp, request, NULL, NULL);
 }
 
 /* False, with nothing changed, for whatever needs more thought. */
-static ALWAYS_INLINE bool access_by_grant(struct requester *requester, struct qp_context *qp,
-					  const struct request *request, char *data)
+static ALWAYS_INLINE bool access_by_grant(struct requester *requester, struct peer *peer,
+					  struct qp_context *qp, const struct request *request,
+					  char *data)
 {
 	const struct operation *operation = operation_of(request->opcode);
 	struct grant *grant = &requester->remote_grant;
-	struct peer *peer = requester->to.peer;
 	char *mapped;
 
 	if (unlikely(!(qp->access & operation->access) ||
-		     !peer_grants(requester, grant, &requester->last_rkey, request->key,
+		     !peer_grants(requester, peer, grant, &requester->last_rkey, request->key,
 				  operation->access, request->address, request->length)))
 		return false;
 	mapped = grant_pointer(grant, request->address);
@@ -180,12 +178,11 @@ static ALWAYS_INLINE bool access_by_grant(struct requester *requester, struct qp
 }
 
 /* A short request on RC, through the keys that the last ones used. */
-static ALWAYS_INLINE bool send_by_grant(struct requester *requester, struct wqe_link link,
-					express_lane *otherwise)
+static ALWAYS_INLINE bool send_by_grant(struct requester *requester, struct peer *peer,
+					struct wqe_link link, express_lane *otherwise)
 {
 	bool signaled, is_send = operation_of(link.opcode)->flags & OP_SEND;
 	struct qp_context *qp = requester->to.qp;
-	struct peer *peer = requester->to.peer;
 	struct wqe_cursor cursor;
 	struct request request;
 	enum answer answer;
@@ -206,10 +203,11 @@ static ALWAYS_INLINE bool send_by_grant(struct requester *requester, struct wqe_
 	if (unlikely(!expects(qp, &request) || qp->parked_end || qp->counted))
 		answer = ANSWER_BUSY;
 	else if (is_send)
-		answer = receive_by_grant(requester, qp, &request, data);
+		answer = receive_by_grant(requester, peer, qp, &request, data);
 	else
-		answer = likely(access_by_grant(requester, qp, &request, data)) ? ANSWER_DONE :
-										  ANSWER_BUSY;
+		answer = likely(access_by_grant(requester, peer, qp, &request, data)) ?
+				 ANSWER_DONE :
+				 ANSWER_BUSY;
 	answer = end_response(peer, qp, &request, answer);
 	if (unlikely(answer == ANSWER_BUSY))
 		return otherwise(requester, link.units);
@@ -218,12 +216,26 @@ static ALWAYS_INLINE bool send_by_grant(struct requester *requester, struct wqe_
 	return conclude(requester, &request, signaled, answer);
 }
 
-/* Hot, so that the linker keeps them together wherever other code moves. */
-#define BY_GRANT(name, opcode)                                                                     \
-	static __attribute__((hot)) bool granted_##name(struct requester *requester,               \
-							uint8_t units)                             \
-	{                                                                                          \
-		return send_by_grant(requester, (struct wqe_link){ opcode, units }, whole_##name); \
+/*
+ * Hot, so that the linker keeps them together wherever other code moves. With a copy for our own
+ * QPs, neither has to ask at each store whether it needs a permit.
+ */
+#define BY_GRANT(name, opcode)                                                             \
+	static __attribute__((noinline)) bool own_##name(struct requester *requester,      \
+							 uint8_t units)                    \
+	{                                                                                  \
+		return send_by_grant(requester, &self, (struct wqe_link){ opcode, units }, \
+				     whole_##name);                                        \
+	}                                                                                  \
+	static __attribute__((hot)) bool granted_##name(struct requester *requester,       \
+							uint8_t units)                     \
+	{                                                                                  \
+		struct peer *peer = requester->to.peer;                                    \
+                                                                                           \
+		if (unlikely(peer == &self))                                               \
+			return own_##name(requester, units);                               \
+		return send_by_grant(requester, peer, (struct wqe_link){ opcode, units },  \
+				     whole_##name);                                        \
 	}
 
 BY_GRANT(send, ARBEL_OP_SEND)

@@ -21,7 +21,8 @@ struct cq;
  */
 enum answer help_copy(struct peer *peer, struct qp_context *qp, uint64_t address, char *mapped,
 		      uint32_t key, char *data, uint32_t length);
-COLD bool help_withdraw(struct peer *peer, struct qp_context *qp);
+/* Not COLD, or GCC takes all that follows help_is_over() for cold too. */
+bool help_withdraw(struct peer *peer, struct qp_context *qp);
 
 /* False while a helper that was not waited for may still write to the held receive. */
 static ALWAYS_INLINE bool help_is_over(struct peer *peer, struct qp_context *qp)

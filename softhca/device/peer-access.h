@@ -61,7 +61,7 @@ static ALWAYS_INLINE enum lock_result peer_lock(struct peer *peer, struct lock *
 
 static ALWAYS_INLINE bool peer_unlock(const struct peer *peer, struct lock *lock)
 {
-	return peer_store(peer, &lock->whole, lock_released(lock));
+	return peer_store(peer, LOCK_RELEASE(lock));
 }
 
 #endif

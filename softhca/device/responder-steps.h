@@ -515,7 +515,7 @@ static ALWAYS_INLINE bool advance(struct peer *peer, struct qp_context *qp, uint
 				  uint32_t offset)
 {
 	return peer_store(peer, &qp->landed, 0, &qp->offset, offset, &qp->psn, psn,
-			  &qp->responder.whole, lock_released(&qp->responder));
+			  LOCK_RELEASE(&qp->responder));
 }
 
 static ALWAYS_INLINE enum answer end_response(struct peer *peer, struct qp_context *qp,

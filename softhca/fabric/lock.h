@@ -14,13 +14,8 @@
 #include "softhca/fabric/permit.h"
 
 struct lock {
-	union {
-		struct {
-			_Atomic uint32_t holder; /* a member's id, a permit, or 0 */
-			_Atomic uint32_t turns; /* lets a watcher see progress without the lock */
-		};
-		uint64_t whole;
-	};
+	_Atomic uint32_t holder; /* a member's id, a permit, or 0 */
+	_Atomic uint32_t turns; /* lets a watcher see progress without taking the lock */
 };
 
 enum lock_result {
@@ -54,18 +49,14 @@ static ALWAYS_INLINE enum lock_result lock_acquire(struct lock *lock, uint64_t p
 						     lock_contend(lock, member_self, patience);
 }
 
-/* What its holder stores to release it. */
-static ALWAYS_INLINE uint64_t lock_released(const struct lock *lock)
-{
-	uint64_t turns = atomic_load_explicit(&lock->turns, memory_order_relaxed) + 1;
-
-	return __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? turns << 32 : turns;
-}
+/* The stores by which its holder releases it. They pair with lock_try() and lock_outwait(). */
+#define LOCK_RELEASE(lock)                                                              \
+	&(lock)->turns, atomic_load_explicit(&(lock)->turns, memory_order_relaxed) + 1, \
+		&(lock)->holder, 0
 
 static ALWAYS_INLINE void lock_release(struct lock *lock)
 {
-	/* Pairs with lock_acquire() and lock_outwait(). */
-	store_release(&lock->whole, lock_released(lock));
+	plain_store(LOCK_RELEASE(lock));
 }
 
 /* For the first lock that a thread takes by permit, which this renews. */
@@ -74,7 +65,7 @@ enum lock_result lock_acquire_by_permit(struct lock *lock, uint64_t patience);
 /* False if it has been revoked. */
 static inline bool lock_release_by_permit(struct lock *lock)
 {
-	return permit_store(&lock->whole, lock_released(lock));
+	return permit_store(LOCK_RELEASE(lock));
 }
 
 /*
