@@ -15,11 +15,11 @@
 #include "softhca/witness.h"
 
 /* The name holds the layout's version, so that releases never read each other's file. */
-#define COUNTERS_FILE "counters-2"
+#define COUNTERS_FILE "counters-3"
 #define BLOCK_LINES 64
 
 struct line {
-	_Alignas(CACHE_LINE) struct flow flows[DIRECTIONS];
+	_Alignas(CACHE_LINE) struct flow flows[DIRECTION_BOTH + 1];
 	uint32_t tag; /* its device plus one, for good; 0 while it is unused */
 };
 
@@ -39,7 +39,7 @@ struct block {
 
 static_assert(sizeof(struct block) == 4096, "a change of layout needs a new COUNTERS_FILE");
 
-__thread struct flow *thread_flows[CONFIG_MAX_DEVICES][DIRECTIONS];
+__thread struct flow *thread_flows[CONFIG_MAX_DEVICES][DIRECTION_BOTH + 1];
 
 static struct block *common, *own;
 static pthread_key_t thread_exit;
@@ -95,7 +95,7 @@ void counters_add_slowly(unsigned int device, enum direction direction, uint64_t
 			 uint32_t packets)
 {
 	static __thread uint16_t misses __attribute__((tls_model("initial-exec")));
-	struct flow *flow = &common->ports[device].counters.flows[direction];
+	struct flow *flows = common->ports[device].counters.flows;
 	/* A search costs far more than an atomic add, so one that failed is seldom repeated. */
 	struct line *line = misses ? NULL : take_line(device + 1);
 
@@ -103,10 +103,14 @@ void counters_add_slowly(unsigned int device, enum direction direction, uint64_t
 		thread_flows[device][direction] = &line->flows[direction];
 	else
 		misses++;
-	if (direction == DIRECTION_SENT)
+	if (direction != DIRECTION_RECEIVED)
 		witness_note_traffic();
-	add_in_common(&flow->bytes, bytes);
-	add_in_common(&flow->packets, packets);
+	for (enum direction each = 0; each < DIRECTIONS; each++) {
+		if (direction == each || direction == DIRECTION_BOTH) {
+			add_in_common(&flows[each].bytes, bytes);
+			add_in_common(&flows[each].packets, packets);
+		}
+	}
 }
 
 void counters_error(unsigned int device, enum port_error error)
@@ -194,17 +198,24 @@ void counters_close(bool forked)
 }
 
 /* Relaxed, here and below: a count that is under way may be seen now or next time. */
-static void add_flows(struct port_counters *sum, const struct flow flows[DIRECTIONS])
+static void add_flow(struct flow *sum, const struct flow *flow)
+{
+	sum->bytes += load_relaxed(&flow->bytes);
+	sum->packets += load_relaxed(&flow->packets);
+}
+
+static void add_line(struct port_counters *sum, const struct line *line)
 {
 	for (unsigned int i = 0; i < DIRECTIONS; i++) {
-		sum->flows[i].bytes += load_relaxed(&flows[i].bytes);
-		sum->flows[i].packets += load_relaxed(&flows[i].packets);
+		add_flow(&sum->flows[i], &line->flows[i]);
+		add_flow(&sum->flows[i], &line->flows[DIRECTION_BOTH]);
 	}
 }
 
 static void add_common(struct port_counters *sum, const struct port_counters *counters)
 {
-	add_flows(sum, counters->flows);
+	for (unsigned int i = 0; i < DIRECTIONS; i++)
+		add_flow(&sum->flows[i], &counters->flows[i]);
 	for (unsigned int i = 0; i < PORT_ERRORS; i++)
 		sum->errors[i] += load_relaxed(&counters->errors[i]);
 }
@@ -225,7 +236,7 @@ static int add_file(int fd, unsigned int device, struct port_counters *sum)
 	add_common(sum, &((const struct block *)lines)->ports[device].counters);
 	for (size_t i = BLOCK_LINES; i < status.st_size / sizeof(*lines); i++)
 		if (load_relaxed(&lines[i].tag) == device + 1)
-			add_flows(sum, lines[i].flows);
+			add_line(sum, &lines[i]);
 	munmap((void *)lines, status.st_size);
 	return 0;
 }

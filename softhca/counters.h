@@ -13,6 +13,8 @@ enum direction {
 	DIRECTION_SENT,
 	DIRECTION_RECEIVED,
 	DIRECTIONS,
+	/* From a port to itself, as most traffic goes. One add then stands for both. */
+	DIRECTION_BOTH = DIRECTIONS,
 };
 
 enum port_error {
@@ -57,7 +59,7 @@ struct port_counters {
 };
 
 /* NULL until this thread has counted there. */
-extern __thread struct flow *thread_flows[CONFIG_MAX_DEVICES][DIRECTIONS]
+extern __thread struct flow *thread_flows[CONFIG_MAX_DEVICES][DIRECTION_BOTH + 1]
 	__attribute__((tls_model("initial-exec"), visibility("hidden")));
 
 /* Counting is allowed between these two, once the fabric is joined. Returns 0 or an errno. */

@@ -28,9 +28,8 @@ static ALWAYS_INLINE void outcome_count(const struct requester *requester,
 	bool is_read = operation_of(request->opcode)->flags & OP_READ;
 
 	requester->report->bytes += request->length;
-	if (is_read && delivered && likely(requester->to.device == requester->device)) {
-		counters_sent(requester->device, request->length, packets + 1);
-		counters_received(requester->device, request->length, packets + 1);
+	if (delivered && likely(requester->to.device == requester->device)) {
+		counters_add(requester->device, DIRECTION_BOTH, request->length, packets + is_read);
 		return;
 	}
 	counters_sent(requester->device, is_read ? 0 : request->length, is_read ? 1 : packets);

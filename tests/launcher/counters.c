@@ -168,7 +168,7 @@ static off_t size_of_counters(void)
 	char path[PATH_MAX];
 	struct stat status;
 
-	snprintf(path, sizeof(path), "%s/counters-2", getenv("ARBEL_FABRIC"));
+	snprintf(path, sizeof(path), "%s/counters-3", getenv("ARBEL_FABRIC"));
 	assert_ok(stat(path, &status));
 	return status.st_size;
 }
