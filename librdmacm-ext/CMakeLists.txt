@@ -3,12 +3,16 @@ public_headers(rdma rdma_sync.h rdma_sync_worker.h)
 pkg_config_file(librdmacm-ext)
 
 add_library(rdmacm-ext SHARED
-  async.c descriptor.c event.c lock.c lot.c operation.c parker.c pin.c pool.c tree.c wait.c
-  waiter.c worker.c worker-group.c worker-rank.c worker-transfer.c
-  remote/address.c remote/arm.c remote/binding.c remote/buffer.c remote/completion.c
-  remote/connection.c remote/domain.c remote/export.c remote/guest.c remote/import.c
-  remote/importer.c remote/link.c remote/listener.c remote/loopback.c remote/progress.c
-  remote/provider.c remote/qp.c remote/queue.c remote/service.c remote/wire.c)
+  base/hazard.c base/lock.c base/pool.c base/tree.c
+  event/event.c event/lot.c event/operation.c event/parker.c event/waiter.c
+  service/buffer.c service/domain.c service/progress.c service/provider.c service/service.c
+  link/address.c link/completion.c link/connection.c link/link.c link/protocol.c link/qp.c
+  link/queue.c
+  export/arm.c export/binding.c export/export.c export/exporter.c export/listener.c
+  export/loopback.c
+  import/import.c import/importer.c
+  async.c descriptor.c wait.c
+  worker/group.c worker/rank.c worker/transfer.c worker/worker.c)
 target_compile_options(rdmacm-ext PRIVATE -fno-semantic-interposition)
 target_include_directories(rdmacm-ext PUBLIC ${PROJECT_BINARY_DIR}/include)
 target_link_libraries(rdmacm-ext PRIVATE PkgConfig::IBVERBS PkgConfig::RDMACM Threads::Threads

@@ -7,10 +7,10 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "librdmacm-ext/event.h"
-#include "librdmacm-ext/operation.h"
-#include "librdmacm-ext/remote/progress.h"
-#include "librdmacm-ext/waiter.h"
+#include "librdmacm-ext/event/event.h"
+#include "librdmacm-ext/event/operation.h"
+#include "librdmacm-ext/event/waiter.h"
+#include "librdmacm-ext/service/progress.h"
 
 LIST_HEAD(request_list, request);
 

@@ -6,8 +6,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "librdmacm-ext/event.h"
-#include "librdmacm-ext/waiter.h"
+#include "librdmacm-ext/event/event.h"
+#include "librdmacm-ext/event/waiter.h"
 
 struct descriptor {
 	struct tree_node node;

@@ -3,11 +3,11 @@
 #include <sched.h>
 #include <stdlib.h>
 
-#include "librdmacm-ext/event.h"
-#include "librdmacm-ext/operation.h"
-#include "librdmacm-ext/remote/domain.h"
-#include "librdmacm-ext/remote/progress.h"
-#include "librdmacm-ext/waiter.h"
+#include "librdmacm-ext/event/event.h"
+#include "librdmacm-ext/event/operation.h"
+#include "librdmacm-ext/event/waiter.h"
+#include "librdmacm-ext/service/domain.h"
+#include "librdmacm-ext/service/progress.h"
 
 #define ENTRIES_ON_STACK 8
 #define LOOKS_PER_CLOCK_READ 16

@@ -46,9 +46,9 @@ replay(wqes 200 mt25218)
 fuzz_target(packets SOURCES packets.c remote.c loop.c ../wire/frame.c LIBS PkgConfig::IBVERBS)
 
 # The library exports neither parser, so the target has its own copies.
-set(remote ${PROJECT_SOURCE_DIR}/librdmacm-ext/remote)
-fuzz_target(sync SOURCES sync.c sync-handshake.c sync-messages.c loop.c ${remote}/address.c
-  ${remote}/wire.c LIBS rdmacm-ext PkgConfig::IBVERBS PkgConfig::RDMACM Threads::Threads)
+set(link ${PROJECT_SOURCE_DIR}/librdmacm-ext/link)
+fuzz_target(sync SOURCES sync.c sync-handshake.c sync-messages.c loop.c ${link}/address.c
+  ${link}/protocol.c LIBS rdmacm-ext PkgConfig::IBVERBS PkgConfig::RDMACM Threads::Threads)
 target_link_options(fuzz-sync PRIVATE LINKER:--wrap=getaddrinfo)
 replay(sync 300 soft)
 

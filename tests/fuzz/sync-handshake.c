@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <rdma/rdma_cma.h>
 
-#include "librdmacm-ext/remote/wire.h"
+#include "librdmacm-ext/link/protocol.h"
 #include "tests/fuzz/sync.h"
 
 #define NAME "event"

@@ -3,7 +3,7 @@
 #include <endian.h>
 #include <sys/mman.h>
 
-#include "librdmacm-ext/remote/link.h"
+#include "librdmacm-ext/link/link.h"
 #include "tests/fuzz/loop.h"
 #include "tests/fuzz/sync.h"
 

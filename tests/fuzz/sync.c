@@ -6,7 +6,7 @@
 #include <netdb.h>
 #include <stdlib.h>
 
-#include "librdmacm-ext/remote/wire.h"
+#include "librdmacm-ext/link/protocol.h"
 
 struct milestone milestones[] = {
 	[BLOB_TAKEN] = { "blobs taken" },

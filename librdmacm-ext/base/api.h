@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The conventions of the public calls. Inside the library an error is a positive errno. */
+#ifndef LIBRDMACM_EXT_BASE_API_H
+#define LIBRDMACM_EXT_BASE_API_H
+
+#include <errno.h>
+#include <string.h>
+
+#include "librdmacm-ext/rdma_sync.h"
+#include "util/util.h"
+
+#define NEVER UINT64_MAX
+
+/* Spares the hot paths a trip through the global offset table, or a call for their thread. */
+#define HIDDEN __attribute__((visibility("hidden")))
+#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+static inline int api_result(int error)
+{
+	if (likely(!error))
+		return 0;
+	errno = error;
+	return -1;
+}
+
+static inline void api_store(uint64_t *result, uint64_t value)
+{
+	if (result)
+		*result = value;
+}
+
+static inline uint64_t deadline_after(int64_t timeout_ns)
+{
+	return timeout_ns < 0 ? NEVER : monotonic_ns() + timeout_ns;
+}
+
+/* Copies a structure that leads with comp_mask, refusing what a later release may have added. */
+static inline int api_copy_in(void *copy, size_t size, const void *given, size_t given_size)
+{
+	if (!given) {
+		memset(copy, 0, size);
+		return 0;
+	}
+	if (given_size < size || *(const uint64_t *)given)
+		return EINVAL;
+	for (size_t i = size; i < given_size; i++)
+		if (((const char *)given)[i])
+			return EINVAL;
+	memcpy(copy, given, size);
+	return 0;
+}
+
+#endif

@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * A local event. Its lock guards the lot and the retiring of the handle. The counter
+ * and the window are used under that lock or under a pin.
+ */
+#ifndef LIBRDMACM_EXT_EVENT_EVENT_H
+#define LIBRDMACM_EXT_EVENT_EVENT_H
+
+#include <stdalign.h>
+
+#include "librdmacm-ext/base/hazard.h"
+#include "librdmacm-ext/base/pool.h"
+#include "librdmacm-ext/event/lot.h"
+
+struct event {
+	struct object object;
+	_Atomic(uint64_t *) counter;
+	/* The counter again; NULL while it moves, or if only a device may update it. */
+	_Atomic(uint64_t *) updatable;
+	_Atomic bool updater_died;
+	bool owns_counter;
+	struct lock lock;
+	struct lot lot;
+	char *window;
+	size_t window_size;
+	struct binding *binding; /* set once, under the service lock as well */
+	alignas(CACHE_LINE) uint64_t own_counter;
+};
+
+static inline bool is_remote(rdma_sync_t handle)
+{
+	return handle_tag(handle) == POOL_LINK;
+}
+
+static inline struct event *event_slot(rdma_sync_t handle)
+{
+	return pool_follow(POOL_EVENT, sizeof(struct event), handle);
+}
+
+static inline uint64_t event_read(const struct event *event)
+{
+	return __atomic_load_n(event->counter, __ATOMIC_SEQ_CST);
+}
+
+/* Each returns NULL if the handle is stale. */
+struct event *event_lock(rdma_sync_t handle);
+
+static inline struct event *event_pin(rdma_sync_t handle)
+{
+	struct event *event = event_slot(handle);
+
+	pin(event);
+	if (likely(event && object_is(&event->object, handle)))
+		return event;
+	unpin();
+	return NULL;
+}
+
+static inline int event_get(rdma_sync_t handle, uint64_t *value)
+{
+	struct event *event = event_pin(handle);
+
+	if (unlikely(!event))
+		return EBADF;
+	*value = event_read(event);
+	unpin();
+	return 0;
+}
+
+/* Under the lock: unparks those whom the counter satisfies now. */
+void event_sample(struct event *event);
+/* Under the lock: tells the waiters of an update that began when `ticket` was the last. */
+void event_offer(struct event *event, uint64_t ticket, uint64_t previous, uint64_t value);
+/* The same, without the lock. */
+void event_updated(rdma_sync_t handle, uint64_t ticket, uint64_t previous, uint64_t value);
+
+#endif

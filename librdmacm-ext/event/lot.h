@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The parking lot of one counter, guarded by its event's lock. Waiters are indexed by
+ * mask, comparison and operand, so an update looks only at those that it satisfies, and
+ * spends O(log n) on each distinct pair of mask and comparison.
+ *
+ * Each waiter takes a ticket. An updater notes the last one before it touches the counter,
+ * and offers its value only to those holders: it is too old for anyone who came later.
+ */
+#ifndef LIBRDMACM_EXT_EVENT_LOT_H
+#define LIBRDMACM_EXT_EVENT_LOT_H
+
+#include <sys/queue.h>
+
+#include "librdmacm-ext/base/lock.h"
+#include "librdmacm-ext/base/tree.h"
+
+#define HOW_COMPARISON 0xffu
+#define HOW_FLAGS (RDMA_SYNC_FAIL_ON_DEATH | RDMA_SYNC_NO_SPIN | RDMA_SYNC_NO_SLEEP)
+#define EVERY_TICKET UINT64_MAX
+/* The bytes, from the start of a waiter, that are worth fetching before it is woken. */
+#define WAITER_REACH 448
+
+struct condition {
+	uint64_t operand, mask;
+	uint32_t how;
+};
+
+struct waiter {
+	struct tree_node node;
+	TAILQ_ENTRY(waiter) arrival;
+	_Atomic rdma_sync_t event; /* a requeue changes it, under the locks of both */
+	struct condition condition;
+	uint64_t ticket;
+	bool queued;
+	bool internal; /* the program cannot unpark or requeue it */
+	uint8_t arm;
+	/* Stops whatever watches the counter for it, an arm or a proxy, as it leaves the lot. */
+	void (*unwatch)(struct waiter *waiter);
+
+	/* Called once, under the lock, with the outcome stored. */
+	void (*wake)(struct waiter *waiter);
+	int status;
+	uint64_t value;
+};
+
+struct lot {
+	_Atomic uint64_t tickets;
+	_Atomic uint32_t count;
+	uint32_t wary; /* those who fail on a death */
+	struct tree index;
+	TAILQ_HEAD(, waiter) arrivals;
+};
+
+static inline bool condition_is_met(const struct condition *condition, uint64_t value)
+{
+	value &= condition->mask;
+	switch (condition->how & HOW_COMPARISON) {
+	case RDMA_SYNC_GT:
+		return value > condition->operand;
+	case RDMA_SYNC_GE:
+		return value >= condition->operand;
+	case RDMA_SYNC_EQ:
+		return value == condition->operand;
+	default:
+		return value != condition->operand;
+	}
+}
+
+static inline int condition_parse(struct condition *condition, const struct rdma_sync_cond *cond)
+{
+	uint64_t comparison = cond->how & ~(uint64_t)HOW_FLAGS;
+
+	*condition = (struct condition){ cond->operand, cond->mask, cond->how };
+	if (comparison < RDMA_SYNC_GT || comparison > RDMA_SYNC_NE || !cond->mask)
+		return EINVAL;
+	return cond->how & RDMA_SYNC_NO_SPIN && cond->how & RDMA_SYNC_NO_SLEEP ? EINVAL : 0;
+}
+
+static inline void waiter_finish(struct waiter *waiter, int status, uint64_t value)
+{
+	waiter->status = status;
+	waiter->value = value;
+	waiter->wake(waiter);
+}
+
+/* The caller then rereads the counter: an update may have seen no waiter just before. */
+void lot_add(struct lot *lot, struct waiter *waiter);
+void lot_remove(struct lot *lot, struct waiter *waiter);
+struct waiter *lot_find(struct lot *lot, const struct condition *condition, uint64_t ticket);
+
+void lot_unpark(struct lot *lot, struct waiter *waiter, int status, uint64_t value);
+/* Unparks the holders of tickets up to `ticket` whom the value satisfies. */
+void lot_unpark_met(struct lot *lot, uint64_t value, uint64_t ticket);
+/* Fails the waiters that have all of these flags. */
+void lot_fail(struct lot *lot, uint32_t flags, int status);
+
+#endif

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* An access to an event's counter or window, wherever the event is. */
+#ifndef LIBRDMACM_EXT_EVENT_OPERATION_H
+#define LIBRDMACM_EXT_EVENT_OPERATION_H
+
+#include <sys/queue.h>
+
+#include "librdmacm-ext/event/parker.h"
+
+enum operation_kind {
+	OP_GET,
+	OP_ADD,
+	OP_SET,
+	OP_WRITE,
+	OP_READ,
+	/* Only links have these. */
+	OP_FLUSH,
+	OP_MESSAGE,
+	OP_FAREWELL,
+};
+
+struct operation {
+	enum operation_kind kind;
+	uint64_t value; /* to add or to set; a copy's signal */
+	uint64_t offset;
+	void *data;
+	size_t length;
+	struct task *completion; /* NULL: the caller waits */
+	bool is_look; /* a get by a wait, which gives ETIMEDOUT if the owner is slow to answer */
+
+	uint64_t previous;
+	int status;
+
+	/* The rest belongs to the link that carries it, and is under its lock. */
+	bool done, is_errand;
+	STAILQ_ENTRY(operation) backlog;
+	size_t progress; /* a copy's bytes, or a set's requests, that have been posted */
+	struct ibv_mr *mr;
+	struct buffer *buffer; /* that lent the MR */
+	uint64_t ticket; /* the last that had been taken when it began */
+};
+
+static inline bool operation_copies(const struct operation *operation)
+{
+	return operation->kind == OP_WRITE || operation->kind == OP_READ;
+}
+
+static inline bool operation_updates(const struct operation *operation)
+{
+	return operation->kind == OP_ADD || operation->kind == OP_SET ||
+	       (operation_copies(operation) && operation->value);
+}
+
+/* The value that it left in the counter. */
+static inline uint64_t operation_result(const struct operation *operation)
+{
+	return operation->value + (operation->kind == OP_SET ? 0 : operation->previous);
+}
+
+static inline int operation_check_bounds(const struct operation *operation, uint64_t window_size)
+{
+	if (operation->length && !operation->data)
+		return EINVAL;
+	if (operation->offset > window_size || operation->length > window_size - operation->offset)
+		return ERANGE;
+	return 0;
+}
+
+/* Returns the outcome; or EINPROGRESS, and its completion will run once the status is stored. */
+int operation_perform(rdma_sync_t handle, struct operation *operation);
+
+#endif

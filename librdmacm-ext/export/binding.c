@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "librdmacm-ext/export/binding.h"
+
+#include <stdlib.h>
+
+#include "librdmacm-ext/export/export.h"
+#include "librdmacm-ext/export/loopback.h"
+
+int binding_get(rdma_sync_t handle, struct binding **result)
+{
+	struct event *event = event_lock(handle);
+
+	if (!event)
+		return is_remote(handle) ? EREMOTE : EBADF;
+	if (!event->binding && (event->binding = calloc(1, sizeof(*event->binding))))
+		event->binding->event = event;
+	*result = event->binding;
+	lock_drop(&event->lock);
+	return *result ? 0 : ENOMEM;
+}
+
+static int hand_updates_to_device(struct binding *binding, const struct link *guest)
+{
+	struct event *event = binding->event;
+	uint64_t loopback;
+	int error = loopback_create(event, guest, &loopback);
+
+	if (error)
+		return error;
+	lock_take(&event->lock);
+	binding->loopback = loopback;
+	event->updatable = NULL;
+	pins_outwait(event);
+	lock_drop(&event->lock);
+	return 0;
+}
+
+int binding_admit(struct binding *binding, const struct link *guest, bool updates)
+{
+	struct domain *domain = guest->domain, *first = binding->domain;
+
+	if (first && first->guid != domain->guid &&
+	    !(first->shares_atomics && domain->shares_atomics))
+		return EXDEV;
+	if (!first)
+		binding->domain = domain_hold(domain);
+	if (!domain->shares_atomics)
+		return updates && !binding->loopback ? hand_updates_to_device(binding, guest) : 0;
+	/* An arm's key outlives an export, and we cannot cut a program's QP off from it. */
+	if (!binding->arms.sync && !guest->attached && domain->max_arms > OWN_ARMS)
+		arms_create(binding->event, domain, first);
+	return 0;
+}
+
+int binding_perform(rdma_sync_t handle, struct operation *operation)
+{
+	struct event *event = event_lock(handle);
+	uint64_t loopback, value;
+
+	if (!event)
+		return EBADF;
+	loopback = event->binding ? event->binding->loopback : 0;
+	operation->ticket = event->lot.tickets;
+	value = event_read(event);
+	lock_drop(&event->lock);
+	return loopback ? loopback_perform(loopback, operation, value) : EAGAIN;
+}
+
+int binding_withdraw(struct binding *binding)
+{
+	int error = exports_destroy(binding);
+
+	if (binding->loopback)
+		loopback_destroy(binding->loopback);
+	return error;
+}
+
+int binding_destroy(struct binding *binding)
+{
+	int error = arms_destroy(binding->event);
+
+	if (binding->domain)
+		domain_put(binding->domain);
+	free(binding);
+	return error;
+}

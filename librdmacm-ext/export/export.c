@@ -1,0 +1,255 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "librdmacm-ext/export/export.h"
+
+#include <stdlib.h>
+#include <sys/random.h>
+
+#include "librdmacm-ext/export/exporter.h"
+#include "librdmacm-ext/export/listener.h"
+#include "librdmacm-ext/service/service.h"
+
+enum {
+	KEY_COUNTER,
+	KEY_TICKETS,
+	KEY_WINDOW,
+	KEY_COUNT
+};
+
+/* An export's MRs in one domain. Its own, so that they grant only its rights and go with it. */
+struct keys {
+	struct keys *next;
+	struct domain *domain;
+	struct ibv_mr *mrs[KEY_COUNT];
+};
+
+static struct keys *keys_in(struct export *export, struct domain *domain)
+{
+	struct keys *keys;
+
+	for (keys = export->keys; keys; keys = keys->next)
+		if (keys->domain == domain)
+			return keys;
+	keys = malloc(sizeof(*keys));
+	if (keys) {
+		*keys = (struct keys){ .next = export->keys, .domain = domain_hold(domain) };
+		export->keys = keys;
+	}
+	return keys;
+}
+
+static void destroy_keys(struct export *export)
+{
+	for (struct keys *keys; (keys = export->keys); free(keys)) {
+		export->keys = keys->next;
+		for (int i = 0; i < KEY_COUNT; i++)
+			if (keys->mrs[i] && ibv_dereg_mr(keys->mrs[i]))
+				export->stuck = true;
+		domain_put(keys->domain);
+	}
+}
+
+static int expose(struct keys *keys, int which, void *memory, size_t size, unsigned int updates,
+		  struct place *place)
+{
+	unsigned int access =
+		IBV_ACCESS_REMOTE_READ | (updates ? updates | IBV_ACCESS_LOCAL_WRITE : 0);
+
+	if (!keys->mrs[which])
+		keys->mrs[which] = ibv_reg_mr(keys->domain->pd, memory, size, access);
+	if (!keys->mrs[which])
+		return errno;
+	*place = (struct place){ (uintptr_t)memory, keys->mrs[which]->rkey };
+	return 0;
+}
+
+int export_grant(struct export *export, struct link *link)
+{
+	struct event *event = export->binding->event;
+	struct keys *keys = keys_in(export, link->domain);
+	struct grant *grant = &link->grant;
+	bool updates = !export->read_only;
+	int error = keys ? binding_admit(export->binding, link, updates) : ENOMEM;
+
+	if (error)
+		return error;
+	*grant = (struct grant){ .token = export->token,
+				 .flags = (updates ? 0 : GRANT_READ_ONLY) |
+					  (BYTE_ORDER == BIG_ENDIAN ? GRANT_BIG_ENDIAN : 0),
+				 .from = link_return_address(link),
+				 .window_size = event->window_size };
+	if (updates && arms_export(&export->binding->arms, link->domain, &grant->counter))
+		grant->flags |= GRANT_ARMED;
+	else
+		error = expose(keys, KEY_COUNTER, event->counter, sizeof(uint64_t),
+			       updates ? IBV_ACCESS_REMOTE_ATOMIC : 0, &grant->counter);
+	if (!error && updates)
+		error = expose(keys, KEY_TICKETS, (void *)&event->lot.tickets, sizeof(uint64_t), 0,
+			       &grant->tickets);
+	if (!error && event->window)
+		error = expose(keys, KEY_WINDOW, event->window, event->window_size,
+			       updates ? IBV_ACCESS_REMOTE_WRITE : 0, &grant->window);
+	return error;
+}
+
+static void discard(struct export *export)
+{
+	destroy_keys(export);
+	if (export->mailbox) {
+		mailbox_destroy(export->mailbox);
+		domain_put(export->mailbox_domain);
+	}
+	LIST_REMOVE(export, entry);
+	pool_free(&export->object);
+}
+
+static int create(rdma_sync_t event, const struct rdma_sync_link_attr *attr, const char *name,
+		  struct export **result)
+{
+	size_t kept = offsetof(struct export, binding);
+	struct binding *binding;
+	struct export *export;
+	uint64_t token = wire_hash(name, strlen(name));
+	int error = binding_get(event, &binding);
+
+	if (error)
+		return error;
+	if (attr->device && (!*attr->device || strlen(attr->device) >= sizeof(export->device)))
+		return ENODEV;
+	if (!*name && getrandom(&token, sizeof(token), 0) < 0)
+		return errno;
+	export = pool_allocate(POOL_EXPORT, sizeof(*export));
+	if (!export)
+		return ENOMEM;
+	memset((char *)export + kept, 0, sizeof(*export) - kept);
+	export->binding = binding;
+	export->token = token;
+	export->read_only = attr->flags & RDMA_SYNC_READ_ONLY;
+	memcpy(export->name, name, strlen(name));
+	if (attr->device)
+		memcpy(export->device, attr->device, strlen(attr->device));
+	LIST_INSERT_HEAD(&binding->exports, export, entry);
+	*result = export;
+	return 0;
+}
+
+/* Completes the blob. */
+static int offer(rdma_sync_t event, const struct rdma_sync_link_attr *attr, const char *name,
+		 struct blob *blob, rdma_sync_export_t *id)
+{
+	struct export *export = NULL;
+	int error;
+
+	lock_take(&service_lock);
+	error = create(event, attr, name, &export);
+	if (export && attr->qp)
+		error = service_start() ?: guest_attach(export, attr, &blob->mailbox);
+	else if (export)
+		error = listener_add(export, &blob->listener);
+	if (export && error) {
+		discard(export);
+	} else if (export) {
+		blob->token = export->token;
+		api_store(id, object_publish(&export->object));
+	}
+	lock_drop(&service_lock);
+	return error;
+}
+
+int rdma_sync_export(rdma_sync_t event, const char *address, const struct rdma_sync_link_attr *attr,
+		     size_t attr_size, uint8_t blob[RDMA_SYNC_BLOB_SIZE], rdma_sync_export_t *id)
+{
+	struct rdma_sync_link_attr copy;
+	struct blob content = {};
+	int error = link_attr_copy_in(&copy, attr, attr_size);
+
+	if (error || !blob || !address == !copy.qp)
+		return api_result(EINVAL);
+	content.on_qp = copy.qp;
+	if (address)
+		error = address_parse(&content.listener, address);
+	/* No importer could connect to it. */
+	if (address && !error && address_is_wildcard(&content.listener))
+		error = EADDRNOTAVAIL;
+	error = error ?: offer(event, &copy, "", &content, id);
+	if (!error)
+		blob_encode(&content, blob);
+	return api_result(error);
+}
+
+int rdma_sync_publish(rdma_sync_t event, const char *path, const struct rdma_sync_link_attr *attr,
+		      size_t attr_size, rdma_sync_export_t *id)
+{
+	struct rdma_sync_link_attr copy;
+	struct blob blob = {};
+	const char *name = "";
+
+	if (link_attr_copy_in(&copy, attr, attr_size) || copy.qp)
+		return api_result(EINVAL);
+	return api_result(address_parse_path(&blob.listener, &name, path) ?:
+				  offer(event, &copy, name, &blob, id));
+}
+
+static bool withdraw(struct export *export, uint64_t handle, const struct message *farewell)
+{
+	if (!object_retire(&export->object, handle))
+		return false;
+	if (export->listener)
+		listener_remove(export);
+	guests_dismiss(export, farewell);
+	return true;
+}
+
+static int revoke_export(struct export *export)
+{
+	struct binding *binding = export->binding;
+	bool stuck;
+
+	binding->revokers++;
+	guests_drain(export);
+	destroy_keys(export);
+	stuck = export->stuck;
+	if (!export->mailbox && !stuck)
+		discard(export);
+	binding->revokers--;
+	room_wake(&binding->room);
+	return stuck ? EBUSY : 0;
+}
+
+int rdma_sync_revoke(rdma_sync_export_t id)
+{
+	const struct message farewell = { .type = MESSAGE_CLOSE,
+					  .status = wire_status(EKEYREVOKED) };
+	struct export *export;
+	int error;
+
+	if (lock_holder.in_task)
+		return api_result(EDEADLK);
+	lock_take(&service_lock);
+	export = pool_find(POOL_EXPORT, sizeof(*export), id);
+	error = export && withdraw(export, id, &farewell) ? revoke_export(export) : EBADF;
+	lock_drop(&service_lock);
+	return api_result(error);
+}
+
+int exports_destroy(struct binding *binding)
+{
+	struct message farewell = { .type = MESSAGE_CLOSE_AT, .status = wire_status(EIDRM) };
+	struct export *export, *next;
+	bool stuck = false;
+
+	lock_take(&service_lock);
+	farewell.value = event_read(binding->event);
+	LIST_FOREACH(export, &binding->exports, entry)
+		withdraw(export, export->object.name, &farewell);
+	while (binding->revokers)
+		room_wait(&binding->room, &service_lock, NEVER);
+	for (export = LIST_FIRST(&binding->exports); export; export = next) {
+		next = LIST_NEXT(export, entry);
+		guests_drain(export);
+		destroy_keys(export);
+		stuck |= export->stuck;
+		discard(export);
+	}
+	lock_drop(&service_lock);
+	return stuck ? EBUSY : 0;
+}

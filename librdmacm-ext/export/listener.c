@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "librdmacm-ext/export/listener.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "librdmacm-ext/export/exporter.h"
+#include "librdmacm-ext/service/service.h"
+
+#define BACKLOG 1024
+
+struct listener {
+	LIST_ENTRY(listener) entry;
+	union address address; /* as the program gave it */
+	struct rdma_cm_id *id;
+	struct tree exports; /* by token */
+};
+
+static LIST_HEAD(, listener) listeners;
+
+static int listen_at(union address *address, struct rdma_cm_id **id)
+{
+	struct rdma_event_channel *channel;
+	int error = service_open_cm(&channel);
+
+	if (error)
+		return error;
+	if (rdma_create_id(channel, id, NULL, RDMA_PS_TCP))
+		return errno;
+	if (!rdma_bind_addr(*id, &address->any) && !rdma_listen(*id, BACKLOG))
+		return 0;
+	error = errno;
+	rdma_destroy_id(*id);
+	return error;
+}
+
+/* rdma_cm gives EADDRNOTAVAIL for a port in use too, if either holder is a wildcard. */
+static int cause_of(int error, union address address)
+{
+	struct rdma_cm_id *id;
+
+	if (error != EADDRNOTAVAIL || !address_port(&address))
+		return error;
+	*(address.any.sa_family == AF_INET ? &address.ipv4.sin_port : &address.ipv6.sin6_port) = 0;
+	if (listen_at(&address, &id))
+		return error;
+	rdma_destroy_id(id);
+	return EADDRINUSE;
+}
+
+static int find_or_create(const union address *address, struct listener **result)
+{
+	struct listener *listener;
+	int error;
+
+	LIST_FOREACH(*result, &listeners, entry)
+		if (!memcmp(&(*result)->address.ipv6, &address->ipv6, sizeof(address->ipv6)))
+			return 0;
+	listener = calloc(1, sizeof(*listener));
+	if (!listener)
+		return ENOMEM;
+	listener->address = *address;
+	error = listen_at(&listener->address, &listener->id);
+	if (error) {
+		free(listener);
+		return cause_of(error, *address);
+	}
+	LIST_INSERT_HEAD(&listeners, listener, entry);
+	*result = listener;
+	return 0;
+}
+
+/* A port that we chose stays open, to tell the holders of its blobs that they are revoked. */
+static void close_if_unused(struct listener *listener)
+{
+	if (listener->exports.first || !address_port(&listener->address))
+		return;
+	LIST_REMOVE(listener, entry);
+	rdma_destroy_id(listener->id);
+	free(listener);
+}
+
+int listener_add(struct export *export, union address *address)
+{
+	struct listener *listener;
+	int error = find_or_create(address, &listener);
+
+	if (error || !listener)
+		return error;
+	/* On a wildcard, each request brings its own device. */
+	if (listener->id->verbs)
+		error = device_check(listener->id->verbs, export_device(export));
+	if (!error && tree_find(&listener->exports, export->token))
+		error = EEXIST;
+	if (error) {
+		close_if_unused(listener);
+		return error;
+	}
+	tree_insert_at(&listener->exports, &export->node, export->token);
+	export->listener = listener;
+	*(address->any.sa_family == AF_INET ? &address->ipv4.sin_port : &address->ipv6.sin6_port) =
+		rdma_get_src_port(listener->id);
+	return 0;
+}
+
+void listener_remove(struct export *export)
+{
+	tree_remove(&export->listener->exports, &export->node);
+	close_if_unused(export->listener);
+	export->listener = NULL;
+}
+
+static struct export *find_export(const struct caller *caller)
+{
+	struct tree_node *node = NULL;
+	struct listener *listener;
+
+	LIST_FOREACH(listener, &listeners, entry)
+		if (listener->id == caller->listener)
+			node = tree_find(&listener->exports, caller->petition.token);
+	return node ? container_of(node, struct export, node) : NULL;
+}
+
+void listener_admit(const struct caller *caller)
+{
+	struct export *export;
+	int error;
+
+	lock_take(&service_lock);
+	export = find_export(caller);
+	if (caller->petition.version != WIRE_VERSION)
+		error = EPROTONOSUPPORT;
+	else if (!export)
+		error = ENOENT;
+	else
+		error = device_check(caller->id->verbs, export_device(export)) ?:
+				guest_accept(export, caller);
+	if (error) {
+		connection_refuse(caller, error);
+		rdma_destroy_id(caller->id);
+	}
+	lock_drop(&service_lock);
+}
+
+static void forget_listeners(void)
+{
+	LIST_INIT(&listeners);
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, forget_listeners);
+}

@@ -1,0 +1,542 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "librdmacm-ext/link/queue.h"
+
+#include <endian.h>
+#include <stdlib.h>
+
+#include "librdmacm-ext/service/buffer.h"
+#include "librdmacm-ext/service/progress.h"
+
+/* Within every device's largest message, and short enough for a drain to see progress. */
+#define CHUNK_SIZE ((size_t)4 << 20)
+/* Far beyond a round trip, so that a wait with no time to spare still gets a true answer. */
+#define LOOK_PATIENCE_NS (500 * NSEC_PER_MSEC)
+
+/* An operation of the link's own, which is freed when it finishes. */
+struct errand {
+	struct operation operation;
+	struct message message;
+};
+
+static _Atomic bool refused;
+
+static bool has_room(const struct send_queue *queue)
+{
+	return queue->posted - queue->completed < queue->depth;
+}
+
+static bool is_held(const struct send_queue *queue)
+{
+	return queue->holder || queue->unfenced_read > queue->completed;
+}
+
+/*
+ * rxe carries out requests in order and an atomic only once, so all that can be overtaken is
+ * a read that it repeats.
+ */
+static void do_without_fence(struct ibv_send_wr *wr)
+{
+	wr->send_flags &= ~IBV_SEND_FENCE;
+	if (wr->opcode == IBV_WR_RDMA_READ)
+		wr->send_flags |= IBV_SEND_SIGNALED;
+}
+
+/*
+ * Asks for a completion if an operation finishes with it, and now and then to free the queue.
+ * On a shared QP it always does, or idle links could keep every entry.
+ */
+static ALWAYS_INLINE int post(struct link *link, struct ibv_send_wr *wr,
+			      struct operation *finishing)
+{
+	struct send_queue *queue = &link->queue;
+	uint64_t number = queue->posted + 1;
+	struct ibv_send_wr *bad_wr;
+	int error;
+
+	if (finishing || link->attached || number - queue->signalled > queue->depth / 4)
+		wr->send_flags |= IBV_SEND_SIGNALED;
+	if (unlikely(link->domain->fence_hangs))
+		do_without_fence(wr);
+	wr->wr_id = (uint64_t)RDMA_SYNC_WR_ID_PREFIX << WR_ID_PREFIX_SHIFT |
+		    (uint64_t)(uint32_t)link->object.name << WR_ID_LINK_SHIFT | (uint16_t)number;
+	error = ibv_post_send(link->qp, wr, &bad_wr);
+	if (unlikely(error))
+		return error;
+	queue->posted = number;
+	if (wr->opcode == IBV_WR_RDMA_READ && link->domain->fence_hangs)
+		queue->unfenced_read = number;
+	if (wr->send_flags & IBV_SEND_SIGNALED)
+		queue->signalled = number;
+	if (finishing) {
+		queue->finishing[number % MAX_SEND_DEPTH] = finishing;
+		queue->awaited = number;
+	}
+	return 0;
+}
+
+static struct ibv_sge in_mailbox(const struct link *link, const void *data, uint32_t length)
+{
+	return (struct ibv_sge){ (uintptr_t)data, length, link->mr->lkey };
+}
+
+static struct ibv_sge next_result(const struct link *link)
+{
+	return in_mailbox(link, &link->mailbox->results[(link->queue.posted + 1) % MAX_SEND_DEPTH],
+			  sizeof(uint64_t));
+}
+
+/* Only a fence keeps a request from overtaking an earlier read or atomic. */
+static struct ibv_send_wr rdma_wr(enum ibv_wr_opcode opcode, struct ibv_sge *sge,
+				  struct place place, uint64_t offset)
+{
+	return (struct ibv_send_wr){ .opcode = opcode,
+				     .send_flags = IBV_SEND_FENCE,
+				     .sg_list = sge,
+				     .num_sge = !!sge,
+				     .wr.rdma = { place.address + offset, place.key } };
+}
+
+static ALWAYS_INLINE int post_atomic(struct link *link, enum ibv_wr_opcode opcode,
+				     uint64_t compare_add, struct operation *operation)
+{
+	struct ibv_sge sge = next_result(link);
+	struct ibv_send_wr wr;
+
+	/* Clearing the whole request would take as long as the rest of a posted add. */
+	wr.next = NULL;
+	wr.sg_list = &sge;
+	wr.num_sge = 1;
+	wr.opcode = opcode;
+	wr.send_flags = operation && operation->kind != OP_ADD ? IBV_SEND_FENCE : 0;
+	wr.imm_data = 0;
+	wr.wr.atomic.remote_addr = link->grant.counter.address;
+	wr.wr.atomic.rkey = link->grant.counter.key;
+	wr.wr.atomic.compare_add = compare_add;
+	wr.wr.atomic.swap = operation ? operation->value : 0;
+	return post(link, &wr, operation);
+}
+
+static ALWAYS_INLINE int post_add(struct link *link, uint64_t amount, struct operation *operation)
+{
+	int error = post_atomic(link, IBV_WR_ATOMIC_FETCH_AND_ADD, amount, operation);
+
+	link->queue.owes_notice |= !error && amount && !(link->grant.flags & GRANT_ARMED);
+	return error;
+}
+
+static int post_signal(struct link *link, enum signal signal, struct ibv_sge *sge, size_t offset,
+		       struct operation *finishing)
+{
+	struct ibv_send_wr wr =
+		rdma_wr(IBV_WR_RDMA_WRITE_WITH_IMM, sge, link->peer.mailbox, offset);
+
+	wr.imm_data = htobe32(FIELD_PREP(IMMEDIATE_PREFIX, RDMA_SYNC_IMM_PREFIX) |
+			      FIELD_PREP(IMMEDIATE_SIGNAL, signal) |
+			      FIELD_PREP(IMMEDIATE_LINK, link->peer.link));
+	return post(link, &wr, finishing);
+}
+
+static int post_nothing(struct link *link, struct operation *finishing)
+{
+	struct ibv_send_wr wr = rdma_wr(IBV_WR_RDMA_WRITE, NULL, link->peer.mailbox, 0);
+
+	return post(link, &wr, finishing);
+}
+
+/*
+ * Each step_ function posts an operation's next request. It returns 0 after the last one,
+ * EINPROGRESS after another, EAGAIN if the operation must wait, or the device's error.
+ */
+static int step_get(struct link *link, struct operation *operation)
+{
+	struct ibv_sge sge = next_result(link);
+	struct ibv_send_wr wr = rdma_wr(IBV_WR_RDMA_READ, &sge, link->grant.counter, 0);
+
+	/* A read-only key allows no atomics. */
+	if (link->grant.flags & GRANT_READ_ONLY)
+		return post(link, &wr, operation);
+	return post_add(link, 0, operation);
+}
+
+static int step_add(struct link *link, struct operation *operation)
+{
+	return post_add(link, operation->value, operation);
+}
+
+/* Like a local updater, notes the owner's last ticket first. The owner's own link has done so. */
+static int step_set(struct link *link, struct operation *operation)
+{
+	struct ibv_sge sge = in_mailbox(link, &link->mailbox->ticket, sizeof(uint64_t));
+	struct ibv_send_wr wr = rdma_wr(IBV_WR_RDMA_READ, &sge, link->grant.tickets, 0);
+	int error;
+
+	if (link->grant.tickets.address && !operation->progress) {
+		error = post(link, &wr, NULL);
+		operation->progress = !error;
+		return error ?: EINPROGRESS;
+	}
+	operation->previous = link->last_seen;
+	error = post_atomic(link, IBV_WR_ATOMIC_CMP_AND_SWP, operation->previous, operation);
+	if (!error)
+		link->queue.holder = operation;
+	return error;
+}
+
+static int step_flush(struct link *link, struct operation *operation)
+{
+	int error = post_nothing(link, operation);
+
+	if (!error)
+		link->queue.holder = operation;
+	return error;
+}
+
+static int stage(struct link *link, struct operation *operation, struct ibv_sge *sge)
+{
+	if (link->queue.stager && link->queue.stager != operation)
+		return EAGAIN;
+	link->queue.stager = operation;
+	if (operation->kind == OP_WRITE)
+		memcpy(link->mailbox->staging, operation->data, operation->length);
+	*sge = in_mailbox(link, link->mailbox->staging, operation->length);
+	return 0;
+}
+
+static int step_copy(struct link *link, struct operation *operation)
+{
+	size_t left = operation->length - operation->progress;
+	struct ibv_sge sge = { (uintptr_t)operation->data + operation->progress,
+			       min_u64(left, CHUNK_SIZE), operation->mr ? operation->mr->lkey : 0 };
+	struct ibv_send_wr wr =
+		rdma_wr(operation->kind == OP_WRITE ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ, &sge,
+			link->grant.window, operation->offset + operation->progress);
+	bool is_last = left <= CHUNK_SIZE && !operation->value;
+	int error;
+
+	if (!left)
+		return operation->value ? step_add(link, operation) : post_nothing(link, operation);
+	if (left > CHUNK_SIZE)
+		wr.send_flags |= IBV_SEND_SIGNALED;
+	error = operation->mr ? 0 : stage(link, operation, &sge);
+	error = error ?: post(link, &wr, is_last ? operation : NULL);
+	if (error)
+		return error;
+	operation->progress += sge.length;
+	return is_last ? 0 : EINPROGRESS;
+}
+
+static int step_message(struct link *link, struct operation *operation)
+{
+	struct message *message = &container_of(operation, struct errand, operation)->message;
+	size_t slot = link->queue.messages % INBOX_SLOTS;
+	struct ibv_sge sge = in_mailbox(link, &link->mailbox->outbox[slot], sizeof(*message));
+	int error;
+
+	if (link->queue.messages == link->queue.message_limit)
+		return EAGAIN;
+	message->sequence = link->queue.messages + 1;
+	wire_copy(&link->mailbox->outbox[slot], message, sizeof(*message));
+	error = post_signal(link, SIGNAL_MESSAGE, &sge,
+			    offsetof(struct mailbox, inbox) + slot * sizeof(*message),
+			    operation->kind == OP_FAREWELL ? operation : NULL);
+	link->queue.messages += !error;
+	return error;
+}
+
+static int (*const steps[])(struct link *link, struct operation *operation) = {
+	[OP_GET] = step_get,	     [OP_ADD] = step_add,	   [OP_SET] = step_set,
+	[OP_WRITE] = step_copy,	     [OP_READ] = step_copy,	   [OP_FLUSH] = step_flush,
+	[OP_MESSAGE] = step_message, [OP_FAREWELL] = step_message,
+};
+
+static void finish(struct link *link, struct operation *operation, int status)
+{
+	if (link->queue.stager == operation) {
+		if (operation->kind == OP_READ && !status)
+			memcpy(operation->data, link->mailbox->staging, operation->length);
+		link->queue.stager = NULL;
+	}
+
+	if (operation->mr)
+		buffer_return(operation);
+	operation->status = status;
+	operation->done = true;
+	if (operation->is_errand)
+		free(container_of(operation, struct errand, operation));
+	else if (operation->completion)
+		defer_task(operation->completion);
+	else if (link->room.occupants)
+		room_wake(&link->room);
+}
+
+/* Signals bypass the backlog, which may be waiting for the peer to act on one. */
+static int post_next(struct link *link)
+{
+	struct send_queue *queue = &link->queue;
+	struct operation *operation = STAILQ_FIRST(&queue->backlog);
+	int error;
+
+	if (queue->owes_notice) {
+		error = post_signal(link, SIGNAL_NOTICE, NULL, 0, NULL);
+		queue->owes_notice = error;
+		return error;
+	}
+	if (queue->owed_credits) {
+		error = post_signal(link, SIGNAL_CREDIT, NULL, 0, NULL);
+		queue->owed_credits -= !error;
+		return error;
+	}
+	if (!operation || is_held(queue))
+		return EAGAIN;
+	error = steps[operation->kind](link, operation);
+	if (error)
+		return error == EINPROGRESS ? 0 : error;
+	STAILQ_REMOVE_HEAD(&queue->backlog, backlog);
+	if (operation->kind == OP_MESSAGE)
+		finish(link, operation, 0);
+	return 0;
+}
+
+static int post_all(struct link *link)
+{
+	int error = 0;
+
+	while (!error && has_room(&link->queue))
+		error = post_next(link);
+	return error;
+}
+
+void queue_pump(struct link *link)
+{
+	int error = link->ended || !link->peer.mailbox.address ? 0 : post_all(link);
+
+	/* Announce, then recheck: the completion that made room may have been passed just now. */
+	if (error == ENOMEM && link->attached) {
+		refused = true;
+		error = post_all(link);
+		if (error == ENOMEM)
+			return;
+	}
+	if (error && error != EAGAIN)
+		link_lose(link, link->role->loss);
+}
+
+bool queues_were_refused(void)
+{
+	return refused && atomic_exchange(&refused, false);
+}
+
+static struct operation *create_errand(struct link *link, enum operation_kind kind,
+				       const struct message *message)
+{
+	struct errand *errand = link->ended ? NULL : malloc(sizeof(*errand));
+
+	if (!errand) {
+		link->queue.starved = true;
+		return NULL;
+	}
+	*errand = (struct errand){ { .kind = kind, .is_errand = true }, *message };
+	return &errand->operation;
+}
+
+static void queue_errand(struct link *link, enum operation_kind kind, const struct message *message)
+{
+	struct operation *operation = create_errand(link, kind, message);
+
+	if (operation)
+		STAILQ_INSERT_TAIL(&link->queue.backlog, operation, backlog);
+}
+
+void queue_message(struct link *link, const struct message *message)
+{
+	if (!link->status)
+		queue_errand(link, OP_MESSAGE, message);
+}
+
+/* The peer may hang up as soon as it has read it, so all else is confirmed first. */
+void queue_farewell(struct link *link, const struct message *message)
+{
+	queue_errand(link, OP_FLUSH, message);
+	queue_errand(link, OP_FAREWELL, message);
+}
+
+void queue_probe(struct link *link)
+{
+	link_poll(link);
+	if (!link->ended && has_room(&link->queue))
+		post_nothing(link, NULL);
+}
+
+static uint64_t from_owner(const struct link *link, uint64_t word)
+{
+	return link->grant.flags & GRANT_BIG_ENDIAN ? be64toh(word) : le64toh(word);
+}
+
+/* The owner may never have seen either value. Even a closing link says so, before its farewell. */
+static void report_set(struct link *link, const struct operation *set)
+{
+	const struct message message = {
+		.type = MESSAGE_SET,
+		.value = set->value,
+		.set = { from_owner(link, link->mailbox->ticket), set->previous },
+	};
+	struct operation *operation = create_errand(link, OP_MESSAGE, &message);
+
+	if (operation)
+		STAILQ_INSERT_HEAD(&link->queue.backlog, operation, backlog);
+}
+
+static void succeed(struct link *link, struct operation *operation, uint64_t result)
+{
+	if (link->queue.holder == operation)
+		link->queue.holder = NULL;
+	if (operation->kind == OP_SET && result != operation->previous) {
+		link->last_seen = result;
+		operation->progress = 0;
+		STAILQ_INSERT_HEAD(&link->queue.backlog, operation, backlog);
+		return;
+	}
+	if (operation->kind == OP_GET || operation_updates(operation)) {
+		operation->previous =
+			link->grant.flags & GRANT_READ_ONLY ? from_owner(link, result) : result;
+		link->last_seen = operation_result(operation);
+		link->role->observe(link, operation);
+	}
+	if (operation->kind == OP_SET && link->grant.tickets.address)
+		report_set(link, operation);
+	link->sent_close |= operation->kind == OP_FAREWELL;
+	finish(link, operation, 0);
+}
+
+static struct operation *take_finishing(struct send_queue *queue, uint64_t number)
+{
+	struct operation *operation = queue->finishing[number % MAX_SEND_DEPTH];
+
+	queue->finishing[number % MAX_SEND_DEPTH] = NULL;
+	return operation;
+}
+
+void queue_complete(struct link *link, uint16_t sequence)
+{
+	struct send_queue *queue = &link->queue;
+	uint64_t last = queue->completed + (uint16_t)(sequence - queue->completed);
+
+	/* A program's threads may pass completions out of order. */
+	if (last > queue->posted)
+		return;
+	while (queue->completed < min_u64(last, queue->awaited)) {
+		struct operation *operation = take_finishing(queue, ++queue->completed);
+
+		if (operation)
+			succeed(link, operation,
+				link->mailbox->results[queue->completed % MAX_SEND_DEPTH]);
+	}
+	queue->completed = last;
+}
+
+void queue_fail(struct link *link, int status)
+{
+	struct send_queue *queue = &link->queue;
+	struct operation *operation;
+
+	for (uint64_t number = queue->completed + 1; number <= queue->awaited; number++)
+		if ((operation = take_finishing(queue, number)))
+			finish(link, operation, status);
+	while ((operation = STAILQ_FIRST(&queue->backlog))) {
+		STAILQ_REMOVE_HEAD(&queue->backlog, backlog);
+		finish(link, operation, status);
+	}
+}
+
+static int submit(struct link *link, struct operation *operation)
+{
+	int error = link->status;
+
+	if (!error && operation->is_look && link->queue.unanswered > link->queue.completed)
+		return ETIMEDOUT;
+	if (!error && operation->length && !buffer_lend(operation, link->domain->pd) &&
+	    operation->length > STAGING_SIZE)
+		error = buffer_improvise(operation, link->domain->pd);
+	if (!error)
+		STAILQ_INSERT_TAIL(&link->queue.backlog, operation, backlog);
+	return error;
+}
+
+/* A request that is posted cannot be recalled, but it need not finish anything. */
+static void abandon(struct link *link, struct operation *look)
+{
+	struct send_queue *queue = &link->queue;
+	bool is_posted = false;
+
+	for (uint64_t number = queue->completed + 1; number <= queue->awaited; number++) {
+		if (queue->finishing[number % MAX_SEND_DEPTH] == look) {
+			queue->finishing[number % MAX_SEND_DEPTH] = NULL;
+			is_posted = true;
+		}
+	}
+	if (!is_posted)
+		STAILQ_REMOVE(&queue->backlog, look, operation, backlog);
+	queue->unanswered = queue->signalled;
+	look->status = ETIMEDOUT;
+	look->done = true;
+}
+
+/* Until the operation is done, the link is still the same one. */
+static void await(struct link *link, struct operation *operation)
+{
+	uint64_t spin_end = monotonic_ns() + SPIN_NS;
+	uint64_t deadline = operation->is_look ? spin_end + LOOK_PATIENCE_NS : NEVER;
+
+	while (!operation->done) {
+		if (link->attached || monotonic_ns() >= spin_end) {
+			link_attend(link);
+			if (!operation->done)
+				progress_wait(link->event, &link->room, &link->lock, deadline);
+			if (!operation->done && monotonic_ns() >= deadline)
+				abandon(link, operation);
+			continue;
+		}
+		link_unlock(link);
+		cpu_relax();
+		lock_take(&link->lock);
+		if (!operation->done)
+			link_poll(link);
+	}
+}
+
+int queue_perform(struct link *link, struct operation *operation)
+{
+	bool waits = !operation->completion;
+	uint64_t handle = link->object.name;
+	int error = submit(link, operation);
+
+	if (!error) {
+		link_poll(link);
+		if (waits && !operation->done)
+			await(link, operation);
+		if (object_is(&link->object, handle))
+			link_attend(link);
+		error = waits ? operation->status : EINPROGRESS;
+	}
+	link_unlock(link);
+	return error;
+}
+
+int queue_post_add(struct link *link, uint64_t amount)
+{
+	struct send_queue *queue = &link->queue;
+
+	if (unlikely(!has_room(queue)))
+		link_poll(link);
+	if (unlikely(link->status))
+		return link->status;
+	if (unlikely(!has_room(queue) || !STAILQ_EMPTY(&queue->backlog) || is_held(queue) ||
+		     post_add(link, amount, NULL)))
+		return EAGAIN;
+	queue->last_posted_add = queue->posted;
+	if (queue->owes_notice) {
+		queue_pump(link);
+		link_attend(link);
+	}
+	return 0;
+}

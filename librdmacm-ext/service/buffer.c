@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "librdmacm-ext/service/buffer.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "librdmacm-ext/base/tree.h"
+
+struct registration {
+	struct registration *next;
+	struct ibv_mr *mr;
+};
+
+/* It is registered with each PD on first use. */
+struct buffer {
+	struct tree_node node; /* keyed by its last byte */
+	uintptr_t first;
+	size_t size;
+	uint32_t loans;
+	struct registration *registrations;
+};
+
+static struct tree buffers;
+static struct lock buffers_lock;
+
+/* The lowest buffer that has this byte or lies above it. */
+static struct buffer *seek(const void *address)
+{
+	struct tree_node *node = tree_seek(&buffers, &(struct tree_key){ { (uintptr_t)address } });
+
+	return node ? container_of(node, struct buffer, node) : NULL;
+}
+
+static struct ibv_mr *mr_of(struct buffer *buffer, struct ibv_pd *pd)
+{
+	struct registration *registration = buffer->registrations;
+
+	for (; registration; registration = registration->next)
+		if (registration->mr->pd == pd)
+			return registration->mr;
+	registration = malloc(sizeof(*registration));
+	if (!registration)
+		return NULL;
+	registration->mr =
+		ibv_reg_mr(pd, u64_to_ptr(buffer->first), buffer->size, IBV_ACCESS_LOCAL_WRITE);
+	if (!registration->mr) {
+		free(registration);
+		return NULL;
+	}
+	registration->next = buffer->registrations;
+	buffer->registrations = registration;
+	return registration->mr;
+}
+
+bool buffer_lend(struct operation *operation, struct ibv_pd *pd)
+{
+	uintptr_t first = (uintptr_t)operation->data;
+	struct buffer *buffer;
+
+	lock_take(&buffers_lock);
+	buffer = seek(operation->data);
+	if (buffer && buffer->first <= first &&
+	    operation->length <= buffer->size - (first - buffer->first))
+		operation->mr = mr_of(buffer, pd);
+	if (buffer && operation->mr) {
+		operation->buffer = buffer;
+		buffer->loans++;
+	}
+	lock_drop(&buffers_lock);
+	return operation->mr;
+}
+
+int buffer_improvise(struct operation *operation, struct ibv_pd *pd)
+{
+	unsigned int access = operation->kind == OP_READ ? IBV_ACCESS_LOCAL_WRITE : 0;
+
+	operation->mr = ibv_reg_mr(pd, operation->data, operation->length, access);
+	return operation->mr ? 0 : errno;
+}
+
+void buffer_return(struct operation *operation)
+{
+	if (!operation->buffer) {
+		ibv_dereg_mr(operation->mr);
+		return;
+	}
+	lock_take(&buffers_lock);
+	operation->buffer->loans--;
+	lock_drop(&buffers_lock);
+}
+
+/* From that PD, or with none, from all. */
+static void deregister(struct buffer *buffer, const struct ibv_pd *pd)
+{
+	for (struct registration **place = &buffer->registrations, *found; (found = *place);) {
+		if (pd && found->mr->pd != pd) {
+			place = &found->next;
+			continue;
+		}
+		*place = found->next;
+		ibv_dereg_mr(found->mr);
+		free(found);
+	}
+}
+
+void buffers_leave(const struct ibv_pd *pd)
+{
+	lock_take(&buffers_lock);
+	for (struct tree_node *node = buffers.first; node; node = node->next)
+		deregister(container_of(node, struct buffer, node), pd);
+	lock_drop(&buffers_lock);
+}
+
+int rdma_sync_register(void *buffer, size_t size)
+{
+	uintptr_t first = (uintptr_t)buffer, last = first + size - 1;
+	struct buffer *record, *above;
+
+	if (!buffer || !size || last < first)
+		return api_result(EINVAL);
+	record = malloc(sizeof(*record));
+	if (!record)
+		return api_result(ENOMEM);
+	*record = (struct buffer){ .first = first, .size = size };
+	lock_take(&buffers_lock);
+	above = seek(buffer);
+	if (above && above->first <= last) {
+		lock_drop(&buffers_lock);
+		free(record);
+		return api_result(EEXIST);
+	}
+	tree_insert_at(&buffers, &record->node, last);
+	lock_drop(&buffers_lock);
+	return 0;
+}
+
+int rdma_sync_deregister(void *buffer)
+{
+	struct buffer *record;
+	int error;
+
+	lock_take(&buffers_lock);
+	record = seek(buffer);
+	error = !record || record->first != (uintptr_t)buffer ? ENOENT : record->loans ? EBUSY : 0;
+	if (!error) {
+		tree_remove(&buffers, &record->node);
+		deregister(record, NULL);
+		free(record);
+	}
+	lock_drop(&buffers_lock);
+	return api_result(error);
+}
+
+static void forget_buffers(void)
+{
+	buffers = (struct tree){};
+	buffers_lock.state = LOCK_FREE;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, forget_buffers);
+}

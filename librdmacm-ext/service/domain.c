@@ -1,0 +1,277 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "librdmacm-ext/service/domain.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+
+#include "librdmacm-ext/export/arm.h"
+#include "librdmacm-ext/link/link.h"
+#include "librdmacm-ext/service/buffer.h"
+#include "librdmacm-ext/service/provider.h"
+#include "librdmacm-ext/service/service.h"
+
+#define MAX_READS 16
+#define RXE_VENDOR_ID 0xffffff
+/* A listener has a wait of its own to get back to. Later events reach the service. */
+#define EVENTS_PER_VISIT 8
+#define EQ_ENTRIES 1024
+/* Each has one entry at the most. The rest of the room is for those of destroyed CQs. */
+#define MAX_CQS_ON_EQ (EQ_ENTRIES / 2)
+
+static struct lock domains_lock;
+
+static int query(struct ibv_context *context, struct ibv_device_attr *attr)
+{
+	return ibv_query_device(context, attr)		   ?:
+		       attr->atomic_cap == IBV_ATOMIC_NONE ? EOPNOTSUPP :
+							     0;
+}
+
+int device_check(struct ibv_context *context, const char *name)
+{
+	struct ibv_device_attr attr;
+
+	if (name && strcmp(name, ibv_get_device_name(context->device)) != 0)
+		return ENODEV;
+	return query(context, &attr);
+}
+
+/* If it fails, the channel does the job. */
+static void open_eq(struct domain *domain, const struct arbeldv_device_attr *extensions)
+{
+	const struct arbeldv_eq_init_attr attr = { .entries = EQ_ENTRIES,
+						   .flags = ARBELDV_EQ_INTERRUPT,
+						   .state = ARBELDV_EQ_ALWAYS_ARMED };
+
+	domain->eq = NULL;
+	if (domain->owns_pd && extensions->caps & ARBELDV_CAP_MAPPED_EQ)
+		domain->eq = dv.create_eq(domain->pd->context, &attr, sizeof(attr));
+	if (domain->eq && service_watch(domain->eq->fd, true, domain->object.name)) {
+		dv.destroy_eq(domain->eq);
+		domain->eq = NULL;
+	}
+}
+
+static int open_domain(struct domain *domain, struct ibv_context *context, struct ibv_pd *pd)
+{
+	struct arbeldv_device_attr extensions = provider_query(context);
+	struct ibv_device_attr attr;
+	int error = query(context, &attr);
+
+	if (error)
+		return error;
+	domain->fence_hangs = attr.vendor_id == RXE_VENDOR_ID;
+	domain->guid = attr.node_guid;
+	domain->shares_atomics = attr.atomic_cap == IBV_ATOMIC_GLOB;
+	domain->max_incoming = min_u64(attr.max_qp_rd_atom, MAX_READS);
+	domain->max_outgoing = min_u64(attr.max_qp_init_rd_atom, MAX_READS);
+	domain->max_arms = extensions.caps & ARBELDV_CAP_SYNC_EVENTS ? extensions.max_sync_arms : 0;
+	domain->owns_pd = !pd;
+	domain->pd = pd ?: ibv_alloc_pd(context);
+	if (!domain->pd)
+		return errno;
+	domain->channel = ibv_create_comp_channel(context);
+	if (!domain->channel) {
+		error = errno;
+		goto err_dealloc_pd;
+	}
+	fcntl(domain->channel->fd, F_SETFL, O_NONBLOCK);
+	error = service_watch(domain->channel->fd, false, domain->object.name);
+	if (error)
+		goto err_destroy_channel;
+	open_eq(domain, &extensions);
+	domain->users = domain->cqs_on_eq = 0;
+	domain->uses_channel = false;
+	object_publish(&domain->object);
+	return 0;
+
+err_destroy_channel:
+	ibv_destroy_comp_channel(domain->channel);
+err_dealloc_pd:
+	if (domain->owns_pd)
+		ibv_dealloc_pd(domain->pd);
+	return error;
+}
+
+static struct domain *find(const struct ibv_context *context, const struct ibv_pd *pd)
+{
+	uint64_t handle = 0;
+
+	while ((handle = pool_next(POOL_DOMAIN, handle))) {
+		struct domain *domain = pool_follow(POOL_DOMAIN, sizeof(*domain), handle);
+
+		if (pd ? domain->pd == pd : domain->owns_pd && domain->pd->context == context)
+			return domain;
+	}
+	return NULL;
+}
+
+int domain_get(struct ibv_context *context, struct ibv_pd *pd, struct domain **result)
+{
+	struct domain *domain;
+	int error = 0;
+
+	lock_take(&domains_lock);
+	domain = find(context, pd);
+	if (!domain) {
+		domain = pool_allocate(POOL_DOMAIN, sizeof(*domain));
+		error = domain ? open_domain(domain, context, pd) : ENOMEM;
+	}
+	if (!error) {
+		domain->users++;
+		*result = domain;
+	} else if (domain) {
+		pool_free(&domain->object);
+	}
+	lock_drop(&domains_lock);
+	return error;
+}
+
+struct domain *domain_hold(struct domain *domain)
+{
+	lock_take(&domains_lock);
+	domain->users++;
+	lock_drop(&domains_lock);
+	return domain;
+}
+
+static void close_domain(struct domain *domain)
+{
+	lock_take(&domain->lock);
+	object_retire(&domain->object, domain->object.name);
+	lock_drop(&domain->lock);
+	if (domain->eq) {
+		service_unwatch(domain->eq->fd);
+		dv.destroy_eq(domain->eq);
+	}
+	service_unwatch(domain->channel->fd);
+	ibv_destroy_comp_channel(domain->channel);
+	buffers_leave(domain->pd);
+	if (domain->owns_pd)
+		ibv_dealloc_pd(domain->pd);
+	pool_free(&domain->object);
+}
+
+void domain_put(struct domain *domain)
+{
+	lock_take(&domains_lock);
+	if (!--domain->users)
+		close_domain(domain);
+	lock_drop(&domains_lock);
+}
+
+struct ibv_cq *domain_create_cq(struct domain *domain, int entries, struct object *owner)
+{
+	struct ibv_cq *cq;
+	bool on_eq;
+	int error;
+
+	lock_take(&domain->lock);
+	on_eq = domain->eq && domain->cqs_on_eq < MAX_CQS_ON_EQ;
+	cq = ibv_create_cq(domain->pd->context, entries, owner, on_eq ? NULL : domain->channel, 0);
+	error = !cq ? errno : on_eq ? dv.bind_cq(cq, domain->eq) : 0;
+	if (cq && error)
+		ibv_destroy_cq(cq);
+	domain->cqs_on_eq += on_eq && !error;
+	domain->uses_channel |= !on_eq;
+	lock_drop(&domain->lock);
+	errno = error;
+	return error ? NULL : cq;
+}
+
+void domain_destroy_cq(struct domain *domain, struct ibv_cq *cq)
+{
+	bool on_eq = !cq->channel;
+
+	lock_take(&domain->lock);
+	if (!ibv_destroy_cq(cq))
+		domain->cqs_on_eq -= on_eq;
+	lock_drop(&domain->lock);
+}
+
+/* Once the domain's lock is dropped the CQ may go, so it is only compared. */
+struct alert {
+	uint64_t owner;
+	const struct ibv_cq *cq;
+};
+
+static struct alert alert_for(const struct ibv_cq *cq)
+{
+	return (struct alert){ ((const struct object *)cq->cq_context)->handle, cq };
+}
+
+static int read_eq(struct domain *domain, struct alert alerts[EVENTS_PER_VISIT])
+{
+	struct arbeldv_event events[EVENTS_PER_VISIT];
+	int count = domain->eq ? dv.poll_eq(domain->eq, EVENTS_PER_VISIT, events) : 0;
+
+	for (int i = 0; i < count; i++)
+		alerts[i] = events[i].type == ARBELDV_EVENT_COMPLETION ?
+				    alert_for(events[i].element.cq) :
+				    (struct alert){};
+	if (count)
+		dv.update_eq_ci(domain->eq);
+	return count;
+}
+
+static int read_channel(struct domain *domain, struct alert alerts[EVENTS_PER_VISIT])
+{
+	struct ibv_cq *cq;
+	void *context;
+	int count = 0;
+
+	while (domain->uses_channel && count < EVENTS_PER_VISIT &&
+	       !ibv_get_cq_event(domain->channel, &cq, &context)) {
+		alerts[count++] = alert_for(cq);
+		ibv_ack_cq_events(cq, 1);
+	}
+	return count;
+}
+
+/* True if the EQ may have more, of which no edge would tell. */
+static bool visit(uint64_t handle)
+{
+	struct domain *domain =
+		pool_lock(POOL_DOMAIN, sizeof(*domain), offsetof(struct domain, lock), handle);
+	struct alert alerts[2 * EVENTS_PER_VISIT];
+	int from_eq, count;
+
+	if (!domain)
+		return false;
+	from_eq = read_eq(domain, alerts);
+	count = from_eq + read_channel(domain, alerts + from_eq);
+	lock_drop(&domain->lock);
+	for (int i = 0; i < count; i++) {
+		if (handle_tag(alerts[i].owner) == POOL_EVENT)
+			arms_serve(alerts[i].owner);
+		else
+			link_serve(alerts[i].owner, alerts[i].cq);
+	}
+	return from_eq == EVENTS_PER_VISIT;
+}
+
+static void serve(uint64_t handle)
+{
+	while (visit(handle))
+		;
+}
+
+void domain_serve(uint64_t handle)
+{
+	if (handle != EVERY_DOMAIN) {
+		serve(handle);
+		return;
+	}
+	for (handle = 0; (handle = pool_next(POOL_DOMAIN, handle));)
+		serve(handle);
+}
+
+static void forget_domains(void)
+{
+	domains_lock.state = LOCK_FREE;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, forget_domains);
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* A protection domain, the library's or the program's, and the source of its CQs' events. */
+#ifndef LIBRDMACM_EXT_SERVICE_DOMAIN_H
+#define LIBRDMACM_EXT_SERVICE_DOMAIN_H
+
+#include <infiniband/verbs.h>
+
+#include "librdmacm-ext/base/pool.h"
+
+#define EVERY_DOMAIN UINT64_MAX
+
+/* Those who take its events are not users. They hold the lock, which also guards the CQs. */
+struct domain {
+	struct object object;
+	struct lock lock;
+	uint32_t users; /* under the lock of all domains */
+	struct ibv_pd *pd;
+	bool owns_pd;
+	struct ibv_comp_channel *channel;
+	bool uses_channel;
+	/* Where the device has one, most CQs use this: it is read without a system call. */
+	struct arbeldv_eq *eq;
+	uint32_t cqs_on_eq;
+	uint32_t max_arms;
+	uint64_t guid;
+	bool shares_atomics; /* with the CPU and with other devices */
+	bool fence_hangs; /* rxe's does, if it has to send the request again */
+	uint8_t max_incoming, max_outgoing; /* reads and atomics on one QP */
+};
+
+/* ENODEV unless it is the device that is named, if one is; EOPNOTSUPP if it has no atomics. */
+int device_check(struct ibv_context *context, const char *name);
+
+/* With no PD, it is the library's on that context. The service has been started. */
+int domain_get(struct ibv_context *context, struct ibv_pd *pd, struct domain **result);
+struct domain *domain_hold(struct domain *domain);
+void domain_put(struct domain *domain);
+
+/* The CQ's events go to the link or the event that `owner` leads. */
+struct ibv_cq *domain_create_cq(struct domain *domain, int entries, struct object *owner);
+void domain_destroy_cq(struct domain *domain, struct ibv_cq *cq);
+/* Handles its CQs' events, without blocking. The caller holds no lock. */
+void domain_serve(uint64_t handle);
+
+#endif

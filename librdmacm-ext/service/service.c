@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "librdmacm-ext/service/service.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <rdma/rdma_cma.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "librdmacm-ext/link/connection.h"
+#include "librdmacm-ext/link/link.h"
+#include "librdmacm-ext/service/domain.h"
+
+/* Any other source is a domain's handle. */
+enum source {
+	SOURCE_INTERRUPT,
+	SOURCE_CM,
+	SOURCE_TIMER
+};
+
+enum {
+	FD_SERVICE_EPOLL,
+	FD_LISTENER_EPOLL,
+	FD_INTERRUPT,
+	FD_TIMER,
+	FD_COUNT
+};
+
+struct lock service_lock;
+
+static struct service {
+	bool started;
+	int fds[FD_COUNT];
+	struct rdma_event_channel *cm;
+	_Atomic uint32_t channels;
+	_Atomic bool has_listener, tick_is_due;
+} service;
+
+static int watch(int epoll, int fd, uint32_t events, uint64_t source)
+{
+	struct epoll_event event = { .events = events, .data.u64 = source };
+
+	return epoll_ctl(service.fds[epoll], EPOLL_CTL_ADD, fd, &event) ? errno : 0;
+}
+
+static void tick(void)
+{
+	uint64_t expirations;
+
+	if (read(service.fds[FD_TIMER], &expirations, sizeof(expirations)) < 0)
+		return;
+	service.tick_is_due = false;
+	links_tick();
+}
+
+static void *serve(void *unused)
+{
+	for (struct epoll_event event;;) {
+		if (epoll_wait(service.fds[FD_SERVICE_EPOLL], &event, 1, -1) != 1)
+			continue;
+		if (event.data.u64 == SOURCE_CM)
+			connection_serve();
+		else if (event.data.u64 == SOURCE_TIMER)
+			tick();
+		else
+			domain_serve(event.data.u64);
+	}
+	return NULL;
+}
+
+static int start_thread(void)
+{
+	sigset_t all, before;
+	pthread_t thread;
+	int error;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	error = pthread_create(&thread, NULL, serve, NULL);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (error)
+		return error;
+	pthread_setname_np(thread, "rdma_sync");
+	pthread_detach(thread);
+	return 0;
+}
+
+static void close_descriptors(void)
+{
+	for (int i = 0; i < FD_COUNT; i++)
+		if (service.fds[i] >= 0)
+			close(service.fds[i]);
+}
+
+static int open_descriptors(void)
+{
+	service.fds[FD_SERVICE_EPOLL] = epoll_create1(EPOLL_CLOEXEC);
+	service.fds[FD_LISTENER_EPOLL] = epoll_create1(EPOLL_CLOEXEC);
+	service.fds[FD_INTERRUPT] = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	service.fds[FD_TIMER] = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	for (int i = 0; i < FD_COUNT; i++)
+		if (service.fds[i] < 0)
+			return errno;
+	/* Each write is an edge, so the interrupt is never read. */
+	return watch(FD_LISTENER_EPOLL, service.fds[FD_INTERRUPT], EPOLLIN | EPOLLET, SOURCE_INTERRUPT) ?:
+		       watch(FD_SERVICE_EPOLL, service.fds[FD_TIMER], EPOLLIN, SOURCE_TIMER);
+}
+
+static void drain_at_exit(int status, void *unused)
+{
+	/* A signal handler may have called exit() in the midst of one of our calls. */
+	if (!lock_holder.held)
+		links_close_all(status);
+}
+
+int service_start(void)
+{
+	int error;
+
+	if (service.started)
+		return 0;
+	error = open_descriptors() ?: on_exit(drain_at_exit, NULL) ? ENOMEM : start_thread();
+	if (error)
+		close_descriptors();
+	service.started = !error;
+	return error;
+}
+
+static int open_cm(void)
+{
+	struct rdma_event_channel *channel = rdma_create_event_channel();
+	int error;
+
+	if (!channel)
+		return errno == ENOENT ? ENODEV : errno;
+	fcntl(channel->fd, F_SETFL, O_NONBLOCK);
+	error = service_start() ?: watch(FD_SERVICE_EPOLL, channel->fd, EPOLLIN, SOURCE_CM);
+	if (error)
+		rdma_destroy_event_channel(channel);
+	else
+		service.cm = channel;
+	return error;
+}
+
+int service_open_cm(struct rdma_event_channel **channel)
+{
+	int error = service.cm ? 0 : open_cm();
+
+	*channel = service.cm;
+	return error;
+}
+
+/* The kernel offers an exclusive event to each set in this order, until one has a sleeper. */
+int service_watch(int fd, bool by_edge, uint64_t domain)
+{
+	uint32_t events = EPOLLIN | EPOLLEXCLUSIVE | (by_edge ? EPOLLET : 0);
+	int error = watch(FD_LISTENER_EPOLL, fd, events, domain);
+
+	error = error ?: watch(FD_SERVICE_EPOLL, fd, events, domain);
+	service.channels++;
+	if (error)
+		service_unwatch(fd);
+	return error;
+}
+
+void service_unwatch(int fd)
+{
+	epoll_ctl(service.fds[FD_LISTENER_EPOLL], EPOLL_CTL_DEL, fd, NULL);
+	epoll_ctl(service.fds[FD_SERVICE_EPOLL], EPOLL_CTL_DEL, fd, NULL);
+	service.channels--;
+}
+
+void service_expect_tick(void)
+{
+	static const struct itimerspec once = { .it_value.tv_sec = 1 };
+
+	if (!service.tick_is_due && !atomic_exchange(&service.tick_is_due, true))
+		timerfd_settime(service.fds[FD_TIMER], 0, &once, NULL);
+}
+
+/* epoll counts in milliseconds, so the last part of a wait is left to a futex. */
+bool service_become_listener(uint64_t timeout_ns)
+{
+	return service.channels && timeout_ns >= NSEC_PER_MSEC &&
+	       !atomic_exchange(&service.has_listener, true);
+}
+
+uint64_t service_listen(uint64_t timeout_ns)
+{
+	int timeout_ms =
+		timeout_ns == NEVER ? -1 : (int)min_u64(timeout_ns / NSEC_PER_MSEC, INT_MAX);
+	struct epoll_event events[2];
+	/* libc's call is a cancellation point, and the thread has a waiter on its stack. */
+	long count = syscall(SYS_epoll_pwait, service.fds[FD_LISTENER_EPOLL], events,
+			     ARRAY_SIZE(events), timeout_ms, NULL, 0);
+
+	if (count == 1)
+		return events[0].data.u64;
+	/* Whichever woke us, the service has not heard of it. */
+	return count == 2 ? EVERY_DOMAIN : 0;
+}
+
+void service_resign(uint64_t domain)
+{
+	service.has_listener = false;
+	if (domain)
+		domain_serve(domain);
+}
+
+void service_interrupt_listener(void)
+{
+	eventfd_write(service.fds[FD_INTERRUPT], 1);
+}
+
+/* A child's copy of the channel would keep its parent's connections open after a death. */
+static void forget_service(void)
+{
+	if (service.started)
+		close_descriptors();
+	if (service.cm)
+		close(service.cm->fd);
+	service.started = false;
+	service.has_listener = false;
+	service.tick_is_due = false;
+	service.cm = NULL;
+	service.channels = 0;
+	service_lock.state = LOCK_FREE;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, forget_service);
+}
