@@ -2,6 +2,7 @@
 public_headers(rdma rdma_sync.h rdma_sync_worker.h)
 pkg_config_file(librdmacm-ext)
 
+# By layer, lowest first: docs/architecture.md says what each folder may use.
 add_library(rdmacm-ext SHARED
   base/hazard.c base/lock.c base/pool.c base/tree.c
   event/event.c event/lot.c event/operation.c event/parker.c event/waiter.c
@@ -11,7 +12,7 @@ add_library(rdmacm-ext SHARED
   export/arm.c export/binding.c export/export.c export/exporter.c export/listener.c
   export/loopback.c
   import/import.c import/importer.c
-  async.c descriptor.c wait.c
+  async.c descriptor.c sync.c wait.c
   worker/group.c worker/rank.c worker/transfer.c worker/worker.c)
 target_compile_options(rdmacm-ext PRIVATE -fno-semantic-interposition)
 target_include_directories(rdmacm-ext PUBLIC ${PROJECT_BINARY_DIR}/include)

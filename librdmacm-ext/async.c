@@ -7,9 +7,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "librdmacm-ext/event/event.h"
-#include "librdmacm-ext/event/operation.h"
-#include "librdmacm-ext/event/waiter.h"
+#include "librdmacm-ext/dispatch.h"
 #include "librdmacm-ext/service/progress.h"
 
 LIST_HEAD(request_list, request);

@@ -6,8 +6,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "librdmacm-ext/event/event.h"
-#include "librdmacm-ext/event/waiter.h"
+#include "librdmacm-ext/dispatch.h"
 
 struct descriptor {
 	struct tree_node node;

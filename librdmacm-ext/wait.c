@@ -3,9 +3,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
-#include "librdmacm-ext/event/event.h"
-#include "librdmacm-ext/event/operation.h"
-#include "librdmacm-ext/event/waiter.h"
+#include "librdmacm-ext/dispatch.h"
 #include "librdmacm-ext/service/domain.h"
 #include "librdmacm-ext/service/progress.h"
 

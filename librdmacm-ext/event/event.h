@@ -12,6 +12,18 @@
 #include "librdmacm-ext/base/pool.h"
 #include "librdmacm-ext/event/lot.h"
 
+struct event;
+
+/* Calls up to export/, for an event that has been exported. Each is made under the event's lock. */
+struct binding_ops {
+	/* The CPU has updated the counter, which the device did not see. */
+	void (*updated)(struct event *event);
+	/* A queued waiter must be woken by peers' updates. It may unpark any waiter. */
+	void (*watch_counter)(struct event *event, struct waiter *waiter);
+	/* A queued waiter must learn of a peer's death. */
+	void (*watch_peers)(struct event *event);
+};
+
 struct event {
 	struct object object;
 	_Atomic(uint64_t *) counter;
@@ -24,13 +36,9 @@ struct event {
 	char *window;
 	size_t window_size;
 	struct binding *binding; /* set once, under the service lock as well */
+	const struct binding_ops *binding_ops; /* set with the binding */
 	alignas(CACHE_LINE) uint64_t own_counter;
 };
-
-static inline bool is_remote(rdma_sync_t handle)
-{
-	return handle_tag(handle) == POOL_LINK;
-}
 
 static inline struct event *event_slot(rdma_sync_t handle)
 {
@@ -41,6 +49,8 @@ static inline uint64_t event_read(const struct event *event)
 {
 	return __atomic_load_n(event->counter, __ATOMIC_SEQ_CST);
 }
+
+int event_create(const struct rdma_sync_attr *attr, rdma_sync_t *handle);
 
 /* Each returns NULL if the handle is stale. */
 struct event *event_lock(rdma_sync_t handle);

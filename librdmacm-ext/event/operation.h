@@ -5,6 +5,7 @@
 
 #include <sys/queue.h>
 
+#include "librdmacm-ext/event/event.h"
 #include "librdmacm-ext/event/parker.h"
 
 enum operation_kind {
@@ -66,7 +67,30 @@ static inline int operation_check_bounds(const struct operation *operation, uint
 	return 0;
 }
 
-/* Returns the outcome; or EINPROGRESS, and its completion will run once the status is stored. */
-int operation_perform(rdma_sync_t handle, struct operation *operation);
+struct update {
+	uint64_t ticket, previous;
+	bool has_waiters;
+};
+
+/*
+ * We update the counter and then look for waiters; lot_add() counts a waiter, who then
+ * rereads the counter. All four are sequentially consistent, so one side sees the other.
+ */
+static ALWAYS_INLINE struct update update_counter(struct event *event, uint64_t *counter,
+						  enum operation_kind kind, uint64_t value)
+{
+	struct update update = { .ticket = atomic_load(&event->lot.tickets) };
+
+	update.previous = kind == OP_SET ? __atomic_exchange_n(counter, value, __ATOMIC_SEQ_CST) :
+					   __atomic_fetch_add(counter, value, __ATOMIC_SEQ_CST);
+	update.has_waiters = atomic_load(&event->lot.count);
+	return update;
+}
+
+/*
+ * Performs it on a local event. EAGAIN if the CPU may not update the counter now; a copy has
+ * then been done, and the operation has become the add that signals it.
+ */
+int event_perform(rdma_sync_t handle, struct operation *operation);
 
 #endif

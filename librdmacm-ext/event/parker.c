@@ -3,44 +3,27 @@
 
 #include <sched.h>
 
-#include "librdmacm-ext/service/domain.h"
-#include "librdmacm-ext/service/service.h"
-
 struct occupant {
 	struct parker parker;
 	struct occupant *next;
 };
 
-/* An unpark() that comes after this finds the state, and one that came before prevents it. */
-static bool announce(struct parker *parker, enum parker_state state)
-{
-	uint32_t awake = PARKER_AWAKE;
-
-	return atomic_compare_exchange_strong(&parker->state, &awake, state);
-}
-
-static void sleep_on_channels(struct parker *parker, uint64_t timeout_ns)
-{
-	uint64_t domain = announce(parker, PARKER_LISTENING) ? service_listen(timeout_ns) : 0;
-
-	atomic_store(&parker->state, PARKER_AWAKE);
-	service_resign(domain);
-}
+_Atomic(const struct park_ops *) park_ops;
 
 bool park(struct parker *parker, uint64_t deadline)
 {
+	const struct park_ops *ops = park_ops;
 	uint64_t now = deadline == NEVER ? 0 : monotonic_ns();
 
 	if (now >= deadline)
 		return false;
 	if (unlikely(lock_holder.in_task)) {
 		/* A handler may have been called by the very thread that would wake it. */
-		domain_serve(EVERY_DOMAIN);
+		if (ops)
+			ops->poll();
 		sched_yield();
-	} else if (parker->needs_device && service_become_listener(deadline - now)) {
-		sleep_on_channels(parker, deadline - now);
-	} else {
-		if (announce(parker, PARKER_ASLEEP))
+	} else if (!parker->needs_device || !ops || !ops->sleep(parker, deadline - now)) {
+		if (parker_announce(parker, PARKER_ASLEEP))
 			futex_sleep(&parker->state, PARKER_ASLEEP, deadline);
 		atomic_store(&parker->state, PARKER_AWAKE);
 	}
@@ -54,7 +37,7 @@ void unpark(struct parker *parker)
 		defer_wake(&parker->state);
 		break;
 	case PARKER_LISTENING:
-		service_interrupt_listener();
+		park_ops->interrupt();
 		break;
 	default:
 		break;

@@ -23,6 +23,27 @@ struct parker {
 	bool needs_device; /* a completion may be what ends the wait */
 };
 
+/* Calls up to service/, by which a parked thread handles completion events itself. */
+struct park_ops {
+	/* Handles the events that are pending, without blocking. */
+	void (*poll)(void);
+	/* Sleeps on the completion channels. False if the thread must use its futex instead. */
+	bool (*sleep)(struct parker *parker, uint64_t timeout_ns);
+	/* Ends that sleep. */
+	void (*interrupt)(void);
+};
+
+/* NULL until the service starts: there is no CQ before then. */
+extern HIDDEN _Atomic(const struct park_ops *) park_ops;
+
+/* An unpark() that comes after this finds the state, and one that came before prevents it. */
+static inline bool parker_announce(struct parker *parker, enum parker_state state)
+{
+	uint32_t awake = PARKER_AWAKE;
+
+	return atomic_compare_exchange_strong(&parker->state, &awake, state);
+}
+
 /*
  * Sleeps unless it has been unparked since the last call. It may return for no reason.
  * False, without sleeping, once the deadline has passed.

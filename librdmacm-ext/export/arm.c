@@ -113,7 +113,7 @@ void arms_note_update(struct event *event)
 }
 
 /* The device raises an event for entries that the CQ has when it is armed. */
-void arms_serve(rdma_sync_t handle)
+static void arms_serve(rdma_sync_t handle, const struct ibv_cq *cq)
 {
 	struct event *event = event_lock(handle);
 
@@ -138,7 +138,7 @@ void arms_create(struct event *event, struct domain *domain, bool has_keys)
 {
 	bool moves = event->owns_counter && !has_keys;
 	struct arbeldv_sync_init_attr attr = {
-		.cq = domain_create_cq(domain, 2 * (OWN_ARMS + 1), &event->object),
+		.cq = domain_create_cq(domain, 2 * (OWN_ARMS + 1), &event->object, arms_serve),
 		.counter = moves ? NULL : event->counter,
 		.access = IBV_ACCESS_REMOTE_ATOMIC,
 	};

@@ -43,7 +43,4 @@ void arms_poll(struct event *event);
 /* False if the crowd is still without its arm. */
 bool arms_retry(struct event *event);
 
-/* After a completion event. The caller holds no lock. */
-void arms_serve(rdma_sync_t handle);
-
 #endif

@@ -5,15 +5,31 @@
 
 #include "librdmacm-ext/export/export.h"
 #include "librdmacm-ext/export/loopback.h"
+#include "librdmacm-ext/service/service.h"
+
+/* The tick probes each connection, which is how a dead host is found. */
+static void watch_peers(struct event *event)
+{
+	if (event->binding->peers)
+		service_expect_tick();
+}
+
+static const struct binding_ops binding_ops = {
+	.updated = arms_note_update,
+	.watch_counter = arm_join,
+	.watch_peers = watch_peers,
+};
 
 int binding_get(rdma_sync_t handle, struct binding **result)
 {
 	struct event *event = event_lock(handle);
 
 	if (!event)
-		return is_remote(handle) ? EREMOTE : EBADF;
-	if (!event->binding && (event->binding = calloc(1, sizeof(*event->binding))))
+		return handle_tag(handle) == POOL_LINK ? EREMOTE : EBADF;
+	if (!event->binding && (event->binding = calloc(1, sizeof(*event->binding)))) {
 		event->binding->event = event;
+		event->binding_ops = &binding_ops;
+	}
 	*result = event->binding;
 	lock_drop(&event->lock);
 	return *result ? 0 : ENOMEM;

@@ -142,7 +142,7 @@ static int offer(rdma_sync_t event, const struct rdma_sync_link_attr *attr, cons
 	lock_take(&service_lock);
 	error = create(event, attr, name, &export);
 	if (export && attr->qp)
-		error = service_start() ?: guest_attach(export, attr, &blob->mailbox);
+		error = connection_start_service() ?: guest_attach(export, attr, &blob->mailbox);
 	else if (export)
 		error = listener_add(export, &blob->listener);
 	if (export && error) {

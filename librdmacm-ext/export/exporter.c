@@ -61,7 +61,7 @@ static int start_proxy(struct link *link, const struct message *message)
 				 .link = link };
 	error = condition_parse(&proxy->waiter.condition, &cond) ? EPROTO : 0;
 	/* If the event is being destroyed, our farewell will answer. */
-	if (error || waiter_join(&proxy->waiter, true))
+	if (error || event_join(&proxy->waiter, true))
 		free(proxy);
 	else
 		tree_insert_at(&link->guest.proxies, &proxy->node, message->wait.ticket);
@@ -74,7 +74,7 @@ static void stop_proxy(struct link *link, struct tree_node *node)
 
 	tree_remove(&link->guest.proxies, node);
 	proxy->abandoned = true;
-	if (waiter_leave(&proxy->waiter))
+	if (event_leave(&proxy->waiter))
 		free(proxy);
 }
 

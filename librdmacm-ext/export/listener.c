@@ -7,8 +7,6 @@
 #include "librdmacm-ext/export/exporter.h"
 #include "librdmacm-ext/service/service.h"
 
-#define BACKLOG 1024
-
 struct listener {
 	LIST_ENTRY(listener) entry;
 	union address address; /* as the program gave it */
@@ -18,20 +16,36 @@ struct listener {
 
 static LIST_HEAD(, listener) listeners;
 
-static int listen_at(union address *address, struct rdma_cm_id **id)
+static struct export *find_export(const struct caller *caller)
 {
-	struct rdma_event_channel *channel;
-	int error = service_open_cm(&channel);
+	struct tree_node *node = NULL;
+	struct listener *listener;
 
-	if (error)
-		return error;
-	if (rdma_create_id(channel, id, NULL, RDMA_PS_TCP))
-		return errno;
-	if (!rdma_bind_addr(*id, &address->any) && !rdma_listen(*id, BACKLOG))
-		return 0;
-	error = errno;
-	rdma_destroy_id(*id);
-	return error;
+	LIST_FOREACH(listener, &listeners, entry)
+		if (listener->id == caller->listener)
+			node = tree_find(&listener->exports, caller->petition.token);
+	return node ? container_of(node, struct export, node) : NULL;
+}
+
+static void admit(const struct caller *caller)
+{
+	struct export *export;
+	int error;
+
+	lock_take(&service_lock);
+	export = find_export(caller);
+	if (caller->petition.version != WIRE_VERSION)
+		error = EPROTONOSUPPORT;
+	else if (!export)
+		error = ENOENT;
+	else
+		error = device_check(caller->id->verbs, export_device(export)) ?:
+				guest_accept(export, caller);
+	if (error) {
+		connection_refuse(caller, error);
+		rdma_destroy_id(caller->id);
+	}
+	lock_drop(&service_lock);
 }
 
 /* rdma_cm gives EADDRNOTAVAIL for a port in use too, if either holder is a wildcard. */
@@ -42,7 +56,7 @@ static int cause_of(int error, union address address)
 	if (error != EADDRNOTAVAIL || !address_port(&address))
 		return error;
 	*(address.any.sa_family == AF_INET ? &address.ipv4.sin_port : &address.ipv6.sin6_port) = 0;
-	if (listen_at(&address, &id))
+	if (connection_listen(&address, admit, &id))
 		return error;
 	rdma_destroy_id(id);
 	return EADDRINUSE;
@@ -60,7 +74,7 @@ static int find_or_create(const union address *address, struct listener **result
 	if (!listener)
 		return ENOMEM;
 	listener->address = *address;
-	error = listen_at(&listener->address, &listener->id);
+	error = connection_listen(&listener->address, admit, &listener->id);
 	if (error) {
 		free(listener);
 		return cause_of(error, *address);
@@ -108,38 +122,6 @@ void listener_remove(struct export *export)
 	tree_remove(&export->listener->exports, &export->node);
 	close_if_unused(export->listener);
 	export->listener = NULL;
-}
-
-static struct export *find_export(const struct caller *caller)
-{
-	struct tree_node *node = NULL;
-	struct listener *listener;
-
-	LIST_FOREACH(listener, &listeners, entry)
-		if (listener->id == caller->listener)
-			node = tree_find(&listener->exports, caller->petition.token);
-	return node ? container_of(node, struct export, node) : NULL;
-}
-
-void listener_admit(const struct caller *caller)
-{
-	struct export *export;
-	int error;
-
-	lock_take(&service_lock);
-	export = find_export(caller);
-	if (caller->petition.version != WIRE_VERSION)
-		error = EPROTONOSUPPORT;
-	else if (!export)
-		error = ENOENT;
-	else
-		error = device_check(caller->id->verbs, export_device(export)) ?:
-				guest_accept(export, caller);
-	if (error) {
-		connection_refuse(caller, error);
-		rdma_destroy_id(caller->id);
-	}
-	lock_drop(&service_lock);
 }
 
 static void forget_listeners(void)

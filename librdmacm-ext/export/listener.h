@@ -10,7 +10,4 @@
 int listener_add(struct export *export, union address *address);
 void listener_remove(struct export *export);
 
-/* Accepts or refuses. The caller holds no lock. */
-void listener_admit(const struct caller *caller);
-
 #endif

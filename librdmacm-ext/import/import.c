@@ -30,22 +30,20 @@ static int import_by_cm(const struct blob *blob, const char *name,
 			const struct rdma_sync_link_attr *attr, uint64_t deadline,
 			rdma_sync_t *event)
 {
-	struct rdma_event_channel *channel;
 	struct link *link;
-	int error;
+	int error = ENOMEM;
 
 	lock_take(&service_lock);
-	error = service_open_cm(&channel);
-	link = error ? NULL : importer_create();
+	link = importer_create();
 	if (link) {
 		link->grant.token = blob->token;
 		link->importer.name = name;
 		link->importer.device = attr->device;
-		error = connection_start(link, channel, &blob->listener);
+		error = connection_start(link, &blob->listener);
 	}
 	lock_drop(&service_lock);
 	if (!link)
-		return error ?: ENOMEM;
+		return error;
 	while (!error && !link->open) {
 		if (link->ended)
 			error = link->status;
@@ -101,7 +99,7 @@ static int import_on_qp(const struct blob *blob, const struct rdma_sync_link_att
 	int error;
 
 	lock_take(&service_lock);
-	error = service_start();
+	error = connection_start_service();
 	lock_drop(&service_lock);
 	if (error)
 		return error;

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "librdmacm-ext/link/connection.h"
 
-#include "librdmacm-ext/export/listener.h"
 #include "librdmacm-ext/link/qp.h"
 #include "librdmacm-ext/service/service.h"
 
+#define BACKLOG 1024
 #define RESOLVE_TIMEOUT_MS 2000
 
 /* What we keep of an event once it is acknowledged. */
@@ -19,19 +19,56 @@ struct report {
 	} data;
 };
 
+static void serve_cm_event(void);
+
+static const struct service_ops service_ops = {
+	.cm_event = serve_cm_event,
+	.tick = links_tick,
+	.exit = links_close_all,
+};
+
+/* Under the service lock. Not an ID's context, which is the link, if there is one. */
+static request_handler *handle_request;
+
 static int errno_if(int result)
 {
 	return result ? errno : 0;
 }
 
-int connection_start(struct link *link, struct rdma_event_channel *channel,
-		     const union address *address)
+int connection_start_service(void)
+{
+	return service_start(&service_ops);
+}
+
+static int create_id(struct rdma_cm_id **id, struct object *link)
+{
+	struct rdma_event_channel *channel;
+
+	return service_open_cm(&service_ops, &channel) ?:
+		       errno_if(rdma_create_id(channel, id, link, RDMA_PS_TCP));
+}
+
+int connection_listen(union address *address, request_handler *handler, struct rdma_cm_id **id)
+{
+	int error = create_id(id, NULL);
+
+	if (error)
+		return error;
+	handle_request = handler;
+	if (!rdma_bind_addr(*id, &address->any) && !rdma_listen(*id, BACKLOG))
+		return 0;
+	error = errno;
+	rdma_destroy_id(*id);
+	return error;
+}
+
+int connection_start(struct link *link, const union address *address)
 {
 	union address destination = *address;
 
-	if (rdma_create_id(channel, &link->id, &link->object, RDMA_PS_TCP))
-		return errno;
-	return errno_if(rdma_resolve_addr(link->id, NULL, &destination.any, RESOLVE_TIMEOUT_MS));
+	return create_id(&link->id, &link->object) ?:
+		       errno_if(rdma_resolve_addr(link->id, NULL, &destination.any,
+						  RESOLVE_TIMEOUT_MS));
 }
 
 static struct rdma_conn_param parameters_of(const struct link *link, const void *data, size_t size)
@@ -153,22 +190,24 @@ static bool take_report(struct rdma_event_channel *channel, struct report *repor
 }
 
 /* Taking an event writes to its ID, as does the end of the call that caused it: hence the lock. */
-void connection_serve(void)
+static void serve_cm_event(void)
 {
 	struct rdma_event_channel *channel;
+	request_handler *handler;
 	struct report report;
 	struct link *link;
 	bool taken;
 	int error;
 
 	lock_take(&service_lock);
-	taken = !service_open_cm(&channel) && take_report(channel, &report);
+	taken = !service_open_cm(&service_ops, &channel) && take_report(channel, &report);
+	handler = handle_request;
 	lock_drop(&service_lock);
 	if (!taken)
 		return;
 	if (report.type == RDMA_CM_EVENT_CONNECT_REQUEST) {
 		wire_copy(&report.caller.petition, &report.data.petition, sizeof(struct petition));
-		listener_admit(&report.caller);
+		handler(&report.caller);
 		return;
 	}
 	link = link_lock(report.link);

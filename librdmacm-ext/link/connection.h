@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
  * rdma_cm's handshake. We change the QP's state ourselves, so that librdmacm never touches
- * a QP that another thread may be destroying.
+ * a QP that another thread may be destroying. Callers hold the service lock.
  */
 #ifndef LIBRDMACM_EXT_LINK_CONNECTION_H
 #define LIBRDMACM_EXT_LINK_CONNECTION_H
@@ -18,14 +18,18 @@ struct caller {
 	uint8_t max_incoming, max_outgoing;
 };
 
-/* The caller of these two holds the service lock and the link's. The rest goes on behind it. */
-int connection_start(struct link *link, struct rdma_event_channel *channel,
-		     const union address *address);
+/* Calls up to export/, with no lock held, to accept or refuse a request. */
+typedef void request_handler(const struct caller *caller);
+
+/* For a link on a program's QP, which needs the service thread but no rdma_cm. */
+int connection_start_service(void);
+/* All listeners must give the same handler. */
+int connection_listen(union address *address, request_handler *handler, struct rdma_cm_id **id);
+
+/* The service thread completes either handshake. The caller holds the link's lock too. */
+int connection_start(struct link *link, const union address *address);
 int connection_accept(struct link *link, const struct caller *caller, const char *name);
 /* Leaves the ID to be destroyed. */
 void connection_refuse(const struct caller *caller, int error);
-
-/* For the service thread: handles one event. */
-void connection_serve(void);
 
 #endif

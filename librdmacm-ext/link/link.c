@@ -75,11 +75,11 @@ int link_create_qp(struct link *link, struct ibv_context *context, struct ibv_pd
 		return error;
 	link->queue.depth = MAX_SEND_DEPTH;
 	init.send_cq = link->send_cq =
-		domain_create_cq(link->domain, MAX_SEND_DEPTH, &link->object);
+		domain_create_cq(link->domain, MAX_SEND_DEPTH, &link->object, link_serve);
 	if (!link->send_cq)
 		return errno;
 	init.recv_cq = link->receive_cq =
-		domain_create_cq(link->domain, RECEIVE_DEPTH, &link->object);
+		domain_create_cq(link->domain, RECEIVE_DEPTH, &link->object, link_serve);
 	if (!link->receive_cq)
 		return errno;
 	link->qp = ibv_create_qp(link->domain->pd, &init);

@@ -4,8 +4,6 @@
 #include <fcntl.h>
 #include <pthread.h>
 
-#include "librdmacm-ext/export/arm.h"
-#include "librdmacm-ext/link/link.h"
 #include "librdmacm-ext/service/buffer.h"
 #include "librdmacm-ext/service/provider.h"
 #include "librdmacm-ext/service/service.h"
@@ -160,13 +158,15 @@ void domain_put(struct domain *domain)
 	lock_drop(&domains_lock);
 }
 
-struct ibv_cq *domain_create_cq(struct domain *domain, int entries, struct object *owner)
+struct ibv_cq *domain_create_cq(struct domain *domain, int entries, struct object *owner,
+				cq_handler *handler)
 {
 	struct ibv_cq *cq;
 	bool on_eq;
 	int error;
 
 	lock_take(&domain->lock);
+	domain->handlers[handle_tag(owner->name)] = handler;
 	on_eq = domain->eq && domain->cqs_on_eq < MAX_CQS_ON_EQ;
 	cq = ibv_create_cq(domain->pd->context, entries, owner, on_eq ? NULL : domain->channel, 0);
 	error = !cq ? errno : on_eq ? dv.bind_cq(cq, domain->eq) : 0;
@@ -191,13 +191,16 @@ void domain_destroy_cq(struct domain *domain, struct ibv_cq *cq)
 
 /* Once the domain's lock is dropped the CQ may go, so it is only compared. */
 struct alert {
+	cq_handler *handler; /* NULL if the owner has gone */
 	uint64_t owner;
 	const struct ibv_cq *cq;
 };
 
-static struct alert alert_for(const struct ibv_cq *cq)
+static struct alert alert_for(const struct domain *domain, const struct ibv_cq *cq)
 {
-	return (struct alert){ ((const struct object *)cq->cq_context)->handle, cq };
+	uint64_t owner = ((const struct object *)cq->cq_context)->handle;
+
+	return (struct alert){ domain->handlers[handle_tag(owner)], owner, cq };
 }
 
 static int read_eq(struct domain *domain, struct alert alerts[EVENTS_PER_VISIT])
@@ -207,7 +210,7 @@ static int read_eq(struct domain *domain, struct alert alerts[EVENTS_PER_VISIT])
 
 	for (int i = 0; i < count; i++)
 		alerts[i] = events[i].type == ARBELDV_EVENT_COMPLETION ?
-				    alert_for(events[i].element.cq) :
+				    alert_for(domain, events[i].element.cq) :
 				    (struct alert){};
 	if (count)
 		dv.update_eq_ci(domain->eq);
@@ -222,7 +225,7 @@ static int read_channel(struct domain *domain, struct alert alerts[EVENTS_PER_VI
 
 	while (domain->uses_channel && count < EVENTS_PER_VISIT &&
 	       !ibv_get_cq_event(domain->channel, &cq, &context)) {
-		alerts[count++] = alert_for(cq);
+		alerts[count++] = alert_for(domain, cq);
 		ibv_ack_cq_events(cq, 1);
 	}
 	return count;
@@ -241,12 +244,9 @@ static bool visit(uint64_t handle)
 	from_eq = read_eq(domain, alerts);
 	count = from_eq + read_channel(domain, alerts + from_eq);
 	lock_drop(&domain->lock);
-	for (int i = 0; i < count; i++) {
-		if (handle_tag(alerts[i].owner) == POOL_EVENT)
-			arms_serve(alerts[i].owner);
-		else
-			link_serve(alerts[i].owner, alerts[i].cq);
-	}
+	for (int i = 0; i < count; i++)
+		if (alerts[i].handler)
+			alerts[i].handler(alerts[i].owner, alerts[i].cq);
 	return from_eq == EVENTS_PER_VISIT;
 }
 

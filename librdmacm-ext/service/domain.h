@@ -9,6 +9,9 @@
 
 #define EVERY_DOMAIN UINT64_MAX
 
+/* Handles a CQ's completion event. The owner's handle may be stale, and the CQ destroyed. */
+typedef void cq_handler(uint64_t owner, const struct ibv_cq *cq);
+
 /* Those who take its events are not users. They hold the lock, which also guards the CQs. */
 struct domain {
 	struct object object;
@@ -21,6 +24,7 @@ struct domain {
 	/* Where the device has one, most CQs use this: it is read without a system call. */
 	struct arbeldv_eq *eq;
 	uint32_t cqs_on_eq;
+	cq_handler *handlers[POOL_COUNT]; /* by the pool of a CQ's owner */
 	uint32_t max_arms;
 	uint64_t guid;
 	bool shares_atomics; /* with the CPU and with other devices */
@@ -36,8 +40,9 @@ int domain_get(struct ibv_context *context, struct ibv_pd *pd, struct domain **r
 struct domain *domain_hold(struct domain *domain);
 void domain_put(struct domain *domain);
 
-/* The CQ's events go to the link or the event that `owner` leads. */
-struct ibv_cq *domain_create_cq(struct domain *domain, int entries, struct object *owner);
+/* All owners from one pool must give the same handler. */
+struct ibv_cq *domain_create_cq(struct domain *domain, int entries, struct object *owner,
+				cq_handler *handler);
 void domain_destroy_cq(struct domain *domain, struct ibv_cq *cq);
 /* Handles its CQs' events, without blocking. The caller holds no lock. */
 void domain_serve(uint64_t handle);

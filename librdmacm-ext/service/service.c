@@ -13,8 +13,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "librdmacm-ext/link/connection.h"
-#include "librdmacm-ext/link/link.h"
+#include "librdmacm-ext/event/parker.h"
 #include "librdmacm-ext/service/domain.h"
 
 /* Any other source is a domain's handle. */
@@ -49,32 +48,34 @@ static int watch(int epoll, int fd, uint32_t events, uint64_t source)
 	return epoll_ctl(service.fds[epoll], EPOLL_CTL_ADD, fd, &event) ? errno : 0;
 }
 
-static void tick(void)
+static void tick(const struct service_ops *ops)
 {
 	uint64_t expirations;
 
 	if (read(service.fds[FD_TIMER], &expirations, sizeof(expirations)) < 0)
 		return;
 	service.tick_is_due = false;
-	links_tick();
+	ops->tick();
 }
 
-static void *serve(void *unused)
+static void *serve(void *argument)
 {
+	const struct service_ops *ops = argument;
+
 	for (struct epoll_event event;;) {
 		if (epoll_wait(service.fds[FD_SERVICE_EPOLL], &event, 1, -1) != 1)
 			continue;
 		if (event.data.u64 == SOURCE_CM)
-			connection_serve();
+			ops->cm_event();
 		else if (event.data.u64 == SOURCE_TIMER)
-			tick();
+			tick(ops);
 		else
 			domain_serve(event.data.u64);
 	}
 	return NULL;
 }
 
-static int start_thread(void)
+static int start_thread(const struct service_ops *ops)
 {
 	sigset_t all, before;
 	pthread_t thread;
@@ -82,7 +83,7 @@ static int start_thread(void)
 
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	error = pthread_create(&thread, NULL, serve, NULL);
+	error = pthread_create(&thread, NULL, serve, (void *)ops);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (error)
 		return error;
@@ -112,27 +113,78 @@ static int open_descriptors(void)
 		       watch(FD_SERVICE_EPOLL, service.fds[FD_TIMER], EPOLLIN, SOURCE_TIMER);
 }
 
-static void drain_at_exit(int status, void *unused)
+static void drain_at_exit(int status, void *ops)
 {
 	/* A signal handler may have called exit() in the midst of one of our calls. */
 	if (!lock_holder.held)
-		links_close_all(status);
+		((const struct service_ops *)ops)->exit(status);
 }
 
-int service_start(void)
+/* Returns the domain that has events, or 0. */
+static uint64_t wait_for_channels(uint64_t timeout_ns)
+{
+	int timeout_ms =
+		timeout_ns == NEVER ? -1 : (int)min_u64(timeout_ns / NSEC_PER_MSEC, INT_MAX);
+	struct epoll_event events[2];
+	/* libc's call is a cancellation point, and the thread has a waiter on its stack. */
+	long count = syscall(SYS_epoll_pwait, service.fds[FD_LISTENER_EPOLL], events,
+			     ARRAY_SIZE(events), timeout_ms, NULL, 0);
+
+	if (count == 1)
+		return events[0].data.u64;
+	/* Whichever woke us, the service has not heard of it. */
+	return count == 2 ? EVERY_DOMAIN : 0;
+}
+
+static bool sleep_on_channels(struct parker *parker, uint64_t timeout_ns)
+{
+	uint64_t domain;
+
+	/* epoll counts in milliseconds, so the last part of a wait is left to a futex. */
+	if (!service.channels || timeout_ns < NSEC_PER_MSEC ||
+	    atomic_exchange(&service.has_listener, true))
+		return false;
+	domain = parker_announce(parker, PARKER_LISTENING) ? wait_for_channels(timeout_ns) : 0;
+	atomic_store(&parker->state, PARKER_AWAKE);
+	service.has_listener = false;
+	if (domain)
+		domain_serve(domain);
+	return true;
+}
+
+static void interrupt_sleep(void)
+{
+	eventfd_write(service.fds[FD_INTERRUPT], 1);
+}
+
+static void poll_channels(void)
+{
+	domain_serve(EVERY_DOMAIN);
+}
+
+static const struct park_ops channel_ops = {
+	.poll = poll_channels,
+	.sleep = sleep_on_channels,
+	.interrupt = interrupt_sleep,
+};
+
+int service_start(const struct service_ops *ops)
 {
 	int error;
 
 	if (service.started)
 		return 0;
-	error = open_descriptors() ?: on_exit(drain_at_exit, NULL) ? ENOMEM : start_thread();
+	park_ops = &channel_ops;
+	error = open_descriptors()			    ?:
+			on_exit(drain_at_exit, (void *)ops) ? ENOMEM :
+							      start_thread(ops);
 	if (error)
 		close_descriptors();
 	service.started = !error;
 	return error;
 }
 
-static int open_cm(void)
+static int open_cm(const struct service_ops *ops)
 {
 	struct rdma_event_channel *channel = rdma_create_event_channel();
 	int error;
@@ -140,7 +192,7 @@ static int open_cm(void)
 	if (!channel)
 		return errno == ENOENT ? ENODEV : errno;
 	fcntl(channel->fd, F_SETFL, O_NONBLOCK);
-	error = service_start() ?: watch(FD_SERVICE_EPOLL, channel->fd, EPOLLIN, SOURCE_CM);
+	error = service_start(ops) ?: watch(FD_SERVICE_EPOLL, channel->fd, EPOLLIN, SOURCE_CM);
 	if (error)
 		rdma_destroy_event_channel(channel);
 	else
@@ -148,9 +200,9 @@ static int open_cm(void)
 	return error;
 }
 
-int service_open_cm(struct rdma_event_channel **channel)
+int service_open_cm(const struct service_ops *ops, struct rdma_event_channel **channel)
 {
-	int error = service.cm ? 0 : open_cm();
+	int error = service.cm ? 0 : open_cm(ops);
 
 	*channel = service.cm;
 	return error;
@@ -182,40 +234,6 @@ void service_expect_tick(void)
 
 	if (!service.tick_is_due && !atomic_exchange(&service.tick_is_due, true))
 		timerfd_settime(service.fds[FD_TIMER], 0, &once, NULL);
-}
-
-/* epoll counts in milliseconds, so the last part of a wait is left to a futex. */
-bool service_become_listener(uint64_t timeout_ns)
-{
-	return service.channels && timeout_ns >= NSEC_PER_MSEC &&
-	       !atomic_exchange(&service.has_listener, true);
-}
-
-uint64_t service_listen(uint64_t timeout_ns)
-{
-	int timeout_ms =
-		timeout_ns == NEVER ? -1 : (int)min_u64(timeout_ns / NSEC_PER_MSEC, INT_MAX);
-	struct epoll_event events[2];
-	/* libc's call is a cancellation point, and the thread has a waiter on its stack. */
-	long count = syscall(SYS_epoll_pwait, service.fds[FD_LISTENER_EPOLL], events,
-			     ARRAY_SIZE(events), timeout_ms, NULL, 0);
-
-	if (count == 1)
-		return events[0].data.u64;
-	/* Whichever woke us, the service has not heard of it. */
-	return count == 2 ? EVERY_DOMAIN : 0;
-}
-
-void service_resign(uint64_t domain)
-{
-	service.has_listener = false;
-	if (domain)
-		domain_serve(domain);
-}
-
-void service_interrupt_listener(void)
-{
-	eventfd_write(service.fds[FD_INTERRUPT], 1);
 }
 
 /* A child's copy of the channel would keep its parent's connections open after a death. */

@@ -16,9 +16,17 @@ struct rdma_event_channel;
 /* Guards exports, listeners, and which exports and guests each has. */
 extern HIDDEN struct lock service_lock;
 
-/* These two are called under that lock. The second also does the first. */
-int service_start(void);
-int service_open_cm(struct rdma_event_channel **channel);
+/* Calls up to link/. Each is made with no lock held. */
+struct service_ops {
+	void (*cm_event)(void); /* the rdma_cm channel is readable */
+	void (*tick)(void); /* see service_expect_tick() */
+	void (*exit)(int status); /* the process is exiting */
+};
+
+/* Does nothing if it is running. The caller holds the service lock. */
+int service_start(const struct service_ops *ops);
+/* Starts it, and gives the library's one rdma_cm channel. The caller holds the service lock. */
+int service_open_cm(const struct service_ops *ops, struct rdma_event_channel **channel);
 
 /* The domain is served while the descriptor is readable, or else once for each write to it. */
 int service_watch(int fd, bool by_edge, uint64_t domain);
@@ -26,12 +34,5 @@ void service_unwatch(int fd);
 
 /* Asks for a tick, in a second at the most. */
 void service_expect_tick(void);
-
-/* If true, the caller is the listener until it resigns. */
-bool service_become_listener(uint64_t timeout_ns);
-/* Returns the domain that has events, or 0. */
-uint64_t service_listen(uint64_t timeout_ns);
-void service_resign(uint64_t domain);
-void service_interrupt_listener(void);
 
 #endif

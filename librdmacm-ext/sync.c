@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* The public calls that create, destroy, read and update an event, local or imported. */
+#include "librdmacm-ext/descriptor.h"
+#include "librdmacm-ext/dispatch.h"
+
+int rdma_sync_create(const struct rdma_sync_attr *attr, size_t attr_size, rdma_sync_t *event)
+{
+	struct rdma_sync_attr copy;
+	int error = api_copy_in(&copy, sizeof(copy), attr, attr_size);
+
+	return api_result(error ? error : event_create(&copy, event));
+}
+
+static int destroy(rdma_sync_t handle)
+{
+	struct event *event = event_lock(handle);
+	int error = 0;
+
+	if (!event)
+		return EBADF;
+	if (event->binding && lock_holder.in_task) {
+		lock_drop(&event->lock);
+		return EDEADLK;
+	}
+	object_retire(&event->object, handle);
+	lock_drop(&event->lock);
+	pins_outwait(event);
+	if (event->binding)
+		error = binding_withdraw(event->binding);
+
+	lock_take(&event->lock);
+	if (event->binding)
+		arms_poll(event);
+	event_sample(event);
+	lot_fail(&event->lot, 0, EIDRM);
+	lock_drop(&event->lock);
+
+	if (event->binding)
+		error = binding_destroy(event->binding) ?: error;
+	/* Otherwise a stopped peer can still reach the slot. */
+	if (!error)
+		pool_free(&event->object);
+	return error;
+}
+
+int rdma_sync_destroy(rdma_sync_t event)
+{
+	int error;
+
+	/* A drain may need the very thread that is running the handler. */
+	if (is_remote(event))
+		error = lock_holder.in_task ? EDEADLK : importer_destroy(event);
+	else
+		error = destroy(event);
+	if (error != EDEADLK)
+		descriptor_close(event);
+	return api_result(error);
+}
+
+static int query(rdma_sync_t handle, struct rdma_sync_info *info)
+{
+	struct event *event = event_lock(handle);
+
+	if (!event)
+		return EBADF;
+	info->window_size = event->window_size;
+	info->waiters = event->lot.count;
+	if (event->binding) {
+		info->flags = event->binding->arms.sync ? RDMA_SYNC_INFO_ARMED : 0;
+		info->peers = event->binding->peers;
+	}
+	lock_drop(&event->lock);
+	return 0;
+}
+
+int rdma_sync_query(rdma_sync_t event, struct rdma_sync_info *info, size_t info_size)
+{
+	if (!info || info_size < sizeof(*info))
+		return api_result(EINVAL);
+	memset(info, 0, info_size);
+	return api_result(is_remote(event) ? importer_query(event, info) : query(event, info));
+}
+
+static __attribute__((noinline)) int access_counter(rdma_sync_t handle, uint64_t value,
+						    uint64_t *previous, enum operation_kind kind)
+{
+	struct operation operation = { .kind = kind, .value = value };
+	int error = operation_perform(handle, &operation);
+
+	if (!error)
+		api_store(previous, operation.previous);
+	return api_result(error);
+}
+
+int rdma_sync_get(rdma_sync_t event, uint64_t *value)
+{
+	uint64_t seen;
+
+	if (event_get(event, &seen))
+		return access_counter(event, 0, value, OP_GET);
+	api_store(value, seen);
+	return 0;
+}
+
+static __attribute__((noinline)) int announce_add(rdma_sync_t handle, uint64_t amount,
+						  uint64_t ticket, uint64_t previous)
+{
+	event_updated(handle, ticket, previous, previous + amount);
+	return 0;
+}
+
+static COLD int unpin_and_add(rdma_sync_t handle, uint64_t amount, uint64_t *previous)
+{
+	unpin();
+	return access_counter(handle, amount, previous, OP_ADD);
+}
+
+/* event_perform() for the common case, written so that it needs no stack frame and no jump. */
+int rdma_sync_add(rdma_sync_t event, uint64_t amount, uint64_t *previous)
+{
+	struct event *slot = event_slot(event);
+	struct update update;
+	uint64_t *counter;
+
+	if (unlikely(!slot || !pinner.unfenced))
+		return access_counter(event, amount, previous, OP_ADD);
+	pin_unfenced(slot);
+	if (unlikely(!object_is(&slot->object, event)))
+		return unpin_and_add(event, amount, previous);
+	counter = slot->updatable;
+	if (unlikely(!counter))
+		return unpin_and_add(event, amount, previous);
+	update = update_counter(slot, counter, OP_ADD, amount);
+	unpin();
+	api_store(previous, update.previous);
+	if (unlikely(update.has_waiters))
+		return announce_add(event, amount, update.ticket, update.previous);
+	return 0;
+}
+
+int rdma_sync_set(rdma_sync_t event, uint64_t value, uint64_t *previous)
+{
+	return access_counter(event, value, previous, OP_SET);
+}
+
+int rdma_sync_post_add(rdma_sync_t event, uint64_t amount)
+{
+	int error = is_remote(event) ? importer_post_add(event, amount) : EAGAIN;
+
+	return error == EAGAIN ? rdma_sync_add(event, amount, NULL) : api_result(error);
+}
+
+int rdma_sync_flush(rdma_sync_t event)
+{
+	int error = is_remote(event) ?
+			    importer_flush(event) :
+			    binding_perform(event, &(struct operation){ .kind = OP_FLUSH });
+
+	return api_result(error == EAGAIN ? 0 : error);
+}
+
+static int copy(rdma_sync_t event, enum operation_kind kind, uint64_t offset, void *data,
+		size_t length, uint64_t signal)
+{
+	struct operation operation = {
+		.kind = kind, .value = signal, .offset = offset, .data = data, .length = length
+	};
+
+	return api_result(operation_perform(event, &operation));
+}
+
+int rdma_sync_write(rdma_sync_t event, uint64_t offset, const void *data, size_t length,
+		    uint64_t signal)
+{
+	return copy(event, OP_WRITE, offset, (void *)data, length, signal);
+}
+
+int rdma_sync_read(rdma_sync_t event, uint64_t offset, void *data, size_t length, uint64_t signal)
+{
+	return copy(event, OP_READ, offset, data, length, signal);
+}
+
+int rdma_sync_unpark(rdma_sync_t event, int count)
+{
+	struct event *locked;
+
+	if (count < 0 || is_remote(event))
+		return api_result(count < 0 ? EINVAL : EREMOTE);
+	locked = event_lock(event);
+	if (!locked)
+		return api_result(EBADF);
+	count = event_evict(locked, NULL, count);
+	lock_drop(&locked->lock);
+	return count;
+}
+
+int rdma_sync_requeue(rdma_sync_t from, rdma_sync_t to, int count)
+{
+	bool ascending = handle_index(from) < handle_index(to);
+	struct event *first, *second = NULL;
+
+	if (count < 0 || from == to)
+		return api_result(EINVAL);
+	if (is_remote(from) || is_remote(to))
+		return api_result(EREMOTE);
+	first = event_lock(ascending ? from : to);
+	if (!first)
+		return api_result(EBADF);
+	if (handle_index(from) != handle_index(to))
+		second = event_lock(ascending ? to : from);
+	if (second) {
+		count = ascending ? event_evict(first, second, count) :
+				    event_evict(second, first, count);
+		lock_drop(&second->lock);
+	}
+	lock_drop(&first->lock);
+	return second ? count : api_result(EBADF);
+}
