@@ -7,11 +7,10 @@ add_library(rdmacm-ext SHARED
   base/hazard.c base/lock.c base/pool.c base/tree.c
   event/event.c event/lot.c event/operation.c event/parker.c event/waiter.c
   service/buffer.c service/domain.c service/progress.c service/provider.c service/service.c
-  link/address.c link/completion.c link/connection.c link/link.c link/protocol.c link/qp.c
-  link/queue.c
+  link/address.c link/connection.c link/link.c link/protocol.c link/qp.c link/queue.c
   export/arm.c export/binding.c export/export.c export/exporter.c export/listener.c
   export/loopback.c
-  import/import.c import/importer.c
+  import/importer.c
   async.c descriptor.c sync.c wait.c
   worker/group.c worker/rank.c worker/transfer.c worker/worker.c)
 target_compile_options(rdmacm-ext PRIVATE -fno-semantic-interposition)

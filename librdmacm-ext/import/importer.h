@@ -6,9 +6,6 @@
 #include "librdmacm-ext/event/lot.h"
 #include "librdmacm-ext/event/operation.h"
 
-/* Locked and not yet connected; or NULL. */
-struct link *importer_create(void);
-
 /* Each does for a remote event what its namesake does for a local one. */
 int importer_destroy(rdma_sync_t handle);
 int importer_query(rdma_sync_t handle, struct rdma_sync_info *info);

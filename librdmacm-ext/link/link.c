@@ -5,7 +5,6 @@
 #include <rdma/rdma_cma.h>
 #include <sys/mman.h>
 
-#include "librdmacm-ext/link/completion.h"
 #include "librdmacm-ext/link/queue.h"
 #include "librdmacm-ext/service/progress.h"
 #include "librdmacm-ext/service/service.h"
@@ -188,7 +187,7 @@ void link_end(struct link *link, int status)
 
 void link_lose(struct link *link, int status)
 {
-	completions_receive(link);
+	poll_receives(link);
 	link_end(link, status);
 }
 

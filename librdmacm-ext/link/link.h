@@ -161,13 +161,7 @@ void link_lose(struct link *link, int status);
 /* Unlocks and frees a link that has ended. */
 void link_free(struct link *link);
 
-/* Handles the completions of sends, and posts what there is room for. */
-void link_poll(struct link *link);
-/* Sees to it that the link goes on when its caller has left. */
-void link_attend(struct link *link);
-
 /* The callers of these hold no lock. */
-void link_serve(uint64_t handle, const struct ibv_cq *cq);
 void links_tick(void);
 void links_close_all(int exit_status);
 

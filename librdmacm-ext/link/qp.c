@@ -3,7 +3,7 @@
 
 #include <rdma/rdma_cma.h>
 
-#include "librdmacm-ext/link/completion.h"
+#include "librdmacm-ext/link/queue.h"
 
 #define ACCESS_REMOTE (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
 #define RNR_TIMER 8 /* 0.16 ms; the connection manager's choice is 655 ms */

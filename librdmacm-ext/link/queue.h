@@ -18,24 +18,23 @@ void queue_message(struct link *link, const struct message *message);
 void queue_farewell(struct link *link, const struct message *message);
 void queue_probe(struct link *link);
 
-/* Posts what there is room for. */
-void queue_pump(struct link *link);
-/* The requests up to this one have succeeded. */
-void queue_complete(struct link *link, uint16_t sequence);
-void queue_fail(struct link *link, int status);
+/* Handles the completions of sends, and posts what there is room for. */
+void link_poll(struct link *link);
+/* Sees to it that the link goes on when its caller has left. */
+void link_attend(struct link *link);
+/* The cq_handler of a link's own CQs. The caller holds no lock. */
+void link_serve(uint64_t handle, const struct ibv_cq *cq);
 
-static inline bool queue_is_busy(const struct send_queue *queue)
-{
-	return !STAILQ_EMPTY(&queue->backlog) || queue->awaited > queue->completed ||
-	       queue->owes_notice || queue->owed_credits;
-}
+int completions_post_receives(struct link *link, int count);
+/* Handles what the peer has sent. Returns how many receives that used. */
+int poll_receives(struct link *link);
+/* Credits an ending link with the requests that have succeeded. */
+void completions_salvage(struct link *link);
+void queue_fail(struct link *link, int status);
 
 static inline bool queue_has_unconfirmed_adds(const struct send_queue *queue)
 {
 	return queue->last_posted_add > queue->completed;
 }
-
-/* True, once, if a program's QP was too full to take a request. */
-bool queues_were_refused(void);
 
 #endif
