@@ -2,9 +2,9 @@
 set(ARBEL_RDMA_CORES "" CACHE STRING
     "Prefixes of rdma-core, one of each layout: build a provider for each, chosen at run time")
 
-include(private-abi.cmake)
+include(compat/private-abi.cmake)
 set(RDMA_CORE_RELEASE ${RDMA_CORE_RELEASE} PARENT_SCOPE)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS layouts.def)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS compat/layouts.def)
 
 public_headers(infiniband arbeldv.h)
 pkg_config_file(libarbel)
@@ -18,7 +18,7 @@ add_link_options(LINKER:--no-undefined LINKER:-z,nodelete LINKER:-Bsymbolic-func
                  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libarbel.map)
 
 function(add_dv_library target kind ibverbs)
-  add_library(${target} ${kind} layout.c ${ARGN})
+  add_library(${target} ${kind} compat/layout.c ${ARGN})
   target_include_directories(${target} PUBLIC ${PROJECT_BINARY_DIR}/include)
   target_link_libraries(${target} PUBLIC ${ibverbs} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
   set_target_properties(${target} PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libarbel.map)
@@ -27,9 +27,9 @@ endfunction()
 # For the release that find_layout() was last given.
 function(add_provider target kind ibverbs)
   add_dv_library(${target} ${kind} ${ibverbs}
-    ah.c alloc.c buf.c comp-cntr.c context.c cq.c cqe.c dm.c domain.c driver.c dv.c eq.c eq-poll.c
-    fork.c mw.c paging.c pd.c poll.c private-abi.c qp.c records.c recv.c ring.c send.c send-ex.c
-    srq.c sync.c table.c xrc.c ${PROJECT_SOURCE_DIR}/util/biased-lock.c)
+    ah.c alloc.c alloc-buf.c comp-cntr.c context.c cq.c cqe.c dbrec.c dm.c domain.c driver.c dv.c
+    eq.c eq-poll.c fork.c mw.c paging.c pd.c poll.c qp.c recv.c ring.c send.c send-ex.c srq.c
+    sync.c table.c xrc.c compat/private-abi.c ${PROJECT_SOURCE_DIR}/util/biased-lock.c)
   target_compile_definitions(${target} PRIVATE RDMA_CORE_RELEASE=${RDMA_CORE_RELEASE}
                                                IBVERBS_PABI=${IBVERBS_PABI})
 endfunction()
@@ -39,7 +39,7 @@ if(NOT ARBEL_RDMA_CORES)
   add_provider(arbel SHARED PkgConfig::IBVERBS)
   set(abi_numbers ${IBVERBS_PABI})
 else()
-  add_dv_library(arbel SHARED PkgConfig::IBVERBS chooser.c)
+  add_dv_library(arbel SHARED PkgConfig::IBVERBS compat/chooser.c)
   # It calls nothing in libibverbs, but must be loaded after it.
   target_link_options(arbel PRIVATE LINKER:--no-as-needed)
 endif()

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "providers/arbel/private-abi.h"
+#include "providers/arbel/compat/private-abi.h"
 #include "util/util.h"
 
 void *arbel_alloc_lines(size_t size)

@@ -3,7 +3,7 @@
 #ifndef ARBEL_COMP_CNTR_H
 #define ARBEL_COMP_CNTR_H
 
-#include "providers/arbel/private-abi.h"
+#include "providers/arbel/compat/private-abi.h"
 
 /* Empty for a release that has none. */
 extern const struct verbs_context_ops arbel_comp_cntr_ops;

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "providers/arbel/ah.h"
+#include "providers/arbel/alloc-buf.h"
 #include "providers/arbel/alloc.h"
-#include "providers/arbel/buf.h"
 #include "providers/arbel/comp-cntr.h"
 #include "providers/arbel/cq.h"
 #include "providers/arbel/dm.h"

@@ -10,10 +10,10 @@
 #include <rdma/arbel-abi.h>
 #include <sys/queue.h>
 
+#include "providers/arbel/compat/private-abi.h"
+#include "providers/arbel/dbrec.h"
 #include "providers/arbel/fork.h"
 #include "providers/arbel/mmio.h"
-#include "providers/arbel/private-abi.h"
-#include "providers/arbel/records.h"
 #include "providers/arbel/table.h"
 
 /* What a completion or an event can name by number. */

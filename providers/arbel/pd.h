@@ -5,7 +5,7 @@
 
 #include <stdatomic.h>
 
-#include "providers/arbel/private-abi.h"
+#include "providers/arbel/compat/private-abi.h"
 #include "util/util.h"
 
 struct arbel_pd {

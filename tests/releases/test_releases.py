@@ -17,7 +17,9 @@ OLD_GLIBC = (SYSROOT / "lib64/ld-2.28.so", "--library-path", SYSROOT / "lib64")
 LAYOUTS = [
     range(int(first), int(last) + 1)
     for first, last in re.findall(
-        r"^{ (\d+), (\d+),", (SOURCE / "providers/arbel/layouts.def").read_text(), re.M
+        r"^{ (\d+), (\d+),",
+        (SOURCE / "providers/arbel/compat/layouts.def").read_text(),
+        re.M,
     )
 ]
 MODEL = "lib/arbel/libarbel-softhca.so"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "providers/arbel/layout.h"
+#include "providers/arbel/compat/layout.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -13,7 +13,7 @@
 #define SONAME "libibverbs.so.1"
 
 static const struct verbs_layout layouts[] = {
-#include "providers/arbel/layouts.def"
+#include "providers/arbel/compat/layouts.def"
 };
 
 static const struct verbs_layout *const newest = &layouts[ARRAY_SIZE(layouts) - 1];

@@ -3,8 +3,8 @@
  * Which layout of the private ABI the loaded libibverbs has. The dynamic linker compares
  * only the ABI's number, and rdma-core has changed the layout without it.
  */
-#ifndef ARBEL_LAYOUT_H
-#define ARBEL_LAYOUT_H
+#ifndef ARBEL_COMPAT_LAYOUT_H
+#define ARBEL_COMPAT_LAYOUT_H
 
 /* A row of layouts.def. */
 struct verbs_layout {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "providers/arbel/records.h"
+#include "providers/arbel/dbrec.h"
 
 #include <stdbool.h>
 #include <stdlib.h>

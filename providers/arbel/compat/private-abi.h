@@ -7,8 +7,8 @@
  * The compiler cannot catch a mistake in this file. check-private-abi compares it
  * with a release's source, and must pass before layouts.def admits that release.
  */
-#ifndef ARBEL_PRIVATE_ABI_H
-#define ARBEL_PRIVATE_ABI_H
+#ifndef ARBEL_COMPAT_PRIVATE_ABI_H
+#define ARBEL_COMPAT_PRIVATE_ABI_H
 
 #include <infiniband/verbs.h>
 #include <rdma/ib_user_verbs.h>

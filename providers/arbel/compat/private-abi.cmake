@@ -29,8 +29,9 @@ function(find_layout version)
   message(FATAL_ERROR
           "Found rdma-core ${release}, but Arbel knows libibverbs' private ABI only up to release "
           "${CMAKE_MATCH_2}. Check whether libibverbs/driver.h, or struct verbs_context or "
-          "ibv_qp_ex in verbs.h, has changed: providers/arbel/check-private-abi compares them "
-          "with ours. Then add the release to providers/arbel/layouts.def; see docs/releases.md.")
+          "ibv_qp_ex in verbs.h, has changed: providers/arbel/compat/check-private-abi compares "
+          "them with ours. Then add the release to providers/arbel/compat/layouts.def; see "
+          "docs/releases.md.")
 endfunction()
 
 find_layout(${IBVERBS_VERSION})

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "providers/arbel/layout.h"
+#include "providers/arbel/compat/layout.h"
 #include "util/util.h"
 
 /* With no provider no device is ours, and each call answers as it would for another's. */

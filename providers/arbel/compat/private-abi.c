@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "providers/arbel/private-abi.h"
+#include "providers/arbel/compat/private-abi.h"
 
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <stdio.h>
 
-#include "providers/arbel/layout.h"
+#include "providers/arbel/compat/layout.h"
 #include "util/util.h"
 
 #define VERBS_QP_EX (1u << 1)

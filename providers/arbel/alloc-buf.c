@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "providers/arbel/buf.h"
+#include "providers/arbel/alloc-buf.h"
 
 #include <rdma/arbel-abi.h>
 #include <stdlib.h>

@@ -3,8 +3,8 @@
  * A context's table of doorbell records, on a device that does not allocate them.
  * The kernel pins a page of it from first use until the context closes.
  */
-#ifndef ARBEL_RECORDS_H
-#define ARBEL_RECORDS_H
+#ifndef ARBEL_DBREC_H
+#define ARBEL_DBREC_H
 
 #include <pthread.h>
 #include <rdma/arbel-doorbell.h>
