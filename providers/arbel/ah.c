@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "providers/arbel/alloc.h"
 #include "providers/arbel/context.h"
 #include "providers/arbel/pd.h"
 

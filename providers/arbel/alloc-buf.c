@@ -6,7 +6,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "providers/arbel/alloc.h"
 #include "providers/arbel/arbeldv.h"
 #include "providers/arbel/context.h"
 #include "providers/arbel/pd.h"

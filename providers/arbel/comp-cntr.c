@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "providers/arbel/alloc.h"
 #include "providers/arbel/dv.h"
 #include "providers/arbel/sync.h"
 

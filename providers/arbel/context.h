@@ -63,8 +63,20 @@ static inline int arbel_check_owner(struct ibv_context *context, const char *ver
 		       0;
 }
 
-struct verbs_context *arbel_alloc_context(struct ibv_device *device, int cmd_fd,
-					  void *private_data);
+/* A command that fails leaves its reason in errno, and programs count on that for every verb. */
+static inline int with_errno(int error)
+{
+	if (error)
+		errno = error;
+	return error;
+}
+
+/* How a constructor fails. */
+static inline void *null_with_errno(int error)
+{
+	errno = error;
+	return NULL;
+}
 
 /*
  * Both take the mutex. Forgetting a destroyed object discards its completions, and

@@ -4,7 +4,6 @@
 #include <rdma/arbel-geometry.h>
 #include <stdlib.h>
 
-#include "providers/arbel/alloc.h"
 #include "providers/arbel/domain.h"
 #include "providers/arbel/eq.h"
 #include "providers/arbel/pd.h"
@@ -220,6 +219,23 @@ int arbel_resize_cq(struct ibv_cq *ibcq, int cqe)
 	return with_errno(error);
 }
 
+void arbel_cq_set_eq(struct arbel_cq *cq, struct arbel_eq *eq)
+{
+	if (cq->eq) {
+		biased_lock(&cq->eq->lock);
+		LIST_REMOVE(cq, eq_link);
+		biased_unlock(&cq->eq->lock);
+	}
+	cq->eq = eq;
+	if (eq) {
+		biased_lock(&eq->lock);
+		LIST_INSERT_HEAD(&eq->cqs, cq, eq_link);
+		biased_unlock(&eq->lock);
+	}
+	/* Its last event may lie where nobody will read it now. */
+	arbel_cq_event(&cq->ibv);
+}
+
 int arbel_destroy_cq(struct ibv_cq *ibcq)
 {
 	struct arbel_context *context = to_arbel_context(ibcq->context);
@@ -232,7 +248,7 @@ int arbel_destroy_cq(struct ibv_cq *ibcq)
 	if (error)
 		return error;
 	pthread_mutex_lock(&context->mutex);
-	arbel_eq_note_binding(cq, NULL);
+	arbel_cq_set_eq(cq, NULL);
 	pthread_mutex_unlock(&context->mutex);
 	arbel_forget(context, ARBEL_OBJECT_CQ, cq->cqn, ibcq);
 	if (cq->parent_domain)

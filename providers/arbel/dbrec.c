@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "providers/arbel/alloc.h"
+#include "providers/arbel/ring.h"
 
 struct arbel_record_page {
 	union arbel_doorbell *records;

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "providers/arbel/alloc.h"
 #include "providers/arbel/dv.h"
 #include "providers/arbel/pd.h"
 

@@ -4,7 +4,6 @@
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <stdlib.h>
 
-#include "providers/arbel/alloc.h"
 #include "providers/arbel/context.h"
 
 /* A permission of rdma-core 64, which a device with no bounce buffers may leave unused. */

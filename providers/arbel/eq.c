@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "providers/arbel/alloc.h"
 #include "providers/arbel/pd.h"
 
 static const enum arbel_eq_state states[] = {
@@ -125,7 +124,7 @@ int arbeldv_destroy_eq(struct arbeldv_eq *dveq)
 		LIST_REMOVE(eq, link);
 		/* Any that remain are gone from the device, and their destroyers still wait. */
 		while (!LIST_EMPTY(&eq->cqs))
-			arbel_eq_note_binding(LIST_FIRST(&eq->cqs), NULL);
+			arbel_cq_set_eq(LIST_FIRST(&eq->cqs), NULL);
 	}
 	pthread_mutex_unlock(&context->mutex);
 	if (error)
@@ -194,23 +193,6 @@ int arbeldv_subscribe_eq(struct arbeldv_eq *dveq, uint64_t event_mask)
 				0);
 }
 
-void arbel_eq_note_binding(struct arbel_cq *cq, struct arbel_eq *eq)
-{
-	if (cq->eq) {
-		biased_lock(&cq->eq->lock);
-		LIST_REMOVE(cq, eq_link);
-		biased_unlock(&cq->eq->lock);
-	}
-	cq->eq = eq;
-	if (eq) {
-		biased_lock(&eq->lock);
-		LIST_INSERT_HEAD(&eq->cqs, cq, eq_link);
-		biased_unlock(&eq->lock);
-	}
-	/* Its last event may lie where nobody will read it now. */
-	arbel_cq_event(&cq->ibv);
-}
-
 static int bind_cq(struct ibv_cq *cq, struct arbel_eq *eq)
 {
 	struct arbel_context *context = to_arbel_context(cq->context);
@@ -226,7 +208,7 @@ static int bind_cq(struct ibv_cq *cq, struct arbel_eq *eq)
 	error = arbel_dv_command(cq->context, ARBEL_METHOD_BIND_CQ, &request, sizeof(request), NULL,
 				 0);
 	if (!error)
-		arbel_eq_note_binding(to_arbel_cq(cq), eq);
+		arbel_cq_set_eq(to_arbel_cq(cq), eq);
 	pthread_mutex_unlock(&context->mutex);
 	return error;
 }

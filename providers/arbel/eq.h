@@ -31,8 +31,7 @@ static inline struct arbel_eq *to_arbel_eq(struct arbeldv_eq *eq)
 /* Bit n is set if a program may subscribe to arbel_event n. */
 uint64_t arbel_async_events(void);
 
-/* Both need the context's mutex. */
-void arbel_eq_note_binding(struct arbel_cq *cq, struct arbel_eq *eq);
+/* Cancels the unread events of a destroyed object. The caller holds the context's mutex. */
 void arbel_eq_void_events(struct arbel_eq *eq, enum arbel_object_kind kind, uint32_t number);
 
 #endif

@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "providers/arbel/alloc.h"
 #include "providers/arbel/pd.h"
 #include "providers/arbel/wqe.h"
 

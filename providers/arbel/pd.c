@@ -4,7 +4,6 @@
 #include <rdma/arbel-abi.h>
 #include <stdlib.h>
 
-#include "providers/arbel/alloc.h"
 #include "providers/arbel/context.h"
 #include "providers/arbel/domain.h"
 

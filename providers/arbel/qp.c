@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "providers/arbel/alloc.h"
 #include "providers/arbel/cq.h"
 #include "providers/arbel/poll.h"
 #include "providers/arbel/recv.h"

@@ -35,6 +35,13 @@ struct arbel_ring {
 	struct arbel_buffer own;
 };
 
+/* Zeroed whole cache lines, so that no two queues share one. Release with free(). */
+void *arbel_alloc_lines(size_t size);
+
+/* Zeroed whole pages, which stay with the parent when a program that asked for that forks. */
+void *arbel_alloc_pages(size_t size);
+void arbel_free_pages(void *pages, size_t size);
+
 int arbel_buffer_alloc(struct arbel_buffer *buffer, struct ibv_pd *pd, enum arbel_ring_kind kind,
 		       size_t size);
 void arbel_buffer_free(struct arbel_buffer *buffer);

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "providers/arbel/send.h"
 
-#include "providers/arbel/alloc.h"
 #include "providers/arbel/wqe.h"
 
 static ALWAYS_INLINE int put_address(struct arbel_draft *draft, struct arbel_qp *qp,

@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "providers/arbel/alloc.h"
 #include "providers/arbel/dv.h"
 
 #define REMOTE_ACCESS (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
