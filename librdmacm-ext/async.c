@@ -23,7 +23,7 @@ struct async {
 	_Atomic bool has_completions; /* also read without the lock, by pollers that spin */
 	_Atomic bool closing; /* and by posters */
 	bool makes_progress; /* a request has named an event with a progress callback */
-	struct room room; /* pollers, and the destroyer */
+	struct waitq waitq; /* pollers, and the destroyer */
 	int fd;
 };
 
@@ -33,7 +33,7 @@ struct request {
 	LIST_ENTRY(request) entry;
 	struct waiter waiter;
 	struct task step;
-	struct async *async; /* which outwaits its pending requests */
+	struct async *async; /* which is not freed while a request is pending */
 	STAILQ_ENTRY(request) completed;
 	struct rdma_sync_request posted;
 	struct operation operation;
@@ -61,7 +61,7 @@ static void set_readable(struct async *async, bool readable)
 	/* A poller takes the lock before it believes this. */
 	atomic_store_explicit(&async->has_completions, readable, memory_order_relaxed);
 	if (readable)
-		room_wake(&async->room);
+		waitq_wake(&async->waitq);
 	if (async->fd >= 0 && readable)
 		eventfd_write(async->fd, 1);
 	else if (async->fd >= 0)
@@ -101,7 +101,7 @@ static void end_pending(struct request *request, bool queue)
 		consume(request);
 	}
 	if (async->closing)
-		room_wake(&async->room);
+		waitq_wake(&async->waitq);
 	lock_drop(&async->lock);
 }
 
@@ -299,7 +299,7 @@ static int take_completions(struct async *async, struct rdma_sync_completion *co
 
 static bool await_change(struct async *async, uint64_t deadline)
 {
-	return progress_wait(async->makes_progress ? EVERY_EVENT : 0, &async->room, &async->lock,
+	return progress_wait(async->makes_progress ? EVERY_EVENT : 0, &async->waitq, &async->lock,
 			     deadline);
 }
 
@@ -395,7 +395,7 @@ static void close_async(struct async *async)
 
 	lock_take(&async->lock);
 	async->closing = true;
-	room_wake(&async->room);
+	waitq_wake(&async->waitq);
 	cancel_pending(async, &tried);
 	while (async->pending)
 		await_change(async, NEVER);

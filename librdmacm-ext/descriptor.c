@@ -114,7 +114,7 @@ void descriptor_close(rdma_sync_t event)
 	lock_drop(&descriptors_lock);
 }
 
-/* Their handles are stale in a child, and their waiters are the parent's business. */
+/* In a child the events' handles are stale, and the waiters belong to the parent. */
 static void forget_descriptors(void)
 {
 	descriptors = (struct tree){};

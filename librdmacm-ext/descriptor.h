@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* The descriptors of rdma_sync_fd(): each is signalled by a waiter that keeps coming back. */
+/* The eventfds of rdma_sync_fd(). Each is signalled by a waiter that requeues itself. */
 #ifndef LIBRDMACM_EXT_DESCRIPTOR_H
 #define LIBRDMACM_EXT_DESCRIPTOR_H
 

@@ -24,7 +24,7 @@ static int destroy(rdma_sync_t handle)
 	}
 	object_retire(&event->object, handle);
 	lock_drop(&event->lock);
-	pins_outwait(event);
+	hazards_synchronize(event);
 	if (event->binding)
 		error = binding_withdraw(event->binding);
 
@@ -37,7 +37,10 @@ static int destroy(rdma_sync_t handle)
 
 	if (event->binding)
 		error = binding_destroy(event->binding) ?: error;
-	/* Otherwise a stopped peer can still reach the slot. */
+	/*
+	 * After an error a stopped peer can still write to the counter, so the slot is never
+	 * reused.
+	 */
 	if (!error)
 		pool_free(&event->object);
 	return error;
@@ -102,16 +105,16 @@ int rdma_sync_get(rdma_sync_t event, uint64_t *value)
 	return 0;
 }
 
-static __attribute__((noinline)) int announce_add(rdma_sync_t handle, uint64_t amount,
-						  uint64_t ticket, uint64_t previous)
+static __attribute__((noinline)) int wake_after_add(rdma_sync_t handle, uint64_t amount,
+						    uint64_t ticket, uint64_t previous)
 {
 	event_updated(handle, ticket, previous, previous + amount);
 	return 0;
 }
 
-static COLD int unpin_and_add(rdma_sync_t handle, uint64_t amount, uint64_t *previous)
+static COLD int clear_hazard_and_add(rdma_sync_t handle, uint64_t amount, uint64_t *previous)
 {
-	unpin();
+	hazard_clear();
 	return access_counter(handle, amount, previous, OP_ADD);
 }
 
@@ -122,19 +125,19 @@ int rdma_sync_add(rdma_sync_t event, uint64_t amount, uint64_t *previous)
 	struct update update;
 	uint64_t *counter;
 
-	if (unlikely(!slot || !pinner.unfenced))
+	if (unlikely(!slot || !hazard.unfenced))
 		return access_counter(event, amount, previous, OP_ADD);
-	pin_unfenced(slot);
+	hazard_set_unfenced(slot);
 	if (unlikely(!object_is(&slot->object, event)))
-		return unpin_and_add(event, amount, previous);
+		return clear_hazard_and_add(event, amount, previous);
 	counter = slot->updatable;
 	if (unlikely(!counter))
-		return unpin_and_add(event, amount, previous);
+		return clear_hazard_and_add(event, amount, previous);
 	update = update_counter(slot, counter, OP_ADD, amount);
-	unpin();
+	hazard_clear();
 	api_store(previous, update.previous);
 	if (unlikely(update.has_waiters))
-		return announce_add(event, amount, update.ticket, update.previous);
+		return wake_after_add(event, amount, update.ticket, update.previous);
 	return 0;
 }
 

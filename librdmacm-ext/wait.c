@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Threads that wait: look, queue, spin briefly, then park. */
+/* Blocking waits: poll the counters, queue, spin briefly, then park. */
 #include <sched.h>
 #include <stdlib.h>
 
@@ -8,7 +8,7 @@
 #include "librdmacm-ext/service/progress.h"
 
 #define ENTRIES_ON_STACK 8
-#define LOOKS_PER_CLOCK_READ 16
+#define POLLS_PER_CLOCK_READ 16
 #define LONGEST_BACKOFF 128 /* in cpu_relax()es */
 
 struct entry {
@@ -17,9 +17,9 @@ struct entry {
 	_Atomic bool woken;
 
 	/* Only the waiting thread uses the rest. */
-	bool joined, settled;
+	bool joined, resolved;
 	int status;
-	uint64_t value; /* until it is settled, the last that was seen */
+	uint64_t value; /* until it is resolved, the last that was polled */
 };
 
 struct wait {
@@ -46,9 +46,9 @@ static bool is_over(const struct wait *wait)
 	return !wait->needed || wait->failed;
 }
 
-static void settle(struct wait *wait, struct entry *entry, int status, uint64_t value)
+static void resolve(struct wait *wait, struct entry *entry, int status, uint64_t value)
 {
-	entry->settled = true;
+	entry->resolved = true;
 	entry->status = status;
 	entry->value = value;
 	if (status)
@@ -59,8 +59,8 @@ static void settle(struct wait *wait, struct entry *entry, int status, uint64_t 
 
 static void collect(struct wait *wait, struct entry *entry)
 {
-	if (!entry->settled && entry->woken)
-		settle(wait, entry, entry->waiter.status, entry->waiter.value);
+	if (!entry->resolved && entry->woken)
+		resolve(wait, entry, entry->waiter.status, entry->waiter.value);
 }
 
 static void join(struct wait *wait, struct entry *entry)
@@ -68,21 +68,21 @@ static void join(struct wait *wait, struct entry *entry)
 	int error = waiter_join(&entry->waiter, false);
 
 	entry->joined = !error;
-	/* The handle was good when look() first tried it. */
+	/* The handle was good when poll_counter() first tried it. */
 	if (error)
-		settle(wait, entry, error == EBADF ? EIDRM : error, 0);
+		resolve(wait, entry, error == EBADF ? EIDRM : error, 0);
 	collect(wait, entry);
 }
 
-/* Reads the counter for itself, which is the quickest way to see what a peer does to it. */
-static int look(struct wait *wait, struct entry *entry)
+/* Polling sees a peer's update sooner than a completion would report it. */
+static int poll_counter(struct wait *wait, struct entry *entry)
 {
 	rdma_sync_t event = entry->waiter.event;
 	uint64_t value;
 	int error;
 
 	if (is_remote(event)) {
-		struct operation get = { .kind = OP_GET, .is_look = true };
+		struct operation get = { .kind = OP_GET, .is_poll = true };
 
 		error = operation_perform(event, &get);
 		value = get.previous;
@@ -92,7 +92,7 @@ static int look(struct wait *wait, struct entry *entry)
 	/* A value is no use if it came after a requeue or a cancellation. */
 	if (!error && condition_is_met(&entry->waiter.condition, value) &&
 	    entry->waiter.event == event && !entry->woken)
-		settle(wait, entry, 0, value);
+		resolve(wait, entry, 0, value);
 	if (!error && value != entry->value) {
 		wait->saw_change = true;
 		entry->value = value;
@@ -100,34 +100,34 @@ static int look(struct wait *wait, struct entry *entry)
 	return error;
 }
 
-/* A remote event is polled until it is time to sleep: its owner need not hear of a short wait. */
+/* An imported event is polled until it is time to sleep, so a short wait sends no message. */
 static void begin(struct wait *wait)
 {
 	for (struct entry *entry = wait->entries; entry < wait->entries + wait->count; entry++) {
-		int error = look(wait, entry);
+		int error = poll_counter(wait, entry);
 
 		if (error == EBADF)
-			settle(wait, entry, EBADF, 0);
+			resolve(wait, entry, EBADF, 0);
 		else if (error)
 			join(wait, entry);
 	}
 	for (size_t i = 0; i < wait->count && !is_over(wait); i++)
-		if (!wait->entries[i].settled && !is_remote(wait->entries[i].waiter.event))
+		if (!wait->entries[i].resolved && !is_remote(wait->entries[i].waiter.event))
 			join(wait, &wait->entries[i]);
 }
 
-static void look_at_all(struct wait *wait)
+static void poll_all(struct wait *wait)
 {
 	for (struct entry *entry = wait->entries; entry < wait->entries + wait->count; entry++) {
 		collect(wait, entry);
-		if (entry->settled || (entry->joined && is_remote(entry->waiter.event)))
+		if (entry->resolved || (entry->joined && is_remote(entry->waiter.event)))
 			continue;
-		if (look(wait, entry) && !entry->joined)
+		if (poll_counter(wait, entry) && !entry->joined)
 			join(wait, entry);
 	}
 }
 
-/* Each look takes the cache line from the updaters, so a counter that is racing gets fewer. */
+/* Each poll takes the cache line from the updaters, so a counter that is changing gets fewer. */
 static void back_off(struct wait *wait)
 {
 	wait->backoff = wait->saw_change ? min_u64(2 * wait->backoff + 1, LONGEST_BACKOFF) : 0;
@@ -140,29 +140,29 @@ static void spin(struct wait *wait, uint64_t deadline)
 {
 	deadline = min_u64(deadline, monotonic_ns() + SPIN_NS);
 	do {
-		int looks = wait->has_remote || wait->backoff ? 1 : LOOKS_PER_CLOCK_READ;
+		int polls = wait->has_remote || wait->backoff ? 1 : POLLS_PER_CLOCK_READ;
 
 		do {
-			look_at_all(wait);
+			poll_all(wait);
 			if (is_over(wait))
 				return;
 			back_off(wait);
-		} while (--looks && !wait->backoff);
+		} while (--polls && !wait->backoff);
 	} while (monotonic_ns() < deadline);
 }
 
 static void prepare_to_sleep(struct wait *wait)
 {
 	for (struct entry *entry = wait->entries; entry < wait->entries + wait->count; entry++) {
-		if (!entry->settled && !entry->joined)
+		if (!entry->resolved && !entry->joined)
 			join(wait, entry);
-		if (!entry->settled && !(wait->flags & RDMA_SYNC_NO_SLEEP))
+		if (!entry->resolved && !(wait->flags & RDMA_SYNC_NO_SLEEP))
 			wait->parker.needs_device |= waiter_watch(&entry->waiter);
 	}
 }
 
 /* False once the deadline has passed. */
-static bool pass_time(struct wait *wait, uint64_t deadline)
+static bool sleep_or_poll(struct wait *wait, uint64_t deadline)
 {
 	bool polled = false;
 
@@ -186,10 +186,10 @@ static void block(struct wait *wait, uint64_t deadline)
 		return;
 	prepare_to_sleep(wait);
 	for (bool in_time = true; in_time && !is_over(wait);) {
-		in_time = pass_time(wait, deadline);
+		in_time = sleep_or_poll(wait, deadline);
 		if (!in_time && wait->parker.needs_device)
 			domain_serve(EVERY_DOMAIN);
-		look_at_all(wait);
+		poll_all(wait);
 	}
 }
 
@@ -199,8 +199,8 @@ static size_t find_decisive(const struct wait *wait)
 	for (size_t i = 0; i < wait->count; i++) {
 		const struct entry *entry = &wait->entries[i];
 
-		if (is_over(wait) ? entry->settled && !entry->status == !wait->needed :
-				    !entry->settled)
+		if (is_over(wait) ? entry->resolved && !entry->status == !wait->needed :
+				    !entry->resolved)
 			return i;
 	}
 	return 0;

@@ -11,7 +11,7 @@
 
 #define NEVER UINT64_MAX
 
-/* Spares the hot paths a trip through the global offset table, or a call for their thread. */
+/* These spare the hot paths a load from the GOT, and a call to __tls_get_addr(). */
 #define HIDDEN __attribute__((visibility("hidden")))
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 

@@ -7,62 +7,62 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-THREAD_LOCAL struct pinner pinner;
+THREAD_LOCAL struct hazard hazard;
 
-static LIST_HEAD(, pinner) pinners;
-static struct lock pinners_lock;
+static LIST_HEAD(, hazard) hazards;
+static struct lock hazards_lock;
 static pthread_key_t exit_key;
 static bool has_membarrier;
 
 static void leave(void *unused)
 {
-	lock_take(&pinners_lock);
-	LIST_REMOVE(&pinner, entry);
-	pinner.listed = pinner.unfenced = false;
-	lock_drop(&pinners_lock);
+	lock_take(&hazards_lock);
+	LIST_REMOVE(&hazard, entry);
+	hazard.listed = hazard.unfenced = false;
+	lock_drop(&hazards_lock);
 }
 
 static void join(void)
 {
-	pthread_setspecific(exit_key, &pinner);
-	lock_take(&pinners_lock);
-	LIST_INSERT_HEAD(&pinners, &pinner, entry);
-	pinner.listed = true;
-	pinner.unfenced = has_membarrier;
-	lock_drop(&pinners_lock);
+	pthread_setspecific(exit_key, &hazard);
+	lock_take(&hazards_lock);
+	LIST_INSERT_HEAD(&hazards, &hazard, entry);
+	hazard.listed = true;
+	hazard.unfenced = has_membarrier;
+	lock_drop(&hazards_lock);
 }
 
-void pin_fenced(const void *object)
+void hazard_set_fenced(const void *object)
 {
-	if (!pinner.listed)
+	if (!hazard.listed)
 		join();
-	atomic_store(&pinner.pinned, object);
+	atomic_store(&hazard.pointer, object);
 }
 
-void pins_outwait(const void *object)
+void hazards_synchronize(const void *object)
 {
 	bool fenced = !has_membarrier;
-	struct pinner *other;
+	struct hazard *other;
 
-	lock_take(&pinners_lock);
-	LIST_FOREACH(other, &pinners, entry) {
-		if (other == &pinner)
+	lock_take(&hazards_lock);
+	LIST_FOREACH(other, &hazards, entry) {
+		if (other == &hazard)
 			continue;
 		if (!fenced)
 			syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0);
 		fenced = true;
-		while (atomic_load(&other->pinned) == object)
+		while (atomic_load(&other->pointer) == object)
 			sched_yield();
 	}
-	lock_drop(&pinners_lock);
+	lock_drop(&hazards_lock);
 }
 
 static void forget_threads(void)
 {
-	LIST_INIT(&pinners);
-	pinners_lock.state = LOCK_FREE;
-	if (pinner.listed)
-		LIST_INSERT_HEAD(&pinners, &pinner, entry);
+	LIST_INIT(&hazards);
+	hazards_lock.state = LOCK_FREE;
+	if (hazard.listed)
+		LIST_INSERT_HEAD(&hazards, &hazard, entry);
 }
 
 /* Registering is quick only while the process has one thread. */

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * Hazard pointers. A thread pins an object, checks that it is live, uses it without
- * blocking, and unpins it. Whoever retires the object outwaits its pins, and pays for
- * the fence of both sides with membarrier(2); so a pin costs two plain stores.
+ * Hazard pointers, one to a thread. A reader sets its own to an object, checks that the object is
+ * live, uses it without blocking, and clears the pointer. Whoever retires an object waits until no
+ * pointer names it, and fences the readers with membarrier(2), so a reader makes only two plain
+ * stores.
  */
 #ifndef LIBRDMACM_EXT_BASE_HAZARD_H
 #define LIBRDMACM_EXT_BASE_HAZARD_H
@@ -11,39 +12,39 @@
 
 #include "librdmacm-ext/base/lock.h"
 
-struct pinner {
-	_Atomic(const void *) pinned;
+struct hazard {
+	_Atomic(const void *) pointer;
 	bool unfenced; /* it is listed, and membarrier(2) works */
 	bool listed;
-	LIST_ENTRY(pinner) entry;
+	LIST_ENTRY(hazard) entry;
 };
 
-extern HIDDEN THREAD_LOCAL struct pinner pinner;
+extern HIDDEN THREAD_LOCAL struct hazard hazard;
 
-static inline void pin_unfenced(const void *object)
+static inline void hazard_set_unfenced(const void *object)
 {
-	/* The barrier in pins_outwait() orders this before the loads that follow. */
-	atomic_store_explicit(&pinner.pinned, object, memory_order_release);
+	/* The barrier in hazards_synchronize() orders this before the loads that follow. */
+	atomic_store_explicit(&hazard.pointer, object, memory_order_release);
 	atomic_signal_fence(memory_order_seq_cst);
 }
 
-void pin_fenced(const void *object);
+void hazard_set_fenced(const void *object);
 
-static inline void pin(const void *object)
+static inline void hazard_set(const void *object)
 {
-	if (likely(pinner.unfenced))
-		pin_unfenced(object);
+	if (likely(hazard.unfenced))
+		hazard_set_unfenced(object);
 	else
-		pin_fenced(object);
+		hazard_set_fenced(object);
 }
 
-static inline void unpin(void)
+static inline void hazard_clear(void)
 {
-	/* Pairs with the load in pins_outwait(). */
-	atomic_store_explicit(&pinner.pinned, NULL, memory_order_release);
+	/* Pairs with the load in hazards_synchronize(). */
+	atomic_store_explicit(&hazard.pointer, NULL, memory_order_release);
 }
 
-/* On return, every pin of the object sees what the caller stored before the call. */
-void pins_outwait(const void *object);
+/* Waits for the current readers. Later ones see what the caller stored before the call. */
+void hazards_synchronize(const void *object);
 
 #endif

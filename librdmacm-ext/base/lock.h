@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * Locks, and the work that has to wait until a thread holds none: waking sleepers,
- * and tasks, which may then take any lock. A chain of tasks is a loop, not a recursion.
+ * A futex lock, and the work that a thread defers until it holds no lock: futex wakes, and tasks,
+ * which may then take any lock. Tasks that defer more tasks run in a loop, so the stack does not
+ * grow.
  *
- * The order is: descriptors, the service, a link, an event, an async context; then
- * domains, and last those that guard only a list or a pool.
+ * Lock order: descriptors, the service, a link, an event, an async context, domains, and last
+ * those that guard only a list or a pool.
  */
 #ifndef LIBRDMACM_EXT_BASE_LOCK_H
 #define LIBRDMACM_EXT_BASE_LOCK_H
@@ -30,17 +31,18 @@ struct task {
 	void (*run)(struct task *task);
 };
 
+/* The calling thread's state. */
 struct lock_holder {
-	uint32_t held;
-	bool has_work;
-	bool in_task;
+	uint32_t held; /* how many locks */
+	bool has_work; /* deferred */
+	bool in_task; /* so perhaps in a program's completion handler, which must not block */
 };
 
 extern HIDDEN THREAD_LOCAL struct lock_holder lock_holder;
 
 void futex_sleep(_Atomic uint32_t *word, uint32_t expected, uint64_t deadline);
 
-/* The caller of either holds a lock. The word may be gone by the time that it is woken. */
+/* Both need a lock held. The futex word may have been freed by the time that it is woken. */
 void defer_wake(_Atomic uint32_t *word);
 void defer_task(struct task *task);
 

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * Handles. One names a pool, a slot in it, and the generation of the slot's tenant.
- * Slots are never freed, so any handle may be followed and then checked.
+ * Pools of objects, named by handles. A handle holds a pool, a slot in it, and a generation that
+ * rises each time the slot is reused. Slots are never freed, so even a stale handle can be
+ * followed, and then checked.
  */
 #ifndef LIBRDMACM_EXT_BASE_POOL_H
 #define LIBRDMACM_EXT_BASE_POOL_H
@@ -24,10 +25,10 @@ enum pool_tag {
 #define POOL_MAX_SLOTS BIT(HANDLE_INDEX_BITS)
 #define POOL_CHUNK_SLOTS 256
 
-/* Leads every object in a pool. */
+/* The first member of every object in a pool. */
 struct object {
 	_Atomic uint64_t handle; /* 0 unless it is live */
-	uint64_t name; /* what the handle is, was or will be */
+	uint64_t name; /* its handle, valid before it is published and after it is retired */
 	struct object *next_free;
 	_Atomic uint32_t references; /* for object_get() */
 };
@@ -100,7 +101,7 @@ static inline void *pool_lock(enum pool_tag tag, size_t size, size_t lock_offset
 /* The live handle after this one, or the first after 0; or 0 if there is none. */
 uint64_t pool_next(enum pool_tag tag, uint64_t handle);
 
-/* The object has one reference and is not yet live. The rest is as its last tenant left it. */
+/* The object has one reference and is not yet live. Its other members are not cleared. */
 void *pool_allocate(enum pool_tag tag, size_t size);
 void pool_free(struct object *object);
 
@@ -119,7 +120,7 @@ static inline bool object_retire(struct object *object, uint64_t handle)
 	return atomic_compare_exchange_strong(&object->handle, &handle, 0);
 }
 
-/* A reference keeps the slot from its next tenant. NULL if the handle is stale. */
+/* A reference keeps the slot from being reused. NULL if the handle is stale. */
 void *object_get(enum pool_tag tag, size_t size, uint64_t handle);
 void object_put(struct object *object);
 

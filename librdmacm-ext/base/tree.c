@@ -61,14 +61,14 @@ void tree_insert(struct tree *tree, struct tree_node *node)
 
 void tree_remove(struct tree *tree, struct tree_node *node)
 {
-	struct tree_node *heir;
+	struct tree_node *child;
 
 	while (node->child[0] && node->child[1])
 		rotate_up(tree, node->child[node->child[0]->priority < node->child[1]->priority]);
-	heir = node->child[!node->child[0]];
-	*link_to(tree, node) = heir;
-	if (heir)
-		heir->parent = node->parent;
+	child = node->child[!node->child[0]];
+	*link_to(tree, node) = child;
+	if (child)
+		child->parent = node->parent;
 	*(node->previous ? &node->previous->next : &tree->first) = node->next;
 	*(node->next ? &node->next->previous : &tree->last) = node->previous;
 }

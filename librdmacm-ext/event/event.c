@@ -19,7 +19,10 @@ void event_offer(struct event *event, uint64_t ticket, uint64_t previous, uint64
 {
 	uint64_t now;
 
-	/* A peer may have left the previous value, and nobody has looked at it yet. */
+	/*
+	 * A peer may have left the previous value, and the waiters have not been tested against
+	 * it.
+	 */
 	lot_unpark_met(&event->lot, previous, ticket);
 	if (event->binding)
 		event->binding_ops->updated(event);
@@ -57,7 +60,7 @@ int event_create(const struct rdma_sync_attr *attr, rdma_sync_t *handle)
 	event->window = attr->window;
 	event->window_size = attr->window_size;
 	event->binding = NULL;
-	TAILQ_INIT(&event->lot.arrivals);
+	TAILQ_INIT(&event->lot.fifo);
 	*handle = object_publish(&event->object);
 	return 0;
 }

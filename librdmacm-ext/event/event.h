@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * A local event. Its lock guards the lot and the retiring of the handle. The counter
- * and the window are used under that lock or under a pin.
+ * A local event. Its lock guards the lot and the retiring of the handle. The counter and the
+ * window are used under that lock or under a hazard pointer.
  */
 #ifndef LIBRDMACM_EXT_EVENT_EVENT_H
 #define LIBRDMACM_EXT_EVENT_EVENT_H
@@ -27,15 +27,17 @@ struct binding_ops {
 struct event {
 	struct object object;
 	_Atomic(uint64_t *) counter;
-	/* The counter again; NULL while it moves, or if only a device may update it. */
+	/*
+	 * Equals `counter` if the CPU may update it. NULL while it moves, or with a loopback link.
+	 */
 	_Atomic(uint64_t *) updatable;
-	_Atomic bool updater_died;
+	_Atomic bool updater_died; /* an importer with write access, since the last set */
 	bool owns_counter;
 	struct lock lock;
 	struct lot lot;
 	char *window;
 	size_t window_size;
-	struct binding *binding; /* set once, under the service lock as well */
+	struct binding *binding; /* NULL until exported; set under the service lock too */
 	const struct binding_ops *binding_ops; /* set with the binding */
 	alignas(CACHE_LINE) uint64_t own_counter;
 };
@@ -52,36 +54,36 @@ static inline uint64_t event_read(const struct event *event)
 
 int event_create(const struct rdma_sync_attr *attr, rdma_sync_t *handle);
 
-/* Each returns NULL if the handle is stale. */
+/* This and event_protect(), which sets the hazard pointer, return NULL for a stale handle. */
 struct event *event_lock(rdma_sync_t handle);
 
-static inline struct event *event_pin(rdma_sync_t handle)
+static inline struct event *event_protect(rdma_sync_t handle)
 {
 	struct event *event = event_slot(handle);
 
-	pin(event);
+	hazard_set(event);
 	if (likely(event && object_is(&event->object, handle)))
 		return event;
-	unpin();
+	hazard_clear();
 	return NULL;
 }
 
 static inline int event_get(rdma_sync_t handle, uint64_t *value)
 {
-	struct event *event = event_pin(handle);
+	struct event *event = event_protect(handle);
 
 	if (unlikely(!event))
 		return EBADF;
 	*value = event_read(event);
-	unpin();
+	hazard_clear();
 	return 0;
 }
 
-/* Under the lock: unparks those whom the counter satisfies now. */
+/* Under the lock: unparks the waiters whose condition the counter meets now. */
 void event_sample(struct event *event);
-/* Under the lock: tells the waiters of an update that began when `ticket` was the last. */
+/* Under the lock: tests waiters against an update that began when `ticket` was the last. */
 void event_offer(struct event *event, uint64_t ticket, uint64_t previous, uint64_t value);
-/* The same, without the lock. */
+/* Takes the lock and calls event_offer(). */
 void event_updated(rdma_sync_t handle, uint64_t ticket, uint64_t previous, uint64_t value);
 
 #endif

@@ -14,7 +14,7 @@ static struct tree_key key_of(const struct condition *condition, uint64_t ticket
 				    condition->operand, ticket } };
 }
 
-static bool is_wary(const struct waiter *waiter)
+static bool fails_on_death(const struct waiter *waiter)
 {
 	return waiter->condition.how & RDMA_SYNC_FAIL_ON_DEATH;
 }
@@ -25,10 +25,10 @@ void lot_add(struct lot *lot, struct waiter *waiter)
 	waiter->ticket = atomic_load_explicit(&lot->tickets, memory_order_relaxed) + 1;
 	atomic_store_explicit(&lot->tickets, waiter->ticket, memory_order_release);
 	waiter->node.key = key_of(&waiter->condition, waiter->ticket);
-	lot->wary += is_wary(waiter);
+	lot->fail_on_death += fails_on_death(waiter);
 	waiter->queued = true;
 	tree_insert(&lot->index, &waiter->node);
-	TAILQ_INSERT_TAIL(&lot->arrivals, waiter, arrival);
+	TAILQ_INSERT_TAIL(&lot->fifo, waiter, fifo_entry);
 	/* Sequentially consistent, as is the load in update_counter(). */
 	atomic_fetch_add(&lot->count, 1);
 }
@@ -38,10 +38,10 @@ void lot_remove(struct lot *lot, struct waiter *waiter)
 	if (waiter->unwatch)
 		waiter->unwatch(waiter);
 	waiter->unwatch = NULL;
-	lot->wary -= is_wary(waiter);
+	lot->fail_on_death -= fails_on_death(waiter);
 	waiter->queued = false;
 	tree_remove(&lot->index, &waiter->node);
-	TAILQ_REMOVE(&lot->arrivals, waiter, arrival);
+	TAILQ_REMOVE(&lot->fifo, waiter, fifo_entry);
 	/* An updater that sees this late only takes the lock for nothing. */
 	atomic_store_explicit(&lot->count, lot->count - 1, memory_order_release);
 }
@@ -82,20 +82,20 @@ static struct tree_node *seek(struct lot *lot, const struct tree_key *group, uin
 static void prefetch_from(const struct tree_node *node)
 {
 	const struct waiter *waiter = container_of(node, struct waiter, node);
-	const struct waiter *later = TAILQ_NEXT(waiter, arrival);
+	const struct waiter *later = TAILQ_NEXT(waiter, fifo_entry);
 
-	prefetch_for_write(waiter->arrival.tqe_prev);
+	prefetch_for_write(waiter->fifo_entry.tqe_prev);
 	if (later)
-		prefetch_for_write(&later->arrival);
+		prefetch_for_write(&later->fifo_entry);
 	if (node->parent)
 		prefetch_for_write(node->parent->child);
 	if (node->child[1])
 		prefetch_for_write(&node->child[1]->parent);
-	for (size_t offset = 0; node->next && offset < WAITER_REACH; offset += CACHE_LINE)
+	for (size_t offset = 0; node->next && offset < WAITER_PREFETCH_BYTES; offset += CACHE_LINE)
 		prefetch_for_write((const char *)node->next + offset);
 }
 
-/* Goes on from `node` for as long as the value satisfies its group's waiters. */
+/* A group is the waiters with one mask and comparison. Unparks from `node` while they are met. */
 static void unpark_run(struct lot *lot, struct tree_node *node, const struct tree_key *group,
 		       uint64_t value, uint64_t ticket)
 {
@@ -131,8 +131,8 @@ void lot_unpark_met(struct lot *lot, uint64_t value, uint64_t ticket)
 
 void lot_fail(struct lot *lot, uint32_t flags, int status)
 {
-	for (struct waiter *waiter = TAILQ_FIRST(&lot->arrivals), *next; waiter; waiter = next) {
-		next = TAILQ_NEXT(waiter, arrival);
+	for (struct waiter *waiter = TAILQ_FIRST(&lot->fifo), *next; waiter; waiter = next) {
+		next = TAILQ_NEXT(waiter, fifo_entry);
 		if ((waiter->condition.how & flags) == flags)
 			lot_unpark(lot, waiter, status, 0);
 	}

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * The parking lot of one counter, guarded by its event's lock. Waiters are indexed by
- * mask, comparison and operand, so an update looks only at those that it satisfies, and
- * spends O(log n) on each distinct pair of mask and comparison.
+ * The waiters on one counter, under the lock of its event or importer. They are indexed by mask,
+ * comparison and operand, so an update visits only those that it satisfies, and spends O(log n) on
+ * each distinct pair of mask and comparison.
  *
- * Each waiter takes a ticket. An updater notes the last one before it touches the counter,
- * and offers its value only to those holders: it is too old for anyone who came later.
+ * Each waiter gets a ticket, which is a sequence number. An updater reads the last ticket before
+ * it changes the counter, and tests its value only against waiters up to that one: a later waiter
+ * must not be woken by a value from before its wait.
  */
 #ifndef LIBRDMACM_EXT_EVENT_LOT_H
 #define LIBRDMACM_EXT_EVENT_LOT_H
@@ -19,37 +20,37 @@
 #define HOW_FLAGS (RDMA_SYNC_FAIL_ON_DEATH | RDMA_SYNC_NO_SPIN | RDMA_SYNC_NO_SLEEP)
 #define EVERY_TICKET UINT64_MAX
 /* The bytes, from the start of a waiter, that are worth fetching before it is woken. */
-#define WAITER_REACH 448
+#define WAITER_PREFETCH_BYTES 448
 
 struct condition {
 	uint64_t operand, mask;
-	uint32_t how;
+	uint32_t how; /* a comparison and flags, as in struct rdma_sync_cond */
 };
 
 struct waiter {
 	struct tree_node node;
-	TAILQ_ENTRY(waiter) arrival;
+	TAILQ_ENTRY(waiter) fifo_entry;
 	_Atomic rdma_sync_t event; /* a requeue changes it, under the locks of both */
 	struct condition condition;
 	uint64_t ticket;
 	bool queued;
 	bool internal; /* the program cannot unpark or requeue it */
-	uint8_t arm;
-	/* Stops whatever watches the counter for it, an arm or a proxy, as it leaves the lot. */
+	uint8_t arm; /* see export/arm.h */
+	/* Called as it leaves the lot, to cancel its arm or its proxy at the exporter. */
 	void (*unwatch)(struct waiter *waiter);
 
-	/* Called once, under the lock, with the outcome stored. */
+	/* Called once, under the lock, after `status` and `value` are stored. */
 	void (*wake)(struct waiter *waiter);
 	int status;
 	uint64_t value;
 };
 
 struct lot {
-	_Atomic uint64_t tickets;
+	_Atomic uint64_t tickets; /* the last that was given out */
 	_Atomic uint32_t count;
-	uint32_t wary; /* those who fail on a death */
+	uint32_t fail_on_death; /* waiters with RDMA_SYNC_FAIL_ON_DEATH */
 	struct tree index;
-	TAILQ_HEAD(, waiter) arrivals;
+	TAILQ_HEAD(, waiter) fifo;
 };
 
 static inline bool condition_is_met(const struct condition *condition, uint64_t value)
@@ -90,7 +91,7 @@ void lot_remove(struct lot *lot, struct waiter *waiter);
 struct waiter *lot_find(struct lot *lot, const struct condition *condition, uint64_t ticket);
 
 void lot_unpark(struct lot *lot, struct waiter *waiter, int status, uint64_t value);
-/* Unparks the holders of tickets up to `ticket` whom the value satisfies. */
+/* Unparks the waiters, up to `ticket`, whose condition the value meets. */
 void lot_unpark_met(struct lot *lot, uint64_t value, uint64_t ticket);
 /* Fails the waiters that have all of these flags. */
 void lot_fail(struct lot *lot, uint32_t flags, int status);

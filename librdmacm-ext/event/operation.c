@@ -16,7 +16,7 @@ static int copy_locally(const struct event *event, const struct operation *opera
 
 static int update_locally(rdma_sync_t handle, struct operation *operation)
 {
-	struct event *event = event_pin(handle);
+	struct event *event = event_protect(handle);
 	struct update update;
 	uint64_t *counter;
 
@@ -26,11 +26,11 @@ static int update_locally(rdma_sync_t handle, struct operation *operation)
 		event->updater_died = false;
 	counter = event->updatable;
 	if (!counter) {
-		unpin();
+		hazard_clear();
 		return EAGAIN;
 	}
 	update = update_counter(event, counter, operation->kind, operation->value);
-	unpin();
+	hazard_clear();
 	operation->previous = update.previous;
 	if (update.has_waiters)
 		event_updated(handle, update.ticket, update.previous, operation_result(operation));
@@ -42,10 +42,10 @@ int event_perform(rdma_sync_t handle, struct operation *operation)
 	if (operation->kind == OP_GET)
 		return event_get(handle, &operation->previous);
 	if (operation_copies(operation)) {
-		struct event *event = event_pin(handle);
+		struct event *event = event_protect(handle);
 		int error = event ? copy_locally(event, operation) : EBADF;
 
-		unpin();
+		hazard_clear();
 		if (error || !operation->value)
 			return error;
 		operation->kind = OP_ADD;

@@ -14,31 +14,31 @@ enum operation_kind {
 	OP_SET,
 	OP_WRITE,
 	OP_READ,
-	/* Only links have these. */
+	/* Only links have these. OP_FLUSH completes once all before it have. */
 	OP_FLUSH,
 	OP_MESSAGE,
-	OP_FAREWELL,
+	OP_CLOSE,
 };
 
 struct operation {
 	enum operation_kind kind;
-	uint64_t value; /* to add or to set; a copy's signal */
+	uint64_t value; /* to add or to set; for a copy, what to add afterwards */
 	uint64_t offset;
 	void *data;
 	size_t length;
 	struct task *completion; /* NULL: the caller waits */
-	bool is_look; /* a get by a wait, which gives ETIMEDOUT if the owner is slow to answer */
+	bool is_poll; /* a wait's OP_GET, which times out if the exporter is slow */
 
 	uint64_t previous;
 	int status;
 
-	/* The rest belongs to the link that carries it, and is under its lock. */
-	bool done, is_errand;
+	/* The members below belong to the link that carries it, and are under its lock. */
+	bool done, is_internal;
 	STAILQ_ENTRY(operation) backlog;
 	size_t progress; /* a copy's bytes, or a set's requests, that have been posted */
 	struct ibv_mr *mr;
-	struct buffer *buffer; /* that lent the MR */
-	uint64_t ticket; /* the last that had been taken when it began */
+	struct buffer *buffer; /* that owns the MR, unless the operation does */
+	uint64_t ticket; /* the lot's last when it began */
 };
 
 static inline bool operation_copies(const struct operation *operation)
@@ -73,7 +73,7 @@ struct update {
 };
 
 /*
- * We update the counter and then look for waiters; lot_add() counts a waiter, who then
+ * We update the counter and then read the count of waiters; lot_add() counts a waiter, which then
  * rereads the counter. All four are sequentially consistent, so one side sees the other.
  */
 static ALWAYS_INLINE struct update update_counter(struct event *event, uint64_t *counter,

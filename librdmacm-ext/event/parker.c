@@ -3,9 +3,9 @@
 
 #include <sched.h>
 
-struct occupant {
+struct waitq_entry {
 	struct parker parker;
-	struct occupant *next;
+	struct waitq_entry *next;
 };
 
 _Atomic(const struct park_ops *) park_ops;
@@ -36,7 +36,7 @@ void unpark(struct parker *parker)
 	case PARKER_ASLEEP:
 		defer_wake(&parker->state);
 		break;
-	case PARKER_LISTENING:
+	case PARKER_IN_EPOLL:
 		park_ops->interrupt();
 		break;
 	default:
@@ -44,24 +44,23 @@ void unpark(struct parker *parker)
 	}
 }
 
-bool room_wait(struct room *room, struct lock *lock, uint64_t deadline)
+bool waitq_wait(struct waitq *waitq, struct lock *lock, uint64_t deadline)
 {
-	struct occupant occupant = { .parker.needs_device = true, .next = room->occupants },
-			**place;
+	struct waitq_entry entry = { .parker.needs_device = true, .next = waitq->first }, **link;
 	bool in_time;
 
-	room->occupants = &occupant;
+	waitq->first = &entry;
 	lock_drop(lock);
-	in_time = park(&occupant.parker, deadline);
+	in_time = park(&entry.parker, deadline);
 	lock_take(lock);
-	for (place = &room->occupants; *place != &occupant; place = &(*place)->next)
+	for (link = &waitq->first; *link != &entry; link = &(*link)->next)
 		;
-	*place = occupant.next;
+	*link = entry.next;
 	return in_time;
 }
 
-void room_wake(struct room *room)
+void waitq_wake(struct waitq *waitq)
 {
-	for (struct occupant *occupant = room->occupants; occupant; occupant = occupant->next)
-		unpark(&occupant->parker);
+	for (struct waitq_entry *entry = waitq->first; entry; entry = entry->next)
+		unpark(&entry->parker);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * What a thread sleeps on. It lives on that thread's stack, so it is unparked only
- * under a lock that the thread takes before it leaves.
+ * A parker is what one thread sleeps on. It is on that thread's stack, so unpark() needs a lock
+ * that the thread takes before it returns.
  */
 #ifndef LIBRDMACM_EXT_EVENT_PARKER_H
 #define LIBRDMACM_EXT_EVENT_PARKER_H
@@ -15,7 +15,7 @@ enum parker_state {
 	PARKER_AWAKE,
 	PARKER_UNPARKED,
 	PARKER_ASLEEP,
-	PARKER_LISTENING
+	PARKER_IN_EPOLL
 };
 
 struct parker {
@@ -51,13 +51,13 @@ static inline bool parker_announce(struct parker *parker, enum parker_state stat
 bool park(struct parker *parker, uint64_t deadline);
 void unpark(struct parker *parker);
 
-/* Threads that wait for something to change, under the lock that guards it. */
-struct room {
-	struct occupant *occupants;
+/* A condition variable, guarded by the lock that its waiters pass. */
+struct waitq {
+	struct waitq_entry *first;
 };
 
 /* Drops the lock while it parks. False once the deadline has passed. */
-bool room_wait(struct room *room, struct lock *lock, uint64_t deadline);
-void room_wake(struct room *room);
+bool waitq_wait(struct waitq *waitq, struct lock *lock, uint64_t deadline);
+void waitq_wake(struct waitq *waitq);
 
 #endif

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "librdmacm-ext/event/waiter.h"
 
-/* A counter that only grows can pass through such a condition between two looks. */
-static bool is_fleeting(const struct condition *condition)
+/* Even a counter that only grows can pass through such a condition between two polls. */
+static bool is_transient(const struct condition *condition)
 {
 	return (condition->how & HOW_COMPARISON) == RDMA_SYNC_EQ || condition->mask != UINT64_MAX;
 }
@@ -11,7 +11,7 @@ static void watch_binding(struct event *event, struct waiter *waiter, bool watch
 {
 	if (waiter->condition.how & RDMA_SYNC_FAIL_ON_DEATH)
 		event->binding_ops->watch_peers(event);
-	if (watched || is_fleeting(&waiter->condition))
+	if (watched || is_transient(&waiter->condition))
 		event->binding_ops->watch_counter(event, waiter);
 }
 
@@ -40,7 +40,7 @@ int event_join(struct waiter *waiter, bool watched)
 	return 0;
 }
 
-/* The event may be on its way out, or gone: the lock is the slot's. */
+/* Works even if the event has been destroyed, since the lock belongs to the pool's slot. */
 static struct event *lock_event_of(const struct waiter *waiter)
 {
 	for (;;) {
@@ -78,11 +78,11 @@ bool event_leave(struct waiter *waiter)
 
 int event_evict(struct event *from, struct event *to, int count)
 {
-	struct waiter *waiter = TAILQ_FIRST(&from->lot.arrivals), *next;
+	struct waiter *waiter = TAILQ_FIRST(&from->lot.fifo), *next;
 	int evicted = 0;
 
 	for (; waiter && evicted < count; waiter = next) {
-		next = TAILQ_NEXT(waiter, arrival);
+		next = TAILQ_NEXT(waiter, fifo_entry);
 		if (waiter->internal)
 			continue;
 		evicted++;

@@ -6,13 +6,14 @@
 #include "librdmacm-ext/event/event.h"
 
 /*
- * Unless this fails, the waiter is woken once, perhaps at once, or it leaves. One that
- * is not `watched` misses the updates of peers, and must poll the counter or be watched later.
+ * Unless this fails, the waiter is woken once, perhaps at once, or is removed by event_leave(). If
+ * it is not `watched`, peers' updates may not wake it: its thread must poll the counter, or call
+ * event_watch() before it sleeps.
  */
 int event_join(struct waiter *waiter, bool watched);
-/* True if its event is one that a device updates. */
+/* Makes it watched. True if it is still queued on an event that peers can update. */
 bool event_watch(struct waiter *waiter);
-/* False if it has been woken. Either way, the event has finished with it. */
+/* False if it has been woken already. Either way, the caller may then free it. */
 bool event_leave(struct waiter *waiter);
 
 /*

@@ -19,9 +19,9 @@ static void leave(struct waiter *waiter)
 {
 	struct arms *arms = &event_slot(waiter->event)->binding->arms;
 
-	if (waiter->arm != CROWD_ARM)
+	if (waiter->arm != SHARED_ARM)
 		arms->waiters[waiter->arm] = NULL;
-	else if (--arms->crowd)
+	else if (--arms->shared_waiters)
 		return;
 	if (arms->busy & BIT(waiter->arm))
 		dv.sync_disarm(arms->sync, waiter->arm);
@@ -39,14 +39,14 @@ static bool set_arm(struct arms *arms, uint32_t index, const struct condition *c
 static void assign(struct arms *arms, struct waiter *waiter)
 {
 	waiter->unwatch = leave;
-	/* With none of the others free, the first zero is the crowd's. */
+	/* With no other arm free, the first zero bit is SHARED_ARM. */
 	waiter->arm = __builtin_ctz(~(arms->busy & ALL_OWN_ARMS));
-	if (waiter->arm != CROWD_ARM && set_arm(arms, waiter->arm, &waiter->condition)) {
+	if (waiter->arm != SHARED_ARM && set_arm(arms, waiter->arm, &waiter->condition)) {
 		arms->waiters[waiter->arm] = waiter;
 		return;
 	}
-	waiter->arm = CROWD_ARM;
-	arms->crowd++;
+	waiter->arm = SHARED_ARM;
+	arms->shared_waiters++;
 }
 
 bool arms_retry(struct event *event)
@@ -54,11 +54,11 @@ bool arms_retry(struct event *event)
 	struct arms *arms = &event->binding->arms;
 	struct condition change = { .mask = UINT64_MAX, .how = RDMA_SYNC_NE };
 
-	if (!arms->crowd || arms->busy & BIT(CROWD_ARM))
+	if (!arms->shared_waiters || arms->busy & BIT(SHARED_ARM))
 		return true;
 	change.operand = event_read(event);
 	lot_unpark_met(&event->lot, change.operand, EVERY_TICKET);
-	if (!arms->crowd || set_arm(arms, CROWD_ARM, &change))
+	if (!arms->shared_waiters || set_arm(arms, SHARED_ARM, &change))
 		return true;
 	/* A peer was stopped in the midst of an update. */
 	service_expect_tick();
@@ -105,10 +105,10 @@ void arm_join(struct event *event, struct waiter *waiter)
 	}
 }
 
-/* Otherwise a peer could bring back the value that the crowd's arm was set at, unnoticed. */
+/* Otherwise a peer could restore the shared arm's operand, and the arm would miss both changes. */
 void arms_note_update(struct event *event)
 {
-	if (event->binding->arms.crowd)
+	if (event->binding->arms.shared_waiters)
 		dv.sync_add(event->binding->arms.sync, 0, NULL);
 }
 
@@ -127,13 +127,13 @@ static void arms_serve(rdma_sync_t handle, const struct ibv_cq *cq)
 static void move_counter(struct event *event, struct arbeldv_sync *sync)
 {
 	event->updatable = NULL;
-	pins_outwait(event);
+	hazards_synchronize(event);
 	dv.sync_set(sync, event_read(event));
 	event->counter = (uint64_t *)sync->counter;
 	event->updatable = event->counter;
 }
 
-/* If it fails, peers send notices, as they do to any other device. */
+/* If it fails, peers send notifications, as they do to any other device. */
 void arms_create(struct event *event, struct domain *domain, bool has_keys)
 {
 	bool moves = event->owns_counter && !has_keys;
@@ -159,7 +159,7 @@ void arms_create(struct event *event, struct domain *domain, bool has_keys)
 	*arms = (struct arms){ .sync = sync, .domain = domain, .cq = attr.cq };
 	if (moves)
 		move_counter(event, sync);
-	TAILQ_FOREACH(waiter, &event->lot.arrivals, arrival)
+	TAILQ_FOREACH(waiter, &event->lot.fifo, fifo_entry)
 		assign(arms, waiter);
 	arms_retry(event);
 	lock_drop(&event->lock);
@@ -178,7 +178,7 @@ int arms_destroy(struct event *event)
 	return 0;
 }
 
-bool arms_export(const struct arms *arms, const struct domain *domain, struct place *counter)
+bool arms_export(const struct arms *arms, const struct domain *domain, struct remote_addr *counter)
 {
 	struct arbeldv_sync_handle handle;
 	uint32_t key;

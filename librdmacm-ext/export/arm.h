@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * Armed counters, where the provider has them. The first waiters get an arm each, whose
- * completion carries the value that met it. The rest, the crowd, share one that fires on
- * any change. Callers hold the event's lock unless a function says otherwise.
+ * Waking on peers' atomics with arbeldv_sync_arm(), where the device has it. An arm is a condition
+ * that the device tests on each update, and reports once with a CQE that carries the value. The
+ * first OWN_ARMS waiters get an arm each; the others share one that fires on any change. Callers
+ * hold the event's lock unless a function says otherwise.
  */
 #ifndef LIBRDMACM_EXT_EXPORT_ARM_H
 #define LIBRDMACM_EXT_EXPORT_ARM_H
@@ -12,35 +13,34 @@
 #include "librdmacm-ext/service/domain.h"
 
 #define OWN_ARMS 31
-#define CROWD_ARM OWN_ARMS
+#define SHARED_ARM OWN_ARMS
 
 struct arms {
-	struct arbeldv_sync
-		*sync; /* NULL if the counter is not armed; also under the service lock */
+	struct arbeldv_sync *sync; /* NULL without arms; also under the service lock */
 	struct domain *domain;
 	struct ibv_cq *cq;
-	uint32_t busy; /* the arms whose completions are yet to be polled */
+	uint32_t busy; /* a bit for each arm whose CQE is yet to be polled */
 	struct waiter *waiters[OWN_ARMS];
-	uint32_t crowd;
+	uint32_t shared_waiters;
 };
 
 /*
- * Unless it has keys, a counter of the library's moves to the device's memory, which is faster.
- * The caller holds the service lock, and not the event's.
+ * A counter of the library's moves to the device's memory, which is faster, unless it `has_keys`,
+ * that is, MRs that peers use. The caller holds the service lock, and not the event's.
  */
 void arms_create(struct event *event, struct domain *domain, bool has_keys);
-/* The event has no waiters or guests, and the caller holds no lock. */
+/* The event has no waiters or exporters, and the caller holds no lock. */
 int arms_destroy(struct event *event);
 /* False unless the counter is armed in this domain. */
-bool arms_export(const struct arms *arms, const struct domain *domain, struct place *counter);
+bool arms_export(const struct arms *arms, const struct domain *domain, struct remote_addr *counter);
 
-/* Has a queued waiter woken by peers' updates. It may unpark any of the event's waiters. */
+/* Gives a queued waiter an arm. It may unpark any of the event's waiters. */
 void arm_join(struct event *event, struct waiter *waiter);
-/* After an update that the device did not see, and before looking at the counter. */
+/* After an update that the device did not see, and before reading the counter. */
 void arms_note_update(struct event *event);
-/* Handles the completions that there are. */
+/* Polls the arms' CQ. */
 void arms_poll(struct event *event);
-/* False if the crowd is still without its arm. */
+/* Sets the shared arm if it is needed. False if that failed, and is to be retried. */
 bool arms_retry(struct event *event);
 
 #endif

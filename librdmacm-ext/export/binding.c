@@ -35,25 +35,25 @@ int binding_get(rdma_sync_t handle, struct binding **result)
 	return *result ? 0 : ENOMEM;
 }
 
-static int hand_updates_to_device(struct binding *binding, const struct link *guest)
+static int start_loopback(struct binding *binding, const struct link *exporter)
 {
 	struct event *event = binding->event;
 	uint64_t loopback;
-	int error = loopback_create(event, guest, &loopback);
+	int error = loopback_create(event, exporter, &loopback);
 
 	if (error)
 		return error;
 	lock_take(&event->lock);
 	binding->loopback = loopback;
 	event->updatable = NULL;
-	pins_outwait(event);
+	hazards_synchronize(event);
 	lock_drop(&event->lock);
 	return 0;
 }
 
-int binding_admit(struct binding *binding, const struct link *guest, bool updates)
+int binding_admit(struct binding *binding, const struct link *exporter, bool updates)
 {
-	struct domain *domain = guest->domain, *first = binding->domain;
+	struct domain *domain = exporter->domain, *first = binding->domain;
 
 	if (first && first->guid != domain->guid &&
 	    !(first->shares_atomics && domain->shares_atomics))
@@ -61,9 +61,9 @@ int binding_admit(struct binding *binding, const struct link *guest, bool update
 	if (!first)
 		binding->domain = domain_hold(domain);
 	if (!domain->shares_atomics)
-		return updates && !binding->loopback ? hand_updates_to_device(binding, guest) : 0;
+		return updates && !binding->loopback ? start_loopback(binding, exporter) : 0;
 	/* An arm's key outlives an export, and we cannot cut a program's QP off from it. */
-	if (!binding->arms.sync && !guest->attached && domain->max_arms > OWN_ARMS)
+	if (!binding->arms.sync && !exporter->attached && domain->max_arms > OWN_ARMS)
 		arms_create(binding->event, domain, first);
 	return 0;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* What an event gains when it is first exported, and keeps until it is destroyed. */
+/* An event's state for remote access, from its first export until it is destroyed. */
 #ifndef LIBRDMACM_EXT_EXPORT_BINDING_H
 #define LIBRDMACM_EXT_EXPORT_BINDING_H
 
@@ -13,28 +13,27 @@ struct binding {
 
 	/* Under the service lock. */
 	LIST_HEAD(, export) exports;
-	uint32_t revokers;
-	struct room room; /* where the destroyer outwaits them */
-	struct domain *domain; /* of the first guest */
+	uint32_t revokers; /* threads in rdma_sync_revoke() */
+	struct waitq waitq; /* where rdma_sync_destroy() waits for them */
+	struct domain *domain; /* of the first exporter */
 
 	/* Under the event's lock. */
 	uint32_t peers;
 	struct arms arms;
-	uint64_t loopback; /* the link that carries our own updates, if only a device may make them
-			    */
+	uint64_t loopback; /* a link, or 0; see loopback.h */
 };
 
-/* The callers of these two hold the service lock. */
+/* Creates it on first use. The caller holds the service lock. */
 int binding_get(rdma_sync_t handle, struct binding **result);
-/* Prepares the counter for a guest's device. */
-int binding_admit(struct binding *binding, const struct link *guest, bool updates);
+/* Sets up arms or a loopback link, as the exporter's device needs. Under the service lock. */
+int binding_admit(struct binding *binding, const struct link *exporter, bool updates);
 
-/* As operation_perform(); or EAGAIN if the CPU may update the counter itself. */
+/* Sends the operation over the loopback link, as queue_perform() does. EAGAIN if there is none. */
 int binding_perform(rdma_sync_t handle, struct operation *operation);
 
 /* Ends all access by devices to a retired event. EBUSY if a stopped peer may still have some. */
 int binding_withdraw(struct binding *binding);
-/* Once its waiters have gone too. */
+/* After binding_withdraw(), once the waiters have gone. */
 int binding_destroy(struct binding *binding);
 
 #endif

@@ -15,7 +15,7 @@ enum {
 	KEY_COUNT
 };
 
-/* An export's MRs in one domain. Its own, so that they grant only its rights and go with it. */
+/* An export's MRs in one domain. Exports share none, so each has its own rights and lifetime. */
 struct keys {
 	struct keys *next;
 	struct domain *domain;
@@ -49,7 +49,7 @@ static void destroy_keys(struct export *export)
 }
 
 static int expose(struct keys *keys, int which, void *memory, size_t size, unsigned int updates,
-		  struct place *place)
+		  struct remote_addr *remote)
 {
 	unsigned int access =
 		IBV_ACCESS_REMOTE_READ | (updates ? updates | IBV_ACCESS_LOCAL_WRITE : 0);
@@ -58,36 +58,36 @@ static int expose(struct keys *keys, int which, void *memory, size_t size, unsig
 		keys->mrs[which] = ibv_reg_mr(keys->domain->pd, memory, size, access);
 	if (!keys->mrs[which])
 		return errno;
-	*place = (struct place){ (uintptr_t)memory, keys->mrs[which]->rkey };
+	*remote = (struct remote_addr){ (uintptr_t)memory, keys->mrs[which]->rkey };
 	return 0;
 }
 
-int export_grant(struct export *export, struct link *link)
+int export_fill_info(struct export *export, struct link *link)
 {
 	struct event *event = export->binding->event;
 	struct keys *keys = keys_in(export, link->domain);
-	struct grant *grant = &link->grant;
+	struct export_info *info = &link->info;
 	bool updates = !export->read_only;
 	int error = keys ? binding_admit(export->binding, link, updates) : ENOMEM;
 
 	if (error)
 		return error;
-	*grant = (struct grant){ .token = export->token,
-				 .flags = (updates ? 0 : GRANT_READ_ONLY) |
-					  (BYTE_ORDER == BIG_ENDIAN ? GRANT_BIG_ENDIAN : 0),
-				 .from = link_return_address(link),
-				 .window_size = event->window_size };
-	if (updates && arms_export(&export->binding->arms, link->domain, &grant->counter))
-		grant->flags |= GRANT_ARMED;
+	*info = (struct export_info){ .token = export->token,
+				      .flags = (updates ? 0 : EXPORT_READ_ONLY) |
+					       (BYTE_ORDER == BIG_ENDIAN ? EXPORT_BIG_ENDIAN : 0),
+				      .from = link_local_addr(link),
+				      .window_size = event->window_size };
+	if (updates && arms_export(&export->binding->arms, link->domain, &info->counter))
+		info->flags |= EXPORT_ARMED;
 	else
 		error = expose(keys, KEY_COUNTER, event->counter, sizeof(uint64_t),
-			       updates ? IBV_ACCESS_REMOTE_ATOMIC : 0, &grant->counter);
+			       updates ? IBV_ACCESS_REMOTE_ATOMIC : 0, &info->counter);
 	if (!error && updates)
 		error = expose(keys, KEY_TICKETS, (void *)&event->lot.tickets, sizeof(uint64_t), 0,
-			       &grant->tickets);
+			       &info->tickets);
 	if (!error && event->window)
 		error = expose(keys, KEY_WINDOW, event->window, event->window_size,
-			       updates ? IBV_ACCESS_REMOTE_WRITE : 0, &grant->window);
+			       updates ? IBV_ACCESS_REMOTE_WRITE : 0, &info->window);
 	return error;
 }
 
@@ -132,9 +132,9 @@ static int create(rdma_sync_t event, const struct rdma_sync_link_attr *attr, con
 	return 0;
 }
 
-/* Completes the blob. */
-static int offer(rdma_sync_t event, const struct rdma_sync_link_attr *attr, const char *name,
-		 struct blob *blob, rdma_sync_export_t *id)
+/* Fills in the blob's token, and its port or mailbox. */
+static int add_export(rdma_sync_t event, const struct rdma_sync_link_attr *attr, const char *name,
+		      struct blob *blob, rdma_sync_export_t *id)
 {
 	struct export *export = NULL;
 	int error;
@@ -142,7 +142,7 @@ static int offer(rdma_sync_t event, const struct rdma_sync_link_attr *attr, cons
 	lock_take(&service_lock);
 	error = create(event, attr, name, &export);
 	if (export && attr->qp)
-		error = connection_start_service() ?: guest_attach(export, attr, &blob->mailbox);
+		error = connection_start_service() ?: exporter_attach(export, attr, &blob->mailbox);
 	else if (export)
 		error = listener_add(export, &blob->listener);
 	if (export && error) {
@@ -170,7 +170,7 @@ int rdma_sync_export(rdma_sync_t event, const char *address, const struct rdma_s
 	/* No importer could connect to it. */
 	if (address && !error && address_is_wildcard(&content.listener))
 		error = EADDRNOTAVAIL;
-	error = error ?: offer(event, &copy, "", &content, id);
+	error = error ?: add_export(event, &copy, "", &content, id);
 	if (!error)
 		blob_encode(&content, blob);
 	return api_result(error);
@@ -186,16 +186,16 @@ int rdma_sync_publish(rdma_sync_t event, const char *path, const struct rdma_syn
 	if (link_attr_copy_in(&copy, attr, attr_size) || copy.qp)
 		return api_result(EINVAL);
 	return api_result(address_parse_path(&blob.listener, &name, path) ?:
-				  offer(event, &copy, name, &blob, id));
+				  add_export(event, &copy, name, &blob, id));
 }
 
-static bool withdraw(struct export *export, uint64_t handle, const struct message *farewell)
+static bool withdraw(struct export *export, uint64_t handle, const struct message *close_msg)
 {
 	if (!object_retire(&export->object, handle))
 		return false;
 	if (export->listener)
 		listener_remove(export);
-	guests_dismiss(export, farewell);
+	exporters_close(export, close_msg);
 	return true;
 }
 
@@ -205,20 +205,20 @@ static int revoke_export(struct export *export)
 	bool stuck;
 
 	binding->revokers++;
-	guests_drain(export);
+	exporters_drain(export);
 	destroy_keys(export);
 	stuck = export->stuck;
 	if (!export->mailbox && !stuck)
 		discard(export);
 	binding->revokers--;
-	room_wake(&binding->room);
+	waitq_wake(&binding->waitq);
 	return stuck ? EBUSY : 0;
 }
 
 int rdma_sync_revoke(rdma_sync_export_t id)
 {
-	const struct message farewell = { .type = MESSAGE_CLOSE,
-					  .status = wire_status(EKEYREVOKED) };
+	const struct message close_msg = { .type = MESSAGE_CLOSE,
+					   .status = wire_status(EKEYREVOKED) };
 	struct export *export;
 	int error;
 
@@ -226,26 +226,26 @@ int rdma_sync_revoke(rdma_sync_export_t id)
 		return api_result(EDEADLK);
 	lock_take(&service_lock);
 	export = pool_find(POOL_EXPORT, sizeof(*export), id);
-	error = export && withdraw(export, id, &farewell) ? revoke_export(export) : EBADF;
+	error = export && withdraw(export, id, &close_msg) ? revoke_export(export) : EBADF;
 	lock_drop(&service_lock);
 	return api_result(error);
 }
 
 int exports_destroy(struct binding *binding)
 {
-	struct message farewell = { .type = MESSAGE_CLOSE_AT, .status = wire_status(EIDRM) };
+	struct message close_msg = { .type = MESSAGE_CLOSE_AT, .status = wire_status(EIDRM) };
 	struct export *export, *next;
 	bool stuck = false;
 
 	lock_take(&service_lock);
-	farewell.value = event_read(binding->event);
+	close_msg.value = event_read(binding->event);
 	LIST_FOREACH(export, &binding->exports, entry)
-		withdraw(export, export->object.name, &farewell);
+		withdraw(export, export->object.name, &close_msg);
 	while (binding->revokers)
-		room_wait(&binding->room, &service_lock, NEVER);
+		waitq_wait(&binding->waitq, &service_lock, NEVER);
 	for (export = LIST_FIRST(&binding->exports); export; export = next) {
 		next = LIST_NEXT(export, entry);
-		guests_drain(export);
+		exporters_drain(export);
 		destroy_keys(export);
 		stuck |= export->stuck;
 		discard(export);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* A blob or a name, and the keys and guests that it has given rise to. Under the service lock. */
+/* One blob or published name of an event, with its MRs and exporters. Under the service lock. */
 #ifndef LIBRDMACM_EXT_EXPORT_EXPORT_H
 #define LIBRDMACM_EXT_EXPORT_EXPORT_H
 
@@ -18,12 +18,13 @@ struct export
 	char device[IBV_SYSFS_NAME_MAX];
 	struct listener *listener;
 	struct tree_node node; /* in the listener */
-	LIST_HEAD(, link) guests;
+	LIST_HEAD(, link) exporters;
 	struct keys *keys;
 
 	/*
-	 * On a program's QP: the guest's mailbox, which lasts as long as the event. Reading a dead
-	 * key would ruin the QP, so this is how an importer learns that the blob is revoked.
+	 * On a program's QP: the exporter's mailbox, which lasts as long as the event. An RDMA
+	 * READ with a dead R_Key would put the QP in error, so the importer learns here that the
+	 * blob is revoked.
 	 */
 	struct ibv_mr *mailbox;
 	struct domain *mailbox_domain;
@@ -34,8 +35,8 @@ static inline const char *export_device(const struct export *export)
 	return *export->device ? export->device : NULL;
 }
 
-/* Fills in the grant of a guest whose QP is connected, and whose lock the caller holds too. */
-int export_grant(struct export *export, struct link *link);
+/* Fills in the export_info of an exporter whose QP is connected. The caller holds its lock too. */
+int export_fill_info(struct export *export, struct link *link);
 
 /* Drains and frees all the exports of a retired event. The caller holds no lock. */
 int exports_destroy(struct binding *binding);

@@ -8,17 +8,16 @@
 #include "librdmacm-ext/link/queue.h"
 #include "librdmacm-ext/service/service.h"
 
-/* The status of a guest that one side or the other has closed on purpose. */
+/* The status of a link that either end has closed on purpose. */
 #define ORDERLY ESHUTDOWN
 
-/* Waits in our lot for a waiter of the importer's. */
+/* A local waiter that stands for one of the importer's. */
 struct proxy {
 	struct tree_node node; /* keyed by the importer's ticket */
 	struct waiter waiter;
 	struct task reply;
 	struct link *link;
-	bool abandoned; /* under the link's lock: it has left the tree, and its task is to free it
-			 */
+	bool abandoned; /* under the link's lock: out of the tree, for `reply` to free */
 };
 
 static void reply(struct task *task)
@@ -29,14 +28,14 @@ static void reply(struct task *task)
 
 	lock_take(&link->lock);
 	if (!proxy->abandoned) {
-		tree_remove(&link->guest.proxies, &proxy->node);
+		tree_remove(&link->exporter.proxies, &proxy->node);
 		queue_message(link,
 			      &(struct message){ .type = MESSAGE_WOKEN,
 						 .status = wire_status(proxy->waiter.status),
 						 .value = proxy->waiter.value,
 						 .wait = { proxy->node.key.word[0], condition->how,
 							   condition->operand, condition->mask } });
-		link_attend(link);
+		queue_poll_and_arm(link);
 	}
 	link_unlock(link);
 	free(proxy);
@@ -60,11 +59,11 @@ static int start_proxy(struct link *link, const struct message *message)
 				 .reply.run = reply,
 				 .link = link };
 	error = condition_parse(&proxy->waiter.condition, &cond) ? EPROTO : 0;
-	/* If the event is being destroyed, our farewell will answer. */
+	/* If the event is being destroyed, our MESSAGE_CLOSE_AT ends the wait. */
 	if (error || event_join(&proxy->waiter, true))
 		free(proxy);
 	else
-		tree_insert_at(&link->guest.proxies, &proxy->node, message->wait.ticket);
+		tree_insert_at(&link->exporter.proxies, &proxy->node, message->wait.ticket);
 	return error;
 }
 
@@ -72,13 +71,13 @@ static void stop_proxy(struct link *link, struct tree_node *node)
 {
 	struct proxy *proxy = container_of(node, struct proxy, node);
 
-	tree_remove(&link->guest.proxies, node);
+	tree_remove(&link->exporter.proxies, node);
 	proxy->abandoned = true;
 	if (event_leave(&proxy->waiter))
 		free(proxy);
 }
 
-/* Even while it is being destroyed: the event outwaits its guests. */
+/* Works while the event is being destroyed, which waits for its exporters to end. */
 static struct event *lock_event(const struct link *link)
 {
 	struct event *event = event_slot(link->event);
@@ -87,7 +86,7 @@ static struct event *lock_event(const struct link *link)
 	return event;
 }
 
-static void welcome(struct link *link, struct return_address from)
+static void open_link(struct link *link, struct link_addr from)
 {
 	struct event *event = lock_event(link);
 
@@ -115,17 +114,17 @@ static int receive(struct link *link, const struct message *message)
 		return EPROTO;
 	switch (message->type) {
 	case MESSAGE_HELLO:
-		welcome(link, message->from);
+		open_link(link, message->from);
 		return 0;
 	case MESSAGE_WAIT:
 		return start_proxy(link, message);
 	case MESSAGE_CANCEL:
-		node = tree_find(&link->guest.proxies, message->wait.ticket);
+		node = tree_find(&link->exporter.proxies, message->wait.ticket);
 		if (node)
 			stop_proxy(link, node);
 		return 0;
 	case MESSAGE_SET:
-		if (link->grant.flags & GRANT_READ_ONLY)
+		if (link->info.flags & EXPORT_READ_ONLY)
 			return EPROTO;
 		take_set(link, message);
 		return 0;
@@ -138,7 +137,7 @@ static int receive(struct link *link, const struct message *message)
 	}
 }
 
-static void notice(struct link *link)
+static void notify(struct link *link)
 {
 	struct event *event = lock_event(link);
 
@@ -149,7 +148,7 @@ static void notice(struct link *link)
 static bool tick(struct link *link)
 {
 	struct event *event = lock_event(link);
-	bool is_needed = !arms_retry(event) || event->lot.wary;
+	bool is_needed = !arms_retry(event) || event->lot.fail_on_death;
 
 	lock_drop(&event->lock);
 	return is_needed;
@@ -159,28 +158,28 @@ static void leave(struct link *link, int exit_status)
 {
 	struct event *event = lock_event(link);
 	/* A counter of the program's may have been on the stack of main(). */
-	const struct message farewell = {
+	const struct message close_msg = {
 		.type = event->owns_counter ? MESSAGE_CLOSE_AT : MESSAGE_CLOSE,
 		.status = wire_status(exit_status ? EOWNERDEAD : EIDRM),
 		.value = event->owns_counter ? event_read(event) : 0,
 	};
 
 	lock_drop(&event->lock);
-	link_close(link, ORDERLY, &farewell);
+	link_close(link, ORDERLY, &close_msg);
 }
 
 static void unlist(struct link *link)
 {
-	if (!link->guest.export)
+	if (!link->exporter.export)
 		return;
-	link->guest.export->stuck |= link->stuck;
-	link->guest.export = NULL;
-	LIST_REMOVE(link, guest.entry);
+	link->exporter.export->stuck |= link->stuck;
+	link->exporter.export = NULL;
+	LIST_REMOVE(link, exporter.entry);
 }
 
 static void reap(struct task *task)
 {
-	struct link *link = container_of(task, struct link, guest.reap);
+	struct link *link = container_of(task, struct link, exporter.reap);
 
 	lock_take(&service_lock);
 	lock_take(&link->lock);
@@ -189,15 +188,15 @@ static void reap(struct task *task)
 	lock_drop(&service_lock);
 }
 
-/* The peer may have gone between an add and its notice. */
-static void count_out(struct link *link)
+/* The peer may have gone between an add and its notification. */
+static void remove_peer(struct link *link)
 {
 	struct event *event = lock_event(link);
 
 	event->binding->peers--;
 	event_sample(event);
 	if (link->status != ORDERLY && link->status != ECONNREFUSED &&
-	    !(link->grant.flags & GRANT_READ_ONLY)) {
+	    !(link->info.flags & EXPORT_READ_ONLY)) {
 		event->updater_died = true;
 		lot_fail(&event->lot, RDMA_SYNC_FAIL_ON_DEATH, ECONNRESET);
 	}
@@ -206,41 +205,41 @@ static void count_out(struct link *link)
 
 static void mark_revoked(struct link *link)
 {
-	link->mailbox->grant.status = htobe64(wire_status(EKEYREVOKED));
+	link->mailbox->info.status = htobe64(wire_status(EKEYREVOKED));
 }
 
 static void end(struct link *link)
 {
-	while (link->guest.proxies.first)
-		stop_proxy(link, link->guest.proxies.first);
+	while (link->exporter.proxies.first)
+		stop_proxy(link, link->exporter.proxies.first);
 	if (link->open)
-		count_out(link);
-	if (link->guest.export_has_mailbox) {
+		remove_peer(link);
+	if (link->exporter.export_has_mailbox) {
 		mark_revoked(link);
 		link->mr = NULL;
 	}
-	link->guest.reap.run = reap;
-	defer_task(&link->guest.reap);
+	link->exporter.reap.run = reap;
+	defer_task(&link->exporter.reap);
 }
 
-static const struct link_role guest_role = {
+static const struct link_role exporter_role = {
 	.receive = receive,
-	.notice = notice,
+	.notify = notify,
 	.tick = tick,
 	.exit = leave,
 	.end = end,
-	.loss = ECONNRESET,
-	.awaits_farewell = true,
+	.failure_status = ECONNRESET,
+	.awaits_close = true,
 };
 
 static struct link *create(struct export *export)
 {
-	struct link *link = link_create(&guest_role);
+	struct link *link = link_create(&exporter_role);
 
 	if (link) {
 		link->event = export->binding->event->object.name;
-		link->guest.export = export;
-		LIST_INSERT_HEAD(&export->guests, link, guest.entry);
+		link->exporter.export = export;
+		LIST_INSERT_HEAD(&export->exporters, link, exporter.entry);
 	}
 	return link;
 }
@@ -256,26 +255,26 @@ static int finish_creating(struct link *link, int error)
 	return error;
 }
 
-int guest_accept(struct export *export, const struct caller *caller)
+int exporter_accept(struct export *export, const struct pending_conn *pending)
 {
 	struct link *link = create(export);
 	int error;
 
 	if (!link)
 		return ENOMEM;
-	link->id = caller->id;
-	error = link_create_qp(link, caller->id->verbs, NULL) ?: qp_connect(link);
-	error = error ?: export_grant(export, link);
+	link->id = pending->id;
+	error = link_create_qp(link, pending->id->verbs, NULL) ?: qp_connect(link);
+	error = error ?: export_fill_info(export, link);
 	if (!error) {
 		/* First, so that an importer who has its handle is already counted. */
-		welcome(link, caller->petition.from);
-		error = connection_accept(link, caller, export->name);
+		open_link(link, pending->conn_req.from);
+		error = connection_accept(link, pending, export->name);
 	}
 	return finish_creating(link, error);
 }
 
-int guest_attach(struct export *export, const struct rdma_sync_link_attr *attr,
-		 struct place *mailbox)
+int exporter_attach(struct export *export, const struct rdma_sync_link_attr *attr,
+		    struct remote_addr *mailbox)
 {
 	unsigned int access = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE |
 			      (export->read_only ? 0 : IBV_ACCESS_REMOTE_ATOMIC);
@@ -284,46 +283,49 @@ int guest_attach(struct export *export, const struct rdma_sync_link_attr *attr,
 
 	if (!link)
 		return ENOMEM;
-	error = link_attach(link, attr, access) ?: export_grant(export, link);
+	error = link_attach(link, attr, access) ?: export_fill_info(export, link);
 	if (!error) {
-		wire_copy(&link->mailbox->grant, &link->grant, sizeof(link->grant));
-		*mailbox = link->grant.from.mailbox;
-		link->guest.export_has_mailbox = true;
+		wire_copy(&link->mailbox->info, &link->info, sizeof(link->info));
+		*mailbox = link->info.from.mailbox;
+		link->exporter.export_has_mailbox = true;
 		export->mailbox = link->mr;
 		export->mailbox_domain = domain_hold(link->domain);
 	}
 	return finish_creating(link, error);
 }
 
-static void dismiss(struct link *link, const struct message *farewell)
+static void close_link(struct link *link, const struct message *close_msg)
 {
 	if (link->attached)
 		mark_revoked(link);
-	/* An import writes its greeting before it returns, passed to us yet or not. */
+	/*
+	 * An import writes MESSAGE_HELLO before it returns; the program may not have polled it
+	 * yet.
+	 */
 	if (!link->open && !load_acquire(&link->mailbox->inbox[0].sequence)) {
 		link_end(link, ORDERLY);
 		return;
 	}
 	link->deadline = monotonic_ns() + DRAIN_NS;
-	link_close(link, ORDERLY, farewell);
-	link_attend(link);
+	link_close(link, ORDERLY, close_msg);
+	queue_poll_and_arm(link);
 }
 
-void guests_dismiss(struct export *export, const struct message *farewell)
+void exporters_close(struct export *export, const struct message *close_msg)
 {
 	struct link *link;
 
-	LIST_FOREACH(link, &export->guests, guest.entry) {
+	LIST_FOREACH(link, &export->exporters, exporter.entry) {
 		lock_take(&link->lock);
 		if (!link->ended)
-			dismiss(link, farewell);
+			close_link(link, close_msg);
 		link_unlock(link);
 	}
 }
 
-void guests_drain(struct export *export)
+void exporters_drain(struct export *export)
 {
-	for (struct link *link; (link = LIST_FIRST(&export->guests));) {
+	for (struct link *link; (link = LIST_FIRST(&export->exporters));) {
 		lock_take(&link->lock);
 		if (link->ended) {
 			unlist(link);

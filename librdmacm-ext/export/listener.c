@@ -16,34 +16,34 @@ struct listener {
 
 static LIST_HEAD(, listener) listeners;
 
-static struct export *find_export(const struct caller *caller)
+static struct export *find_export(const struct pending_conn *pending)
 {
 	struct tree_node *node = NULL;
 	struct listener *listener;
 
 	LIST_FOREACH(listener, &listeners, entry)
-		if (listener->id == caller->listener)
-			node = tree_find(&listener->exports, caller->petition.token);
+		if (listener->id == pending->listener)
+			node = tree_find(&listener->exports, pending->conn_req.token);
 	return node ? container_of(node, struct export, node) : NULL;
 }
 
-static void admit(const struct caller *caller)
+static void admit(const struct pending_conn *pending)
 {
 	struct export *export;
 	int error;
 
 	lock_take(&service_lock);
-	export = find_export(caller);
-	if (caller->petition.version != WIRE_VERSION)
+	export = find_export(pending);
+	if (pending->conn_req.version != WIRE_VERSION)
 		error = EPROTONOSUPPORT;
 	else if (!export)
 		error = ENOENT;
 	else
-		error = device_check(caller->id->verbs, export_device(export)) ?:
-				guest_accept(export, caller);
+		error = device_check(pending->id->verbs, export_device(export)) ?:
+				exporter_accept(export, pending);
 	if (error) {
-		connection_refuse(caller, error);
-		rdma_destroy_id(caller->id);
+		connection_refuse(pending, error);
+		rdma_destroy_id(pending->id);
 	}
 	lock_drop(&service_lock);
 }

@@ -16,12 +16,15 @@ static void end(struct link *link)
 		ibv_dereg_mr(link->loopback.mr);
 }
 
-static const struct link_role loopback_role = { .observe = observe, .end = end, .loss = EIO };
+static const struct link_role loopback_role = { .observe = observe,
+						.end = end,
+						.failure_status = EIO };
 
-static int connect_link(struct link *link, struct event *event, const struct link *guest)
+static int connect_link(struct link *link, struct event *event, const struct link *exporter)
 {
-	struct ibv_pd *pd = guest->domain->pd;
-	int error = link_create_qp(link, pd->context, pd) ?: qp_connect_to_itself(link, guest->qp);
+	struct ibv_pd *pd = exporter->domain->pd;
+	int error =
+		link_create_qp(link, pd->context, pd) ?: qp_connect_to_itself(link, exporter->qp);
 
 	if (error)
 		return error;
@@ -30,21 +33,22 @@ static int connect_link(struct link *link, struct event *event, const struct lin
 				       IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
 	if (!link->loopback.mr)
 		return errno;
-	/* observe() tells the waiters, so no notice need be sent. */
-	link->grant.flags = GRANT_ARMED;
-	link->grant.counter = (struct place){ (uintptr_t)event->counter, link->loopback.mr->rkey };
-	link->peer = link_return_address(link);
+	/* observe() wakes the waiters, so no notification is needed. */
+	link->info.flags = EXPORT_ARMED;
+	link->info.counter =
+		(struct remote_addr){ (uintptr_t)event->counter, link->loopback.mr->rkey };
+	link->peer = link_local_addr(link);
 	return 0;
 }
 
-int loopback_create(struct event *event, const struct link *guest, uint64_t *handle)
+int loopback_create(struct event *event, const struct link *exporter, uint64_t *handle)
 {
 	struct link *link = link_create(&loopback_role);
 	int error;
 
 	if (!link)
 		return ENOMEM;
-	error = connect_link(link, event, guest);
+	error = connect_link(link, event, exporter);
 	if (error) {
 		link_end(link, error);
 		link_free(link);

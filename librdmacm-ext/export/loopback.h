@@ -9,12 +9,12 @@
 #include "librdmacm-ext/event/event.h"
 #include "librdmacm-ext/link/link.h"
 
-/* On the guest's domain and port. */
-int loopback_create(struct event *event, const struct link *guest, uint64_t *handle);
-/* Finishes what has been started. */
+/* Uses the exporter's domain and port. */
+int loopback_create(struct event *event, const struct link *exporter, uint64_t *handle);
+/* Waits for the operations that have been started. */
 void loopback_destroy(uint64_t handle);
 
-/* As operation_perform(). The counter has lately held `value`. */
+/* As queue_perform(). `value` is a recent one, for a set's first compare-and-swap. */
 int loopback_perform(uint64_t handle, struct operation *operation, uint64_t value);
 
 #endif

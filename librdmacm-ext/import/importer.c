@@ -9,14 +9,14 @@
 #define FIRST_PAUSE_NS NSEC_PER_MSEC
 #define LONGEST_PAUSE_NS (100 * NSEC_PER_MSEC)
 
-static const struct message farewell = { .type = MESSAGE_CLOSE };
+static const struct message close_msg = { .type = MESSAGE_CLOSE };
 
 static struct link *link_of(const struct waiter *waiter)
 {
 	return pool_follow(POOL_LINK, sizeof(struct link), waiter->event);
 }
 
-static void tell_of_wait(const struct waiter *waiter, enum message_type type)
+static void send_wait_message(const struct waiter *waiter, enum message_type type)
 {
 	const struct condition *condition = &waiter->condition;
 
@@ -28,7 +28,7 @@ static void tell_of_wait(const struct waiter *waiter, enum message_type type)
 
 static void cancel_proxy(struct waiter *waiter)
 {
-	tell_of_wait(waiter, MESSAGE_CANCEL);
+	send_wait_message(waiter, MESSAGE_CANCEL);
 }
 
 static void wake_waiter(struct lot *lot, const struct message *message)
@@ -53,7 +53,7 @@ static int receive(struct link *link, const struct message *message)
 	}
 	if (message->type != MESSAGE_CLOSE && message->type != MESSAGE_CLOSE_AT)
 		return EPROTO;
-	link_close(link, wire_error(message->status) ?: EIDRM, &farewell);
+	link_close(link, wire_error(message->status) ?: EIDRM, &close_msg);
 	importer->has_last_value = message->type == MESSAGE_CLOSE_AT;
 	importer->last_value = message->value;
 	if (importer->has_last_value)
@@ -62,7 +62,7 @@ static int receive(struct link *link, const struct message *message)
 	return 0;
 }
 
-/* Our own updates can overtake our waits on their way into the owner's lot. */
+/* Our updates can reach the counter before our earlier waits are queued at the exporter. */
 static void observe(struct link *link, const struct operation *operation)
 {
 	struct lot *lot = &link->importer.lot;
@@ -96,7 +96,7 @@ static const struct link_role importer_role = {
 	.tick = tick,
 	.exit = leave,
 	.end = end,
-	.loss = EOWNERDEAD,
+	.failure_status = EOWNERDEAD,
 };
 
 static struct link *importer_create(void)
@@ -104,7 +104,7 @@ static struct link *importer_create(void)
 	struct link *link = link_create(&importer_role);
 
 	if (link)
-		TAILQ_INIT(&link->importer.lot.arrivals);
+		TAILQ_INIT(&link->importer.lot.fifo);
 	return link;
 }
 
@@ -118,7 +118,7 @@ static inline struct link *lock_importer(rdma_sync_t handle)
 	return NULL;
 }
 
-/* For a link that has ended. */
+/* For a link that has ended: the error, if a posted add may not have arrived. */
 static int lost_adds(const struct link *link)
 {
 	return queue_has_unconfirmed_adds(&link->queue) ? link->cause : 0;
@@ -132,7 +132,7 @@ int importer_destroy(rdma_sync_t handle)
 	if (!link)
 		return EBADF;
 	link->is_imported = false;
-	link_close(link, EIDRM, &farewell);
+	link_close(link, EIDRM, &close_msg);
 	lot_fail(&link->importer.lot, 0, EIDRM);
 	link_drain(link);
 	error = lost_adds(link);
@@ -146,12 +146,12 @@ int importer_query(rdma_sync_t handle, struct rdma_sync_info *info)
 
 	if (!link)
 		return EBADF;
-	info->window_size = link->grant.window_size;
+	info->window_size = link->info.window_size;
 	info->waiters = link->importer.lot.count;
 	info->flags = RDMA_SYNC_INFO_REMOTE;
 	if (link->importer.read_only)
 		info->flags |= RDMA_SYNC_INFO_READ_ONLY;
-	if (link->grant.flags & GRANT_ARMED)
+	if (link->info.flags & EXPORT_ARMED)
 		info->flags |= RDMA_SYNC_INFO_ARMED;
 	link_unlock(link);
 	return 0;
@@ -168,7 +168,7 @@ int importer_perform(rdma_sync_t handle, struct operation *operation)
 	    (operation_updates(operation) || operation->kind == OP_WRITE))
 		error = EACCES;
 	else
-		error = operation_check_bounds(operation, link->grant.window_size);
+		error = operation_check_bounds(operation, link->info.window_size);
 	if (error) {
 		link_unlock(link);
 		return error;
@@ -189,7 +189,7 @@ int importer_post_add(rdma_sync_t handle, uint64_t amount)
 	return error;
 }
 
-/* An owner may close the moment that our last add wakes it, and that is no failure. */
+/* An exporter may close the moment that our last add wakes it, and that is no failure. */
 int importer_flush(rdma_sync_t handle)
 {
 	struct link *link = lock_importer(handle);
@@ -217,9 +217,9 @@ int importer_join(struct waiter *waiter)
 	if (!link->status) {
 		lot_add(&importer->lot, waiter);
 		waiter->unwatch = cancel_proxy;
-		tell_of_wait(waiter, MESSAGE_WAIT);
+		send_wait_message(waiter, MESSAGE_WAIT);
 		service_expect_tick();
-		link_attend(link);
+		queue_poll_and_arm(link);
 	} else if (importer->has_last_value &&
 		   condition_is_met(&waiter->condition, importer->last_value)) {
 		waiter_finish(waiter, 0, importer->last_value);
@@ -230,7 +230,7 @@ int importer_join(struct waiter *waiter)
 	return error;
 }
 
-/* The link may be gone: the lock is the slot's. */
+/* Works even if the link has been freed, since the lock belongs to the pool's slot. */
 bool importer_leave(struct waiter *waiter)
 {
 	struct link *link = link_of(waiter);
@@ -240,15 +240,15 @@ bool importer_leave(struct waiter *waiter)
 	queued = waiter->queued;
 	if (queued) {
 		lot_remove(&link->importer.lot, waiter);
-		link_attend(link);
+		queue_poll_and_arm(link);
 	}
 	link_unlock(link);
 	return queued;
 }
 
 /* Unlocks the link, and frees it after an error. */
-static int conclude(struct link *link, int error, const struct rdma_sync_link_attr *attr,
-		    rdma_sync_t *event)
+static int finish_import(struct link *link, int error, const struct rdma_sync_link_attr *attr,
+			 rdma_sync_t *event)
 {
 	if (error) {
 		link_end(link, error);
@@ -256,7 +256,7 @@ static int conclude(struct link *link, int error, const struct rdma_sync_link_at
 		return error;
 	}
 	link->importer.read_only =
-		attr->flags & RDMA_SYNC_READ_ONLY || link->grant.flags & GRANT_READ_ONLY;
+		attr->flags & RDMA_SYNC_READ_ONLY || link->info.flags & EXPORT_READ_ONLY;
 	link->is_imported = true;
 	*event = link->event;
 	link_unlock(link);
@@ -273,7 +273,7 @@ static int import_by_cm(const struct blob *blob, const char *name,
 	lock_take(&service_lock);
 	link = importer_create();
 	if (link) {
-		link->grant.token = blob->token;
+		link->info.token = blob->token;
 		link->importer.name = name;
 		link->importer.device = attr->device;
 		error = connection_start(link, &blob->listener);
@@ -284,10 +284,10 @@ static int import_by_cm(const struct blob *blob, const char *name,
 	while (!error && !link->open) {
 		if (link->ended)
 			error = link->status;
-		else if (!room_wait(&link->room, &link->lock, deadline) && !link->open)
+		else if (!waitq_wait(&link->waitq, &link->lock, deadline) && !link->open)
 			error = ETIMEDOUT;
 	}
-	return conclude(link, error, attr, event);
+	return finish_import(link, error, attr, event);
 }
 
 /* Nobody else has the handle yet, so the link is still there afterwards. */
@@ -299,33 +299,36 @@ static int perform(struct link *link, struct operation *operation)
 	return error;
 }
 
-/* It needs nothing of the owner but a receive, which need not have been passed to the library. */
-static int greet(struct link *link, const struct blob *blob)
+/*
+ * The handshake on a program's QP: RDMA READ the export_info, then send MESSAGE_HELLO. The
+ * exporter need only have a receive posted, and need not be polling.
+ */
+static int send_hello(struct link *link, const struct blob *blob)
 {
 	struct {
-		struct grant grant;
-		uint64_t greeted;
+		struct export_info info;
+		uint64_t hello_sequence;
 	} front;
 	int error;
 
-	static_assert(offsetof(struct mailbox, inbox[0].sequence) == sizeof(struct grant),
-		      "the first message follows the grant");
-	link->peer.mailbox = link->grant.window = blob->mailbox;
+	static_assert(offsetof(struct mailbox, inbox[0].sequence) == sizeof(struct export_info),
+		      "the first message follows the export_info");
+	link->peer.mailbox = link->info.window = blob->mailbox;
 	error = perform(link, &(struct operation){
 				      .kind = OP_READ, .data = &front, .length = sizeof(front) });
 	if (error)
 		return error;
-	wire_copy(&link->grant, &front.grant, sizeof(front.grant));
-	if (link->grant.token != blob->token || link->grant.status)
+	wire_copy(&link->info, &front.info, sizeof(front.info));
+	if (link->info.token != blob->token || link->info.status)
 		return EKEYREVOKED;
-	if (!link->grant.from.mailbox.address)
+	if (!link->info.from.mailbox.address)
 		return EPROTO;
-	if (front.greeted)
+	if (front.hello_sequence)
 		return EBUSY;
-	link->peer = link->grant.from;
+	link->peer = link->info.from;
 	link->open = true;
-	queue_message(link, &(struct message){ .type = MESSAGE_HELLO,
-					       .from = link_return_address(link) });
+	queue_message(link,
+		      &(struct message){ .type = MESSAGE_HELLO, .from = link_local_addr(link) });
 	return perform(link, &(struct operation){ .kind = OP_FLUSH });
 }
 
@@ -343,8 +346,8 @@ static int import_on_qp(const struct blob *blob, const struct rdma_sync_link_att
 	link = importer_create();
 	if (!link)
 		return ENOMEM;
-	error = link_attach(link, attr, IBV_ACCESS_REMOTE_WRITE) ?: greet(link, blob);
-	return conclude(link, error, attr, event);
+	error = link_attach(link, attr, IBV_ACCESS_REMOTE_WRITE) ?: send_hello(link, blob);
+	return finish_import(link, error, attr, event);
 }
 
 static int check_call(struct rdma_sync_link_attr *copy, const struct rdma_sync_link_attr *attr,
@@ -372,7 +375,7 @@ int rdma_sync_import(const void *blob, size_t blob_size, const struct rdma_sync_
 	return api_result(error == ENOENT ? EKEYREVOKED : error);
 }
 
-static bool may_pass(int error)
+static bool is_temporary(int error)
 {
 	return error == ENOENT || error == ECONNREFUSED || error == EHOSTUNREACH ||
 	       error == EOWNERDEAD;
@@ -387,7 +390,7 @@ static int keep_trying(const struct blob *blob, const char *name,
 	for (uint64_t pause = FIRST_PAUSE_NS;; pause = min_u64(2 * pause, LONGEST_PAUSE_NS)) {
 		int error = import_by_cm(blob, name, attr, deadline, event);
 
-		if (!may_pass(error))
+		if (!is_temporary(error))
 			return error;
 		futex_sleep(&never_woken, 0, min_u64(monotonic_ns() + pause, deadline));
 		if (monotonic_ns() >= deadline)

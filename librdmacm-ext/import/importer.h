@@ -6,7 +6,7 @@
 #include "librdmacm-ext/event/lot.h"
 #include "librdmacm-ext/event/operation.h"
 
-/* Each does for a remote event what its namesake does for a local one. */
+/* The imported case of the public call, or of the call in dispatch.h, with the same name. */
 int importer_destroy(rdma_sync_t handle);
 int importer_query(rdma_sync_t handle, struct rdma_sync_info *info);
 int importer_perform(rdma_sync_t handle, struct operation *operation);

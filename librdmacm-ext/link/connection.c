@@ -8,14 +8,14 @@
 #define RESOLVE_TIMEOUT_MS 2000
 
 /* What we keep of an event once it is acknowledged. */
-struct report {
+struct cm_event {
 	enum rdma_cm_event_type type;
 	int status;
 	uint64_t link;
-	struct caller caller;
+	struct pending_conn pending;
 	union {
-		struct petition petition;
-		struct acceptance acceptance;
+		struct conn_req conn_req;
+		struct conn_rep conn_rep;
 	} data;
 };
 
@@ -82,80 +82,80 @@ static struct rdma_conn_param parameters_of(const struct link *link, const void 
 					 .qp_num = link->qp->qp_num };
 }
 
-static int send_petition(struct link *link)
+static int send_conn_req(struct link *link)
 {
 	struct rdma_conn_param parameters;
-	struct petition petition;
+	struct conn_req conn_req;
 	int error = link_create_qp(link, link->id->verbs, NULL);
 
 	if (error)
 		return error;
-	petition = (struct petition){ WIRE_VERSION, link->grant.token, link_return_address(link) };
-	wire_copy(&petition, &petition, sizeof(petition));
-	parameters = parameters_of(link, &petition, sizeof(petition));
+	conn_req = (struct conn_req){ WIRE_VERSION, link->info.token, link_local_addr(link) };
+	wire_copy(&conn_req, &conn_req, sizeof(conn_req));
+	parameters = parameters_of(link, &conn_req, sizeof(conn_req));
 	return errno_if(rdma_connect(link->id, &parameters));
 }
 
-int connection_accept(struct link *link, const struct caller *caller, const char *name)
+int connection_accept(struct link *link, const struct pending_conn *pending, const char *name)
 {
-	struct acceptance acceptance = {};
-	struct rdma_conn_param parameters = parameters_of(link, &acceptance, sizeof(acceptance));
+	struct conn_rep conn_rep = {};
+	struct rdma_conn_param parameters = parameters_of(link, &conn_rep, sizeof(conn_rep));
 
-	wire_copy(&acceptance.grant, &link->grant, sizeof(link->grant));
-	memcpy(acceptance.name, name, strlen(name));
+	wire_copy(&conn_rep.info, &link->info, sizeof(link->info));
+	memcpy(conn_rep.name, name, strlen(name));
 	parameters.responder_resources =
-		min_u64(parameters.responder_resources, caller->max_incoming);
-	parameters.initiator_depth = min_u64(parameters.initiator_depth, caller->max_outgoing);
+		min_u64(parameters.responder_resources, pending->max_incoming);
+	parameters.initiator_depth = min_u64(parameters.initiator_depth, pending->max_outgoing);
 	link->id->context = &link->object;
 	return errno_if(rdma_accept(link->id, &parameters));
 }
 
-void connection_refuse(const struct caller *caller, int error)
+void connection_refuse(const struct pending_conn *pending, int error)
 {
 	uint64_t status = htobe64(wire_status(error));
 
-	rdma_reject(caller->id, &status, sizeof(status));
+	rdma_reject(pending->id, &status, sizeof(status));
 }
 
-static int take_grant(struct link *link, const struct acceptance *acceptance)
+static int take_conn_rep(struct link *link, const struct conn_rep *conn_rep)
 {
-	uint64_t token = link->grant.token;
+	uint64_t token = link->info.token;
 	int error;
 
-	wire_copy(&link->grant, &acceptance->grant, sizeof(link->grant));
+	wire_copy(&link->info, &conn_rep->info, sizeof(link->info));
 	/* Some other kind of server has the port. */
-	if (link->grant.token != token)
+	if (link->info.token != token)
 		return EPROTO;
-	if (strncmp(acceptance->name, link->importer.name, sizeof(acceptance->name)) != 0)
+	if (strncmp(conn_rep->name, link->importer.name, sizeof(conn_rep->name)) != 0)
 		return ENOENT;
-	link->peer = link->grant.from;
+	link->peer = link->info.from;
 	error = qp_connect(link) ?: errno_if(rdma_establish(link->id));
 	link->open = !error;
-	room_wake(&link->room);
+	waitq_wake(&link->waitq);
 	return error;
 }
 
 /* Returns the error with which the link is to end, or 0. */
-static int advance(struct link *link, const struct report *report)
+static int advance(struct link *link, const struct cm_event *cm_event)
 {
-	switch (report->type) {
+	switch (cm_event->type) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
 		return device_check(link->id->verbs, link->importer.device) ?:
 			       errno_if(rdma_resolve_route(link->id, RESOLVE_TIMEOUT_MS));
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
-		return send_petition(link);
+		return send_conn_req(link);
 	case RDMA_CM_EVENT_CONNECT_RESPONSE:
-		return take_grant(link, &report->data.acceptance);
+		return take_conn_rep(link, &cm_event->data.conn_rep);
 	case RDMA_CM_EVENT_ADDR_ERROR:
-		return report->status == -ENODEV ? ENODEV : EHOSTUNREACH;
+		return cm_event->status == -ENODEV ? ENODEV : EHOSTUNREACH;
 	case RDMA_CM_EVENT_ROUTE_ERROR:
 	case RDMA_CM_EVENT_UNREACHABLE:
 	case RDMA_CM_EVENT_CONNECT_ERROR:
 		return link->open ? ECONNREFUSED : EHOSTUNREACH;
 	case RDMA_CM_EVENT_REJECTED:
-		return wire_error(be64toh(report->data.acceptance.grant.status)) ?: ECONNREFUSED;
+		return wire_error(be64toh(cm_event->data.conn_rep.info.status)) ?: ECONNREFUSED;
 	case RDMA_CM_EVENT_DISCONNECTED:
-		return link->role->loss;
+		return link->role->failure_status;
 	case RDMA_CM_EVENT_DEVICE_REMOVAL:
 		return ENODEV;
 	default:
@@ -163,8 +163,8 @@ static int advance(struct link *link, const struct report *report)
 	}
 }
 
-/* Whoever destroys an ID holds a lock and awaits our acknowledgement, so that is first. */
-static bool take_report(struct rdma_event_channel *channel, struct report *report)
+/* Acknowledges at once: rdma_destroy_id() waits for that, and its callers hold locks we need. */
+static bool take_cm_event(struct rdma_event_channel *channel, struct cm_event *cm_event)
 {
 	const struct rdma_conn_param *parameters;
 	const struct object *link;
@@ -174,17 +174,17 @@ static bool take_report(struct rdma_event_channel *channel, struct report *repor
 		return false;
 	parameters = &event->param.conn;
 	link = event->id->context;
-	memset(report, 0, sizeof(*report));
-	report->type = event->event;
-	report->status = event->status;
-	report->link = link ? link->handle : 0;
-	report->caller = (struct caller){ .id = event->id,
-					  .listener = event->listen_id,
-					  .max_incoming = parameters->responder_resources,
-					  .max_outgoing = parameters->initiator_depth };
+	memset(cm_event, 0, sizeof(*cm_event));
+	cm_event->type = event->event;
+	cm_event->status = event->status;
+	cm_event->link = link ? link->handle : 0;
+	cm_event->pending = (struct pending_conn){ .id = event->id,
+						   .listener = event->listen_id,
+						   .max_incoming = parameters->responder_resources,
+						   .max_outgoing = parameters->initiator_depth };
 	if (parameters->private_data)
-		memcpy(&report->data, parameters->private_data,
-		       min_u64(parameters->private_data_len, sizeof(report->data)));
+		memcpy(&cm_event->data, parameters->private_data,
+		       min_u64(parameters->private_data_len, sizeof(cm_event->data)));
 	rdma_ack_cm_event(event);
 	return true;
 }
@@ -194,27 +194,28 @@ static void serve_cm_event(void)
 {
 	struct rdma_event_channel *channel;
 	request_handler *handler;
-	struct report report;
+	struct cm_event cm_event;
 	struct link *link;
 	bool taken;
 	int error;
 
 	lock_take(&service_lock);
-	taken = !service_open_cm(&service_ops, &channel) && take_report(channel, &report);
+	taken = !service_open_cm(&service_ops, &channel) && take_cm_event(channel, &cm_event);
 	handler = handle_request;
 	lock_drop(&service_lock);
 	if (!taken)
 		return;
-	if (report.type == RDMA_CM_EVENT_CONNECT_REQUEST) {
-		wire_copy(&report.caller.petition, &report.data.petition, sizeof(struct petition));
-		handler(&report.caller);
+	if (cm_event.type == RDMA_CM_EVENT_CONNECT_REQUEST) {
+		wire_copy(&cm_event.pending.conn_req, &cm_event.data.conn_req,
+			  sizeof(struct conn_req));
+		handler(&cm_event.pending);
 		return;
 	}
-	link = link_lock(report.link);
+	link = link_lock(cm_event.link);
 	if (!link)
 		return;
-	error = link->ended ? 0 : advance(link, &report);
+	error = link->ended ? 0 : advance(link, &cm_event);
 	if (error)
-		link_lose(link, error);
+		link_fail(link, error);
 	link_unlock(link);
 }

@@ -10,16 +10,16 @@
 
 #include "librdmacm-ext/link/link.h"
 
-/* A connection request that has been acknowledged. */
-struct caller {
+/* An RDMA_CM_EVENT_CONNECT_REQUEST, copied so that the event could be acknowledged. */
+struct pending_conn {
 	struct rdma_cm_id *id;
 	const struct rdma_cm_id *listener; /* only to be compared: it may be gone */
-	struct petition petition;
+	struct conn_req conn_req;
 	uint8_t max_incoming, max_outgoing;
 };
 
 /* Calls up to export/, with no lock held, to accept or refuse a request. */
-typedef void request_handler(const struct caller *caller);
+typedef void request_handler(const struct pending_conn *pending);
 
 /* For a link on a program's QP, which needs the service thread but no rdma_cm. */
 int connection_start_service(void);
@@ -28,8 +28,8 @@ int connection_listen(union address *address, request_handler *handler, struct r
 
 /* The service thread completes either handshake. The caller holds the link's lock too. */
 int connection_start(struct link *link, const union address *address);
-int connection_accept(struct link *link, const struct caller *caller, const char *name);
-/* Leaves the ID to be destroyed. */
-void connection_refuse(const struct caller *caller, int error);
+int connection_accept(struct link *link, const struct pending_conn *pending, const char *name);
+/* Sends a REJ. The caller then destroys the ID. */
+void connection_refuse(const struct pending_conn *pending, int error);
 
 #endif

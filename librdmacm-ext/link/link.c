@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The life of a link: its resources, and how it closes. */
+/* A link's resources, and how it closes. */
 #include "librdmacm-ext/link/link.h"
 
 #include <rdma/rdma_cma.h>
@@ -55,10 +55,10 @@ void mailbox_destroy(struct ibv_mr *mr)
 		munmap(memory, sizeof(struct mailbox));
 }
 
-struct return_address link_return_address(const struct link *link)
+struct link_addr link_local_addr(const struct link *link)
 {
-	return (struct return_address){ { (uintptr_t)link->mailbox, link->mr->rkey },
-					handle_index(link->object.name) };
+	return (struct link_addr){ { (uintptr_t)link->mailbox, link->mr->rkey },
+				   handle_index(link->object.name) };
 }
 
 int link_create_qp(struct link *link, struct ibv_context *context, struct ibv_pd *pd)
@@ -74,11 +74,11 @@ int link_create_qp(struct link *link, struct ibv_context *context, struct ibv_pd
 		return error;
 	link->queue.depth = MAX_SEND_DEPTH;
 	init.send_cq = link->send_cq =
-		domain_create_cq(link->domain, MAX_SEND_DEPTH, &link->object, link_serve);
+		domain_create_cq(link->domain, MAX_SEND_DEPTH, &link->object, queue_serve_cq);
 	if (!link->send_cq)
 		return errno;
 	init.recv_cq = link->receive_cq =
-		domain_create_cq(link->domain, RECEIVE_DEPTH, &link->object, link_serve);
+		domain_create_cq(link->domain, RECEIVE_DEPTH, &link->object, queue_serve_cq);
 	if (!link->receive_cq)
 		return errno;
 	link->qp = ibv_create_qp(link->domain->pd, &init);
@@ -114,12 +114,12 @@ int link_attach(struct link *link, const struct rdma_sync_link_attr *attr, unsig
 	return link->hook ? 0 : ENOMEM;
 }
 
-void link_close(struct link *link, int status, const struct message *farewell)
+void link_close(struct link *link, int status, const struct message *close_msg)
 {
 	if (link->status)
 		return;
 	link->status = status;
-	queue_farewell(link, farewell);
+	queue_close(link, close_msg);
 }
 
 void link_drain(struct link *link)
@@ -127,7 +127,7 @@ void link_drain(struct link *link)
 	uint64_t handle = link->object.handle, completed = link->queue.completed;
 
 	link->deadline = link->deadline ?: monotonic_ns() + DRAIN_NS;
-	link_attend(link);
+	queue_poll_and_arm(link);
 	while (object_is(&link->object, handle) && !link->ended) {
 		if (link->queue.completed != completed) {
 			completed = link->queue.completed;
@@ -136,7 +136,7 @@ void link_drain(struct link *link)
 		if (monotonic_ns() >= link->deadline)
 			link_end(link, ETIMEDOUT);
 		else
-			progress_wait(link->event, &link->room, &link->lock, link->deadline);
+			progress_wait(link->event, &link->waitq, &link->lock, link->deadline);
 	}
 }
 
@@ -144,7 +144,7 @@ void link_drain(struct link *link)
 static void disconnect(struct link *link)
 {
 	if (link->qp && !link->attached) {
-		completions_salvage(link);
+		queue_poll_last(link);
 		link->stuck = ibv_destroy_qp(link->qp);
 	}
 	link->qp = NULL;
@@ -182,12 +182,12 @@ void link_end(struct link *link, int status)
 	if (link->role->end)
 		link->role->end(link);
 	release(link);
-	room_wake(&link->room);
+	waitq_wake(&link->waitq);
 }
 
-void link_lose(struct link *link, int status)
+void link_fail(struct link *link, int status)
 {
-	poll_receives(link);
+	queue_poll_receives(link);
 	link_end(link, status);
 }
 
@@ -198,7 +198,7 @@ void link_free(struct link *link)
 	pool_free(&link->object);
 }
 
-/* Without a request to time out, nobody would hear that a host has gone. */
+/* A dead host is found only when a request times out, so idle links post one. */
 void links_tick(void)
 {
 	uint64_t handle = 0;
@@ -237,7 +237,7 @@ void links_close_all(int exit_status)
 			continue;
 		link->deadline = monotonic_ns() + DRAIN_NS;
 		link->role->exit(link, exit_status);
-		link_attend(link);
+		queue_poll_and_arm(link);
 		link_unlock(link);
 	}
 	while ((handle = pool_next(POOL_LINK, handle))) {

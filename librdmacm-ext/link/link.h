@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * One end of an RC connection, which serves one event. The importer's end posts the atomics
- * and the copies; the owner's end, a guest, holds the importer's waits. Each end writes
- * messages into the other's inbox, with an immediate, so a receive needs no buffer and
- * a link can share a program's own QP.
+ * One end of an RC connection, which serves one event. The importer's end posts atomics, RDMA
+ * READs and RDMA WRITEs; the exporter's end queues the importer's waits on the event. A message is
+ * an RDMA WRITE with immediate into the peer's inbox, so a receive needs no buffer, and a link can
+ * be attached to a program's own QP.
  *
- * A link's lock guards all of it. Unless a function says otherwise, its caller holds that.
+ * A link's lock guards all of it. Unless a function says otherwise, its caller holds that lock.
  */
 #ifndef LIBRDMACM_EXT_LINK_LINK_H
 #define LIBRDMACM_EXT_LINK_LINK_H
@@ -28,57 +28,61 @@
 #define WR_ID_PREFIX_SHIFT 48
 #define WR_ID_LINK_SHIFT 16
 
-/* A link's registered memory. Peers use the first two members, which are in wire order. */
+/* A link's registered memory. Peers access only `info` and `inbox`, which are in wire order. */
 struct mailbox {
-	struct grant grant; /* on a program's QP */
+	struct export_info info; /* on a program's QP, in place of a conn_rep */
 	struct message inbox[INBOX_SLOTS], outbox[INBOX_SLOTS];
-	uint64_t results[MAX_SEND_DEPTH];
-	uint64_t ticket;
-	char staging[STAGING_SIZE];
+	uint64_t results[MAX_SEND_DEPTH]; /* of atomics, by WR number */
+	uint64_t ticket; /* the exporter's last, read before a set */
+	char staging[STAGING_SIZE]; /* a bounce buffer for short copies with no MR */
 };
 
 struct link;
 
-/* What sets importers, guests and loopback links apart. A role omits what never reaches it. */
+/* Calls up to the importer, exporter or loopback that owns a link. Unused ones are NULL. */
 struct link_role {
 	/* Returns 0, or the error with which the link is to end. */
 	int (*receive)(struct link *link, const struct message *message);
-	void (*notice)(struct link *link);
+	/* The peer has added to the counter. */
+	void (*notify)(struct link *link);
 	/* An operation has read or updated the counter. */
 	void (*observe)(struct link *link, const struct operation *operation);
-	/* True if someone needs to hear of the peer's death. */
+	/*
+	 * True if a waiter needs to learn of the peer's death, so the connection is to be probed.
+	 */
 	bool (*tick)(struct link *link);
+	/* The process is exiting: start to close. */
 	void (*exit)(struct link *link, int status);
 	void (*end)(struct link *link);
-	bool awaits_farewell; /* it is the peer's that ends the link, not its own */
-	int loss; /* the status once the connection has failed */
+	bool awaits_close; /* it ends on the peer's MESSAGE_CLOSE, not its own */
+	int failure_status; /* once the connection has failed */
 };
 
 struct send_queue {
 	uint64_t posted, completed; /* work requests */
-	uint64_t signalled, awaited, last_posted_add; /* the last such, counted from 1 */
+	uint64_t signalled, awaited, last_posted_add; /* the last WR of each kind, from 1 */
 	uint64_t unfenced_read; /* nothing leaves the backlog until it has completed */
-	uint64_t unanswered; /* a look was given up: no other is sent until this has completed */
+	uint64_t abandoned_poll; /* it timed out; no poll is posted until it has completed */
 	uint32_t depth;
 	bool cq_is_armed;
-	bool owes_notice;
-	bool failed; /* a request has, so no later completion is believed */
-	bool starved; /* of memory for a message, so the link must end */
-	uint32_t owed_credits;
-	uint64_t messages, message_limit;
+	bool notify_due;
+	bool failed; /* a WR has, so later completions are ignored */
+	bool out_of_memory; /* for a message, so the link must end */
+	uint32_t credits_due;
+	uint64_t messages, message_limit; /* sent, and allowed by the peer's credits */
 	STAILQ_HEAD(, operation) backlog;
-	struct operation *holder; /* nothing more leaves the backlog until this finishes */
+	struct operation *barrier; /* nothing more leaves the backlog until this finishes */
 
-	struct operation *stager; /* has the staging area */
-	struct operation *finishing[MAX_SEND_DEPTH];
+	struct operation *staging_user; /* of mailbox->staging */
+	struct operation *finishing[MAX_SEND_DEPTH]; /* by WR number: what its CQE ends */
 };
 
 struct link {
 	struct object object;
 	struct lock lock;
-	struct room room; /* woken by every operation, and by each step of opening and closing */
+	struct waitq waitq; /* woken by every operation, and by each step of opening and closing */
 
-	/* link_create() clears the rest. */
+	/* link_create() clears the members below. */
 	const struct link_role *role;
 	int status; /* once it is closing or has ended: why operations fail */
 	int cause; /* once it has ended: why those that had begun failed */
@@ -94,8 +98,8 @@ struct link {
 	struct ibv_cq *send_cq, *receive_cq;
 	struct ibv_mr *mr; /* of the mailbox */
 	struct mailbox *mailbox;
-	struct return_address peer;
-	struct grant grant;
+	struct link_addr peer;
+	struct export_info info;
 	uint64_t received; /* messages */
 	uint64_t last_seen; /* in the counter */
 	struct send_queue queue;
@@ -108,13 +112,13 @@ struct link {
 			uint64_t last_value;
 			const char *name, *device; /* the caller's, while it connects */
 		} importer;
-		struct guest {
-			struct export *export; /* with the entry, under the service lock too */
+		struct exporter {
+			struct export *export; /* with `entry`, under the service lock too */
 			LIST_ENTRY(link) entry;
 			struct tree proxies;
 			bool export_has_mailbox;
 			struct task reap;
-		} guest;
+		} exporter;
 		struct {
 			rdma_sync_t event;
 			struct ibv_mr *mr; /* of its counter */
@@ -130,7 +134,7 @@ static inline int link_attr_copy_in(struct rdma_sync_link_attr *copy,
 	return error || copy->flags & ~RDMA_SYNC_READ_ONLY ? EINVAL : 0;
 }
 
-/* Each returns the link locked, or NULL. */
+/* This and link_lock() return the link locked, or NULL. */
 struct link *link_create(const struct link_role *role);
 
 static inline struct link *link_lock(uint64_t handle)
@@ -143,25 +147,25 @@ static inline void link_unlock(struct link *link)
 	lock_drop(&link->lock);
 }
 
-/* Each gives the link a domain, a mailbox and a QP. If it fails, the caller ends the link. */
+/* Both give the link a domain, a mailbox and a QP. If they fail, the caller ends the link. */
 int link_create_qp(struct link *link, struct ibv_context *context, struct ibv_pd *pd);
 int link_attach(struct link *link, const struct rdma_sync_link_attr *attr, unsigned int access);
 
-struct return_address link_return_address(const struct link *link);
+struct link_addr link_local_addr(const struct link *link);
 void mailbox_destroy(struct ibv_mr *mr);
 
-/* Refuses new operations with `status`, finishes the others, and then says this to the peer. */
-void link_close(struct link *link, int status, const struct message *farewell);
-/* Waits, without the lock, for a closing link to end. It may have been freed by then. */
+/* Fails new operations with `status`, finishes the others, and then sends `close_msg`. */
+void link_close(struct link *link, int status, const struct message *close_msg);
+/* Waits for a closing link to end, dropping the lock. The link may have been freed by then. */
 void link_drain(struct link *link);
-/* Fails what is left, and gives up the connection. */
+/* Fails the remaining operations, disconnects, and releases the verbs objects. */
 void link_end(struct link *link, int status);
-/* After a failure that the peer may have announced first. */
-void link_lose(struct link *link, int status);
+/* link_end() after a failure, but first receives any MESSAGE_CLOSE that gives the cause. */
+void link_fail(struct link *link, int status);
 /* Unlocks and frees a link that has ended. */
 void link_free(struct link *link);
 
-/* The callers of these hold no lock. */
+/* The tick and exit of struct service_ops. The caller holds no lock. */
 void links_tick(void);
 void links_close_all(int exit_status);
 

@@ -21,7 +21,7 @@ struct packed_blob {
 	union {
 		struct in_addr ipv4;
 		struct in6_addr ipv6;
-		struct place mailbox;
+		struct remote_addr mailbox;
 	};
 	uint8_t reserved[12];
 	uint32_t checksum;

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* What processes say to each other. Records are made of 64-bit words, which travel big-endian. */
+/*
+ * The formats that an importer and an exporter exchange: rdma_cm private data, messages,
+ * immediates and blobs. Structures are made of 64-bit words, which travel big-endian.
+ */
 #ifndef LIBRDMACM_EXT_LINK_PROTOCOL_H
 #define LIBRDMACM_EXT_LINK_PROTOCOL_H
 
@@ -10,48 +13,49 @@
 
 #define WIRE_VERSION 1
 
-/* Memory as a device names it. */
-struct place {
+/* A virtual address and its R_Key. */
+struct remote_addr {
 	uint64_t address, key;
 };
 
-/* Where one end of a link takes messages. */
-struct return_address {
-	struct place mailbox;
+/* Where to send messages for one end of a link. */
+struct link_addr {
+	struct remote_addr mailbox;
 	uint64_t link; /* for immediates, since links may share a QP */
 };
 
-/* The private data of a connection request. */
-struct petition {
+/* The private data of the CM REQ. */
+struct conn_req {
 	uint64_t version;
 	uint64_t token; /* a blob's is random; a name's is its hash */
-	struct return_address from;
+	struct link_addr from;
 };
 
-enum grant_flags {
-	GRANT_READ_ONLY = 1 << 0,
-	GRANT_ARMED = 1 << 1, /* an add needs no notice */
-	GRANT_BIG_ENDIAN = 1 << 2, /* the owner's memory is */
+enum export_flags {
+	EXPORT_READ_ONLY = 1 << 0,
+	EXPORT_ARMED = 1 << 1, /* an add needs no IMMEDIATE_NOTIFY */
+	EXPORT_BIG_ENDIAN = 1 << 2, /* the exporter's byte order */
 };
 
-/* The owner's answer. A refusal has only the status. */
-struct grant {
+/* What an importer needs to reach an event. A CM REJ carries only the status. */
+struct export_info {
 	uint64_t status; /* from wire_status() */
 	uint64_t token;
-	uint64_t flags; /* enum grant_flags */
-	struct return_address from;
-	struct place counter, tickets, window;
+	uint64_t flags; /* enum export_flags */
+	struct link_addr from;
+	struct remote_addr counter, tickets, window; /* tickets: see event/lot.h */
 	uint64_t window_size;
 };
 
-/* The private data of an acceptance. */
-struct acceptance {
-	struct grant grant;
+/* The private data of the CM REP. */
+struct conn_rep {
+	struct export_info info;
 	char name[RDMA_SYNC_NAME_MAX + 1];
 };
 
+/* Each comment names the members of struct message that the type uses. */
 enum message_type {
-	MESSAGE_HELLO = 1, /* from; on a program's QP, in place of a petition */
+	MESSAGE_HELLO = 1, /* from; on a program's QP, in place of a conn_req */
 	MESSAGE_WAIT, /* wait */
 	MESSAGE_CANCEL, /* wait */
 	MESSAGE_WOKEN, /* wait, status, value */
@@ -66,7 +70,7 @@ struct message {
 	uint64_t status; /* from wire_status() */
 	uint64_t value;
 	union {
-		struct return_address from;
+		struct link_addr from;
 		struct {
 			uint64_t ticket, how, operand, mask;
 		} wait;
@@ -76,29 +80,30 @@ struct message {
 	};
 };
 
-static_assert(sizeof(struct petition) <= 56, "a request has 56 bytes of private data");
-static_assert(sizeof(struct acceptance) <= 196, "a reply has 196 bytes of private data");
+static_assert(sizeof(struct conn_req) <= 56, "a request has 56 bytes of private data");
+static_assert(sizeof(struct conn_rep) <= 196, "a reply has 196 bytes of private data");
 static_assert(sizeof(struct message) == 64, "a message is eight words");
 
-/* An immediate is RDMA_SYNC_IMM_PREFIX, one of these, and the receiver's link. */
-enum signal {
-	SIGNAL_NOTICE, /* the counter has changed */
-	SIGNAL_MESSAGE, /* the next one is in the inbox */
-	SIGNAL_CREDIT, /* another half of the inbox is free */
+/* Immediate data is RDMA_SYNC_IMM_PREFIX, one of these types, and the receiver's link. */
+enum immediate_type {
+	IMMEDIATE_NOTIFY, /* the counter has changed */
+	IMMEDIATE_MESSAGE, /* the next one is in the inbox */
+	IMMEDIATE_CREDIT, /* another half of the inbox is free */
 };
 
 #define IMMEDIATE_PREFIX 0xff000000u
-#define IMMEDIATE_SIGNAL 0x00c00000u
+#define IMMEDIATE_TYPE 0x00c00000u
 #define IMMEDIATE_LINK 0x003fffffu
 
+/* The decoded form of what rdma_sync_export() gives. */
 struct blob {
 	uint64_t token;
 	bool on_qp;
 	union address listener; /* unless on_qp */
-	struct place mailbox; /* if on_qp: it begins with the grant */
+	struct remote_addr mailbox; /* if on_qp: it begins with the export_info */
 };
 
-/* Converts a record to or from the wire's byte order. Neither need be aligned. */
+/* Copies a structure to or from the wire's byte order. Neither need be aligned. */
 void wire_copy(void *to, const void *from, size_t size);
 /* The values of errno differ between architectures. */
 uint64_t wire_status(int error);

@@ -17,7 +17,7 @@ static const int loopback_masks[] = {
 			IBV_QP_RNR_RETRY | IBV_QP_TIMEOUT,
 };
 
-/* The keys decide what a peer may do. */
+/* The QP allows all remote access: the R_Keys decide what a peer may do. */
 static int modify(struct link *link, struct ibv_qp_attr *attr, int mask)
 {
 	attr->qp_access_flags = ACCESS_REMOTE;
@@ -37,7 +37,7 @@ static int advance(struct link *link, enum ibv_qp_state state)
 
 int qp_connect(struct link *link)
 {
-	int error = advance(link, IBV_QPS_INIT) ?: completions_post_receives(link, RECEIVE_DEPTH);
+	int error = advance(link, IBV_QPS_INIT) ?: queue_post_receives(link, RECEIVE_DEPTH);
 
 	return error ?: advance(link, IBV_QPS_RTR) ?: advance(link, IBV_QPS_RTS);
 }

@@ -5,11 +5,11 @@
 
 #include "librdmacm-ext/link/link.h"
 
-#define MAX_RETRIES 7 /* for a receiver that is not ready, this means for ever */
+#define MAX_RETRIES 7 /* as rnr_retry, this means for ever */
 
-/* With the attributes that the link's rdma_cm ID has negotiated. */
+/* Uses the attributes that the link's rdma_cm ID has negotiated. */
 int qp_connect(struct link *link);
-/* To itself, through the port that another QP uses. */
+/* A loopback connection, on the port and path that `model` uses. */
 int qp_connect_to_itself(struct link *link, struct ibv_qp *model);
 
 #endif

@@ -11,18 +11,18 @@
 #define CHUNK_SIZE ((size_t)4 << 20)
 #define BATCH 16 /* completions to a poll */
 /* Far beyond a round trip, so that a wait with no time to spare still gets a true answer. */
-#define LOOK_PATIENCE_NS (500 * NSEC_PER_MSEC)
+#define POLL_TIMEOUT_NS (500 * NSEC_PER_MSEC)
 
 /* An operation of the link's own, which is freed when it finishes. */
-struct errand {
+struct internal_op {
 	struct operation operation;
 	struct message message;
 };
 
 /* Set when a program's QP was too full to take a request, until the links on it are retried. */
-static _Atomic bool refused;
+static _Atomic bool attached_sq_was_full;
 
-static bool has_room(const struct send_queue *queue)
+static bool has_space(const struct send_queue *queue)
 {
 	return queue->posted - queue->completed < queue->depth;
 }
@@ -30,12 +30,12 @@ static bool has_room(const struct send_queue *queue)
 static bool queue_is_busy(const struct send_queue *queue)
 {
 	return !STAILQ_EMPTY(&queue->backlog) || queue->awaited > queue->completed ||
-	       queue->owes_notice || queue->owed_credits;
+	       queue->notify_due || queue->credits_due;
 }
 
-static bool is_held(const struct send_queue *queue)
+static bool is_blocked(const struct send_queue *queue)
 {
-	return queue->holder || queue->unfenced_read > queue->completed;
+	return queue->barrier || queue->unfenced_read > queue->completed;
 }
 
 /*
@@ -50,8 +50,8 @@ static void do_without_fence(struct ibv_send_wr *wr)
 }
 
 /*
- * Asks for a completion if an operation finishes with it, and now and then to free the queue.
- * On a shared QP it always does, or idle links could keep every entry.
+ * Signals the WR if an operation finishes with it, and every quarter of the queue to free entries.
+ * On a program's QP every WR is signalled, or idle links could hold all the entries.
  */
 static ALWAYS_INLINE int post(struct link *link, struct ibv_send_wr *wr,
 			      struct operation *finishing)
@@ -95,13 +95,13 @@ static struct ibv_sge next_result(const struct link *link)
 
 /* Only a fence keeps a request from overtaking an earlier read or atomic. */
 static struct ibv_send_wr rdma_wr(enum ibv_wr_opcode opcode, struct ibv_sge *sge,
-				  struct place place, uint64_t offset)
+				  struct remote_addr remote, uint64_t offset)
 {
 	return (struct ibv_send_wr){ .opcode = opcode,
 				     .send_flags = IBV_SEND_FENCE,
 				     .sg_list = sge,
 				     .num_sge = !!sge,
-				     .wr.rdma = { place.address + offset, place.key } };
+				     .wr.rdma = { remote.address + offset, remote.key } };
 }
 
 static ALWAYS_INLINE int post_atomic(struct link *link, enum ibv_wr_opcode opcode,
@@ -117,8 +117,8 @@ static ALWAYS_INLINE int post_atomic(struct link *link, enum ibv_wr_opcode opcod
 	wr.opcode = opcode;
 	wr.send_flags = operation && operation->kind != OP_ADD ? IBV_SEND_FENCE : 0;
 	wr.imm_data = 0;
-	wr.wr.atomic.remote_addr = link->grant.counter.address;
-	wr.wr.atomic.rkey = link->grant.counter.key;
+	wr.wr.atomic.remote_addr = link->info.counter.address;
+	wr.wr.atomic.rkey = link->info.counter.key;
 	wr.wr.atomic.compare_add = compare_add;
 	wr.wr.atomic.swap = operation ? operation->value : 0;
 	return post(link, &wr, operation);
@@ -128,23 +128,23 @@ static ALWAYS_INLINE int post_add(struct link *link, uint64_t amount, struct ope
 {
 	int error = post_atomic(link, IBV_WR_ATOMIC_FETCH_AND_ADD, amount, operation);
 
-	link->queue.owes_notice |= !error && amount && !(link->grant.flags & GRANT_ARMED);
+	link->queue.notify_due |= !error && amount && !(link->info.flags & EXPORT_ARMED);
 	return error;
 }
 
-static int post_signal(struct link *link, enum signal signal, struct ibv_sge *sge, size_t offset,
-		       struct operation *finishing)
+static int post_immediate(struct link *link, enum immediate_type type, struct ibv_sge *sge,
+			  size_t offset, struct operation *finishing)
 {
 	struct ibv_send_wr wr =
 		rdma_wr(IBV_WR_RDMA_WRITE_WITH_IMM, sge, link->peer.mailbox, offset);
 
 	wr.imm_data = htobe32(FIELD_PREP(IMMEDIATE_PREFIX, RDMA_SYNC_IMM_PREFIX) |
-			      FIELD_PREP(IMMEDIATE_SIGNAL, signal) |
+			      FIELD_PREP(IMMEDIATE_TYPE, type) |
 			      FIELD_PREP(IMMEDIATE_LINK, link->peer.link));
 	return post(link, &wr, finishing);
 }
 
-static int post_nothing(struct link *link, struct operation *finishing)
+static int post_empty_write(struct link *link, struct operation *finishing)
 {
 	struct ibv_send_wr wr = rdma_wr(IBV_WR_RDMA_WRITE, NULL, link->peer.mailbox, 0);
 
@@ -158,10 +158,10 @@ static int post_nothing(struct link *link, struct operation *finishing)
 static int step_get(struct link *link, struct operation *operation)
 {
 	struct ibv_sge sge = next_result(link);
-	struct ibv_send_wr wr = rdma_wr(IBV_WR_RDMA_READ, &sge, link->grant.counter, 0);
+	struct ibv_send_wr wr = rdma_wr(IBV_WR_RDMA_READ, &sge, link->info.counter, 0);
 
 	/* A read-only key allows no atomics. */
-	if (link->grant.flags & GRANT_READ_ONLY)
+	if (link->info.flags & EXPORT_READ_ONLY)
 		return post(link, &wr, operation);
 	return post_add(link, 0, operation);
 }
@@ -171,14 +171,17 @@ static int step_add(struct link *link, struct operation *operation)
 	return post_add(link, operation->value, operation);
 }
 
-/* Like a local updater, notes the owner's last ticket first. The owner's own link has done so. */
+/*
+ * A compare-and-swap, retried until it matches. As a local updater does, it first reads the lot's
+ * last ticket, which on a loopback link the caller has done.
+ */
 static int step_set(struct link *link, struct operation *operation)
 {
 	struct ibv_sge sge = in_mailbox(link, &link->mailbox->ticket, sizeof(uint64_t));
-	struct ibv_send_wr wr = rdma_wr(IBV_WR_RDMA_READ, &sge, link->grant.tickets, 0);
+	struct ibv_send_wr wr = rdma_wr(IBV_WR_RDMA_READ, &sge, link->info.tickets, 0);
 	int error;
 
-	if (link->grant.tickets.address && !operation->progress) {
+	if (link->info.tickets.address && !operation->progress) {
 		error = post(link, &wr, NULL);
 		operation->progress = !error;
 		return error ?: EINPROGRESS;
@@ -186,24 +189,24 @@ static int step_set(struct link *link, struct operation *operation)
 	operation->previous = link->last_seen;
 	error = post_atomic(link, IBV_WR_ATOMIC_CMP_AND_SWP, operation->previous, operation);
 	if (!error)
-		link->queue.holder = operation;
+		link->queue.barrier = operation;
 	return error;
 }
 
 static int step_flush(struct link *link, struct operation *operation)
 {
-	int error = post_nothing(link, operation);
+	int error = post_empty_write(link, operation);
 
 	if (!error)
-		link->queue.holder = operation;
+		link->queue.barrier = operation;
 	return error;
 }
 
 static int stage(struct link *link, struct operation *operation, struct ibv_sge *sge)
 {
-	if (link->queue.stager && link->queue.stager != operation)
+	if (link->queue.staging_user && link->queue.staging_user != operation)
 		return EAGAIN;
-	link->queue.stager = operation;
+	link->queue.staging_user = operation;
 	if (operation->kind == OP_WRITE)
 		memcpy(link->mailbox->staging, operation->data, operation->length);
 	*sge = in_mailbox(link, link->mailbox->staging, operation->length);
@@ -217,12 +220,13 @@ static int step_copy(struct link *link, struct operation *operation)
 			       min_u64(left, CHUNK_SIZE), operation->mr ? operation->mr->lkey : 0 };
 	struct ibv_send_wr wr =
 		rdma_wr(operation->kind == OP_WRITE ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ, &sge,
-			link->grant.window, operation->offset + operation->progress);
+			link->info.window, operation->offset + operation->progress);
 	bool is_last = left <= CHUNK_SIZE && !operation->value;
 	int error;
 
 	if (!left)
-		return operation->value ? step_add(link, operation) : post_nothing(link, operation);
+		return operation->value ? step_add(link, operation) :
+					  post_empty_write(link, operation);
 	if (left > CHUNK_SIZE)
 		wr.send_flags |= IBV_SEND_SIGNALED;
 	error = operation->mr ? 0 : stage(link, operation, &sge);
@@ -235,7 +239,7 @@ static int step_copy(struct link *link, struct operation *operation)
 
 static int step_message(struct link *link, struct operation *operation)
 {
-	struct message *message = &container_of(operation, struct errand, operation)->message;
+	struct message *message = &container_of(operation, struct internal_op, operation)->message;
 	size_t slot = link->queue.messages % INBOX_SLOTS;
 	struct ibv_sge sge = in_mailbox(link, &link->mailbox->outbox[slot], sizeof(*message));
 	int error;
@@ -244,57 +248,57 @@ static int step_message(struct link *link, struct operation *operation)
 		return EAGAIN;
 	message->sequence = link->queue.messages + 1;
 	wire_copy(&link->mailbox->outbox[slot], message, sizeof(*message));
-	error = post_signal(link, SIGNAL_MESSAGE, &sge,
-			    offsetof(struct mailbox, inbox) + slot * sizeof(*message),
-			    operation->kind == OP_FAREWELL ? operation : NULL);
+	error = post_immediate(link, IMMEDIATE_MESSAGE, &sge,
+			       offsetof(struct mailbox, inbox) + slot * sizeof(*message),
+			       operation->kind == OP_CLOSE ? operation : NULL);
 	link->queue.messages += !error;
 	return error;
 }
 
 static int (*const steps[])(struct link *link, struct operation *operation) = {
-	[OP_GET] = step_get,	     [OP_ADD] = step_add,	   [OP_SET] = step_set,
-	[OP_WRITE] = step_copy,	     [OP_READ] = step_copy,	   [OP_FLUSH] = step_flush,
-	[OP_MESSAGE] = step_message, [OP_FAREWELL] = step_message,
+	[OP_GET] = step_get,	     [OP_ADD] = step_add,	[OP_SET] = step_set,
+	[OP_WRITE] = step_copy,	     [OP_READ] = step_copy,	[OP_FLUSH] = step_flush,
+	[OP_MESSAGE] = step_message, [OP_CLOSE] = step_message,
 };
 
 static void finish(struct link *link, struct operation *operation, int status)
 {
-	if (link->queue.stager == operation) {
+	if (link->queue.staging_user == operation) {
 		if (operation->kind == OP_READ && !status)
 			memcpy(operation->data, link->mailbox->staging, operation->length);
-		link->queue.stager = NULL;
+		link->queue.staging_user = NULL;
 	}
 
 	if (operation->mr)
-		buffer_return(operation);
+		buffer_put_mr(operation);
 	operation->status = status;
 	operation->done = true;
-	if (operation->is_errand)
-		free(container_of(operation, struct errand, operation));
+	if (operation->is_internal)
+		free(container_of(operation, struct internal_op, operation));
 	else if (operation->completion)
 		defer_task(operation->completion);
-	else if (link->room.occupants)
-		room_wake(&link->room);
+	else if (link->waitq.first)
+		waitq_wake(&link->waitq);
 }
 
-/* Signals bypass the backlog, which may be waiting for the peer to act on one. */
+/* Notifications and credits bypass the backlog, which may be waiting for the peer to act on one. */
 static int post_next(struct link *link)
 {
 	struct send_queue *queue = &link->queue;
 	struct operation *operation = STAILQ_FIRST(&queue->backlog);
 	int error;
 
-	if (queue->owes_notice) {
-		error = post_signal(link, SIGNAL_NOTICE, NULL, 0, NULL);
-		queue->owes_notice = error;
+	if (queue->notify_due) {
+		error = post_immediate(link, IMMEDIATE_NOTIFY, NULL, 0, NULL);
+		queue->notify_due = error;
 		return error;
 	}
-	if (queue->owed_credits) {
-		error = post_signal(link, SIGNAL_CREDIT, NULL, 0, NULL);
-		queue->owed_credits -= !error;
+	if (queue->credits_due) {
+		error = post_immediate(link, IMMEDIATE_CREDIT, NULL, 0, NULL);
+		queue->credits_due -= !error;
 		return error;
 	}
-	if (!operation || is_held(queue))
+	if (!operation || is_blocked(queue))
 		return EAGAIN;
 	error = steps[operation->kind](link, operation);
 	if (error)
@@ -309,7 +313,7 @@ static int post_all(struct link *link)
 {
 	int error = 0;
 
-	while (!error && has_room(&link->queue))
+	while (!error && has_space(&link->queue))
 		error = post_next(link);
 	return error;
 }
@@ -318,33 +322,36 @@ static void queue_pump(struct link *link)
 {
 	int error = link->ended || !link->peer.mailbox.address ? 0 : post_all(link);
 
-	/* Announce, then recheck: the completion that made room may have been passed just now. */
+	/*
+	 * Set the flag, then retry: the completion that made space may have been handled just now.
+	 */
 	if (error == ENOMEM && link->attached) {
-		refused = true;
+		attached_sq_was_full = true;
 		error = post_all(link);
 		if (error == ENOMEM)
 			return;
 	}
 	if (error && error != EAGAIN)
-		link_lose(link, link->role->loss);
+		link_fail(link, link->role->failure_status);
 }
 
-static struct operation *create_errand(struct link *link, enum operation_kind kind,
-				       const struct message *message)
+static struct operation *create_internal_op(struct link *link, enum operation_kind kind,
+					    const struct message *message)
 {
-	struct errand *errand = link->ended ? NULL : malloc(sizeof(*errand));
+	struct internal_op *internal = link->ended ? NULL : malloc(sizeof(*internal));
 
-	if (!errand) {
-		link->queue.starved = true;
+	if (!internal) {
+		link->queue.out_of_memory = true;
 		return NULL;
 	}
-	*errand = (struct errand){ { .kind = kind, .is_errand = true }, *message };
-	return &errand->operation;
+	*internal = (struct internal_op){ { .kind = kind, .is_internal = true }, *message };
+	return &internal->operation;
 }
 
-static void queue_errand(struct link *link, enum operation_kind kind, const struct message *message)
+static void queue_internal_op(struct link *link, enum operation_kind kind,
+			      const struct message *message)
 {
-	struct operation *operation = create_errand(link, kind, message);
+	struct operation *operation = create_internal_op(link, kind, message);
 
 	if (operation)
 		STAILQ_INSERT_TAIL(&link->queue.backlog, operation, backlog);
@@ -353,29 +360,29 @@ static void queue_errand(struct link *link, enum operation_kind kind, const stru
 void queue_message(struct link *link, const struct message *message)
 {
 	if (!link->status)
-		queue_errand(link, OP_MESSAGE, message);
+		queue_internal_op(link, OP_MESSAGE, message);
 }
 
-/* The peer may hang up as soon as it has read it, so all else is confirmed first. */
-void queue_farewell(struct link *link, const struct message *message)
+/* The peer may disconnect as soon as it reads the message, so earlier WRs are flushed first. */
+void queue_close(struct link *link, const struct message *message)
 {
-	queue_errand(link, OP_FLUSH, message);
-	queue_errand(link, OP_FAREWELL, message);
+	queue_internal_op(link, OP_FLUSH, message);
+	queue_internal_op(link, OP_CLOSE, message);
 }
 
 void queue_probe(struct link *link)
 {
-	link_poll(link);
-	if (!link->ended && has_room(&link->queue))
-		post_nothing(link, NULL);
+	queue_poll(link);
+	if (!link->ended && has_space(&link->queue))
+		post_empty_write(link, NULL);
 }
 
 static uint64_t from_owner(const struct link *link, uint64_t word)
 {
-	return link->grant.flags & GRANT_BIG_ENDIAN ? be64toh(word) : le64toh(word);
+	return link->info.flags & EXPORT_BIG_ENDIAN ? be64toh(word) : le64toh(word);
 }
 
-/* The owner may never have seen either value. Even a closing link says so, before its farewell. */
+/* Sends both values, which the exporter may never have seen, even ahead of a MESSAGE_CLOSE. */
 static void report_set(struct link *link, const struct operation *set)
 {
 	const struct message message = {
@@ -383,7 +390,7 @@ static void report_set(struct link *link, const struct operation *set)
 		.value = set->value,
 		.set = { from_owner(link, link->mailbox->ticket), set->previous },
 	};
-	struct operation *operation = create_errand(link, OP_MESSAGE, &message);
+	struct operation *operation = create_internal_op(link, OP_MESSAGE, &message);
 
 	if (operation)
 		STAILQ_INSERT_HEAD(&link->queue.backlog, operation, backlog);
@@ -391,8 +398,8 @@ static void report_set(struct link *link, const struct operation *set)
 
 static void succeed(struct link *link, struct operation *operation, uint64_t result)
 {
-	if (link->queue.holder == operation)
-		link->queue.holder = NULL;
+	if (link->queue.barrier == operation)
+		link->queue.barrier = NULL;
 	if (operation->kind == OP_SET && result != operation->previous) {
 		link->last_seen = result;
 		operation->progress = 0;
@@ -401,13 +408,13 @@ static void succeed(struct link *link, struct operation *operation, uint64_t res
 	}
 	if (operation->kind == OP_GET || operation_updates(operation)) {
 		operation->previous =
-			link->grant.flags & GRANT_READ_ONLY ? from_owner(link, result) : result;
+			link->info.flags & EXPORT_READ_ONLY ? from_owner(link, result) : result;
 		link->last_seen = operation_result(operation);
 		link->role->observe(link, operation);
 	}
-	if (operation->kind == OP_SET && link->grant.tickets.address)
+	if (operation->kind == OP_SET && link->info.tickets.address)
 		report_set(link, operation);
-	link->sent_close |= operation->kind == OP_FAREWELL;
+	link->sent_close |= operation->kind == OP_CLOSE;
 	finish(link, operation, 0);
 }
 
@@ -455,46 +462,46 @@ static int submit(struct link *link, struct operation *operation)
 {
 	int error = link->status;
 
-	if (!error && operation->is_look && link->queue.unanswered > link->queue.completed)
+	if (!error && operation->is_poll && link->queue.abandoned_poll > link->queue.completed)
 		return ETIMEDOUT;
-	if (!error && operation->length && !buffer_lend(operation, link->domain->pd) &&
+	if (!error && operation->length && !buffer_get_mr(operation, link->domain->pd) &&
 	    operation->length > STAGING_SIZE)
-		error = buffer_improvise(operation, link->domain->pd);
+		error = buffer_reg_mr(operation, link->domain->pd);
 	if (!error)
 		STAILQ_INSERT_TAIL(&link->queue.backlog, operation, backlog);
 	return error;
 }
 
-/* A request that is posted cannot be recalled, but it need not finish anything. */
-static void abandon(struct link *link, struct operation *look)
+/* A posted WR cannot be recalled, so its completion is detached from the operation. */
+static void abandon(struct link *link, struct operation *poll)
 {
 	struct send_queue *queue = &link->queue;
 	bool is_posted = false;
 
 	for (uint64_t number = queue->completed + 1; number <= queue->awaited; number++) {
-		if (queue->finishing[number % MAX_SEND_DEPTH] == look) {
+		if (queue->finishing[number % MAX_SEND_DEPTH] == poll) {
 			queue->finishing[number % MAX_SEND_DEPTH] = NULL;
 			is_posted = true;
 		}
 	}
 	if (!is_posted)
-		STAILQ_REMOVE(&queue->backlog, look, operation, backlog);
-	queue->unanswered = queue->signalled;
-	look->status = ETIMEDOUT;
-	look->done = true;
+		STAILQ_REMOVE(&queue->backlog, poll, operation, backlog);
+	queue->abandoned_poll = queue->signalled;
+	poll->status = ETIMEDOUT;
+	poll->done = true;
 }
 
-/* Until the operation is done, the link is still the same one. */
+/* The link's slot cannot be reused until the operation is done. */
 static void await(struct link *link, struct operation *operation)
 {
 	uint64_t spin_end = monotonic_ns() + SPIN_NS;
-	uint64_t deadline = operation->is_look ? spin_end + LOOK_PATIENCE_NS : NEVER;
+	uint64_t deadline = operation->is_poll ? spin_end + POLL_TIMEOUT_NS : NEVER;
 
 	while (!operation->done) {
 		if (link->attached || monotonic_ns() >= spin_end) {
-			link_attend(link);
+			queue_poll_and_arm(link);
 			if (!operation->done)
-				progress_wait(link->event, &link->room, &link->lock, deadline);
+				progress_wait(link->event, &link->waitq, &link->lock, deadline);
 			if (!operation->done && monotonic_ns() >= deadline)
 				abandon(link, operation);
 			continue;
@@ -503,7 +510,7 @@ static void await(struct link *link, struct operation *operation)
 		cpu_relax();
 		lock_take(&link->lock);
 		if (!operation->done)
-			link_poll(link);
+			queue_poll(link);
 	}
 }
 
@@ -514,11 +521,11 @@ int queue_perform(struct link *link, struct operation *operation)
 	int error = submit(link, operation);
 
 	if (!error) {
-		link_poll(link);
+		queue_poll(link);
 		if (waits && !operation->done)
 			await(link, operation);
 		if (object_is(&link->object, handle))
-			link_attend(link);
+			queue_poll_and_arm(link);
 		error = waits ? operation->status : EINPROGRESS;
 	}
 	link_unlock(link);
@@ -529,17 +536,17 @@ int queue_post_add(struct link *link, uint64_t amount)
 {
 	struct send_queue *queue = &link->queue;
 
-	if (unlikely(!has_room(queue)))
-		link_poll(link);
+	if (unlikely(!has_space(queue)))
+		queue_poll(link);
 	if (unlikely(link->status))
 		return link->status;
-	if (unlikely(!has_room(queue) || !STAILQ_EMPTY(&queue->backlog) || is_held(queue) ||
+	if (unlikely(!has_space(queue) || !STAILQ_EMPTY(&queue->backlog) || is_blocked(queue) ||
 		     post_add(link, amount, NULL)))
 		return EAGAIN;
 	queue->last_posted_add = queue->posted;
-	if (queue->owes_notice) {
+	if (queue->notify_due) {
 		queue_pump(link);
-		link_attend(link);
+		queue_poll_and_arm(link);
 	}
 	return 0;
 }
@@ -552,19 +559,19 @@ static int error_of(const struct link *link, enum ibv_wc_status status)
 	case IBV_WC_LOC_PROT_ERR:
 		return EFAULT;
 	default:
-		return link->role->loss;
+		return link->role->failure_status;
 	}
 }
 
 /*
- * On a program's QP neither mailbox may go while the peer could still write to it. A QP of
- * our own fails harmlessly, so only the importer's farewell counts.
+ * On a program's QP neither mailbox may be freed while the peer could still write to it. A QP of
+ * our own fails harmlessly, so only the importer's MESSAGE_CLOSE counts.
  */
 static void check_end(struct link *link)
 {
-	bool has_closed = link->role->awaits_farewell ? link->got_close : link->sent_close;
+	bool has_closed = link->role->awaits_close ? link->got_close : link->sent_close;
 
-	if (link->queue.starved)
+	if (link->queue.out_of_memory)
 		link_end(link, ENOMEM);
 	else if (link->attached ? link->sent_close && link->got_close : has_closed)
 		link_end(link, link->status);
@@ -587,13 +594,13 @@ static int poll_sends(struct link *link)
 	return count < 0 ? EIO : 0;
 }
 
-void completions_salvage(struct link *link)
+void queue_poll_last(struct link *link)
 {
 	if (!link->queue.failed)
 		poll_sends(link);
 }
 
-void link_poll(struct link *link)
+void queue_poll(struct link *link)
 {
 	uint64_t posted, completed;
 	int error;
@@ -606,7 +613,7 @@ void link_poll(struct link *link)
 		error = poll_sends(link);
 		if (error) {
 			link->queue.failed = true;
-			link_lose(link, error);
+			link_fail(link, error);
 		}
 		if (link->queue.completed == completed || !queue_is_busy(&link->queue))
 			break;
@@ -617,17 +624,17 @@ void link_poll(struct link *link)
 	check_end(link);
 }
 
-void link_attend(struct link *link)
+void queue_poll_and_arm(struct link *link)
 {
-	if (!link->ended && (queue_is_busy(&link->queue) || link->queue.starved))
-		link_poll(link);
+	if (!link->ended && (queue_is_busy(&link->queue) || link->queue.out_of_memory))
+		queue_poll(link);
 	if (link->ended || !link->send_cq || link->queue.cq_is_armed ||
 	    !queue_is_busy(&link->queue))
 		return;
 	link->queue.cq_is_armed = true;
 	if (ibv_req_notify_cq(link->send_cq, 0))
 		link_end(link, EIO);
-	link_poll(link);
+	queue_poll(link);
 }
 
 static int take_message(struct link *link)
@@ -635,29 +642,29 @@ static int take_message(struct link *link)
 	struct message message;
 
 	wire_copy(&message, &link->mailbox->inbox[link->received % INBOX_SLOTS], sizeof(message));
-	/* On a shared QP, the signal may have been for a link that had this one's number before. */
+	/* On a program's QP, the immediate may have been for an earlier link in this slot. */
 	if (message.sequence != link->received + 1)
 		return link->attached ? 0 : EPROTO;
 	if (++link->received % (INBOX_SLOTS / 2) == 0)
-		link->queue.owed_credits++;
+		link->queue.credits_due++;
 	link->got_close |= message.type == MESSAGE_CLOSE || message.type == MESSAGE_CLOSE_AT;
 	return link->role->receive(link, &message);
 }
 
-/* Notices are only noted: one look at the counter serves any number. */
-static int take_signal(struct link *link, const struct ibv_wc *wc, bool *noticed)
+/* A notification only sets the flag: one read of the counter serves any number of them. */
+static int take_immediate(struct link *link, const struct ibv_wc *wc, bool *notified)
 {
 	if (wc->status)
-		return link->role->loss;
+		return link->role->failure_status;
 	if (wc->opcode != IBV_WC_RECV_RDMA_WITH_IMM || !link->role->receive)
 		return EPROTO;
-	switch (FIELD_GET(IMMEDIATE_SIGNAL, be32toh(wc->imm_data))) {
-	case SIGNAL_NOTICE:
-		*noticed = link->role->notice;
+	switch (FIELD_GET(IMMEDIATE_TYPE, be32toh(wc->imm_data))) {
+	case IMMEDIATE_NOTIFY:
+		*notified = link->role->notify;
 		return 0;
-	case SIGNAL_MESSAGE:
+	case IMMEDIATE_MESSAGE:
 		return take_message(link);
-	case SIGNAL_CREDIT:
+	case IMMEDIATE_CREDIT:
 		link->queue.message_limit += INBOX_SLOTS / 2;
 		return 0;
 	default:
@@ -665,7 +672,7 @@ static int take_signal(struct link *link, const struct ibv_wc *wc, bool *noticed
 	}
 }
 
-int completions_post_receives(struct link *link, int count)
+int queue_post_receives(struct link *link, int count)
 {
 	struct ibv_recv_wr wrs[RECEIVE_DEPTH], *bad_wr;
 
@@ -675,11 +682,11 @@ int completions_post_receives(struct link *link, int count)
 }
 
 /* It cannot go on for ever, since it posts no receives. */
-int poll_receives(struct link *link)
+int queue_poll_receives(struct link *link)
 {
 	int count = BATCH, total = 0, error = 0;
 	struct ibv_wc wcs[BATCH];
-	bool noticed = false;
+	bool notified = false;
 
 	if (link->ended || !link->receive_cq)
 		return 0;
@@ -687,28 +694,28 @@ int poll_receives(struct link *link)
 		count = ibv_poll_cq(link->receive_cq, BATCH, wcs);
 		error = count < 0 ? EIO : 0;
 		for (int i = 0; i < count && !error; i++)
-			error = take_signal(link, &wcs[i], &noticed);
+			error = take_immediate(link, &wcs[i], &notified);
 	}
 	if (error)
 		link_end(link, error);
-	else if (noticed)
-		link->role->notice(link);
+	else if (notified)
+		link->role->notify(link);
 	return total;
 }
 
 /* Some devices raise an event for entries that a CQ has when it is armed, and some do not. */
 static void serve_receives(struct link *link)
 {
-	int used = poll_receives(link);
+	int used = queue_poll_receives(link);
 
 	if (!link->ended && ibv_req_notify_cq(link->receive_cq, 0))
 		link_end(link, EIO);
-	used += poll_receives(link);
-	if (!link->ended && completions_post_receives(link, used))
-		link_end(link, link->role->loss);
+	used += queue_poll_receives(link);
+	if (!link->ended && queue_post_receives(link, used))
+		link_end(link, link->role->failure_status);
 }
 
-void link_serve(uint64_t handle, const struct ibv_cq *cq)
+void queue_serve_cq(uint64_t handle, const struct ibv_cq *cq)
 {
 	struct link *link = link_lock(handle);
 
@@ -718,7 +725,7 @@ void link_serve(uint64_t handle, const struct ibv_cq *cq)
 		link->queue.cq_is_armed = false;
 	else
 		serve_receives(link);
-	link_attend(link);
+	queue_poll_and_arm(link);
 	check_end(link);
 	link_unlock(link);
 }
@@ -746,28 +753,28 @@ static void handle_send(const struct ibv_wc *wc)
 		link_end(link, error_of(link, wc->status));
 	else if (name == (uint32_t)link->object.name)
 		queue_complete(link, wc->wr_id);
-	link_poll(link);
+	queue_poll(link);
 	link_unlock(link);
 }
 
-static void handle_signal(const struct ibv_wc *wc)
+static void handle_immediate(const struct ibv_wc *wc)
 {
 	struct link *link = lock_attached(FIELD_GET(IMMEDIATE_LINK, be32toh(wc->imm_data)), wc);
-	bool noticed = false;
+	bool notified = false;
 	int error;
 
 	if (!link)
 		return;
-	error = take_signal(link, wc, &noticed);
+	error = take_immediate(link, wc, &notified);
 	if (error)
 		link_end(link, error);
-	else if (noticed)
-		link->role->notice(link);
-	link_poll(link);
+	else if (notified)
+		link->role->notify(link);
+	queue_poll(link);
 	link_unlock(link);
 }
 
-static void retry_refused(void)
+static void retry_attached(void)
 {
 	uint64_t handle = 0;
 
@@ -777,25 +784,25 @@ static void retry_refused(void)
 		if (!link)
 			continue;
 		if (link->attached)
-			link_poll(link);
+			queue_poll(link);
 		link_unlock(link);
 	}
 }
 
 int rdma_sync_handle_wc(const struct ibv_wc *wc)
 {
-	bool is_send, is_signal;
+	bool is_send, is_immediate;
 
 	if (!wc)
 		return api_result(EINVAL);
 	is_send = wc->wr_id >> WR_ID_PREFIX_SHIFT == RDMA_SYNC_WR_ID_PREFIX;
-	is_signal = !wc->status && wc->opcode == IBV_WC_RECV_RDMA_WITH_IMM &&
-		    FIELD_GET(IMMEDIATE_PREFIX, be32toh(wc->imm_data)) == RDMA_SYNC_IMM_PREFIX;
-	if (is_signal)
-		handle_signal(wc);
+	is_immediate = !wc->status && wc->opcode == IBV_WC_RECV_RDMA_WITH_IMM &&
+		       FIELD_GET(IMMEDIATE_PREFIX, be32toh(wc->imm_data)) == RDMA_SYNC_IMM_PREFIX;
+	if (is_immediate)
+		handle_immediate(wc);
 	else if (is_send)
 		handle_send(wc);
-	if (refused && atomic_exchange(&refused, false))
-		retry_refused();
-	return is_send || is_signal;
+	if (attached_sq_was_full && atomic_exchange(&attached_sq_was_full, false))
+		retry_attached();
+	return is_send || is_immediate;
 }

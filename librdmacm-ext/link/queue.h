@@ -1,35 +1,38 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * A link's send queue. Operations and messages leave a backlog in order, one work request
- * at a time, as there is room. The caller holds the link's lock, and after queueing
- * something calls link_poll() or link_attend().
+ * Posts a link's work requests and handles their completions, which come from its own CQs or from
+ * rdma_sync_handle_wc(). Operations and messages wait in a backlog, and are posted in order as the
+ * send queue has space. The caller holds the link's lock, and after queueing something calls
+ * queue_poll() or queue_poll_and_arm().
  */
 #ifndef LIBRDMACM_EXT_LINK_QUEUE_H
 #define LIBRDMACM_EXT_LINK_QUEUE_H
 
 #include "librdmacm-ext/link/link.h"
 
-/* Unlocks the link, and returns as operation_perform() does. */
+/* Unlocks the link. Returns the status, or EINPROGRESS if the operation has a completion task. */
 int queue_perform(struct link *link, struct operation *operation);
 /* EAGAIN if it would have to wait. */
 int queue_post_add(struct link *link, uint64_t amount);
 /* Does nothing on a link that is closing. */
 void queue_message(struct link *link, const struct message *message);
-void queue_farewell(struct link *link, const struct message *message);
+void queue_close(struct link *link, const struct message *message);
+/* Posts an empty RDMA WRITE, which fails if the peer has gone. */
 void queue_probe(struct link *link);
 
-/* Handles the completions of sends, and posts what there is room for. */
-void link_poll(struct link *link);
-/* Sees to it that the link goes on when its caller has left. */
-void link_attend(struct link *link);
+/* Handles send completions, and posts from the backlog. */
+void queue_poll(struct link *link);
+/* If work remains, polls and arms the send CQ, so that it finishes after the caller returns. */
+void queue_poll_and_arm(struct link *link);
 /* The cq_handler of a link's own CQs. The caller holds no lock. */
-void link_serve(uint64_t handle, const struct ibv_cq *cq);
+void queue_serve_cq(uint64_t handle, const struct ibv_cq *cq);
 
-int completions_post_receives(struct link *link, int count);
+int queue_post_receives(struct link *link, int count);
 /* Handles what the peer has sent. Returns how many receives that used. */
-int poll_receives(struct link *link);
-/* Credits an ending link with the requests that have succeeded. */
-void completions_salvage(struct link *link);
+int queue_poll_receives(struct link *link);
+/* Before the QP is destroyed: completes the operations that have succeeded. */
+void queue_poll_last(struct link *link);
+/* Finishes every operation, posted or not, with this error. */
 void queue_fail(struct link *link, int status);
 
 static inline bool queue_has_unconfirmed_adds(const struct send_queue *queue)

@@ -16,7 +16,7 @@ struct buffer {
 	struct tree_node node; /* keyed by its last byte */
 	uintptr_t first;
 	size_t size;
-	uint32_t loans;
+	uint32_t users;
 	struct registration *registrations;
 };
 
@@ -52,7 +52,7 @@ static struct ibv_mr *mr_of(struct buffer *buffer, struct ibv_pd *pd)
 	return registration->mr;
 }
 
-bool buffer_lend(struct operation *operation, struct ibv_pd *pd)
+bool buffer_get_mr(struct operation *operation, struct ibv_pd *pd)
 {
 	uintptr_t first = (uintptr_t)operation->data;
 	struct buffer *buffer;
@@ -64,13 +64,13 @@ bool buffer_lend(struct operation *operation, struct ibv_pd *pd)
 		operation->mr = mr_of(buffer, pd);
 	if (buffer && operation->mr) {
 		operation->buffer = buffer;
-		buffer->loans++;
+		buffer->users++;
 	}
 	lock_drop(&buffers_lock);
 	return operation->mr;
 }
 
-int buffer_improvise(struct operation *operation, struct ibv_pd *pd)
+int buffer_reg_mr(struct operation *operation, struct ibv_pd *pd)
 {
 	unsigned int access = operation->kind == OP_READ ? IBV_ACCESS_LOCAL_WRITE : 0;
 
@@ -78,32 +78,32 @@ int buffer_improvise(struct operation *operation, struct ibv_pd *pd)
 	return operation->mr ? 0 : errno;
 }
 
-void buffer_return(struct operation *operation)
+void buffer_put_mr(struct operation *operation)
 {
 	if (!operation->buffer) {
 		ibv_dereg_mr(operation->mr);
 		return;
 	}
 	lock_take(&buffers_lock);
-	operation->buffer->loans--;
+	operation->buffer->users--;
 	lock_drop(&buffers_lock);
 }
 
-/* From that PD, or with none, from all. */
+/* Deregisters it from that PD, or from all if that is NULL. */
 static void deregister(struct buffer *buffer, const struct ibv_pd *pd)
 {
-	for (struct registration **place = &buffer->registrations, *found; (found = *place);) {
+	for (struct registration **link = &buffer->registrations, *found; (found = *link);) {
 		if (pd && found->mr->pd != pd) {
-			place = &found->next;
+			link = &found->next;
 			continue;
 		}
-		*place = found->next;
+		*link = found->next;
 		ibv_dereg_mr(found->mr);
 		free(found);
 	}
 }
 
-void buffers_leave(const struct ibv_pd *pd)
+void buffers_deregister(const struct ibv_pd *pd)
 {
 	lock_take(&buffers_lock);
 	for (struct tree_node *node = buffers.first; node; node = node->next)
@@ -141,7 +141,7 @@ int rdma_sync_deregister(void *buffer)
 
 	lock_take(&buffers_lock);
 	record = seek(buffer);
-	error = !record || record->first != (uintptr_t)buffer ? ENOENT : record->loans ? EBUSY : 0;
+	error = !record || record->first != (uintptr_t)buffer ? ENOENT : record->users ? EBUSY : 0;
 	if (!error) {
 		tree_remove(&buffers, &record->node);
 		deregister(record, NULL);

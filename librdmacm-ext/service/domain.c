@@ -10,10 +10,10 @@
 
 #define MAX_READS 16
 #define RXE_VENDOR_ID 0xffffff
-/* A listener has a wait of its own to get back to. Later events reach the service. */
-#define EVENTS_PER_VISIT 8
+/* The epoll waiter has its own wait to return to. Later events reach the service thread. */
+#define EVENTS_PER_BATCH 8
 #define EQ_ENTRIES 1024
-/* Each has one entry at the most. The rest of the room is for those of destroyed CQs. */
+/* A CQ has one entry at most. The other half is for entries of CQs that have been destroyed. */
 #define MAX_CQS_ON_EQ (EQ_ENTRIES / 2)
 
 static struct lock domains_lock;
@@ -144,7 +144,7 @@ static void close_domain(struct domain *domain)
 	}
 	service_unwatch(domain->channel->fd);
 	ibv_destroy_comp_channel(domain->channel);
-	buffers_leave(domain->pd);
+	buffers_deregister(domain->pd);
 	if (domain->owns_pd)
 		ibv_dealloc_pd(domain->pd);
 	pool_free(&domain->object);
@@ -190,69 +190,69 @@ void domain_destroy_cq(struct domain *domain, struct ibv_cq *cq)
 }
 
 /* Once the domain's lock is dropped the CQ may go, so it is only compared. */
-struct alert {
+struct cq_event {
 	cq_handler *handler; /* NULL if the owner has gone */
 	uint64_t owner;
 	const struct ibv_cq *cq;
 };
 
-static struct alert alert_for(const struct domain *domain, const struct ibv_cq *cq)
+static struct cq_event cq_event_of(const struct domain *domain, const struct ibv_cq *cq)
 {
 	uint64_t owner = ((const struct object *)cq->cq_context)->handle;
 
-	return (struct alert){ domain->handlers[handle_tag(owner)], owner, cq };
+	return (struct cq_event){ domain->handlers[handle_tag(owner)], owner, cq };
 }
 
-static int read_eq(struct domain *domain, struct alert alerts[EVENTS_PER_VISIT])
+static int read_eq(struct domain *domain, struct cq_event cq_events[EVENTS_PER_BATCH])
 {
-	struct arbeldv_event events[EVENTS_PER_VISIT];
-	int count = domain->eq ? dv.poll_eq(domain->eq, EVENTS_PER_VISIT, events) : 0;
+	struct arbeldv_event events[EVENTS_PER_BATCH];
+	int count = domain->eq ? dv.poll_eq(domain->eq, EVENTS_PER_BATCH, events) : 0;
 
 	for (int i = 0; i < count; i++)
-		alerts[i] = events[i].type == ARBELDV_EVENT_COMPLETION ?
-				    alert_for(domain, events[i].element.cq) :
-				    (struct alert){};
+		cq_events[i] = events[i].type == ARBELDV_EVENT_COMPLETION ?
+				       cq_event_of(domain, events[i].element.cq) :
+				       (struct cq_event){};
 	if (count)
 		dv.update_eq_ci(domain->eq);
 	return count;
 }
 
-static int read_channel(struct domain *domain, struct alert alerts[EVENTS_PER_VISIT])
+static int read_channel(struct domain *domain, struct cq_event cq_events[EVENTS_PER_BATCH])
 {
 	struct ibv_cq *cq;
 	void *context;
 	int count = 0;
 
-	while (domain->uses_channel && count < EVENTS_PER_VISIT &&
+	while (domain->uses_channel && count < EVENTS_PER_BATCH &&
 	       !ibv_get_cq_event(domain->channel, &cq, &context)) {
-		alerts[count++] = alert_for(domain, cq);
+		cq_events[count++] = cq_event_of(domain, cq);
 		ibv_ack_cq_events(cq, 1);
 	}
 	return count;
 }
 
-/* True if the EQ may have more, of which no edge would tell. */
-static bool visit(uint64_t handle)
+/* True if the EQ may have more entries, for which there would be no new edge. */
+static bool serve_batch(uint64_t handle)
 {
 	struct domain *domain =
 		pool_lock(POOL_DOMAIN, sizeof(*domain), offsetof(struct domain, lock), handle);
-	struct alert alerts[2 * EVENTS_PER_VISIT];
+	struct cq_event cq_events[2 * EVENTS_PER_BATCH];
 	int from_eq, count;
 
 	if (!domain)
 		return false;
-	from_eq = read_eq(domain, alerts);
-	count = from_eq + read_channel(domain, alerts + from_eq);
+	from_eq = read_eq(domain, cq_events);
+	count = from_eq + read_channel(domain, cq_events + from_eq);
 	lock_drop(&domain->lock);
 	for (int i = 0; i < count; i++)
-		if (alerts[i].handler)
-			alerts[i].handler(alerts[i].owner, alerts[i].cq);
-	return from_eq == EVENTS_PER_VISIT;
+		if (cq_events[i].handler)
+			cq_events[i].handler(cq_events[i].owner, cq_events[i].cq);
+	return from_eq == EVENTS_PER_BATCH;
 }
 
 static void serve(uint64_t handle)
 {
-	while (visit(handle))
+	while (serve_batch(handle))
 		;
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* A protection domain, the library's or the program's, and the source of its CQs' events. */
+/* A PD, the library's or the program's, with the completion channel and EQ of its CQs. */
 #ifndef LIBRDMACM_EXT_SERVICE_DOMAIN_H
 #define LIBRDMACM_EXT_SERVICE_DOMAIN_H
 
@@ -12,7 +12,9 @@
 /* Handles a CQ's completion event. The owner's handle may be stale, and the CQ destroyed. */
 typedef void cq_handler(uint64_t owner, const struct ibv_cq *cq);
 
-/* Those who take its events are not users. They hold the lock, which also guards the CQs. */
+/*
+ * Threads that handle its events do not count as users. They hold its lock, which guards the CQs.
+ */
 struct domain {
 	struct object object;
 	struct lock lock;
@@ -25,17 +27,17 @@ struct domain {
 	struct arbeldv_eq *eq;
 	uint32_t cqs_on_eq;
 	cq_handler *handlers[POOL_COUNT]; /* by the pool of a CQ's owner */
-	uint32_t max_arms;
+	uint32_t max_arms; /* on an arbeldv_sync; 0 if the device has none */
 	uint64_t guid;
-	bool shares_atomics; /* with the CPU and with other devices */
-	bool fence_hangs; /* rxe's does, if it has to send the request again */
-	uint8_t max_incoming, max_outgoing; /* reads and atomics on one QP */
+	bool shares_atomics; /* IBV_ATOMIC_GLOB: with the CPU and other devices */
+	bool fence_hangs; /* rxe: a fenced request hangs if it is retransmitted */
+	uint8_t max_incoming, max_outgoing; /* RDMA READs and atomics in flight on a QP */
 };
 
-/* ENODEV unless it is the device that is named, if one is; EOPNOTSUPP if it has no atomics. */
+/* ENODEV if `name` is given and is another device's; EOPNOTSUPP if it has no atomics. */
 int device_check(struct ibv_context *context, const char *name);
 
-/* With no PD, it is the library's on that context. The service has been started. */
+/* With no PD, uses the library's own on that context. The service must have been started. */
 int domain_get(struct ibv_context *context, struct ibv_pd *pd, struct domain **result);
 struct domain *domain_hold(struct domain *domain);
 void domain_put(struct domain *domain);

@@ -40,8 +40,8 @@ void progress_remove(struct hook *hook)
 	free(hook);
 }
 
-/* With `turn`, copies the hook there and sends it to the back, so that each gets one. */
-static bool find(rdma_sync_t event, struct hook *turn)
+/* With `copy`, stores the hook there and moves it to the tail, so that hooks run round robin. */
+static bool find(rdma_sync_t event, struct hook *copy)
 {
 	struct hook *hook;
 
@@ -51,8 +51,8 @@ static bool find(rdma_sync_t event, struct hook *turn)
 	TAILQ_FOREACH(hook, &hooks, entry)
 		if (event == EVERY_EVENT || hook->event == event)
 			break;
-	if (hook && turn) {
-		*turn = *hook;
+	if (hook && copy) {
+		*copy = *hook;
 		TAILQ_REMOVE(&hooks, hook, entry);
 		TAILQ_INSERT_TAIL(&hooks, hook, entry);
 	}
@@ -75,10 +75,10 @@ bool progress_make(rdma_sync_t event)
 	return true;
 }
 
-bool progress_wait(rdma_sync_t event, struct room *room, struct lock *lock, uint64_t deadline)
+bool progress_wait(rdma_sync_t event, struct waitq *waitq, struct lock *lock, uint64_t deadline)
 {
 	if (!progress_is_needed(event))
-		return room_wait(room, lock, deadline);
+		return waitq_wait(waitq, lock, deadline);
 	lock_drop(lock);
 	progress_make(event);
 	sched_yield();

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* The callbacks with which blocked calls poll a program's own QP. */
+/*
+ * The `progress` callbacks of rdma_sync_link_attr. Only the program can poll the CQs of its own
+ * QP, so a call that waits on one runs the callback instead of sleeping.
+ */
 #ifndef LIBRDMACM_EXT_SERVICE_PROGRESS_H
 #define LIBRDMACM_EXT_SERVICE_PROGRESS_H
 
@@ -13,7 +16,7 @@ void progress_remove(struct hook *hook);
 bool progress_is_needed(rdma_sync_t event);
 /* Calls the next of the event's callbacks; false if it has none. The caller holds no lock. */
 bool progress_make(rdma_sync_t event);
-/* As room_wait(), but calls a callback in place of sleeping if the event has one. */
-bool progress_wait(rdma_sync_t event, struct room *room, struct lock *lock, uint64_t deadline);
+/* As waitq_wait(), but calls a callback in place of sleeping if the event has one. */
+bool progress_wait(rdma_sync_t event, struct waitq *waitq, struct lock *lock, uint64_t deadline);
 
 #endif

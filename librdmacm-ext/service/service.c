@@ -25,7 +25,7 @@ enum source {
 
 enum {
 	FD_SERVICE_EPOLL,
-	FD_LISTENER_EPOLL,
+	FD_WAITER_EPOLL,
 	FD_INTERRUPT,
 	FD_TIMER,
 	FD_COUNT
@@ -38,7 +38,7 @@ static struct service {
 	int fds[FD_COUNT];
 	struct rdma_event_channel *cm;
 	_Atomic uint32_t channels;
-	_Atomic bool has_listener, tick_is_due;
+	_Atomic bool has_epoll_waiter, tick_is_due;
 } service;
 
 static int watch(int epoll, int fd, uint32_t events, uint64_t source)
@@ -102,14 +102,14 @@ static void close_descriptors(void)
 static int open_descriptors(void)
 {
 	service.fds[FD_SERVICE_EPOLL] = epoll_create1(EPOLL_CLOEXEC);
-	service.fds[FD_LISTENER_EPOLL] = epoll_create1(EPOLL_CLOEXEC);
+	service.fds[FD_WAITER_EPOLL] = epoll_create1(EPOLL_CLOEXEC);
 	service.fds[FD_INTERRUPT] = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	service.fds[FD_TIMER] = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
 	for (int i = 0; i < FD_COUNT; i++)
 		if (service.fds[i] < 0)
 			return errno;
 	/* Each write is an edge, so the interrupt is never read. */
-	return watch(FD_LISTENER_EPOLL, service.fds[FD_INTERRUPT], EPOLLIN | EPOLLET, SOURCE_INTERRUPT) ?:
+	return watch(FD_WAITER_EPOLL, service.fds[FD_INTERRUPT], EPOLLIN | EPOLLET, SOURCE_INTERRUPT) ?:
 		       watch(FD_SERVICE_EPOLL, service.fds[FD_TIMER], EPOLLIN, SOURCE_TIMER);
 }
 
@@ -127,12 +127,12 @@ static uint64_t wait_for_channels(uint64_t timeout_ns)
 		timeout_ns == NEVER ? -1 : (int)min_u64(timeout_ns / NSEC_PER_MSEC, INT_MAX);
 	struct epoll_event events[2];
 	/* libc's call is a cancellation point, and the thread has a waiter on its stack. */
-	long count = syscall(SYS_epoll_pwait, service.fds[FD_LISTENER_EPOLL], events,
+	long count = syscall(SYS_epoll_pwait, service.fds[FD_WAITER_EPOLL], events,
 			     ARRAY_SIZE(events), timeout_ms, NULL, 0);
 
 	if (count == 1)
 		return events[0].data.u64;
-	/* Whichever woke us, the service has not heard of it. */
+	/* Whichever woke us, the service thread was not told of it. */
 	return count == 2 ? EVERY_DOMAIN : 0;
 }
 
@@ -142,11 +142,11 @@ static bool sleep_on_channels(struct parker *parker, uint64_t timeout_ns)
 
 	/* epoll counts in milliseconds, so the last part of a wait is left to a futex. */
 	if (!service.channels || timeout_ns < NSEC_PER_MSEC ||
-	    atomic_exchange(&service.has_listener, true))
+	    atomic_exchange(&service.has_epoll_waiter, true))
 		return false;
-	domain = parker_announce(parker, PARKER_LISTENING) ? wait_for_channels(timeout_ns) : 0;
+	domain = parker_announce(parker, PARKER_IN_EPOLL) ? wait_for_channels(timeout_ns) : 0;
 	atomic_store(&parker->state, PARKER_AWAKE);
-	service.has_listener = false;
+	service.has_epoll_waiter = false;
 	if (domain)
 		domain_serve(domain);
 	return true;
@@ -212,7 +212,7 @@ int service_open_cm(const struct service_ops *ops, struct rdma_event_channel **c
 int service_watch(int fd, bool by_edge, uint64_t domain)
 {
 	uint32_t events = EPOLLIN | EPOLLEXCLUSIVE | (by_edge ? EPOLLET : 0);
-	int error = watch(FD_LISTENER_EPOLL, fd, events, domain);
+	int error = watch(FD_WAITER_EPOLL, fd, events, domain);
 
 	error = error ?: watch(FD_SERVICE_EPOLL, fd, events, domain);
 	service.channels++;
@@ -223,7 +223,7 @@ int service_watch(int fd, bool by_edge, uint64_t domain)
 
 void service_unwatch(int fd)
 {
-	epoll_ctl(service.fds[FD_LISTENER_EPOLL], EPOLL_CTL_DEL, fd, NULL);
+	epoll_ctl(service.fds[FD_WAITER_EPOLL], EPOLL_CTL_DEL, fd, NULL);
 	epoll_ctl(service.fds[FD_SERVICE_EPOLL], EPOLL_CTL_DEL, fd, NULL);
 	service.channels--;
 }
@@ -244,7 +244,7 @@ static void forget_service(void)
 	if (service.cm)
 		close(service.cm->fd);
 	service.started = false;
-	service.has_listener = false;
+	service.has_epoll_waiter = false;
 	service.tick_is_due = false;
 	service.cm = NULL;
 	service.channels = 0;

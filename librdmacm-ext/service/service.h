@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * The thread that acts when no caller is there to: it takes connections, completions that
- * nobody awaits, and ticks. It starts with the first export or import.
+ * The service thread, which starts with the first export or import. It handles rdma_cm events,
+ * completion events that no caller waits for, and a timer.
  *
- * One parked thread at a time, the listener, sleeps on the completion channels too. It is
- * woken in preference to the service, so a peer's update reaches it in one hop.
+ * One parked thread at a time, the epoll waiter, sleeps on the completion channels too. The kernel
+ * wakes it in preference to the service thread, so a peer's update costs one wake-up, not two.
  */
 #ifndef LIBRDMACM_EXT_SERVICE_SERVICE_H
 #define LIBRDMACM_EXT_SERVICE_SERVICE_H
@@ -13,7 +13,7 @@
 
 struct rdma_event_channel;
 
-/* Guards exports, listeners, and which exports and guests each has. */
+/* Guards exports and listeners, and the lists of exports and exporters in them. */
 extern HIDDEN struct lock service_lock;
 
 /* Calls up to link/. Each is made with no lock held. */
@@ -28,11 +28,11 @@ int service_start(const struct service_ops *ops);
 /* Starts it, and gives the library's one rdma_cm channel. The caller holds the service lock. */
 int service_open_cm(const struct service_ops *ops, struct rdma_event_channel **channel);
 
-/* The domain is served while the descriptor is readable, or else once for each write to it. */
+/* Has domain_serve() called while the descriptor is readable, or `by_edge` once per write. */
 int service_watch(int fd, bool by_edge, uint64_t domain);
 void service_unwatch(int fd);
 
-/* Asks for a tick, in a second at the most. */
+/* Asks for one call of the `tick` operation, within a second. */
 void service_expect_tick(void);
 
 #endif

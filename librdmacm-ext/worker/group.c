@@ -31,20 +31,20 @@ static struct group *allocate(int size)
 {
 	struct worker *workers = calloc(size, sizeof(*workers));
 	struct rank *owner = calloc(1, sizeof(*owner));
-	struct lane *lanes = calloc(size + 1, (size + 1) * sizeof(*lanes));
+	struct sender_queue *queues = calloc(size + 1, (size + 1) * sizeof(*queues));
 	struct group *group = NULL;
 
-	if (workers && owner && lanes)
+	if (workers && owner && queues)
 		group = pool_allocate(POOL_GROUP, sizeof(*group));
 	if (!group) {
-		free(lanes);
+		free(queues);
 		free(owner);
 		free(workers);
 		return NULL;
 	}
 	group->workers = workers;
 	group->owner = owner;
-	group->lanes = lanes;
+	group->queues = queues;
 	group->size = size;
 	group->stopped = group->arrived = 0;
 	group->closing = false;
@@ -57,7 +57,7 @@ static struct group *allocate(int size)
 }
 
 /* The handle stays good while any worker runs. Their stopping ends every other caller's wait. */
-static void dissolve(struct group *group)
+static void destroy(struct group *group)
 {
 	workers_cancel(group, 0, group->size);
 	for (int rank = 0; rank < group->size; rank++)
@@ -72,7 +72,7 @@ static void dissolve(struct group *group)
 	for (int rank = 0; rank < group->size; rank++)
 		worker_release(&group->workers[rank]);
 	rank_drop_messages(group->owner);
-	free(group->lanes);
+	free(group->queues);
 	free(group->owner);
 	free(group->workers);
 	pool_free(&group->object);
@@ -101,7 +101,7 @@ static int create(const char *attrs, size_t attr_size, int count, rdma_sync_grou
 		return ENOMEM;
 	error = start_workers(group, attrs, attr_size);
 	if (error)
-		dissolve(group);
+		destroy(group);
 	else
 		*handle = object_publish(&group->object);
 	return error;
@@ -117,7 +117,7 @@ int rdma_sync_create_group(const struct rdma_sync_worker_attr *attrs, size_t att
 	return api_result(create((const char *)attrs, attr_size, count, group));
 }
 
-/* Of several callers, one gets to dissolve the group. */
+/* Of several callers, one gets to destroy the group. */
 static int claim(struct group *group, struct group **claimed)
 {
 	if (group_caller(group) != group->owner || lock_holder.in_task)
@@ -132,7 +132,7 @@ int rdma_sync_destroy_group(rdma_sync_group_t group)
 
 	if (WITH_GROUP(group, claim, &claimed))
 		return -1;
-	dissolve(claimed);
+	destroy(claimed);
 	return 0;
 }
 

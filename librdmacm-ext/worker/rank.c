@@ -14,7 +14,7 @@ void rank_drop_messages(struct rank *rank)
 {
 	for (struct message *message = TAILQ_FIRST(&rank->messages), *next; message;
 	     message = next) {
-		next = TAILQ_NEXT(message, arrival);
+		next = TAILQ_NEXT(message, fifo_entry);
 		free(message);
 	}
 }
@@ -28,7 +28,7 @@ static uint32_t wakes_of(const struct rank *rank)
 void rank_wake(struct rank *rank)
 {
 	atomic_store_explicit(&rank->wakes, wakes_of(rank) + 1, memory_order_relaxed);
-	room_wake(&rank->room);
+	waitq_wake(&rank->waitq);
 }
 
 /* Wakes those who wait for that rank, alone or with all the others. */
@@ -67,7 +67,7 @@ int rank_wait(struct group *group, struct rank *rank, int awaited, uint64_t dead
 		cpu_relax();
 	lock_take(&group->lock);
 	if (wakes_of(rank) == wakes)
-		room_wait(&rank->room, &group->lock, deadline);
+		waitq_wait(&rank->waitq, &group->lock, deadline);
 	return 0;
 }
 
@@ -82,19 +82,20 @@ static bool has_mailbox(const struct group *group, int rank)
 	return rank == RDMA_SYNC_OWNER || is_worker_rank(group, rank);
 }
 
-static struct lane *lane_of(const struct group *group, const struct rank *receiver, int sender)
+static struct sender_queue *queue_of(const struct group *group, const struct rank *receiver,
+				     int sender)
 {
-	return &group->lanes[(receiver->number - RDMA_SYNC_OWNER) * (group->size + 1) + sender -
-			     RDMA_SYNC_OWNER];
+	return &group->queues[(receiver->number - RDMA_SYNC_OWNER) * (group->size + 1) + sender -
+			      RDMA_SYNC_OWNER];
 }
 
 static int enqueue(struct group *group, struct rank *receiver, struct message *message,
 		   uint64_t deadline)
 {
-	struct lane *lane = lane_of(group, receiver, message->sender);
+	struct sender_queue *queue = queue_of(group, receiver, message->sender);
 	struct rank *sender = group_rank(group, message->sender);
 
-	while (!receiver->stop.reason && lane->count == RDMA_SYNC_QUEUE_DEPTH) {
+	while (!receiver->stop.reason && queue->count == RDMA_SYNC_QUEUE_DEPTH) {
 		int error = rank_wait(group, sender, receiver->number, deadline);
 
 		if (error)
@@ -102,9 +103,9 @@ static int enqueue(struct group *group, struct rank *receiver, struct message *m
 	}
 	if (receiver->stop.reason)
 		return no_peer_error(sender);
-	*(lane->count++ ? &lane->last->next : &lane->first) = message;
-	lane->last = message;
-	TAILQ_INSERT_TAIL(&receiver->messages, message, arrival);
+	*(queue->count++ ? &queue->last->next : &queue->first) = message;
+	queue->last = message;
+	TAILQ_INSERT_TAIL(&receiver->messages, message, fifo_entry);
 	rank_wake(receiver);
 	return 0;
 }
@@ -154,7 +155,7 @@ static struct message *oldest(const struct group *group, const struct rank *rece
 {
 	if (sender == RDMA_SYNC_ANY_RANK)
 		return TAILQ_FIRST(&receiver->messages);
-	return lane_of(group, receiver, sender)->first;
+	return queue_of(group, receiver, sender)->first;
 }
 
 /* A worker that waits for anybody may always hear from the owner. */
@@ -170,7 +171,7 @@ static int dequeue(struct group *group, struct reception *reception, uint64_t de
 {
 	struct rank *receiver = group_caller(group);
 	struct message *message;
-	struct lane *lane;
+	struct sender_queue *queue;
 
 	while (!(message = oldest(group, receiver, reception->sender))) {
 		int error = nobody_can_send(group, receiver, reception->sender) ?
@@ -184,10 +185,10 @@ static int dequeue(struct group *group, struct reception *reception, uint64_t de
 	reception->length = message->length;
 	if (message->length > reception->size)
 		return EMSGSIZE;
-	TAILQ_REMOVE(&receiver->messages, message, arrival);
-	lane = lane_of(group, receiver, message->sender);
-	lane->first = message->next;
-	if (lane->count-- == RDMA_SYNC_QUEUE_DEPTH)
+	TAILQ_REMOVE(&receiver->messages, message, fifo_entry);
+	queue = queue_of(group, receiver, message->sender);
+	queue->first = message->next;
+	if (queue->count-- == RDMA_SYNC_QUEUE_DEPTH)
 		rank_wake(group_rank(group, message->sender));
 	*taken = message;
 	return 0;

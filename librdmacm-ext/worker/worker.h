@@ -14,15 +14,15 @@
 #include "librdmacm-ext/rdma_sync_worker.h"
 
 struct message {
-	TAILQ_ENTRY(message) arrival;
-	struct message *next; /* in its lane */
+	TAILQ_ENTRY(message) fifo_entry;
+	struct message *next; /* in its sender_queue */
 	int sender;
 	size_t length;
 	char data[];
 };
 
-/* What one rank has queued at another. All zeros is empty, so an unused one is never touched. */
-struct lane {
+/* One rank's messages to another. All zeros is empty, so an unused one is never touched. */
+struct sender_queue {
 	struct message *first, *last;
 	unsigned int count;
 };
@@ -31,7 +31,7 @@ struct lane {
 struct rank {
 	int number;
 	int awaited; /* the rank whose stopping would end a worker's wait; or any, or all */
-	struct room room;
+	struct waitq waitq;
 	_Atomic uint32_t wakes; /* also read without the lock, by those who spin */
 	_Atomic bool cancelled; /* and by its own thread */
 	struct rdma_sync_stop stop; /* no reason yet while it runs */
@@ -65,10 +65,10 @@ struct group {
 	int stopped;
 	int arrived;
 	uint64_t barriers;
-	unsigned int users; /* calls in progress, which the destroyer outwaits */
+	unsigned int users; /* calls in progress, which the destroyer waits for */
 	_Atomic bool closing;
 	struct rank *owner;
-	struct lane *lanes; /* by receiver and then by sender, each from the owner up */
+	struct sender_queue *queues; /* by receiver and then by sender, each from the owner up */
 };
 
 /* Returns the group, which lasts until group_leave(); or NULL if the handle is stale. */
@@ -102,7 +102,7 @@ struct rank *group_caller(const struct group *group);
 void rank_init(struct rank *rank, int number);
 void rank_drop_messages(struct rank *rank);
 
-/* These three are called under the group's lock. */
+/* rank_wake(), group_announce_stop() and rank_wait() need the group's lock. */
 void rank_wake(struct rank *rank);
 void group_announce_stop(struct group *group, int stopped);
 /* Drops the lock until the rank is woken. Returns 0, ETIMEDOUT or ECANCELED. */

@@ -17,7 +17,7 @@ static struct rdma_event_channel *client_channel, *server_channel;
 static rdma_sync_t published;
 
 /* What the server is to answer. The connection request orders this between the threads. */
-static struct acceptance acceptance;
+static struct conn_rep conn_rep;
 static struct rdma_conn_param answer;
 static bool rejects;
 
@@ -81,13 +81,13 @@ void handshake_start(void)
 	require(!pthread_create(&thread, NULL, serve, NULL));
 }
 
-void handshake_petition(void)
+void handshake_request(void)
 {
-	struct petition petition = { htobe64(WIRE_VERSION),
+	struct conn_req conn_req = { htobe64(WIRE_VERSION),
 				     htobe64(wire_hash(NAME, strlen(NAME))),
 				     { { 1, 1 } } };
-	const struct petition proper = petition;
-	struct rdma_conn_param parameters = take_parameters(&petition, sizeof(petition));
+	const struct conn_req proper = conn_req;
+	struct rdma_conn_param parameters = take_parameters(&conn_req, sizeof(conn_req));
 	struct sockaddr_in address = loopback(LIBRARY_PORT);
 	struct rdma_cm_id *id;
 
@@ -98,24 +98,24 @@ void handshake_petition(void)
 	require(next_event(client_channel).event == RDMA_CM_EVENT_ROUTE_RESOLVED);
 	require(!rdma_connect(id, &parameters));
 	if (next_event(client_channel).event != RDMA_CM_EVENT_REJECTED) {
-		require(petition.version == proper.version && petition.token == proper.token);
-		milestones[PETITION_GRANTED].visits++;
+		require(conn_req.version == proper.version && conn_req.token == proper.token);
+		milestones[REQUEST_ACCEPTED].visits++;
 	}
 	require(!rdma_destroy_id(id));
 }
 
-void handshake_acceptance(void)
+void handshake_reply(void)
 {
 	uint64_t token = htobe64(wire_hash(NAME, strlen(NAME)));
 	rdma_sync_t event;
 
-	acceptance = (struct acceptance){ .grant = { .token = token, .from = { { 1, 1 } } },
-					  .name = NAME };
-	answer = take_parameters(&acceptance, sizeof(acceptance));
+	conn_rep =
+		(struct conn_rep){ .info = { .token = token, .from = { { 1, 1 } } }, .name = NAME };
+	answer = take_parameters(&conn_rep, sizeof(conn_rep));
 	rejects = take_chance(4);
 	if (rdma_sync_lookup(PATH(SERVER_PORT), NULL, 0, 0, &event))
 		return;
-	require(!rejects && acceptance.grant.token == token && !strcmp(acceptance.name, NAME));
-	milestones[ACCEPTANCE_TAKEN].visits++;
+	require(!rejects && conn_rep.info.token == token && !strcmp(conn_rep.name, NAME));
+	milestones[REPLY_TAKEN].visits++;
 	rdma_sync_destroy(event);
 }

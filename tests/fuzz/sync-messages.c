@@ -35,8 +35,8 @@ static void tamper(enum end end, struct ibv_wc *wc)
 	struct message *message;
 
 	if (take_chance(32))
-		wc->imm_data ^= htobe32(FIELD_PREP(IMMEDIATE_SIGNAL, take_byte()) | take_below(4));
-	if (FIELD_GET(IMMEDIATE_SIGNAL, be32toh(wc->imm_data)) != SIGNAL_MESSAGE)
+		wc->imm_data ^= htobe32(FIELD_PREP(IMMEDIATE_TYPE, take_byte()) | take_below(4));
+	if (FIELD_GET(IMMEDIATE_TYPE, be32toh(wc->imm_data)) != IMMEDIATE_MESSAGE)
 		return;
 	message = &mailboxes[end]->inbox[arrived[end]++ % INBOX_SLOTS];
 	if (!take_chance(3) || msync(mailboxes[end], sizeof(struct mailbox), MS_ASYNC))
@@ -102,9 +102,9 @@ static bool link_up(rdma_sync_t events[2])
 	require(!rdma_sync_export(events[OWNER], NULL, &attr, sizeof(attr), bytes, NULL));
 	require(!blob_decode(&blob, bytes, sizeof(bytes)));
 	mailboxes[OWNER] = u64_to_ptr(blob.mailbox.address);
-	owner_link = be64toh(mailboxes[OWNER]->grant.from.link);
+	owner_link = be64toh(mailboxes[OWNER]->info.from.link);
 	if (take_chance(4))
-		damage(&mailboxes[OWNER]->grant, sizeof(struct grant));
+		damage(&mailboxes[OWNER]->info, sizeof(struct export_info));
 	attr.qp = loop.qp[IMPORTER];
 	attr.flags = 0;
 	if (rdma_sync_import(bytes, sizeof(bytes), &attr, sizeof(attr), &events[IMPORTER]))
@@ -116,14 +116,14 @@ static bool link_up(rdma_sync_t events[2])
 	return true;
 }
 
-/* With a signal that does not exist. Otherwise it would wait for a farewell that may not come. */
+/* With an immediate of no known type. Or it would wait for a MESSAGE_CLOSE that may not come. */
 static void break_link(enum end end, uint32_t link)
 {
 	const struct ibv_wc wc = {
 		.opcode = IBV_WC_RECV_RDMA_WITH_IMM,
 		.qp_num = loop.qp[end]->qp_num,
 		.imm_data = htobe32(FIELD_PREP(IMMEDIATE_PREFIX, RDMA_SYNC_IMM_PREFIX) |
-				    IMMEDIATE_SIGNAL | link),
+				    IMMEDIATE_TYPE | link),
 	};
 
 	require(rdma_sync_handle_wc(&wc) == 1);

@@ -13,8 +13,8 @@ struct milestone milestones[] = {
 	[ADDRESS_TAKEN] = { "addresses taken" },
 	[MESSAGE_DAMAGED] = { "messages damaged" },
 	[WAIT_ANSWERED] = { "remote waits answered" },
-	[PETITION_GRANTED] = { "petitions granted" },
-	[ACCEPTANCE_TAKEN] = { "acceptances taken" },
+	[REQUEST_ACCEPTED] = { "requests accepted" },
+	[REPLY_TAKEN] = { "replies taken" },
 	{},
 };
 
@@ -98,9 +98,8 @@ void target_start(void)
 
 void target_run(void)
 {
-	static void (*const parts[])(void) = { messages_run,	   messages_run,
-					       try_blob,	   try_address,
-					       handshake_petition, handshake_acceptance };
+	static void (*const parts[])(void) = { messages_run, messages_run,	try_blob,
+					       try_address,  handshake_request, handshake_reply };
 
 	take_from(parts)();
 }

@@ -10,8 +10,8 @@ enum {
 	ADDRESS_TAKEN,
 	MESSAGE_DAMAGED,
 	WAIT_ANSWERED,
-	PETITION_GRANTED,
-	ACCEPTANCE_TAKEN,
+	REQUEST_ACCEPTED,
+	REPLY_TAKEN,
 };
 
 /* A link over our own QPs, whose messages are damaged as they arrive. */
@@ -20,7 +20,7 @@ void messages_run(void);
 
 /* The private data of rdma_cm, in each direction, on loopback. */
 void handshake_start(void);
-void handshake_petition(void);
-void handshake_acceptance(void);
+void handshake_request(void);
+void handshake_reply(void);
 
 #endif

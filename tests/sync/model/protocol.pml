@@ -22,7 +22,7 @@
 
 /* The one arm that a waiter can have to itself, and the one that the rest share. */
 #define OWN 0
-#define CROWD 1
+#define SHARED 1
 #define NO_ARM 2
 
 #define is_met(w, value) (value > w)
@@ -34,8 +34,8 @@
 #define NOTHING 0
 #define JOIN_RECHECK 1
 #define ARM_RECHECK 2
-#define CROWD_RECHECK 3
-#define NOTICE_RECHECK 4
+#define SHARED_RECHECK 3
+#define NOTIFY_RECHECK 4
 #define PARKER_RECHECK 5
 #define OFFER_OF_PREVIOUS 6
 #define OFFER_OF_VALUE 7
@@ -45,7 +45,7 @@
 byte omitted;
 bool has_arms;
 
-mtype = { AWAKE, UNPARKED, ASLEEP, LISTENING, FREE, SET, DUE };
+mtype = { AWAKE, UNPARKED, ASLEEP, IN_EPOLL, FREE, SET, DUE };
 
 /* The event. A waiter's ticket is 0 unless it is queued. */
 byte counter, tickets, count;
@@ -54,13 +54,13 @@ bool event_lock, woken, unpark_is_due;
 
 /* The thread's parker, and the kernel. */
 mtype parker = AWAKE;
-bool in_futex, listener_sleeps, interrupted, service_is_due;
+bool in_futex, in_epoll, interrupted, service_is_due;
 
-/* The device, with the one CQ that matters: that of the arms, or that of the notices. */
+/* The device, with the one CQ that matters: that of the arms, or that of the immediates. */
 mtype arm[2] = FREE;
 byte operand[2], arm_value;
-byte arm_waiter = NOBODY, crowd;
-bool device_lock, link_lock, has_notice, cq_is_armed = true, channel_is_readable;
+byte arm_waiter = NOBODY, shared_waiters;
+bool device_lock, link_lock, has_notify, cq_is_armed = true, channel_is_readable;
 
 /* Only the checks use these. */
 byte values_held[WAITERS], setters_ticket = EVERY_TICKET;
@@ -102,8 +102,8 @@ inline unlock_event()
 		d_step {
 			unpark_is_due = false;
 			seen = parker == ASLEEP;
-			interrupted = interrupted || parker == LISTENING;
-			listener_sleeps = false;
+			interrupted = interrupted || parker == IN_EPOLL;
+			in_epoll = false;
 			parker = UNPARKED
 		}
 	fi;
@@ -143,14 +143,14 @@ inline end_wait(w)
 
 /* The device and the kernel */
 
-/* A sleeping listener hears of it in place of the service. */
+/* A sleeping epoll waiter hears of it in place of the service. */
 inline raise_event()
 {
 	IF(cq_is_armed)
 		cq_is_armed = false;
 		channel_is_readable = true;
-		service_is_due = service_is_due || !listener_sleeps;
-		listener_sleeps = false
+		service_is_due = service_is_due || !in_epoll;
+		in_epoll = false
 	fi
 }
 
@@ -195,8 +195,8 @@ inline lot_remove(w)
 	assert(ticket[w]);
 	j = arm_of[w];
 	arm_waiter = (j == OWN -> NOBODY : arm_waiter);
-	crowd = crowd - (j == CROWD);
-	IF((j == OWN || j == CROWD && !crowd) && arm[j] == SET)
+	shared_waiters = shared_waiters - (j == SHARED);
+	IF((j == OWN || j == SHARED && !shared_waiters) && arm[j] == SET)
 		complete_arm(j)
 	fi;
 	arm_of[w] = NO_ARM;
@@ -230,14 +230,14 @@ inline lot_unpark_met(offered, last_ticket)
 
 inline arms_retry()
 {
-	IF(crowd && arm[CROWD] == FREE)
+	IF(shared_waiters && arm[SHARED] == FREE)
 		preempt();
 		seen = counter;
-		IF(omitted != CROWD_RECHECK)
+		IF(omitted != SHARED_RECHECK)
 			lot_unpark_met(seen, EVERY_TICKET)
 		fi;
-		IF(crowd)
-			sync_arm(CROWD, seen)
+		IF(shared_waiters)
+			sync_arm(SHARED, seen)
 		fi;
 		seen = 0
 	fi
@@ -246,7 +246,7 @@ inline arms_retry()
 inline arms_poll()
 {
 	d_step {
-		arm[CROWD] = (arm[CROWD] == DUE -> FREE : arm[CROWD]);
+		arm[SHARED] = (arm[SHARED] == DUE -> FREE : arm[SHARED]);
 		IF(arm[OWN] == DUE)
 			arm[OWN] = FREE;
 			i = arm_waiter;
@@ -259,7 +259,7 @@ inline arms_poll()
 	arms_retry()
 }
 
-/* A waiter may be sent to the crowd at any time, as if others had all the arms. */
+/* A waiter may be given the shared arm at any time, as if others had all the arms. */
 inline arm_join(w)
 {
 	if
@@ -267,19 +267,19 @@ inline arm_join(w)
 		sync_arm(OWN, w);
 		arm_of[w] = OWN;
 		arm_waiter = w
-	:: arm_of[w] = CROWD;
-		crowd++
+	:: arm_of[w] = SHARED;
+		shared_waiters++
 	fi;
 	arms_retry()
 }
 
 inline arms_note_update()
 {
-	IF(crowd && omitted != NOTE_OF_UPDATE)
+	IF(shared_waiters && omitted != NOTE_OF_UPDATE)
 		preempt();
 		seen = counter;
 		enter_device();
-		d_step { test_arm(OWN, seen); test_arm(CROWD, seen) }
+		d_step { test_arm(OWN, seen); test_arm(SHARED, seen) }
 		seen = 0
 	fi
 }
@@ -292,16 +292,16 @@ inline arms_serve()
 	arms_poll();
 	preempt();
 	cq_is_armed = true;
-	IF(arm[OWN] == DUE || arm[CROWD] == DUE)
+	IF(arm[OWN] == DUE || arm[SHARED] == DUE)
 		raise_event()
 	fi;
 	unlock_event()
 }
 
-inline poll_receives()
+inline queue_poll_receives()
 {
-	IF(has_notice)
-		has_notice = false;
+	IF(has_notify)
+		has_notify = false;
 		take(event_lock);
 		lot_unpark_met(counter, EVERY_TICKET);
 		unlock_event()
@@ -312,12 +312,12 @@ inline poll_receives()
 inline serve_receives()
 {
 	take(link_lock);
-	poll_receives();
+	queue_poll_receives();
 	preempt();
 	cq_is_armed = true;
-	IF(omitted != NOTICE_RECHECK)
+	IF(omitted != NOTIFY_RECHECK)
 		preempt();
-		poll_receives()
+		queue_poll_receives()
 	fi;
 	link_lock = false
 }
@@ -353,10 +353,10 @@ end:	do
 inline sleep_on_channels()
 {
 	IF(may_announce)
-		parker = LISTENING;
+		parker = IN_EPOLL;
 		preempt();
-		listener_sleeps = !interrupted && !channel_is_readable;
-end_listening:	!listener_sleeps;
+		in_epoll = !interrupted && !channel_is_readable;
+end_in_epoll:	!in_epoll;
 		interrupted = false;
 		seen = channel_is_readable;
 		preempt()
@@ -380,7 +380,7 @@ end_asleep:	!in_futex;
 	parker = AWAKE
 }
 
-/* It is the listener unless some other thread is, who would then act as the service does. */
+/* It is the epoll waiter unless some other thread is, who would then act as the service does. */
 inline park()
 {
 	preempt();
@@ -429,7 +429,7 @@ inline waiter_leave(w)
 	event_lock = false
 }
 
-/* The library's looks at the counter while it spins are left out: they only add rechecks. */
+/* The library's polls of the counter while it spins are left out: they only add rechecks. */
 proctype thread()
 {
 	byte seen;
@@ -528,8 +528,8 @@ end:	do
 		store_counter(value, setters_ticket);
 		preempt();
 		if
-		:: has_arms -> d_step { test_arm(OWN, value); test_arm(CROWD, value) }
-		:: else -> has_notice = true; raise_event()
+		:: has_arms -> d_step { test_arm(OWN, value); test_arm(SHARED, value) }
+		:: else -> has_notify = true; raise_event()
 		fi;
 		device_lock = false;
 		value = 0
