@@ -31,7 +31,7 @@ static bool is_encodable(const struct ibv_ah_attr *attr)
 	return !attr->is_global || attr->grh.sgid_index < ARBEL_PORT_GIDS;
 }
 
-/* The card paces at a fraction of its link, which has one lane or four. */
+/* The static rate is a fraction of the link rate, and the link is 1x or 4x. */
 static enum rate encode_rate(struct ibv_context *context, const struct ibv_ah_attr *attr)
 {
 	int wanted = ibv_rate_to_mult(attr->static_rate);

@@ -5,7 +5,7 @@
 
 #include "providers/arbel/compat/private-abi.h"
 
-/* Empty for a release that has no such verb. */
+/* Empty if libibverbs has no ibv_alloc_buf(). */
 extern const struct verbs_context_ops arbel_buf_ops;
 
 #endif

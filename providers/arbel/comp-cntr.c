@@ -35,7 +35,7 @@ static int query_caps(struct ibv_context *context, struct ibv_comp_cntr_caps *ca
 		.supported_qp_attach_ops = BIT(ARBEL_COUNT_KINDS) - 1,
 	};
 
-	return arbel_dv_give(caps, size, &result, sizeof(result));
+	return arbel_dv_copy_out(caps, size, &result, sizeof(result));
 }
 
 static struct ibv_comp_cntr *create(struct ibv_context *context,
@@ -68,7 +68,9 @@ err_free:
 	return null_with_errno(error);
 }
 
-/* A QP holds both events, so it is refused at the first. Only a stopped peer delays the second. */
+/*
+ * An attached QP holds both sync events, so the first fails; only a stopped peer fails the second.
+ */
 static int destroy(struct ibv_comp_cntr *ibcounter)
 {
 	struct arbel_comp_cntr *counter = to_counter(ibcounter);

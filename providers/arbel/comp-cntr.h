@@ -5,7 +5,7 @@
 
 #include "providers/arbel/compat/private-abi.h"
 
-/* Empty for a release that has none. */
+/* Empty if libibverbs has no completion counters. */
 extern const struct verbs_context_ops arbel_comp_cntr_ops;
 
 #endif

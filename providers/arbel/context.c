@@ -6,7 +6,8 @@
 #include "providers/arbel/qp.h"
 
 /* Needs the mutex, which keeps the number's last owner from being freed. */
-static void vacate(struct arbel_context *context, enum arbel_object_kind kind, uint32_t number)
+static void clear_number(struct arbel_context *context, enum arbel_object_kind kind,
+			 uint32_t number)
 {
 	void *object = arbel_table_find(&context->objects[kind], number);
 	struct arbel_eq *eq;
@@ -23,28 +24,29 @@ static void vacate(struct arbel_context *context, enum arbel_object_kind kind, u
 			arbel_eq_void_events(eq, kind, number);
 }
 
-int arbel_remember(struct arbel_context *context, enum arbel_object_kind kind, uint32_t number,
-		   void *object)
+int arbel_store_object(struct arbel_context *context, enum arbel_object_kind kind, uint32_t number,
+		       void *object)
 {
 	int error;
 
 	pthread_mutex_lock(&context->mutex);
-	vacate(context, kind, number);
-	/* These two take their numbers from one space. */
+	clear_number(context, kind, number);
+	/* QPs and XRC SRQs take their numbers from one space. */
 	if (kind == ARBEL_OBJECT_QP || kind == ARBEL_OBJECT_XRC_SRQ)
-		vacate(context, kind == ARBEL_OBJECT_QP ? ARBEL_OBJECT_XRC_SRQ : ARBEL_OBJECT_QP,
-		       number);
+		clear_number(context,
+			     kind == ARBEL_OBJECT_QP ? ARBEL_OBJECT_XRC_SRQ : ARBEL_OBJECT_QP,
+			     number);
 	error = arbel_table_insert(&context->objects[kind], number, object);
 	pthread_mutex_unlock(&context->mutex);
 	return error;
 }
 
-void arbel_forget(struct arbel_context *context, enum arbel_object_kind kind, uint32_t number,
-		  const void *object)
+void arbel_clear_object(struct arbel_context *context, enum arbel_object_kind kind, uint32_t number,
+			const void *object)
 {
 	pthread_mutex_lock(&context->mutex);
 	if (arbel_table_find(&context->objects[kind], number) == object)
-		vacate(context, kind, number);
+		clear_number(context, kind, number);
 	pthread_mutex_unlock(&context->mutex);
 }
 

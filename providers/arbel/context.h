@@ -34,7 +34,7 @@ struct arbel_context {
 
 	/* Unused with ARBEL_CAP_DEVICE_RINGS. */
 	struct ibv_pd *cq_pd;
-	struct arbel_records records;
+	struct arbel_dbrec_table records;
 
 	/*
 	 * Guards the list, each CQ's binding, and changes to the tables. It is not held
@@ -79,16 +79,16 @@ static inline void *null_with_errno(int error)
 }
 
 /*
- * Both take the mutex. Forgetting a destroyed object discards its completions, and
- * voids its events in EQs. The device may reuse its number while the destroyer still
- * waits, so whichever of the two calls comes first does that.
+ * These maintain the tables by which CQEs and EQEs find their objects, and take the mutex.
+ * Clearing a destroyed object discards its CQEs and EQEs. The device may reuse its number while
+ * the destroyer still waits for events to be acknowledged, so storing clears the number first.
  */
-int arbel_remember(struct arbel_context *context, enum arbel_object_kind kind, uint32_t number,
-		   void *object);
-void arbel_forget(struct arbel_context *context, enum arbel_object_kind kind, uint32_t number,
-		  const void *object);
+int arbel_store_object(struct arbel_context *context, enum arbel_object_kind kind, uint32_t number,
+		       void *object);
+void arbel_clear_object(struct arbel_context *context, enum arbel_object_kind kind, uint32_t number,
+			const void *object);
 
-/* Returns `error` and leaves it in errno, having told a device that checks the program why. */
+/* Returns `error` and sets errno. With ARBEL_CAP_CHECK, the device also logs the reason. */
 COLD int arbel_refuse(struct ibv_context *context, const char *verb, int error, const char *reason);
 
 static inline int arbel_refuse_busy(struct ibv_context *context, const char *verb)

@@ -20,7 +20,7 @@ static uint32_t ring_entries(const struct arbel_context *context, uint32_t cqe)
 	return cqe && cqe < most ? 1u << arbel_order(cqe + 1) : 0;
 }
 
-static void give_to_card(struct arbel_cqe *ring, uint32_t entries)
+static void set_hardware_owned(struct arbel_cqe *ring, uint32_t entries)
 {
 	for (uint32_t i = 0; i < entries; i++)
 		ring[i].owner = ARBEL_CQE_OWNER_HW;
@@ -35,8 +35,8 @@ static int create_on_device(struct arbel_cq *cq, struct arbel_context *context,
 		struct arbel_create_cq driver;
 	} cmd = { .driver = {
 			  .lkey = ring->own.mr.ibv_mr.lkey,
-			  .arm_db_page = arbel_record_page_address(ring->record[ARBEL_GROUP_LOW]),
-			  .set_db_page = arbel_record_page_address(ring->record[ARBEL_GROUP_HIGH]),
+			  .arm_db_page = arbel_dbrec_page_address(ring->record[ARBEL_GROUP_LOW]),
+			  .set_db_page = arbel_dbrec_page_address(ring->record[ARBEL_GROUP_HIGH]),
 			  .arm_db_index = ring->record_index[ARBEL_GROUP_LOW],
 			  .set_db_index = ring->record_index[ARBEL_GROUP_HIGH],
 		  } };
@@ -50,7 +50,7 @@ static int create_on_device(struct arbel_cq *cq, struct arbel_context *context,
 		cmd.driver.flags = ARBEL_CREATE_CQ_TIMESTAMPS;
 	if (arbel_ring_is_own(ring)) {
 		cmd.driver.pdn = arbel_pdn(context->cq_pd);
-		give_to_card(ring->own.address, cq->mask + 1);
+		set_hardware_owned(ring->own.address, cq->mask + 1);
 	}
 	error = ibv_cmd_create_cq(&context->verbs.context, (int)cq->mask, attr->channel,
 				  (int)attr->comp_vector, &cq->ibv, &cmd.core, sizeof(cmd),
@@ -85,7 +85,7 @@ static struct arbel_cq *create_cq(struct arbel_context *context,
 	error = create_on_device(cq, context, attr);
 	if (error)
 		goto err_release_ring;
-	error = arbel_remember(context, ARBEL_OBJECT_CQ, cq->cqn, &cq->ibv);
+	error = arbel_store_object(context, ARBEL_OBJECT_CQ, cq->cqn, &cq->ibv);
 	if (error)
 		goto err_destroy;
 	return cq;
@@ -176,7 +176,7 @@ static int resize_own_ring(struct arbel_cq *cq, uint32_t entries)
 
 	if (error)
 		return error;
-	give_to_card(ring, entries);
+	set_hardware_owned(ring, entries);
 	error = resize_on_device(cq, entries, fresh.mr.ibv_mr.lkey, NULL);
 	if (error) {
 		arbel_buffer_free(&fresh);
@@ -250,7 +250,7 @@ int arbel_destroy_cq(struct ibv_cq *ibcq)
 	pthread_mutex_lock(&context->mutex);
 	arbel_cq_set_eq(cq, NULL);
 	pthread_mutex_unlock(&context->mutex);
-	arbel_forget(context, ARBEL_OBJECT_CQ, cq->cqn, ibcq);
+	arbel_clear_object(context, ARBEL_OBJECT_CQ, cq->cqn, ibcq);
 	if (cq->parent_domain)
 		arbel_pd_put(cq->parent_domain);
 	arbel_ring_release(&cq->ring, context);

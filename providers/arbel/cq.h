@@ -41,7 +41,7 @@ static inline struct arbel_cq *to_arbel_cq(struct ibv_cq *cq)
 	return container_of(cq, struct arbel_cq, ibv);
 }
 
-/* A device's ring holds wide entries, each of which begins with a CQE. */
+/* With ARBEL_CAP_DEVICE_RINGS an entry is `wide`: a cache line that begins with the CQE. */
 static ALWAYS_INLINE struct arbel_cqe *arbel_cq_entry(const struct arbel_cq *cq, uint32_t index,
 						      bool wide)
 {
@@ -57,7 +57,7 @@ static ALWAYS_INLINE void arbel_cq_seek(struct arbel_cq *cq, uint32_t consumer, 
 	store_relaxed(&cq->next, arbel_cq_entry(cq, consumer, wide));
 }
 
-/* Whether the card has written this entry of a ring of ours. */
+/* Whether software owns the CQE, in a ring that the provider allocated. */
 static ALWAYS_INLINE bool arbel_cqe_is_ours(const struct arbel_cqe *cqe)
 {
 	/* The acquire serves a device that runs on a CPU, and the barrier a card. */
@@ -87,9 +87,9 @@ void arbel_cq_set_eq(struct arbel_cq *cq, struct arbel_eq *eq);
 
 int arbel_arm_cq(struct ibv_cq *cq, int solicited_only);
 /*
- * The device ignores a request that bears the number of the last event, so this
- * must follow each event: the next request then takes a new one. It may also be
- * called for an event that was perhaps lost.
+ * The device ignores an arm doorbell with the sequence number of the last event, so this must
+ * follow each completion event: the next doorbell then takes a new number. It may also be called
+ * for an event that was perhaps lost.
  */
 void arbel_cq_event(struct ibv_cq *cq);
 

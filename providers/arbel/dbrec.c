@@ -7,12 +7,12 @@
 
 #include "providers/arbel/ring.h"
 
-struct arbel_record_page {
+struct arbel_dbrec_page {
 	union arbel_doorbell *records;
 	bool taken[ARBEL_RECORDS_PER_PAGE];
 };
 
-int arbel_records_init(struct arbel_records *records, uint32_t table_size)
+int arbel_dbrec_table_init(struct arbel_dbrec_table *records, uint32_t table_size)
 {
 	uint32_t page_count = table_size / ARBEL_RECORD_PAGE_SIZE;
 
@@ -26,7 +26,7 @@ int arbel_records_init(struct arbel_records *records, uint32_t table_size)
 	return 0;
 }
 
-void arbel_records_release(struct arbel_records *records)
+void arbel_dbrec_table_release(struct arbel_dbrec_table *records)
 {
 	for (uint32_t i = 0; i < records->page_count; i++)
 		if (records->pages[i].records)
@@ -35,15 +35,15 @@ void arbel_records_release(struct arbel_records *records)
 }
 
 /* The page that is nth from the group's end of the table. */
-static struct arbel_record_page *nth_page(struct arbel_records *records,
-					  enum arbel_record_group group, uint32_t nth)
+static struct arbel_dbrec_page *nth_page(struct arbel_dbrec_table *records,
+					 enum arbel_dbrec_group group, uint32_t nth)
 {
 	return &records->pages[group == ARBEL_GROUP_LOW ? nth : records->page_count - 1 - nth];
 }
 
-static bool grow(struct arbel_records *records, enum arbel_record_group group)
+static bool grow(struct arbel_dbrec_table *records, enum arbel_dbrec_group group)
 {
-	struct arbel_record_page *page = nth_page(records, group, records->group_pages[group]);
+	struct arbel_dbrec_page *page = nth_page(records, group, records->group_pages[group]);
 
 	/* The groups have met. */
 	if (page->records)
@@ -55,12 +55,12 @@ static bool grow(struct arbel_records *records, enum arbel_record_group group)
 	return true;
 }
 
-static union arbel_doorbell *take(struct arbel_records *records, enum arbel_record_group group,
+static union arbel_doorbell *take(struct arbel_dbrec_table *records, enum arbel_dbrec_group group,
 				  uint32_t *index)
 {
 	/* One page is always left for the other group. */
 	for (uint32_t nth = 0; nth < records->page_count - 1; nth++) {
-		struct arbel_record_page *page = nth_page(records, group, nth);
+		struct arbel_dbrec_page *page = nth_page(records, group, nth);
 		bool *taken;
 
 		if (nth == records->group_pages[group] && !grow(records, group))
@@ -77,8 +77,8 @@ static union arbel_doorbell *take(struct arbel_records *records, enum arbel_reco
 	return NULL;
 }
 
-union arbel_doorbell *arbel_record_alloc(struct arbel_records *records,
-					 enum arbel_record_group group, uint32_t *index)
+union arbel_doorbell *arbel_dbrec_alloc(struct arbel_dbrec_table *records,
+					enum arbel_dbrec_group group, uint32_t *index)
 {
 	union arbel_doorbell *record;
 
@@ -88,9 +88,9 @@ union arbel_doorbell *arbel_record_alloc(struct arbel_records *records,
 	return record;
 }
 
-void arbel_record_free(struct arbel_records *records, uint32_t index)
+void arbel_dbrec_free(struct arbel_dbrec_table *records, uint32_t index)
 {
-	struct arbel_record_page *page = &records->pages[index / ARBEL_RECORDS_PER_PAGE];
+	struct arbel_dbrec_page *page = &records->pages[index / ARBEL_RECORDS_PER_PAGE];
 	uint32_t slot = index % ARBEL_RECORDS_PER_PAGE;
 
 	pthread_mutex_lock(&records->mutex);

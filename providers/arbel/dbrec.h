@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * A context's table of doorbell records, on a device that does not allocate them.
- * The kernel pins a page of it from first use until the context closes.
+ * A context's table of doorbell records, on a device that does not allocate them. The kernel pins
+ * a page of it from first use until the context closes. As in mthca, CQ arm and SQ records grow
+ * from the low end, and the others from the high end.
  */
 #ifndef ARBEL_DBREC_H
 #define ARBEL_DBREC_H
@@ -11,28 +12,28 @@
 
 #include "util/util.h"
 
-enum arbel_record_group {
+enum arbel_dbrec_group {
 	ARBEL_GROUP_LOW,
 	ARBEL_GROUP_HIGH,
 	ARBEL_GROUP_COUNT,
 };
 
-struct arbel_records {
+struct arbel_dbrec_table {
 	pthread_mutex_t mutex; /* guards the rest */
-	struct arbel_record_page *pages;
+	struct arbel_dbrec_page *pages;
 	uint32_t page_count;
 	uint32_t group_pages[ARBEL_GROUP_COUNT]; /* in use, from each end */
 };
 
-int arbel_records_init(struct arbel_records *records, uint32_t table_size);
-void arbel_records_release(struct arbel_records *records);
+int arbel_dbrec_table_init(struct arbel_dbrec_table *records, uint32_t table_size);
+void arbel_dbrec_table_release(struct arbel_dbrec_table *records);
 
 /* Returns a zeroed record, or NULL if the table or memory has run out. */
-union arbel_doorbell *arbel_record_alloc(struct arbel_records *records,
-					 enum arbel_record_group group, uint32_t *index);
-void arbel_record_free(struct arbel_records *records, uint32_t index);
+union arbel_doorbell *arbel_dbrec_alloc(struct arbel_dbrec_table *records,
+					enum arbel_dbrec_group group, uint32_t *index);
+void arbel_dbrec_free(struct arbel_dbrec_table *records, uint32_t index);
 
-static inline uint64_t arbel_record_page_address(const union arbel_doorbell *record)
+static inline uint64_t arbel_dbrec_page_address(const union arbel_doorbell *record)
 {
 	return ALIGN_DOWN((uintptr_t)record, ARBEL_RECORD_PAGE_SIZE);
 }

@@ -6,7 +6,7 @@
 
 #include "providers/arbel/context.h"
 
-/* A permission of rdma-core 64, which a device with no bounce buffers may leave unused. */
+/* A flag of rdma-core 64 that only permits, so a device with no bounce buffers can ignore it. */
 #define ALLOW_CC_UNPROTECTED_ALLOC BIT(2)
 
 struct arbel_td {

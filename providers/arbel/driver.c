@@ -79,7 +79,7 @@ static void free_context(struct ibv_context *ibcontext)
 		munmap(context->uar.page, sysconf(_SC_PAGESIZE));
 	/* The device may read the records until its descriptor is closed. */
 	verbs_uninit_context(&context->verbs);
-	arbel_records_release(&context->records);
+	arbel_dbrec_table_release(&context->records);
 	for (int kind = 0; kind < ARBEL_OBJECT_KINDS; kind++)
 		arbel_table_release(&context->objects[kind]);
 	free(context);
@@ -182,7 +182,7 @@ static int prepare_own_rings(struct arbel_context *context, uint32_t record_tabl
 	context->cq_pd = arbel_alloc_pd(&context->verbs.context);
 	if (!context->cq_pd)
 		return errno;
-	return arbel_records_init(&context->records, record_table_size);
+	return arbel_dbrec_table_init(&context->records, record_table_size);
 }
 
 static int open_context(struct arbel_context *context)

@@ -67,7 +67,7 @@ bool arbel_dv_is_understood(const void *attr, size_t size, size_t known_size)
 	return true;
 }
 
-int arbel_dv_give(void *attr, size_t size, const void *result, size_t result_size)
+int arbel_dv_copy_out(void *attr, size_t size, const void *result, size_t result_size)
 {
 	if (!attr || size < result_size)
 		return EINVAL;
@@ -92,5 +92,5 @@ int arbeldv_query_device(struct ibv_context *context, struct arbeldv_device_attr
 	}
 	if (arbel_dv_supports(context, ARBEL_CAP_PAGING))
 		result.caps |= ARBELDV_CAP_PAGE_FAULTS;
-	return arbel_dv_give(attr, attr_size, &result, sizeof(result));
+	return arbel_dv_copy_out(attr, attr_size, &result, sizeof(result));
 }

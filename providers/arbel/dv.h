@@ -18,6 +18,6 @@ int arbel_dv_destroy(struct ibv_context *context, enum arbel_method method, uint
 /* Whether a caller's structure has all that we know, and asks for nothing that we do not. */
 bool arbel_dv_is_understood(const void *attr, size_t size, size_t known_size);
 /* Copies a result into a caller's structure, and zeroes what a newer header added. */
-int arbel_dv_give(void *attr, size_t size, const void *result, size_t result_size);
+int arbel_dv_copy_out(void *attr, size_t size, const void *result, size_t result_size);
 
 #endif

@@ -164,7 +164,7 @@ int arbeldv_query_eq(struct arbeldv_eq *dveq, struct arbeldv_eq_attr *attr, size
 				     sizeof(request), &context, sizeof(context));
 	struct arbeldv_eq_attr result = decode_context(&context);
 
-	return error ? error : arbel_dv_give(attr, attr_size, &result, sizeof(result));
+	return error ? error : arbel_dv_copy_out(attr, attr_size, &result, sizeof(result));
 }
 
 int arbeldv_map_eq(struct arbeldv_eq *dveq, struct arbeldv_eq_map *map, size_t map_size)
@@ -179,7 +179,7 @@ int arbeldv_map_eq(struct arbeldv_eq *dveq, struct arbeldv_eq_map *map, size_t m
 	};
 
 	return arbel_check_owner(dveq->context, "arbeldv_map_eq") ?:
-		       arbel_dv_give(map, map_size, &result, sizeof(result));
+		       arbel_dv_copy_out(map, map_size, &result, sizeof(result));
 }
 
 int arbeldv_subscribe_eq(struct arbeldv_eq *dveq, uint64_t event_mask)

@@ -42,7 +42,7 @@ int arbel_bind_mw(struct ibv_qp *ibqp, struct ibv_mw *mw, struct ibv_mw_bind *bi
 {
 	struct arbel_qp *qp = to_arbel_qp(ibqp);
 	uint32_t rkey = ibv_inc_rkey(mw->rkey);
-	struct arbel_draft draft;
+	struct arbel_wqe_builder builder;
 	int error;
 
 	if (arbel_is_inherited(qp->ring.owner))
@@ -50,9 +50,9 @@ int arbel_bind_mw(struct ibv_qp *ibqp, struct ibv_mw *mw, struct ibv_mw_bind *bi
 	biased_lock(&qp->sq.lock);
 	error = arbel_check_send(qp, qp->sq.head, IBV_WR_BIND_MW, bind->send_flags);
 	if (!error) {
-		draft = arbel_draft_begin(qp, qp->sq.head, IBV_WR_BIND_MW, bind->send_flags,
+		builder = arbel_wqe_begin(qp, qp->sq.head, IBV_WR_BIND_MW, bind->send_flags,
 					  bind->wr_id, 0);
-		error = arbel_draft_bind(&draft, qp, mw, IBV_MW_TYPE_1, rkey, &bind->bind_info);
+		error = arbel_wqe_set_bind(&builder, qp, mw, IBV_MW_TYPE_1, rkey, &bind->bind_info);
 	}
 	if (!error)
 		mw->rkey = rkey;

@@ -79,5 +79,5 @@ int arbeldv_query_paging(struct ibv_context *context, struct arbeldv_paging_stat
 	struct arbeldv_paging_stats result = { .faults = resp.faults,
 					       .failed_faults = resp.failed_faults };
 
-	return error ? error : arbel_dv_give(stats, stats_size, &result, sizeof(result));
+	return error ? error : arbel_dv_copy_out(stats, stats_size, &result, sizeof(result));
 }

@@ -11,8 +11,7 @@
 struct arbel_pd {
 	struct ibv_pd ibv;
 	uint32_t pdn;
-	atomic_uint
-		users; /* the device counts them too, but cannot tell a parent domain from its PD */
+	atomic_uint users; /* the device cannot count a parent domain's */
 	struct ibv_parent_domain_init_attr parent; /* zero unless this is a parent domain */
 };
 
@@ -41,7 +40,7 @@ static inline void arbel_pd_put(struct ibv_pd *pd)
 	to_arbel_pd(pd)->users--;
 }
 
-/* What the region's keys call an address of this process. */
+/* The I/O virtual address, in this MR, of an address in the process. */
 static inline uint64_t arbel_mr_iova(struct ibv_mr *mr, const void *address)
 {
 	return container_of(mr, struct arbel_mr, verbs.ibv_mr)->iova +

@@ -138,7 +138,7 @@ static ALWAYS_INLINE struct arbel_qp *find_qp(struct arbel_cq *cq, uint32_t qpn)
 	if (likely(cq->last_qp && cq->last_qp->verbs.qp.qp_num == qpn))
 		return cq->last_qp;
 	qp = arbel_table_find(&to_arbel_context(cq->ibv.context)->objects[ARBEL_OBJECT_QP], qpn);
-	/* A scribbled entry must not retire the requests of another CQ's QP. */
+	/* A corrupt entry must not retire the requests of another CQ's QP. */
 	if (qp && qp->send_cq != &cq->ibv && qp->recv_cq != &cq->ibv)
 		qp = NULL;
 	cq->last_qp = qp ? to_arbel_qp(qp) : NULL;
@@ -212,13 +212,13 @@ static ALWAYS_INLINE bool is_written(struct arbel_cqe *cqe, uint32_t index, bool
 	return arbel_cqe_is_ours(cqe);
 }
 
-static ALWAYS_INLINE void land_payload(struct arbel_cq *cq, uint32_t index)
+static ALWAYS_INLINE void scatter_payload(struct arbel_cq *cq, uint32_t index)
 {
 	payload_land((struct arbel_wide_cqe *)cq->ring.buffer, cq->mask + 1, index & cq->mask,
 		     memcpy);
 }
 
-static ALWAYS_INLINE void hand_back(struct arbel_cqe *cqe)
+static ALWAYS_INLINE void return_to_hardware(struct arbel_cqe *cqe)
 {
 	/* Our reads of the entry come first. */
 	udma_from_device_barrier();
@@ -226,9 +226,9 @@ static ALWAYS_INLINE void hand_back(struct arbel_cqe *cqe)
 }
 
 /*
- * Looks at a device's ring without the lock, and without a store. Another thread
- * may be polling or resizing meanwhile; if so, the lock is held or the position has
- * moved by the time we look again. A ring that a resize replaced stays readable.
+ * Tests a device's ring without the lock, and without a store. Another thread may be polling or
+ * resizing meanwhile; if so, the lock is held or the position has moved by the time we check
+ * again. A ring that a resize replaced stays readable.
  */
 static ALWAYS_INLINE bool is_surely_empty(struct arbel_cq *cq)
 {
@@ -271,12 +271,12 @@ static ALWAYS_INLINE int take_entry(struct arbel_cq *cq, struct ibv_wc *wc, bool
 	if (!is_written(cqe, index, wide))
 		return ENOENT;
 	if (wide)
-		land_payload(cq, index);
+		scatter_payload(cq, index);
 	error = parse_cqe(cq, cqe, wc, wide);
 	if (unlikely(error))
 		return error;
 	if (!wide)
-		hand_back(cqe);
+		return_to_hardware(cqe);
 	arbel_cq_seek(cq, index + 1, wide);
 	return 0;
 }
@@ -369,7 +369,7 @@ static int next_wide_poll(struct ibv_cq_ex *ex)
 	return take_current(from_ex(ex), true);
 }
 
-static void tell_polled(struct arbel_cq *cq)
+static void report_polled(struct arbel_cq *cq)
 {
 	to_arbel_context(cq->ibv.context)
 		->calls.polled(cq->ring.token, load_relaxed(&cq->consumer));
@@ -380,7 +380,7 @@ int arbel_poll_checked_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)
 	int taken = arbel_poll_wide_cq(cq, count, wc);
 
 	if (taken > 0)
-		tell_polled(to_arbel_cq(cq));
+		report_polled(to_arbel_cq(cq));
 	return taken;
 }
 
@@ -389,7 +389,7 @@ static int start_checked_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *att
 	int error = start_wide_poll(ex, attr);
 
 	if (!error)
-		tell_polled(from_ex(ex));
+		report_polled(from_ex(ex));
 	return error;
 }
 
@@ -398,7 +398,7 @@ static int next_checked_poll(struct ibv_cq_ex *ex)
 	int error = next_wide_poll(ex);
 
 	if (!error)
-		tell_polled(from_ex(ex));
+		report_polled(from_ex(ex));
 	return error;
 }
 
@@ -450,21 +450,21 @@ void arbel_set_poll_ops(struct arbel_cq *cq)
 	cq->ex.read_completion_ts = read_completion_ts;
 }
 
-/* Returns the index after the last written entry, having landed payloads up to there. */
-static uint32_t settle_entries(struct arbel_cq *cq, bool wide)
+/* Returns the index after the last written entry, having scattered the data that CQEs carry. */
+static uint32_t scatter_all(struct arbel_cq *cq, bool wide)
 {
 	uint32_t end = cq->consumer;
 
 	while (end - cq->consumer <= cq->mask &&
 	       is_written(arbel_cq_entry(cq, end, wide), end, wide)) {
 		if (wide)
-			land_payload(cq, end);
+			scatter_payload(cq, end);
 		end++;
 	}
 	return end;
 }
 
-/* Both are settled. The stamp belongs to the slot, so it stays. */
+/* Both have been scattered. The stamp, which marks an entry valid, stays with the slot. */
 static void move_entry(struct arbel_cqe *to, struct arbel_cqe *from, bool wide)
 {
 	*to = *from;
@@ -474,7 +474,7 @@ static void move_entry(struct arbel_cqe *to, struct arbel_cqe *from, bool wide)
 	}
 }
 
-/* The device owns the far end, so the entries that remain close up towards it. */
+/* As in mthca_cq_clean(), the remaining entries move towards the producer index. */
 void arbel_discard_completions(struct ibv_cq *ibcq, uint32_t number, struct arbel_srq *srq)
 {
 	bool wide = arbel_has(to_arbel_context(ibcq->context), ARBEL_CAP_DEVICE_RINGS);
@@ -483,7 +483,7 @@ void arbel_discard_completions(struct ibv_cq *ibcq, uint32_t number, struct arbe
 
 	arbel_cq_lock(cq);
 	cq->last_qp = NULL;
-	for (uint32_t index = settle_entries(cq, wide); index != cq->consumer;) {
+	for (uint32_t index = scatter_all(cq, wide); index != cq->consumer;) {
 		struct arbel_cqe *cqe = arbel_cq_entry(cq, --index, wide);
 
 		if ((wide && cqe->ee ? be32toh(cqe->ee) : cqe_qpn(cqe)) == number) {
@@ -495,7 +495,7 @@ void arbel_discard_completions(struct ibv_cq *ibcq, uint32_t number, struct arbe
 		}
 	}
 	for (uint32_t i = 0; !wide && i < gap; i++)
-		hand_back(arbel_cq_entry(cq, cq->consumer + i, false));
+		return_to_hardware(arbel_cq_entry(cq, cq->consumer + i, false));
 	if (gap) {
 		arbel_cq_seek(cq, cq->consumer + gap, wide);
 		publish_consumer(cq);

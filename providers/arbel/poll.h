@@ -6,17 +6,19 @@
 #include "providers/arbel/cq.h"
 #include "providers/arbel/srq.h"
 
-/* For a ring of ours, and for a device's ring of wide entries. */
+/* For a ring that the provider allocated, and for a device's ring of wide entries. */
 int arbel_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc);
 int arbel_poll_wide_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc);
-/* The latter, with ARBEL_CAP_CHECK. */
+/* For a wide ring with ARBEL_CAP_CHECK: also tells the device how far the program has polled. */
 int arbel_poll_checked_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc);
 
 /* Fills in the functions behind ibv_start_poll() and ibv_wc_read_*(). */
 void arbel_set_poll_ops(struct arbel_cq *cq);
 
-/* Removes the completions of a QP or XRC SRQ that is reset or destroyed, and frees their WQEs of
- * `srq`. */
+/*
+ * Removes the CQEs of a QP or XRC SRQ that is reset or destroyed, and returns their receive WQEs
+ * to `srq`, if there is one.
+ */
 void arbel_discard_completions(struct ibv_cq *cq, uint32_t number, struct arbel_srq *srq);
 
 #endif

@@ -22,7 +22,7 @@ static_assert((RC_OPCODES | WINDOW_OPCODES) == 2 * IBV_QP_EX_WITH_SEND_WITH_INV 
 		      UD_OPCODES == (IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM),
 	      "send_ops_flags has one bit for each of these opcodes, in their order");
 
-/* None, for a type that the device lacks. */
+/* A bit for each ibv_wr_opcode of this QP type; 0 if the device lacks the type. */
 static uint32_t opcodes_of(struct ibv_context *ibcontext, enum ibv_qp_type type)
 {
 	const struct arbel_context *context = to_arbel_context(ibcontext);
@@ -123,8 +123,8 @@ static int create_on_device(struct arbel_qp *qp, struct ibv_pd *pd, struct ibv_q
 		struct arbel_create_qp driver;
 	} cmd = { .driver = {
 			  .lkey = ring->own.mr.ibv_mr.lkey,
-			  .sq_db_page = arbel_record_page_address(ring->record[ARBEL_GROUP_LOW]),
-			  .rq_db_page = arbel_record_page_address(ring->record[ARBEL_GROUP_HIGH]),
+			  .sq_db_page = arbel_dbrec_page_address(ring->record[ARBEL_GROUP_LOW]),
+			  .rq_db_page = arbel_dbrec_page_address(ring->record[ARBEL_GROUP_HIGH]),
 			  .sq_db_index = ring->record_index[ARBEL_GROUP_LOW],
 			  .rq_db_index = ring->record_index[ARBEL_GROUP_HIGH],
 			  .wr_ids = arbel_wr_ids_for_device(&qp->wr_ids, pd),
@@ -184,7 +184,7 @@ struct ibv_qp *arbel_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *user_
 	error = create_on_device(qp, pd, &attr);
 	if (error)
 		goto err_release_ring;
-	error = arbel_remember(context, ARBEL_OBJECT_QP, qp->verbs.qp.qp_num, &qp->verbs.qp);
+	error = arbel_store_object(context, ARBEL_OBJECT_QP, qp->verbs.qp.qp_num, &qp->verbs.qp);
 	if (error)
 		goto err_destroy;
 	qp->event_number = qp->verbs.qp.qp_num;
@@ -270,7 +270,7 @@ void arbel_discard_qp_completions(struct ibv_qp *qp)
 }
 
 static void restart_queue(struct arbel_queue *queue, struct arbel_ring *ring,
-			  enum arbel_record_group group)
+			  enum arbel_dbrec_group group)
 {
 	biased_lock(&queue->lock);
 	queue->head = 0;
@@ -302,7 +302,7 @@ int arbel_destroy_qp(struct ibv_qp *ibqp)
 
 	if (error)
 		return error;
-	arbel_forget(context, ARBEL_OBJECT_QP, qp->event_number, ibqp);
+	arbel_clear_object(context, ARBEL_OBJECT_QP, qp->event_number, ibqp);
 	if (ibqp->pd) {
 		count_uses(ibqp, -1);
 		arbel_ring_release(&qp->ring, context);

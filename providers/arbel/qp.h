@@ -7,8 +7,11 @@
 #include "providers/arbel/queue.h"
 #include "providers/arbel/ring.h"
 
-/* A send WQE that is being written. */
-struct arbel_draft {
+/*
+ * A send WQE that is being written. As in mthca, a WQE's opcode and size are in the next segment
+ * of the WQE before it.
+ */
+struct arbel_wqe_builder {
 	struct arbel_next_seg *wqe;
 	struct arbel_next_seg *link; /* the previous slot's, which describes this WQE */
 	void *data; /* where its data segments begin */
@@ -17,11 +20,12 @@ struct arbel_draft {
 
 /* Between ibv_wr_start() and its end, under the send queue's lock. */
 struct arbel_batch {
-	struct arbel_draft draft; /* its wqe is NULL before the first request and after an error */
+	struct arbel_wqe_builder
+		builder; /* its wqe is NULL before the first request and after an error */
 	uint32_t head;
 	int error;
 	enum ibv_wr_opcode opcode;
-	uint32_t missing; /* setters that the draft still needs */
+	uint32_t missing; /* the ibv_wr_set_*() calls that the WQE still needs */
 };
 
 struct arbel_qp {

@@ -25,7 +25,7 @@ struct arbel_queue {
 	uint64_t *wr_ids; /* by slot */
 };
 
-/* What a card makes of a byte count of 0 is not documented, so it is never sent one. */
+/* A length of 2^31 is encoded as 0, which is not documented for a card, so it is never sent one. */
 static inline void arbel_queue_set_limits(struct arbel_queue *queue, uint32_t max_wr,
 					  uint32_t max_sge, bool is_own_ring)
 {

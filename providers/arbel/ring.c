@@ -90,7 +90,7 @@ int arbel_ring_prepare(struct arbel_ring *ring, struct arbel_context *context, s
 		if (kinds[kind].records[group] == ARBEL_RECORD_FREE)
 			continue;
 		ring->record[group] =
-			arbel_record_alloc(&context->records, group, &ring->record_index[group]);
+			arbel_dbrec_alloc(&context->records, group, &ring->record_index[group]);
 		if (!ring->record[group]) {
 			arbel_ring_release(ring, context);
 			return ENOMEM;
@@ -132,6 +132,6 @@ void arbel_ring_release(struct arbel_ring *ring, struct arbel_context *context)
 		return;
 	for (int group = 0; group < ARBEL_GROUP_COUNT; group++)
 		if (ring->record[group])
-			arbel_record_free(&context->records, ring->record_index[group]);
+			arbel_dbrec_free(&context->records, ring->record_index[group]);
 	arbel_buffer_free(&ring->own);
 }

@@ -16,7 +16,7 @@ enum arbel_ring_kind {
 	ARBEL_RING_SRQ,
 };
 
-/* Pages of ours, registered at address 0. */
+/* Pages that the provider allocated, in an MR whose I/O virtual address is 0. */
 struct arbel_buffer {
 	void *address;
 	size_t size;
@@ -26,10 +26,9 @@ struct arbel_buffer {
 struct arbel_ring {
 	char *buffer;
 	union arbel_doorbell *record[ARBEL_GROUP_COUNT];
-	const uint32_t *attention;
-	const struct arbel_owner
-		*owner; /* not the context's: a card lets a child make new queues */
-	uint64_t token;
+	const uint32_t *attention; /* nonzero if the device has work for a poller to do */
+	const struct arbel_owner *owner; /* not the context's: a child may make queues */
+	uint64_t token; /* names the queue in arbel_doorbell_calls */
 	/* Zero when the device allocates. */
 	uint32_t record_index[ARBEL_GROUP_COUNT];
 	struct arbel_buffer own;
@@ -49,7 +48,7 @@ void arbel_buffer_free(struct arbel_buffer *buffer);
 /* Before the create command: allocates whatever the device will not. */
 int arbel_ring_prepare(struct arbel_ring *ring, struct arbel_context *context, struct ibv_pd *pd,
 		       enum arbel_ring_kind kind, size_t size);
-/* After it: takes the device's memory, or puts the queue's number in our records. */
+/* After the command: takes the device's memory, or puts the queue's number in our records. */
 void arbel_ring_attach(struct arbel_ring *ring, enum arbel_ring_kind kind, uint32_t number,
 		       const struct arbel_ring_resp *resp);
 void arbel_ring_release(struct arbel_ring *ring, struct arbel_context *context);
@@ -63,7 +62,7 @@ static inline bool arbel_ring_is_own(const struct arbel_ring *ring)
  * Publishes a counter, and with it the entries that it covers. The barrier serves
  * a card; the release pairs with the acquire of a device that runs on a CPU.
  */
-static ALWAYS_INLINE void arbel_ring_publish(struct arbel_ring *ring, enum arbel_record_group group,
+static ALWAYS_INLINE void arbel_ring_publish(struct arbel_ring *ring, enum arbel_dbrec_group group,
 					     uint32_t counter)
 {
 	udma_to_device_barrier();

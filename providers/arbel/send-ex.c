@@ -17,7 +17,7 @@ static COLD void fail(struct arbel_batch *batch, int error)
 {
 	if (!batch->error)
 		batch->error = error;
-	batch->draft.wqe = NULL;
+	batch->builder.wqe = NULL;
 }
 
 static void wr_start(struct ibv_qp_ex *ex)
@@ -29,7 +29,7 @@ static void wr_start(struct ibv_qp_ex *ex)
 		return;
 	}
 	biased_lock(&qp->sq.lock);
-	qp->batch.draft.wqe = NULL;
+	qp->batch.builder.wqe = NULL;
 	qp->batch.head = qp->sq.head;
 	qp->batch.error = 0;
 	qp->batch.missing = 0;
@@ -41,13 +41,13 @@ static void wr_abort(struct ibv_qp_ex *ex)
 }
 
 /* A request that was given no data is an empty message. */
-static COLD int settle(struct arbel_batch *batch)
+static COLD int finish_request(struct arbel_batch *batch)
 {
 	if (batch->error)
 		return batch->error;
 	if (batch->missing != SETTER_DATA || arbel_has_trait(batch->opcode, ARBEL_TRAIT_ATOMIC))
 		return EINVAL;
-	arbel_draft_end(&batch->draft, batch->draft.data);
+	arbel_wqe_end(&batch->builder, batch->builder.data);
 	batch->missing = 0;
 	return 0;
 }
@@ -55,7 +55,7 @@ static COLD int settle(struct arbel_batch *batch)
 /* Of the requests so far, the last included. */
 static ALWAYS_INLINE int batch_error(struct arbel_batch *batch)
 {
-	return unlikely((uint32_t)batch->error | batch->missing) ? settle(batch) : 0;
+	return unlikely((uint32_t)batch->error | batch->missing) ? finish_request(batch) : 0;
 }
 
 static __attribute__((noinline)) int complete_any(struct arbel_qp *qp)
@@ -82,7 +82,7 @@ static int wr_complete(struct ibv_qp_ex *ex)
 
 	if (unlikely((uint32_t)batch->error | batch->missing) || batch->head - qp->sq.head != 1)
 		return complete_any(qp);
-	arbel_ring_send(qp, qp->sq.head, 1, batch->draft.nda_op, batch->draft.nds);
+	arbel_ring_send(qp, qp->sq.head, 1, batch->builder.nda_op, batch->builder.nds);
 	arbel_unlock_and_call(qp);
 	return 0;
 }
@@ -104,7 +104,7 @@ static ALWAYS_INLINE void build(struct ibv_qp_ex *ex, struct request request)
 	enum ibv_wr_opcode opcode = request.opcode;
 	int error = batch_error(batch);
 	uint32_t missing = SETTER_DATA;
-	struct arbel_draft draft;
+	struct arbel_wqe_builder builder;
 
 	if (likely(!error))
 		error = arbel_check_send(qp, batch->head, opcode, ex->wr_flags);
@@ -114,22 +114,22 @@ static ALWAYS_INLINE void build(struct ibv_qp_ex *ex, struct request request)
 		fail(batch, error);
 		return;
 	}
-	draft = arbel_draft_begin(qp, batch->head++, opcode, ex->wr_flags, ex->wr_id,
+	builder = arbel_wqe_begin(qp, batch->head++, opcode, ex->wr_flags, ex->wr_id,
 				  request.immediate);
 	if (arbel_has_trait(opcode, ARBEL_TRAIT_REMOTE)) {
-		arbel_draft_remote(&draft, request.remote_addr, request.rkey);
+		arbel_wqe_set_raddr(&builder, request.remote_addr, request.rkey);
 	} else if (arbel_has_trait(opcode, ARBEL_TRAIT_ATOMIC)) {
-		arbel_draft_remote(&draft, request.remote_addr, request.rkey);
-		arbel_draft_atomic(&draft, request.swap_add, request.compare);
+		arbel_wqe_set_raddr(&builder, request.remote_addr, request.rkey);
+		arbel_wqe_set_atomic(&builder, request.swap_add, request.compare);
 
 	} else if (ex->qp_base.qp_type == IBV_QPT_UD) {
-		arbel_draft_datagram(&draft);
+		arbel_wqe_reserve_ud(&builder);
 		missing |= SETTER_DESTINATION;
 	}
 	if (unlikely(ex->qp_base.qp_type == IBV_QPT_XRC_SEND))
 		missing |= SETTER_DESTINATION;
 	batch->missing = missing;
-	batch->draft = draft;
+	batch->builder = builder;
 	batch->opcode = opcode;
 }
 
@@ -206,22 +206,23 @@ static void wr_bind_mw(struct ibv_qp_ex *ex, struct ibv_mw *mw, uint32_t rkey,
 	struct arbel_qp *qp = to_qp(ex);
 
 	build(ex, (struct request){ .opcode = IBV_WR_BIND_MW });
-	if (qp->batch.draft.wqe)
-		end_setter(&qp->batch, SETTER_DATA,
-			   arbel_draft_bind(&qp->batch.draft, qp, mw, IBV_MW_TYPE_2, rkey, info));
+	if (qp->batch.builder.wqe)
+		end_setter(
+			&qp->batch, SETTER_DATA,
+			arbel_wqe_set_bind(&qp->batch.builder, qp, mw, IBV_MW_TYPE_2, rkey, info));
 }
 
 /* Every slot has room for the word, whatever inline size the QP was made with. */
 static void wr_atomic_write(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t address, const void *word)
 {
-	struct arbel_draft *draft = &to_qp(ex)->batch.draft;
+	struct arbel_wqe_builder *builder = &to_qp(ex)->batch.builder;
 
 	build(ex, (struct request){
 			  .opcode = VERBS_WR_ATOMIC_WRITE, .rkey = rkey, .remote_addr = address });
-	if (!draft->wqe)
+	if (!builder->wqe)
 		return;
-	memcpy(((struct arbel_inline_seg *)draft->data)->data, word, sizeof(uint64_t));
-	arbel_draft_end_inline(draft, sizeof(uint64_t));
+	memcpy(((struct arbel_inline_seg *)builder->data)->data, word, sizeof(uint64_t));
+	arbel_wqe_end_inline(builder, sizeof(uint64_t));
 	end_setter(&to_qp(ex)->batch, SETTER_DATA, 0);
 }
 
@@ -230,24 +231,24 @@ static void wr_set_ud_addr(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn
 	struct arbel_batch *batch = &to_qp(ex)->batch;
 	int error = EINVAL;
 
-	if (likely(batch->draft.wqe && ex->qp_base.qp_type == IBV_QPT_UD))
-		error = arbel_draft_destination(&batch->draft, ah, qpn, qkey);
+	if (likely(batch->builder.wqe && ex->qp_base.qp_type == IBV_QPT_UD))
+		error = arbel_wqe_set_ud(&batch->builder, ah, qpn, qkey);
 	end_setter(batch, SETTER_DESTINATION, error);
 }
 
 static void wr_set_xrc_srqn(struct ibv_qp_ex *ex, uint32_t srqn)
 {
 	struct arbel_batch *batch = &to_qp(ex)->batch;
-	bool applies = batch->draft.wqe && ex->qp_base.qp_type == IBV_QPT_XRC_SEND;
+	bool applies = batch->builder.wqe && ex->qp_base.qp_type == IBV_QPT_XRC_SEND;
 
 	if (applies)
-		arbel_draft_srq(&batch->draft, srqn);
+		arbel_wqe_set_xrc(&batch->builder, srqn);
 	end_setter(batch, SETTER_DESTINATION, applies ? 0 : EINVAL);
 }
 
 static ALWAYS_INLINE bool takes_data(const struct arbel_batch *batch)
 {
-	return batch->draft.wqe && !arbel_has_trait(batch->opcode, ARBEL_TRAIT_NO_DATA);
+	return batch->builder.wqe && !arbel_has_trait(batch->opcode, ARBEL_TRAIT_NO_DATA);
 }
 
 static ALWAYS_INLINE void wr_set_sge_list(struct ibv_qp_ex *ex, size_t count,
@@ -258,7 +259,7 @@ static ALWAYS_INLINE void wr_set_sge_list(struct ibv_qp_ex *ex, size_t count,
 	int error = EINVAL;
 
 	if (likely(takes_data(batch)))
-		error = arbel_draft_gather(&batch->draft, qp, batch->opcode, list, count);
+		error = arbel_wqe_set_sges(&batch->builder, qp, batch->opcode, list, count);
 	end_setter(batch, SETTER_DATA, error);
 }
 
@@ -271,16 +272,17 @@ static void wr_set_sge(struct ibv_qp_ex *ex, uint32_t lkey, uint64_t address, ui
 static ALWAYS_INLINE int put_inline_list(struct arbel_qp *qp, size_t count,
 					 const struct ibv_data_buf *list)
 {
-	struct arbel_draft *draft = &qp->batch.draft;
+	struct arbel_wqe_builder *builder = &qp->batch.builder;
 	uint32_t total = 0;
 
 	if (unlikely(!takes_data(&qp->batch) ||
 		     arbel_has_trait(qp->batch.opcode, ARBEL_TRAIT_FETCHES)))
 		return EINVAL;
 	for (size_t i = 0; i < count; i++)
-		if (unlikely(arbel_draft_inline(draft, qp, &total, list[i].addr, list[i].length)))
+		if (unlikely(arbel_wqe_add_inline(builder, qp, &total, list[i].addr,
+						  list[i].length)))
 			return EINVAL;
-	arbel_draft_end_inline(draft, total);
+	arbel_wqe_end_inline(builder, total);
 	return 0;
 }
 

@@ -3,28 +3,29 @@
 
 #include "providers/arbel/wqe.h"
 
-static ALWAYS_INLINE int put_address(struct arbel_draft *draft, struct arbel_qp *qp,
+static ALWAYS_INLINE int put_address(struct arbel_wqe_builder *builder, struct arbel_qp *qp,
 				     const struct ibv_send_wr *wr, enum ibv_wr_opcode opcode)
 {
 	if (unlikely(qp->verbs.qp.qp_type == IBV_QPT_XRC_SEND))
-		arbel_draft_srq(draft, wr->qp_type.xrc.remote_srqn);
+		arbel_wqe_set_xrc(builder, wr->qp_type.xrc.remote_srqn);
 	if (arbel_has_trait(opcode, ARBEL_TRAIT_REMOTE)) {
-		arbel_draft_remote(draft, wr->wr.rdma.remote_addr, wr->wr.rdma.rkey);
+		arbel_wqe_set_raddr(builder, wr->wr.rdma.remote_addr, wr->wr.rdma.rkey);
 	} else if (arbel_has_trait(opcode, ARBEL_TRAIT_ATOMIC)) {
-		arbel_draft_remote(draft, wr->wr.atomic.remote_addr, wr->wr.atomic.rkey);
+		arbel_wqe_set_raddr(builder, wr->wr.atomic.remote_addr, wr->wr.atomic.rkey);
 		if (opcode == IBV_WR_ATOMIC_CMP_AND_SWP)
-			arbel_draft_atomic(draft, wr->wr.atomic.swap, wr->wr.atomic.compare_add);
+			arbel_wqe_set_atomic(builder, wr->wr.atomic.swap,
+					     wr->wr.atomic.compare_add);
 		else
-			arbel_draft_atomic(draft, wr->wr.atomic.compare_add, 0);
+			arbel_wqe_set_atomic(builder, wr->wr.atomic.compare_add, 0);
 	} else if (qp->verbs.qp.qp_type == IBV_QPT_UD) {
-		arbel_draft_datagram(draft);
-		return arbel_draft_destination(draft, wr->wr.ud.ah, wr->wr.ud.remote_qpn,
-					       wr->wr.ud.remote_qkey);
+		arbel_wqe_reserve_ud(builder);
+		return arbel_wqe_set_ud(builder, wr->wr.ud.ah, wr->wr.ud.remote_qpn,
+					wr->wr.ud.remote_qkey);
 	}
 	return 0;
 }
 
-static ALWAYS_INLINE int put_inline(struct arbel_draft *draft, struct arbel_qp *qp,
+static ALWAYS_INLINE int put_inline(struct arbel_wqe_builder *builder, struct arbel_qp *qp,
 				    const struct ibv_send_wr *wr, enum ibv_wr_opcode opcode)
 {
 	uint32_t count = wr->num_sge, total = 0;
@@ -32,35 +33,36 @@ static ALWAYS_INLINE int put_inline(struct arbel_draft *draft, struct arbel_qp *
 	if (unlikely(count > qp->sq.max_sge || arbel_has_trait(opcode, ARBEL_TRAIT_FETCHES)))
 		return EINVAL;
 	for (uint32_t i = 0; i < count; i++)
-		if (unlikely(arbel_draft_inline(draft, qp, &total, u64_to_ptr(wr->sg_list[i].addr),
-						wr->sg_list[i].length)))
+		if (unlikely(arbel_wqe_add_inline(builder, qp, &total,
+						  u64_to_ptr(wr->sg_list[i].addr),
+						  wr->sg_list[i].length)))
 			return EINVAL;
-	arbel_draft_end_inline(draft, total);
+	arbel_wqe_end_inline(builder, total);
 	return 0;
 }
 
 /* The last three repeat fields of the request, so that a caller can give constants. */
-static ALWAYS_INLINE int put_request(struct arbel_draft *draft, struct arbel_qp *qp, uint32_t head,
-				     const struct ibv_send_wr *wr, enum ibv_wr_opcode opcode,
-				     bool is_inline, uint32_t sges)
+static ALWAYS_INLINE int put_request(struct arbel_wqe_builder *builder, struct arbel_qp *qp,
+				     uint32_t head, const struct ibv_send_wr *wr,
+				     enum ibv_wr_opcode opcode, bool is_inline, uint32_t sges)
 {
 	uint32_t flags = wr->send_flags;
 	int error = arbel_check_send(qp, head, opcode, flags);
 
 	if (unlikely(error))
 		return error;
-	*draft = arbel_draft_begin(qp, head, opcode, flags, wr->wr_id, wr->imm_data);
-	error = put_address(draft, qp, wr, opcode);
+	*builder = arbel_wqe_begin(qp, head, opcode, flags, wr->wr_id, wr->imm_data);
+	error = put_address(builder, qp, wr, opcode);
 	if (unlikely(error))
 		return error;
 	if (opcode == IBV_WR_BIND_MW)
-		return arbel_draft_bind(draft, qp, wr->bind_mw.mw, IBV_MW_TYPE_2, wr->bind_mw.rkey,
-					&wr->bind_mw.bind_info);
+		return arbel_wqe_set_bind(builder, qp, wr->bind_mw.mw, IBV_MW_TYPE_2,
+					  wr->bind_mw.rkey, &wr->bind_mw.bind_info);
 	if (arbel_has_trait(opcode, ARBEL_TRAIT_NO_DATA))
-		return arbel_draft_gather(draft, qp, opcode, NULL, 0);
+		return arbel_wqe_set_sges(builder, qp, opcode, NULL, 0);
 	if (is_inline)
-		return put_inline(draft, qp, wr, opcode);
-	return arbel_draft_gather(draft, qp, opcode, wr->sg_list, sges);
+		return put_inline(builder, qp, wr, opcode);
+	return arbel_wqe_set_sges(builder, qp, opcode, wr->sg_list, sges);
 }
 
 COLD const char *arbel_why_not_sent(const struct arbel_qp *qp, int error, uint32_t opcode,
@@ -84,12 +86,12 @@ COLD const char *arbel_why_not_sent(const struct arbel_qp *qp, int error, uint32
 static __attribute__((noinline)) int post_list(struct arbel_qp *qp, struct ibv_send_wr *wr,
 					       struct ibv_send_wr **bad_wr)
 {
-	struct arbel_draft draft;
+	struct arbel_wqe_builder builder;
 	uint32_t head;
 	int error = 0;
 
 	for (head = qp->sq.head; wr; wr = wr->next, head++) {
-		error = put_request(&draft, qp, head, wr, wr->opcode,
+		error = put_request(&builder, qp, head, wr, wr->opcode,
 				    wr->send_flags & IBV_SEND_INLINE, wr->num_sge);
 		if (unlikely(error)) {
 			arbel_refuse(qp->verbs.qp.context, "ibv_post_send", error,
@@ -108,11 +110,11 @@ static ALWAYS_INLINE int post_one(struct arbel_qp *qp, struct ibv_send_wr *wr,
 				  struct ibv_send_wr **bad_wr, enum ibv_wr_opcode opcode)
 {
 	uint32_t head = qp->sq.head;
-	struct arbel_draft draft;
+	struct arbel_wqe_builder builder;
 
-	if (unlikely(put_request(&draft, qp, head, wr, opcode, false, 1)))
+	if (unlikely(put_request(&builder, qp, head, wr, opcode, false, 1)))
 		return post_list(qp, wr, bad_wr);
-	arbel_ring_send(qp, head, 1, draft.nda_op, draft.nds);
+	arbel_ring_send(qp, head, 1, builder.nda_op, builder.nds);
 	arbel_unlock_and_call(qp);
 	return 0;
 }

@@ -34,7 +34,7 @@ static struct arbel_srq *alloc_srq(struct ibv_pd *pd, const struct ibv_srq_attr 
 	return srq;
 }
 
-/* The command has room for an XRC SRQ's, which is longer; libibverbs puts ours after either. */
+/* The command has room for the longer XRC form; libibverbs puts the driver's data after either. */
 static int create_on_device(struct arbel_srq *srq, struct ibv_srq_init_attr_ex *attr)
 {
 	struct arbel_ring *ring = &srq->ring;
@@ -45,7 +45,7 @@ static int create_on_device(struct arbel_srq *srq, struct ibv_srq_init_attr_ex *
 			  .lkey = ring->own.mr.ibv_mr.lkey,
 			  .db_index = ring->record_index[ARBEL_GROUP_HIGH],
 			  .wr_ids = arbel_wr_ids_for_device(&srq->wr_ids, attr->pd),
-			  .db_page = arbel_record_page_address(ring->record[ARBEL_GROUP_HIGH]),
+			  .db_page = arbel_dbrec_page_address(ring->record[ARBEL_GROUP_HIGH]),
 		  } };
 	struct {
 		struct ib_uverbs_create_srq_resp core;
@@ -95,10 +95,10 @@ static struct ibv_srq *create_srq(struct ibv_srq_init_attr_ex *attr)
 	arbel_pd_get(attr->pd);
 	if (is_xrc(srq))
 		to_arbel_cq(srq->verbs.cq)->users++;
-	error = arbel_remember(context, ARBEL_OBJECT_SRQ, srq->srqn, &srq->verbs.srq);
+	error = arbel_store_object(context, ARBEL_OBJECT_SRQ, srq->srqn, &srq->verbs.srq);
 	if (!error && is_xrc(srq))
-		error = arbel_remember(context, ARBEL_OBJECT_XRC_SRQ, srq->verbs.srq_num,
-				       &srq->verbs.srq);
+		error = arbel_store_object(context, ARBEL_OBJECT_XRC_SRQ, srq->verbs.srq_num,
+					   &srq->verbs.srq);
 	if (!error)
 		return &srq->verbs.srq;
 	arbel_destroy_srq(&srq->verbs.srq);
@@ -179,10 +179,10 @@ int arbel_destroy_srq(struct ibv_srq *ibsrq)
 	if (error)
 		return error;
 	if (is_xrc(srq)) {
-		arbel_forget(context, ARBEL_OBJECT_XRC_SRQ, srq->verbs.srq_num, ibsrq);
+		arbel_clear_object(context, ARBEL_OBJECT_XRC_SRQ, srq->verbs.srq_num, ibsrq);
 		to_arbel_cq(srq->verbs.cq)->users--;
 	}
-	arbel_forget(context, ARBEL_OBJECT_SRQ, srq->srqn, ibsrq);
+	arbel_clear_object(context, ARBEL_OBJECT_SRQ, srq->srqn, ibsrq);
 	arbel_ring_release(&srq->ring, context);
 	free_srq(srq, pd);
 	arbel_pd_put(pd);

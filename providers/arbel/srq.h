@@ -18,7 +18,7 @@ struct arbel_srq {
 	uint32_t *order;
 	struct arbel_ring ring;
 	struct arbel_wr_ids wr_ids;
-	atomic_int users; /* as of a CQ */
+	atomic_int users; /* QPs, which need it until their destroyers return */
 	uint32_t srqn; /* in its events */
 };
 

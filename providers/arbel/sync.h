@@ -5,7 +5,7 @@
 
 #include <infiniband/arbeldv.h>
 
-/* One for a completion counter, which owns it. It has no PD, and no CQ until it is bound. */
+/* For a completion counter, which owns it. It has no PD or R_Key, and no CQ until it is bound. */
 int arbel_create_keyless_sync(struct ibv_context *context, struct arbeldv_sync **result);
 int arbel_bind_sync(struct arbeldv_sync *sync, struct ibv_cq *cq);
 int arbel_destroy_sync(struct arbeldv_sync *sync);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * Builds send WQEs, for ibv_post_send() and for ibv_wr_*(). Callers hold the send
- * queue's lock. A draft lies in a free slot, and means nothing to the device until
- * arbel_send_and_unlock() publishes a counter that covers it.
+ * Builds send WQEs, for ibv_post_send() and for ibv_wr_*(). Callers hold the send queue's lock. A
+ * WQE is built in a free slot, and the device ignores it until arbel_ring_send() publishes a
+ * counter that covers it.
  */
 #ifndef ARBEL_WQE_H
 #define ARBEL_WQE_H
@@ -64,15 +64,17 @@ static ALWAYS_INLINE int arbel_check_send(struct arbel_qp *qp, uint32_t head, ui
 }
 
 /*
- * The slot's first two words are left alone: they may describe a WQE of the previous lap.
- * As in a work request, `immediate` is host-endian if it is a key to invalidate.
+ * The slot's first two words are left alone: they link to the next slot, whose WQE from before the
+ * ring wrapped may still be pending. As in a work request, `immediate` is host-endian if it is a
+ * key to invalidate.
  */
-static ALWAYS_INLINE struct arbel_draft arbel_draft_begin(struct arbel_qp *qp, uint32_t head,
-							  enum ibv_wr_opcode opcode, uint32_t flags,
-							  uint64_t wr_id, __be32 immediate)
+static ALWAYS_INLINE struct arbel_wqe_builder arbel_wqe_begin(struct arbel_qp *qp, uint32_t head,
+							      enum ibv_wr_opcode opcode,
+							      uint32_t flags, uint64_t wr_id,
+							      __be32 immediate)
 {
 	struct arbel_next_seg *wqe = arbel_send_wqe(qp, head);
-	struct arbel_draft draft = {
+	struct arbel_wqe_builder builder = {
 		.wqe = wqe,
 		.link = arbel_send_wqe(qp, head - 1),
 		.data = (char *)wqe + qp->header_size,
@@ -87,50 +89,51 @@ static ALWAYS_INLINE struct arbel_draft arbel_draft_begin(struct arbel_qp *qp, u
 			(flags & IBV_SEND_SOLICITED ? ARBEL_WQE_SOLICITED : 0));
 	wqe->immediate =
 		arbel_has_trait(opcode, ARBEL_TRAIT_INVALIDATES) ? htobe32(immediate) : immediate;
-	return draft;
+	return builder;
 }
 
 /* Links the WQE to the one before, now that it is known to be good and where it ends. */
-static ALWAYS_INLINE void arbel_draft_end(struct arbel_draft *draft, const void *end)
+static ALWAYS_INLINE void arbel_wqe_end(struct arbel_wqe_builder *builder, const void *end)
 {
-	uint32_t size = (const char *)end - (const char *)draft->wqe;
+	uint32_t size = (const char *)end - (const char *)builder->wqe;
 
-	draft->nds = (draft->nds & ~ARBEL_NEXT_SIZE) | (size + ARBEL_WQE_UNIT - 1) / ARBEL_WQE_UNIT;
-	draft->link->nda_op = htobe32(draft->nda_op);
-	draft->link->nds = htobe32(draft->nds);
+	builder->nds =
+		(builder->nds & ~ARBEL_NEXT_SIZE) | (size + ARBEL_WQE_UNIT - 1) / ARBEL_WQE_UNIT;
+	builder->link->nda_op = htobe32(builder->nda_op);
+	builder->link->nds = htobe32(builder->nds);
 }
 
-static ALWAYS_INLINE void arbel_draft_remote(struct arbel_draft *draft, uint64_t address,
-					     uint32_t rkey)
+static ALWAYS_INLINE void arbel_wqe_set_raddr(struct arbel_wqe_builder *builder, uint64_t address,
+					      uint32_t rkey)
 {
-	struct arbel_raddr_seg *segment = draft->data;
+	struct arbel_raddr_seg *segment = builder->data;
 
 	*segment = (struct arbel_raddr_seg){ .addr = htobe64(address), .rkey = htobe32(rkey) };
-	draft->data = segment + 1;
+	builder->data = segment + 1;
 }
 
-static ALWAYS_INLINE void arbel_draft_atomic(struct arbel_draft *draft, uint64_t swap_add,
-					     uint64_t compare)
+static ALWAYS_INLINE void arbel_wqe_set_atomic(struct arbel_wqe_builder *builder, uint64_t swap_add,
+					       uint64_t compare)
 {
-	struct arbel_atomic_seg *segment = draft->data;
+	struct arbel_atomic_seg *segment = builder->data;
 
 	segment->swap_add = htobe64(swap_add);
 	segment->compare = htobe64(compare);
-	draft->data = segment + 1;
+	builder->data = segment + 1;
 }
 
-/* Leaves room for the segment that arbel_draft_destination() writes. */
-static ALWAYS_INLINE void arbel_draft_datagram(struct arbel_draft *draft)
+/* Leaves room for the segment that arbel_wqe_set_ud() writes. */
+static ALWAYS_INLINE void arbel_wqe_reserve_ud(struct arbel_wqe_builder *builder)
 {
-	draft->data = (struct arbel_ud_seg *)draft->data + 1;
+	builder->data = (struct arbel_ud_seg *)builder->data + 1;
 }
 
-static ALWAYS_INLINE int arbel_draft_destination(const struct arbel_draft *draft, struct ibv_ah *ah,
-						 uint32_t qpn, uint32_t qkey)
+static ALWAYS_INLINE int arbel_wqe_set_ud(const struct arbel_wqe_builder *builder,
+					  struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
 {
 	if (unlikely(!ah))
 		return EINVAL;
-	*(struct arbel_ud_seg *)(draft->wqe + 1) = (struct arbel_ud_seg){
+	*(struct arbel_ud_seg *)(builder->wqe + 1) = (struct arbel_ud_seg){
 		.av = to_arbel_ah(ah)->av,
 		.dest_qpn = htobe32(qpn),
 		.qkey = htobe32(qkey),
@@ -138,17 +141,18 @@ static ALWAYS_INLINE int arbel_draft_destination(const struct arbel_draft *draft
 	return 0;
 }
 
-static ALWAYS_INLINE void arbel_draft_srq(const struct arbel_draft *draft, uint32_t srqn)
+static ALWAYS_INLINE void arbel_wqe_set_xrc(const struct arbel_wqe_builder *builder, uint32_t srqn)
 {
-	*(struct arbel_xrc_seg *)(draft->wqe + 1) = (struct arbel_xrc_seg){ .srqn = htobe32(srqn) };
+	*(struct arbel_xrc_seg *)(builder->wqe + 1) =
+		(struct arbel_xrc_seg){ .srqn = htobe32(srqn) };
 }
 
-/* Ends the WQE. Only the tag of `rkey` counts. */
-static inline int arbel_draft_bind(struct arbel_draft *draft, struct arbel_qp *qp,
-				   struct ibv_mw *mw, enum ibv_mw_type type, uint32_t rkey,
-				   const struct ibv_mw_bind_info *info)
+/* Ends the WQE. Only the low 8 bits of `rkey`, its tag, are used. */
+static inline int arbel_wqe_set_bind(struct arbel_wqe_builder *builder, struct arbel_qp *qp,
+				     struct ibv_mw *mw, enum ibv_mw_type type, uint32_t rkey,
+				     const struct ibv_mw_bind_info *info)
 {
-	struct arbel_bind_seg *segment = draft->data;
+	struct arbel_bind_seg *segment = builder->data;
 	struct ibv_context *context = qp->verbs.qp.context;
 	uint32_t access = info->mw_access_flags;
 
@@ -166,16 +170,16 @@ static inline int arbel_draft_bind(struct arbel_draft *draft, struct arbel_qp *q
 		.addr = htobe64(info->addr),
 		.length = htobe64(info->length),
 	};
-	arbel_draft_end(draft, segment + 1);
+	arbel_wqe_end(builder, segment + 1);
 	return 0;
 }
 
 /* Writes the data pointers and ends the WQE. */
-static ALWAYS_INLINE int arbel_draft_gather(struct arbel_draft *draft, struct arbel_qp *qp,
+static ALWAYS_INLINE int arbel_wqe_set_sges(struct arbel_wqe_builder *builder, struct arbel_qp *qp,
 					    enum ibv_wr_opcode opcode, const struct ibv_sge *list,
 					    size_t count)
 {
-	struct arbel_data_seg *end = draft->data;
+	struct arbel_data_seg *end = builder->data;
 	uint64_t length = 0;
 
 	if (unlikely(count > qp->sq.max_sge))
@@ -190,15 +194,16 @@ static ALWAYS_INLINE int arbel_draft_gather(struct arbel_draft *draft, struct ar
 	}
 	if (unlikely(length > ARBEL_MAX_MESSAGE))
 		return EINVAL;
-	arbel_draft_end(draft, end);
+	arbel_wqe_end(builder, end);
 	return 0;
 }
 
 /* Appends to the one inline segment, whose length so far is *total. */
-static ALWAYS_INLINE int arbel_draft_inline(const struct arbel_draft *draft, struct arbel_qp *qp,
-					    uint32_t *total, const void *bytes, size_t length)
+static ALWAYS_INLINE int arbel_wqe_add_inline(const struct arbel_wqe_builder *builder,
+					      struct arbel_qp *qp, uint32_t *total,
+					      const void *bytes, size_t length)
 {
-	struct arbel_inline_seg *segment = draft->data;
+	struct arbel_inline_seg *segment = builder->data;
 
 	if (unlikely(length > qp->max_inline - *total))
 		return EINVAL;
@@ -209,12 +214,12 @@ static ALWAYS_INLINE int arbel_draft_inline(const struct arbel_draft *draft, str
 }
 
 /* Ends a WQE whose data is inline. An empty message has no segment. */
-static ALWAYS_INLINE void arbel_draft_end_inline(struct arbel_draft *draft, uint32_t total)
+static ALWAYS_INLINE void arbel_wqe_end_inline(struct arbel_wqe_builder *builder, uint32_t total)
 {
-	struct arbel_inline_seg *segment = draft->data;
+	struct arbel_inline_seg *segment = builder->data;
 
 	segment->byte_count = htobe32(ARBEL_INLINE | total);
-	arbel_draft_end(draft, total ? segment->data + total : (void *)segment);
+	arbel_wqe_end(builder, total ? segment->data + total : (void *)segment);
 }
 
 /* Publishes `count` WQEs from `first`. The doorbell repeats the link of the first. */

@@ -46,8 +46,8 @@ static struct ibv_qp *finish(struct arbel_qp *qp, const struct target_resp *resp
 	if (!error) {
 		qp->ring.owner = to_arbel_context(ibqp->context)->owner;
 		qp->event_number = resp->driver.event_number;
-		error = arbel_remember(to_arbel_context(ibqp->context), ARBEL_OBJECT_QP,
-				       qp->event_number, ibqp);
+		error = arbel_store_object(to_arbel_context(ibqp->context), ARBEL_OBJECT_QP,
+					   qp->event_number, ibqp);
 		if (error)
 			ibv_cmd_destroy_qp(ibqp);
 	}
