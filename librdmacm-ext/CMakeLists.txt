@@ -5,9 +5,9 @@ pkg_config_file(librdmacm-ext)
 # By layer, lowest first: docs/architecture.md says what each folder may use.
 add_library(rdmacm-ext SHARED
   base/hazard.c base/lock.c base/pool.c base/tree.c
-  event/event.c event/lot.c event/operation.c event/parker.c event/waiter.c
+  event/event.c event/lot.c event/operation.c event/parker.c
   service/buffer.c service/domain.c service/progress.c service/provider.c service/service.c
-  link/address.c link/connection.c link/link.c link/protocol.c link/qp.c link/queue.c
+  link/address.c link/connection.c link/link.c link/protocol.c link/queue.c
   export/arm.c export/binding.c export/export.c export/exporter.c export/listener.c
   export/loopback.c
   import/importer.c

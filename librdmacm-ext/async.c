@@ -411,7 +411,7 @@ int rdma_sync_destroy_async(rdma_sync_async_t async)
 {
 	struct async *context = pool_follow(POOL_ASYNC, sizeof(*context), async);
 
-	/* The requests that it would outwait may be queued behind the running handler. */
+	/* The requests that it would wait for may be queued behind the running handler. */
 	if (lock_holder.in_task)
 		return api_result(EDEADLK);
 	if (!context || !object_retire(&context->object, async))

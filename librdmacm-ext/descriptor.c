@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "librdmacm-ext/descriptor.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -86,13 +85,13 @@ err_free:
 
 int rdma_sync_fd(rdma_sync_t event)
 {
-	uint64_t value;
-	int error, fd;
+	struct operation get = { .kind = OP_GET };
+	int error = operation_perform(event, &get), fd;
 
-	if (rdma_sync_get(event, &value))
-		return -1;
+	if (error)
+		return api_result(error);
 	lock_take(&descriptors_lock);
-	error = find(event) ? 0 : create(event, value);
+	error = find(event) ? 0 : create(event, get.previous);
 	fd = error ? -1 : find(event)->fd;
 	lock_drop(&descriptors_lock);
 	return error ? api_result(error) : fd;
@@ -115,13 +114,8 @@ void descriptor_close(rdma_sync_t event)
 }
 
 /* In a child the events' handles are stale, and the waiters belong to the parent. */
-static void forget_descriptors(void)
+AT_FORK_CHILD(forget_descriptors)
 {
 	descriptors = (struct tree){};
 	descriptors_lock.state = LOCK_FREE;
-}
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-	pthread_atfork(NULL, NULL, forget_descriptors);
 }

@@ -3,7 +3,6 @@
 #ifndef LIBRDMACM_EXT_DISPATCH_H
 #define LIBRDMACM_EXT_DISPATCH_H
 
-#include "librdmacm-ext/event/waiter.h"
 #include "librdmacm-ext/export/binding.h"
 #include "librdmacm-ext/import/importer.h"
 
@@ -28,7 +27,7 @@ static inline int operation_perform(rdma_sync_t handle, struct operation *operat
 	return error;
 }
 
-/* event/waiter.h describes the next three. */
+/* event/event.h describes event_join(), event_watch() and event_leave(). */
 static inline int waiter_join(struct waiter *waiter, bool watched)
 {
 	return is_remote(waiter->event) ? importer_join(waiter) : event_join(waiter, watched);

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* The conventions of the public calls. Inside the library an error is a positive errno. */
+/* What every file shares. Inside the library an error is a positive errno. */
 #ifndef LIBRDMACM_EXT_BASE_API_H
 #define LIBRDMACM_EXT_BASE_API_H
 
 #include <errno.h>
+#include <pthread.h>
 #include <string.h>
 
 #include "librdmacm-ext/rdma_sync.h"
@@ -14,6 +15,15 @@
 /* These spare the hot paths a load from the GOT, and a call to __tls_get_addr(). */
 #define HIDDEN __attribute__((visibility("hidden")))
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+/* Begins the definition of a function that runs in the child of every fork(). */
+#define AT_FORK_CHILD(name)                                            \
+	static void name(void);                                        \
+	__attribute__((constructor)) static void register_##name(void) \
+	{                                                              \
+		pthread_atfork(NULL, NULL, name);                      \
+	}                                                              \
+	static void name(void)
 
 static inline int api_result(int error)
 {

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "librdmacm-ext/base/pool.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 #define GENERATIONS ((UINT64_C(1) << HANDLE_TAG_SHIFT) - POOL_MAX_SLOTS)
@@ -97,7 +96,7 @@ void object_put(struct object *object)
 }
 
 /* A child's copy of an event would wake nobody, and other threads may have left it half done. */
-static void retire_all(void)
+AT_FORK_CHILD(retire_all)
 {
 	for (enum pool_tag tag = POOL_EVENT; tag < POOL_COUNT; tag++) {
 		struct pool *pool = &pools[tag];
@@ -107,9 +106,4 @@ static void retire_all(void)
 		pool->free = NULL;
 		pool->lock.state = LOCK_FREE;
 	}
-}
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-	pthread_atfork(NULL, NULL, retire_all);
 }

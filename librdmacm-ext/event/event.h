@@ -27,9 +27,7 @@ struct binding_ops {
 struct event {
 	struct object object;
 	_Atomic(uint64_t *) counter;
-	/*
-	 * Equals `counter` if the CPU may update it. NULL while it moves, or with a loopback link.
-	 */
+	/* `counter` if the CPU may update it; NULL while it moves, or with a loopback link. */
 	_Atomic(uint64_t *) updatable;
 	_Atomic bool updater_died; /* an importer with write access, since the last set */
 	bool owns_counter;
@@ -85,5 +83,22 @@ void event_sample(struct event *event);
 void event_offer(struct event *event, uint64_t ticket, uint64_t previous, uint64_t value);
 /* Takes the lock and calls event_offer(). */
 void event_updated(rdma_sync_t handle, uint64_t ticket, uint64_t previous, uint64_t value);
+
+/*
+ * Unless this fails, the waiter is woken once, perhaps at once, or is removed by event_leave(). If
+ * it is not `watched`, peers' updates may not wake it: its thread must poll the counter, or call
+ * event_watch() before it sleeps.
+ */
+int event_join(struct waiter *waiter, bool watched);
+/* Makes it watched. True if it is still queued on an event that peers can update. */
+bool event_watch(struct waiter *waiter);
+/* False if it has been woken already. Either way, the caller may then free it. */
+bool event_leave(struct waiter *waiter);
+
+/*
+ * Moves the oldest waiters to another event, or cancels them if `to` is NULL. Returns how many.
+ * The caller holds the lock of each event.
+ */
+int event_evict(struct event *from, struct event *to, int count);
 
 #endif

@@ -3,8 +3,6 @@
 #ifndef LIBRDMACM_EXT_EVENT_OPERATION_H
 #define LIBRDMACM_EXT_EVENT_OPERATION_H
 
-#include <sys/queue.h>
-
 #include "librdmacm-ext/event/event.h"
 #include "librdmacm-ext/event/parker.h"
 

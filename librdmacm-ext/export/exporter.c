@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-#include "librdmacm-ext/event/waiter.h"
-#include "librdmacm-ext/link/qp.h"
 #include "librdmacm-ext/link/queue.h"
 #include "librdmacm-ext/service/service.h"
 

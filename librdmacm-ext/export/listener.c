@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "librdmacm-ext/export/listener.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "librdmacm-ext/export/exporter.h"
@@ -124,12 +123,7 @@ void listener_remove(struct export *export)
 	export->listener = NULL;
 }
 
-static void forget_listeners(void)
+AT_FORK_CHILD(forget_listeners)
 {
 	LIST_INIT(&listeners);
-}
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-	pthread_atfork(NULL, NULL, forget_listeners);
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "librdmacm-ext/export/loopback.h"
 
-#include "librdmacm-ext/link/qp.h"
+#include "librdmacm-ext/link/connection.h"
 #include "librdmacm-ext/link/queue.h"
 
 static void observe(struct link *link, const struct operation *operation)

@@ -3,7 +3,6 @@
 #ifndef LIBRDMACM_EXT_IMPORT_IMPORTER_H
 #define LIBRDMACM_EXT_IMPORT_IMPORTER_H
 
-#include "librdmacm-ext/event/lot.h"
 #include "librdmacm-ext/event/operation.h"
 
 /* The imported case of the public call, or of the call in dispatch.h, with the same name. */

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * rdma_cm's handshake. We change the QP's state ourselves, so that librdmacm never touches
- * a QP that another thread may be destroying. Callers hold the service lock.
+ * Connects a link's own QP through rdma_cm. We change the QP's state ourselves, so that librdmacm
+ * never touches a QP that another thread may be destroying. Callers hold the service lock, and the
+ * lock of the link that they pass.
  */
 #ifndef LIBRDMACM_EXT_LINK_CONNECTION_H
 #define LIBRDMACM_EXT_LINK_CONNECTION_H
@@ -26,10 +27,15 @@ int connection_start_service(void);
 /* All listeners must give the same handler. */
 int connection_listen(union address *address, request_handler *handler, struct rdma_cm_id **id);
 
-/* The service thread completes either handshake. The caller holds the link's lock too. */
+/* The service thread completes either handshake. */
 int connection_start(struct link *link, const union address *address);
 int connection_accept(struct link *link, const struct pending_conn *pending, const char *name);
 /* Sends a REJ. The caller then destroys the ID. */
 void connection_refuse(const struct pending_conn *pending, int error);
+
+/* Takes the QP to RTS, as its rdma_cm ID has negotiated. It needs no service lock. */
+int qp_connect(struct link *link);
+/* Takes it to RTS as a loopback connection, on the port and path that `model` uses. */
+int qp_connect_to_itself(struct link *link, struct ibv_qp *model);
 
 #endif

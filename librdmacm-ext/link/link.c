@@ -27,6 +27,15 @@ struct link *link_create(const struct link_role *role)
 	return link;
 }
 
+struct link *link_lock_next(uint64_t *handle)
+{
+	struct link *link = NULL;
+
+	while (!link && (*handle = pool_next(POOL_LINK, *handle)))
+		link = link_lock(*handle);
+	return link;
+}
+
 static int create_mailbox(struct link *link)
 {
 	void *memory = mmap(NULL, sizeof(struct mailbox), PROT_READ | PROT_WRITE,
@@ -203,48 +212,32 @@ void links_tick(void)
 {
 	uint64_t handle = 0;
 
-	while ((handle = pool_next(POOL_LINK, handle))) {
-		struct link *link = link_lock(handle);
-
-		if (!link)
-			continue;
+	for (struct link *link; (link = link_lock_next(&handle)); link_unlock(link)) {
 		if (link->open && !link->status && link->role->tick && link->role->tick(link)) {
 			service_expect_tick();
 			queue_probe(link);
 		}
-		link_unlock(link);
 	}
 }
 
 /* A program's own QP may be gone by now. */
-static struct link *lock_for_exit(uint64_t handle)
+static bool closes_at_exit(const struct link *link)
 {
-	struct link *link = link_lock(handle);
-
-	if (!link || (link->open && !link->attached && link->role->exit))
-		return link;
-	link_unlock(link);
-	return NULL;
+	return link->open && !link->attached && link->role->exit;
 }
 
 void links_close_all(int exit_status)
 {
 	uint64_t handle = 0;
-	struct link *link;
 
-	while ((handle = pool_next(POOL_LINK, handle))) {
-		if (!(link = lock_for_exit(handle)))
+	for (struct link *link; (link = link_lock_next(&handle)); link_unlock(link)) {
+		if (!closes_at_exit(link))
 			continue;
 		link->deadline = monotonic_ns() + DRAIN_NS;
 		link->role->exit(link, exit_status);
 		queue_poll_and_arm(link);
-		link_unlock(link);
 	}
-	while ((handle = pool_next(POOL_LINK, handle))) {
-		if (!(link = lock_for_exit(handle)))
-			continue;
-		if (link->status)
+	for (struct link *link; (link = link_lock_next(&handle)); link_unlock(link))
+		if (closes_at_exit(link) && link->status)
 			link_drain(link);
-		link_unlock(link);
-	}
 }

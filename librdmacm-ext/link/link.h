@@ -12,7 +12,6 @@
 
 #include <infiniband/verbs.h>
 
-#include "librdmacm-ext/event/lot.h"
 #include "librdmacm-ext/event/operation.h"
 #include "librdmacm-ext/link/protocol.h"
 #include "librdmacm-ext/service/domain.h"
@@ -47,9 +46,7 @@ struct link_role {
 	void (*notify)(struct link *link);
 	/* An operation has read or updated the counter. */
 	void (*observe)(struct link *link, const struct operation *operation);
-	/*
-	 * True if a waiter needs to learn of the peer's death, so the connection is to be probed.
-	 */
+	/* True to probe the connection, as a waiter needs to learn of the peer's death. */
 	bool (*tick)(struct link *link);
 	/* The process is exiting: start to close. */
 	void (*exit)(struct link *link, int status);
@@ -136,6 +133,8 @@ static inline int link_attr_copy_in(struct rdma_sync_link_attr *copy,
 
 /* This and link_lock() return the link locked, or NULL. */
 struct link *link_create(const struct link_role *role);
+/* Locks the next live link. `*handle` is 0 before the first and after the last. */
+struct link *link_lock_next(uint64_t *handle);
 
 static inline struct link *link_lock(uint64_t handle)
 {

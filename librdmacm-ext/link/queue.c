@@ -22,6 +22,8 @@ struct internal_op {
 /* Set when a program's QP was too full to take a request, until the links on it are retried. */
 static _Atomic bool attached_sq_was_full;
 
+static void queue_poll(struct link *link);
+
 static bool has_space(const struct send_queue *queue)
 {
 	return queue->posted - queue->completed < queue->depth;
@@ -322,9 +324,7 @@ static void queue_pump(struct link *link)
 {
 	int error = link->ended || !link->peer.mailbox.address ? 0 : post_all(link);
 
-	/*
-	 * Set the flag, then retry: the completion that made space may have been handled just now.
-	 */
+	/* Flag it, then retry: the completion that made space may have just been handled. */
 	if (error == ENOMEM && link->attached) {
 		attached_sq_was_full = true;
 		error = post_all(link);
@@ -600,7 +600,8 @@ void queue_poll_last(struct link *link)
 		poll_sends(link);
 }
 
-void queue_poll(struct link *link)
+/* Handles send completions, and posts from the backlog. */
+static void queue_poll(struct link *link)
 {
 	uint64_t posted, completed;
 	int error;
@@ -778,15 +779,9 @@ static void retry_attached(void)
 {
 	uint64_t handle = 0;
 
-	while ((handle = pool_next(POOL_LINK, handle))) {
-		struct link *link = link_lock(handle);
-
-		if (!link)
-			continue;
+	for (struct link *link; (link = link_lock_next(&handle)); link_unlock(link))
 		if (link->attached)
 			queue_poll(link);
-		link_unlock(link);
-	}
 }
 
 int rdma_sync_handle_wc(const struct ibv_wc *wc)

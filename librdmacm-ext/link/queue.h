@@ -3,7 +3,7 @@
  * Posts a link's work requests and handles their completions, which come from its own CQs or from
  * rdma_sync_handle_wc(). Operations and messages wait in a backlog, and are posted in order as the
  * send queue has space. The caller holds the link's lock, and after queueing something calls
- * queue_poll() or queue_poll_and_arm().
+ * queue_poll_and_arm().
  */
 #ifndef LIBRDMACM_EXT_LINK_QUEUE_H
 #define LIBRDMACM_EXT_LINK_QUEUE_H
@@ -20,8 +20,6 @@ void queue_close(struct link *link, const struct message *message);
 /* Posts an empty RDMA WRITE, which fails if the peer has gone. */
 void queue_probe(struct link *link);
 
-/* Handles send completions, and posts from the backlog. */
-void queue_poll(struct link *link);
 /* If work remains, polls and arms the send CQ, so that it finishes after the caller returns. */
 void queue_poll_and_arm(struct link *link);
 /* The cq_handler of a link's own CQs. The caller holds no lock. */

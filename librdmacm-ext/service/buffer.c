@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "librdmacm-ext/service/buffer.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "librdmacm-ext/base/tree.h"
@@ -151,13 +150,8 @@ int rdma_sync_deregister(void *buffer)
 	return api_result(error);
 }
 
-static void forget_buffers(void)
+AT_FORK_CHILD(forget_buffers)
 {
 	buffers = (struct tree){};
 	buffers_lock.state = LOCK_FREE;
-}
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-	pthread_atfork(NULL, NULL, forget_buffers);
 }

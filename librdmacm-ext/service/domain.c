@@ -2,7 +2,6 @@
 #include "librdmacm-ext/service/domain.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 
 #include "librdmacm-ext/service/buffer.h"
 #include "librdmacm-ext/service/provider.h"
@@ -231,29 +230,23 @@ static int read_channel(struct domain *domain, struct cq_event cq_events[EVENTS_
 	return count;
 }
 
-/* True if the EQ may have more entries, for which there would be no new edge. */
-static bool serve_batch(uint64_t handle)
-{
-	struct domain *domain =
-		pool_lock(POOL_DOMAIN, sizeof(*domain), offsetof(struct domain, lock), handle);
-	struct cq_event cq_events[2 * EVENTS_PER_BATCH];
-	int from_eq, count;
-
-	if (!domain)
-		return false;
-	from_eq = read_eq(domain, cq_events);
-	count = from_eq + read_channel(domain, cq_events + from_eq);
-	lock_drop(&domain->lock);
-	for (int i = 0; i < count; i++)
-		if (cq_events[i].handler)
-			cq_events[i].handler(cq_events[i].owner, cq_events[i].cq);
-	return from_eq == EVENTS_PER_BATCH;
-}
-
+/* Goes on after a full batch from the EQ, whose remaining entries would cause no new edge. */
 static void serve(uint64_t handle)
 {
-	while (serve_batch(handle))
-		;
+	for (int from_eq = EVENTS_PER_BATCH, count; from_eq == EVENTS_PER_BATCH;) {
+		struct domain *domain = pool_lock(POOL_DOMAIN, sizeof(*domain),
+						  offsetof(struct domain, lock), handle);
+		struct cq_event cq_events[2 * EVENTS_PER_BATCH];
+
+		if (!domain)
+			return;
+		from_eq = read_eq(domain, cq_events);
+		count = from_eq + read_channel(domain, cq_events + from_eq);
+		lock_drop(&domain->lock);
+		for (int i = 0; i < count; i++)
+			if (cq_events[i].handler)
+				cq_events[i].handler(cq_events[i].owner, cq_events[i].cq);
+	}
 }
 
 void domain_serve(uint64_t handle)
@@ -266,12 +259,7 @@ void domain_serve(uint64_t handle)
 		serve(handle);
 }
 
-static void forget_domains(void)
+AT_FORK_CHILD(forget_domains)
 {
 	domains_lock.state = LOCK_FREE;
-}
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-	pthread_atfork(NULL, NULL, forget_domains);
 }

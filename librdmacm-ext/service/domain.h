@@ -12,9 +12,7 @@
 /* Handles a CQ's completion event. The owner's handle may be stale, and the CQ destroyed. */
 typedef void cq_handler(uint64_t owner, const struct ibv_cq *cq);
 
-/*
- * Threads that handle its events do not count as users. They hold its lock, which guards the CQs.
- */
+/* A thread that handles its events is not a user: it holds the lock, which guards the CQs. */
 struct domain {
 	struct object object;
 	struct lock lock;
@@ -26,12 +24,12 @@ struct domain {
 	/* Where the device has one, most CQs use this: it is read without a system call. */
 	struct arbeldv_eq *eq;
 	uint32_t cqs_on_eq;
-	cq_handler *handlers[POOL_COUNT]; /* by the pool of a CQ's owner */
 	uint32_t max_arms; /* on an arbeldv_sync; 0 if the device has none */
 	uint64_t guid;
 	bool shares_atomics; /* IBV_ATOMIC_GLOB: with the CPU and other devices */
 	bool fence_hangs; /* rxe: a fenced request hangs if it is retransmitted */
 	uint8_t max_incoming, max_outgoing; /* RDMA READs and atomics in flight on a QP */
+	cq_handler *handlers[POOL_COUNT]; /* by the pool of a CQ's owner */
 };
 
 /* ENODEV if `name` is given and is another device's; EOPNOTSUPP if it has no atomics. */

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "librdmacm-ext/service/progress.h"
 
-#include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -86,14 +85,9 @@ bool progress_wait(rdma_sync_t event, struct waitq *waitq, struct lock *lock, ui
 	return monotonic_ns() < deadline;
 }
 
-static void forget_hooks(void)
+AT_FORK_CHILD(forget_hooks)
 {
 	TAILQ_INIT(&hooks);
 	hook_count = 0;
 	hooks_lock.state = LOCK_FREE;
-}
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-	pthread_atfork(NULL, NULL, forget_hooks);
 }

@@ -184,27 +184,21 @@ int service_start(const struct service_ops *ops)
 	return error;
 }
 
-static int open_cm(const struct service_ops *ops)
-{
-	struct rdma_event_channel *channel = rdma_create_event_channel();
-	int error;
-
-	if (!channel)
-		return errno == ENOENT ? ENODEV : errno;
-	fcntl(channel->fd, F_SETFL, O_NONBLOCK);
-	error = service_start(ops) ?: watch(FD_SERVICE_EPOLL, channel->fd, EPOLLIN, SOURCE_CM);
-	if (error)
-		rdma_destroy_event_channel(channel);
-	else
-		service.cm = channel;
-	return error;
-}
-
 int service_open_cm(const struct service_ops *ops, struct rdma_event_channel **channel)
 {
-	int error = service.cm ? 0 : open_cm(ops);
+	int error;
 
-	*channel = service.cm;
+	*channel = service.cm ?: rdma_create_event_channel();
+	if (service.cm)
+		return 0;
+	if (!*channel)
+		return errno == ENOENT ? ENODEV : errno;
+	fcntl((*channel)->fd, F_SETFL, O_NONBLOCK);
+	error = service_start(ops) ?: watch(FD_SERVICE_EPOLL, (*channel)->fd, EPOLLIN, SOURCE_CM);
+	if (error)
+		rdma_destroy_event_channel(*channel);
+	else
+		service.cm = *channel;
 	return error;
 }
 
@@ -237,7 +231,7 @@ void service_expect_tick(void)
 }
 
 /* A child's copy of the channel would keep its parent's connections open after a death. */
-static void forget_service(void)
+AT_FORK_CHILD(forget_service)
 {
 	if (service.started)
 		close_descriptors();
@@ -249,9 +243,4 @@ static void forget_service(void)
 	service.cm = NULL;
 	service.channels = 0;
 	service_lock.state = LOCK_FREE;
-}
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-	pthread_atfork(NULL, NULL, forget_service);
 }

@@ -6,17 +6,14 @@
 
 struct group *group_enter(rdma_sync_group_t handle)
 {
-	struct group *group = pool_find(POOL_GROUP, sizeof(*group), handle);
-	bool live;
+	struct group *group =
+		pool_lock(POOL_GROUP, sizeof(*group), offsetof(struct group, lock), handle);
 
-	if (!group)
-		return NULL;
-	lock_take(&group->lock);
-	live = object_is(&group->object, handle);
-	if (live)
+	if (group) {
 		group->users++;
-	lock_drop(&group->lock);
-	return live ? group : NULL;
+		lock_drop(&group->lock);
+	}
+	return group;
 }
 
 void group_leave(struct group *group)

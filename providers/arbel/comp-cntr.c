@@ -68,9 +68,7 @@ err_free:
 	return null_with_errno(error);
 }
 
-/*
- * An attached QP holds both sync events, so the first fails; only a stopped peer fails the second.
- */
+/* An attached QP makes the first destruction fail. Only a stopped peer delays the second. */
 static int destroy(struct ibv_comp_cntr *ibcounter)
 {
 	struct arbel_comp_cntr *counter = to_counter(ibcounter);

@@ -116,7 +116,7 @@ static bool link_up(rdma_sync_t events[2])
 	return true;
 }
 
-/* With an immediate of no known type. Or it would wait for a MESSAGE_CLOSE that may not come. */
+/* By an unknown immediate. Otherwise it would wait for a MESSAGE_CLOSE that may not come. */
 static void break_link(enum end end, uint32_t link)
 {
 	const struct ibv_wc wc = {
