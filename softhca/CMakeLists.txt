@@ -13,10 +13,21 @@ endif()
 set(libc_base_version ${CMAKE_MATCH_1})
 configure_file(shim/exports.map.in exports.map @ONLY)
 
+# list_sources(<list> <folder> <name>...): appends <folder>/<name>.c for each name.
+macro(list_sources list folder)
+  foreach(name ${ARGN})
+    list(APPEND ${list} ${folder}/${name}.c)
+  endforeach()
+endmacro()
+
 # How the device appears to a program. It stays out of link-time optimization, where its
 # definitions of libc's functions would meet the compiler's own idea of them.
-file(GLOB shim_sources CONFIGURE_DEPENDS *.c shim/*.c)
-list(FILTER shim_sources EXCLUDE REGEX "/(allocator|memory-exports)\\.c$")
+list_sources(shim_sources base config fd file-table sparse stand-in thread-state witness)
+list_sources(shim_sources port counters netdev port wired-port)
+list_sources(shim_sources roce pcap)
+list_sources(shim_sources sysfs counter-file sysfs tree)
+list_sources(shim_sources shim descriptors dma exec give-back heritage io memory open paths
+  priority provider redirect sanitizer start stat syscall)
 add_library(softhca-shim OBJECT ${shim_sources})
 target_compile_definitions(softhca-shim PUBLIC LIBC_BASE_VERSION="${libc_base_version}")
 target_compile_definitions(softhca-shim PRIVATE
@@ -27,8 +38,26 @@ set_source_files_properties(shim/give-back.c PROPERTIES COMPILE_OPTIONS -fno-san
 # See shim/dma.c.
 target_link_options(softhca-shim INTERFACE LINKER:--wrap=memcpy,--wrap=memmove,--wrap=memset)
 
-file(GLOB model_sources CONFIGURE_DEPENDS fabric/*.c device/*.c memory/*.c uverbs/*.c cm/*.c
-  debug/*.c wire/*.c)
+list_sources(model_sources base agent check fault-spec object timer)
+list_sources(model_sources roce capture envelope icrc packet)
+list_sources(model_sources fabric arena attention fabric holders lock member-socket message
+  multicast number peer permit segment visitor)
+list_sources(model_sources memory adoption extent grant guarded in-place interval key lock-all
+  notifier pages paging peer-file presence process reach region shared-file vma)
+list_sources(model_sources queue completion cq eq event receive ring srq sync)
+list_sources(model_sources transport delegate destination express help outcome page-fault path
+  piece qp requester responder-paging responder stall tally transmit wqe xrc)
+list_sources(model_sources verbs dm mr mw poller port-event prefetch qp-modify qp srq sync
+  xrc-domain xrc-handle)
+list_sources(model_sources wire arrival circuit congestion intake link outbox receiver relay
+  response sender socket station wire)
+list_sources(model_sources cm address binding channel connection group handshake id mad-filter
+  mad-format mad outage record registry route trunk will)
+list_sources(model_sources debug explain gate inject mirror misuse outage straggler withhold)
+list_sources(model_sources hca hca hooks last-thread messages)
+list_sources(model_sources uverbs address context cq device dispatch doorbell event-file extension
+  gid host-ring memory paging qp srq uverbs xrc)
+list_sources(model_sources ucma command option query ucma)
 add_library(arbel-softhca SHARED ${model_sources} ${PROJECT_SOURCE_DIR}/util/biased-lock.c
   shim/allocator.c shim/memory-exports.c)
 # These two work only in a shared library, and tests link the rest of the shim into programs.

@@ -4,11 +4,11 @@ add_executable(arbel-run
   arbel-run/main.c
   arbel-run/parent.c
   arbel-run/program.c
-  ${PROJECT_SOURCE_DIR}/softhca/config.c
-  ${PROJECT_SOURCE_DIR}/softhca/debug/fault-spec.c
-  ${PROJECT_SOURCE_DIR}/softhca/netdev.c
-  ${PROJECT_SOURCE_DIR}/softhca/pcap.c
-  ${PROJECT_SOURCE_DIR}/softhca/witness.c
+  ${PROJECT_SOURCE_DIR}/softhca/base/config.c
+  ${PROJECT_SOURCE_DIR}/softhca/base/fault-spec.c
+  ${PROJECT_SOURCE_DIR}/softhca/port/netdev.c
+  ${PROJECT_SOURCE_DIR}/softhca/roce/pcap.c
+  ${PROJECT_SOURCE_DIR}/softhca/base/witness.c
 )
 target_compile_definitions(arbel-run PRIVATE
   ARBEL_VERSION="${PROJECT_VERSION}"

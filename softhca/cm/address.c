@@ -6,7 +6,7 @@
 #include <rdma/rdma_user_cm.h>
 #include <string.h>
 
-#include "softhca/port.h"
+#include "softhca/port/port.h"
 #include "util/util.h"
 
 #define SERVICE_PORT_MASK UINT64_C(0xffff)

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "softhca/debug/check.h"
+#include "softhca/base/check.h"
 #include "softhca/fabric/fabric.h"
 
 #define BINDINGS (BINDING_ROWS * BINDING_COLUMNS)

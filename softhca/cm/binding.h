@@ -4,7 +4,7 @@
 #define SOFTHCA_CM_BINDING_H
 
 #include "softhca/cm/address.h"
-#include "softhca/fabric/layout.h"
+#include "softhca/layout/fabric.h"
 
 enum binding_flags {
 	BINDING_REUSABLE = 1 << 0,

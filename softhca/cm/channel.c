@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
+#include "softhca/base/agent.h"
+#include "softhca/base/eventfd.h"
 #include "softhca/cm/id.h"
-#include "softhca/device/agent.h"
-#include "softhca/device/eventfd.h"
 
 struct cm_event *event_create(struct cm_id *id, enum cm_event_type type, int status)
 {

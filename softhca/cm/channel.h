@@ -8,8 +8,8 @@
 
 #include <stdatomic.h>
 
+#include "softhca/base/file.h"
 #include "softhca/cm/event.h"
-#include "softhca/shim/file.h"
 
 struct channel {
 	struct file file;

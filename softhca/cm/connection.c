@@ -5,10 +5,10 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "softhca/base/agent.h"
+#include "softhca/base/config.h"
 #include "softhca/cm/will.h"
-#include "softhca/config.h"
-#include "softhca/device/agent.h"
-#include "softhca/device/request.h"
+#include "softhca/layout/request.h"
 
 /* How long a silent peer is given. One whose program is merely slow sends MRAs. */
 #define RESPONSE_TIME (10 * NSEC_PER_SEC)

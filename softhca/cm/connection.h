@@ -7,11 +7,11 @@
 #ifndef SOFTHCA_CM_CONNECTION_H
 #define SOFTHCA_CM_CONNECTION_H
 
+#include "softhca/base/object.h"
+#include "softhca/base/timer.h"
 #include "softhca/cm/event.h"
 #include "softhca/cm/registry.h"
 #include "softhca/cm/trunk.h"
-#include "softhca/device/object.h"
-#include "softhca/device/timer.h"
 
 enum connection_state {
 	CONNECTION_CLOSED = 1,

@@ -5,11 +5,11 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "softhca/config.h"
-#include "softhca/device/path.h"
+#include "softhca/base/config.h"
 #include "softhca/fabric/lock.h"
 #include "softhca/fabric/multicast.h"
-#include "softhca/port.h"
+#include "softhca/port/port.h"
+#include "softhca/transport/path.h"
 
 #define MULTICAST_LIDS 0x3fff
 #define IPV4_GROUP_MASK 0x0fffffff

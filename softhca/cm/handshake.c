@@ -6,11 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "softhca/base/check.h"
+#include "softhca/base/config.h"
+#include "softhca/base/hooks.h"
 #include "softhca/cm/binding.h"
-#include "softhca/config.h"
-#include "softhca/debug/check.h"
-#include "softhca/debug/inject.h"
-#include "softhca/device/request.h"
+#include "softhca/fabric/fabric.h"
+#include "softhca/layout/request.h"
 
 #define MAX_RETRIES 7
 

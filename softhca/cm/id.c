@@ -5,9 +5,9 @@
 #include <infiniband/verbs.h>
 #include <stdlib.h>
 
+#include "softhca/base/check.h"
 #include "softhca/cm/binding.h"
 #include "softhca/cm/group.h"
-#include "softhca/debug/check.h"
 #include "softhca/wire/station.h"
 
 #define MAX_BACKLOG 1024

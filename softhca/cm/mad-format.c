@@ -6,7 +6,7 @@
 #include <infiniband/verbs.h>
 #include <string.h>
 
-#include "softhca/port.h"
+#include "softhca/port/port.h"
 #include "util/util.h"
 
 #define PERMISSIVE_LID 0xffff

@@ -7,7 +7,7 @@
 #define SOFTHCA_CM_MAD_H
 
 #include "softhca/cm/trunk.h"
-#include "softhca/wire/packet.h"
+#include "softhca/roce/packet.h"
 
 /* Any member may be given any packet for QP1. One that it has passed on arrives `relayed`. */
 void mad_receive(const struct envelope *envelope, const struct packet *packet, bool relayed);

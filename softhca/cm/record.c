@@ -4,7 +4,7 @@
 #include <endian.h>
 #include <string.h>
 
-#include "softhca/port.h"
+#include "softhca/port/port.h"
 #include "util/util.h"
 
 #define FLOW_LABEL 0x0fffff00

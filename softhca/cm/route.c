@@ -4,10 +4,10 @@
 #include <endian.h>
 #include <string.h>
 
-#include "softhca/config.h"
-#include "softhca/device/path.h"
+#include "softhca/base/config.h"
 #include "softhca/fabric/fabric.h"
-#include "softhca/netdev.h"
+#include "softhca/port/netdev.h"
+#include "softhca/transport/path.h"
 
 /* Where a port has them, unless the interface of --netdev has none. */
 #define LINK_LOCAL_GID 0

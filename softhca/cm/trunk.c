@@ -8,15 +8,15 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "softhca/base/fd.h"
 #include "softhca/cm/binding.h"
 #include "softhca/cm/connection.h"
 #include "softhca/cm/mad.h"
 #include "softhca/cm/route.h"
-#include "softhca/device/peer.h"
-#include "softhca/device/protocol.h"
 #include "softhca/fabric/fabric.h"
 #include "softhca/fabric/message.h"
-#include "softhca/shim/private.h"
+#include "softhca/fabric/peer.h"
+#include "softhca/layout/message.h"
 
 /* Past this no connection is begun, and those that exist have only a few messages left to send. */
 #define MAX_BACKLOG 32768

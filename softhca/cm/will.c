@@ -8,9 +8,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "softhca/config.h"
+#include "softhca/base/config.h"
+#include "softhca/base/fd.h"
 #include "softhca/fabric/fabric.h"
-#include "softhca/shim/private.h"
 
 #define PREFIX "will-"
 #define NAME_SIZE (sizeof(PREFIX) + 10)

@@ -10,12 +10,12 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "softhca/debug/check.h"
-#include "softhca/device/qp.h"
-#include "softhca/device/receive.h"
-#include "softhca/device/wqe.h"
+#include "softhca/base/check.h"
 #include "softhca/memory/guarded.h"
-#include "softhca/port.h"
+#include "softhca/port/port.h"
+#include "softhca/queue/receive.h"
+#include "softhca/transport/wqe.h"
+#include "softhca/verbs/qp.h"
 #include "softhca/wire/circuit.h"
 
 struct text {
@@ -33,14 +33,6 @@ struct use {
 	uint16_t pd;
 	uint8_t access;
 };
-
-const char *explain_state(unsigned int state)
-{
-	static const char *const names[QP_STATES] = { "RESET", "INIT", "RTR", "RTS",
-						      "SQD",   "SQE",  "ERR" };
-
-	return state < QP_STATES ? names[state] : "no state";
-}
 
 static const char *name_of_operation(uint8_t opcode)
 {
@@ -226,7 +218,7 @@ static bool find_silence(struct text *text, const struct requester *requester,
 		return SAY(text, "no answer: QP %#x is of another type", to->qpn);
 	if (qp->state < QP_RTR || qp->state >= QP_ERROR)
 		return SAY(text, "no answer: QP %#x of pid %d is in %s", to->qpn, to->peer->pid,
-			   explain_state(qp->state));
+			   qp_state_name(qp->state));
 	if (qp->source_qpn != request->source_qpn)
 		return SAY(
 			text,

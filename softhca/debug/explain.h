@@ -3,7 +3,7 @@
 #ifndef SOFTHCA_DEBUG_EXPLAIN_H
 #define SOFTHCA_DEBUG_EXPLAIN_H
 
-#include "softhca/device/requester.h"
+#include "softhca/transport/requester.h"
 
 /* For the oldest send WQE, under the requester lock, before the QP changes state. */
 void explain_send(struct requester *requester, uint8_t syndrome);
@@ -14,7 +14,5 @@ void explain_receive(const struct qp_context *shared);
 /* "QP 0x48, wr_id 7", for the oldest send WQE. */
 #define SUBJECT_SIZE 48
 const char *explain_subject(struct requester *requester, char subject[SUBJECT_SIZE]);
-
-const char *explain_state(unsigned int state);
 
 #endif

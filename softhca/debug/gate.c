@@ -6,14 +6,14 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "softhca/debug/check.h"
+#include "softhca/base/check.h"
 #include "softhca/debug/explain.h"
 #include "softhca/debug/inject.h"
 #include "softhca/debug/straggler.h"
 #include "softhca/debug/withhold.h"
-#include "softhca/device/stall.h"
-#include "softhca/device/wqe.h"
 #include "softhca/memory/vma.h"
+#include "softhca/transport/stall.h"
+#include "softhca/transport/wqe.h"
 
 #define CHECK_DELAY NSEC_PER_MSEC
 #define DEFAULT_LATENESS NSEC_PER_MSEC

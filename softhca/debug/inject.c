@@ -5,9 +5,9 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "softhca/config.h"
+#include "softhca/base/config.h"
 #include "softhca/debug/outage.h"
-#include "softhca/device/qp.h"
+#include "softhca/verbs/qp.h"
 
 #define NEVER UINT64_MAX
 

@@ -6,7 +6,8 @@
 #ifndef SOFTHCA_DEBUG_INJECT_H
 #define SOFTHCA_DEBUG_INJECT_H
 
-#include "softhca/debug/fault-spec.h"
+#include "softhca/base/fault-spec.h"
+#include "softhca/base/hooks.h"
 
 /* Under the device lock. Puts --fault in force, the first time that the process opens a device. */
 void inject_start(void);
@@ -23,13 +24,6 @@ bool inject_is_active(void);
 
 /* The rest need no lock. Counts an occasion for each rule of the kind; gives one that picks it. */
 bool inject_pick(enum rule_kind kind, unsigned int device, struct fault_rule *picked);
-
-static inline bool inject_strikes(enum rule_kind kind, unsigned int device)
-{
-	struct fault_rule picked;
-
-	return inject_pick(kind, device, &picked);
-}
 
 /* The errno with which a verb is to fail, or 0. */
 int inject_verb(const char *name, unsigned int device);

@@ -7,13 +7,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "softhca/debug/check.h"
-#include "softhca/device/hca.h"
+#include "softhca/base/check.h"
+#include "softhca/base/sparse.h"
 #include "softhca/memory/guarded.h"
 #include "softhca/memory/hooks.h"
 #include "softhca/memory/region.h"
 #include "softhca/memory/vma.h"
-#include "softhca/sparse.h"
 
 void misuse_weigh_cq(struct cq *cq)
 {
@@ -182,7 +181,7 @@ void misuse_count_leaks(const struct context *context, const char *when)
 
 static void count_at_exit(int status, void *unused)
 {
-	if (!hca_is_ours() || device_is_locked_by_us())
+	if (!fabric_is_joined() || device_is_locked_by_us())
 		return;
 	device_lock();
 	misuse_count_leaks(NULL, "at exit");

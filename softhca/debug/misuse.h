@@ -3,7 +3,7 @@
 #ifndef SOFTHCA_DEBUG_MISUSE_H
 #define SOFTHCA_DEBUG_MISUSE_H
 
-#include "softhca/device/qp.h"
+#include "softhca/verbs/qp.h"
 
 /* Adds a new QP's queues to the load of its CQs or, with -1, takes them off. */
 void misuse_weigh_queues(const struct qp *qp, int sign);

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 #include "softhca/debug/outage.h"
 
-#include "softhca/config.h"
-#include "softhca/device/hca.h"
-#include "softhca/device/port-event.h"
+#include "softhca/base/agent.h"
+#include "softhca/base/config.h"
+#include "softhca/verbs/port-event.h"
 
 static void change_address(const struct fault_rule *rule, unsigned int device)
 {
@@ -26,7 +26,7 @@ void outage_apply(const struct fault_rule *rule, unsigned int device)
 		break;
 	case RULE_UNPLUG:
 		/* The agent must outlast the program's last context, to plug it in again. */
-		hca_keep();
+		agent_keep();
 		port_event_unplug(device);
 		break;
 	case RULE_REPLUG:

@@ -3,7 +3,7 @@
 #ifndef SOFTHCA_DEBUG_OUTAGE_H
 #define SOFTHCA_DEBUG_OUTAGE_H
 
-#include "softhca/debug/fault-spec.h"
+#include "softhca/base/fault-spec.h"
 
 void outage_apply(const struct fault_rule *rule, unsigned int device);
 

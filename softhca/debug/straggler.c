@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "softhca/config.h"
-#include "softhca/counters.h"
-#include "softhca/device/delegate.h"
-#include "softhca/device/responder.h"
-#include "softhca/device/timer.h"
+#include "softhca/base/config.h"
+#include "softhca/base/timer.h"
+#include "softhca/port/counters.h"
+#include "softhca/transport/delegate.h"
+#include "softhca/transport/responder.h"
 
 #define MAX_STRAGGLERS 4096
 #define RETRY_GAP NSEC_PER_MSEC

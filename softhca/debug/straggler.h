@@ -3,7 +3,7 @@
 #ifndef SOFTHCA_DEBUG_STRAGGLER_H
 #define SOFTHCA_DEBUG_STRAGGLER_H
 
-#include "softhca/device/request.h"
+#include "softhca/layout/request.h"
 
 /* Keeps a copy. False if too many are waiting already. `devices` are those that its path leads to.
  */

@@ -22,8 +22,6 @@ struct parcel {
 	char data[];
 };
 
-bool withholding;
-
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static TAILQ_HEAD(, parcel) parcels = TAILQ_HEAD_INITIALIZER(parcels);
 static uint64_t count, bytes;

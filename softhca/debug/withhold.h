@@ -7,12 +7,10 @@
 #ifndef SOFTHCA_DEBUG_WITHHOLD_H
 #define SOFTHCA_DEBUG_WITHHOLD_H
 
-#include "softhca/fabric/segment.h"
+#include "softhca/base/hooks.h"
+#include "softhca/layout/segment.h"
 
 #define WITHHOLD_POISON 0xa5
-
-/* Whether this process withholds. Fixed while the device is open. */
-extern bool withholding;
 
 /* Under the QP's responder lock. Puts poison at `address`, but for the first `spared` bytes. */
 void withhold(const struct qp_context *qp, uint64_t address, const void *data, uint32_t length,

@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "softhca/shim/private.h"
+#include "softhca/base/fd.h"
 
 #define MIN_ORDER 6
 #define ORDERS 36

@@ -13,10 +13,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "softhca/config.h"
+#include "softhca/base/config.h"
+#include "softhca/base/fd.h"
+#include "softhca/base/sparse.h"
 #include "softhca/fabric/holders.h"
-#include "softhca/shim/private.h"
-#include "softhca/sparse.h"
 
 #define JOIN_PATIENCE (10 * NSEC_PER_SEC)
 #define LONGEST_NAP (50 * NSEC_PER_MSEC)
@@ -26,6 +26,7 @@ struct fabric *fabric;
 static int directory_fd = -1, sockets_fd = -1;
 /* Never mapped: a mapping that a child inherited would keep our record locks alive. */
 static int locks_fd = -1;
+static pid_t joined_by;
 
 static int set_lock(short type, off_t byte)
 {
@@ -381,6 +382,7 @@ int fabric_join(void)
 	if (fd < 0)
 		return -fd;
 	directory_fd = private_fd(fd);
+	joined_by = getpid();
 	error = enter();
 	if (!error)
 		return 0;
@@ -388,6 +390,11 @@ int fabric_join(void)
 		report("cannot join fabric %s: %s", config_get()->fabric, join_failure(error));
 	fabric_leave();
 	return error;
+}
+
+bool fabric_is_joined(void)
+{
+	return member_self && joined_by == getpid();
 }
 
 void fabric_joined(void)

@@ -7,7 +7,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "softhca/fabric/layout.h"
+#include "softhca/fabric/lock.h"
+#include "softhca/layout/fabric.h"
+#include "softhca/port/port.h"
 
 /* Mapped between fabric_join() and fabric_leave(). */
 extern struct fabric *fabric;
@@ -18,6 +20,8 @@ extern struct fabric *fabric;
  */
 int fabric_join(void);
 void fabric_joined(void);
+/* By this process, and not only by one that it was forked from. */
+bool fabric_is_joined(void);
 
 /* Makes the member alive for as long as the calling thread is. */
 void fabric_stake_life(void);

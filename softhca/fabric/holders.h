@@ -3,7 +3,7 @@
 #ifndef SOFTHCA_FABRIC_HOLDERS_H
 #define SOFTHCA_FABRIC_HOLDERS_H
 
-#include "softhca/fabric/layout.h"
+#include "softhca/layout/fabric.h"
 
 void holders_join(struct holders *holders);
 /* Under a lock that is held by permit, as is holders_reset(). False if that is revoked. */

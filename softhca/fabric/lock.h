@@ -12,11 +12,7 @@
 #include <stdint.h>
 
 #include "softhca/fabric/permit.h"
-
-struct lock {
-	_Atomic uint32_t holder; /* a member's id, a permit, or 0 */
-	_Atomic uint32_t turns; /* lets a watcher see progress without taking the lock */
-};
+#include "softhca/layout/fabric.h"
 
 enum lock_result {
 	LOCK_BUSY,

@@ -13,8 +13,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "softhca/base/fd.h"
 #include "softhca/fabric/fabric.h"
-#include "softhca/shim/private.h"
 
 #define SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
 

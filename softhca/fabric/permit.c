@@ -8,8 +8,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "softhca/base/thread-state.h"
 #include "softhca/fabric/fabric.h"
-#include "softhca/thread-state.h"
 #include "util/rseq.h"
 
 /* A thread that keeps its CPU is not restarted, so a sequence must end well within this. */

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "softhca/sparse.h"
+#include "softhca/base/sparse.h"
 
 static uint64_t chunk_start(unsigned int chunk)
 {

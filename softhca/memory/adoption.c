@@ -8,14 +8,14 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#include "softhca/config.h"
-#include "softhca/device/peer.h"
+#include "softhca/base/config.h"
+#include "softhca/base/sparse.h"
 #include "softhca/fabric/arena.h"
+#include "softhca/fabric/peer.h"
 #include "softhca/memory/extent.h"
 #include "softhca/memory/notifier.h"
 #include "softhca/memory/pages.h"
 #include "softhca/memory/process.h"
-#include "softhca/sparse.h"
 
 #define FILE_SIZE (UINT64_C(1) << 48)
 /* Bounds how long the agent and peers wait, and the memory that exists twice. */

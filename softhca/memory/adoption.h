@@ -9,7 +9,7 @@
 #ifndef SOFTHCA_MEMORY_ADOPTION_H
 #define SOFTHCA_MEMORY_ADOPTION_H
 
-#include "softhca/fabric/segment.h"
+#include "softhca/layout/segment.h"
 
 /* Peers map the file in windows of this size. */
 #define WINDOW_SHIFT 26

@@ -6,7 +6,7 @@
 #ifndef SOFTHCA_MEMORY_GRANT_H
 #define SOFTHCA_MEMORY_GRANT_H
 
-#include "softhca/device/peer.h"
+#include "softhca/fabric/peer.h"
 
 /* All zero grants nothing. */
 struct grant {

@@ -6,8 +6,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "softhca/config.h"
-#include "softhca/device/peer.h"
+#include "softhca/base/config.h"
+#include "softhca/fabric/peer.h"
 
 /* For where seccomp refuses process_vm_readv(). The bare calls, as a post is no cancellation point.
  */

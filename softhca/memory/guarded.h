@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "softhca/device/request.h"
+#include "softhca/layout/request.h"
 
 /* Keeps errno. */
 bool guarded_copy(void *to, const void *from, size_t length);

@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "softhca/config.h"
+#include "softhca/base/config.h"
 #include "softhca/fabric/arena.h"
 #include "softhca/memory/adoption.h"
 #include "softhca/memory/extent.h"

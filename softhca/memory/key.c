@@ -5,8 +5,9 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "softhca/config.h"
-#include "softhca/sparse.h"
+#include "softhca/base/config.h"
+#include "softhca/base/sparse.h"
+#include "softhca/fabric/lock.h"
 
 #define KEY_VARIANTS (1u << (32 - KEY_INDEX_BITS))
 

@@ -7,8 +7,8 @@
 #ifndef SOFTHCA_MEMORY_KEY_H
 #define SOFTHCA_MEMORY_KEY_H
 
-#include "softhca/device/object.h"
-#include "softhca/fabric/segment.h"
+#include "softhca/base/object.h"
+#include "softhca/layout/segment.h"
 
 static inline uint32_t key_entry(uint32_t key)
 {

@@ -6,10 +6,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "softhca/device/peer.h"
+#include "softhca/base/sparse.h"
+#include "softhca/fabric/peer.h"
 #include "softhca/memory/hooks.h"
 #include "softhca/memory/vma.h"
-#include "softhca/sparse.h"
 
 static bool is_sparse(const struct vma *vma)
 {

@@ -7,11 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "softhca/device/cq.h"
-#include "softhca/device/hca.h"
+#include "softhca/base/hooks.h"
 #include "softhca/memory/presence.h"
 #include "softhca/memory/vma.h"
-#include "softhca/memory/window.h"
 
 /* The holder of the device lock may be waiting for the allocator that has called us. */
 #define PATIENCE_DEVICE (100 * NSEC_PER_MSEC)
@@ -176,7 +174,8 @@ static bool quiesce(uint64_t start, uint64_t end, bool lands_payloads)
 			if (lands_payloads && object_at(OBJECT_QP, i) &&
 			    load_relaxed(&qp->parked_start) < end &&
 			    load_relaxed(&qp->parked_end) > start)
-				cq_land_payloads(&segment->cqs[qp->recv_cq], PATIENCE_COMMAND);
+				device_handlers.land_payloads(&segment->cqs[qp->recv_cq],
+							      PATIENCE_COMMAND);
 		}
 	}
 	for (uint32_t i = 0; i < object_bound(OBJECT_EQ); i++)
@@ -247,7 +246,7 @@ struct change notifier_begin(uint64_t address, uint64_t length, int protection)
 	int saved_errno = errno;
 
 	if (!notifier_concerns(change.start, change.end) || address % getpagesize() ||
-	    !hca_is_ours())
+	    !fabric_is_joined())
 		return change;
 	is_news = guard_regions(&change, protection);
 	if (!change.is_noted)
@@ -287,7 +286,7 @@ void notifier_end(const struct change *change, uint64_t unmapped)
 
 void notifier_note_move(uint64_t from, uint64_t to, uint64_t size)
 {
-	if (!notifier_concerns(min_u64(from, to), max_u64(from, to) + size) || !hca_is_ours())
+	if (!notifier_concerns(min_u64(from, to), max_u64(from, to) + size) || !fabric_is_joined())
 		return;
 	notifier_lock();
 	for_each_mr_in(mr, from, from + size)

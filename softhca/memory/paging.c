@@ -6,8 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "softhca/base/profile.h"
 #include "softhca/memory/presence.h"
-#include "softhca/profile.h"
 
 #define RESIDENCY_BATCH 512
 

@@ -8,9 +8,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "softhca/config.h"
+#include "softhca/base/config.h"
+#include "softhca/base/fd.h"
 #include "softhca/memory/shared-file.h"
-#include "softhca/shim/private.h"
 
 #define MAX_UNCLOSED 64
 

@@ -3,7 +3,7 @@
 #ifndef SOFTHCA_MEMORY_PEER_FILE_H
 #define SOFTHCA_MEMORY_PEER_FILE_H
 
-#include "softhca/device/peer.h"
+#include "softhca/fabric/peer.h"
 
 /* Our pointer to the peer's address in that file. NULL if it has yet to come; it is asked for. */
 void *peer_file_pointer(struct peer *peer, uint32_t serial, uint64_t address, uint64_t length);

@@ -8,7 +8,7 @@
 #ifndef SOFTHCA_MEMORY_PRESENCE_H
 #define SOFTHCA_MEMORY_PRESENCE_H
 
-#include "softhca/device/peer.h"
+#include "softhca/fabric/peer.h"
 
 /* How many bytes from `address` are present, up to `length`. */
 uint64_t presence_extent(struct peer *peer, uint64_t address, uint64_t length, bool writable);

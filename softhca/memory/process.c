@@ -11,7 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "softhca/device/agent.h"
+#include "softhca/base/agent.h"
 #include "softhca/memory/hooks.h"
 
 /* The same on every architecture, and newer than some of the headers that we build with. */

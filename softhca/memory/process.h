@@ -7,7 +7,7 @@
 #ifndef SOFTHCA_MEMORY_PROCESS_H
 #define SOFTHCA_MEMORY_PROCESS_H
 
-#include "softhca/fabric/segment.h"
+#include "softhca/layout/segment.h"
 #include "softhca/memory/vma.h"
 
 /* These give MAPPED, or the obstacle. Under the device lock. */

@@ -7,8 +7,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "softhca/base/sparse.h"
 #include "softhca/memory/guarded.h"
-#include "softhca/sparse.h"
 
 /* The share of the process's descriptors that peers' adoption files may take. */
 #define DESCRIPTOR_SHARE 8

@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-#include "softhca/config.h"
-#include "softhca/device/peer-access.h"
+#include "softhca/base/config.h"
+#include "softhca/fabric/peer-access.h"
 #include "softhca/memory/adoption.h"
 #include "softhca/memory/peer-file.h"
 

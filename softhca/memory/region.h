@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* Memory regions: their keys, the check of every access, and the fence that ends them. */
+/* Memory regions and windows, and the check of every access through a key. */
 #ifndef SOFTHCA_MEMORY_REGION_H
 #define SOFTHCA_MEMORY_REGION_H
 
+#include "softhca/fabric/peer.h"
 #include "softhca/memory/interval.h"
 #include "softhca/memory/key.h"
 
@@ -28,31 +29,26 @@ struct mr {
 	} move; /* the mremap() that was the first of them, if one was */
 };
 
-struct region_attributes {
-	uint64_t address, length, iova;
-	uint32_t access;
-	uint64_t place; /* if the memory lies in the segment; otherwise 0 */
-	uint32_t sync; /* or NO_INDEX */
-	bool on_demand;
-	bool fresh; /* see ARBEL_MR_FRESH */
-	struct object *backing;
+/* See verbs/mw.h. */
+struct mw {
+	struct object object;
+	struct object *pd;
+	struct region *shared;
+	struct mr *mr; /* that it was last bound to */
+	LIST_ENTRY(mw) link;
 };
 
-/* Under the device lock, which they may drop for a time. These return 0 or an errno. */
-int mr_create(struct context *context, struct object *pd,
-	      const struct region_attributes *attributes, struct mr **result);
-/* Nothing lands through the key once this succeeds. EBUSY if a peer cannot be cut off. */
-int mr_destroy(struct object *object);
-/* Keeps the key. On failure the region is as it was. */
-int mr_change(struct mr *mr, struct object *pd, const struct region_attributes *attributes);
-struct region_attributes mr_attributes(const struct mr *mr);
 uint8_t *mr_unmapped_reason(const struct mr *mr);
 
-/*
- * Under the device lock. Holds up new accesses and waits out those that have begun;
- * the caller then stores the tag. False, with the region as it was, if a peer takes too long.
+static inline bool window_is_bound(const struct region *window)
+{
+	return atomic_load(&window->tag) & (REGION_OPEN | REGION_CLOSING);
+}
+
+/* For a send with invalidate, under the responder lock of the one QP that could be using the key.
  */
-bool region_fence(struct region *region, uint64_t patience);
+bool window_may_close(struct segment *segment, const struct qp_context *qp, uint32_t key);
+void window_close_tied(struct peer *peer, uint32_t key);
 
 /* After a fence. A window that was invalidated meanwhile stays so. */
 static inline void region_reopen(struct region *region)
@@ -61,9 +57,6 @@ static inline void region_reopen(struct region *region)
 
 	atomic_compare_exchange_strong(&region->tag, &closing, REGION_OPEN | key);
 }
-
-/* The context's region with this key, or NULL. */
-struct mr *mr_of_key(const struct context *context, uint32_t key);
 
 enum key_check {
 	KEY_GOOD,

@@ -13,12 +13,12 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
-#include "softhca/device/peer.h"
-#include "softhca/device/visitor.h"
+#include "softhca/base/fd.h"
+#include "softhca/fabric/peer.h"
+#include "softhca/fabric/visitor.h"
 #include "softhca/memory/notifier.h"
 #include "softhca/memory/paging.h"
 #include "softhca/memory/process.h"
-#include "softhca/shim/private.h"
 
 #define POPULATE_STEP (UINT64_C(2) << 20)
 /* All that a mapping may have but userfaultfd's flags. */

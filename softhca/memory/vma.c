@@ -11,7 +11,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "softhca/shim/private.h"
+#include "softhca/base/fd.h"
 #include "util/util.h"
 
 /* Up to here, faulting the pages in is cheaper than asking about them. */

@@ -6,8 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "softhca/config.h"
-#include "softhca/shim/interpose.h"
+#include "softhca/base/config.h"
+#include "softhca/base/interpose.h"
 #include "softhca/shim/memory.h"
 
 /* What precedes each of glibc's blocks. */

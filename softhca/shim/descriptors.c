@@ -9,9 +9,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "softhca/shim/interpose.h"
-#include "softhca/shim/private.h"
-#include "softhca/shim/table.h"
+#include "softhca/base/fd.h"
+#include "softhca/base/file-table.h"
+#include "softhca/base/interpose.h"
 
 /* The slot is emptied first: once the descriptor is closed, any thread may be given its number. */
 INTERPOSE(int, close, int fd)

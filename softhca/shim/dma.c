@@ -10,7 +10,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "softhca/config.h"
+#include "softhca/base/config.h"
 
 #define BYPASS(name, source_type)                                                               \
 	void *visible_##name(void *to, source_type from, size_t size) __asm__("__real_" #name); \

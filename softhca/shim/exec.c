@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "softhca/shell.h"
+#include "softhca/base/interpose.h"
+#include "softhca/base/shell.h"
 #include "softhca/shim/heritage.h"
-#include "softhca/shim/interpose.h"
 
 INTERPOSE(int, execve, const char *path, char *const argv[], char *const envp[])
 {

@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "softhca/shim/interpose.h"
+#include "softhca/base/interpose.h"
 #include "softhca/shim/memory.h"
 
 /* Newer than some of the headers that we build with, and the same on every architecture. */

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "softhca/libraries.h"
+#include "softhca/base/libraries.h"
 #include "util/util.h"
 
 /* Set to 0 in the new environment, it has that taken as it is. */

@@ -10,7 +10,7 @@
 #include <alloca.h>
 #include <stddef.h>
 
-#include "softhca/config.h"
+#include "softhca/base/config.h"
 
 /* The settings, the witness and the two lists. */
 #define HERITAGE_VARIABLES (SETTING_COUNT + 3)

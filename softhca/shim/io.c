@@ -6,10 +6,10 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
+#include "softhca/base/file-table.h"
+#include "softhca/base/interpose.h"
 #include "softhca/memory/hooks.h"
-#include "softhca/shim/interpose.h"
 #include "softhca/shim/io.h"
-#include "softhca/shim/table.h"
 
 /*
  * Holds a file for an operation that runs to its end. The model takes locks

@@ -11,7 +11,7 @@
 #include <stdarg.h>
 #include <unistd.h>
 
-#include "softhca/shim/interpose.h"
+#include "softhca/base/interpose.h"
 #include "softhca/shim/memory.h"
 
 /* Sanitizers call it before they are ready. It is under the dynamic linker's lock. */

@@ -3,9 +3,9 @@
 
 #include <unistd.h>
 
-#include "softhca/shim/interpose.h"
+#include "softhca/base/file-table.h"
+#include "softhca/base/interpose.h"
 #include "softhca/shim/io.h"
-#include "softhca/shim/table.h"
 
 extern void *current_break __asm__("__curbrk");
 

@@ -9,13 +9,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "softhca/cm/ucma.h"
+#include "softhca/base/interpose.h"
 #include "softhca/memory/hooks.h"
-#include "softhca/port.h"
-#include "softhca/shim/counter-file.h"
-#include "softhca/shim/interpose.h"
+#include "softhca/port/port.h"
 #include "softhca/shim/redirect.h"
-#include "softhca/sysfs.h"
+#include "softhca/sysfs/counter-file.h"
+#include "softhca/sysfs/sysfs.h"
+#include "softhca/ucma/ucma.h"
 #include "softhca/uverbs/uverbs.h"
 
 /*

@@ -5,10 +5,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "softhca/shim/interpose.h"
+#include "softhca/base/interpose.h"
 #include "softhca/shim/provider.h"
 #include "softhca/shim/redirect.h"
-#include "softhca/sysfs.h"
+#include "softhca/sysfs/sysfs.h"
 
 #define UNPARENTHESIZE(...) __VA_ARGS__
 

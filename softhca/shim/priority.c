@@ -4,8 +4,8 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "softhca/device/agent.h"
-#include "softhca/shim/interpose.h"
+#include "softhca/base/agent.h"
+#include "softhca/base/interpose.h"
 
 /* Other policies have a priority of 0. */
 static int follow(int result, bool is_ours, const struct sched_param *parameters)

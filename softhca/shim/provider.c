@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "softhca/config.h"
+#include "softhca/base/config.h"
 #include "softhca/shim/heritage.h"
 
 /* A private ABI number is that of the release which brought it. */

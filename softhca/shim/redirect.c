@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "softhca/sysfs.h"
+#include "softhca/sysfs/sysfs.h"
 
 static const char *const directories[] = {
 	SYSFS_NODES, SYSFS_DEVICE_CLASS, SYSFS_VERBS_CLASS, SYSFS_PCI_ROOT, SYSFS_CM_DEVICE,

@@ -2,7 +2,7 @@
 /* Hooks that AddressSanitizer's runtime calls if they are defined. */
 #include <link.h>
 
-#include "softhca/shim/interpose.h"
+#include "softhca/base/interpose.h"
 
 EXPORT const char *asan_default_options(void) __asm__("__asan_default_options");
 

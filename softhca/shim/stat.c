@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "softhca/shim/interpose.h"
+#include "softhca/base/file-table.h"
+#include "softhca/base/interpose.h"
 #include "softhca/shim/redirect.h"
-#include "softhca/shim/table.h"
-#include "softhca/sysfs.h"
+#include "softhca/sysfs/sysfs.h"
 
 #define NODE_MODE (S_IFCHR | 0666)
 #define NO_DESCRIPTOR (-1)

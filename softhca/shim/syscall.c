@@ -8,11 +8,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "softhca/base/fd.h"
+#include "softhca/base/file-table.h"
+#include "softhca/base/interpose.h"
 #include "softhca/shim/give-back.h"
-#include "softhca/shim/interpose.h"
 #include "softhca/shim/memory.h"
-#include "softhca/shim/private.h"
-#include "softhca/shim/table.h"
 
 /* Newer than some of the headers that we build with. */
 #define SYSTEM_CALL_CLONE3 435

@@ -4,14 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "softhca/config.h"
-#include "softhca/debug/check.h"
-#include "softhca/device/path.h"
-#include "softhca/device/qp.h"
+#include "softhca/base/check.h"
+#include "softhca/base/config.h"
+#include "softhca/base/profile.h"
 #include "softhca/fabric/multicast.h"
-#include "softhca/profile.h"
+#include "softhca/transport/path.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/context.h"
+#include "softhca/verbs/qp.h"
 #include "softhca/wire/wire.h"
 
 #define PERMISSIVE_LID 0xffff

@@ -6,8 +6,8 @@
 #include <rdma/arbel-abi.h>
 #include <rdma/ib_user_verbs.h>
 
-#include "softhca/device/object.h"
-#include "softhca/uverbs/event_file.h"
+#include "softhca/base/object.h"
+#include "softhca/uverbs/event-file.h"
 
 struct qp;
 

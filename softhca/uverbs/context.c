@@ -3,15 +3,16 @@
 
 #include <errno.h>
 
-#include "softhca/debug/check.h"
+#include "softhca/base/check.h"
 #include "softhca/debug/misuse.h"
-#include "softhca/device/qp.h"
-#include "softhca/device/sync.h"
-#include "softhca/memory/device-memory.h"
-#include "softhca/memory/region.h"
-#include "softhca/memory/window.h"
 #include "softhca/uverbs/command.h"
-#include "softhca/uverbs/host_ring.h"
+#include "softhca/uverbs/host-ring.h"
+#include "softhca/verbs/dm.h"
+#include "softhca/verbs/mr.h"
+#include "softhca/verbs/mw.h"
+#include "softhca/verbs/qp.h"
+#include "softhca/verbs/srq.h"
+#include "softhca/verbs/sync.h"
 
 static int ah_destroy(struct object *object)
 {

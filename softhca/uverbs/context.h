@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#include "softhca/device/object.h"
+#include "softhca/base/object.h"
 
 struct ah {
 	struct object object;

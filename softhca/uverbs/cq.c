@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Commands on completion queues and their channels. */
-#include "softhca/device/cq.h"
+#include "softhca/queue/cq.h"
 
 #include <errno.h>
 
-#include "softhca/debug/check.h"
+#include "softhca/base/check.h"
+#include "softhca/base/profile.h"
 #include "softhca/debug/misuse.h"
-#include "softhca/profile.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/context.h"
-#include "softhca/uverbs/host_ring.h"
+#include "softhca/uverbs/host-ring.h"
 
 /* The ring's size, or 0 if `cqe` is out of range. */
 static uint32_t entries_for(uint32_t cqe)

@@ -3,17 +3,17 @@
 #include <endian.h>
 #include <errno.h>
 
-#include "softhca/config.h"
-#include "softhca/debug/check.h"
+#include "softhca/base/check.h"
+#include "softhca/base/config.h"
+#include "softhca/base/profile.h"
 #include "softhca/debug/inject.h"
 #include "softhca/debug/withhold.h"
-#include "softhca/device/qp.h"
-#include "softhca/memory/device-memory.h"
 #include "softhca/memory/paging.h"
-#include "softhca/profile.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/doorbell.h"
-#include "softhca/uverbs/host_ring.h"
+#include "softhca/uverbs/host-ring.h"
+#include "softhca/verbs/dm.h"
+#include "softhca/verbs/qp.h"
 
 #define PORT_DOWN 1
 #define PORT_DISABLED 3

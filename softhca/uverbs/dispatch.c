@@ -4,10 +4,10 @@
 #include <errno.h>
 #include <string.h>
 
-#include "softhca/debug/check.h"
+#include "softhca/base/check.h"
+#include "softhca/base/profile.h"
 #include "softhca/debug/inject.h"
-#include "softhca/device/hca.h"
-#include "softhca/profile.h"
+#include "softhca/hca/hca.h"
 #include "softhca/uverbs/command.h"
 
 #define BUFFER_WORDS 64
@@ -214,7 +214,7 @@ static int execute(struct context *context, const struct form *form, const struc
 	int error = EINVAL;
 
 	/* After a fork that ran no handler, the objects are still the parent's. */
-	if (!hca_is_ours())
+	if (!fabric_is_joined())
 		return EIO;
 	if (call->request.size < form->request_size || call->response.size < form->response_size)
 		return ENOSPC;

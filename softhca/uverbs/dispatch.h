@@ -5,7 +5,7 @@
 
 #include <rdma/rdma_user_ioctl_cmds.h>
 
-#include "softhca/device/object.h"
+#include "softhca/base/object.h"
 
 int dispatch_write(struct context *context, const void *buffer, size_t size);
 int dispatch_ioctl(struct context *context, const struct ib_uverbs_ioctl_hdr *header);

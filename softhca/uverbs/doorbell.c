@@ -4,12 +4,12 @@
 
 #include <errno.h>
 
-#include "softhca/debug/check.h"
+#include "softhca/base/check.h"
 #include "softhca/debug/withhold.h"
-#include "softhca/device/help.h"
-#include "softhca/device/qp.h"
-#include "softhca/device/stall.h"
-#include "softhca/device/sync.h"
+#include "softhca/queue/sync.h"
+#include "softhca/transport/help.h"
+#include "softhca/transport/stall.h"
+#include "softhca/verbs/qp.h"
 #include "softhca/wire/intake.h"
 
 static void ring_send(__u64 qp)

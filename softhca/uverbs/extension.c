@@ -4,12 +4,12 @@
 #include <errno.h>
 #include <fcntl.h>
 
-#include "softhca/device/event.h"
-#include "softhca/device/sync.h"
-#include "softhca/device/tally.h"
-#include "softhca/memory/region.h"
+#include "softhca/queue/event.h"
+#include "softhca/transport/tally.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/context.h"
+#include "softhca/verbs/mr.h"
+#include "softhca/verbs/sync.h"
 
 #define ROUTABLE_EVENTS \
 	(QP_EVENTS | SRQ_EVENTS | CQ_EVENTS | DEVICE_EVENTS | BIT(ARBEL_EVENT_PAGE_FAULT))

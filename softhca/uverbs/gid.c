@@ -6,8 +6,8 @@
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <string.h>
 
-#include "softhca/config.h"
-#include "softhca/port.h"
+#include "softhca/base/config.h"
+#include "softhca/port/port.h"
 #include "util/util.h"
 
 bool gid_is_queried_by(const struct ib_uverbs_ioctl_hdr *header)

@@ -4,15 +4,15 @@
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <unistd.h>
 
-#include "softhca/debug/check.h"
-#include "softhca/device/peer.h"
-#include "softhca/memory/device-memory.h"
+#include "softhca/base/check.h"
+#include "softhca/base/profile.h"
+#include "softhca/fabric/peer.h"
 #include "softhca/memory/paging.h"
-#include "softhca/memory/region.h"
-#include "softhca/memory/window.h"
-#include "softhca/profile.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/context.h"
+#include "softhca/verbs/dm.h"
+#include "softhca/verbs/mr.h"
+#include "softhca/verbs/mw.h"
 
 #define GRANTED_ACCESS (ACCESS_LOCAL_WRITE | ACCESS_REMOTE | ACCESS_BIND)
 /* Hints. */

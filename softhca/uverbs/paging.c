@@ -2,9 +2,9 @@
 /* Our own commands for on-demand regions. */
 #include <errno.h>
 
-#include "softhca/memory/fault.h"
-#include "softhca/memory/prefetch.h"
+#include "softhca/transport/page-fault.h"
 #include "softhca/uverbs/command.h"
+#include "softhca/verbs/prefetch.h"
 
 int uverbs_advise_mr(struct command *command)
 {

@@ -2,12 +2,12 @@
 /* Commands on queue pairs. */
 #include <errno.h>
 
-#include "softhca/device/qp_modify.h"
-#include "softhca/device/xrc-handle.h"
-#include "softhca/profile.h"
+#include "softhca/base/profile.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/context.h"
-#include "softhca/uverbs/host_ring.h"
+#include "softhca/uverbs/host-ring.h"
+#include "softhca/verbs/qp-modify.h"
+#include "softhca/verbs/xrc-handle.h"
 
 static bool is_offered(uint8_t type)
 {

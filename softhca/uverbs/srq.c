@@ -3,11 +3,12 @@
 #include <errno.h>
 #include <rdma/ib_user_ioctl_verbs.h>
 
-#include "softhca/debug/check.h"
-#include "softhca/device/qp.h"
+#include "softhca/base/check.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/context.h"
-#include "softhca/uverbs/host_ring.h"
+#include "softhca/uverbs/host-ring.h"
+#include "softhca/verbs/qp.h"
+#include "softhca/verbs/srq.h"
 
 /* The bits of enum ibv_srq_attr_mask. */
 #define SRQ_LIMIT (1u << 1)

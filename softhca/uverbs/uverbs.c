@@ -6,13 +6,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "softhca/device/agent.h"
-#include "softhca/device/hca.h"
-#include "softhca/fabric/segment.h"
+#include "softhca/base/agent.h"
+#include "softhca/hca/hca.h"
+#include "softhca/layout/segment.h"
 #include "softhca/uverbs/context.h"
 #include "softhca/uverbs/dispatch.h"
 #include "softhca/uverbs/gid.h"
-#include "softhca/uverbs/host_ring.h"
+#include "softhca/uverbs/host-ring.h"
 
 struct uverbs_file {
 	struct file file;

@@ -3,7 +3,7 @@
 #ifndef SOFTHCA_UVERBS_UVERBS_H
 #define SOFTHCA_UVERBS_UVERBS_H
 
-#include "softhca/shim/file.h"
+#include "softhca/base/file.h"
 
 /* Makes the file for one open(), for the shim to install. Returns 0 or a negative errno. */
 int uverbs_open(unsigned int device, struct file **file);

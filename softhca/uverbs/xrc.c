@@ -2,9 +2,9 @@
 /* Commands on XRC domains and targets. */
 #include <errno.h>
 
-#include "softhca/device/qp.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/context.h"
+#include "softhca/verbs/qp.h"
 
 int uverbs_open_xrcd(struct command *command)
 {

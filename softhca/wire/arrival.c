@@ -3,12 +3,12 @@
 
 #include <string.h>
 
-#include "softhca/cm/mad.h"
-#include "softhca/counters.h"
-#include "softhca/device/path.h"
-#include "softhca/device/responder.h"
+#include "softhca/base/hooks.h"
 #include "softhca/fabric/multicast.h"
-#include "softhca/wire/capture.h"
+#include "softhca/port/counters.h"
+#include "softhca/roce/capture.h"
+#include "softhca/transport/path.h"
+#include "softhca/transport/responder.h"
 #include "softhca/wire/circuit.h"
 #include "softhca/wire/station.h"
 #include "softhca/wire/wire.h"
@@ -105,7 +105,7 @@ uint32_t arrival_deliver(const struct envelope *envelope, const struct packet *p
 	}
 	if (packet->dest_qpn == MANAGEMENT_QPN && packet->opcode == OPCODE_UD_SEND &&
 	    packet->key == MANAGEMENT_QKEY && is_port_address(&envelope->destination))
-		mad_receive(envelope, packet, relayed);
+		device_handlers.mad(envelope, packet, relayed);
 	else if (packet->dest_qpn == MULTICAST_QPN &&
 		 packet_kind(packet->opcode).transport == TRANSPORT_UD &&
 		 gid_is_multicast(envelope->destination.s6_addr))

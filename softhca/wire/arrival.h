@@ -3,7 +3,7 @@
 #ifndef SOFTHCA_WIRE_ARRIVAL_H
 #define SOFTHCA_WIRE_ARRIVAL_H
 
-#include "softhca/wire/packet.h"
+#include "softhca/roce/packet.h"
 #include "softhca/wire/socket.h"
 
 /*

@@ -4,10 +4,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "softhca/config.h"
-#include "softhca/debug/check.h"
-#include "softhca/device/path.h"
-#include "softhca/netdev.h"
+#include "softhca/base/check.h"
+#include "softhca/base/config.h"
+#include "softhca/port/netdev.h"
+#include "softhca/transport/path.h"
 #include "softhca/wire/socket.h"
 
 static void have_polls_read_the_wire(const struct qp *qp)

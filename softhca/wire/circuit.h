@@ -3,14 +3,11 @@
 #ifndef SOFTHCA_WIRE_CIRCUIT_H
 #define SOFTHCA_WIRE_CIRCUIT_H
 
-#include "softhca/device/qp.h"
+#include "softhca/verbs/qp.h"
 #include "softhca/wire/congestion.h"
 #include "softhca/wire/receiver.h"
 #include "softhca/wire/response.h"
 #include "softhca/wire/sender.h"
-
-/* In a source QP number. No local sender has it, so none is mistaken for the peer. */
-#define QPN_IS_REMOTE BIT(24)
 
 /*
  * A long read is asked for in parts of this many packets, since nothing else would hold its

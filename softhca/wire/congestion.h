@@ -15,7 +15,7 @@
 
 #include <netinet/in.h>
 
-#include "softhca/device/requester.h"
+#include "softhca/transport/requester.h"
 
 struct congestion;
 

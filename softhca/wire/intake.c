@@ -5,7 +5,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
-#include "softhca/device/timer.h"
+#include "softhca/base/timer.h"
 #include "softhca/wire/arrival.h"
 #include "softhca/wire/receiver.h"
 #include "softhca/wire/station.h"

@@ -8,7 +8,7 @@
 #ifndef SOFTHCA_WIRE_INTAKE_H
 #define SOFTHCA_WIRE_INTAKE_H
 
-#include "softhca/device/cq.h"
+#include "softhca/queue/cq.h"
 
 /* Returns 0 or an errno. */
 int intake_open(void);

@@ -6,12 +6,12 @@
 #include <netlink/netlink.h>
 #include <unistd.h>
 
-#include "softhca/config.h"
-#include "softhca/device/agent.h"
-#include "softhca/device/port-event.h"
-#include "softhca/device/timer.h"
-#include "softhca/netdev.h"
-#include "softhca/shim/private.h"
+#include "softhca/base/agent.h"
+#include "softhca/base/config.h"
+#include "softhca/base/fd.h"
+#include "softhca/base/timer.h"
+#include "softhca/port/netdev.h"
+#include "softhca/verbs/port-event.h"
 
 #define NOTICES_PER_TURN 256
 #define RETRY_DELAY (100 * NSEC_PER_MSEC)

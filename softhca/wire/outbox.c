@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "softhca/netdev.h"
-#include "softhca/port.h"
-#include "softhca/wire/capture.h"
+#include "softhca/port/netdev.h"
+#include "softhca/port/port.h"
+#include "softhca/roce/capture.h"
 #include "softhca/wire/socket.h"
 
 #define OUTBOXES 4

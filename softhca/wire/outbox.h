@@ -6,7 +6,7 @@
 #ifndef SOFTHCA_WIRE_OUTBOX_H
 #define SOFTHCA_WIRE_OUTBOX_H
 
-#include "softhca/wire/packet.h"
+#include "softhca/roce/packet.h"
 
 struct outbox;
 

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/wire/receiver.h"
 
-#include "softhca/counters.h"
-#include "softhca/device/path.h"
-#include "softhca/device/responder.h"
-#include "softhca/device/tally.h"
+#include "softhca/port/counters.h"
+#include "softhca/transport/path.h"
+#include "softhca/transport/responder.h"
+#include "softhca/transport/tally.h"
 #include "softhca/wire/circuit.h"
 #include "softhca/wire/wire.h"
 

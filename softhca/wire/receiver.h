@@ -6,7 +6,7 @@
 #ifndef SOFTHCA_WIRE_RECEIVER_H
 #define SOFTHCA_WIRE_RECEIVER_H
 
-#include "softhca/device/qp.h"
+#include "softhca/verbs/qp.h"
 #include "softhca/wire/outbox.h"
 
 struct circuit;

@@ -8,10 +8,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "softhca/counters.h"
-#include "softhca/device/peer.h"
+#include "softhca/base/fd.h"
 #include "softhca/fabric/message.h"
-#include "softhca/shim/private.h"
+#include "softhca/fabric/peer.h"
+#include "softhca/port/counters.h"
 #include "softhca/wire/arrival.h"
 #include "softhca/wire/receiver.h"
 #include "softhca/wire/socket.h"

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/wire/response.h"
 
-#include "softhca/counters.h"
-#include "softhca/device/piece.h"
-#include "softhca/device/stall.h"
+#include "softhca/port/counters.h"
+#include "softhca/transport/piece.h"
+#include "softhca/transport/stall.h"
 #include "softhca/wire/circuit.h"
 
 /* How far behind a response may be and count as a copy, not as a stranger's. */

@@ -3,7 +3,7 @@
 #ifndef SOFTHCA_WIRE_RESPONSE_H
 #define SOFTHCA_WIRE_RESPONSE_H
 
-#include "softhca/wire/packet.h"
+#include "softhca/roce/packet.h"
 
 struct circuit;
 

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/wire/sender.h"
 
-#include "softhca/device/outcome.h"
-#include "softhca/device/piece.h"
-#include "softhca/device/stall.h"
-#include "softhca/device/transmit.h"
+#include "softhca/transport/outcome.h"
+#include "softhca/transport/piece.h"
+#include "softhca/transport/stall.h"
+#include "softhca/transport/transmit.h"
 #include "softhca/wire/circuit.h"
 #include "softhca/wire/intake.h"
 

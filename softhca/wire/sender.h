@@ -7,8 +7,8 @@
 #ifndef SOFTHCA_WIRE_SENDER_H
 #define SOFTHCA_WIRE_SENDER_H
 
-#include "softhca/device/qp.h"
-#include "softhca/device/wqe.h"
+#include "softhca/transport/wqe.h"
+#include "softhca/verbs/qp.h"
 
 struct circuit;
 

@@ -13,8 +13,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "softhca/counters.h"
-#include "softhca/shim/private.h"
+#include "softhca/base/fd.h"
+#include "softhca/port/counters.h"
 
 /* The kernel grants no more than net.core.rmem_max and wmem_max. */
 #define BUFFER_SIZE (8 << 20)

@@ -10,7 +10,7 @@
 #include <linux/filter.h>
 #include <stdint.h>
 
-#include "softhca/wire/envelope.h"
+#include "softhca/roce/envelope.h"
 
 #define DATAGRAM_MAX_SIZE (UINT16_MAX - ENVELOPE_MAX_SIZE)
 #define DATAGRAM_MAX_PACKETS 64

@@ -8,21 +8,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "softhca/cm/binding.h"
-#include "softhca/cm/mad-format.h"
-#include "softhca/config.h"
-#include "softhca/device/agent.h"
-#include "softhca/device/timer.h"
+#include "softhca/base/agent.h"
+#include "softhca/base/config.h"
+#include "softhca/base/fd.h"
+#include "softhca/base/hooks.h"
+#include "softhca/base/timer.h"
 #include "softhca/fabric/fabric.h"
-#include "softhca/shim/private.h"
-#include "softhca/wire/packet.h"
+#include "softhca/roce/packet.h"
 #include "softhca/wire/socket.h"
 
 /* Of QP numbers with one owner. The filter must fit the smallest net.core.optmem_max. */
 #define MAX_RANGES 400
-/* Of those, how many may go to members and listeners. The jump over them has 8 bits. */
-#define MAX_ADDRESSEES 120
-#define MAD_AT (BTH_SIZE + 8) /* after the DETH */
 /* No socket has this place, so the kernel picks one by the sender's address. */
 #define ANY_PLACE UINT32_MAX
 /* A process is marked dead a little before its socket closes. */
@@ -59,6 +55,11 @@ bool station_is_neighbour(uint32_t member)
 
 	return load_acquire(&station->member) == member && is_here(station) &&
 	       member_is_alive(member);
+}
+
+uint32_t station_place(uint32_t member)
+{
+	return station_of(member)->place;
 }
 
 static uint32_t count_neighbours(void)
@@ -158,45 +159,9 @@ static uint32_t add_ranges(struct sock_filter *program, unsigned int *length, un
 	return FABRIC_NUMBER_BLOCKS;
 }
 
-static void add_addressee(struct sock_filter *program, unsigned int *length, uint32_t key,
-			  uint32_t member)
-{
-	program[(*length)++] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ, key, 0, 1);
-	program[(*length)++] = (struct sock_filter)BPF_STMT(BPF_RET, station_of(member)->place);
-}
-
-/*
- * A management packet must not pass through a third member, which may be stopped. A request
- * goes by its service, and any other by the slot in its receiver's id; no service is so low.
- */
 static void add_management(struct sock_filter *program, unsigned int *length)
 {
-	static const struct sock_filter find_key[] = {
-		BPF_STMT(BPF_LD | BPF_H | BPF_ABS, MAD_AT + MAD_ATTRIBUTE_AT),
-		BPF_JUMP(BPF_JMP | BPF_JEQ, MAD_ATTRIBUTE_OF(CM_REQ), 7, 0),
-		BPF_JUMP(BPF_JMP | BPF_JEQ, MAD_ATTRIBUTE_OF(CM_SIDR_REQ), 6, 0),
-		BPF_JUMP(BPF_JMP | BPF_JEQ, MAD_ATTRIBUTE_OF(CM_SIDR_REP), 0, 2),
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, MAD_AT + MAD_FIRST_ID_AT),
-		BPF_STMT(BPF_JMP | BPF_JA, 1),
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, MAD_AT + MAD_SECOND_ID_AT),
-		BPF_STMT(BPF_ALU | BPF_MOD, FABRIC_MEMBERS),
-		BPF_STMT(BPF_JMP | BPF_JA, 1),
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, MAD_AT + MAD_SERVICE_LOW_AT),
-	};
-	unsigned int end = *length + ARRAY_SIZE(find_key) + 2 * MAX_ADDRESSEES;
-	const struct binding *listener;
-	uint32_t position = 0;
-
-	for (size_t i = 0; i < ARRAY_SIZE(find_key); i++)
-		program[(*length)++] = find_key[i];
-	for_each_neighbour(station)
-		if (*length < end && member_is_alive(station->member))
-			add_addressee(program, length, station - fabric->stations, station->member);
-	while (*length < end && (listener = binding_next_listener(&position)))
-		if (station_is_neighbour(listener->owner))
-			add_addressee(program, length,
-				      (uint32_t)listener->space << 16 | listener->port,
-				      listener->owner);
+	device_handlers.add_mad_filter(program, length);
 	/* Anyone can pass on the rest, and a retry may miss a stopped member. */
 	program[(*length)++] =
 		(struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + SKF_AD_RANDOM);

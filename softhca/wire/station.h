@@ -18,6 +18,8 @@ void station_close(void);
 
 /* Whether that member is alive, and on our interface. */
 bool station_is_neighbour(uint32_t member);
+/* What the filter must return to pick that neighbour. */
+uint32_t station_place(uint32_t member);
 
 /* Brings the filter up to date with the members, their QP numbers and their listeners. */
 void station_steer(void);

@@ -4,10 +4,10 @@
 #include <errno.h>
 #include <string.h>
 
-#include "softhca/config.h"
+#include "softhca/base/config.h"
 #include "softhca/fabric/fabric.h"
 #include "softhca/fabric/multicast.h"
-#include "softhca/wire/capture.h"
+#include "softhca/roce/capture.h"
 #include "softhca/wire/congestion.h"
 #include "softhca/wire/intake.h"
 #include "softhca/wire/outbox.h"

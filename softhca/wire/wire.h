@@ -3,7 +3,7 @@
 #ifndef SOFTHCA_WIRE_WIRE_H
 #define SOFTHCA_WIRE_WIRE_H
 
-#include "softhca/wire/packet.h"
+#include "softhca/roce/packet.h"
 
 /* While joining the fabric. Does nothing without --netdev. Returns 0, or reports an errno. */
 int wire_open(void);

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-#include "softhca/fabric/layout.h"
+#include "softhca/layout/fabric.h"
 #include "tests/chaos/conductor.h"
 #include "tests/cm/common.h"
 #include "tests/invariants/support/chance.h"

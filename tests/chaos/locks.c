@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-#include "softhca/fabric/segment.h"
+#include "softhca/layout/segment.h"
 #include "tests/invariants/support/process.h"
 
 #define SEGMENT_NAME "/memfd:arbel-segment"

@@ -55,9 +55,9 @@ replay(sync 300 soft)
 # The connection manager, less its commands and its sockets.
 set(manager address binding channel connection group handshake id mad mad-format registry route)
 list(TRANSFORM manager REPLACE ".+" "${PROJECT_SOURCE_DIR}/softhca/cm/\\0.c")
-add_library(fuzz-manager OBJECT ${manager} ${PROJECT_SOURCE_DIR}/softhca/device/object.c
+add_library(fuzz-manager OBJECT ${manager} ${PROJECT_SOURCE_DIR}/softhca/base/object.c
   ${PROJECT_SOURCE_DIR}/softhca/fabric/lock.c ${PROJECT_SOURCE_DIR}/softhca/fabric/permit.c
-  ${PROJECT_SOURCE_DIR}/softhca/sparse.c)
+  ${PROJECT_SOURCE_DIR}/softhca/base/sparse.c)
 target_compile_options(fuzz-manager PRIVATE ${instrument})
 target_include_directories(fuzz-manager SYSTEM PUBLIC ${IBVERBS_INCLUDE_DIRS})
 target_compile_definitions(fuzz-manager PUBLIC clock_gettime=host_clock_gettime

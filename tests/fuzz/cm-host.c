@@ -5,20 +5,20 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "softhca/base/agent.h"
+#include "softhca/base/check.h"
+#include "softhca/base/object.h"
+#include "softhca/base/thread-state.h"
+#include "softhca/base/timer.h"
 #include "softhca/cm/mad.h"
 #include "softhca/cm/route.h"
 #include "softhca/cm/will.h"
-#include "softhca/counters.h"
-#include "softhca/debug/check.h"
 #include "softhca/debug/inject.h"
-#include "softhca/device/agent.h"
-#include "softhca/device/object.h"
-#include "softhca/device/path.h"
-#include "softhca/device/timer.h"
 #include "softhca/fabric/fabric.h"
-#include "softhca/netdev.h"
-#include "softhca/thread-state.h"
-#include "softhca/wire/capture.h"
+#include "softhca/port/counters.h"
+#include "softhca/port/netdev.h"
+#include "softhca/roce/capture.h"
+#include "softhca/transport/path.h"
 #include "softhca/wire/receiver.h"
 #include "softhca/wire/station.h"
 #include "tests/fuzz/target.h"
@@ -208,7 +208,8 @@ unsigned int port_interface(void) { return 1; }
 bool port_is_down(unsigned int device) { return false; }
 bool port_is_unplugged(unsigned int device) { return false; }
 bool fabric_has_gid(const uint8_t gid[16]) { return false; }
-bool inject_pick(enum rule_kind kind, unsigned int device, struct fault_rule *rule) { return false; }
+static bool pick_none(enum rule_kind kind, unsigned int device, struct fault_rule *rule) { return false; }
+const struct debug_hooks debug_hooks = { .inject_pick = pick_none };
 void counters_error(unsigned int device, enum port_error error) {}
 void check_keep_reason(const char *format, ...) {}
 void report(const char *format, ...) {}

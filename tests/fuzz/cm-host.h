@@ -6,7 +6,7 @@
 #ifndef TESTS_FUZZ_CM_HOST_H
 #define TESTS_FUZZ_CM_HOST_H
 
-#include "softhca/wire/packet.h"
+#include "softhca/roce/packet.h"
 
 #define HOST_MTU 3 /* 1024 bytes */
 #define HOST_SELF 1

@@ -11,8 +11,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "softhca/config.h"
-#include "softhca/debug/fault-spec.h"
+#include "softhca/base/config.h"
+#include "softhca/base/fault-spec.h"
 #include "tests/fuzz/target.h"
 #include "tools/arbel-run/parent.h"
 #include "tools/arbel-run/program.h"

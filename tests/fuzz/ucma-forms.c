@@ -3,7 +3,7 @@
 #include <netinet/in.h>
 #include <rdma/rdma_user_cm.h>
 
-#include "softhca/cm/command.h"
+#include "softhca/ucma/command.h"
 #include "tests/fuzz/form.h"
 
 #define PORT 7000

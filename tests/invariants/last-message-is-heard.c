@@ -5,9 +5,9 @@
  */
 #include <sys/socket.h>
 
+#include "softhca/base/fd.h"
 #include "softhca/fabric/fabric.h"
 #include "softhca/fabric/message.h"
-#include "softhca/shim/private.h"
 #include "tests/support/harness.h"
 
 uint32_t member_self;

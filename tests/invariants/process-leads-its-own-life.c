@@ -10,7 +10,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "softhca/fabric/layout.h"
+#include "softhca/layout/fabric.h"
 #include "tests/invariants/support/process.h"
 #include "tests/invariants/support/visitor.h"
 

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include "softhca/fabric/layout.h"
+#include "softhca/layout/fabric.h"
 #include "tests/invariants/support/process.h"
 #include "tests/invariants/support/visitor.h"
 

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "softhca/port.h"
-#include "softhca/witness.h"
+#include "softhca/base/witness.h"
+#include "softhca/port/port.h"
 #include "tests/launcher/check.h"
 #include "tests/support/harness.h"
 

@@ -5,10 +5,10 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 
-#include "softhca/cm/ucma.h"
-#include "softhca/device/agent.h"
-#include "softhca/shim/interpose.h"
+#include "softhca/base/agent.h"
+#include "softhca/base/interpose.h"
 #include "softhca/shim/memory.h"
+#include "softhca/ucma/ucma.h"
 #include "softhca/uverbs/uverbs.h"
 #include "tests/support/test.h"
 

@@ -3,7 +3,7 @@
 #ifndef TESTS_LAUNCHER_MOCK_H
 #define TESTS_LAUNCHER_MOCK_H
 
-#include "softhca/shim/file.h"
+#include "softhca/base/file.h"
 
 #define MOCK_REQUEST 0xc0181b01
 

@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "softhca/fabric/layout.h"
+#include "softhca/layout/fabric.h"
 #include "tests/dv/common.h"
 #include "tests/invariants/support/chance.h"
 #include "tests/invariants/support/process.h"

@@ -7,9 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "softhca/config.h"
-#include "softhca/libraries.h"
-#include "softhca/shell.h"
+#include "softhca/base/config.h"
+#include "softhca/base/libraries.h"
+#include "softhca/base/shell.h"
 #include "util/util.h"
 
 enum position {

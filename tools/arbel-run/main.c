@@ -7,10 +7,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "softhca/config.h"
-#include "softhca/debug/fault-spec.h"
-#include "softhca/netdev.h"
-#include "softhca/pcap.h"
+#include "softhca/base/config.h"
+#include "softhca/base/fault-spec.h"
+#include "softhca/port/netdev.h"
+#include "softhca/roce/pcap.h"
 #include "tools/arbel-run/environment.h"
 #include "tools/arbel-run/parent.h"
 #include "tools/arbel-run/program.h"

@@ -10,8 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "softhca/config.h"
-#include "softhca/witness.h"
+#include "softhca/base/config.h"
+#include "softhca/base/witness.h"
 #include "tools/arbel-run/status.h"
 
 /* The shells' way to tell of a signal. */

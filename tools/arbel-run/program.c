@@ -15,7 +15,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "softhca/config.h"
+#include "softhca/base/config.h"
 
 /* The kernel's limits on a #! line, and on scripts that interpret scripts. */
 #define SCRIPT_LINE_MAX 256

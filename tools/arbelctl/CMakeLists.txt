@@ -10,11 +10,11 @@ add_executable(arbelctl
   sheet.c
   stat.c
   trial.c
-  ${PROJECT_SOURCE_DIR}/softhca/config.c
-  ${PROJECT_SOURCE_DIR}/softhca/counters.c
-  ${PROJECT_SOURCE_DIR}/softhca/debug/fault-spec.c
-  ${PROJECT_SOURCE_DIR}/softhca/netdev.c
-  ${PROJECT_SOURCE_DIR}/softhca/witness.c
+  ${PROJECT_SOURCE_DIR}/softhca/base/config.c
+  ${PROJECT_SOURCE_DIR}/softhca/port/counters.c
+  ${PROJECT_SOURCE_DIR}/softhca/base/fault-spec.c
+  ${PROJECT_SOURCE_DIR}/softhca/port/netdev.c
+  ${PROJECT_SOURCE_DIR}/softhca/base/witness.c
 )
 target_compile_definitions(arbelctl PRIVATE
   ARBEL_VERSION="${PROJECT_VERSION}" REPORT_PREFIX="arbelctl: ")

@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "softhca/config.h"
+#include "softhca/base/config.h"
 #include "tools/arbelctl/arbelctl.h"
 #include "tools/arbelctl/members.h"
 

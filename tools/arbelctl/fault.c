@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "softhca/config.h"
+#include "softhca/base/config.h"
 #include "tools/arbelctl/arbelctl.h"
 #include "tools/arbelctl/members.h"
 

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "softhca/config.h"
+#include "softhca/base/config.h"
 #include "tools/arbelctl/arbelctl.h"
 #include "util/util.h"
 

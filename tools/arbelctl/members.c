@@ -15,7 +15,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "softhca/config.h"
+#include "softhca/base/config.h"
 #include "softhca/fabric/message.h"
 
 #define SEGMENT_LINK "/memfd:arbel-segment "

@@ -9,8 +9,8 @@
 
 #include <sys/types.h>
 
-#include "softhca/device/protocol.h"
-#include "softhca/fabric/segment.h"
+#include "softhca/layout/message.h"
+#include "softhca/layout/segment.h"
 
 struct process {
 	uint32_t member; /* 0 if the slot is free */

@@ -5,9 +5,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "softhca/config.h"
-#include "softhca/device/request.h"
-#include "softhca/netdev.h"
+#include "softhca/base/config.h"
+#include "softhca/layout/request.h"
+#include "softhca/port/netdev.h"
 #include "tools/arbelctl/doctor.h"
 
 #define AMPLE_BUFFER (4 << 20)

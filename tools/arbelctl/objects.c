@@ -5,8 +5,8 @@
 #include <endian.h>
 #include <stdio.h>
 
-#include "softhca/config.h"
-#include "softhca/device/cq.h"
+#include "softhca/base/config.h"
+#include "softhca/queue/cq.h"
 #include "softhca/wire/circuit.h"
 #include "tools/arbelctl/sheet.h"
 

@@ -9,7 +9,7 @@
 #include <wchar.h>
 #include <wctype.h>
 
-#include "softhca/config.h"
+#include "softhca/base/config.h"
 #include "tools/arbelctl/arbelctl.h"
 #include "util/util.h"
 

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "softhca/config.h"
-#include "softhca/counters.h"
+#include "softhca/base/config.h"
+#include "softhca/port/counters.h"
 #include "tools/arbelctl/arbelctl.h"
 #include "tools/arbelctl/objects.h"
 #include "tools/arbelctl/sheet.h"

@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "softhca/config.h"
+#include "softhca/base/config.h"
 #include "tools/arbelctl/arbelctl.h"
 #include "tools/arbelctl/doctor.h"
 #include "tools/arbelctl/objects.h"

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "softhca/fabric/layout.h"
+#include "softhca/layout/fabric.h"
 #include "tests/support/harness.h"
 #include "util/rseq.h"
 

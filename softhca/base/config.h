@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The settings that arbel-run passes down in the environment. */
+#ifndef SOFTHCA_BASE_CONFIG_H
+#define SOFTHCA_BASE_CONFIG_H
+
+#include <stdbool.h>
+
+/* Ordered from the most direct way to a peer's memory to the least. */
+enum memory_way {
+	MEMORY_AUTO,
+	MEMORY_CMA,
+	MEMORY_AGENT,
+};
+
+enum link_type {
+	LINK_ROCE,
+	LINK_IB,
+};
+
+enum profile {
+	PROFILE_SOFT,
+	PROFILE_MT25218,
+};
+
+enum provider {
+	PROVIDER_ARBEL,
+	PROVIDER_MTHCA,
+};
+
+enum check {
+	CHECK_OFF,
+	CHECK_REPORT,
+	CHECK_FAIL,
+};
+
+#define LEAST_KERNEL "5.10"
+
+#define CONFIG_MAX_DEVICES 32
+#define CONFIG_FAULT_MAX 4096 /* bytes of text, with the terminator */
+#define CONFIG_WITNESS "ARBEL_WITNESS"
+
+struct config {
+	const char *fabric; /* absolute */
+	const char *witness; /* or NULL; see witness.h */
+	const char *fault; /* or NULL; not yet parsed */
+	const char *netdev; /* the interface to the wire, or NULL */
+	const char *pcap; /* absolute, or NULL */
+	enum check check;
+	enum memory_way memory;
+	enum link_type link;
+	enum profile profile;
+	enum provider provider;
+	unsigned int devices;
+	bool under_valgrind;
+	bool suspend; /* ARBEL_SUSPEND=1: stop every request halfway, for the agent to resume */
+};
+
+/* The settings that are given as text: arbel-run's --NAME is ARBEL_NAME in the environment. */
+enum setting {
+	SETTING_FABRIC,
+	SETTING_MEMORY,
+	SETTING_LINK,
+	SETTING_PROFILE,
+	SETTING_PROVIDER,
+	SETTING_DEVICES,
+	SETTING_CHECK,
+	SETTING_FAULT,
+	SETTING_NETDEV,
+	SETTING_PCAP,
+	SETTING_COUNT,
+};
+
+/*
+ * For arbel-run. Checks each setting, taken from `options` or, where that has
+ * NULL, from the environment, and then the fabric directory, which it does not
+ * make. Exports them all and returns true, or reports the cause.
+ */
+bool config_export(const char *const options[SETTING_COUNT]);
+
+const char *config_variable(enum setting setting);
+/* The value in force, or NULL if there is none or an earlier one was wrong. */
+const char *config_text(enum setting setting);
+
+/* Read once, before the program can change its environment. */
+const struct config *config_get(void);
+
+/*
+ * Opens the fabric directory, making it if need be, and checks its owner and
+ * mode. Returns a close-on-exec descriptor, or reports the cause and returns a
+ * negative errno.
+ */
+int config_open_fabric(void);
+
+/* One line on stderr, "arbel: ...", for what an errno cannot explain. Keeps errno. */
+void report(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#endif

@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * A folder calls only into those below it (see docs/architecture.md). What must go the other
+ * way goes through one of these tables, or through transport/remote.h. hca/hooks.c fills them in.
+ */
+#ifndef SOFTHCA_BASE_HOOKS_H
+#define SOFTHCA_BASE_HOOKS_H
+
+#include "softhca/layout/message.h"
+#include "softhca/layout/segment.h"
+
+struct arbel_bind_seg;
+struct context;
+struct envelope;
+struct object;
+struct packet;
+struct peer;
+struct qp;
+struct requester;
+struct sock_filter;
+struct visitor;
+struct work;
+
+enum window_change {
+	WINDOW_CHANGED,
+	WINDOW_BUSY,
+	WINDOW_REFUSED,
+};
+
+struct device_handlers {
+	/* A message from a member whose QPs we send to, or from one that sends to ours. */
+	int (*peer_message)(struct peer *peer, const struct message *message, const int *fds);
+	int (*visitor_message)(struct visitor *visitor, struct message *message, int fd);
+	/* Its connection has ended; and later, its last reference has gone. */
+	void (*peer_lost)(struct peer *peer);
+	void (*peer_freed)(struct peer *peer);
+	/* Does the work that was left on an object. False if it must be tried again. */
+	bool (*serve[ATTENTION_KINDS])(struct object *object);
+	/* This member has claimed more QP or SRQ numbers. */
+	void (*numbers_changed)(void);
+	/* Something has happened that the program is likely to answer with a doorbell. */
+	void (*activity)(void);
+	/* Copies the payloads that wait beside a CQ's entries. False if its lock is busy. */
+	bool (*land_payloads)(struct cq_context *cq, uint64_t patience);
+	/* The work requests on memory windows. */
+	enum window_change (*bind_window)(const struct qp_context *qp, struct arbel_bind_seg bind);
+	enum window_change (*invalidate_window)(const struct qp_context *qp, uint32_t key);
+	/* For the connection manager. */
+	void (*mad)(const struct envelope *envelope, const struct packet *packet, bool relayed);
+	void (*add_mad_filter)(struct sock_filter *program, unsigned int *length);
+	void (*address_changed)(const uint8_t old_gid[16]);
+	void (*device_removed)(unsigned int device);
+};
+
+extern const struct device_handlers device_handlers;
+
+enum gate_verdict {
+	GATE_OPEN,
+	GATE_WAIT, /* the requester now waits */
+	GATE_FAIL, /* with gate.syndrome */
+};
+
+/* Whether --check keeps messages from their buffers until a poll. Fixed while the device is open.
+ */
+extern bool withholding;
+
+/* For --check, --fault and --pcap. Each is described in the header of debug/ that it is named for.
+ */
+struct debug_hooks {
+	void (*explain_send)(struct requester *requester, uint8_t syndrome);
+	void (*explain_receive)(const struct qp_context *qp);
+	void (*misuse_weigh_queues)(const struct qp *qp, int sign);
+
+	/* Only while the requester's gate is up. */
+	void (*gate_note_posts)(struct requester *requester);
+	enum gate_verdict (*gate_pass)(struct requester *requester);
+	bool (*gate_takes_datagram)(struct requester *requester, const struct request *request,
+				    const void *data);
+
+	bool (*inject_is_active)(void);
+	bool (*inject_pick)(enum rule_kind kind, unsigned int device, struct fault_rule *picked);
+
+	/* Only if `withholding`. */
+	void (*withhold)(const struct qp_context *qp, uint64_t address, const void *data,
+			 uint32_t length, uint32_t spared);
+	void (*withhold_until)(const struct qp_context *qp, uint32_t index);
+	void (*withhold_release_range)(uint64_t address, uint64_t length);
+	void (*withhold_release_qp)(const struct qp_context *qp);
+
+	/* Only if capture_is_on(). */
+	void (*mirror_offer)(struct requester *requester, const struct work *work);
+	void (*mirror_refusal)(struct requester *requester, const struct work *work,
+			       enum answer answer);
+	void (*mirror_progress)(struct requester *requester, const struct work *work);
+	void (*mirror_datagram)(struct requester *requester, const struct work *work,
+				const struct request *request,
+				const struct ib_uverbs_qp_dest *path);
+};
+
+extern const struct debug_hooks debug_hooks;
+
+static inline bool inject_strikes(enum rule_kind kind, unsigned int device)
+{
+	struct fault_rule picked;
+
+	return debug_hooks.inject_pick(kind, device, &picked);
+}
+
+#endif

@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/base/object.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "softhca/base/profile.h"
+#include "softhca/base/sparse.h"
+#include "softhca/layout/segment.h"
+
+/* Freed indices rest this many deep, so that a stale handle or number finds nothing. */
+#define RESTING 256
+
+static const struct {
+	uint32_t first, end;
+} ranges[OBJECT_KINDS] = {
+	[OBJECT_QP] = { 0, MAX_QPS },
+	[OBJECT_SYNC] = { 0, MAX_SYNCS },
+	[OBJECT_SRQ] = { 0, MAX_SRQS },
+	[OBJECT_AH] = { 0, MAX_AHS },
+	[OBJECT_CQ] = { 0, MAX_CQS },
+	[OBJECT_EQ] = { 0, MAX_EQS },
+	[OBJECT_XRCD] = { 0, MAX_XRCDS },
+	[OBJECT_MW] = { FIRST_WINDOW, MAX_REGIONS },
+	[OBJECT_MR] = { FIRST_REGION, FIRST_WINDOW },
+	[OBJECT_DM] = { 0, MAX_DMS },
+	[OBJECT_PD] = { 0, MAX_PDS },
+	[OBJECT_CONTEXT] = { 0, MAX_CONTEXTS },
+	[OBJECT_CM_ID] = { 0, MAX_CM_IDS },
+	[OBJECT_CM_GROUP] = { 0, MAX_CM_IDS },
+	[OBJECT_CONNECTION] = { 0, MAX_CM_IDS },
+};
+
+struct slot {
+	struct object *object;
+	uint32_t next_free;
+};
+
+static struct table {
+	/* Allocated whole and touched as needed, so that doorbells can read it unlocked. */
+	struct slot *slots;
+	uint32_t bound;
+	uint32_t oldest_free, newest_free, free_count;
+} tables[OBJECT_KINDS];
+
+static uint32_t take_index(enum object_kind kind)
+{
+	struct table *table = &tables[kind];
+	uint32_t end = kind == OBJECT_MR ? profile_limits()->regions : ranges[kind].end;
+	uint32_t index = table->oldest_free;
+
+	if (!table->slots) {
+		table->slots = sparse_alloc(ranges[kind].end * sizeof(*table->slots));
+		if (!table->slots)
+			return NO_INDEX;
+	}
+	if (!table->bound)
+		table->bound = ranges[kind].first;
+	if (table->free_count < RESTING && table->bound < end)
+		return table->bound++;
+	if (!table->free_count)
+		return NO_INDEX;
+	table->oldest_free = table->slots[index].next_free;
+	table->free_count--;
+	return index;
+}
+
+void *object_create(enum object_kind kind, size_t size, struct context *context)
+{
+	/* Whole lines, as different threads post on neighbouring objects. */
+	struct object *object = aligned_alloc(CACHE_LINE, ALIGN_UP(size, CACHE_LINE));
+	uint32_t index = object ? take_index(kind) : NO_INDEX;
+
+	if (index == NO_INDEX) {
+		free(object);
+		return NULL;
+	}
+	memset(object, 0, size);
+	*object = (struct object){ .context = context, .index = index, .kind = kind };
+	tables[kind].slots[index].object = object;
+	return object;
+}
+
+void object_free(struct object *object)
+{
+	struct table *table = &tables[object->kind];
+
+	table->slots[object->index].object = NULL;
+	if (table->free_count++)
+		table->slots[table->newest_free].next_free = object->index;
+	else
+		table->oldest_free = object->index;
+	table->newest_free = object->index;
+	free(object);
+}
+
+void *object_at(enum object_kind kind, uint32_t index)
+{
+	return tables[kind].slots && index < ranges[kind].end ? tables[kind].slots[index].object :
+								NULL;
+}
+
+void *object_lookup(const struct context *context, enum object_kind kind, uint32_t handle)
+{
+	struct object *object = object_at(kind, handle);
+
+	return object && object->context == context ? object : NULL;
+}
+
+uint32_t object_bound(enum object_kind kind)
+{
+	return tables[kind].bound;
+}
+
+void objects_reset(void)
+{
+	for (int kind = 0; kind < OBJECT_KINDS; kind++) {
+		struct table *table = &tables[kind];
+
+		for (uint32_t index = ranges[kind].first; index < table->bound; index++)
+			table->slots[index].object = NULL;
+		*table = (struct table){ .slots = table->slots };
+	}
+}

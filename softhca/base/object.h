@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The private half of everything that a program can create. An object's index
+ * in its kind's table is its handle, and the index of its context in the
+ * segment. Tables change only under the device lock.
+ */
+#ifndef SOFTHCA_BASE_OBJECT_H
+#define SOFTHCA_BASE_OBJECT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define MAX_PDS 32768u
+#define MAX_AHS 65536u
+#define MAX_XRCDS 4096u
+#define MAX_DMS 65536u
+#define MAX_CM_IDS 65536u
+/* Entry 1 would give the key that ends a scatter list, and entry 0 the key 0. */
+#define FIRST_REGION 2u
+
+/* Each kind may use those after it, so this is also the order in which they go. */
+enum object_kind {
+	OBJECT_QP,
+	OBJECT_SYNC,
+	OBJECT_SRQ,
+	OBJECT_XRCD,
+	OBJECT_AH,
+	OBJECT_CQ,
+	OBJECT_EQ,
+	OBJECT_MW,
+	OBJECT_MR,
+	OBJECT_DM,
+	OBJECT_PD,
+	OBJECT_CONTEXT,
+	/* The connection manager's, which belong to no context. */
+	OBJECT_CM_ID,
+	OBJECT_CM_GROUP,
+	OBJECT_CONNECTION,
+	OBJECT_KINDS,
+};
+
+struct context;
+
+/* The first member of each object. */
+struct object {
+	struct context *context; /* NULL if no handle leads to it */
+	uint64_t user_handle;
+	uint32_t index;
+	uint32_t users; /* objects that keep it from being destroyed */
+	uint32_t async_events_read;
+	enum object_kind kind;
+};
+
+/* One open() of the device node. */
+struct context {
+	struct object object;
+	unsigned int device;
+	uint32_t async_eq;
+	bool failed; /* after a fatal event: it can only be taken apart */
+	/* On mt25218; see host_ring.h. */
+	const char *uar;
+	struct pins *pins;
+};
+
+/* A zeroed object of `size` bytes; NULL if memory or the table is exhausted. */
+void *object_create(enum object_kind kind, size_t size, struct context *context);
+void object_free(struct object *object);
+
+/* NULL if the index is free, or out of range. */
+void *object_at(enum object_kind kind, uint32_t index);
+/* The same, and NULL too for another context's object. */
+void *object_lookup(const struct context *context, enum object_kind kind, uint32_t handle);
+
+/* No index in use is this high. */
+uint32_t object_bound(enum object_kind kind);
+
+/* Empties the tables. Objects still in them are abandoned, not freed. */
+void objects_reset(void);
+
+#endif

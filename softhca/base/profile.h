@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* What sets the profiles apart, besides the extensions that only `soft` has. */
+#ifndef SOFTHCA_BASE_PROFILE_H
+#define SOFTHCA_BASE_PROFILE_H
+
+#include <rdma/arbel-abi.h>
+#include <stdint.h>
+
+#include "softhca/base/config.h"
+
+struct profile_limits {
+	uint32_t regions; /* entries of the key table, less those of windows */
+	uint32_t cq_entries;
+	uint8_t mtu; /* enum ibv_mtu */
+	uint8_t incoming_reads; /* and atomics, for each QP */
+	uint8_t atomics; /* enum ibv_atomic_cap */
+};
+
+/* Whether the device is the bare card: rings and records are the program's, and it polls them. */
+static inline bool profile_is_card(void)
+{
+	return config_get()->profile == PROFILE_MT25218;
+}
+
+static inline const struct profile_limits *profile_limits(void)
+{
+	static const struct profile_limits limits[] = {
+		[PROFILE_SOFT] = { .regions = 3u << 16,
+				   .cq_entries = ARBEL_WIDE_CQ_MAX_ENTRIES,
+				   .mtu = 5,
+				   .incoming_reads = 128,
+				   .atomics = 2 },
+		[PROFILE_MT25218] = { .regions = 1u << 17,
+				      .cq_entries = ARBEL_CQ_MAX_ENTRIES,
+				      .mtu = 4,
+				      .incoming_reads = 4,
+				      .atomics = 1 },
+	};
+
+	return &limits[config_get()->profile];
+}
+
+#endif

@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Built into arbel-run as well, since an inner one passes its finding outwards. */
+#include "softhca/base/witness.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "softhca/base/config.h"
+#include "util/util.h"
+
+static struct witness *mapped;
+
+static struct witness *map_file(void)
+{
+	const char *path = config_get()->witness;
+	void *mapping = MAP_FAILED;
+	int fd;
+
+	if (!path)
+		return NULL;
+	fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+	/* A daemon may outlive the run that asked. */
+	if (fd < 0 && errno == ENOENT)
+		return NULL;
+	if (fd >= 0 && lseek(fd, 0, SEEK_END) != sizeof(*mapped))
+		errno = EINVAL;
+	else if (fd >= 0)
+		mapping = mmap(NULL, sizeof(*mapped), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (mapping == MAP_FAILED)
+		report("arbel-run will not learn what this process does: %s: %m", path);
+	if (fd >= 0)
+		close(fd);
+	return mapping == MAP_FAILED ? NULL : mapping;
+}
+
+void witness_open(void)
+{
+	mapped = map_file();
+}
+
+void witness_close(void)
+{
+	if (mapped)
+		munmap(mapped, sizeof(*mapped));
+	mapped = NULL;
+}
+
+/* Relaxed, here and below: the launcher reads the file after waitpid(). */
+void witness_note_traffic(void)
+{
+	if (mapped && !load_relaxed(&mapped->traffic))
+		store_relaxed(&mapped->traffic, true);
+}
+
+/* By a mapping of its own, since the device may be closed, or closing. */
+void witness_note_misuse(void)
+{
+	static bool noted;
+	int saved_errno = errno, cancel_state;
+	struct witness *witness;
+
+	if (load_relaxed(&noted))
+		return;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	witness = map_file();
+	if (witness) {
+		store_relaxed(&witness->misuse, true);
+		store_relaxed(&noted, true);
+		/* Bare, as the caller may be inside one of the memory hooks. */
+		syscall(SYS_munmap, witness, sizeof(*witness));
+	}
+	pthread_setcancelstate(cancel_state, NULL);
+	errno = saved_errno;
+}

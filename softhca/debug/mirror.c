@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/debug/mirror.h"
+
+#include <string.h>
+
+#include "softhca/memory/guarded.h"
+#include "softhca/transport/path.h"
+#include "softhca/verbs/qp.h"
+
+/* 198.18.0.0/16, which is set aside for tests and so is nobody's. */
+#define LID_NETWORK 0xc6120000u
+#define LID_HOP_LIMIT 64
+
+static struct in6_addr address_of_lid(uint16_t lid)
+{
+	return (struct in6_addr){ .s6_addr32 = { [2] = htobe32(0xffff),
+						 htobe32(LID_NETWORK | lid) } };
+}
+
+static struct envelope outward(const struct requester *requester,
+			       const struct ib_uverbs_qp_dest *path)
+{
+	if (path->is_global) {
+		struct envelope envelope = path_envelope(requester->device, path);
+
+		envelope.flow_label &= ARBEL_AV_FLOW_LABEL;
+		if (IN6_IS_ADDR_V4MAPPED(&envelope.source) == envelope_is_ipv4(&envelope))
+			return envelope;
+	}
+	return (struct envelope){ .source = address_of_lid(port_get(requester->device)->lid),
+				  .destination = address_of_lid(path->dlid),
+				  .source_port = ROCE_PORT,
+				  .hop_limit = LID_HOP_LIMIT };
+}
+
+static const struct ib_uverbs_qp_dest *connected_path(struct requester *requester)
+{
+	return &container_of(requester, struct qp, requester)->attributes.dest;
+}
+
+static struct envelope homeward(struct requester *requester)
+{
+	struct envelope envelope = outward(requester, connected_path(requester));
+	struct in6_addr ours = envelope.source;
+
+	envelope.source = envelope.destination;
+	envelope.destination = ours;
+	return envelope;
+}
+
+/* It asks for no page, so that a capture changes nothing that the program can see. */
+static void peek(const struct work *work, uint32_t offset, uint32_t length, uint8_t *to)
+{
+	for (unsigned int i = 0; i < work->count && length; i++) {
+		const struct piece *piece = &work->pieces[i];
+		uint32_t skipped = min_u64(offset, piece->length);
+		uint32_t span = min_u64(piece->length - skipped, length);
+
+		if (!piece->guarded)
+			memcpy(to, piece->data + skipped, span);
+		else if (!guarded_copy(to, piece->data + skipped, span))
+			memset(to, 0, span);
+		offset -= skipped;
+		length -= span;
+		to += span;
+	}
+}
+
+/* Its payload is `offset` bytes into the message. */
+static void record(const struct envelope *envelope, const struct packet *packet,
+		   const struct work *work, uint32_t offset)
+{
+	uint8_t bytes[PACKET_MAX_SIZE];
+
+	peek(work, offset, packet->payload_size, packet_encode(packet, bytes));
+	icrc_seal(envelope, 0, bytes, packet_size(packet));
+	capture_packet(envelope, 0, bytes, packet_size(packet));
+}
+
+/* How many of the message's packets its first `end` bytes fill. */
+static uint32_t packets_within(const struct request *request, uint32_t end)
+{
+	return end == request->length ? request_packets(request) : end / mtu_bytes(request->mtu);
+}
+
+static void record_requests(struct requester *requester, const struct work *work, uint32_t count)
+{
+	const struct envelope envelope = outward(requester, connected_path(requester));
+	struct request request = work->request;
+	uint32_t *recorded = &requester->mirror.requests;
+
+	/* RoCE as we know it has neither XRC nor, on UC, a send that invalidates. */
+	request.dest_qpn = requester->base.dest_qpn;
+	if (packet_opcode(request.transport, request.opcode, true, true) == NO_OPCODE)
+		request.opcode = ARBEL_OP_SEND;
+	if (!(operation_of(request.opcode)->flags & OP_OUTBOUND))
+		count = 1;
+	for (; *recorded < count; ++*recorded) {
+		uint32_t offset = *recorded * mtu_bytes(request.mtu);
+		const struct packet packet = packet_of_request(&request, offset);
+
+		record(&envelope, &packet, work, offset);
+	}
+}
+
+void mirror_offer(struct requester *requester, const struct work *work)
+{
+	const struct request *request = &work->request;
+
+	record_requests(requester, work, packets_within(request, request->offset + request->span));
+}
+
+/* For the message's packet of that index. */
+static struct packet acknowledgement(const struct requester *requester, const struct work *work,
+				     uint32_t index, uint8_t syndrome)
+{
+	return (struct packet){ .opcode = OPCODE_ACK,
+				.syndrome = syndrome,
+				.dest_qpn = work->request.source_qpn,
+				.psn = psn_add(work->request.psn, index),
+				.msn = requester->mirror.msn };
+}
+
+/* Returns 0 if a responder would send nothing. */
+static uint8_t syndrome_of(struct requester *requester, enum answer answer)
+{
+	static const uint8_t naks[ANSWER_RNR] = {
+		[ANSWER_INVALID_REQUEST] = AETH_NAK_INVALID_REQUEST,
+		[ANSWER_ACCESS_ERROR] = AETH_NAK_ACCESS,
+		[ANSWER_OPERATION_ERROR] = AETH_NAK_OPERATION,
+	};
+
+	if (answer < ANSWER_RNR)
+		return naks[answer];
+	/* Tries that come sooner than a card's would are not counted, and not shown either. */
+	if (requester->mirror.rnrs == requester->report->rnrs)
+		return 0;
+	requester->mirror.rnrs = requester->report->rnrs;
+	return AETH_RNR | ((answer - ANSWER_RNR) & AETH_VALUE);
+}
+
+void mirror_refusal(struct requester *requester, const struct work *work, enum answer answer)
+{
+	const struct request *request = &work->request;
+	const struct envelope envelope = homeward(requester);
+	uint32_t index = request->offset / mtu_bytes(request->mtu);
+	uint8_t syndrome = syndrome_of(requester, answer);
+	struct packet packet;
+
+	/* A write needs its receive only for its last packet. */
+	if (answer >= ANSWER_RNR && request->opcode == ARBEL_OP_WRITE_IMM)
+		index = request_packets(request) - 1;
+	if (syndrome || answer == ANSWER_SILENCE)
+		record_requests(requester, work, index + 1);
+	if (!syndrome || request->transport != TRANSPORT_RC)
+		return;
+	packet = acknowledgement(requester, work, index, syndrome);
+	record(&envelope, &packet, work, 0);
+	if (answer >= ANSWER_RNR)
+		requester->mirror.requests = index;
+}
+
+static void record_read_responses(struct requester *requester, const struct work *work)
+{
+	const struct request *request = &work->request;
+	const struct envelope envelope = homeward(requester);
+	uint32_t count = packets_within(request, request->offset + request->span);
+
+	for (uint32_t i = request->offset / mtu_bytes(request->mtu); i < count; i++) {
+		uint32_t offset = i * mtu_bytes(request->mtu);
+		struct packet packet = packet_of_response(request, offset);
+
+		packet.msn = requester->mirror.msn + (i + 1 == request_packets(request));
+		record(&envelope, &packet, work, offset);
+	}
+}
+
+static void record_acknowledgement(struct requester *requester, const struct work *work)
+{
+	const struct request *request = &work->request;
+	const struct envelope envelope = homeward(requester);
+	struct packet packet = acknowledgement(requester, work, request_packets(request) - 1,
+					       AETH_ACK_WITHOUT_CREDITS);
+
+	packet.msn++;
+	if (operation_of(request->opcode)->flags & OP_ATOMIC) {
+		packet.opcode = OPCODE_ATOMIC_ACK;
+		peek(work, 0, sizeof(packet.original), (uint8_t *)&packet.original);
+	} else if (request->opcode == ARBEL_OP_ATOMIC_WRITE) {
+		packet.opcode = OPCODE_READ_ONLY;
+	}
+	record(&envelope, &packet, work, 0);
+}
+
+void mirror_progress(struct requester *requester, const struct work *work)
+{
+	const struct request *request = &work->request;
+
+	mirror_offer(requester, work);
+	if (request->transport != TRANSPORT_RC)
+		return;
+	if (request->opcode == ARBEL_OP_READ)
+		record_read_responses(requester, work);
+	else if (request_is_last(request))
+		record_acknowledgement(requester, work);
+	requester->mirror.msn += request_is_last(request);
+}
+
+void mirror_datagram(struct requester *requester, const struct work *work,
+		     const struct request *request, const struct ib_uverbs_qp_dest *path)
+{
+	const struct envelope envelope = outward(requester, path);
+	const struct packet packet = packet_of_datagram(request);
+
+	if (!requester->mirror.requests)
+		record(&envelope, &packet, work, 0);
+	requester->mirror.requests = 1;
+}

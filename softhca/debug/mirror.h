@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * For --pcap: the packets, of both ends, that a request within the fabric would have
+ * been. Only if capture_is_on(), and under the requester lock.
+ */
+#ifndef SOFTHCA_DEBUG_MIRROR_H
+#define SOFTHCA_DEBUG_MIRROR_H
+
+#include <rdma/ib_user_verbs.h>
+
+#include "softhca/roce/capture.h"
+#include "softhca/transport/wqe.h"
+
+/* Before each offer of a fragment, so that nothing it causes is recorded ahead of it. */
+COLD void mirror_offer(struct requester *requester, const struct work *work);
+/* After any answer but DONE has been judged. */
+COLD void mirror_refusal(struct requester *requester, const struct work *work, enum answer answer);
+/* Once the fragment is done, or lost. */
+COLD void mirror_progress(struct requester *requester, const struct work *work);
+
+/* Before each offer. `request` is `work`'s, with the destination filled in. */
+COLD void mirror_datagram(struct requester *requester, const struct work *work,
+			  const struct request *request, const struct ib_uverbs_qp_dest *path);
+
+#endif

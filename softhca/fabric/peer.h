@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* A member whose QPs we send to, as seen from here. This process is a peer too. */
+#ifndef SOFTHCA_FABRIC_PEER_H
+#define SOFTHCA_FABRIC_PEER_H
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+#include "softhca/base/agent.h"
+#include "softhca/fabric/fabric.h"
+#include "softhca/fabric/segment.h"
+#include "softhca/layout/message.h"
+
+#define PEER_WINDOWS 4096
+#define PEER_INTERRUPTS 16
+
+enum peer_state {
+	PEER_CONNECTING,
+	PEER_READY,
+	PEER_LOST,
+};
+
+/* The answer to a delegated fragment. `data` is good until the waiter returns. */
+struct reply {
+	enum answer answer;
+	const void *data;
+};
+
+/* Waits for a peer's welcome, a free slot, or an answer. Resumed by the agent. */
+struct waiter {
+	void (*resume)(struct waiter *waiter, const struct reply *reply);
+	TAILQ_ENTRY(waiter) link;
+	bool queued;
+};
+
+/* A mapped part of the peer's adoption file. Once set, it stays. */
+struct window {
+	_Atomic uint64_t tag; /* the window's index plus one */
+	char *base;
+};
+
+/* One of the peer's shared files, as it is mapped here. Only the agent changes it. */
+struct peer_file {
+	_Atomic uint32_t serial, wanted;
+	uint64_t start, end; /* the peer's addresses */
+	char *base;
+};
+
+struct interrupt {
+	uint32_t serial; /* of the EQ, once asked for */
+	int fd;
+};
+
+struct peer {
+	/* Fixed once the state is READY. */
+	struct segment_map map;
+	struct window *windows;
+	uint32_t id;
+	_Atomic uint8_t state;
+	uint8_t way; /* the stricter of its memory_way and ours */
+	_Atomic bool kernel_refuses;
+	int memory_fd; /* or -1, and then the file is asked for with each window */
+	_Atomic bool wants_window;
+	pid_t pid;
+	int fd; /* until it is ready, under the lock of the table of peers */
+
+	/* Under the lock of the table of peers. */
+	unsigned int references;
+	LIST_ENTRY(peer) link;
+
+	/* Guards the rest, and additions to `windows`. Nothing is locked inside it. */
+	pthread_mutex_t mutex;
+	TAILQ_HEAD(, waiter) queue;
+	char *bounce;
+	uint32_t bounce_area;
+	uint32_t busy_slots;
+	struct waiter *slot_waiters[BOUNCE_SLOTS];
+	struct interrupt interrupts[PEER_INTERRUPTS];
+
+	struct peer_file files[MAX_SHARED_FILES];
+};
+
+extern struct peer self;
+
+/* A new reference, connecting if need be; NULL if the member cannot be reached. */
+struct peer *peer_get(uint32_t id);
+/* The same, but only for another process that is already mapped. */
+struct peer *peer_find(uint32_t id);
+void peer_put(struct peer *peer);
+
+static inline bool peer_is_ready(const struct peer *peer)
+{
+	/* Pairs with the release in welcome(). */
+	return atomic_load_explicit(&peer->state, memory_order_acquire) == PEER_READY;
+}
+
+static inline struct qp_report *qp_report(const struct peer *peer, const struct qp_context *qp)
+{
+	return &peer->map.tables->reports[qp - peer->map.tables->qps];
+}
+
+/* For the agent. The first takes over `fd`, which has come with a MESSAGE_INTERRUPT. */
+void peer_keep_interrupt(struct peer *peer, const struct message *message, int fd);
+void peer_lose(struct peer *peer);
+
+/* Says so, once: the program would otherwise see only a timeout. */
+void peer_report_unreachable(int error);
+
+/* Whether we can see that a signal or a debugger has stopped it. */
+bool peer_is_stopped(const struct peer *peer);
+
+/* Sends another member a socket, which this closes. Returns 0 or an errno. */
+int peer_hand_over(uint32_t member, enum message_type type, int fd);
+
+/* If the socket is nearly full the message is lost, but those in it will wake the agent. */
+void peer_notify(struct peer *peer, enum message_type type, uint32_t index, uint32_t value);
+/* Has its agent look at the attention bits. */
+void peer_poke(struct peer *peer);
+/* Has its agent look at every object. The peer need not be ready. */
+void peer_alert(struct peer *peer);
+
+/* Adds to the count of an EQ's descriptor. False if its agent must do it, this time. */
+bool peer_interrupt(struct peer *peer, uint32_t eq, uint32_t serial, uint32_t count);
+
+/* Whether this address of ours begins the mapping of a peer's shared file. */
+bool peers_have_file_at(uint64_t address);
+
+void peers_lock(void);
+void peers_unlock(void);
+/* Once the agent has gone. */
+void peers_close(void);
+
+#endif

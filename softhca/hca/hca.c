@@ -1,0 +1,260 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/hca/hca.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "softhca/base/check.h"
+#include "softhca/base/config.h"
+#include "softhca/base/profile.h"
+#include "softhca/cm/connection.h"
+#include "softhca/cm/will.h"
+#include "softhca/debug/inject.h"
+#include "softhca/debug/straggler.h"
+#include "softhca/debug/withhold.h"
+#include "softhca/fabric/arena.h"
+#include "softhca/fabric/member-socket.h"
+#include "softhca/fabric/number.h"
+#include "softhca/hca/last-thread.h"
+#include "softhca/memory/adoption.h"
+#include "softhca/memory/key.h"
+#include "softhca/memory/notifier.h"
+#include "softhca/memory/shared-file.h"
+#include "softhca/memory/vma.h"
+#include "softhca/port/counters.h"
+#include "softhca/queue/eq.h"
+#include "softhca/roce/capture.h"
+#include "softhca/transport/delegate.h"
+#include "softhca/verbs/dm.h"
+#include "softhca/verbs/prefetch.h"
+#include "softhca/verbs/qp.h"
+#include "softhca/verbs/xrc-handle.h"
+#include "softhca/wire/link.h"
+#include "softhca/wire/receiver.h"
+#include "softhca/wire/wire.h"
+#include "util/biased-lock.h"
+
+/* Taken before the device lock, which the agent needs in order to start and to stop. */
+static pthread_mutex_t lifecycle = PTHREAD_MUTEX_INITIALIZER;
+static unsigned int users;
+
+static int open_memory(void)
+{
+	int error = arena_open(&self.map);
+
+	if (error)
+		return error;
+	self.id = self.map.tables->member = member_self;
+	strncpy(self.map.tables->program, program_invocation_short_name,
+		sizeof(self.map.tables->program) - 1);
+	strncpy(self.map.tables->netdev, config_get()->netdev ?: "", IF_NAMESIZE - 1);
+	self.pid = getpid();
+	self.state = PEER_READY;
+	/* No peer can follow us into rings that are the program's own, or withhold a message for
+	 * us. */
+	withholding = check_is_on() && !profile_is_card();
+	self.map.tables->way =
+		profile_is_card() || withholding ? MEMORY_AGENT : config_get()->memory;
+	self.map.tables->zero_count_length = profile_is_card() ? 0 : MAX_MESSAGE;
+	self.memory_fd = self.map.tables->way == MEMORY_AUTO ? adoption_open() : -1;
+	vma_reserve();
+	return keys_open() ?: delegate_open();
+}
+
+/* Gives up this process's own handles and touches nothing that others share. */
+static void dismantle(bool forked)
+{
+	notifier_close(forked);
+	trunks_close();
+	wire_close();
+	connections_forget(forked);
+	member_sockets_close();
+	delegate_close();
+	peers_close();
+	eqs_close();
+	inject_stop(forked);
+	stragglers_forget();
+	xrcds_close();
+	xrc_handles_forget();
+	dms_forget();
+	prefetches_forget();
+	shared_files_forget();
+	objects_reset();
+	keys_reset();
+	numbers_reset();
+	adoption_close();
+	arena_close(forked);
+	capture_close(forked);
+	counters_close(forked);
+	fabric_leave();
+	link_close();
+}
+
+static void before_fork(void)
+{
+	adoption_before_fork();
+	pthread_mutex_lock(&lifecycle);
+	device_lock();
+	peers_lock();
+	withhold_before_fork();
+}
+
+static void after_fork_in_parent(void)
+{
+	withhold_after_fork(false);
+	peers_unlock();
+	device_unlock();
+	pthread_mutex_unlock(&lifecycle);
+	adoption_after_fork(false);
+}
+
+/* The child is no member, and must keep nothing that would make its parent seem alive. */
+static void after_fork_in_child(void)
+{
+	adoption_after_fork(true);
+	withhold_after_fork(true);
+	peers_unlock();
+	if (users || agent_is_kept()) {
+		agent_forget();
+		dismantle(true);
+	} else {
+		notifier_close(true);
+		adoption_close();
+	}
+	users = 0;
+	last_thread_watch_main();
+	device_unlock();
+	pthread_mutex_unlock(&lifecycle);
+}
+
+/*
+ * Early, so that the program's handlers run before we copy pages for the child, and after the
+ * child has them. But an allocator's must come earlier still, as we allocate under our locks.
+ */
+__attribute__((constructor(102))) static void watch_forks(void)
+{
+	void *volatile block = malloc(1);
+
+	free(block);
+	last_thread_watch_main();
+	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+static void stop(void)
+{
+	agent_stop();
+	member_remove_socket(member_self);
+}
+
+static int check_kernel(void)
+{
+	struct utsname system;
+
+	if (uname(&system) || strverscmp(system.release, LEAST_KERNEL) >= 0)
+		return 0;
+	report("Linux %s is too old: the device needs " LEAST_KERNEL " or later", system.release);
+	return ENOSYS;
+}
+
+static int start(void)
+{
+	int error = check_kernel() ?: link_open() ?: fabric_join();
+
+	if (error) {
+		link_close();
+		return error;
+	}
+	/* Before the agent: with a second thread the kernel takes milliseconds over it. */
+	biased_locks_enable();
+	error = counters_open(member_self % FABRIC_MEMBERS) ?:
+			capture_open()			    ?:
+			open_memory()			    ?:
+							      agent_start(fabric_stake_life);
+	if (!error) {
+		error = member_sockets_open() ?: link_watch();
+		if (error)
+			stop();
+	}
+	if (error) {
+		report("cannot start the device: %s", strerror(error));
+	} else {
+		error = wire_open();
+		if (error)
+			stop();
+	}
+	if (error) {
+		dismantle(false);
+		return error;
+	}
+	device_lock();
+	fabric_joined();
+	inject_start();
+	wills_execute();
+	last_thread_start();
+	device_unlock();
+	return 0;
+}
+
+int hca_get(void)
+{
+	int error;
+
+	pthread_mutex_lock(&lifecycle);
+	error = users || agent_is_kept() ? 0 : start();
+	users += !error;
+	pthread_mutex_unlock(&lifecycle);
+	return error;
+}
+
+void hca_put(void)
+{
+	pthread_mutex_lock(&lifecycle);
+	if (!--users && !agent_is_kept()) {
+		device_lock();
+		connections_finish();
+		device_unlock();
+		stop();
+		device_lock();
+		dismantle(false);
+		device_unlock();
+	}
+	pthread_mutex_unlock(&lifecycle);
+}
+
+/* Another thread may destroy a QP, or close the device, whenever we drop the lock. */
+static void drain_all(void)
+{
+	uint64_t deadline = monotonic_ns() + DRAIN_PATIENCE;
+
+	for (uint32_t index = 0; index < object_bound(OBJECT_QP); index++) {
+		struct qp *qp = object_at(OBJECT_QP, index);
+
+		/* A signal handler that exits may have interrupted a post. */
+		if (!qp || biased_lock_is_taken(&qp->requester.lock))
+			continue;
+		requester_resume(&qp->requester);
+		while (qp && requester_is_sending(&qp->requester) && monotonic_ns() < deadline) {
+			device_wait(monotonic_ns() + NSEC_PER_MSEC);
+			qp = object_at(OBJECT_QP, index);
+		}
+	}
+}
+
+/* Most programs exit with the device open. The kernel takes back all but the socket. */
+__attribute__((destructor)) static void finish_at_exit(void)
+{
+	if (!fabric_is_joined() || device_is_locked_by_us())
+		return;
+	device_lock();
+	receiver_pay(true);
+	drain_all();
+	if (member_self) {
+		connections_finish();
+		member_remove_socket(member_self);
+	}
+	capture_finish();
+	device_unlock();
+}

@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* The tables through which lower folders call higher ones; see base/hooks.h. */
+#include "softhca/base/hooks.h"
+#include "softhca/cm/mad-filter.h"
+#include "softhca/cm/mad.h"
+#include "softhca/cm/outage.h"
+#include "softhca/debug/explain.h"
+#include "softhca/debug/gate.h"
+#include "softhca/debug/inject.h"
+#include "softhca/debug/mirror.h"
+#include "softhca/debug/misuse.h"
+#include "softhca/debug/withhold.h"
+#include "softhca/hca/messages.h"
+#include "softhca/memory/reach.h"
+#include "softhca/queue/eq.h"
+#include "softhca/queue/sync.h"
+#include "softhca/transport/delegate.h"
+#include "softhca/transport/remote.h"
+#include "softhca/verbs/mw.h"
+#include "softhca/verbs/poller.h"
+#include "softhca/verbs/qp.h"
+#include "softhca/wire/circuit.h"
+#include "softhca/wire/station.h"
+#include "softhca/wire/wire.h"
+
+static void free_peer(struct peer *peer)
+{
+	delegate_drop_bounce(peer);
+	reach_close(peer);
+}
+
+const struct device_handlers device_handlers = {
+	.peer_message = peer_message,
+	.visitor_message = visitor_message,
+	.peer_lost = delegate_fail_all,
+	.peer_freed = free_peer,
+	.serve = {
+		[ATTEND_QP] = qp_serve,
+		[ATTEND_SYNC] = sync_serve,
+		[ATTEND_SRQ] = srq_serve,
+		[ATTEND_CQ] = cq_serve,
+		[ATTEND_EQ] = eq_serve,
+	},
+	.numbers_changed = station_steer,
+	.activity = poller_wake,
+	.land_payloads = cq_land_payloads,
+	.bind_window = window_bind,
+	.invalidate_window = window_invalidate,
+	.mad = mad_receive,
+	.add_mad_filter = mad_filter_add,
+	.address_changed = cm_address_changed,
+	.device_removed = cm_device_removed,
+};
+
+const struct remote_ops remote_ops = {
+	.route = circuit_route,
+	.reset = circuit_free,
+	.start = sender_start,
+	.step = sender_step,
+	.settle = sender_settle,
+	.is_busy = sender_is_busy,
+	.send_datagram = wire_send,
+};
+
+const struct debug_hooks debug_hooks = {
+	.explain_send = explain_send,
+	.explain_receive = explain_receive,
+	.misuse_weigh_queues = misuse_weigh_queues,
+	.gate_note_posts = gate_note_posts,
+	.gate_pass = gate_pass,
+	.gate_takes_datagram = gate_takes_datagram,
+	.inject_is_active = inject_is_active,
+	.inject_pick = inject_pick,
+	.withhold = withhold,
+	.withhold_until = withhold_until,
+	.withhold_release_range = withhold_release_range,
+	.withhold_release_qp = withhold_release_qp,
+	.mirror_offer = mirror_offer,
+	.mirror_refusal = mirror_refusal,
+	.mirror_progress = mirror_progress,
+	.mirror_datagram = mirror_datagram,
+};

@@ -1,0 +1,180 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* What passes between the requester and the responder, by a call or by a message. */
+#ifndef SOFTHCA_LAYOUT_REQUEST_H
+#define SOFTHCA_LAYOUT_REQUEST_H
+
+#include <rdma/arbel-wqe.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define MAX_MESSAGE (UINT32_C(1) << 31)
+#define MAX_SGES 30u
+#define MAX_MTU_BYTES 4096u
+#define GRH_SIZE 40u
+#define PSN_MASK 0xffffffu
+#define QPN_MASK 0xffffffu
+
+/* The values of enum ibv_qp_type, ibv_qp_state and ibv_access_flags, which uverbs shares. */
+enum transport {
+	TRANSPORT_RC = 2,
+	TRANSPORT_UC = 3,
+	TRANSPORT_UD = 4,
+	/* Only commands see these two; their requests are RC. */
+	TRANSPORT_XRC_SEND = 9,
+	TRANSPORT_XRC_RECV = 10,
+	TRANSPORT_END,
+};
+
+enum qp_state {
+	QP_RESET,
+	QP_INIT,
+	QP_RTR,
+	QP_RTS,
+	QP_SQD,
+	QP_SQE,
+	QP_ERROR,
+	QP_STATES,
+};
+
+static inline const char *qp_state_name(unsigned int state)
+{
+	static const char *const names[QP_STATES] = { "RESET", "INIT", "RTR", "RTS",
+						      "SQD",   "SQE",  "ERR" };
+
+	return state < QP_STATES ? names[state] : "no state";
+}
+
+enum access {
+	ACCESS_LOCAL_WRITE = 1 << 0,
+	ACCESS_REMOTE_WRITE = 1 << 1,
+	ACCESS_REMOTE_READ = 1 << 2,
+	ACCESS_REMOTE_ATOMIC = 1 << 3,
+	ACCESS_BIND = 1 << 4,
+	ACCESS_LOCAL_READ = 1 << 7, /* ours: every region has it, and no window */
+	ACCESS_REMOTE = ACCESS_REMOTE_WRITE | ACCESS_REMOTE_READ | ACCESS_REMOTE_ATOMIC,
+};
+
+/*
+ * One fragment of a message: `span` bytes from `offset`, of `length` in all.
+ * Offering a fragment again is harmless until it has been answered DONE.
+ *
+ * A datagram is one fragment. Its length counts the GRH's room, and its offset
+ * steps over that room when there is no GRH.
+ */
+struct request {
+	uint8_t opcode; /* enum arbel_opcode */
+	uint8_t transport;
+	uint8_t mtu; /* enum ibv_mtu */
+	bool solicited;
+	uint32_t dest_qpn, source_qpn;
+	uint32_t xrc_target; /* 0 unless dest_qpn is an XRC SRQ, reached through this QP */
+	uint32_t psn; /* of the message's first packet */
+	uint32_t key; /* R_Key or Q_Key */
+	__be32 immediate;
+	uint32_t source; /* for the receive's CQE */
+	uint32_t length, offset, span;
+	uint32_t source_key; /* of the sender's region that has the fragment, or 0 */
+	bool guarded; /* those bytes may be touched only by guarded_copy() or the kernel */
+	bool counted; /* set by the responder, for a QP that has a tally */
+	uint8_t incarnation; /* differs after its sender's QP has been reset */
+	uint64_t address;
+	uint64_t swap_add, compare;
+};
+
+enum answer {
+	ANSWER_DONE,
+	ANSWER_SILENCE, /* hardware would drop it */
+	ANSWER_BUSY, /* nothing is wrong: offer it again */
+	ANSWER_FAULTED, /* the same, and the wait is a new one */
+	ANSWER_OWNER, /* only the QP's own process can do this */
+	ANSWER_INVALID_REQUEST,
+	ANSWER_ACCESS_ERROR,
+	ANSWER_OPERATION_ERROR,
+	ANSWER_LOCAL_FAULT, /* the sender's own memory has gone */
+	ANSWER_RESTART, /* offer the message again from its first byte */
+	/* From the requester's own side: its waiter will be resumed. */
+	ANSWER_QUEUED,
+	ANSWER_LATER,
+	ANSWER_RNR = 32, /* plus the code of the timer */
+	/* Added to BUSY or OWNER, within the responder: only the CQE is missing. */
+	ANSWER_LANDED = 64,
+};
+
+/* The responder has failed the request, which must not be offered again. */
+static inline bool answer_is_refusal(enum answer answer)
+{
+	return answer >= ANSWER_INVALID_REQUEST && answer <= ANSWER_OPERATION_ERROR;
+}
+
+enum operation_flag {
+	OP_SEND = 1 << 0,
+	OP_WRITE = 1 << 1,
+	OP_READ = 1 << 2,
+	OP_ATOMIC = 1 << 3,
+	OP_IMMEDIATE = 1 << 4,
+	OP_INVALIDATE = 1 << 5,
+	OP_WORD = 1 << 6, /* on one aligned word, indivisibly */
+	OP_LOCAL = 1 << 7, /* sends nothing */
+	OP_OUTBOUND = OP_SEND | OP_WRITE, /* the data goes to the responder */
+};
+
+struct operation {
+	uint8_t flags;
+	uint8_t transports; /* bit n: enum transport n */
+	uint8_t access; /* that the responder's QP and region must grant */
+	bool is_extension;
+};
+
+#define ON_RC (1 << TRANSPORT_RC)
+#define ON_CONNECTED (ON_RC | 1 << TRANSPORT_UC)
+#define ON_ANY (ON_CONNECTED | 1 << TRANSPORT_UD)
+
+static inline const struct operation *operation_of(uint8_t opcode)
+{
+	static const struct operation operations[ARBEL_OP_COUNT] = {
+		[ARBEL_OP_SEND] = { OP_SEND, ON_ANY, 0, false },
+		[ARBEL_OP_SEND_IMM] = { OP_SEND | OP_IMMEDIATE, ON_ANY, 0, false },
+		[ARBEL_OP_WRITE] = { OP_WRITE, ON_CONNECTED, ACCESS_REMOTE_WRITE, false },
+		[ARBEL_OP_WRITE_IMM] = { OP_WRITE | OP_IMMEDIATE, ON_CONNECTED, ACCESS_REMOTE_WRITE,
+					 false },
+		[ARBEL_OP_READ] = { OP_READ, ON_RC, ACCESS_REMOTE_READ, false },
+		[ARBEL_OP_COMPARE_SWAP] = { OP_ATOMIC | OP_WORD, ON_RC, ACCESS_REMOTE_ATOMIC,
+					    false },
+		[ARBEL_OP_FETCH_ADD] = { OP_ATOMIC | OP_WORD, ON_RC, ACCESS_REMOTE_ATOMIC, false },
+		[ARBEL_OP_SEND_INVALIDATE] = { OP_SEND | OP_INVALIDATE, ON_CONNECTED, 0, true },
+		[ARBEL_OP_ATOMIC_WRITE] = { OP_WRITE | OP_WORD, ON_RC, ACCESS_REMOTE_WRITE, true },
+		[ARBEL_OP_BIND_MW] = { OP_LOCAL, ON_CONNECTED, 0, true },
+		[ARBEL_OP_LOCAL_INVALIDATE] = { OP_LOCAL | OP_INVALIDATE, ON_CONNECTED, 0, true },
+	};
+
+	return &operations[opcode % ARBEL_OP_COUNT];
+}
+
+/* A fetch: on the wire it has a response of its own, which no acknowledgement stands in for. */
+static inline bool operation_awaits_response(uint8_t opcode)
+{
+	return operation_of(opcode)->flags & (OP_READ | OP_WORD);
+}
+
+static inline bool request_is_last(const struct request *request)
+{
+	return request->offset + request->span == request->length;
+}
+
+static inline uint32_t mtu_bytes(uint8_t mtu)
+{
+	return 128u << (mtu & 7);
+}
+
+/* An empty message is a packet too. */
+static inline uint32_t request_packets(const struct request *request)
+{
+	return ((request->length ? request->length - 1 : 0) >> (7 + (request->mtu & 7))) + 1;
+}
+
+static inline uint32_t request_next_psn(const struct request *request)
+{
+	return (request->psn + request_packets(request)) & PSN_MASK;
+}
+
+#endif

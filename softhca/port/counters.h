@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The ports' counters. They are in a file of the fabric, so they outlast the
+ * processes. Each thread adds to a cache line of its own, and a reader sums them.
+ */
+#ifndef SOFTHCA_PORT_COUNTERS_H
+#define SOFTHCA_PORT_COUNTERS_H
+
+#include "softhca/base/config.h"
+#include "util/util.h"
+
+enum direction {
+	DIRECTION_SENT,
+	DIRECTION_RECEIVED,
+	DIRECTIONS,
+	/* From a port to itself, as most traffic goes. One add then stands for both. */
+	DIRECTION_BOTH = DIRECTIONS,
+};
+
+enum port_error {
+	PORT_XMIT_DISCARDS, /* a packet for an address that nobody has */
+	PORT_RCV_ERRORS, /* a packet that its QP could not accept */
+	/* The rest are of the wire. */
+	PORT_MALFORMED,
+	PORT_BAD_ICRC,
+	PORT_STRANGER, /* for no QP, from the wrong address, or with a PSN outside the window */
+	PORT_DUPLICATE,
+	PORT_OUT_OF_SEQUENCE,
+	PORT_RETRANSMITTED,
+	PORT_RELAYED, /* it arrived at one process, and was for another */
+	PORT_ERRORS,
+};
+
+#define PORT_FIRST_OF_WIRE PORT_MALFORMED
+
+/* As sysfs and arbelctl call one of the wire's. */
+static inline const char *wire_counter_name(enum port_error error)
+{
+	static const char *const names[PORT_ERRORS] = {
+		[PORT_MALFORMED] = "malformed",
+		[PORT_BAD_ICRC] = "bad_icrc",
+		[PORT_STRANGER] = "stranger",
+		[PORT_DUPLICATE] = "duplicate",
+		[PORT_OUT_OF_SEQUENCE] = "out_of_sequence",
+		[PORT_RETRANSMITTED] = "retransmitted",
+		[PORT_RELAYED] = "relayed",
+	};
+
+	return names[error];
+}
+
+struct flow {
+	uint64_t bytes, packets;
+};
+
+struct port_counters {
+	struct flow flows[DIRECTIONS];
+	uint64_t errors[PORT_ERRORS];
+};
+
+/* NULL until this thread has counted there. */
+extern __thread struct flow *thread_flows[CONFIG_MAX_DEVICES][DIRECTION_BOTH + 1]
+	__attribute__((tls_model("initial-exec"), visibility("hidden")));
+
+/* Counting is allowed between these two, once the fabric is joined. Returns 0 or an errno. */
+/* The search for a free block starts at `first`, which should differ between processes. */
+int counters_open(unsigned int first);
+/* Does nothing if they are not open. A forked child must call it, as its lines are its parent's. */
+void counters_close(bool forked);
+
+/* Needs no counters_open(), and waits for nobody. Returns 0 or an errno. */
+int counters_read(unsigned int device, struct port_counters *sum);
+
+COLD void counters_add_slowly(unsigned int device, enum direction direction, uint64_t bytes,
+			      uint32_t packets);
+COLD void counters_error(unsigned int device, enum port_error error);
+
+/* Relaxed: this thread alone writes the line, and the counts order nothing. */
+static ALWAYS_INLINE void counters_add(unsigned int device, enum direction direction,
+				       uint64_t bytes, uint32_t packets)
+{
+	struct flow *flow = thread_flows[device % CONFIG_MAX_DEVICES][direction];
+
+	if (unlikely(!flow)) {
+		counters_add_slowly(device % CONFIG_MAX_DEVICES, direction, bytes, packets);
+		return;
+	}
+	store_relaxed(&flow->bytes, flow->bytes + bytes);
+	store_relaxed(&flow->packets, flow->packets + packets);
+}
+
+/* For a request that has succeeded, in its own process. --require-traffic relies on both. */
+static ALWAYS_INLINE void counters_sent(unsigned int device, uint64_t bytes, uint32_t packets)
+{
+	counters_add(device, DIRECTION_SENT, bytes, packets);
+}
+
+/* In any thread of any process. */
+static ALWAYS_INLINE void counters_received(unsigned int device, uint64_t bytes, uint32_t packets)
+{
+	counters_add(device, DIRECTION_RECEIVED, bytes, packets);
+}
+
+#endif

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* What the kernel says of the interface that --netdev names. Nothing here keeps any state. */
+#ifndef SOFTHCA_PORT_NETDEV_H
+#define SOFTHCA_PORT_NETDEV_H
+
+#include <net/ethernet.h>
+#include <netinet/in.h>
+#include <rdma/arbel-wqe.h>
+#include <stdbool.h>
+
+/* Room for a full GID table, and for as many that would take their places. */
+#define NETDEV_ADDRESSES (2 * ARBEL_PORT_GIDS)
+
+struct netdev {
+	unsigned int index; /* 0 if there is no such interface */
+	unsigned int type; /* ARPHRD_* */
+	unsigned int mtu;
+	bool is_running; /* up, and with a carrier */
+	uint8_t mac[ETH_ALEN];
+	/* Those that can be a packet's source, in the kernel's order. IPv4 is mapped. */
+	unsigned int address_count;
+	struct in6_addr addresses[NETDEV_ADDRESSES];
+};
+
+/* Returns 0, even if there is no such interface, or a negative error of libnl. */
+int netdev_read(struct netdev *netdev);
+
+/* The largest enum ibv_mtu whose packets it carries, or 0 if it cannot carry RoCE. */
+uint8_t netdev_path_mtu(const struct netdev *netdev);
+
+/* Returns 0 without --netdev or if a device can be put there. Otherwise reports an errno. */
+int netdev_check(void);
+
+/* Whether the kernel would send to `destination` by that interface, and from where. */
+bool netdev_route(unsigned int index, const struct in6_addr *destination, struct in6_addr *source);
+
+/* What the kernel gives a unicast packet to `destination` by that interface. Keeps errno. */
+uint8_t netdev_hop_limit(unsigned int index, const struct in6_addr *destination);
+
+#endif

@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * How each device's one port is addressed. A fault changes it, in this process only.
+ * Under --netdev it follows that interface.
+ */
+#ifndef SOFTHCA_PORT_PORT_H
+#define SOFTHCA_PORT_PORT_H
+
+#include <net/if.h>
+#include <rdma/arbel-wqe.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "softhca/layout/fabric.h"
+
+#define PORT_NUMBER 1
+#define PORT_DEFAULT_PKEY 0xffff /* the only one */
+#define PORT_FIRMWARE UINT64_C(0x000500030000) /* 5.3.0, packed as uverbs does */
+#define PORT_HARDWARE_REVISION 0xa0
+#define PORT_CAPABILITIES 0x00010000 /* IBV_PORT_CM_SUP */
+#define PORT_SM_LID 1
+#define PORT_RATE "100 Gb/sec (4X EDR)" /* the width and speed, as sysfs spells them */
+
+struct port {
+	uint64_t guid; /* host-endian; of the node and the port alike */
+	uint16_t lid;
+	unsigned int interface; /* see port_interface() */
+	bool has_link; /* under --netdev: the interface can carry packets */
+	uint8_t mtu, max_mtu; /* enum ibv_mtu */
+	uint8_t width, speed; /* as ibv_query_port gives them */
+	unsigned int gid_count; /* the rest of the table is empty; see port_has_gid() */
+	struct gid gids[ARBEL_PORT_GIDS];
+	char netdevs[ARBEL_PORT_GIDS][IF_NAMESIZE];
+};
+
+/*
+ * Reads the host's addresses on first use. Thread-safe, and never fails. What it
+ * returns never changes or goes away, so a change is seen by calling again.
+ */
+const struct port *port_get(unsigned int device);
+
+/* Under --netdev the table has holes, which are zero. */
+bool port_has_gid(const struct port *port, unsigned int index);
+bool port_lists(const struct port *port, const uint8_t gid[16]);
+
+/* The index of --netdev's interface, or 0 while there is none. */
+unsigned int port_interface(void);
+
+/*
+ * Under --netdev: returns 0 and the GID to send from, if the kernel has a route out of
+ * the interface, or else ENETUNREACH. Thread-safe.
+ */
+int port_find_route(const uint8_t destination[16], uint8_t source[16]);
+
+/* Whether an interface that is up has this address now, or port_set_gid() gave it. Slow. */
+bool port_host_has(const uint8_t gid[16]);
+
+bool port_is_down(unsigned int device);
+bool port_is_unplugged(unsigned int device);
+
+/* For one thread at a time, while any others read. sysfs follows, in this process. */
+void port_set_down(unsigned int device, bool down);
+void port_set_unplugged(unsigned int device, bool unplugged);
+/* `index` is at most gid_count, and extends the table if it is that. */
+void port_set_gid(unsigned int device, unsigned int index, const uint8_t gid[16]);
+
+/* Under --netdev: says whether the agent keeps the port up to date. It is when that begins. */
+void port_set_watched(bool watched);
+/* For the agent. Reads the interface again, but sets no flag. False if it could not. */
+bool port_refresh(void);
+/* Brings a port that is not watched up to date, unless that has only just been done. */
+void port_poll(void);
+
+/* Grows after each of those. */
+unsigned int port_changes(void);
+
+#endif

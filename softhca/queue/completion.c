@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/queue/completion.h"
+
+#include "softhca/base/check.h"
+#include "softhca/fabric/attention.h"
+#include "softhca/queue/event.h"
+
+void completion_repair(struct peer *peer, struct cq_context *cq)
+{
+	struct arbel_cqe *entry = completion_slot(peer, cq, cq->commit.index);
+
+	if (cq->commit.whole && entry)
+		completion_publish(peer, cq, entry, cq->commit, true);
+}
+
+void completion_fire(struct peer *peer, struct cq_context *cq, uint32_t index)
+{
+	uint32_t owed;
+
+	peer_fetch_add(peer, &cq->events_owed, 1, &owed);
+	peer_store(peer, &cq->arm, ARBEL_ARM_NONE, &cq->fired_sequence, cq->arm_sequence,
+		   &cq->announced, index + 1);
+}
+
+enum cq_room completion_find_room(struct peer *peer, struct cq_context *cq)
+{
+	union arbel_doorbell *record = segment_at(&peer->map, cq->consumer_record);
+
+	if (!record) {
+		peer_unlock(peer, &cq->lock);
+		return CQ_UNREACHABLE;
+	}
+	/* Pairs with the release that ends the provider's poll. */
+	if (!peer_store(peer, &cq->consumer, be32toh(load_acquire(&record->word[0]))))
+		return CQ_BUSY;
+	if (completion_fits(cq) && !cq->has_overrun)
+		return CQ_ROOM;
+	if (!cq->has_overrun) {
+		check_explain("CQ %#x of pid %d has overrun: all its %u entries were unpolled",
+			      cq->events.number, peer->pid, cq->entries - 1);
+		event_raise_on_cq(peer, cq, ARBEL_EVENT_CQ_ERROR);
+		peer_store(peer, &cq->has_overrun, true);
+	}
+	return peer_unlock(peer, &cq->lock) ? CQ_BROKEN : CQ_BUSY;
+}
+
+void completion_unlock_and_notify(struct peer *peer, struct cq_context *cq)
+{
+	if (peer_unlock(peer, &cq->lock) && !event_deliver_completions(peer, cq))
+		attention_request(peer, ATTEND_CQ, cq - peer->map.tables->cqs);
+}

@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Writing a CQE, in any member's CQ. Inline, since every message passes through it. */
+#ifndef SOFTHCA_QUEUE_COMPLETION_H
+#define SOFTHCA_QUEUE_COMPLETION_H
+
+#include <endian.h>
+
+#include "softhca/fabric/peer-access.h"
+
+enum cq_room {
+	CQ_ROOM, /* the lock is held */
+	CQ_BUSY,
+	CQ_UNREACHABLE,
+	CQ_BROKEN,
+};
+
+/* Finishes what the last holder of the lock began. */
+void completion_repair(struct peer *peer, struct cq_context *cq);
+/* Rereads the consumer's record. Unless it gives CQ_ROOM, it has dropped the lock. */
+enum cq_room completion_find_room(struct peer *peer, struct cq_context *cq);
+/* Drops the lock, then delivers the completion events that are owed. */
+void completion_unlock_and_notify(struct peer *peer, struct cq_context *cq);
+
+static ALWAYS_INLINE bool completion_lock(struct peer *peer, struct cq_context *cq,
+					  uint64_t patience)
+{
+	enum lock_result result = peer_lock(peer, &cq->lock, patience);
+
+	if (unlikely(result == LOCK_INHERITED))
+		completion_repair(peer, cq);
+	return result != LOCK_BUSY;
+}
+
+/* One entry always stays spare. */
+static ALWAYS_INLINE bool completion_fits(const struct cq_context *cq)
+{
+	return cq->producer - cq->consumer + cq->reserved < cq->entries - 1;
+}
+
+static ALWAYS_INLINE void *completion_slot(struct peer *peer, const struct cq_context *cq,
+					   uint32_t index)
+{
+	size_t stride = cq->wide ? sizeof(struct arbel_wide_cqe) : sizeof(struct arbel_cqe);
+
+	return segment_at(&peer->map, cq->ring + (index & (cq->entries - 1)) * stride);
+}
+
+/* On CQ_ROOM, go on to completion_commit() and completion_end(). */
+static ALWAYS_INLINE enum cq_room completion_begin(struct peer *peer, struct cq_context *cq,
+						   struct arbel_cqe **entry)
+{
+	if (unlikely(!completion_lock(peer, cq, PATIENCE_DATA)))
+		return CQ_BUSY;
+	if (unlikely(!completion_fits(cq) || cq->has_overrun)) {
+		enum cq_room room = completion_find_room(peer, cq);
+
+		if (room != CQ_ROOM)
+			return room;
+	}
+	*entry = completion_slot(peer, cq, cq->producer);
+	if (unlikely(!*entry)) {
+		peer_unlock(peer, &cq->lock);
+		return CQ_UNREACHABLE;
+	}
+	return CQ_ROOM;
+}
+
+void completion_fire(struct peer *peer, struct cq_context *cq, uint32_t index);
+
+/* Safe to repeat, from any point. Its stores are in order, for an heir. */
+static ALWAYS_INLINE void completion_publish(struct peer *peer, struct cq_context *cq,
+					     struct arbel_cqe *entry, union cq_commit commit,
+					     bool solicited)
+{
+	uint32_t *stamp = &((struct arbel_wide_cqe *)entry)->stamp;
+	uint32_t *debt = (uint32_t *)peer->map.tables + commit.debt / 32;
+	uint32_t next = commit.index + 1;
+
+	if (commit.debt != COMMIT_NO_DEBT)
+		peer_store(peer, debt, *debt & ~BIT(commit.debt % 32));
+	/* Pairs with the acquire in the provider's poll. */
+	if (likely(cq->wide))
+		peer_store(peer, stamp, arbel_cqe_stamp(commit.index), &cq->producer, next);
+	else
+		peer_store(peer, &entry->owner, 0, &cq->producer, next);
+	if (unlikely(solicited))
+		peer_store(peer, &cq->solicited, next);
+	if (unlikely(cq->arm) && (cq->arm == ARBEL_ARM_NEXT || solicited))
+		completion_fire(peer, cq, commit.index);
+	peer_store(peer, &cq->commit.whole, 0);
+}
+
+/* Names a bit of the segment's tables for completion_end() to clear. */
+static ALWAYS_INLINE uint32_t completion_debt(const struct peer *peer, const uint32_t *word,
+					      uint32_t mask)
+{
+	return (uint32_t)(word - (const uint32_t *)peer->map.tables) * 32 + __builtin_ctz(mask);
+}
+
+/* A CQE before it is written. The fields that it shares with struct arbel_cqe are in CPU order. */
+struct completion {
+	uint32_t qpn, ee, source_qpn, source, byte_count, wqe;
+	__be32 immediate;
+	uint8_t opcode, flags;
+	uint8_t payload; /* enum arbel_payload_state */
+	bool solicited; /* as every error is */
+	uint32_t debt;
+};
+
+static inline __be32 completion_syndrome(enum arbel_syndrome syndrome)
+{
+	return htobe32(FIELD_PREP(ARBEL_CQE_SYNDROME, syndrome));
+}
+
+/* If this gives true the completion has happened: an heir would publish it. */
+static ALWAYS_INLINE bool completion_commit(struct peer *peer, struct cq_context *cq,
+					    struct arbel_cqe *entry, struct completion completion)
+{
+	const union cq_commit commit = { .index = cq->producer, .debt = completion.debt };
+	struct arbel_wide_cqe *wide = (struct arbel_wide_cqe *)entry;
+
+	if (unlikely(cq->timestamps))
+		peer_store(peer, &wide->timestamp, monotonic_ns());
+	peer_store(peer, &entry->qpn, htobe32(completion.qpn), &entry->ee, htobe32(completion.ee),
+		   &entry->source_qpn, htobe32(completion.source_qpn), &entry->source,
+		   htobe32(completion.source), &entry->immediate, completion.immediate);
+	return peer_store(peer, &entry->byte_count, htobe32(completion.byte_count), &entry->wqe,
+			  htobe32(completion.wqe), &entry->opcode, completion.opcode, &entry->flags,
+			  completion.flags, likely(cq->wide) ? &wide->payload : &entry->reserved,
+			  completion.payload, &cq->commit.whole, commit.whole);
+}
+
+/* Publishes the entry and drops the lock. */
+static ALWAYS_INLINE void completion_end(struct peer *peer, struct cq_context *cq,
+					 struct arbel_cqe *entry, struct completion completion)
+{
+	const union cq_commit commit = { .index = cq->producer, .debt = completion.debt };
+	uint32_t *debt = (uint32_t *)peer->map.tables + commit.debt / 32;
+
+	/* The usual receive, in one sequence. Relaxed: only a holder of the lock adds to them. */
+	if (commit.debt != COMMIT_NO_DEBT && likely(cq->wide) && likely(!completion.solicited) &&
+	    likely(!cq->arm) &&
+	    likely(!atomic_load_explicit(&cq->events_owed, memory_order_relaxed))) {
+		peer_store(peer, debt, *debt & ~BIT(commit.debt % 32),
+			   &((struct arbel_wide_cqe *)entry)->stamp, arbel_cqe_stamp(commit.index),
+			   &cq->producer, commit.index + 1, &cq->commit.whole, 0,
+			   LOCK_RELEASE(&cq->lock));
+		return;
+	}
+	completion_publish(peer, cq, entry, commit, completion.solicited);
+	if (unlikely(atomic_load_explicit(&cq->events_owed, memory_order_relaxed)))
+		completion_unlock_and_notify(peer, cq);
+	else
+		peer_unlock(peer, &cq->lock);
+}
+
+#endif

@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* A completion queue, as its owner sees it. completion.h is the producers' side. */
+#ifndef SOFTHCA_QUEUE_CQ_H
+#define SOFTHCA_QUEUE_CQ_H
+
+#include "softhca/queue/eq.h"
+#include "softhca/queue/ring.h"
+
+struct requester;
+
+struct cq {
+	struct object object;
+	struct cq_context *shared;
+	struct ring ring;
+	struct eq *channel;
+	struct eq *bound; /* takes the events instead of the channel */
+	uint32_t pdn; /* of a ring that is the program's */
+	uint32_t completion_events_read;
+	_Atomic bool arm_pending;
+	/* For --check. */
+	uint64_t load;
+	bool called_small;
+
+	/* See stall.h. Nothing is locked inside this lock. */
+	struct lock stalled_lock;
+	TAILQ_HEAD(, requester) stalled;
+	_Atomic uint64_t next_nudge;
+};
+
+struct cq_init {
+	uint32_t entries;
+	bool timestamps;
+	struct eq *channel;
+	struct ring ring; /* see ring_open() */
+};
+
+/* 0 is never a CQ's number. */
+#define CQ_NUMBER(index) ((index) + 1)
+#define CQ_INDEX(number) ((number)-1)
+
+/* Under the device lock. These return 0 or an errno. */
+int cq_create(struct context *context, const struct cq_init *init, struct cq **result);
+int cq_resize(struct cq *cq, uint32_t entries, const struct ring *given);
+void cq_bind(struct cq *cq, struct eq *eq);
+int cq_destroy(struct object *object);
+bool cq_serve(struct object *object);
+
+/* The doorbell. */
+void cq_arm(struct cq *cq);
+
+/* Lands every payload that is parked in one of our CQs. False if its lock is busy. */
+bool cq_land_payloads(struct cq_context *cq, uint64_t patience);
+
+enum parked {
+	PARKED_NOWHERE,
+	PARKED_ELSEWHERE,
+	PARKED_THERE, /* or we cannot tell */
+};
+
+/* Whether a payload in a peer's CQ has yet to land between these addresses. */
+enum parked cq_find_payloads(struct peer *peer, struct cq_context *cq, uint64_t start,
+			     uint64_t end);
+
+#endif

@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/queue/receive.h"
+
+#include "softhca/queue/event.h"
+
+void receive_raise_fault(struct peer *peer, struct qp_context *qp)
+{
+	uint8_t event = qp->fault_event;
+
+	if (!event)
+		return;
+	event_raise_on_qp(peer, qp, event % ARBEL_EVENT_COUNT);
+	peer_store(peer, &qp->fault_event, 0);
+}
+
+/* What the last responder left half done, it left under one of these locks. */
+void receive_repair(struct peer *peer, struct qp_context *qp)
+{
+	struct cq_context *cq = receive_cq(peer, qp);
+
+	if (!qp->number)
+		return;
+	if (atomic_load(&qp->state) == QP_ERROR)
+		receive_raise_fault(peer, qp);
+	else if (!qp->xrc_domain)
+		peer_store(peer, &qp->fault_event, 0, &qp->syndrome, ARBEL_SYNDROME_NONE);
+	if (qp->srq != NO_INDEX)
+		srq_settle(peer, receive_srq(peer, qp));
+	if (completion_lock(peer, cq, PATIENCE_COMMAND))
+		completion_unlock_and_notify(peer, cq);
+}
+
+bool help_withdraw(struct peer *peer, struct qp_context *qp)
+{
+	uint8_t state = atomic_load(&qp->help_state), old;
+
+	return state != HELP_TAKEN &&
+	       peer_compare_swap(peer, &qp->help_state, state, HELP_NONE, &old) && old == state;
+}

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Packets for the file that --pcap names. Any thread may add them, under any lock or none. */
+#ifndef SOFTHCA_ROCE_CAPTURE_H
+#define SOFTHCA_ROCE_CAPTURE_H
+
+#include "softhca/roce/packet.h"
+
+extern bool capturing __attribute__((visibility("hidden")));
+
+static inline bool capture_is_on(void)
+{
+	return unlikely(capturing);
+}
+
+/* While joining the fabric. Does nothing without --pcap. Returns 0, or reports an errno. */
+int capture_open(void);
+/* At exit, which would otherwise end another thread in the middle of a record. */
+void capture_finish(void);
+void capture_close(bool forked);
+
+/* A whole sealed packet. `id` is IPv4's identification. Only if capture_is_on(). */
+void capture_packet(const struct envelope *envelope, uint16_t id, const uint8_t *packet,
+		    size_t size);
+
+/* The same for one that never was on a wire, such as a MAD between two members. */
+void capture_unsent(const struct envelope *envelope, const struct packet *packet);
+
+#endif

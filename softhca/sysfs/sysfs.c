@@ -1,0 +1,344 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/sysfs/sysfs.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <rdma/arbel-abi.h>
+#include <rdma/ib_user_verbs.h>
+#include <rdma/rdma_user_cm.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "softhca/base/config.h"
+#include "softhca/base/profile.h"
+#include "softhca/port/port.h"
+#include "softhca/sysfs/counter-file.h"
+#include "softhca/sysfs/tree.h"
+#include "util/util.h"
+
+#define UVERBS_MAJOR 231
+#define UVERBS_FIRST_MINOR 192
+#define MISC_MAJOR 10
+#define CM_MINOR 121 /* the kernel picks any that is free */
+
+/*
+ * The shim knows our directories only by their usual names, so this other name
+ * for / reaches the host's own.
+ */
+#define HOST_ROOT "/.."
+
+#define NAME_SIZE 32
+#define GUID_FORMAT "%04x:%04x:%04x:%04x\n"
+#define WORD(value, index) ((unsigned int)((value) >> (16 * (index))) & 0xffff)
+
+struct device {
+	unsigned int index;
+	dev_t number;
+	char name[NAME_SIZE], uverbs[NAME_SIZE], pci_address[NAME_SIZE];
+};
+
+/* A tree never changes, so there is one for each state that the ports have been seen in. */
+struct view {
+	struct view *older; /* never freed, since a directory of it may be open */
+	atomic_uint port_changes; /* when it was last right */
+	char root[PATH_MAX];
+	struct sysfs_node nodes[]; /* the devices', then rdma_cm */
+};
+
+static struct device devices[CONFIG_MAX_DEVICES];
+static struct view *_Atomic views, *_Atomic present;
+
+bool sysfs_host_has(const char *directory, const char *name)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), HOST_ROOT "%s/%s", directory, name);
+	/* A process has one connection manager, and the kernel's knows nothing of our devices. */
+	return !strstr(path, "/" SYSFS_CM_NAME) && !access(path, F_OK);
+}
+
+/* Takes the first uverbs number, from `*uverbs` up, that the host does not use. */
+static void name_device(unsigned int index, unsigned int *uverbs)
+{
+	struct device *device = &devices[index];
+
+	do {
+		device->number = makedev(UVERBS_MAJOR, UVERBS_FIRST_MINOR + *uverbs);
+		snprintf(device->uverbs, NAME_SIZE, "uverbs%u", (*uverbs)++);
+	} while (sysfs_host_has(SYSFS_VERBS_CLASS, device->uverbs) ||
+		 sysfs_host_has(SYSFS_NODES, device->uverbs));
+
+	device->index = index;
+	snprintf(device->name, NAME_SIZE, "arbel%u", index);
+	snprintf(device->pci_address, NAME_SIZE, SYSFS_PCI_BUS ":%02x.0", index);
+}
+
+static void add_guid(struct tree *tree, const char *name, uint64_t guid)
+{
+	tree_add_file(tree, name, GUID_FORMAT, WORD(guid, 3), WORD(guid, 2), WORD(guid, 1),
+		      WORD(guid, 0));
+}
+
+static void describe_gid(struct tree *tree, const char *port_path, const struct port *port,
+			 unsigned int index)
+{
+	bool is_roce = port_has_gid(port, index) && config_get()->link == LINK_ROCE;
+	char name[NAME_SIZE], text[sizeof(struct gid) / 2 * sizeof("ffff:")], *end = text;
+	const uint8_t *raw = port->gids[index].raw;
+
+	snprintf(name, sizeof(name), "%u", index);
+	for (size_t i = 0; i < sizeof(struct gid); i += 2)
+		end += sprintf(end, "%s%02x%02x", i ? ":" : "", raw[i], raw[i + 1]);
+	tree_enter(tree, "%s/gids", port_path);
+	tree_add_file(tree, name, "%s\n", text);
+
+	/*
+	 * Where an attribute has no value the kernel fails the read, which a plain
+	 * file cannot. These are what libibverbs takes that failure to mean.
+	 */
+	tree_enter(tree, "%s/gid_attrs/types", port_path);
+	tree_add_file(tree, name, "%s\n", is_roce ? "RoCE v2" : "IB/RoCE v1");
+	tree_enter(tree, "%s/gid_attrs/ndevs", port_path);
+	tree_add_file(tree, name, "%s%s", is_roce ? port->netdevs[index] : "", is_roce ? "\n" : "");
+}
+
+static void describe_port(struct tree *tree, const char *device_path, unsigned int device)
+{
+	const struct port *port = port_get(device);
+	bool is_down = port_is_down(device);
+	bool is_roce = config_get()->link == LINK_ROCE;
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/ports/%d", device_path, PORT_NUMBER);
+	tree_enter(tree, "%s", path);
+	tree_add_file(tree, "cap_mask", "0x%08x\n", PORT_CAPABILITIES);
+	tree_add_file(tree, "lid", "0x%x\n", port->lid);
+	tree_add_file(tree, "lid_mask_count", "0\n");
+	tree_add_file(tree, "link_layer", "%s\n", is_roce ? "Ethernet" : "InfiniBand");
+	tree_add_file(tree, "phys_state", "%s\n", is_down ? "2: Polling" : "5: LinkUp");
+	tree_add_file(tree, "rate", PORT_RATE "\n");
+	tree_add_file(tree, "sm_lid", "0x%x\n", port->lid ? PORT_SM_LID : 0);
+	tree_add_file(tree, "sm_sl", "0\n");
+	tree_add_file(tree, "state", "%s\n", is_down ? "1: DOWN" : "4: ACTIVE");
+
+	tree_enter(tree, "%s/counters", path);
+	counter_files_describe(tree, device);
+	if (config_get()->netdev) {
+		tree_enter(tree, "%s/hw_counters", path);
+		counter_files_describe_wire(tree, device);
+	}
+	tree_enter(tree, "%s/pkeys", path);
+	tree_add_file(tree, "0", "0x%04x\n", PORT_DEFAULT_PKEY);
+	for (unsigned int index = 0; index < ARBEL_PORT_GIDS; index++)
+		describe_gid(tree, path, port, index);
+}
+
+static void describe_pci_function(struct tree *tree, const struct device *device,
+				  const struct port *port)
+{
+	tree_enter(tree, SYSFS_PCI_ROOT "/%s", device->pci_address);
+	tree_add_file(tree, "vendor", "0x%04x\n", ARBEL_VENDOR_ID);
+	tree_add_file(tree, "device", "0x%04x\n", ARBEL_PART_ID);
+	tree_add_file(tree, "class", "0x0c0600\n");
+	tree_add_file(tree, "numa_node", "-1\n");
+	/* The stock mthca provider claims whatever has this, and cannot drive `soft`. */
+	if (profile_is_card())
+		tree_add_file(tree, "modalias", "pci:v%08Xd%08Xsv%08Xsd%08Xbc0Csc06i00\n",
+			      ARBEL_VENDOR_ID, ARBEL_PART_ID, ARBEL_VENDOR_ID, ARBEL_PART_ID);
+
+	/* Scripts expect one name here, so it is that of the first GIDs. */
+	tree_enter(tree, SYSFS_PCI_ROOT "/%s/net", device->pci_address);
+	tree_add_link(tree, port->netdevs[0], "/sys/class/net/%s", port->netdevs[0]);
+}
+
+/* Lists `name` in a class and enters its directory, whose path it stores. */
+static void enter_class_member(struct tree *tree, const struct device *device, const char *class,
+			       const char *name, char path[NAME_MAX])
+{
+	snprintf(path, NAME_MAX, SYSFS_PCI_ROOT "/%s/%s/%s", device->pci_address, basename(class),
+		 name);
+	tree_enter(tree, "%s", class);
+	tree_add_link(tree, name, "../..%s", path + strlen("/sys"));
+	tree_enter(tree, "%s", path);
+	tree_add_link(tree, "device", "../../../%s", device->pci_address);
+}
+
+static void describe_device(struct tree *tree, const struct device *device)
+{
+	const struct port *port = port_get(device->index);
+	char path[NAME_MAX];
+
+	describe_pci_function(tree, device, port);
+
+	enter_class_member(tree, device, SYSFS_DEVICE_CLASS, device->name, path);
+	tree_add_file(tree, "board_id", "ARBEL_SOFT\n");
+	tree_add_file(tree, "fw_ver", "%u.%u.%u\n", WORD(PORT_FIRMWARE, 2), WORD(PORT_FIRMWARE, 1),
+		      WORD(PORT_FIRMWARE, 0));
+	tree_add_file(tree, "hca_type", "MT25208\n"); /* as ib_mthca names the MT25218 */
+	tree_add_file(tree, "hw_rev", "%x\n", PORT_HARDWARE_REVISION);
+	tree_add_file(tree, "node_desc", "Software Arbel %s\n", device->name);
+	tree_add_file(tree, "node_type", "1: CA\n");
+	add_guid(tree, "node_guid", port->guid);
+	add_guid(tree, "sys_image_guid", port->guid);
+	describe_port(tree, path, device->index);
+
+	enter_class_member(tree, device, SYSFS_VERBS_CLASS, device->uverbs, path);
+	tree_add_file(tree, "abi_version", "%d\n", ARBEL_UVERBS_ABI_VERSION);
+	tree_add_file(tree, "dev", "%u:%u\n", major(device->number), minor(device->number));
+	tree_add_file(tree, "ibdev", "%s\n", device->name);
+}
+
+static void describe_cm(struct tree *tree)
+{
+	tree_enter(tree, SYSFS_CM_DEVICE);
+	tree_add_file(tree, "abi_version", "%d\n", RDMA_USER_CM_ABI_VERSION);
+	tree_add_file(tree, "dev", "%u:%u\n", MISC_MAJOR, CM_MINOR);
+	tree_enter(tree, SYSFS_NODES);
+	tree_add_node(tree, SYSFS_CM_NAME);
+}
+
+/* For listings, and for names looked up from an open directory. */
+static void link_host_entries(struct tree *tree, const char *directory)
+{
+	struct dirent **entries;
+	char path[PATH_MAX];
+	int count;
+
+	snprintf(path, sizeof(path), HOST_ROOT "%s", directory);
+	count = scandir(path, &entries, NULL, alphasort);
+	if (count < 0)
+		return;
+
+	tree_enter(tree, "%s", directory);
+	for (int i = 0; i < count; i++) {
+		const char *name = entries[i]->d_name;
+
+		if (name[0] != '.' && strcmp(name, SYSFS_CM_NAME) != 0)
+			tree_add_link(tree, name, "%s/%s", directory, name);
+		free(entries[i]);
+	}
+	free(entries);
+}
+
+static void describe_all(struct tree *tree)
+{
+	link_host_entries(tree, SYSFS_NODES);
+	link_host_entries(tree, SYSFS_DEVICE_CLASS);
+	link_host_entries(tree, SYSFS_VERBS_CLASS);
+
+	tree_enter(tree, SYSFS_VERBS_CLASS);
+	if (!sysfs_host_has(SYSFS_VERBS_CLASS, "abi_version"))
+		tree_add_file(tree, "abi_version", "%d\n", IB_USER_VERBS_ABI_VERSION);
+	tree_enter(tree, SYSFS_DEVICE_CLASS);
+	for (unsigned int i = 0; i < config_get()->devices; i++) {
+		if (!port_is_unplugged(i))
+			describe_device(tree, &devices[i]);
+		/* The node stays, to refuse: libibverbs would wait five seconds for it. */
+		tree_enter(tree, SYSFS_NODES);
+		tree_add_node(tree, devices[i].uverbs);
+	}
+	describe_cm(tree);
+}
+
+static bool identify_node(struct sysfs_node *node, const char *root, const char *name)
+{
+	char path[PATH_MAX + sizeof(SYSFS_NODES) + NAME_SIZE];
+	struct stat status;
+
+	snprintf(path, sizeof(path), "%s" SYSFS_NODES "/%s", root, name);
+	if (stat(path, &status)) {
+		report("%s: %m; remove %s to have it made again", path, root);
+		return false;
+	}
+	node->filesystem = status.st_dev;
+	node->inode = status.st_ino;
+	return true;
+}
+
+static struct view *add_view(const char root[PATH_MAX])
+{
+	unsigned int count = config_get()->devices;
+	struct view *view = calloc(1, sizeof(*view) + (count + 1) * sizeof(view->nodes[0]));
+
+	if (!view) {
+		report("cannot describe the device: %m");
+		return NULL;
+	}
+	snprintf(view->root, sizeof(view->root), "%s", root);
+	for (unsigned int i = 0; i <= count; i++) {
+		bool is_cm = i == count;
+
+		view->nodes[i] = (struct sysfs_node){
+			.is_cm = is_cm,
+			.device = is_cm ? 0 : i,
+			.number = is_cm ? makedev(MISC_MAJOR, CM_MINOR) : devices[i].number,
+		};
+		if (!identify_node(&view->nodes[i], root,
+				   is_cm ? SYSFS_CM_NAME : devices[i].uverbs)) {
+			free(view);
+			return NULL;
+		}
+	}
+	while (!atomic_compare_exchange_weak(&views, &view->older, view))
+		;
+	return view;
+}
+
+static struct view *find_or_add_view(const char root[PATH_MAX])
+{
+	for (struct view *view = views; view; view = view->older)
+		if (strcmp(view->root, root) == 0)
+			return view;
+	return add_view(root);
+}
+
+/* Threads that race make the same tree. After a failure, the last view stands. */
+static void publish(void)
+{
+	unsigned int changes = port_changes();
+	char root[PATH_MAX];
+	struct view *view =
+		(tree_publish(describe_all, root) ? find_or_add_view(root) : NULL) ?: present;
+
+	if (view) {
+		view->port_changes = changes;
+		present = view;
+	}
+}
+
+static void name_and_publish(void)
+{
+	for (unsigned int i = 0, uverbs = 0; i < config_get()->devices; i++)
+		name_device(i, &uverbs);
+	publish();
+}
+
+const char *sysfs_root(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, name_and_publish);
+	if (!present)
+		return NULL;
+	port_poll();
+	if (present->port_changes != port_changes())
+		publish();
+	return present->root;
+}
+
+const struct sysfs_node *sysfs_find_node(dev_t filesystem, ino_t inode)
+{
+	for (const struct view *view = views; view; view = view->older)
+		for (unsigned int i = 0; i <= config_get()->devices; i++)
+			if (view->nodes[i].inode == inode &&
+			    view->nodes[i].filesystem == filesystem)
+				return &view->nodes[i];
+	return NULL;
+}

@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/transport/destination.h"
+
+#include <string.h>
+
+#include "softhca/base/config.h"
+#include "softhca/memory/guarded.h"
+#include "softhca/transport/delegate.h"
+#include "softhca/transport/responder.h"
+
+void destination_stop_waiting(struct requester *requester)
+{
+	if (requester->to.peer && requester->to.peer != &self)
+		delegate_cancel(requester->to.peer, &requester->waiter);
+	requester->wait = WAIT_NONE;
+}
+
+static void forget_grants(struct requester *requester)
+{
+	requester->remote_grant = requester->receive_grant = (struct grant){};
+	requester->send_misses = 0;
+}
+
+void destination_drop(struct requester *requester)
+{
+	destination_stop_waiting(requester);
+	if (requester->to.peer)
+		peer_put(requester->to.peer);
+	requester->to = (struct destination){};
+	forget_grants(requester);
+	requester->express = false;
+}
+
+enum answer destination_find(struct requester *requester, uint32_t qpn)
+{
+	struct destination *to = &requester->to;
+	uint32_t index, member = fabric_find_number(NUMBERS_QP, qpn, &index);
+
+	if (!member_is_alive(member) || index >= MAX_QPS) {
+		destination_drop(requester);
+		return ANSWER_SILENCE;
+	}
+	if (!to->peer || to->peer->id != member || atomic_load(&to->peer->state) == PEER_LOST) {
+		bool refused = to->peer && to->peer->id == member;
+
+		destination_drop(requester);
+		/* Connecting again at once would go round for ever. */
+		to->peer = refused ? NULL : peer_get(member);
+		if (!to->peer)
+			return ANSWER_SILENCE;
+	}
+	to->qpn = qpn;
+	forget_grants(requester);
+	to->member = &fabric->members[member % FABRIC_MEMBERS];
+	to->qp = peer_is_ready(to->peer) ? &to->peer->map.tables->qps[index] : NULL;
+	to->device = to->qp ? to->qp->device % CONFIG_MAX_DEVICES : 0;
+	return to->qp ? ANSWER_DONE : delegate_await_welcome(to->peer, &requester->waiter);
+}
+
+static COLD enum answer take_reply(struct request *request, void *data, struct turn *turn)
+{
+	const struct reply *reply = turn->reply;
+
+	turn->reply = NULL;
+	request->span = min_u64(request->span, BOUNCE_SLOT_SIZE);
+	if (reply->answer == ANSWER_DONE && request->span &&
+	    !(operation_of(request->opcode)->flags & OP_OUTBOUND) &&
+	    !copy_for(request, data, reply->data))
+		return ANSWER_LOCAL_FAULT;
+	return reply->answer;
+}
+
+enum answer destination_offer(struct requester *requester, struct request *request, void *data,
+			      struct turn *turn)
+{
+	struct destination *to = &requester->to;
+	enum answer answer;
+
+	if (unlikely(turn->reply))
+		return take_reply(request, data, turn);
+	if (unlikely(atomic_load_explicit(&requester->shared->held, memory_order_relaxed) &
+		     HELD_OFFLINE))
+		return ANSWER_SILENCE;
+	if (unlikely(!to->qp || to->qpn != request->dest_qpn || !peer_is_ready(to->peer) ||
+		     !destination_is_alive(to))) {
+		answer = destination_find(requester, request->dest_qpn);
+		if (answer != ANSWER_DONE)
+			return answer;
+	}
+	to->device = to->qp->device % CONFIG_MAX_DEVICES;
+	if (unlikely(!(requester->devices & BIT(to->device))))
+		return ANSWER_SILENCE;
+	if (likely(to->peer->way != MEMORY_AGENT)) {
+		answer = respond(to->peer, to->qp, request, data);
+		if (likely(answer != ANSWER_OWNER))
+			return answer;
+	}
+	request->span = min_u64(request->span, BOUNCE_SLOT_SIZE);
+	return delegate(to->peer, &requester->waiter, request, data);
+}

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The requester's way to the QP that it sends to. Under the requester lock. */
+#ifndef SOFTHCA_TRANSPORT_DESTINATION_H
+#define SOFTHCA_TRANSPORT_DESTINATION_H
+
+#include "softhca/transport/requester.h"
+
+/* The kernel marks a death before anyone can have waited for it, so this is never late. */
+static inline bool destination_is_alive(const struct destination *to)
+{
+	return slot_has_member(to->member, to->peer->id);
+}
+
+/* ANSWER_DONE if it now leads to that QP. */
+enum answer destination_find(struct requester *requester, uint32_t qpn);
+void destination_drop(struct requester *requester);
+
+/* Puts a fragment before its responder, here if we can. It may come back shorter. */
+enum answer destination_offer(struct requester *requester, struct request *request, void *data,
+			      struct turn *turn);
+void destination_stop_waiting(struct requester *requester);
+
+#endif

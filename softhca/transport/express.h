@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The common case of transmit(): a connected QP with nothing under way, a mapped
+ * peer, and a WQE with one data segment. The steps are the general ones, compiled
+ * once for each opcode so that the request stays in registers. Whatever does not
+ * succeed at once is left, untouched, for transmit(). Under the requester lock.
+ */
+#ifndef SOFTHCA_TRANSPORT_EXPRESS_H
+#define SOFTHCA_TRANSPORT_EXPRESS_H
+
+#include "softhca/base/config.h"
+#include "softhca/roce/capture.h"
+#include "softhca/transport/destination.h"
+#include "softhca/transport/tally.h"
+#include "softhca/transport/wqe.h"
+
+static inline bool express_is_open(const struct requester *requester)
+{
+	return requester->to.peer && requester->to.qp && !requester->gate.is_up &&
+	       requester->to.qpn == requester->base.dest_qpn &&
+	       requester->to.peer->way != MEMORY_AGENT &&
+	       requester->devices & BIT(requester->to.device) &&
+	       BIT(requester->base.transport) & ON_CONNECTED && !requester->wait &&
+	       !requester->begun && !requester->suspends && !requester->uar &&
+	       !requester->notify_drained && !requester->is_xrc && !capture_is_on() &&
+	       !(requester->shared->counted & TALLY_OF_REQUESTER);
+}
+
+/*
+ * Sends the oldest WQE, of so many units, or returns false. A request that the
+ * responder has failed cannot be offered again, so its answer is left in `refusal`.
+ */
+typedef bool express_lane(struct requester *requester, uint8_t units);
+
+extern express_lane *const express_lanes[ARBEL_OP_COUNT];
+
+/* True if all that was posted is done. */
+static ALWAYS_INLINE bool express_run(struct requester *requester)
+{
+	uint16_t posted = requester_posted(requester);
+
+	if (unlikely((uint16_t)(posted - requester->completed) > requester->queue.depth))
+		return false;
+	while (requester->completed != posted) {
+		struct wqe_link link = wqe_link_in(wqe_at(requester, requester->completed - 1));
+		express_lane *lane = express_lanes[link.opcode];
+
+		if (unlikely(atomic_load_explicit(&requester->shared->state,
+						  memory_order_relaxed) != QP_RTS ||
+			     atomic_load_explicit(&requester->shared->held, memory_order_relaxed) &
+				     HELD_OFFLINE ||
+			     !destination_is_alive(&requester->to) || !lane ||
+			     !lane(requester, link.units)))
+			return false;
+	}
+	return true;
+}
+
+#endif

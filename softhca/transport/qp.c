@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/transport/qp.h"
+
+#include "softhca/fabric/attention.h"
+#include "softhca/queue/event.h"
+#include "softhca/queue/receive.h"
+#include "softhca/transport/tally.h"
+
+/* Far longer than a store can stay in another core's buffer. */
+#define STORE_DRAIN_TIME NSEC_PER_MSEC
+
+bool qp_hold(struct qp *qp)
+{
+	struct qp_context *shared = qp->shared;
+	bool locked;
+
+	biased_lock_visit(&qp->requester.lock);
+	atomic_fetch_or(&shared->held, HELD_FOR_COMMAND);
+	locked = receive_lock(&self, shared, PATIENCE_COMMAND);
+	atomic_fetch_and(&shared->held, ~HELD_FOR_COMMAND);
+	if (!locked)
+		biased_unlock(&qp->requester.lock);
+	return locked;
+}
+
+void qp_release(struct qp *qp)
+{
+	qp->requester.express = false;
+	lock_release(&qp->shared->responder);
+	biased_unlock(&qp->requester.lock);
+}
+
+bool receive_flush_held(struct peer *peer, struct qp_context *qp)
+{
+	struct cq_context *cq = receive_cq(peer, qp);
+	struct arbel_cqe *entry;
+	enum cq_room room;
+
+	if (!(qp->cursor.taken & RECEIVE_HOLDING))
+		return true;
+	if (!help_is_over(peer, qp))
+		return false;
+	room = completion_begin(peer, cq, &entry);
+	if (room == CQ_BUSY || room == CQ_UNREACHABLE)
+		return false;
+	if (room == CQ_ROOM) {
+		struct completion completion = receive_completion(peer, qp, ARBEL_CQE_RECV_ERROR);
+
+		completion.immediate = completion_syndrome(qp->syndrome ?: ARBEL_SYNDROME_FLUSHED);
+		completion.solicited = true;
+		if (peer == &self)
+			debug_hooks.explain_receive(qp);
+		if (!completion_commit(peer, cq, entry, completion))
+			return false;
+		if (qp->counted)
+			tally_end_receive(peer, qp, entry, &completion, NULL);
+		else
+			completion_end(peer, cq, entry, completion);
+	}
+	peer_store(peer, &qp->cursor.taken, qp->cursor.taken & ~RECEIVE_HOLDING, &qp->syndrome,
+		   ARBEL_SYNDROME_NONE);
+	return true;
+}
+
+/* An SRQ's WQEs stay for its other QPs. */
+static bool receive_flush_all(struct qp_context *qp)
+{
+	do {
+		if (!receive_flush_held(&self, qp))
+			return false;
+	} while (qp->srq == NO_INDEX && receive_hold(&self, qp) == ANSWER_DONE);
+
+	if (qp->srq != NO_INDEX && !qp->last_wqe_raised) {
+		qp->last_wqe_raised = true;
+		event_raise_on_qp(&self, qp, ARBEL_EVENT_LAST_WQE);
+	}
+	return true;
+}
+
+/*
+ * A receive rings no doorbell, so the provider reads the attention word after its
+ * record, and with no fence. A post may miss the word while we miss the post;
+ * looking once more, a little later, closes that gap.
+ */
+bool qp_try_to_flush_receives(struct qp *qp)
+{
+	struct qp_context *shared = qp->shared;
+	bool done = true;
+
+	if (!receive_lock(&self, shared, PATIENCE_DATA))
+		return false;
+	if (shared->xrc_domain && shared->syndrome)
+		done = receive_flush_held(&self, shared);
+	if (atomic_load(&shared->state) == QP_ERROR && qp->recv_cq) {
+		if (qp->ring.records && !qp->ring.records->attention) {
+			ring_want_call(&qp->ring, CALL_FOR_WORK, true);
+			qp->recheck_at = monotonic_ns() + STORE_DRAIN_TIME;
+		}
+		done = receive_flush_all(shared) && monotonic_ns() >= qp->recheck_at;
+	}
+	lock_release(&shared->responder);
+	return done;
+}
+
+void qp_flush_receives(struct qp *qp)
+{
+	if (qp->shared->number && !qp_try_to_flush_receives(qp))
+		attention_later(ATTEND_QP, qp->object.index);
+}

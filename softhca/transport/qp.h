@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* A queue pair, as its owner sees it. Peers see its struct qp_context. */
+#ifndef SOFTHCA_TRANSPORT_QP_H
+#define SOFTHCA_TRANSPORT_QP_H
+
+#include <rdma/ib_user_verbs.h>
+
+#include "softhca/queue/cq.h"
+#include "softhca/queue/srq.h"
+#include "softhca/transport/requester.h"
+
+struct qp_capabilities {
+	uint32_t send_wrs, recv_wrs, send_sges, recv_sges, inline_bytes;
+};
+
+/* What a handle knows of its XRC target. The counts are those that it has raised events for. */
+struct xrc_hold {
+	struct xrc_target *shared;
+	uint32_t number;
+	uint32_t establishments, failures;
+};
+
+/* An XRC target's handle has no PD or CQ, and the QP behind an XRC SRQ no send CQ. */
+struct qp {
+	struct object object;
+	struct requester requester;
+	struct qp_context *shared;
+	struct ring ring;
+	struct object *pd;
+	struct cq *recv_cq;
+	struct srq *srq;
+	struct xrcd *xrcd;
+	struct xrc_hold target;
+	enum transport type;
+	struct qp_capabilities capabilities;
+	struct attachment *attachments; /* to multicast groups */
+	/* For --check. */
+	struct qp_capabilities asked;
+	uint64_t wr_ids;
+	_Atomic bool flush_explained;
+	uint64_t recheck_at; /* see qp_try_to_flush_receives() */
+	/* As last set; the state and the PSNs are kept where they are used. */
+	struct ib_uverbs_modify_qp attributes;
+};
+
+/* Takes the requester's and the responder's locks. False if the latter stays busy. */
+bool qp_hold(struct qp *qp);
+void qp_release(struct qp *qp);
+
+/* Under the responder lock. Completes the held receive in error. False if the CQ was busy. */
+bool receive_flush_held(struct peer *peer, struct qp_context *qp);
+
+/* Flushes what has been posted to a QP in the error state. Needs no lock. */
+void qp_flush_receives(struct qp *qp);
+
+/* Its one attempt. False if it must be tried again. */
+bool qp_try_to_flush_receives(struct qp *qp);
+
+#endif

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* What the transport asks of wire/, for a QP whose peer is on another host. See base/hooks.h. */
+#ifndef SOFTHCA_TRANSPORT_REMOTE_H
+#define SOFTHCA_TRANSPORT_REMOTE_H
+
+#include "softhca/transport/requester.h"
+
+struct remote_ops {
+	/* If `path` leads to another host, gives the held QP a circuit. Returns 0 or an errno. */
+	int (*route)(struct qp *qp, struct ib_uverbs_qp_dest *path);
+	void (*reset)(struct qp *qp);
+
+	/* Under the requester lock; see wire/sender.h. */
+	void (*start)(struct circuit *circuit);
+	enum progress (*step)(struct circuit *circuit, struct turn *turn);
+	void (*settle)(struct circuit *circuit);
+	bool (*is_busy)(const struct circuit *circuit);
+
+	/* Sends one packet, or loses it. */
+	void (*send_datagram)(const struct envelope *envelope, const struct packet *packet);
+};
+
+extern const struct remote_ops remote_ops;
+
+#endif

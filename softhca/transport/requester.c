@@ -1,0 +1,243 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/transport/requester.h"
+
+#include "softhca/base/config.h"
+#include "softhca/queue/event.h"
+#include "softhca/transport/destination.h"
+#include "softhca/transport/express.h"
+#include "softhca/transport/outcome.h"
+#include "softhca/transport/remote.h"
+#include "softhca/transport/stall.h"
+#include "softhca/transport/transmit.h"
+
+/* What is copied under the device lock before others get a turn. */
+#define AGENT_BUDGET (UINT64_C(8) << 20)
+
+/* Under the device lock. */
+static uint8_t incarnations;
+
+bool requester_is_busy(const struct requester *requester)
+{
+	return requester->begun || (requester->circuit && remote_ops.is_busy(requester->circuit));
+}
+
+/* Whatever is to be done for the oldest WQE when it is not simply to be sent. */
+static COLD enum progress step_unusually(struct requester *requester, uint8_t state,
+					 struct turn *turn)
+{
+	static const struct reply silence = { .answer = ANSWER_SILENCE };
+	struct outcome outcome = requester->outcome;
+
+	if (outcome.pending) {
+		requester->outcome.pending = false;
+		if (!outcome_write(requester, outcome))
+			return PROGRESS_STALLED;
+		stall_end(requester);
+		return PROGRESS_MADE;
+	}
+	if (state == QP_ERROR || state == QP_SQE) {
+		turn->reply = NULL;
+		stall_end(requester);
+		debug_hooks.explain_send(requester, ARBEL_SYNDROME_FLUSHED);
+		return outcome_report(requester,
+				      (struct outcome){ .syndrome = ARBEL_SYNDROME_FLUSHED });
+	}
+	if (state != QP_RTS && !(state == QP_SQD && requester_is_busy(requester)))
+		return PROGRESS_STALLED;
+	if (requester->wait == WAIT_ANSWER && !turn->reply) {
+		uint8_t syndrome = stall(requester, ANSWER_LATER);
+
+		if (!syndrome)
+			return PROGRESS_STALLED;
+		/* Overdue. An unreliable message is lost, as if the peer had said nothing. */
+		if (requester->base.transport == TRANSPORT_RC)
+			return outcome_fail(requester, syndrome);
+		turn->reply = &silence;
+	}
+	if (requester->gate.is_up) {
+		enum gate_verdict verdict = debug_hooks.gate_pass(requester);
+
+		if (verdict != GATE_OPEN)
+			return verdict == GATE_WAIT ?
+				       PROGRESS_STALLED :
+				       outcome_fail(requester, requester->gate.syndrome);
+	}
+	return transmit(requester, turn);
+}
+
+static COLD void note_drained(struct requester *requester)
+{
+	if (atomic_load(&requester->shared->state) != QP_SQD || requester_is_busy(requester) ||
+	    requester->outcome.pending)
+		return;
+	requester->notify_drained = false;
+	event_raise_on_qp(&self, requester->shared, ARBEL_EVENT_SQ_DRAINED);
+}
+
+/* Under the requester lock. */
+static __attribute__((noinline)) void run(struct requester *requester, const struct reply *reply,
+					  uint64_t budget)
+{
+	struct qp_context *shared = requester->shared;
+	struct turn turn = { .reply = reply };
+	uint16_t posted = requester_posted(requester);
+
+	while (requester->completed != posted) {
+		uint8_t state = atomic_load_explicit(&shared->state, memory_order_relaxed);
+		enum progress progress;
+
+		if (unlikely((uint16_t)(posted - requester->completed) > requester->queue.depth)) {
+			if (state >= QP_RTS)
+				outcome_fail_qp(requester);
+			break;
+		}
+		if (unlikely(turn.copied > budget)) {
+			timer_start(&requester->timer, 0);
+			break;
+		}
+		if (likely(state == QP_RTS && !requester->wait && !requester->gate.is_up))
+			progress = transmit(requester, &turn);
+		else
+			progress = step_unusually(requester, state, &turn);
+		if (unlikely(progress == PROGRESS_STALLED))
+			break;
+	}
+	if (unlikely(requester->circuit))
+		remote_ops.settle(requester->circuit);
+	if (unlikely(requester->notify_drained))
+		note_drained(requester);
+	requester->express = express_is_open(requester);
+}
+
+static __attribute__((noinline)) void run_for_doorbell(struct requester *requester)
+{
+	const struct reply refusal = { .answer = requester->refusal };
+
+	requester->express = false;
+	requester->refusal = ANSWER_DONE;
+	if (requester->gate.is_up)
+		debug_hooks.gate_note_posts(requester);
+	if (!requester->wait || stall_may_retry(requester))
+		run(requester, refusal.answer ? &refusal : NULL, UINT64_MAX);
+}
+
+void requester_ring(struct requester *requester)
+{
+	biased_lock(&requester->lock);
+	if (unlikely(!requester->express || !express_run(requester)))
+		run_for_doorbell(requester);
+	biased_unlock(&requester->lock);
+}
+
+void requester_run(struct requester *requester)
+{
+	run(requester, NULL, AGENT_BUDGET);
+}
+
+static void resume_with(struct waiter *waiter, const struct reply *reply)
+{
+	struct requester *requester = container_of(waiter, struct requester, waiter);
+
+	biased_lock_visit(&requester->lock);
+	run(requester, requester->wait == WAIT_ANSWER ? reply : NULL, AGENT_BUDGET);
+	biased_unlock(&requester->lock);
+}
+
+void requester_resume(struct requester *requester)
+{
+	resume_with(&requester->waiter, NULL);
+}
+
+static void resume_on_time(struct timer *timer)
+{
+	requester_resume(container_of(timer, struct requester, timer));
+}
+
+bool requester_is_sending(struct requester *requester)
+{
+	const struct trouble *trouble = &requester->trouble;
+	bool moving;
+
+	biased_lock_visit(&requester->lock);
+	moving = requester->completed != requester_posted(requester) &&
+		 atomic_load(&requester->shared->state) == QP_RTS && !trouble->rnr_until &&
+		 !trouble->silent_since &&
+		 (!trouble->since || monotonic_ns() < trouble->since + DRAIN_PATIENCE);
+	biased_unlock(&requester->lock);
+	return moving;
+}
+
+void requester_drain(struct requester *requester)
+{
+	uint64_t start = monotonic_ns();
+
+	/* The poller may not have seen the last doorbell. */
+	requester_resume(requester);
+	for (uint64_t now = start; now - start < DRAIN_PATIENCE && requester_is_sending(requester);
+	     now = monotonic_ns())
+		device_wait(now + NSEC_PER_MSEC);
+}
+
+void requester_tidy(struct requester *requester)
+{
+	struct peer *peer;
+
+	biased_lock_visit(&requester->lock);
+	peer = requester->to.peer;
+	if (peer && atomic_load(&peer->state) == PEER_LOST && !requester->wait)
+		destination_drop(requester);
+	if (atomic_load(&requester->shared->state) == QP_ERROR)
+		run(requester, NULL, AGENT_BUDGET);
+	biased_unlock(&requester->lock);
+}
+
+void requester_regate(struct requester *requester)
+{
+	biased_lock_visit(&requester->lock);
+	requester->gate.is_up = withholding || debug_hooks.inject_is_active();
+	requester->gate.noted = requester->completed;
+	requester->express = false;
+	biased_unlock(&requester->lock);
+}
+
+void requester_init(struct requester *requester, struct qp_context *shared, const struct ring *ring,
+		    const struct arbel_queue_geometry *queue, struct cq *cq)
+{
+	*requester = (struct requester){
+		.shared = shared,
+		.buffer = segment_at(&self.map, ring->buffer),
+		.record = segment_at(&self.map, ring->low_record),
+		.cq = cq,
+		.report = qp_report(&self, shared),
+		.gate.is_up = withholding || debug_hooks.inject_is_active(),
+		.queue = *queue,
+		.base = { .transport = shared->type,
+			  .source_qpn = shared->number,
+			  .incarnation = ++incarnations },
+
+		.suspends = config_get()->suspend,
+		.timer = { .expired = resume_on_time },
+		.waiter = { .resume = resume_with },
+	};
+}
+
+void requester_reset(struct requester *requester)
+{
+	requester->base.incarnation = ++incarnations;
+	destination_drop(requester);
+	outcome_forget(requester);
+	requester->report->requests_at_reset = requester->report->requests;
+	requester->completed = requester->gate.noted = requester->gate.after_fetch = 0;
+	requester->outcome.pending = false;
+	requester->notify_drained = false;
+	requester->trouble = (struct trouble){};
+	requester->mirror = (struct mirror){ .rnrs = requester->report->rnrs };
+}
+
+struct peer *requester_connect(struct requester *requester)
+{
+	if (!requester->devices || requester->base.transport == TRANSPORT_UD || requester->is_xrc)
+		return NULL;
+	destination_find(requester, requester->base.dest_qpn);
+	return requester->to.peer ? peer_get(requester->to.peer->id) : NULL;
+}

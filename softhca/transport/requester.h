@@ -1,0 +1,181 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The sending half of the card. It runs in the thread that rings the doorbell,
+ * for as long as it can get on; then it keeps its place, and the agent or a
+ * later doorbell resumes it. All of its state is under its lock.
+ */
+#ifndef SOFTHCA_TRANSPORT_REQUESTER_H
+#define SOFTHCA_TRANSPORT_REQUESTER_H
+
+#include <endian.h>
+
+#include "softhca/base/hooks.h"
+#include "softhca/base/timer.h"
+#include "softhca/fabric/peer.h"
+#include "softhca/memory/grant.h"
+#include "softhca/queue/ring.h"
+#include "util/biased-lock.h"
+
+struct circuit;
+struct cq;
+
+/* Bounds one turn of the responder's lock, which fences and other senders wait for. */
+#define FRAGMENT_SIZE (UINT32_C(1) << 20)
+
+enum progress {
+	PROGRESS_STALLED,
+	PROGRESS_MADE,
+};
+
+/* What one run of the requester has to work with. */
+struct turn {
+	const struct reply *reply; /* to the fragment that is offered first */
+	uint64_t copied;
+};
+
+enum wait {
+	WAIT_NONE,
+	WAIT_BRIEFLY, /* for a receive or a lock: any call may try again */
+	WAIT_TIMER,
+	WAIT_ANSWER, /* a fragment is with the peer's agent */
+};
+
+/* A request that has finished and awaits its CQE. */
+struct outcome {
+	bool pending;
+	uint8_t opcode;
+	uint8_t syndrome;
+	uint32_t byte_count;
+};
+
+/* The QP that we last sent to. */
+struct destination {
+	uint32_t qpn;
+	uint8_t device;
+	const struct member *member;
+	struct peer *peer; /* referenced */
+	struct qp_context *qp; /* once the peer is ready */
+};
+
+/* Why the present fragment is not getting through; cleared when it does. */
+struct trouble {
+	uint64_t since;
+	uint64_t silent_since;
+	uint64_t rnr_until;
+	uint32_t permit; /* that was in force at `since` */
+	uint8_t rnr_retries;
+};
+
+/* See debug/gate.h. */
+struct gate {
+	bool is_up;
+	bool judged, passed; /* the oldest WQE */
+	bool injected; /* it is being failed on purpose */
+	bool awaits_outage; /* that it was the cue for */
+	_Atomic bool polled;
+	uint16_t noted; /* the WQEs before this have entries */
+	uint16_t after_fetch; /* the counter after the newest read or atomic */
+	uint32_t refusals; /* RNR answers still to be feigned */
+	uint8_t syndrome;
+	struct gate_entry *entries; /* by slot */
+};
+
+/* When the oldest WQE is retired. */
+static inline void gate_shut(struct gate *gate)
+{
+	gate->judged = gate->passed = gate->injected = false;
+}
+
+/* See debug/mirror.h. */
+struct mirror {
+	uint32_t requests; /* packets of the oldest WQE that are on record */
+	uint32_t msn;
+	uint32_t rnrs; /* of the report's, those that are on record */
+};
+
+struct requester {
+	struct biased_lock lock;
+	bool express; /* see express.h */
+	struct qp_context *shared;
+	char *buffer;
+	union arbel_doorbell *record;
+	struct cq *cq;
+	struct qp_report *report;
+	struct arbel_queue_geometry queue;
+	uint16_t completed; /* the record says how many were posted */
+	uint8_t wait;
+	bool begun; /* the oldest WQE has been offered, or suspended */
+	uint32_t offset; /* of its next fragment */
+	uint32_t position; /* of its next receiver, in a multicast group */
+	struct outcome outcome;
+	struct destination to;
+
+	/* For the express path. */
+	uint8_t refusal, send_misses;
+	uint32_t last_lkey, last_rkey, last_receive_key;
+	struct grant local_grant, remote_grant, receive_grant;
+
+	/* Set by commands. `base` has what every request shares, and the next PSN. */
+	struct request base;
+	const char *uar; /* on mt25218 */
+	uint32_t devices; /* that the path leads to; on UD, the path of the oldest WQE */
+
+	bool signal_all;
+	bool suspends;
+	bool is_xrc;
+	uint8_t max_rd_atomic;
+
+	bool notify_drained;
+	uint8_t device;
+	uint8_t timeout, retry_count, rnr_retry;
+
+	struct circuit *circuit; /* if the peer is on another host */
+	struct gate gate;
+	struct trouble trouble;
+	struct timer timer;
+	struct waiter waiter;
+	/* See stall.h. */
+	TAILQ_ENTRY(requester) stall_link;
+	_Atomic bool listed;
+	uint64_t next_try;
+	struct mirror mirror;
+};
+
+static inline uint16_t requester_posted(const struct requester *requester)
+{
+	/* Pairs with the release in the provider's post. */
+	return be32toh(load_acquire(&requester->record->word[0]));
+}
+
+void requester_init(struct requester *requester, struct qp_context *shared, const struct ring *ring,
+		    const struct arbel_queue_geometry *queue, struct cq *cq);
+
+/* The doorbell. */
+void requester_ring(struct requester *requester);
+
+/* These are under the device lock, and do a bounded amount of copying. */
+void requester_resume(struct requester *requester);
+/* Lets go of a lost peer, and flushes if the responder has raised the error state. */
+void requester_tidy(struct requester *requester);
+/* Puts the gate up or down, as --check and the faults in force require. */
+void requester_regate(struct requester *requester);
+
+/*
+ * Before a QP is stopped. A card would already have sent what was posted, so this
+ * waits briefly for requests that are only on their way through an agent. It may
+ * drop the device lock.
+ */
+void requester_drain(struct requester *requester);
+/* What that waits for, and for how long. */
+bool requester_is_sending(struct requester *requester);
+#define DRAIN_PATIENCE (200 * NSEC_PER_MSEC)
+
+/* These need the requester lock too. */
+void requester_reset(struct requester *requester);
+void requester_run(struct requester *requester);
+/* Whether any WQE has been sent, in whole or in part, and not completed. */
+bool requester_is_busy(const struct requester *requester);
+/* Starts to reach the connected QP. Returns its peer with a new reference, or NULL. */
+struct peer *requester_connect(struct requester *requester);
+
+#endif

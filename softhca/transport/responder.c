@@ -1,0 +1,278 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/transport/responder.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/mman.h>
+
+#include "softhca/base/check.h"
+#include "softhca/fabric/attention.h"
+#include "softhca/memory/notifier.h"
+#include "softhca/memory/vma.h"
+#include "softhca/transport/qp.h"
+#include "softhca/transport/responder-steps.h"
+#include "softhca/transport/xrc.h"
+
+/* How long an unreliable message waits for a receiver that is behind with its polling. */
+#define STARVED_GRACE (100 * NSEC_PER_MSEC)
+#define NO_EVENT ARBEL_EVENT_COMPLETION /* which is 0, and no fault's */
+
+/* A fault of a message that has a receive WQE is reported by its CQE; any other, by an event. */
+static const struct {
+	enum answer answer;
+	enum arbel_syndrome syndrome;
+	enum arbel_event event;
+	bool is_senders; /* an unreliable QP just drops the message */
+	enum error_cause cause;
+} faults[] = {
+	[FAULT_INVALID_REQUEST] = { ANSWER_INVALID_REQUEST, 0, ARBEL_EVENT_QP_INVALID_REQUEST, true,
+				    CAUSE_INVALID_REQUEST },
+	[FAULT_ACCESS] = { ANSWER_ACCESS_ERROR, 0, ARBEL_EVENT_QP_ACCESS_VIOLATION, true,
+			   CAUSE_ACCESS },
+	[FAULT_IMMEDIATE_ACCESS] = { ANSWER_ACCESS_ERROR, ARBEL_SYNDROME_LOCAL_ACCESS, NO_EVENT,
+				     true, CAUSE_ACCESS },
+	[FAULT_INVALIDATE] = { ANSWER_ACCESS_ERROR, ARBEL_SYNDROME_REMOTE_INVALID, NO_EVENT, true,
+			       CAUSE_ACCESS },
+	[FAULT_RECEIVE_LENGTH] = { ANSWER_INVALID_REQUEST, ARBEL_SYNDROME_LOCAL_LENGTH, NO_EVENT,
+				   false, CAUSE_RECEIVE },
+	[FAULT_RECEIVE_KEY] = { ANSWER_OPERATION_ERROR, ARBEL_SYNDROME_LOCAL_PROTECTION, NO_EVENT,
+				false, CAUSE_RECEIVE },
+	[FAULT_CQ] = { ANSWER_OPERATION_ERROR, 0, ARBEL_EVENT_QP_FATAL, false, CAUSE_FATAL },
+};
+
+/*
+ * An unreliable QP outlives a message that is too long. Its own receive waits for
+ * the next (error class D); an SRQ's completes in error (class E).
+ */
+static enum answer drop_overlong(struct peer *peer, struct qp_context *qp)
+{
+	enum answer answer = faults[FAULT_RECEIVE_LENGTH].answer;
+
+	if (!peer_store(peer, &qp->syndrome, faults[FAULT_RECEIVE_LENGTH].syndrome))
+		return ANSWER_BUSY;
+	if (qp->srq == NO_INDEX && peer == &self)
+		debug_hooks.explain_receive(qp);
+	if (qp->srq != NO_INDEX && !receive_flush_held(peer, qp))
+		answer = peer == &self ? ANSWER_BUSY : ANSWER_OWNER;
+	else
+		peer_store(peer, &qp->offset, 0);
+	peer_store(peer, &qp->syndrome, ARBEL_SYNDROME_NONE);
+	return answer;
+}
+
+/* The owner's agent flushes both queues. */
+enum answer responder_fail(struct peer *peer, struct qp_context *qp, enum fault fault)
+{
+	if (qp->type != TRANSPORT_RC && faults[fault].is_senders)
+		return ANSWER_SILENCE;
+	if (qp->type != TRANSPORT_RC && fault == FAULT_RECEIVE_LENGTH)
+		return drop_overlong(peer, qp);
+	/* The fault is the target's. The SRQ goes on serving others. */
+	if (qp->xrc_domain)
+		return peer_store(peer, &qp->fault_event, faults[fault].event, &qp->syndrome,
+				  faults[fault].syndrome) ?
+			       faults[fault].answer :
+			       ANSWER_BUSY;
+	if (!peer_store(peer, &qp_report(peer, qp)->cause, faults[fault].cause, &qp->syndrome,
+			faults[fault].syndrome, &qp->fault_event, faults[fault].event, &qp->state,
+			QP_ERROR))
+		return ANSWER_BUSY;
+	receive_raise_fault(peer, qp);
+	attention_request(peer, ATTEND_QP, qp - peer->map.tables->qps);
+	return faults[fault].answer;
+}
+
+enum answer responder_fail_receive(struct peer *peer, struct qp_context *qp, enum fault fault)
+{
+	enum answer answer = qp->type == TRANSPORT_RC ? hold_receive(peer, qp) : ANSWER_DONE;
+
+	return answer ?: responder_fail(peer, qp, fault);
+}
+
+/*
+ * A sender here can outrun its receiver as no link would let it. So a message
+ * that cannot be retried is held up, briefly, if the receiver has completions to
+ * poll and will soon post again. One that has posted nothing loses it at once.
+ */
+enum answer responder_not_ready(struct peer *peer, struct qp_context *qp)
+{
+	const struct cq_context *cq = receive_cq(peer, qp);
+	union arbel_doorbell *record = segment_at(&peer->map, cq->consumer_record);
+	uint64_t now;
+
+	if (qp->type == TRANSPORT_RC)
+		return ANSWER_RNR + qp->rnr_timer % 32;
+	now = monotonic_ns();
+	if (!qp->starved_since && record &&
+	    load_relaxed(&cq->producer) != be32toh(load_relaxed(&record->word[0])))
+		peer_store(peer, &qp->starved_since, now);
+	return qp->starved_since && now - qp->starved_since < STARVED_GRACE ? ANSWER_BUSY :
+									      ANSWER_SILENCE;
+}
+
+/* A payload that is parked for this range must land first, and only the owner can land it. */
+enum answer responder_settle(struct peer *peer, struct qp_context *qp, uint64_t start, uint64_t end)
+{
+	struct cq_context *cq = receive_cq(peer, qp);
+	enum parked parked = PARKED_NOWHERE;
+
+	if (peer != &self)
+		parked = cq_find_payloads(peer, cq, start, end);
+	else if (!cq_land_payloads(cq, PATIENCE_DATA))
+		return ANSWER_BUSY;
+	if (parked == PARKED_NOWHERE)
+		peer_store(peer, &qp->parked_end, 0);
+	return parked == PARKED_THERE ? ANSWER_OWNER : ANSWER_DONE;
+}
+
+bool responder_check(struct qp_context *qp, struct target target, const void *data,
+		     enum copy_direction direction, enum fault if_unmapped, enum answer *answer)
+{
+	debug_hooks.withhold_release_range(target.address, target.length);
+	if (target.region->flags & REGION_ON_DEMAND)
+		return false;
+	if ((target.region->flags & REGION_HOLES &&
+	     notifier_has_hole(target.region, target.address, target.length)) ||
+	    vma_check_range(target.address, target.address + target.length,
+			    direction == FROM_PEER ? PROT_READ : PROT_WRITE) == EFAULT) {
+		check_misuse("QP %#x: a request has come for %#" PRIx64
+			     " of region %#x, which has been unmapped, freed or protected",
+			     qp->number, target.address, (uint32_t)target.region->tag);
+		*answer = responder_fail(&self, qp, if_unmapped);
+		return true;
+	}
+	if (if_unmapped != FAULT_RECEIVE_KEY || !data || qp->counted)
+		return false;
+	/* Programs post one buffer for many datagrams, and make an address handle from its GRH. */
+	debug_hooks.withhold(qp, target.address, data, target.length,
+			     qp->type == TRANSPORT_UD ? min_u64(target.length, GRH_SIZE) : 0);
+	*answer = ANSWER_DONE;
+	return true;
+}
+
+/* A write to a counter is merged atomically, so that we know the value it made. */
+bool responder_merge(struct peer *peer, uint64_t *word, size_t offset, const void *data,
+		     size_t length, uint64_t *merged)
+{
+	for (uint64_t seen = 0, old;; seen = old) {
+		*merged = seen;
+		memcpy((char *)merged + offset, data, length);
+		if (!peer_compare_swap(peer, word, seen, *merged, &old))
+			return false;
+		if (old == seen)
+			return true;
+	}
+}
+
+static bool awaits(const struct qp_context *qp, struct message_id message)
+{
+	return qp->number == message.dest_qpn && atomic_load(&qp->state) != QP_RESET &&
+	       (qp->type == TRANSPORT_UD || qp->psn == message.psn) &&
+	       (qp->type != TRANSPORT_RC || qp->source_qpn == message.source_qpn);
+}
+
+bool responder_relock(struct peer *peer, struct qp_context *qp, struct message_id message)
+{
+	bool locked;
+
+	do {
+		permit_renew();
+		locked = receive_lock(peer, qp, PATIENCE_COMMAND);
+	} while (!locked && !permit_is_valid());
+	if (locked && awaits(qp, message))
+		return true;
+	if (locked)
+		peer_unlock(peer, &qp->responder);
+	permit_abandon();
+	return false;
+}
+
+static bool try_to_end(struct peer *peer, struct qp_context *qp, struct message_id message,
+		       uint32_t psn, uint32_t offset, enum answer answer)
+{
+	if (answer == ANSWER_DONE)
+		return advance(peer, qp, psn, offset);
+	if (answer & ANSWER_LANDED)
+		peer_store(peer, &qp->landed, message.landed_mark);
+	return peer_unlock(peer, &qp->responder);
+}
+
+enum answer responder_end_slowly(struct peer *peer, struct qp_context *qp,
+				 struct message_id message, uint32_t psn, uint32_t offset,
+				 enum answer answer)
+{
+	bool ended = try_to_end(peer, qp, message, psn, offset, answer);
+
+	if (ended)
+		return answer & ~ANSWER_LANDED;
+	while (!ended && responder_relock(peer, qp, message))
+		ended = try_to_end(peer, qp, message, psn, offset, answer);
+	/* The owner is stopped with the lock. It changes these only by a reset, which overrules us.
+	 */
+	if (!ended && answer == ANSWER_DONE && qp->type != TRANSPORT_UD && awaits(qp, message))
+		plain_store(&qp->landed, 0, &qp->offset, offset, &qp->psn, psn);
+	/* An answer that changed nothing may rest on what we read after others had changed it. */
+	return answer == ANSWER_DONE || answer_is_refusal(answer) ? answer : ANSWER_BUSY;
+}
+
+enum answer respond(struct peer *peer, struct qp_context *qp, const struct request *request,
+		    void *data)
+{
+	if (unlikely(request->xrc_target))
+		return xrc_respond(peer, qp, request, data);
+	return respond_inline(peer, qp, request, data);
+}
+
+bool responder_is_open(const struct qp_context *qp)
+{
+	/* Relaxed: respond() looks again, under the lock. */
+	return BIT(atomic_load_explicit(&qp->state, memory_order_relaxed) % 8) & RECEIVING_STATES &&
+	       !atomic_load_explicit(&qp->held, memory_order_relaxed);
+}
+
+/* As a first fragment with no bytes, so that it is judged as any read is. */
+enum answer respond_to_read(struct qp_context *qp, const struct request *read)
+{
+	struct request opening = *read;
+	enum answer answer;
+
+	opening.span = 0;
+	if (!receive_lock(&self, qp, PATIENCE_DATA))
+		return ANSWER_BUSY;
+	if (qp->counted)
+		answer = tally_respond(&self, qp, opening, NULL);
+	else
+		answer = admit(&self, qp, &opening) ?: carry_out_request(&self, qp, &opening, NULL);
+	return end_response(&self, qp, read, answer);
+}
+
+enum answer respond_with_bytes(struct qp_context *qp, const struct request *read, void *data)
+{
+	struct region *region = region_of_key(self.map.tables, read->key);
+	uint64_t address = read->address;
+	enum answer answer;
+
+	if (!receive_lock(&self, qp, PATIENCE_DATA))
+		return ANSWER_BUSY;
+	if (!responder_is_open(qp))
+		answer = ANSWER_SILENCE;
+	else if (read->length &&
+		 region_check(region, read->key, region_user(qp->number), qp->pd,
+			      ACCESS_REMOTE_READ, &address, read->length) == KEY_BAD)
+		answer = ANSWER_ACCESS_ERROR;
+	else
+		answer = carry_out_request(&self, qp, read, data);
+	lock_release(&qp->responder);
+	return answer;
+}
+
+enum answer respond_to_nonsense(struct qp_context *qp)
+{
+	enum answer answer;
+
+	if (!receive_lock(&self, qp, PATIENCE_DATA))
+		return ANSWER_BUSY;
+	answer = responder_fail(&self, qp, FAULT_INVALID_REQUEST);
+	lock_release(&qp->responder);
+	return answer;
+}

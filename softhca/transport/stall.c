@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/transport/stall.h"
+
+#include "softhca/transport/destination.h"
+
+#define ENDLESS_RNR_RETRY 7
+#define TIMEOUT_UNIT 4096 /* nanoseconds, doubled `timeout` times */
+
+#define SHORTEST_BACKOFF (100 * NSEC_PER_USEC)
+#define LONGEST_BACKOFF NSEC_PER_SEC
+/* Trying more often would only pull the receiver's cache lines away from it. */
+#define EARLY_RETRY_GAP (2 * NSEC_PER_USEC)
+#define NUDGES_PER_POLL 8
+
+/*
+ * A peer that is alive answers when it is scheduled, however short the QP's
+ * timeout. We give up on one that we can see is stopped; one that we cannot see
+ * into, such as a frozen container, gets much longer.
+ */
+#define STOPPED_PEER_LIMIT NSEC_PER_SEC
+#define UNSEEN_PEER_LIMIT (20 * NSEC_PER_SEC)
+
+/* The InfiniBand table, in tens of microseconds, runs 65536, 1, 2, 3, 4, 6, 8, 12... */
+static uint64_t rnr_delay(unsigned int code)
+{
+	uint64_t tens = code == 1 ? 1 : (UINT64_C(2) + code % 2) << ((code ?: 32) / 2 - 1);
+
+	return tens * 10 * NSEC_PER_USEC;
+}
+
+static uint64_t retry_budget(const struct requester *requester)
+{
+	if (requester->base.transport != TRANSPORT_RC)
+		return 0;
+	if (!requester->timeout)
+		return UINT64_MAX / 2;
+	return (requester->retry_count + 1) * ((uint64_t)TIMEOUT_UNIT << requester->timeout);
+}
+
+static uint64_t backoff(uint64_t waited)
+{
+	return min_u64(max_u64(waited / 2, SHORTEST_BACKOFF), LONGEST_BACKOFF);
+}
+
+static void list_for_nudges(struct requester *requester)
+{
+	struct cq *cq = requester->cq;
+
+	if (atomic_load(&requester->listed))
+		return;
+	lock_acquire(&cq->stalled_lock, PATIENCE_ENDLESS);
+	if (!atomic_exchange(&requester->listed, true))
+		TAILQ_INSERT_TAIL(&cq->stalled, requester, stall_link);
+	ring_want_call(&cq->ring, CALL_FOR_WORK, true);
+	lock_release(&cq->stalled_lock);
+}
+
+static void wait_until(struct requester *requester, enum wait wait, uint64_t now, uint64_t deadline)
+{
+	requester->wait = wait;
+	requester->next_try = now + EARLY_RETRY_GAP;
+	timer_start(&requester->timer, deadline);
+	if (wait == WAIT_BRIEFLY)
+		list_for_nudges(requester);
+}
+
+static uint64_t trouble_age(struct trouble *trouble, uint64_t now)
+{
+	uint32_t permit = atomic_load(current_permit);
+
+	/* After a revocation, it is we who may have been stopped all this time. */
+	if (!trouble->since || trouble->permit != permit)
+		trouble->since = now;
+	trouble->permit = permit;
+	return now - trouble->since;
+}
+
+/* Only a refusal that comes after the delay has run counts as a retry. */
+static uint8_t wait_for_receive(struct requester *requester, unsigned int code, uint64_t now)
+{
+	struct trouble *trouble = &requester->trouble;
+	bool is_costly = requester->wait == WAIT_ANSWER || requester->circuit;
+
+	if (now >= trouble->rnr_until) {
+		requester->report->rnrs++;
+		if (requester->rnr_retry != ENDLESS_RNR_RETRY &&
+		    trouble->rnr_retries++ >= requester->rnr_retry)
+			return ARBEL_SYNDROME_RNR_EXCEEDED;
+		trouble->rnr_until = now + rnr_delay(code);
+	}
+	/* The peer has answered, so other waits start over. */
+	trouble->since = now;
+	trouble->silent_since = 0;
+	wait_until(requester, is_costly ? WAIT_TIMER : WAIT_BRIEFLY, now, trouble->rnr_until);
+	return ARBEL_SYNDROME_NONE;
+}
+
+static uint8_t wait_out_silence(struct requester *requester, uint64_t now)
+{
+	struct trouble *trouble = &requester->trouble;
+	uint64_t end;
+
+	if (!trouble->silent_since)
+		trouble->silent_since = now;
+	end = trouble->silent_since + retry_budget(requester);
+	if (now >= end)
+		return ARBEL_SYNDROME_RETRY_EXCEEDED;
+	requester->report->retries++;
+	trouble->since = now;
+	wait_until(requester, WAIT_TIMER, now,
+		   min_u64(now + backoff(now - trouble->silent_since), end));
+	return ARBEL_SYNDROME_NONE;
+}
+
+uint64_t stall_patience(const struct requester *requester)
+{
+	return max_u64(retry_budget(requester), STOPPED_PEER_LIMIT);
+}
+
+static bool is_overdue(const struct requester *requester, uint64_t waited)
+{
+	const struct peer *peer = requester->to.peer;
+
+	if (waited < stall_patience(requester))
+		return false;
+	return waited > UNSEEN_PEER_LIMIT || (peer && peer_is_stopped(peer));
+}
+
+uint8_t stall(struct requester *requester, enum answer answer)
+{
+	uint64_t now = monotonic_ns(), waited = trouble_age(&requester->trouble, now);
+
+	if (answer == ANSWER_FAULTED) {
+		requester->trouble.since = now;
+		waited = 0;
+		answer = ANSWER_BUSY;
+	}
+	if (answer >= ANSWER_RNR)
+		return wait_for_receive(requester, answer - ANSWER_RNR, now);
+	if (answer == ANSWER_SILENCE)
+		return wait_out_silence(requester, now);
+	if (is_overdue(requester, waited))
+		return ARBEL_SYNDROME_RETRY_EXCEEDED;
+	if (answer == ANSWER_BUSY)
+		wait_until(requester, requester->wait == WAIT_ANSWER ? WAIT_TIMER : WAIT_BRIEFLY,
+			   now, now + backoff(waited));
+	else
+		wait_until(requester, answer == ANSWER_LATER ? WAIT_ANSWER : WAIT_TIMER, now,
+			   now + STOPPED_PEER_LIMIT / 2);
+	return ARBEL_SYNDROME_NONE;
+}
+
+void stall_locally(struct requester *requester)
+{
+	uint64_t now = monotonic_ns();
+
+	wait_until(requester, WAIT_BRIEFLY, now,
+		   now + backoff(trouble_age(&requester->trouble, now)));
+}
+
+void stall_until(struct requester *requester, uint64_t deadline)
+{
+	wait_until(requester, WAIT_BRIEFLY, monotonic_ns(), deadline);
+}
+
+void stall_end(struct requester *requester)
+{
+	if (requester->trouble.since || requester->wait) {
+		destination_stop_waiting(requester);
+		requester->trouble = (struct trouble){};
+	}
+}
+
+bool stall_may_retry(struct requester *requester)
+{
+	return requester->wait == WAIT_BRIEFLY && monotonic_ns() >= requester->next_try;
+}
+
+/* Takes `requester`, or else the first, off the CQ's list. */
+static struct requester *unlist(struct cq *cq, struct requester *requester)
+{
+	lock_acquire(&cq->stalled_lock, PATIENCE_ENDLESS);
+	requester = requester ?: TAILQ_FIRST(&cq->stalled);
+	if (requester && atomic_exchange(&requester->listed, false))
+		TAILQ_REMOVE(&cq->stalled, requester, stall_link);
+	if (TAILQ_EMPTY(&cq->stalled))
+		ring_want_call(&cq->ring, CALL_FOR_WORK, false);
+	lock_release(&cq->stalled_lock);
+	return requester;
+}
+
+/* The device lock keeps the requesters alive. One that stalls again lists itself again. */
+void stall_nudge(struct cq *cq)
+{
+	uint64_t now = monotonic_ns();
+	struct requester *first = NULL;
+
+	if (now < atomic_load_explicit(&cq->next_nudge, memory_order_relaxed) || !device_trylock())
+		return;
+	for (int i = 0; i < NUDGES_PER_POLL; i++) {
+		struct requester *requester = unlist(cq, NULL);
+
+		if (!requester)
+			break;
+		if (requester == first) {
+			list_for_nudges(requester);
+			break;
+		}
+		first = first ?: requester;
+		requester->gate.polled = true;
+		requester_resume(requester);
+	}
+	atomic_store_explicit(&cq->next_nudge, monotonic_ns() + EARLY_RETRY_GAP,
+			      memory_order_relaxed);
+	device_unlock();
+}
+
+void stall_forget(struct requester *requester)
+{
+	timer_cancel(&requester->timer);
+	if (requester->cq)
+		unlist(requester->cq, requester);
+}

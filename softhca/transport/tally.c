@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/transport/tally.h"
+
+#include <errno.h>
+
+#include "softhca/base/check.h"
+#include "softhca/transport/qp.h"
+#include "softhca/transport/responder-steps.h"
+#include "softhca/transport/wqe.h"
+
+/* An addition whose arms have yet to be tested. */
+struct addition {
+	struct sync_context *sync; /* NULL if nothing was counted */
+	uint64_t value;
+};
+
+static struct tally *tallies_of(struct peer *peer, const struct qp_context *qp)
+{
+	return peer->map.tables->tallies[qp - peer->map.tables->qps];
+}
+
+static const struct tally *find(struct peer *peer, const struct qp_context *qp,
+				enum arbel_counted operation)
+{
+	return qp->counted & BIT(operation) ? &tallies_of(peer, qp)[operation] : NULL;
+}
+
+/* False if the permit has been revoked. */
+static bool add(struct peer *peer, const struct tally *tally, bool failed, uint32_t length,
+		struct addition *addition)
+{
+	struct sync_context *sync;
+	uint64_t addend, old;
+
+	if (!tally || addition->sync)
+		return true;
+	sync = &peer->map.tables->syncs[(failed ? tally->errors : tally->successes) % MAX_SYNCS];
+	addend = tally->of_bytes && !failed ? length : 1;
+	/* Sequentially consistent with arming; see sync.h. */
+	if (!peer_fetch_add(peer, &sync->counter, addend, &old))
+		return false;
+	*addition = (struct addition){ sync, old + addend };
+	return true;
+}
+
+static void announce(struct peer *peer, struct addition addition)
+{
+	if (addition.sync && atomic_load(&addition.sync->is_watched))
+		sync_announce(peer, addition.sync, addition.value);
+}
+
+static bool count(struct peer *peer, const struct qp_context *qp, enum arbel_counted operation,
+		  bool failed, uint32_t length)
+{
+	struct addition addition = {};
+
+	if (!add(peer, find(peer, qp, operation), failed, length, &addition))
+		return false;
+	announce(peer, addition);
+	return true;
+}
+
+static void count_user(uint32_t sync, int change)
+{
+	((struct object *)object_at(OBJECT_SYNC, sync))->users += change;
+}
+
+static int attach(struct qp_context *qp, uint32_t operations, struct tally tally)
+{
+	uint8_t state = atomic_load(&qp->state);
+
+	if (state != QP_RESET && state != QP_INIT)
+		return refuse(EINVAL, "QP %#x is past the INIT state", qp->number);
+	if (operations & qp->counted)
+		return refuse(EBUSY, "QP %#x has a counter of one of those operations", qp->number);
+	qp->counted |= operations;
+	for (; operations; operations &= operations - 1) {
+		tallies_of(&self, qp)[__builtin_ctz(operations)] = tally;
+		count_user(tally.successes, 1);
+		count_user(tally.errors, 1);
+	}
+	return 0;
+}
+
+int tally_attach(struct qp *qp, uint32_t operations, struct sync *successes, struct sync *errors,
+		 bool of_bytes)
+{
+	int error;
+
+	if (operations >= BIT(ARBEL_COUNT_KINDS))
+		return refuse(EOPNOTSUPP, "op_mask %#x has an unknown operation", operations);
+	if (!operations)
+		return refuse(EINVAL, "op_mask is 0");
+	/* Its requests are carried out behind the SRQs, which may be other processes'. */
+	if (qp->type == TRANSPORT_XRC_RECV)
+		return refuse(EOPNOTSUPP, "an XRC target takes no completion counter");
+	if (successes->mr || errors->mr)
+		return EINVAL;
+	if (!qp_hold(qp))
+		return EBUSY;
+	error = attach(qp->shared, operations,
+		       (struct tally){ successes->object.index, errors->object.index, of_bytes });
+	qp_release(qp);
+	return error;
+}
+
+void tally_detach_all(struct qp_context *qp)
+{
+	for (; qp->counted; qp->counted &= qp->counted - 1) {
+		const struct tally *tally = &tallies_of(&self, qp)[__builtin_ctz(qp->counted)];
+
+		count_user(tally->successes, -1);
+		count_user(tally->errors, -1);
+	}
+}
+
+/* An outcome that is an error has no opcode. */
+void tally_request(struct requester *requester, struct outcome outcome)
+{
+	uint8_t opcode = outcome.syndrome ? wqe_read_link(requester, requester->completed).opcode :
+					    outcome.opcode;
+	uint8_t flags = operation_of(opcode)->flags;
+	enum arbel_counted operation = flags & OP_SEND	? ARBEL_COUNT_SEND :
+				       flags & OP_WRITE ? ARBEL_COUNT_WRITE :
+							  ARBEL_COUNT_READ;
+
+	if (flags & (OP_OUTBOUND | OP_READ))
+		count(&self, requester->shared, operation, outcome.syndrome, outcome.byte_count);
+}
+
+enum answer tally_respond(struct peer *peer, struct qp_context *qp, struct request request,
+			  void *data)
+{
+	uint8_t flags = operation_of(request.opcode)->flags;
+	enum arbel_counted operation =
+		flags & OP_WRITE ? ARBEL_COUNT_REMOTE_WRITE : ARBEL_COUNT_REMOTE_READ;
+	enum answer answer;
+	bool failed, done;
+
+	request.counted = true;
+	answer = admit(peer, qp, &request) ?: carry_out_request(peer, qp, &request, data);
+	failed = answer_is_refusal(answer);
+	/* One with immediate data was counted with its receive. */
+	done = answer == ANSWER_DONE && request_is_last(&request) && !(flags & OP_IMMEDIATE);
+	if (flags & (OP_WRITE | OP_READ) && (done || failed))
+		while (!count(peer, qp, operation, failed, request.length) &&
+		       responder_relock(peer, qp, message_of(&request)))
+			;
+	return answer;
+}
+
+void tally_remote_read(struct qp_context *qp, bool failed, uint32_t length)
+{
+	count(&self, qp, ARBEL_COUNT_REMOTE_READ, failed, length);
+}
+
+/* A write with immediate is a receive and a write, and counts once on a counter of both. */
+static bool add_for_receive(struct peer *peer, const struct qp_context *qp,
+			    const struct request *request, struct addition additions[2])
+{
+	const struct tally *receives = find(peer, qp, ARBEL_COUNT_RECEIVE);
+	const struct tally *writes = find(peer, qp, ARBEL_COUNT_REMOTE_WRITE);
+	uint32_t length = request ? request->length : 0;
+
+	if (!request || request->opcode != ARBEL_OP_WRITE_IMM ||
+	    (receives && writes && receives->successes == writes->successes))
+		writes = NULL;
+	return add(peer, receives, !request, length, &additions[0]) &&
+	       add(peer, writes, false, length, &additions[1]);
+}
+
+void tally_end_receive(struct peer *peer, struct qp_context *qp, struct arbel_cqe *entry,
+		       const struct completion *completion, const struct request *request)
+{
+	struct addition additions[2] = {};
+	bool added = add_for_receive(peer, qp, request, additions);
+
+	/* The arms wait until this has dropped the CQ's lock, which comes after theirs. */
+	completion_end(peer, receive_cq(peer, qp), entry, *completion);
+	while (!added && request && responder_relock(peer, qp, message_of(request)))
+		added = add_for_receive(peer, qp, request, additions);
+	announce(peer, additions[0]);
+	announce(peer, additions[1]);
+}

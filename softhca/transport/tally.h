@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * Completion counters. A QP's tally of one kind of operation is a pair of sync events,
+ * for successes and for errors. Whoever finishes an operation adds to one, with no lock
+ * but the QP's. It does so before it publishes the CQE, so a program that has polled a
+ * completion finds it counted.
+ *
+ * Callers come here only if the QP's `counted` is non-zero.
+ */
+#ifndef SOFTHCA_TRANSPORT_TALLY_H
+#define SOFTHCA_TRANSPORT_TALLY_H
+
+#include "softhca/transport/requester.h"
+
+#define TALLY_OF_REQUESTER (BIT(ARBEL_COUNT_SEND) | BIT(ARBEL_COUNT_READ) | BIT(ARBEL_COUNT_WRITE))
+
+struct completion;
+struct qp;
+struct sync;
+
+/* Under the device lock. `operations` has a bit for each arbel_counted. Returns 0 or an errno. */
+int tally_attach(struct qp *qp, uint32_t operations, struct sync *successes, struct sync *errors,
+		 bool of_bytes);
+/* The QP is held. */
+void tally_detach_all(struct qp_context *qp);
+
+/* Under the requester lock: counts the oldest WQE. */
+void tally_request(struct requester *requester, struct outcome outcome);
+
+/* Under the responder lock: does what respond() would, and counts it. */
+enum answer tally_respond(struct peer *peer, struct qp_context *qp, struct request request,
+			  void *data);
+/* For a read from the wire, once its bytes have been taken. The device lock is enough. */
+void tally_remote_read(struct qp_context *qp, bool failed, uint32_t length);
+/* In place of completion_end(), for the held receive. With no request, it has failed. */
+void tally_end_receive(struct peer *peer, struct qp_context *qp, struct arbel_cqe *entry,
+		       const struct completion *completion, const struct request *request);
+
+#endif

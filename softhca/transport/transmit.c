@@ -1,0 +1,340 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/transport/transmit.h"
+
+#include <string.h>
+
+#include "softhca/base/config.h"
+#include "softhca/fabric/multicast.h"
+#include "softhca/memory/guarded.h"
+#include "softhca/roce/capture.h"
+#include "softhca/transport/destination.h"
+#include "softhca/transport/outcome.h"
+#include "softhca/transport/path.h"
+#include "softhca/transport/piece.h"
+#include "softhca/transport/remote.h"
+#include "softhca/transport/stall.h"
+#include "softhca/transport/wqe.h"
+#include "softhca/transport/xrc.h"
+
+/* Returns 0 if the requester now waits. UC and UD hear no refusal: their message is just lost. */
+static uint8_t judge(struct requester *requester, enum answer answer)
+{
+	requester->begun = true;
+	switch (answer) {
+	case ANSWER_INVALID_REQUEST:
+		return ARBEL_SYNDROME_REMOTE_INVALID;
+	case ANSWER_ACCESS_ERROR:
+		return ARBEL_SYNDROME_REMOTE_ACCESS;
+	case ANSWER_OPERATION_ERROR:
+		return ARBEL_SYNDROME_REMOTE_OP;
+	default:
+		return stall(requester, answer);
+	}
+}
+
+static void count_loss(const struct requester *requester)
+{
+	if (requester->devices && requester->to.qp)
+		counters_error(requester->to.device, PORT_RCV_ERRORS);
+	else
+		counters_error(requester->device, PORT_XMIT_DISCARDS);
+}
+
+/* For tests of all that resumes: every request is left to the agent, halfway if it has bytes. */
+static COLD enum progress suspend(struct requester *requester)
+{
+	requester->begun = true;
+	requester->wait = WAIT_TIMER;
+	timer_start(&requester->timer, 0);
+	return PROGRESS_STALLED;
+}
+
+/* For what is wrong, or not ready, at our own end. */
+static enum progress balk(struct requester *requester, uint8_t syndrome, struct turn *turn)
+{
+	turn->reply = NULL;
+	if (syndrome != SYNDROME_AGAIN)
+		return outcome_fail(requester, syndrome);
+	stall_locally(requester);
+	return PROGRESS_STALLED;
+}
+
+/* Returns the piece that has the fragment, cut to begin with it. */
+static struct piece choose_fragment(struct work *work, uint32_t offset)
+{
+	const struct piece *piece = work->pieces;
+	uint32_t into = offset;
+
+	work->request.offset = offset;
+	if (unlikely(!work->count))
+		return (struct piece){};
+	for (; unlikely(into >= piece->length) && piece + 1 < work->pieces + work->count; piece++)
+		into -= piece->length;
+	work->request.span = min_u64(piece->length - into, FRAGMENT_SIZE);
+	work->request.source_key = piece->key;
+	return (struct piece){ piece->data + into, piece->length - into, piece->key,
+			       piece->guarded };
+}
+
+/* True if the request is to be suspended before its first byte. */
+static COLD bool cut_for_suspension(const struct requester *requester, struct request *request)
+{
+	if (request->length < 2 || request->length == sizeof(uint64_t))
+		return !requester->begun;
+	if (request->offset < request->length / 2)
+		request->span = min_u64(request->span, request->length / 2 - request->offset);
+	return false;
+}
+
+static enum answer offer(struct requester *requester, struct request *request, char *data,
+			 struct turn *turn)
+{
+	enum answer answer;
+
+	if (unlikely(!requester->devices))
+		return ANSWER_SILENCE;
+	answer = destination_offer(requester, request, data, turn);
+	/* No process has that SRQ, but the target may be there to say so. */
+	if (unlikely(answer == ANSWER_SILENCE) && requester->is_xrc && !requester->to.peer &&
+	    !port_is_down(requester->device))
+		return xrc_respond(NULL, NULL, request, NULL);
+	return answer;
+}
+
+/* A short fragment is staged, which spares the responder's small ways any care for it. */
+static COLD enum answer offer_guarded(struct requester *requester, struct request *request,
+				      char *data, struct turn *turn)
+{
+	bool outbound = operation_of(request->opcode)->flags & OP_OUTBOUND;
+	enum answer answer = ANSWER_LOCAL_FAULT;
+	char staged[ARBEL_PAYLOAD_MAX];
+
+	request->source_key = 0;
+	request->guarded = request->span > sizeof(staged);
+	if (request->guarded) {
+		answer = offer(requester, request, data, turn);
+	} else if (!outbound || turn->reply || guarded_copy(staged, data, request->span)) {
+		answer = offer(requester, request, staged, turn);
+		if (!outbound && answer == ANSWER_DONE &&
+		    !guarded_copy(data, staged, request->span))
+			answer = ANSWER_LOCAL_FAULT;
+	}
+	piece_end_access();
+	return answer;
+}
+
+static enum progress end_fragment(struct requester *requester, struct work *work,
+				  enum answer answer, struct turn *turn)
+{
+	struct request *request = &work->request;
+
+	if (unlikely(answer == ANSWER_LOCAL_FAULT))
+		return outcome_fail(requester, ARBEL_SYNDROME_LOCAL_PROTECTION);
+	if (unlikely(answer == ANSWER_RESTART)) {
+		requester->offset = 0;
+		answer = ANSWER_BUSY;
+	}
+	if (unlikely(answer != ANSWER_DONE)) {
+		uint8_t syndrome = judge(requester, answer);
+
+		if (capture_is_on())
+			debug_hooks.mirror_refusal(requester, work, answer);
+		if (!syndrome)
+			return PROGRESS_STALLED;
+		if (request->transport == TRANSPORT_RC)
+			return outcome_fail(requester, syndrome);
+		count_loss(requester);
+		request->span = request->length - request->offset;
+	}
+	if (capture_is_on())
+		debug_hooks.mirror_progress(requester, work);
+	stall_end(requester);
+	turn->copied += request->span;
+	if (likely(request_is_last(request))) {
+		outcome_count(requester, request, answer == ANSWER_DONE);
+		return outcome_succeed(requester, work);
+	}
+	requester->begun = true;
+	requester->offset += request->span;
+	return requester->suspends && requester->offset == request->length / 2 ?
+		       suspend(requester) :
+		       PROGRESS_MADE;
+}
+
+static enum progress send_fragment(struct requester *requester, struct work *work,
+				   struct turn *turn)
+{
+	struct request *request = &work->request;
+	uint8_t flags = operation_of(request->opcode)->flags;
+	uint8_t syndrome = ARBEL_SYNDROME_NONE;
+	char gathered[MAX_MTU_BYTES];
+	struct piece piece;
+
+	/* A short list goes as one fragment, and so in one copy by any way. */
+	if (unlikely(work->count > 1) && flags & OP_OUTBOUND &&
+	    request->length <= sizeof(gathered)) {
+		syndrome = piece_copy(requester, work, 0, request->length, gathered, turn);
+		work->pieces[0] = (struct piece){ .data = gathered, .length = request->length };
+		work->count = 1;
+	}
+	if (unlikely(requester->offset > request->length))
+		return outcome_fail(requester, ARBEL_SYNDROME_LOCAL_QP_OP);
+	piece = choose_fragment(work, requester->offset);
+	if (unlikely(requester->suspends) && cut_for_suspension(requester, request))
+		return suspend(requester);
+	if (unlikely(piece.guarded))
+		syndrome = piece_begin_access(requester, &piece, request->span, flags, turn);
+	if (unlikely(syndrome))
+		return balk(requester, syndrome, turn);
+	if (capture_is_on())
+		debug_hooks.mirror_offer(requester, work);
+	return end_fragment(requester, work,
+			    unlikely(piece.guarded) ?
+				    offer_guarded(requester, request, piece.data, turn) :
+				    offer(requester, request, piece.data, turn),
+			    turn);
+}
+
+/* These must outlast any access through the window, and so may wait as a send would. */
+COLD enum progress transmit_nothing(struct requester *requester, const struct work *work)
+{
+	enum window_change change =
+		work->request.opcode == ARBEL_OP_BIND_MW ?
+			device_handlers.bind_window(requester->shared, *work->bind) :
+			device_handlers.invalidate_window(requester->shared,
+							  be32toh(work->request.immediate));
+	uint8_t syndrome = ARBEL_SYNDROME_MW_BIND;
+
+	if (change == WINDOW_CHANGED) {
+		stall_end(requester);
+		return outcome_finish(requester, work);
+	}
+	if (change == WINDOW_BUSY)
+		syndrome = stall(requester, ANSWER_BUSY);
+	return syndrome ? outcome_fail(requester, syndrome) : PROGRESS_STALLED;
+}
+
+/* False if it must wait. */
+static bool deliver_datagram(struct requester *requester, struct request *request, char *data,
+			     struct turn *turn)
+{
+	enum answer answer;
+
+	/* Its fate is drawn once, however often it must be offered. */
+	if (unlikely(requester->gate.is_up) && !requester->trouble.since &&
+	    debug_hooks.gate_takes_datagram(requester, request, data))
+		return true;
+	answer = destination_offer(requester, request, data, turn);
+	if (answer != ANSWER_DONE && !judge(requester, answer))
+		return false;
+	if (answer == ANSWER_DONE)
+		counters_received(requester->to.device, request->length - GRH_SIZE, 1);
+	else
+		count_loss(requester);
+	stall_end(requester);
+	return true;
+}
+
+static bool deliver_to_group(struct requester *requester, struct request *request, char *data,
+			     const uint8_t *gid, struct turn *turn)
+{
+	/* The reply is for the QP at this position, even if that has since left the group. */
+	if (turn->reply) {
+		if (!deliver_datagram(requester, request, data, turn))
+			return false;
+		requester->position++;
+	}
+	for (; (request->dest_qpn = multicast_next(gid, &requester->position));
+	     requester->position++)
+		if (!deliver_datagram(requester, request, data, turn))
+			return false;
+	request->dest_qpn = MULTICAST_QPN;
+	return true;
+}
+
+static void send_to_wire(struct requester *requester, const struct request *request,
+			 const struct ib_uverbs_qp_dest *path, char *data)
+{
+	const struct envelope envelope = path_envelope(0, path);
+	struct packet packet = packet_of_datagram(request);
+
+	packet.payload = (uint8_t *)data + GRH_SIZE;
+	if (!requester->gate.is_up || !inject_strikes(RULE_DROP, requester->device))
+		remote_ops.send_datagram(&envelope, &packet);
+}
+
+static enum progress send_datagram(struct requester *requester, struct work *work,
+				   struct turn *turn)
+{
+	const struct arbel_ud_seg seg = *work->datagram;
+	const struct ib_uverbs_qp_dest path = path_of_av(&seg.av);
+	struct request request = work->request;
+	char packet[GRH_SIZE + MAX_MTU_BYTES];
+	bool in_place = work->count == 1 && !work->pieces[0].guarded && !path.is_global;
+	char *data = in_place ? work->pieces[0].data : packet + GRH_SIZE;
+	uint8_t syndrome;
+	bool sent = true, for_wire;
+
+	if (request.length > mtu_bytes(request.mtu))
+		return outcome_fail(requester, ARBEL_SYNDROME_LOCAL_LENGTH);
+	if (FIELD_GET(ARBEL_AV_PD, be32toh(seg.av.port_pd)) != requester->shared->pd)
+		return outcome_fail(requester, ARBEL_SYNDROME_LOCAL_QP_OP);
+	if (requester->suspends && !requester->begun)
+		return suspend(requester);
+
+	request.dest_qpn = be32toh(seg.dest_qpn) & QPN_MASK;
+	request.key =
+		be32toh(seg.qkey) & ARBEL_QKEY_OWN ? requester->shared->qkey : be32toh(seg.qkey);
+	request.source = path_source_word(requester->device, &path);
+	request.length += GRH_SIZE;
+	request.offset = path.is_global ? 0 : GRH_SIZE;
+	request.span = request.length - request.offset;
+	syndrome = in_place ? ARBEL_SYNDROME_NONE :
+			      piece_copy(requester, work, 0, work->request.length, data, turn);
+	if (syndrome)
+		return balk(requester, syndrome, turn);
+	if (path.is_global) {
+		request.source |= ARBEL_CQE_GRH;
+		path_write_grh(requester->device, &path, &request, (uint8_t *)packet);
+		data = packet;
+	}
+
+	requester->devices = path_devices(&path);
+	for_wire = config_get()->netdev && path.is_global &&
+		   (!requester->devices || gid_is_multicast(path.dgid));
+	if (capture_is_on() && !for_wire)
+		debug_hooks.mirror_datagram(requester, work, &request, &path);
+	if (!requester->devices)
+		turn->reply = NULL;
+	else if (!path.is_global || !gid_is_multicast(path.dgid))
+		sent = deliver_datagram(requester, &request, data, turn);
+	else if (request.dest_qpn == MULTICAST_QPN)
+		sent = deliver_to_group(requester, &request, data, path.dgid, turn);
+	if (!sent)
+		return PROGRESS_STALLED;
+	stall_end(requester);
+	turn->copied += request.span;
+	if (for_wire)
+		send_to_wire(requester, &request, &path, data);
+	else if (!requester->devices)
+		count_loss(requester);
+	outcome_count(requester, &work->request, false);
+	return outcome_succeed(requester, work);
+}
+
+enum progress transmit(struct requester *requester, struct turn *turn)
+{
+	struct work work;
+	uint8_t syndrome;
+
+	if (unlikely(requester->circuit))
+		return remote_ops.step(requester->circuit, turn);
+	syndrome = wqe_read(requester, &work);
+	if (unlikely(syndrome))
+		return balk(requester, syndrome, turn);
+	if (unlikely(operation_of(work.request.opcode)->flags & OP_LOCAL))
+		return transmit_nothing(requester, &work);
+	if (work.request.transport == TRANSPORT_UD)
+		return send_datagram(requester, &work, turn);
+	return send_fragment(requester, &work, turn);
+}

@@ -1,0 +1,393 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/verbs/qp-modify.h"
+
+#include <errno.h>
+#include <linux/capability.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "softhca/base/check.h"
+#include "softhca/base/config.h"
+#include "softhca/base/profile.h"
+#include "softhca/queue/event.h"
+#include "softhca/transport/path.h"
+#include "softhca/transport/remote.h"
+#include "softhca/verbs/poller.h"
+#include "softhca/verbs/xrc-handle.h"
+
+/* Only so that the first post finds the peer mapped; a slower one is awaited by that post. */
+#define WELCOME_PATIENCE (200 * NSEC_PER_MSEC)
+#define MAX_TIMER_CODE 31
+#define MAX_RETRIES 7
+
+/* The bits of enum ibv_qp_attr_mask. */
+enum {
+	STATE = 1 << 0,
+	CUR_STATE = 1 << 1,
+	SQD_NOTIFY = 1 << 2,
+	ACCESS = 1 << 3,
+	PKEY = 1 << 4,
+	PORT = 1 << 5,
+	QKEY = 1 << 6,
+	AV = 1 << 7,
+	PATH_MTU = 1 << 8,
+	TIMEOUT = 1 << 9,
+	RETRY_COUNT = 1 << 10,
+	RNR_RETRY = 1 << 11,
+	RQ_PSN = 1 << 12,
+	RD_ATOMIC = 1 << 13,
+	ALT_PATH = 1 << 14,
+	RNR_TIMER = 1 << 15,
+	SQ_PSN = 1 << 16,
+	DEST_RD_ATOMIC = 1 << 17,
+	MIGRATION = 1 << 18,
+	DEST_QPN = 1 << 20,
+	STANDARD_BITS = 2 * DEST_QPN - 1,
+};
+
+enum {
+	MIGRATED,
+	REARM,
+	ARMED
+};
+
+/* An attribute that a transport lacks is neither needed nor allowed, whatever the transition. */
+#define COMMON (STATE | CUR_STATE | SQD_NOTIFY | PKEY | PORT | SQ_PSN)
+#define CONNECTED (COMMON | ACCESS | AV | PATH_MTU | RQ_PSN | ALT_PATH | MIGRATION | DEST_QPN)
+#define RETRIES (TIMEOUT | RETRY_COUNT | RNR_RETRY | RD_ATOMIC)
+
+static const uint32_t attributes_of[TRANSPORT_END] = {
+	[TRANSPORT_RC] = CONNECTED | RETRIES | RNR_TIMER | DEST_RD_ATOMIC,
+	[TRANSPORT_UC] = CONNECTED,
+	[TRANSPORT_UD] = COMMON | QKEY,
+	[TRANSPORT_XRC_SEND] = CONNECTED | RETRIES,
+	[TRANSPORT_XRC_RECV] = CONNECTED | TIMEOUT | RNR_TIMER | DEST_RD_ATOMIC,
+};
+
+/* As in the kernel, so that one set of attributes serves both halves of an XRC connection. */
+static const uint32_t ignored_by[TRANSPORT_END] = {
+	[TRANSPORT_XRC_SEND] = DEST_RD_ATOMIC | RNR_TIMER,
+	[TRANSPORT_XRC_RECV] = RD_ATOMIC | RETRY_COUNT | RNR_RETRY,
+};
+
+struct transition {
+	uint32_t required, optional;
+	uint32_t optional_on_rc;
+};
+
+#define WHILE_SENDING (STATE | CUR_STATE | QKEY | ACCESS | ALT_PATH | MIGRATION | RNR_TIMER)
+
+/* Every state may also go to RESET, and every one but RESET to ERROR. */
+static const struct transition transitions[QP_STATES][QP_STATES] = {
+	[QP_RESET][QP_INIT] = { PKEY | PORT | QKEY | ACCESS, STATE, 0 },
+	[QP_INIT][QP_INIT] = { 0, STATE | PKEY | PORT | QKEY | ACCESS, 0 },
+	[QP_INIT][QP_RTR] = { AV | PATH_MTU | DEST_QPN | RQ_PSN | DEST_RD_ATOMIC | RNR_TIMER,
+			      STATE | PKEY | QKEY | ACCESS | ALT_PATH, 0 },
+	[QP_RTR][QP_RTS] = { SQ_PSN | RETRIES, WHILE_SENDING, 0 },
+	[QP_RTS][QP_RTS] = { 0, WHILE_SENDING, 0 },
+	[QP_RTS][QP_SQD] = { 0, STATE | SQD_NOTIFY, 0 },
+	[QP_SQD][QP_RTS] = { 0, WHILE_SENDING, 0 },
+	[QP_SQD][QP_SQD] = { 0, (WHILE_SENDING & ~CUR_STATE) | PKEY | AV | RETRIES | DEST_RD_ATOMIC,
+			     PORT },
+	[QP_SQE][QP_RTS] = { 0, STATE | CUR_STATE | QKEY | ACCESS, 0 },
+};
+
+#define FIELD(bit, name)                                                \
+	{                                                               \
+		bit, offsetof(struct ib_uverbs_modify_qp, name),        \
+			sizeof(((struct ib_uverbs_modify_qp *)0)->name) \
+	}
+
+static const struct {
+	uint32_t bit;
+	uint8_t offset, size;
+} fields[] = {
+	FIELD(ACCESS, qp_access_flags),
+	FIELD(PKEY, pkey_index),
+	FIELD(PORT, port_num),
+	FIELD(QKEY, qkey),
+	FIELD(AV, dest),
+	FIELD(PATH_MTU, path_mtu),
+	FIELD(TIMEOUT, timeout),
+	FIELD(RETRY_COUNT, retry_cnt),
+	FIELD(RNR_RETRY, rnr_retry),
+	FIELD(RD_ATOMIC, max_rd_atomic),
+	FIELD(ALT_PATH, alt_dest),
+	FIELD(ALT_PATH, alt_pkey_index),
+	FIELD(ALT_PATH, alt_port_num),
+	FIELD(ALT_PATH, alt_timeout),
+	FIELD(RNR_TIMER, min_rnr_timer),
+	FIELD(DEST_RD_ATOMIC, max_dest_rd_atomic),
+	FIELD(MIGRATION, path_mig_state),
+	FIELD(DEST_QPN, dest_qp_num),
+};
+
+struct attribute_list {
+	char text[256];
+};
+
+static struct attribute_list name_attributes(uint32_t mask)
+{
+	static const char *const names[32] = { "STATE",
+					       "CUR_STATE",
+					       "EN_SQD_ASYNC_NOTIFY",
+					       "ACCESS_FLAGS",
+					       "PKEY_INDEX",
+					       "PORT",
+					       "QKEY",
+					       "AV",
+					       "PATH_MTU",
+					       "TIMEOUT",
+					       "RETRY_CNT",
+					       "RNR_RETRY",
+					       "RQ_PSN",
+					       "MAX_QP_RD_ATOMIC",
+					       "ALT_PATH",
+					       "MIN_RNR_TIMER",
+					       "SQ_PSN",
+					       "MAX_DEST_RD_ATOMIC",
+					       "PATH_MIG_STATE",
+					       "CAP",
+					       "DEST_QPN" };
+	struct attribute_list list = {};
+
+	for (size_t used = 0; mask && used < sizeof(list.text); mask &= mask - 1)
+		used += snprintf(list.text + used, sizeof(list.text) - used, " IBV_QP_%s",
+				 names[__builtin_ctz(mask)] ?: "(unknown)");
+	return list;
+}
+
+static bool is_legal(enum transport transport, enum qp_state from, enum qp_state to, uint32_t mask)
+{
+	const struct transition *transition = &transitions[from][to];
+	uint32_t required = transition->required & attributes_of[transport];
+	uint32_t optional = transition->optional |
+			    (attributes_of[transport] & TIMEOUT ? transition->optional_on_rc : 0);
+
+	uint32_t stray;
+
+	if (to == QP_RESET || (to == QP_ERROR && from != QP_RESET))
+		optional = STATE;
+	if (!optional)
+		return refuse(false, "no transition leads from %s to %s", qp_state_name(from),
+			      qp_state_name(to));
+	stray = mask & ~((required | optional) & attributes_of[transport]);
+	if (required & ~mask)
+		return refuse(false, "%s to %s lacks%s", qp_state_name(from), qp_state_name(to),
+			      name_attributes(required & ~mask).text);
+	return !stray ||
+	       refuse(false, "%s to %s does not take%s on this type of QP", qp_state_name(from),
+		      qp_state_name(to), name_attributes(stray).text);
+}
+
+static int check_values(const struct qp *qp, const struct ib_uverbs_modify_qp *next, uint32_t mask)
+{
+	unsigned int device = qp->object.context->device;
+	const struct {
+		const char *name;
+		bool applies;
+		uint32_t value, least, most;
+	} ranges[] = {
+		{ "pkey_index", true, next->pkey_index, 0, 0 },
+		{ "alt_pkey_index", true, next->alt_pkey_index, 0, 0 },
+		{ "timeout", true, next->timeout, 0, MAX_TIMER_CODE },
+		{ "alt_timeout", true, next->alt_timeout, 0, MAX_TIMER_CODE },
+		{ "min_rnr_timer", true, next->min_rnr_timer, 0, MAX_TIMER_CODE },
+		{ "retry_cnt", true, next->retry_cnt, 0, MAX_RETRIES },
+		{ "rnr_retry", true, next->rnr_retry, 0, MAX_RETRIES },
+		{ "max_rd_atomic", true, next->max_rd_atomic, 0, MAX_RD_ATOMIC },
+		{ "max_dest_rd_atomic", true, next->max_dest_rd_atomic, 0,
+		  profile_limits()->incoming_reads },
+		{ "dest_qp_num", true, next->dest_qp_num, 0, QPN_MASK },
+		{ "path_mig_state", true, next->path_mig_state, 0, ARMED },
+		{ "port_num", mask & PORT, next->port_num, PORT_NUMBER, PORT_NUMBER },
+		{ "alt_port_num", mask & ALT_PATH, next->alt_port_num, PORT_NUMBER, PORT_NUMBER },
+		{ "path_mtu", mask & PATH_MTU, next->path_mtu, 1, port_get(device)->mtu },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(ranges); i++)
+		if (ranges[i].applies &&
+		    (ranges[i].value < ranges[i].least || ranges[i].value > ranges[i].most))
+			return refuse(EINVAL, "%s is %u, outside %u to %u", ranges[i].name,
+				      ranges[i].value, ranges[i].least, ranges[i].most);
+	if (mask & ALT_PATH && config_get()->link == LINK_ROCE)
+		return refuse(EINVAL, "only InfiniBand has alternate paths");
+	return (mask & AV ? path_check(device, &next->dest) : 0) ?:
+		       (mask & ALT_PATH ? path_check(device, &next->alt_dest) : 0);
+}
+
+/* There is one port, so a path never fails by itself; but a program may ask to switch. */
+static bool migrate(struct ib_uverbs_modify_qp *next, const struct ib_uverbs_modify_qp *before)
+{
+	if (next->path_mig_state == REARM && next->alt_port_num)
+		next->path_mig_state = ARMED;
+	if (before->path_mig_state != ARMED || next->path_mig_state != MIGRATED ||
+	    !next->alt_port_num)
+		return false;
+	next->dest = next->alt_dest;
+	next->timeout = next->alt_timeout;
+	return true;
+}
+
+/* Gives the two halves of the card what they read on the data path. */
+static void load_contexts(struct qp *qp)
+{
+	const struct ib_uverbs_modify_qp *attributes = &qp->attributes;
+	unsigned int device = qp->object.context->device;
+	struct requester *requester = &qp->requester;
+	struct qp_context *shared = qp->shared;
+
+	requester->devices = requester->circuit ? 0 : path_devices(&attributes->dest);
+	requester->timeout = attributes->timeout;
+	requester->retry_count = attributes->retry_cnt;
+	requester->rnr_retry = attributes->rnr_retry;
+	requester->max_rd_atomic = attributes->max_rd_atomic;
+	requester->base.dest_qpn = requester->report->dest_qpn = attributes->dest_qp_num;
+	requester->base.source = path_source_word(device, &attributes->dest);
+	requester->base.mtu =
+		shared->type == TRANSPORT_UD ? port_get(device)->mtu : attributes->path_mtu;
+
+	shared->mtu = requester->base.mtu;
+	shared->qkey = attributes->qkey;
+	shared->rnr_timer = attributes->min_rnr_timer;
+	shared->source_qpn =
+		requester->devices && !requester->is_xrc ? attributes->dest_qp_num : NO_INDEX;
+	if (requester->circuit) {
+		shared->source_qpn = attributes->dest_qp_num | QPN_IS_REMOTE;
+		memcpy(&self.map.tables->remote_hosts[qp->object.index], attributes->dest.dgid,
+		       sizeof(struct gid));
+	}
+	/* With no resources for them, reads and atomics are refused. */
+	shared->access = attributes->qp_access_flags &
+			 (attributes->max_dest_rd_atomic ? ACCESS_REMOTE : ACCESS_REMOTE_WRITE);
+}
+
+static bool has_net_raw(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {};
+
+	return !syscall(SYS_capget, &header, sets) &&
+	       sets[CAP_TO_INDEX(CAP_NET_RAW)].effective & CAP_TO_MASK(CAP_NET_RAW);
+}
+
+/* The QP is held. */
+static int apply(struct qp *qp, const struct ib_uverbs_modify_qp *change, enum qp_state *entered)
+{
+	uint32_t mask = change->attr_mask & ~ignored_by[qp->type];
+	enum qp_state from = atomic_load(&qp->shared->state);
+	enum qp_state to = mask & STATE ? change->qp_state : from;
+	struct ib_uverbs_modify_qp next = qp->attributes;
+	bool migrates;
+	int error;
+
+	if (mask & QKEY && change->qkey & ARBEL_QKEY_OWN && !has_net_raw())
+		return refuse(EPERM,
+			      "a Q_Key with its high bit set is controlled, and needs CAP_NET_RAW");
+	if (to >= QP_STATES || !is_legal(qp->type, from, to, mask))
+		return EINVAL;
+	if (mask & CUR_STATE && change->cur_qp_state != from)
+		return refuse(EINVAL, "the QP is in %s, not cur_qp_state", qp_state_name(from));
+	/* Until the queue has drained, its attributes are still in use. */
+	if (from == QP_SQD && to == QP_SQD && requester_is_busy(&qp->requester))
+		return refuse(EINVAL, "the send queue has not drained yet");
+	if (to == QP_RESET)
+		return qp_reset(qp);
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+		if (mask & fields[i].bit)
+			memcpy((char *)&next + fields[i].offset,
+			       (const char *)change + fields[i].offset, fields[i].size);
+	error = check_values(qp, &next, mask);
+	migrates = migrate(&next, &qp->attributes);
+	error = error ?: remote_ops.route(qp, &next.dest);
+	if (error)
+		return error;
+
+	if (migrates)
+		event_raise_on_qp(&self, qp->shared, ARBEL_EVENT_PATH_MIGRATED);
+	qp->attributes = next;
+	load_contexts(qp);
+	if (mask & RQ_PSN)
+		qp->shared->psn = change->rq_psn & PSN_MASK;
+	if (mask & SQ_PSN)
+		qp->requester.base.psn = change->sq_psn & PSN_MASK;
+	if (mask & SQ_PSN && qp->requester.circuit)
+		remote_ops.start(qp->requester.circuit);
+	if (to != from)
+		qp->requester.notify_drained = mask & SQD_NOTIFY && change->en_sqd_async_notify;
+	if (from < QP_ERROR)
+		qp->requester.report->cause = CAUSE_COMMAND;
+	if (to < QP_ERROR)
+		qp->flush_explained = false;
+	atomic_store(&qp->shared->state, to);
+	*entered = to;
+	return 0;
+}
+
+static void await_welcome(struct peer *peer)
+{
+	uint64_t deadline = monotonic_ns() + WELCOME_PATIENCE;
+
+	while (atomic_load(&peer->state) == PEER_CONNECTING && device_wait(deadline))
+		;
+	peer_put(peer);
+}
+
+struct target_change {
+	struct qp *handle;
+	const struct ib_uverbs_modify_qp *change;
+};
+
+static int apply_to_target(void *argument)
+{
+	const struct target_change *request = argument;
+	enum qp_state entered;
+	int error;
+
+	if (!qp_hold(request->handle))
+		return EBUSY;
+	error = xrc_handle_load(request->handle) ?:
+						   apply(request->handle, request->change, &entered);
+	qp_release(request->handle);
+	return error ?: xrc_handle_store(request->handle);
+}
+
+static int modify_target(struct qp *qp, const struct ib_uverbs_modify_qp *change)
+{
+	int error = lock_and_change(&qp->target.shared->lock, apply_to_target,
+				    &(struct target_change){ qp, change });
+
+	requester_resume(&qp->requester);
+	return error;
+}
+
+int qp_modify(struct qp *qp, const struct ib_uverbs_modify_qp *change)
+{
+	enum qp_state entered = QP_RESET;
+	struct peer *peer = NULL;
+	int error;
+
+	if (change->attr_mask & ~STANDARD_BITS)
+		return refuse(EOPNOTSUPP, "attr_mask has an unknown bit");
+	if (qp->target.shared)
+		return modify_target(qp, change);
+	requester_drain(&qp->requester);
+	poller_wake();
+	if (!qp_hold(qp))
+		return EBUSY;
+	error = apply(qp, change, &entered);
+	/* A program zeroes its own records after a reset, and may bring them back unseen. */
+	qp->ring.low_seen = qp->ring.high_seen = 0;
+	if (entered == QP_RTR)
+		peer = requester_connect(&qp->requester);
+	qp_release(qp);
+	/* The new state may have work of its own. */
+	requester_resume(&qp->requester);
+	if (entered == QP_ERROR)
+		qp_flush_receives(qp);
+	if (peer)
+		await_welcome(peer);
+	return error;
+}

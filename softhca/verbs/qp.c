@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/verbs/qp.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "softhca/base/check.h"
+#include "softhca/base/hooks.h"
+#include "softhca/fabric/attention.h"
+#include "softhca/fabric/number.h"
+#include "softhca/queue/event.h"
+#include "softhca/queue/receive.h"
+#include "softhca/transport/page-fault.h"
+#include "softhca/transport/remote.h"
+#include "softhca/transport/stall.h"
+#include "softhca/transport/tally.h"
+#include "softhca/verbs/xrc-handle.h"
+
+static uint32_t wqe_room(const struct arbel_queue_geometry *queue, uint32_t header)
+{
+	return min_u64(BIT(queue->shift), ARBEL_WQE_MAX_SIZE) - header;
+}
+
+/* The program is granted all that the rounded strides hold. */
+static int lay_out(const struct qp_init *init, struct arbel_queue_geometry *rq,
+		   struct arbel_queue_geometry *sq, struct qp_capabilities *granted)
+{
+	const struct qp_capabilities *asked = &init->capabilities;
+	bool is_addressed =
+		init->transport == TRANSPORT_UD || init->transport == TRANSPORT_XRC_SEND;
+	uint32_t send_size, send_room;
+
+	if (asked->send_wrs > MAX_WRS || asked->recv_wrs > MAX_WRS || asked->send_sges > MAX_SGES ||
+	    asked->recv_sges > MAX_SGES || asked->inline_bytes > ARBEL_WQE_MAX_SIZE)
+		return refuse(
+			EINVAL,
+			"queues of %u and %u requests with %u and %u SGEs exceed the limits of %u and %u",
+			asked->send_wrs, asked->recv_wrs, asked->send_sges, asked->recv_sges,
+			MAX_WRS, MAX_SGES);
+	send_size = arbel_send_wqe_size(is_addressed, asked->send_sges, asked->inline_bytes);
+	if (send_size > ARBEL_WQE_MAX_SIZE)
+		return refuse(EINVAL, "%u bytes of inline data do not fit a WQE",
+			      asked->inline_bytes);
+	*rq = arbel_rq_geometry(asked->recv_wrs, asked->recv_sges);
+	*sq = arbel_sq_geometry(rq, asked->send_wrs, send_size);
+	send_room = wqe_room(sq, arbel_send_header_size(is_addressed));
+	*granted = (struct qp_capabilities){
+		.send_wrs = sq->depth,
+		.recv_wrs = rq->depth,
+		.send_sges = min_u64(send_room / ARBEL_WQE_UNIT, MAX_SGES),
+		.recv_sges = min_u64(wqe_room(rq, ARBEL_WQE_UNIT) / ARBEL_WQE_UNIT, MAX_SGES),
+		.inline_bytes = send_room - sizeof(struct arbel_inline_seg),
+	};
+	return 0;
+}
+
+static void count_uses(struct qp *qp, int change)
+{
+	struct object *used[] = { qp->pd, (struct object *)qp->requester.cq,
+				  (struct object *)qp->recv_cq, (struct object *)qp->srq,
+				  (struct object *)qp->xrcd };
+
+	for (size_t i = 0; i < ARRAY_SIZE(used); i++)
+		if (used[i])
+			used[i]->users += change;
+	debug_hooks.misuse_weigh_queues(qp, change);
+}
+
+/* A peer with a stale number may hold the lock, so the number comes last and the lock stays. */
+static void publish(struct qp *qp, const struct qp_init *init,
+		    const struct arbel_queue_geometry *rq, uint32_t number)
+{
+	struct qp_context *shared = qp->shared;
+
+	shared->type = init->transport == TRANSPORT_XRC_SEND ? TRANSPORT_RC : init->transport;
+	shared->xrc_domain = init->srq && init->xrcd ? init->xrcd->serial : 0;
+	shared->device = qp->object.context->device;
+	atomic_store(&shared->held, port_is_down(shared->device) ? HELD_OFFLINE : 0);
+	shared->pd = init->pd ? init->pd->index : 0;
+	shared->recv_cq = init->recv_cq ? init->recv_cq->object.index : 0;
+	shared->srq = init->srq ? init->srq->object.index : NO_INDEX;
+	shared->recv_sges = qp->capabilities.recv_sges;
+	shared->rq = *rq;
+	shared->buffer = qp->ring.buffer;
+	shared->rq_record = qp->ring.high_record;
+	event_source_open(&shared->events, qp->object.context, number);
+	store_release(&shared->number, number);
+}
+
+int qp_create(struct context *context, const struct qp_init *init, struct qp **result)
+{
+	struct arbel_queue_geometry rq, sq;
+	struct qp_capabilities granted;
+	int error = lay_out(init, &rq, &sq, &granted);
+	uint32_t number;
+	struct qp *qp;
+
+	if (error)
+		return error;
+	qp = object_create(OBJECT_QP, sizeof(*qp), context);
+	if (!qp)
+		return ENOMEM;
+	number = number_of(NUMBERS_QP, qp->object.index);
+	error = number ? ring_open(&qp->ring, &init->ring, arbel_queue_end(&sq)) : ENOMEM;
+	if (error) {
+		object_free(&qp->object);
+		return error;
+	}
+	qp->shared = &self.map.tables->qps[qp->object.index];
+	qp->pd = init->pd;
+	qp->recv_cq = init->recv_cq;
+	qp->srq = init->srq;
+	qp->xrcd = init->xrcd;
+	qp->type = init->transport;
+	qp->capabilities = granted;
+	qp->asked = init->capabilities;
+	*qp_report(&self, qp->shared) =
+		(struct qp_report){ .sq_record = qp->ring.low_record,
+				    .send_depth = sq.depth,
+				    .send_cq =
+					    init->send_cq ? init->send_cq->object.index : NO_INDEX,
+				    .type = init->transport };
+	publish(qp, init, &rq, number);
+	requester_init(&qp->requester, qp->shared, &qp->ring, &sq, init->send_cq);
+	qp->requester.is_xrc = init->transport == TRANSPORT_XRC_SEND;
+	qp->requester.signal_all = init->signal_all;
+	qp->requester.device = context->device;
+	qp->requester.uar = context->uar;
+	count_uses(qp, 1);
+	*result = qp;
+	return 0;
+}
+
+int qp_hold_target(struct xrcd *xrcd, uint32_t number, struct qp **result)
+{
+	const struct qp_init init = { .xrcd = xrcd, .transport = TRANSPORT_XRC_RECV };
+	int error = qp_create(xrcd->object.context, &init, result);
+
+	if (error)
+		return error;
+	error = xrc_handle_attach(*result, number);
+	if (error)
+		qp_destroy(&(*result)->object);
+	else
+		(*result)->requester.report->xrc_target = (*result)->target.number;
+	return error;
+}
+
+/* It stays in the reset state, so only xrc_respond() gets anything done on it. */
+int qp_create_behind(struct srq *srq, struct xrcd *xrcd, struct cq *cq, struct qp **result)
+{
+	const struct qp_init init = {
+		.pd = srq->pd, .recv_cq = cq, .srq = srq, .xrcd = xrcd, .transport = TRANSPORT_RC
+	};
+	int error = qp_create(srq->object.context, &init, result);
+
+	if (!error)
+		(*result)->object.context = NULL;
+	return error;
+}
+
+/* The provider takes the CQE out again, and so learns that the SRQ's WQE is free. */
+static bool return_srq_wqe(struct qp *qp)
+{
+	return receive_flush_held(&self, qp->shared) ||
+	       (lock_outwait(&qp->recv_cq->shared->lock, PATIENCE_COMMAND) &&
+		receive_flush_held(&self, qp->shared));
+}
+
+int qp_reset(struct qp *qp)
+{
+	struct qp_context *shared = qp->shared;
+
+	if ((shared->parked_end && !cq_land_payloads(qp->recv_cq->shared, PATIENCE_COMMAND)) ||
+	    (qp->srq && !return_srq_wqe(qp)))
+		return EBUSY;
+	atomic_store(&shared->state, QP_RESET);
+	memset(&shared->cursor, 0,
+	       offsetof(struct qp_context, events) - offsetof(struct qp_context, cursor));
+	if (withholding)
+		debug_hooks.withhold_release_qp(shared);
+	faults_cancel(shared);
+	remote_ops.reset(qp);
+	requester_reset(&qp->requester);
+	memset(&qp->attributes, 0, sizeof(qp->attributes));
+	if (qp->ring.records) {
+		qp->ring.records->low.word[0] = qp->ring.records->high.word[0] = 0;
+		ring_want_call(&qp->ring, CALL_FOR_WORK, false);
+	}
+	return 0;
+}
+
+int qp_destroy(struct object *object)
+{
+	struct qp *qp = (struct qp *)object;
+
+	if (qp->attachments)
+		return refuse(EBUSY, "QP %#x is still attached to a multicast group",
+			      qp->shared->number);
+	requester_drain(&qp->requester);
+	if (!qp_hold(qp))
+		return EBUSY;
+	if (qp_reset(qp) || (qp->target.shared && xrc_handle_detach(qp))) {
+		qp_release(qp);
+		return EBUSY;
+	}
+	qp->shared->number = 0;
+	tally_detach_all(qp->shared);
+	qp_release(qp);
+	stall_forget(&qp->requester);
+	event_source_close(&qp->shared->events, QP_EVENTS);
+	free(qp->requester.gate.entries);
+	ring_free(&qp->ring);
+	count_uses(qp, -1);
+	object_free(object);
+	return 0;
+}
+
+bool qp_serve(struct object *object)
+{
+	struct qp *qp = (struct qp *)object;
+	bool done;
+
+	if (qp->target.shared)
+		xrc_handle_serve(qp);
+	requester_tidy(&qp->requester);
+	done = faults_serve(qp);
+	done &= qp_try_to_flush_receives(qp);
+	return event_deliver(&self, &qp->shared->events) && done;
+}

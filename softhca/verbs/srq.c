@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/verbs/srq.h"
+
+#include <errno.h>
+
+#include "softhca/fabric/number.h"
+#include "softhca/queue/event.h"
+#include "softhca/verbs/qp.h"
+
+int srq_create(struct context *context, struct object *pd, uint32_t wrs, uint32_t sges,
+	       const struct ring *given, struct srq **result)
+{
+	struct arbel_queue_geometry queue = arbel_srq_geometry(wrs, sges);
+	struct srq *srq = object_create(OBJECT_SRQ, sizeof(*srq), context);
+	uint32_t number;
+	int error;
+
+	if (!srq)
+		return ENOMEM;
+	number = number_of(NUMBERS_SRQ, srq->object.index);
+	error = number ? ring_open(&srq->ring, given, arbel_queue_end(&queue)) : ENOMEM;
+	if (error) {
+		object_free(&srq->object);
+		return error;
+	}
+	srq->pd = pd;
+	srq->asked_wrs = wrs;
+	pd->users++;
+	srq->shared = &self.map.tables->srqs[srq->object.index];
+	*srq->shared = (struct srq_context){ .taker = NO_INDEX,
+					     .pd = pd->index,
+					     .sges = sges,
+					     .queue = queue,
+					     .buffer = srq->ring.buffer,
+					     .record = srq->ring.high_record };
+	event_source_open(&srq->shared->events, context, number);
+	*result = srq;
+	return 0;
+}
+
+int srq_destroy(struct object *object)
+{
+	struct srq *srq = (struct srq *)object;
+
+	if ((srq->behind && qp_destroy(&srq->behind->object)) || object->users)
+		return EBUSY;
+	event_source_close(&srq->shared->events, SRQ_EVENTS);
+	srq->shared->events.number = 0; /* for arbelctl */
+	ring_free(&srq->ring);
+	srq->pd->users--;
+	object_free(object);
+	return 0;
+}
