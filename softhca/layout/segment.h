@@ -368,7 +368,7 @@ struct segment {
 	uint8_t way; /* the most direct memory_way that the owner allows */
 	/* What a data segment's count of 0 means: nothing to libmthca, and 2 GiB on `soft`. */
 	uint32_t zero_count_length;
-	_Atomic uint64_t fences; /* of regions, so far; see memory/grant.h */
+	_Atomic uint64_t fences; /* of regions, so far; see memory/key-cache.h */
 
 	/* While the owner moves these pages, a copy by the kernel could land in the old ones. */
 	LINE_ALIGNED _Atomic uint64_t moving_start;

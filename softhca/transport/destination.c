@@ -15,9 +15,9 @@ void destination_stop_waiting(struct requester *requester)
 	requester->wait = WAIT_NONE;
 }
 
-static void forget_grants(struct requester *requester)
+static void forget_keys(struct requester *requester)
 {
-	requester->remote_grant = requester->receive_grant = (struct grant){};
+	requester->remote_cache = requester->receive_cache = (struct key_cache){};
 	requester->send_misses = 0;
 }
 
@@ -27,8 +27,8 @@ void destination_drop(struct requester *requester)
 	if (requester->to.peer)
 		peer_put(requester->to.peer);
 	requester->to = (struct destination){};
-	forget_grants(requester);
-	requester->express = false;
+	forget_keys(requester);
+	requester->fast_path = false;
 }
 
 enum answer destination_find(struct requester *requester, uint32_t qpn)
@@ -50,7 +50,7 @@ enum answer destination_find(struct requester *requester, uint32_t qpn)
 			return ANSWER_SILENCE;
 	}
 	to->qpn = qpn;
-	forget_grants(requester);
+	forget_keys(requester);
 	to->member = &fabric->members[member % FABRIC_MEMBERS];
 	to->qp = peer_is_ready(to->peer) ? &to->peer->map.tables->qps[index] : NULL;
 	to->device = to->qp ? to->qp->device % CONFIG_MAX_DEVICES : 0;

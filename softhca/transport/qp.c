@@ -25,7 +25,7 @@ bool qp_hold(struct qp *qp)
 
 void qp_release(struct qp *qp)
 {
-	qp->requester.express = false;
+	qp->requester.fast_path = false;
 	lock_release(&qp->shared->responder);
 	biased_unlock(&qp->requester.lock);
 }

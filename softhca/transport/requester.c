@@ -4,7 +4,7 @@
 #include "softhca/base/config.h"
 #include "softhca/queue/event.h"
 #include "softhca/transport/destination.h"
-#include "softhca/transport/express.h"
+#include "softhca/transport/fast-path.h"
 #include "softhca/transport/outcome.h"
 #include "softhca/transport/remote.h"
 #include "softhca/transport/stall.h"
@@ -106,14 +106,14 @@ static __attribute__((noinline)) void run(struct requester *requester, const str
 		remote_ops.settle(requester->circuit);
 	if (unlikely(requester->notify_drained))
 		note_drained(requester);
-	requester->express = express_is_open(requester);
+	requester->fast_path = fast_path_is_open(requester);
 }
 
 static __attribute__((noinline)) void run_for_doorbell(struct requester *requester)
 {
 	const struct reply refusal = { .answer = requester->refusal };
 
-	requester->express = false;
+	requester->fast_path = false;
 	requester->refusal = ANSWER_DONE;
 	if (requester->gate.is_up)
 		debug_hooks.gate_note_posts(requester);
@@ -124,7 +124,7 @@ static __attribute__((noinline)) void run_for_doorbell(struct requester *request
 void requester_ring(struct requester *requester)
 {
 	biased_lock(&requester->lock);
-	if (unlikely(!requester->express || !express_run(requester)))
+	if (unlikely(!requester->fast_path || !fast_path_run(requester)))
 		run_for_doorbell(requester);
 	biased_unlock(&requester->lock);
 }
@@ -196,7 +196,7 @@ void requester_regate(struct requester *requester)
 	biased_lock_visit(&requester->lock);
 	requester->gate.is_up = withholding || debug_hooks.inject_is_active();
 	requester->gate.noted = requester->completed;
-	requester->express = false;
+	requester->fast_path = false;
 	biased_unlock(&requester->lock);
 }
 

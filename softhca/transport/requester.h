@@ -12,7 +12,7 @@
 #include "softhca/base/hooks.h"
 #include "softhca/base/timer.h"
 #include "softhca/fabric/peer.h"
-#include "softhca/memory/grant.h"
+#include "softhca/memory/key-cache.h"
 #include "softhca/queue/ring.h"
 #include "util/biased-lock.h"
 
@@ -95,7 +95,7 @@ struct mirror {
 
 struct requester {
 	struct biased_lock lock;
-	bool express; /* see express.h */
+	bool fast_path; /* see fast-path.h */
 	struct qp_context *shared;
 	char *buffer;
 	union arbel_doorbell *record;
@@ -110,10 +110,10 @@ struct requester {
 	struct outcome outcome;
 	struct destination to;
 
-	/* For the express path. */
+	/* For the fast path. */
 	uint8_t refusal, send_misses;
 	uint32_t last_lkey, last_rkey, last_receive_key;
-	struct grant local_grant, remote_grant, receive_grant;
+	struct key_cache local_cache, remote_cache, receive_cache;
 
 	/* Set by commands. `base` has what every request shares, and the next PSN. */
 	struct request base;

@@ -1,19 +1,20 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-#include "softhca/memory/grant.h"
+#include "softhca/memory/key-cache.h"
 
 #include "softhca/memory/reach.h"
 #include "softhca/memory/region.h"
 
-void grant_renew(struct grant *grant, struct peer *peer, const struct qp_context *qp, uint32_t key,
-		 uint64_t iova)
+void key_cache_fill(struct key_cache *cache, struct peer *peer, const struct qp_context *qp,
+		    uint32_t key, uint64_t iova)
 {
 	struct segment *segment = peer->map.tables;
 	struct region *region = region_of_key(segment, key);
 	uint64_t address = iova, start, end;
 
 	/* The count is read first, so a fence that the check misses makes it stale. */
-	*grant =
-		(struct grant){ .key = key, .pd = qp->pd, .fences = atomic_load(&segment->fences) };
+	*cache = (struct key_cache){ .key = key,
+				     .pd = qp->pd,
+				     .fences = atomic_load(&segment->fences) };
 	if (region_check(region, key, region_user(qp->number), qp->pd, 0, &address, 1) != KEY_GOOD)
 		return;
 	if (region->flags & REGION_TIED && region->qpn != qp->number)
@@ -25,14 +26,14 @@ void grant_renew(struct grant *grant, struct peer *peer, const struct qp_context
 				ALIGN_DOWN(address, WINDOW_SIZE));
 		end = min_u64(min_u64(end, region->mapped_end), ALIGN_UP(address + 1, WINDOW_SIZE));
 	}
-	grant->pointer = start < end ? reach_pointer(peer, region, start, end - start) : NULL;
+	cache->pointer = start < end ? reach_pointer(peer, region, start, end - start) : NULL;
 	/* The file is on its way, so this must not be remembered. */
-	if (!grant->pointer && start < end && peer != &self && peer->way == MEMORY_AUTO)
-		grant->key = 0;
-	if (!grant->pointer)
+	if (!cache->pointer && start < end && peer != &self && peer->way == MEMORY_AUTO)
+		cache->key = 0;
+	if (!cache->pointer)
 		return;
-	grant->access = region->access;
-	grant->iova = iova - (address - start);
-	grant->length = end - start;
-	grant->sync = region_sync(segment, region);
+	cache->access = region->access;
+	cache->iova = iova - (address - start);
+	cache->length = end - start;
+	cache->sync = region_sync(segment, region);
 }

@@ -5,8 +5,8 @@
  * once for each opcode so that the request stays in registers. Whatever does not
  * succeed at once is left, untouched, for transmit(). Under the requester lock.
  */
-#ifndef SOFTHCA_TRANSPORT_EXPRESS_H
-#define SOFTHCA_TRANSPORT_EXPRESS_H
+#ifndef SOFTHCA_TRANSPORT_FAST_PATH_H
+#define SOFTHCA_TRANSPORT_FAST_PATH_H
 
 #include "softhca/base/config.h"
 #include "softhca/roce/capture.h"
@@ -14,7 +14,7 @@
 #include "softhca/transport/tally.h"
 #include "softhca/transport/wqe.h"
 
-static inline bool express_is_open(const struct requester *requester)
+static inline bool fast_path_is_open(const struct requester *requester)
 {
 	return requester->to.peer && requester->to.qp && !requester->gate.is_up &&
 	       requester->to.qpn == requester->base.dest_qpn &&
@@ -30,12 +30,12 @@ static inline bool express_is_open(const struct requester *requester)
  * Sends the oldest WQE, of so many units, or returns false. A request that the
  * responder has failed cannot be offered again, so its answer is left in `refusal`.
  */
-typedef bool express_lane(struct requester *requester, uint8_t units);
+typedef bool fast_path_fn(struct requester *requester, uint8_t units);
 
-extern express_lane *const express_lanes[ARBEL_OP_COUNT];
+extern fast_path_fn *const fast_paths[ARBEL_OP_COUNT];
 
 /* True if all that was posted is done. */
-static ALWAYS_INLINE bool express_run(struct requester *requester)
+static ALWAYS_INLINE bool fast_path_run(struct requester *requester)
 {
 	uint16_t posted = requester_posted(requester);
 
@@ -43,14 +43,14 @@ static ALWAYS_INLINE bool express_run(struct requester *requester)
 		return false;
 	while (requester->completed != posted) {
 		struct wqe_link link = wqe_link_in(wqe_at(requester, requester->completed - 1));
-		express_lane *lane = express_lanes[link.opcode];
+		fast_path_fn *send = fast_paths[link.opcode];
 
 		if (unlikely(atomic_load_explicit(&requester->shared->state,
 						  memory_order_relaxed) != QP_RTS ||
 			     atomic_load_explicit(&requester->shared->held, memory_order_relaxed) &
 				     HELD_OFFLINE ||
-			     !destination_is_alive(&requester->to) || !lane ||
-			     !lane(requester, link.units)))
+			     !destination_is_alive(&requester->to) || !send ||
+			     !send(requester, link.units)))
 			return false;
 	}
 	return true;

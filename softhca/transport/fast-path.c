@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-#include "softhca/transport/express.h"
+#include "softhca/transport/fast-path.h"
 
 #include "softhca/transport/outcome.h"
 #include "softhca/transport/responder-steps.h"
@@ -7,7 +7,7 @@
 /* A copy of up to this many bytes takes less time than the checks before it. */
 #define SHORT_MESSAGE 4096
 /*
- * Only under the lock does a send learn that no grant will do. So while none succeeds, just
+ * Only under the lock does a send learn that no cached key will do. So while none succeeds, just
  * a few try: enough to see each of the two keys twice, and then use it.
  */
 #define SENDS_THAT_TRY 5
@@ -70,7 +70,7 @@ WHOLE(whole_read, ARBEL_OP_READ)
 WHOLE(whole_compare_swap, ARBEL_OP_COMPARE_SWAP)
 WHOLE(whole_fetch_add, ARBEL_OP_FETCH_ADD)
 
-/* A key that has come twice running is worth a grant. One in a long rotation is not. */
+/* A key that has come twice running is worth caching. One in a long rotation is not. */
 static ALWAYS_INLINE bool repeats(uint32_t *last_key, uint32_t key)
 {
 	bool same = *last_key == key;
@@ -79,12 +79,12 @@ static ALWAYS_INLINE bool repeats(uint32_t *last_key, uint32_t key)
 	return same;
 }
 
-/* The WQE's only data segment, if it is inline or our grant covers it; otherwise NULL. */
-static ALWAYS_INLINE char *granted_piece(struct requester *requester, struct wqe_cursor cursor,
-					 uint8_t flags, uint32_t *length)
+/* The WQE's only data segment, if it is inline or the cached key covers it; otherwise NULL. */
+static ALWAYS_INLINE char *cached_piece(struct requester *requester, struct wqe_cursor cursor,
+					uint8_t flags, uint32_t *length)
 {
 	const struct arbel_data_seg *seg = (const void *)cursor.at;
-	struct grant *grant = &requester->local_grant;
+	struct key_cache *cache = &requester->local_cache;
 	uint64_t iova = be64toh(load_relaxed(&seg->addr));
 	uint32_t key = be32toh(load_relaxed(&seg->lkey));
 
@@ -97,33 +97,35 @@ static ALWAYS_INLINE char *granted_piece(struct requester *requester, struct wqe
 	}
 	if (unlikely(cursor.at + sizeof(*seg) != cursor.end || *length - 1 >= SHORT_MESSAGE))
 		return NULL;
-	if (unlikely(!grant_is_current(grant, self.map.tables, requester->shared, key))) {
+	if (unlikely(!key_cache_is_current(cache, self.map.tables, requester->shared, key))) {
 		if (repeats(&requester->last_lkey, key))
-			grant_renew(grant, &self, requester->shared, key, iova);
+			key_cache_fill(cache, &self, requester->shared, key, iova);
 		return NULL;
 	}
-	return likely(grant_covers(grant, local_access(flags), iova, *length)) ?
-		       grant_pointer(grant, iova) :
+	return likely(key_cache_covers(cache, local_access(flags), iova, *length)) ?
+		       key_cache_pointer(cache, iova) :
 		       NULL;
 }
 
 /* Under the responder lock, as are the next three. */
-static ALWAYS_INLINE bool peer_grants(struct requester *requester, struct peer *peer,
-				      struct grant *grant, uint32_t *last_key, uint32_t key,
-				      uint8_t access, uint64_t iova, uint32_t length)
+static ALWAYS_INLINE bool peer_key_is_cached(struct requester *requester, struct peer *peer,
+					     struct key_cache *cache, uint32_t *last_key,
+					     uint32_t key, uint8_t access, uint64_t iova,
+					     uint32_t length)
 {
-	if (likely(grant_is_current(grant, peer->map.tables, requester->to.qp, key)))
-		return grant_covers(grant, access, iova, length);
+	if (likely(key_cache_is_current(cache, peer->map.tables, requester->to.qp, key)))
+		return key_cache_covers(cache, access, iova, length);
 	if (repeats(last_key, key))
-		grant_renew(grant, peer, requester->to.qp, key, iova);
+		key_cache_fill(cache, peer, requester->to.qp, key, iova);
 	return false;
 }
 
-/* Takes a receive. Gives its first buffer, if that holds the message and is granted; or NULL. */
-static ALWAYS_INLINE char *granted_receive(struct requester *requester, struct peer *peer,
-					   struct qp_context *qp, uint32_t length)
+/* Takes a receive. Gives its first buffer, if that holds the message and its key is cached; or
+ * NULL. */
+static ALWAYS_INLINE char *cached_receive(struct requester *requester, struct peer *peer,
+					  struct qp_context *qp, uint32_t length)
 {
-	struct grant *grant = &requester->receive_grant;
+	struct key_cache *cache = &requester->receive_cache;
 	struct scatter_list list;
 	uint64_t iova;
 
@@ -134,19 +136,19 @@ static ALWAYS_INLINE char *granted_receive(struct requester *requester, struct p
 		     be32toh(load_relaxed(&list.first->byte_count)) < length))
 		return NULL;
 	iova = be64toh(load_relaxed(&list.first->addr));
-	return likely(peer_grants(requester, peer, grant, &requester->last_receive_key,
-				  be32toh(load_relaxed(&list.first->lkey)), ACCESS_LOCAL_WRITE,
-				  iova, length)) ?
-		       grant_pointer(grant, iova) :
+	return likely(peer_key_is_cached(requester, peer, cache, &requester->last_receive_key,
+					 be32toh(load_relaxed(&list.first->lkey)),
+					 ACCESS_LOCAL_WRITE, iova, length)) ?
+		       key_cache_pointer(cache, iova) :
 		       NULL;
 }
 
 /* ANSWER_BUSY for whatever needs more thought. */
-static ALWAYS_INLINE enum answer receive_by_grant(struct requester *requester, struct peer *peer,
+static ALWAYS_INLINE enum answer receive_by_cache(struct requester *requester, struct peer *peer,
 						  struct qp_context *qp,
 						  const struct request *request, char *data)
 {
-	char *mapped = granted_receive(requester, peer, qp, request->length);
+	char *mapped = cached_receive(requester, peer, qp, request->length);
 
 	if (unlikely(!mapped) || !copy_mapped(peer, mapped, data, request->length, TO_PEER))
 		return ANSWER_BUSY;
@@ -154,32 +156,33 @@ static ALWAYS_INLINE enum answer receive_by_grant(struct requester *requester, s
 }
 
 /* False, with nothing changed, for whatever needs more thought. */
-static ALWAYS_INLINE bool access_by_grant(struct requester *requester, struct peer *peer,
+static ALWAYS_INLINE bool access_by_cache(struct requester *requester, struct peer *peer,
 					  struct qp_context *qp, const struct request *request,
 					  char *data)
 {
 	const struct operation *operation = operation_of(request->opcode);
-	struct grant *grant = &requester->remote_grant;
+	struct key_cache *cache = &requester->remote_cache;
 	char *mapped;
 
 	if (unlikely(!(qp->access & operation->access) ||
-		     !peer_grants(requester, peer, grant, &requester->last_rkey, request->key,
-				  operation->access, request->address, request->length)))
+		     !peer_key_is_cached(requester, peer, cache, &requester->last_rkey,
+					 request->key, operation->access, request->address,
+					 request->length)))
 		return false;
-	mapped = grant_pointer(grant, request->address);
+	mapped = key_cache_pointer(cache, request->address);
 	if (operation->flags & OP_ATOMIC)
 		return likely(request->length == sizeof(uint64_t)) &&
 		       likely((request->address | (uintptr_t)mapped) % sizeof(uint64_t) == 0) &&
-		       likely(change_word(peer, grant->sync, request, mapped, data) == ANSWER_DONE);
+		       likely(change_word(peer, cache->sync, request, mapped, data) == ANSWER_DONE);
 	if (operation->flags & OP_READ)
 		return copy_mapped(peer, mapped, data, request->length, FROM_PEER);
-	return likely(!grant->sync) &&
+	return likely(!cache->sync) &&
 	       copy_mapped(peer, mapped, data, request->length, TO_PEER_IN_ORDER);
 }
 
 /* A short request on RC, through the keys that the last ones used. */
-static ALWAYS_INLINE bool send_by_grant(struct requester *requester, struct peer *peer,
-					struct wqe_link link, express_lane *otherwise)
+static ALWAYS_INLINE bool send_by_cache(struct requester *requester, struct peer *peer,
+					struct wqe_link link, fast_path_fn *otherwise)
 {
 	bool signaled, is_send = operation_of(link.opcode)->flags & OP_SEND;
 	struct qp_context *qp = requester->to.qp;
@@ -195,7 +198,7 @@ static ALWAYS_INLINE bool send_by_grant(struct requester *requester, struct peer
 				     &request, &signaled) ||
 		     cursor.at == cursor.end))
 		return otherwise(requester, link.units);
-	data = granted_piece(requester, cursor, operation_of(link.opcode)->flags, &request.length);
+	data = cached_piece(requester, cursor, operation_of(link.opcode)->flags, &request.length);
 	request.span = request.length;
 	peer_enter(peer);
 	if (unlikely(!data || !peer_try_lock(peer, &qp->responder)))
@@ -203,9 +206,9 @@ static ALWAYS_INLINE bool send_by_grant(struct requester *requester, struct peer
 	if (unlikely(!expects(qp, &request) || qp->parked_end || qp->counted))
 		answer = ANSWER_BUSY;
 	else if (is_send)
-		answer = receive_by_grant(requester, peer, qp, &request, data);
+		answer = receive_by_cache(requester, peer, qp, &request, data);
 	else
-		answer = likely(access_by_grant(requester, peer, qp, &request, data)) ?
+		answer = likely(access_by_cache(requester, peer, qp, &request, data)) ?
 				 ANSWER_DONE :
 				 ANSWER_BUSY;
 	answer = end_response(peer, qp, &request, answer);
@@ -220,37 +223,36 @@ static ALWAYS_INLINE bool send_by_grant(struct requester *requester, struct peer
  * Hot, so that the linker keeps them together wherever other code moves. With a copy for our own
  * QPs, neither has to ask at each store whether it needs a permit.
  */
-#define BY_GRANT(name, opcode)                                                             \
-	static __attribute__((noinline)) bool own_##name(struct requester *requester,      \
-							 uint8_t units)                    \
-	{                                                                                  \
-		return send_by_grant(requester, &self, (struct wqe_link){ opcode, units }, \
-				     whole_##name);                                        \
-	}                                                                                  \
-	static __attribute__((hot)) bool granted_##name(struct requester *requester,       \
-							uint8_t units)                     \
-	{                                                                                  \
-		struct peer *peer = requester->to.peer;                                    \
-                                                                                           \
-		if (unlikely(peer == &self))                                               \
-			return own_##name(requester, units);                               \
-		return send_by_grant(requester, peer, (struct wqe_link){ opcode, units },  \
-				     whole_##name);                                        \
+#define BY_CACHE(name, opcode)                                                                     \
+	static __attribute__((noinline)) bool own_##name(struct requester *requester,              \
+							 uint8_t units)                            \
+	{                                                                                          \
+		return send_by_cache(requester, &self, (struct wqe_link){ opcode, units },         \
+				     whole_##name);                                                \
+	}                                                                                          \
+	static __attribute__((hot)) bool cached_##name(struct requester *requester, uint8_t units) \
+	{                                                                                          \
+		struct peer *peer = requester->to.peer;                                            \
+                                                                                                   \
+		if (unlikely(peer == &self))                                                       \
+			return own_##name(requester, units);                                       \
+		return send_by_cache(requester, peer, (struct wqe_link){ opcode, units },          \
+				     whole_##name);                                                \
 	}
 
-BY_GRANT(send, ARBEL_OP_SEND)
-BY_GRANT(send_imm, ARBEL_OP_SEND_IMM)
-BY_GRANT(write, ARBEL_OP_WRITE)
-BY_GRANT(read, ARBEL_OP_READ)
-BY_GRANT(compare_swap, ARBEL_OP_COMPARE_SWAP)
-BY_GRANT(fetch_add, ARBEL_OP_FETCH_ADD)
+BY_CACHE(send, ARBEL_OP_SEND)
+BY_CACHE(send_imm, ARBEL_OP_SEND_IMM)
+BY_CACHE(write, ARBEL_OP_WRITE)
+BY_CACHE(read, ARBEL_OP_READ)
+BY_CACHE(compare_swap, ARBEL_OP_COMPARE_SWAP)
+BY_CACHE(fetch_add, ARBEL_OP_FETCH_ADD)
 
-express_lane *const express_lanes[ARBEL_OP_COUNT] = {
-	[ARBEL_OP_SEND] = granted_send,
-	[ARBEL_OP_SEND_IMM] = granted_send_imm,
-	[ARBEL_OP_WRITE] = granted_write,
+fast_path_fn *const fast_paths[ARBEL_OP_COUNT] = {
+	[ARBEL_OP_SEND] = cached_send,
+	[ARBEL_OP_SEND_IMM] = cached_send_imm,
+	[ARBEL_OP_WRITE] = cached_write,
 	[ARBEL_OP_WRITE_IMM] = whole_write_imm, /* takes a receive and a remote key */
-	[ARBEL_OP_READ] = granted_read,
-	[ARBEL_OP_COMPARE_SWAP] = granted_compare_swap,
-	[ARBEL_OP_FETCH_ADD] = granted_fetch_add,
+	[ARBEL_OP_READ] = cached_read,
+	[ARBEL_OP_COMPARE_SWAP] = cached_compare_swap,
+	[ARBEL_OP_FETCH_ADD] = cached_fetch_add,
 };
