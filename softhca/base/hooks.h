@@ -19,7 +19,7 @@ struct qp;
 struct requester;
 struct sock_filter;
 struct visitor;
-struct work;
+struct send_wqe;
 
 enum window_change {
 	WINDOW_CHANGED,
@@ -88,11 +88,11 @@ struct debug_hooks {
 	void (*withhold_release_qp)(const struct qp_context *qp);
 
 	/* Only if capture_is_on(). */
-	void (*mirror_offer)(struct requester *requester, const struct work *work);
-	void (*mirror_refusal)(struct requester *requester, const struct work *work,
+	void (*mirror_offer)(struct requester *requester, const struct send_wqe *wqe);
+	void (*mirror_refusal)(struct requester *requester, const struct send_wqe *wqe,
 			       enum answer answer);
-	void (*mirror_progress)(struct requester *requester, const struct work *work);
-	void (*mirror_datagram)(struct requester *requester, const struct work *work,
+	void (*mirror_progress)(struct requester *requester, const struct send_wqe *wqe);
+	void (*mirror_datagram)(struct requester *requester, const struct send_wqe *wqe,
 				const struct request *request,
 				const struct ib_uverbs_qp_dest *path);
 };

@@ -266,55 +266,54 @@ static bool find_send_fault(struct text *text, struct requester *requester, uint
 {
 	const struct destination *to = &requester->to;
 	struct wqe_cursor cursor;
-	struct work work;
+	struct send_wqe wqe;
 	bool signaled;
 
 	if (wqe_read_header(requester, requester->completed,
 			    wqe_read_link(requester, requester->completed), requester->is_xrc,
-			    &cursor, &work.request, &signaled))
+			    &cursor, &wqe.request, &signaled))
 		return SAY(text, "%s",
-			   operation_awaits_response(work.request.opcode) &&
+			   operation_awaits_response(wqe.request.opcode) &&
 					   !requester->max_rd_atomic ?
 				   "a read or an atomic needs a max_rd_atomic of at least 1" :
 				   "the WQE is malformed, or its opcode is not one of this QP's");
 	if (syndrome == ARBEL_SYNDROME_LOCAL_PROTECTION)
-		return find_local_fault(text, requester, &work.request, cursor);
-	wqe_read(requester, &work);
-	if (requester->circuit &&
-	    find_fault_afar(text, requester->circuit, &work.request, syndrome))
+		return find_local_fault(text, requester, &wqe.request, cursor);
+	wqe_read(requester, &wqe);
+	if (requester->circuit && find_fault_afar(text, requester->circuit, &wqe.request, syndrome))
 		return true;
 	switch (syndrome) {
 	case ARBEL_SYNDROME_LOCAL_LENGTH:
-		if (work.request.transport == TRANSPORT_UD)
+		if (wqe.request.transport == TRANSPORT_UD)
 			return SAY(text, "datagram of %u bytes exceeds the MTU of %u",
-				   work.request.length, mtu_bytes(work.request.mtu));
+				   wqe.request.length, mtu_bytes(wqe.request.mtu));
 		return SAY(text, "%s",
-			   operation_of(work.request.opcode)->flags & OP_WORD ?
+			   operation_of(wqe.request.opcode)->flags & OP_WORD ?
 				   "an atomic takes exactly 8 bytes" :
 				   "the message exceeds 2 GiB");
 	case ARBEL_SYNDROME_LOCAL_QP_OP:
-		return work.request.transport == TRANSPORT_UD &&
+		return wqe.request.transport == TRANSPORT_UD &&
 		       SAY(text, "the address handle is of another PD");
 	case ARBEL_SYNDROME_MW_BIND:
 		return SAY(
 			text, "%s",
-			work.request.opcode == ARBEL_OP_BIND_MW ?
+			wqe.request.opcode == ARBEL_OP_BIND_MW ?
 				"a bind needs a free window, and a range of a region with IBV_ACCESS_MW_BIND (and LOCAL_WRITE, to allow writes), all in the QP's PD" :
 				"only the current key of a type 2 window can be invalidated, by the QP that bound it");
 	case ARBEL_SYNDROME_RETRY_EXCEEDED:
-		return find_silence(text, requester, &work.request);
+		return find_silence(text, requester, &wqe.request);
 	case ARBEL_SYNDROME_RNR_EXCEEDED:
 		return SAY(text, "QP %#x had no receive posted, and rnr_retry is %u",
-			   work.request.dest_qpn, requester->rnr_retry);
+			   wqe.request.dest_qpn, requester->rnr_retry);
 	case ARBEL_SYNDROME_REMOTE_ACCESS:
-		return to->qp && find_remote_access_fault(text, to, &work.request);
+		return to->qp && find_remote_access_fault(text, to, &wqe.request);
 	case ARBEL_SYNDROME_REMOTE_INVALID:
-		return to->qp ? find_invalid_request(text, to, &work.request) :
-				SAY(text, "there is no XRC SRQ %#x", work.request.dest_qpn);
+		return to->qp ? find_invalid_request(text, to, &wqe.request) :
+				SAY(text, "there is no XRC SRQ %#x", wqe.request.dest_qpn);
 	case ARBEL_SYNDROME_REMOTE_OP:
 		return SAY(text,
 			   "the receive posted on QP %#x has a bad buffer, or its CQ has overrun",
-			   work.request.dest_qpn);
+			   wqe.request.dest_qpn);
 	default:
 		return false;
 	}

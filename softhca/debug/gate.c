@@ -30,29 +30,28 @@ static struct gate_entry *entry_of(const struct requester *requester, uint16_t c
 	return &requester->gate.entries[counter & (requester->queue.depth - 1)];
 }
 
-static bool is_mapped(const struct piece *piece, bool writable)
+static bool is_mapped(const struct sge *sge, bool writable)
 {
-	uint64_t start = (uintptr_t)piece->data;
+	uint64_t start = (uintptr_t)sge->data;
 
-	return !piece->key ||
-	       vma_check_range(start, start + piece->length, writable ? PROT_WRITE : PROT_READ) !=
+	return !sge->key ||
+	       vma_check_range(start, start + sge->length, writable ? PROT_WRITE : PROT_READ) !=
 		       EFAULT ||
-	       region_of_key(self.map.tables, piece->key)->flags & REGION_ON_DEMAND;
+	       region_of_key(self.map.tables, sge->key)->flags & REGION_ON_DEMAND;
 }
 
-static uint64_t digest_of(const struct work *work)
+static uint64_t digest_of(const struct send_wqe *wqe)
 {
 	uint64_t digest = 1;
 
-	for (const struct piece *piece = work->pieces; piece < work->pieces + work->count;
-	     piece++) {
-		if (!piece->key || piece->guarded || !is_mapped(piece, false))
+	for (const struct sge *sge = wqe->sges; sge < wqe->sges + wqe->count; sge++) {
+		if (!sge->key || sge->guarded || !is_mapped(sge, false))
 			continue;
-		withhold_release_range((uintptr_t)piece->data, piece->length);
-		for (uint32_t at = 0; at < piece->length; at += sizeof(uint64_t)) {
+		withhold_release_range((uintptr_t)sge->data, sge->length);
+		for (uint32_t at = 0; at < sge->length; at += sizeof(uint64_t)) {
 			uint64_t word = 0;
 
-			memcpy(&word, piece->data + at, min_u64(piece->length - at, sizeof(word)));
+			memcpy(&word, sge->data + at, min_u64(sge->length - at, sizeof(word)));
 			digest = (digest ^ digest >> 29 ^ word) * UINT64_C(0x9e3779b97f4a7c15);
 		}
 	}
@@ -64,18 +63,18 @@ static uint64_t watch_buffers(struct requester *requester, uint16_t counter)
 {
 	struct gate *gate = &requester->gate;
 	uint16_t oldest = requester->completed;
-	struct work work;
+	struct send_wqe wqe;
 	uint8_t syndrome;
 
-	syndrome = wqe_read_at(requester, counter, &work);
-	if (syndrome || operation_of(work.request.opcode)->flags & OP_LOCAL)
+	syndrome = wqe_read_at(requester, counter, &wqe);
+	if (syndrome || operation_of(wqe.request.opcode)->flags & OP_LOCAL)
 		return 0;
-	if (!(operation_of(work.request.opcode)->flags & OP_OUTBOUND))
+	if (!(operation_of(wqe.request.opcode)->flags & OP_OUTBOUND))
 		gate->after_fetch = counter + 1;
 	if ((uint16_t)(gate->after_fetch - oldest - 1) <= (uint16_t)(counter - oldest))
 		return 0;
 	gate->after_fetch = oldest;
-	return digest_of(&work);
+	return digest_of(&wqe);
 }
 
 void gate_note_posts(struct requester *requester)
@@ -111,9 +110,9 @@ static uint64_t take_turn_on_link(uint64_t ready, uint32_t length, uint64_t rate
 	return end;
 }
 
-static void judge(struct requester *requester, const struct work *work, struct gate_entry *entry)
+static void judge(struct requester *requester, const struct send_wqe *wqe, struct gate_entry *entry)
 {
-	const struct request *request = &work->request;
+	const struct request *request = &wqe->request;
 	struct gate *gate = &requester->gate;
 	unsigned int device = requester->device;
 	struct fault_rule rule;
@@ -170,51 +169,50 @@ static bool feign_rnr(struct requester *requester)
 	return !gate->syndrome;
 }
 
-static void check_buffers(struct requester *requester, const struct work *work,
+static void check_buffers(struct requester *requester, const struct send_wqe *wqe,
 			  const struct gate_entry *entry)
 {
-	bool is_fetch = !(operation_of(work->request.opcode)->flags & OP_OUTBOUND);
+	bool is_fetch = !(operation_of(wqe->request.opcode)->flags & OP_OUTBOUND);
 	char subject[SUBJECT_SIZE];
 
-	for (const struct piece *piece = work->pieces; piece < work->pieces + work->count;
-	     piece++) {
-		withhold_release_range((uintptr_t)piece->data, piece->length);
-		if (is_mapped(piece, is_fetch))
+	for (const struct sge *sge = wqe->sges; sge < wqe->sges + wqe->count; sge++) {
+		withhold_release_range((uintptr_t)sge->data, sge->length);
+		if (is_mapped(sge, is_fetch))
 			continue;
 		check_misuse(
 			"%s: the buffer at %p of region %#x has been unmapped, freed or protected",
-			explain_subject(requester, subject), (void *)piece->data, piece->key);
+			explain_subject(requester, subject), (void *)sge->data, sge->key);
 		requester->gate.syndrome = ARBEL_SYNDROME_LOCAL_PROTECTION;
 		return;
 	}
-	if (entry->digest && entry->digest != digest_of(work))
+	if (entry->digest && entry->digest != digest_of(wqe))
 		check_misuse("%s: the buffer at %p was changed between the post and the completion",
-			     explain_subject(requester, subject), (void *)work->pieces[0].data);
+			     explain_subject(requester, subject), (void *)wqe->sges[0].data);
 }
 
 enum gate_verdict gate_pass(struct requester *requester)
 {
 	struct gate *gate = &requester->gate;
 	struct gate_entry *entry;
-	struct work work;
+	struct send_wqe wqe;
 
 	gate_note_posts(requester);
 	/* A WQE that is at fault by itself is left to fail in the usual way. */
-	if (gate->passed || requester->begun || !gate->entries || wqe_read(requester, &work))
+	if (gate->passed || requester->begun || !gate->entries || wqe_read(requester, &wqe))
 		return GATE_OPEN;
-	if (operation_of(work.request.opcode)->flags & OP_LOCAL)
-		work.count = 0;
+	if (operation_of(wqe.request.opcode)->flags & OP_LOCAL)
+		wqe.count = 0;
 	entry = entry_of(requester, requester->completed);
 	if (!gate->judged)
-		judge(requester, &work, entry);
+		judge(requester, &wqe, entry);
 	if (must_wait(requester, entry) || (!gate->syndrome && feign_rnr(requester)))
 		return GATE_WAIT;
 	gate->injected = gate->syndrome;
 	if (withholding && !gate->syndrome)
-		check_buffers(requester, &work, entry);
+		check_buffers(requester, &wqe, entry);
 	gate->passed = true;
 	/* One poll earns one completion, lest the next buffer be changed unseen. */
-	if (work.signaled)
+	if (wqe.signaled)
 		gate->polled = false;
 	return gate->syndrome ? GATE_FAIL : GATE_OPEN;
 }

@@ -49,16 +49,16 @@ static struct envelope homeward(struct requester *requester)
 }
 
 /* It asks for no page, so that a capture changes nothing that the program can see. */
-static void peek(const struct work *work, uint32_t offset, uint32_t length, uint8_t *to)
+static void peek(const struct send_wqe *wqe, uint32_t offset, uint32_t length, uint8_t *to)
 {
-	for (unsigned int i = 0; i < work->count && length; i++) {
-		const struct piece *piece = &work->pieces[i];
-		uint32_t skipped = min_u64(offset, piece->length);
-		uint32_t span = min_u64(piece->length - skipped, length);
+	for (unsigned int i = 0; i < wqe->count && length; i++) {
+		const struct sge *sge = &wqe->sges[i];
+		uint32_t skipped = min_u64(offset, sge->length);
+		uint32_t span = min_u64(sge->length - skipped, length);
 
-		if (!piece->guarded)
-			memcpy(to, piece->data + skipped, span);
-		else if (!guarded_copy(to, piece->data + skipped, span))
+		if (!sge->guarded)
+			memcpy(to, sge->data + skipped, span);
+		else if (!guarded_copy(to, sge->data + skipped, span))
 			memset(to, 0, span);
 		offset -= skipped;
 		length -= span;
@@ -68,11 +68,11 @@ static void peek(const struct work *work, uint32_t offset, uint32_t length, uint
 
 /* Its payload is `offset` bytes into the message. */
 static void record(const struct envelope *envelope, const struct packet *packet,
-		   const struct work *work, uint32_t offset)
+		   const struct send_wqe *wqe, uint32_t offset)
 {
 	uint8_t bytes[PACKET_MAX_SIZE];
 
-	peek(work, offset, packet->payload_size, packet_encode(packet, bytes));
+	peek(wqe, offset, packet->payload_size, packet_encode(packet, bytes));
 	icrc_seal(envelope, 0, bytes, packet_size(packet));
 	capture_packet(envelope, 0, bytes, packet_size(packet));
 }
@@ -83,10 +83,10 @@ static uint32_t packets_within(const struct request *request, uint32_t end)
 	return end == request->length ? request_packets(request) : end / mtu_bytes(request->mtu);
 }
 
-static void record_requests(struct requester *requester, const struct work *work, uint32_t count)
+static void record_requests(struct requester *requester, const struct send_wqe *wqe, uint32_t count)
 {
 	const struct envelope envelope = outward(requester, connected_path(requester));
-	struct request request = work->request;
+	struct request request = wqe->request;
 	uint32_t *recorded = &requester->mirror.requests;
 
 	/* RoCE as we know it has neither XRC nor, on UC, a send that invalidates. */
@@ -99,25 +99,25 @@ static void record_requests(struct requester *requester, const struct work *work
 		uint32_t offset = *recorded * mtu_bytes(request.mtu);
 		const struct packet packet = packet_of_request(&request, offset);
 
-		record(&envelope, &packet, work, offset);
+		record(&envelope, &packet, wqe, offset);
 	}
 }
 
-void mirror_offer(struct requester *requester, const struct work *work)
+void mirror_offer(struct requester *requester, const struct send_wqe *wqe)
 {
-	const struct request *request = &work->request;
+	const struct request *request = &wqe->request;
 
-	record_requests(requester, work, packets_within(request, request->offset + request->span));
+	record_requests(requester, wqe, packets_within(request, request->offset + request->span));
 }
 
 /* For the message's packet of that index. */
-static struct packet acknowledgement(const struct requester *requester, const struct work *work,
+static struct packet acknowledgement(const struct requester *requester, const struct send_wqe *wqe,
 				     uint32_t index, uint8_t syndrome)
 {
 	return (struct packet){ .opcode = OPCODE_ACK,
 				.syndrome = syndrome,
-				.dest_qpn = work->request.source_qpn,
-				.psn = psn_add(work->request.psn, index),
+				.dest_qpn = wqe->request.source_qpn,
+				.psn = psn_add(wqe->request.psn, index),
 				.msn = requester->mirror.msn };
 }
 
@@ -139,9 +139,9 @@ static uint8_t syndrome_of(struct requester *requester, enum answer answer)
 	return AETH_RNR | ((answer - ANSWER_RNR) & AETH_VALUE);
 }
 
-void mirror_refusal(struct requester *requester, const struct work *work, enum answer answer)
+void mirror_refusal(struct requester *requester, const struct send_wqe *wqe, enum answer answer)
 {
-	const struct request *request = &work->request;
+	const struct request *request = &wqe->request;
 	const struct envelope envelope = homeward(requester);
 	uint32_t index = request->offset / mtu_bytes(request->mtu);
 	uint8_t syndrome = syndrome_of(requester, answer);
@@ -151,18 +151,18 @@ void mirror_refusal(struct requester *requester, const struct work *work, enum a
 	if (answer >= ANSWER_RNR && request->opcode == ARBEL_OP_WRITE_IMM)
 		index = request_packets(request) - 1;
 	if (syndrome || answer == ANSWER_SILENCE)
-		record_requests(requester, work, index + 1);
+		record_requests(requester, wqe, index + 1);
 	if (!syndrome || request->transport != TRANSPORT_RC)
 		return;
-	packet = acknowledgement(requester, work, index, syndrome);
-	record(&envelope, &packet, work, 0);
+	packet = acknowledgement(requester, wqe, index, syndrome);
+	record(&envelope, &packet, wqe, 0);
 	if (answer >= ANSWER_RNR)
 		requester->mirror.requests = index;
 }
 
-static void record_read_responses(struct requester *requester, const struct work *work)
+static void record_read_responses(struct requester *requester, const struct send_wqe *wqe)
 {
-	const struct request *request = &work->request;
+	const struct request *request = &wqe->request;
 	const struct envelope envelope = homeward(requester);
 	uint32_t count = packets_within(request, request->offset + request->span);
 
@@ -171,48 +171,48 @@ static void record_read_responses(struct requester *requester, const struct work
 		struct packet packet = packet_of_response(request, offset);
 
 		packet.msn = requester->mirror.msn + (i + 1 == request_packets(request));
-		record(&envelope, &packet, work, offset);
+		record(&envelope, &packet, wqe, offset);
 	}
 }
 
-static void record_acknowledgement(struct requester *requester, const struct work *work)
+static void record_acknowledgement(struct requester *requester, const struct send_wqe *wqe)
 {
-	const struct request *request = &work->request;
+	const struct request *request = &wqe->request;
 	const struct envelope envelope = homeward(requester);
-	struct packet packet = acknowledgement(requester, work, request_packets(request) - 1,
+	struct packet packet = acknowledgement(requester, wqe, request_packets(request) - 1,
 					       AETH_ACK_WITHOUT_CREDITS);
 
 	packet.msn++;
 	if (operation_of(request->opcode)->flags & OP_ATOMIC) {
 		packet.opcode = OPCODE_ATOMIC_ACK;
-		peek(work, 0, sizeof(packet.original), (uint8_t *)&packet.original);
+		peek(wqe, 0, sizeof(packet.original), (uint8_t *)&packet.original);
 	} else if (request->opcode == ARBEL_OP_ATOMIC_WRITE) {
 		packet.opcode = OPCODE_READ_ONLY;
 	}
-	record(&envelope, &packet, work, 0);
+	record(&envelope, &packet, wqe, 0);
 }
 
-void mirror_progress(struct requester *requester, const struct work *work)
+void mirror_progress(struct requester *requester, const struct send_wqe *wqe)
 {
-	const struct request *request = &work->request;
+	const struct request *request = &wqe->request;
 
-	mirror_offer(requester, work);
+	mirror_offer(requester, wqe);
 	if (request->transport != TRANSPORT_RC)
 		return;
 	if (request->opcode == ARBEL_OP_READ)
-		record_read_responses(requester, work);
+		record_read_responses(requester, wqe);
 	else if (request_is_last(request))
-		record_acknowledgement(requester, work);
+		record_acknowledgement(requester, wqe);
 	requester->mirror.msn += request_is_last(request);
 }
 
-void mirror_datagram(struct requester *requester, const struct work *work,
+void mirror_datagram(struct requester *requester, const struct send_wqe *wqe,
 		     const struct request *request, const struct ib_uverbs_qp_dest *path)
 {
 	const struct envelope envelope = outward(requester, path);
 	const struct packet packet = packet_of_datagram(request);
 
 	if (!requester->mirror.requests)
-		record(&envelope, &packet, work, 0);
+		record(&envelope, &packet, wqe, 0);
 	requester->mirror.requests = 1;
 }

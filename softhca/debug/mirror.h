@@ -12,14 +12,15 @@
 #include "softhca/transport/wqe.h"
 
 /* Before each offer of a fragment, so that nothing it causes is recorded ahead of it. */
-COLD void mirror_offer(struct requester *requester, const struct work *work);
+COLD void mirror_offer(struct requester *requester, const struct send_wqe *wqe);
 /* After any answer but DONE has been judged. */
-COLD void mirror_refusal(struct requester *requester, const struct work *work, enum answer answer);
+COLD void mirror_refusal(struct requester *requester, const struct send_wqe *wqe,
+			 enum answer answer);
 /* Once the fragment is done, or lost. */
-COLD void mirror_progress(struct requester *requester, const struct work *work);
+COLD void mirror_progress(struct requester *requester, const struct send_wqe *wqe);
 
-/* Before each offer. `request` is `work`'s, with the destination filled in. */
-COLD void mirror_datagram(struct requester *requester, const struct work *work,
+/* Before each offer. `request` is `wqe`'s, with the destination filled in. */
+COLD void mirror_datagram(struct requester *requester, const struct send_wqe *wqe,
 			  const struct request *request, const struct ib_uverbs_qp_dest *path);
 
 #endif

@@ -40,19 +40,19 @@ static ALWAYS_INLINE bool send_whole(struct requester *requester, struct wqe_lin
 {
 	struct wqe_cursor cursor;
 	struct request request;
-	struct piece piece;
+	struct sge sge;
 	enum answer answer;
 	bool signaled;
 
 	if (unlikely(wqe_read_header(requester, requester->completed, link, false, &cursor,
 				     &request, &signaled) ||
 		     cursor.at == cursor.end ||
-		     wqe_read_piece(requester, link.opcode, &cursor, &piece) ||
-		     cursor.at != cursor.end || piece.guarded || piece.length - 1 >= FRAGMENT_SIZE))
+		     wqe_read_sge(requester, link.opcode, &cursor, &sge) ||
+		     cursor.at != cursor.end || sge.guarded || sge.length - 1 >= FRAGMENT_SIZE))
 		return false;
-	request.length = request.span = piece.length;
-	request.source_key = piece.key;
-	answer = respond_inline(requester->to.peer, requester->to.qp, &request, piece.data);
+	request.length = request.span = sge.length;
+	request.source_key = sge.key;
+	answer = respond_inline(requester->to.peer, requester->to.qp, &request, sge.data);
 	return conclude(requester, &request, signaled, answer);
 }
 
@@ -80,8 +80,8 @@ static ALWAYS_INLINE bool repeats(uint32_t *last_key, uint32_t key)
 }
 
 /* The WQE's only data segment, if it is inline or the cached key covers it; otherwise NULL. */
-static ALWAYS_INLINE char *cached_piece(struct requester *requester, struct wqe_cursor cursor,
-					uint8_t flags, uint32_t *length)
+static ALWAYS_INLINE char *cached_sge(struct requester *requester, struct wqe_cursor cursor,
+				      uint8_t flags, uint32_t *length)
 {
 	const struct arbel_data_seg *seg = (const void *)cursor.at;
 	struct key_cache *cache = &requester->local_cache;
@@ -198,7 +198,7 @@ static ALWAYS_INLINE bool send_by_cache(struct requester *requester, struct peer
 				     &request, &signaled) ||
 		     cursor.at == cursor.end))
 		return otherwise(requester, link.units);
-	data = cached_piece(requester, cursor, operation_of(link.opcode)->flags, &request.length);
+	data = cached_sge(requester, cursor, operation_of(link.opcode)->flags, &request.length);
 	request.span = request.length;
 	peer_enter(peer);
 	if (unlikely(!data || !peer_try_lock(peer, &qp->responder)))

@@ -90,18 +90,18 @@ enum progress outcome_fail(struct requester *requester, uint8_t syndrome)
 	return progress;
 }
 
-enum progress outcome_succeed(struct requester *requester, const struct work *work)
+enum progress outcome_succeed(struct requester *requester, const struct send_wqe *wqe)
 {
-	requester->base.psn = request_next_psn(&work->request);
-	return outcome_finish(requester, work);
+	requester->base.psn = request_next_psn(&wqe->request);
+	return outcome_finish(requester, wqe);
 }
 
-enum progress outcome_finish(struct requester *requester, const struct work *work)
+enum progress outcome_finish(struct requester *requester, const struct send_wqe *wqe)
 {
-	const struct outcome outcome = { .opcode = work->request.opcode,
-					 .byte_count = work->request.length };
+	const struct outcome outcome = { .opcode = wqe->request.opcode,
+					 .byte_count = wqe->request.length };
 
-	if (work->signaled)
+	if (wqe->signaled)
 		return outcome_report(requester, outcome);
 	if (unlikely(requester->shared->counted))
 		tally_request(requester, outcome);

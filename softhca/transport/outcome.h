@@ -6,9 +6,9 @@
 #include "softhca/port/counters.h"
 #include "softhca/transport/wqe.h"
 
-enum progress outcome_succeed(struct requester *requester, const struct work *work);
+enum progress outcome_succeed(struct requester *requester, const struct send_wqe *wqe);
 /* The same, for a request that took no PSN. */
-enum progress outcome_finish(struct requester *requester, const struct work *work);
+enum progress outcome_finish(struct requester *requester, const struct send_wqe *wqe);
 enum progress outcome_fail(struct requester *requester, uint8_t syndrome);
 
 /* Tallies it, and then does as outcome_write(). Once for each WQE. */

@@ -10,8 +10,8 @@
 #include "softhca/transport/destination.h"
 #include "softhca/transport/outcome.h"
 #include "softhca/transport/path.h"
-#include "softhca/transport/piece.h"
 #include "softhca/transport/remote.h"
+#include "softhca/transport/sge.h"
 #include "softhca/transport/stall.h"
 #include "softhca/transport/wqe.h"
 #include "softhca/transport/xrc.h"
@@ -59,21 +59,20 @@ static enum progress balk(struct requester *requester, uint8_t syndrome, struct 
 	return PROGRESS_STALLED;
 }
 
-/* Returns the piece that has the fragment, cut to begin with it. */
-static struct piece choose_fragment(struct work *work, uint32_t offset)
+/* Returns the SGE that has the fragment, cut to begin with it. */
+static struct sge choose_fragment(struct send_wqe *wqe, uint32_t offset)
 {
-	const struct piece *piece = work->pieces;
+	const struct sge *sge = wqe->sges;
 	uint32_t into = offset;
 
-	work->request.offset = offset;
-	if (unlikely(!work->count))
-		return (struct piece){};
-	for (; unlikely(into >= piece->length) && piece + 1 < work->pieces + work->count; piece++)
-		into -= piece->length;
-	work->request.span = min_u64(piece->length - into, FRAGMENT_SIZE);
-	work->request.source_key = piece->key;
-	return (struct piece){ piece->data + into, piece->length - into, piece->key,
-			       piece->guarded };
+	wqe->request.offset = offset;
+	if (unlikely(!wqe->count))
+		return (struct sge){};
+	for (; unlikely(into >= sge->length) && sge + 1 < wqe->sges + wqe->count; sge++)
+		into -= sge->length;
+	wqe->request.span = min_u64(sge->length - into, FRAGMENT_SIZE);
+	wqe->request.source_key = sge->key;
+	return (struct sge){ sge->data + into, sge->length - into, sge->key, sge->guarded };
 }
 
 /* True if the request is to be suspended before its first byte. */
@@ -119,14 +118,14 @@ static COLD enum answer offer_guarded(struct requester *requester, struct reques
 		    !guarded_copy(data, staged, request->span))
 			answer = ANSWER_LOCAL_FAULT;
 	}
-	piece_end_access();
+	sge_end_access();
 	return answer;
 }
 
-static enum progress end_fragment(struct requester *requester, struct work *work,
+static enum progress end_fragment(struct requester *requester, struct send_wqe *wqe,
 				  enum answer answer, struct turn *turn)
 {
-	struct request *request = &work->request;
+	struct request *request = &wqe->request;
 
 	if (unlikely(answer == ANSWER_LOCAL_FAULT))
 		return outcome_fail(requester, ARBEL_SYNDROME_LOCAL_PROTECTION);
@@ -138,7 +137,7 @@ static enum progress end_fragment(struct requester *requester, struct work *work
 		uint8_t syndrome = judge(requester, answer);
 
 		if (capture_is_on())
-			debug_hooks.mirror_refusal(requester, work, answer);
+			debug_hooks.mirror_refusal(requester, wqe, answer);
 		if (!syndrome)
 			return PROGRESS_STALLED;
 		if (request->transport == TRANSPORT_RC)
@@ -147,12 +146,12 @@ static enum progress end_fragment(struct requester *requester, struct work *work
 		request->span = request->length - request->offset;
 	}
 	if (capture_is_on())
-		debug_hooks.mirror_progress(requester, work);
+		debug_hooks.mirror_progress(requester, wqe);
 	stall_end(requester);
 	turn->copied += request->span;
 	if (likely(request_is_last(request))) {
 		outcome_count(requester, request, answer == ANSWER_DONE);
-		return outcome_succeed(requester, work);
+		return outcome_succeed(requester, wqe);
 	}
 	requester->begun = true;
 	requester->offset += request->span;
@@ -161,53 +160,53 @@ static enum progress end_fragment(struct requester *requester, struct work *work
 		       PROGRESS_MADE;
 }
 
-static enum progress send_fragment(struct requester *requester, struct work *work,
+static enum progress send_fragment(struct requester *requester, struct send_wqe *wqe,
 				   struct turn *turn)
 {
-	struct request *request = &work->request;
+	struct request *request = &wqe->request;
 	uint8_t flags = operation_of(request->opcode)->flags;
 	uint8_t syndrome = ARBEL_SYNDROME_NONE;
 	char gathered[MAX_MTU_BYTES];
-	struct piece piece;
+	struct sge sge;
 
 	/* A short list goes as one fragment, and so in one copy by any way. */
-	if (unlikely(work->count > 1) && flags & OP_OUTBOUND &&
+	if (unlikely(wqe->count > 1) && flags & OP_OUTBOUND &&
 	    request->length <= sizeof(gathered)) {
-		syndrome = piece_copy(requester, work, 0, request->length, gathered, turn);
-		work->pieces[0] = (struct piece){ .data = gathered, .length = request->length };
-		work->count = 1;
+		syndrome = sge_copy(requester, wqe, 0, request->length, gathered, turn);
+		wqe->sges[0] = (struct sge){ .data = gathered, .length = request->length };
+		wqe->count = 1;
 	}
 	if (unlikely(requester->offset > request->length))
 		return outcome_fail(requester, ARBEL_SYNDROME_LOCAL_QP_OP);
-	piece = choose_fragment(work, requester->offset);
+	sge = choose_fragment(wqe, requester->offset);
 	if (unlikely(requester->suspends) && cut_for_suspension(requester, request))
 		return suspend(requester);
-	if (unlikely(piece.guarded))
-		syndrome = piece_begin_access(requester, &piece, request->span, flags, turn);
+	if (unlikely(sge.guarded))
+		syndrome = sge_begin_access(requester, &sge, request->span, flags, turn);
 	if (unlikely(syndrome))
 		return balk(requester, syndrome, turn);
 	if (capture_is_on())
-		debug_hooks.mirror_offer(requester, work);
-	return end_fragment(requester, work,
-			    unlikely(piece.guarded) ?
-				    offer_guarded(requester, request, piece.data, turn) :
-				    offer(requester, request, piece.data, turn),
+		debug_hooks.mirror_offer(requester, wqe);
+	return end_fragment(requester, wqe,
+			    unlikely(sge.guarded) ?
+				    offer_guarded(requester, request, sge.data, turn) :
+				    offer(requester, request, sge.data, turn),
 			    turn);
 }
 
 /* These must outlast any access through the window, and so may wait as a send would. */
-COLD enum progress transmit_nothing(struct requester *requester, const struct work *work)
+COLD enum progress transmit_nothing(struct requester *requester, const struct send_wqe *wqe)
 {
 	enum window_change change =
-		work->request.opcode == ARBEL_OP_BIND_MW ?
-			device_handlers.bind_window(requester->shared, *work->bind) :
+		wqe->request.opcode == ARBEL_OP_BIND_MW ?
+			device_handlers.bind_window(requester->shared, *wqe->bind) :
 			device_handlers.invalidate_window(requester->shared,
-							  be32toh(work->request.immediate));
+							  be32toh(wqe->request.immediate));
 	uint8_t syndrome = ARBEL_SYNDROME_MW_BIND;
 
 	if (change == WINDOW_CHANGED) {
 		stall_end(requester);
-		return outcome_finish(requester, work);
+		return outcome_finish(requester, wqe);
 	}
 	if (change == WINDOW_BUSY)
 		syndrome = stall(requester, ANSWER_BUSY);
@@ -263,15 +262,15 @@ static void send_to_wire(struct requester *requester, const struct request *requ
 		remote_ops.send_datagram(&envelope, &packet);
 }
 
-static enum progress send_datagram(struct requester *requester, struct work *work,
+static enum progress send_datagram(struct requester *requester, struct send_wqe *wqe,
 				   struct turn *turn)
 {
-	const struct arbel_ud_seg seg = *work->datagram;
+	const struct arbel_ud_seg seg = *wqe->datagram;
 	const struct ib_uverbs_qp_dest path = path_of_av(&seg.av);
-	struct request request = work->request;
+	struct request request = wqe->request;
 	char packet[GRH_SIZE + MAX_MTU_BYTES];
-	bool in_place = work->count == 1 && !work->pieces[0].guarded && !path.is_global;
-	char *data = in_place ? work->pieces[0].data : packet + GRH_SIZE;
+	bool in_place = wqe->count == 1 && !wqe->sges[0].guarded && !path.is_global;
+	char *data = in_place ? wqe->sges[0].data : packet + GRH_SIZE;
 	uint8_t syndrome;
 	bool sent = true, for_wire;
 
@@ -290,7 +289,7 @@ static enum progress send_datagram(struct requester *requester, struct work *wor
 	request.offset = path.is_global ? 0 : GRH_SIZE;
 	request.span = request.length - request.offset;
 	syndrome = in_place ? ARBEL_SYNDROME_NONE :
-			      piece_copy(requester, work, 0, work->request.length, data, turn);
+			      sge_copy(requester, wqe, 0, wqe->request.length, data, turn);
 	if (syndrome)
 		return balk(requester, syndrome, turn);
 	if (path.is_global) {
@@ -303,7 +302,7 @@ static enum progress send_datagram(struct requester *requester, struct work *wor
 	for_wire = config_get()->netdev && path.is_global &&
 		   (!requester->devices || gid_is_multicast(path.dgid));
 	if (capture_is_on() && !for_wire)
-		debug_hooks.mirror_datagram(requester, work, &request, &path);
+		debug_hooks.mirror_datagram(requester, wqe, &request, &path);
 	if (!requester->devices)
 		turn->reply = NULL;
 	else if (!path.is_global || !gid_is_multicast(path.dgid))
@@ -318,23 +317,23 @@ static enum progress send_datagram(struct requester *requester, struct work *wor
 		send_to_wire(requester, &request, &path, data);
 	else if (!requester->devices)
 		count_loss(requester);
-	outcome_count(requester, &work->request, false);
-	return outcome_succeed(requester, work);
+	outcome_count(requester, &wqe->request, false);
+	return outcome_succeed(requester, wqe);
 }
 
 enum progress transmit(struct requester *requester, struct turn *turn)
 {
-	struct work work;
+	struct send_wqe wqe;
 	uint8_t syndrome;
 
 	if (unlikely(requester->circuit))
 		return remote_ops.step(requester->circuit, turn);
-	syndrome = wqe_read(requester, &work);
+	syndrome = wqe_read(requester, &wqe);
 	if (unlikely(syndrome))
 		return balk(requester, syndrome, turn);
-	if (unlikely(operation_of(work.request.opcode)->flags & OP_LOCAL))
-		return transmit_nothing(requester, &work);
-	if (work.request.transport == TRANSPORT_UD)
-		return send_datagram(requester, &work, turn);
-	return send_fragment(requester, &work, turn);
+	if (unlikely(operation_of(wqe.request.opcode)->flags & OP_LOCAL))
+		return transmit_nothing(requester, &wqe);
+	if (wqe.request.transport == TRANSPORT_UD)
+		return send_datagram(requester, &wqe, turn);
+	return send_fragment(requester, &wqe, turn);
 }

@@ -9,6 +9,6 @@
 enum progress transmit(struct requester *requester, struct turn *turn);
 
 /* The same, for one that binds or invalidates a window. */
-enum progress transmit_nothing(struct requester *requester, const struct work *work);
+enum progress transmit_nothing(struct requester *requester, const struct send_wqe *wqe);
 
 #endif

@@ -1,37 +1,37 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/transport/wqe.h"
 
-uint8_t wqe_read_at(const struct requester *requester, uint16_t counter, struct work *work)
+uint8_t wqe_read_at(const struct requester *requester, uint16_t counter, struct send_wqe *wqe)
 {
-	struct request *request = &work->request;
+	struct request *request = &wqe->request;
 	struct wqe_cursor cursor;
 	uint64_t total = 0;
 	uint8_t syndrome = wqe_read_header(requester, counter, wqe_read_link(requester, counter),
-					   requester->is_xrc, &cursor, request, &work->signaled);
+					   requester->is_xrc, &cursor, request, &wqe->signaled);
 	const struct operation *operation = operation_of(request->opcode);
 
 	if ((operation->is_extension && requester->uar) ||
 	    (requester->is_xrc && operation->flags & (OP_LOCAL | OP_INVALIDATE)))
 		return ARBEL_SYNDROME_LOCAL_QP_OP;
 	if (!syndrome && request->opcode == ARBEL_OP_BIND_MW) {
-		work->bind = (const void *)cursor.at;
-		return cursor.at + sizeof(*work->bind) == cursor.end ? ARBEL_SYNDROME_NONE :
-								       ARBEL_SYNDROME_LOCAL_QP_OP;
+		wqe->bind = (const void *)cursor.at;
+		return cursor.at + sizeof(*wqe->bind) == cursor.end ? ARBEL_SYNDROME_NONE :
+								      ARBEL_SYNDROME_LOCAL_QP_OP;
 	}
 
 	if (!syndrome && request->transport == TRANSPORT_UD) {
-		work->datagram = (const void *)cursor.at;
-		cursor.at += sizeof(*work->datagram);
+		wqe->datagram = (const void *)cursor.at;
+		cursor.at += sizeof(*wqe->datagram);
 		if (cursor.at > cursor.end)
 			return ARBEL_SYNDROME_LOCAL_QP_OP;
 	}
-	for (work->count = 0; !syndrome && cursor.at < cursor.end;) {
-		struct piece *piece = &work->pieces[work->count];
+	for (wqe->count = 0; !syndrome && cursor.at < cursor.end;) {
+		struct sge *sge = &wqe->sges[wqe->count];
 
-		syndrome = wqe_read_piece(requester, request->opcode, &cursor, piece);
-		if (!syndrome && piece->length) {
-			total += piece->length;
-			work->count++;
+		syndrome = wqe_read_sge(requester, request->opcode, &cursor, sge);
+		if (!syndrome && sge->length) {
+			total += sge->length;
+			wqe->count++;
 		}
 	}
 	request->length = total;

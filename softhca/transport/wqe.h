@@ -16,14 +16,14 @@
 #define SYNDROME_AGAIN 0xfe
 
 /* Checked local memory. */
-struct piece {
+struct sge {
 	char *data;
 	uint32_t length;
 	uint32_t key; /* 0 for inline data */
 	bool guarded;
 };
 
-struct work {
+struct send_wqe {
 	struct request request; /* its offset and span are not yet set */
 	bool signaled;
 	union {
@@ -31,7 +31,7 @@ struct work {
 		const struct arbel_bind_seg *bind;
 	};
 	unsigned int count;
-	struct piece pieces[ARBEL_WQE_MAX_SIZE / ARBEL_WQE_UNIT];
+	struct sge sges[ARBEL_WQE_MAX_SIZE / ARBEL_WQE_UNIT];
 };
 
 /* A WQE does not describe itself: the one before it does. */
@@ -131,8 +131,8 @@ static ALWAYS_INLINE uint8_t local_access(uint8_t operation_flags)
 }
 
 /* Reads one data segment, of which there is at least one left. An inline one is the last. */
-static ALWAYS_INLINE uint8_t wqe_read_piece(const struct requester *requester, uint8_t opcode,
-					    struct wqe_cursor *cursor, struct piece *piece)
+static ALWAYS_INLINE uint8_t wqe_read_sge(const struct requester *requester, uint8_t opcode,
+					  struct wqe_cursor *cursor, struct sge *sge)
 {
 	const struct arbel_data_seg *seg = (const void *)cursor->at;
 	uint32_t length = be32toh(load_relaxed(&seg->byte_count));
@@ -143,10 +143,10 @@ static ALWAYS_INLINE uint8_t wqe_read_piece(const struct requester *requester, u
 	enum key_check check = KEY_GOOD;
 
 	if (length & ARBEL_INLINE) {
-		*piece = (struct piece){ (char *)seg + sizeof(struct arbel_inline_seg),
-					 length & ARBEL_INLINE_LENGTH, 0, false };
+		*sge = (struct sge){ (char *)seg + sizeof(struct arbel_inline_seg),
+				     length & ARBEL_INLINE_LENGTH, 0, false };
 		cursor->at = cursor->end;
-		return flags & OP_OUTBOUND && piece->length <= cursor->end - piece->data ?
+		return flags & OP_OUTBOUND && sge->length <= cursor->end - sge->data ?
 			       ARBEL_SYNDROME_NONE :
 			       ARBEL_SYNDROME_LOCAL_QP_OP;
 	}
@@ -158,18 +158,18 @@ static ALWAYS_INLINE uint8_t wqe_read_piece(const struct requester *requester, u
 	if (likely(length))
 		check = region_check(region, key, region_user(requester->base.source_qpn),
 				     requester->shared->pd, local_access(flags), &address, length);
-	*piece = (struct piece){ u64_to_ptr(address), length, key, region->flags & REGION_GUARDED };
+	*sge = (struct sge){ u64_to_ptr(address), length, key, region->flags & REGION_GUARDED };
 	if (unlikely(check != KEY_GOOD))
 		return check == KEY_BAD ? ARBEL_SYNDROME_LOCAL_PROTECTION : SYNDROME_AGAIN;
 	return ARBEL_SYNDROME_NONE;
 }
 
 /* Reads all of one. Its PSN is right only if it is the oldest. */
-uint8_t wqe_read_at(const struct requester *requester, uint16_t counter, struct work *work);
+uint8_t wqe_read_at(const struct requester *requester, uint16_t counter, struct send_wqe *wqe);
 
-static inline uint8_t wqe_read(const struct requester *requester, struct work *work)
+static inline uint8_t wqe_read(const struct requester *requester, struct send_wqe *wqe)
 {
-	return wqe_read_at(requester, requester->completed, work);
+	return wqe_read_at(requester, requester->completed, wqe);
 }
 
 static inline bool wqe_is_fenced(const struct requester *requester, uint16_t counter)

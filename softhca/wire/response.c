@@ -2,7 +2,7 @@
 #include "softhca/wire/response.h"
 
 #include "softhca/port/counters.h"
-#include "softhca/transport/piece.h"
+#include "softhca/transport/sge.h"
 #include "softhca/transport/stall.h"
 #include "softhca/wire/circuit.h"
 
@@ -111,16 +111,15 @@ static uint8_t take_result(struct circuit *circuit, const struct packet *packet)
 	uint64_t original = packet->original;
 	const struct turn turn = {};
 	uint8_t syndrome;
-	struct work work;
+	struct send_wqe wqe;
 
 	if (!operation_awaits_response(flight->opcode) ||
 	    (packet->opcode == OPCODE_ATOMIC_ACK) != !!(flags & OP_ATOMIC) ||
 	    packet->payload_size != (flags & OP_READ ? size : 0))
 		return ARBEL_SYNDROME_BAD_RESPONSE;
-	syndrome =
-		sender_reread(circuit, circuit->sender.acked_wqe, &work) ?:
-			piece_copy(requester, &work, offset, size,
-				   flags & OP_ATOMIC ? (void *)&original : packet->payload, &turn);
+	syndrome = sender_reread(circuit, circuit->sender.acked_wqe, &wqe) ?:
+			   sge_copy(requester, &wqe, offset, size,
+				    flags & OP_ATOMIC ? (void *)&original : packet->payload, &turn);
 	if (!syndrome)
 		advance(circuit, 1);
 	/* Then it is as good as lost. */

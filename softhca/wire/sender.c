@@ -2,7 +2,7 @@
 #include "softhca/wire/sender.h"
 
 #include "softhca/transport/outcome.h"
-#include "softhca/transport/piece.h"
+#include "softhca/transport/sge.h"
 #include "softhca/transport/stall.h"
 #include "softhca/transport/transmit.h"
 #include "softhca/wire/circuit.h"
@@ -102,14 +102,14 @@ void sender_advance(struct circuit *circuit, uint32_t packets)
 	sender->deadline = sender->waited = 0;
 }
 
-uint8_t sender_reread(struct circuit *circuit, uint16_t counter, struct work *work)
+uint8_t sender_reread(struct circuit *circuit, uint16_t counter, struct send_wqe *wqe)
 {
 	const struct flight *flight = flight_at(circuit, counter);
-	uint8_t syndrome = wqe_read_at(&circuit->qp->requester, counter, work);
+	uint8_t syndrome = wqe_read_at(&circuit->qp->requester, counter, wqe);
 
-	work->request.psn = flight->psn;
+	wqe->request.psn = flight->psn;
 	if (!syndrome &&
-	    (work->request.opcode != flight->opcode || work->request.length != flight->length))
+	    (wqe->request.opcode != flight->opcode || wqe->request.length != flight->length))
 		return ARBEL_SYNDROME_LOCAL_QP_OP;
 	return syndrome;
 }
@@ -131,8 +131,8 @@ static uint8_t *begin_packet(struct burst *burst, const struct packet *packet)
 }
 
 /* The packet takes `psns`: more than one if it asks for a read. */
-static void commit_packet(struct burst *burst, const struct work *work, const struct packet *packet,
-			  uint32_t psns)
+static void commit_packet(struct burst *burst, const struct send_wqe *wqe,
+			  const struct packet *packet, uint32_t psns)
 {
 	struct circuit *circuit = burst->circuit;
 	struct sender *sender = &circuit->sender;
@@ -142,9 +142,9 @@ static void commit_packet(struct burst *burst, const struct work *work, const st
 	burst->packets++;
 	burst->turn->copied += packet->payload_size;
 	if (sender->next_wqe == sender->new_wqe) {
-		*flight = (struct flight){ packet->psn, request_packets(&work->request),
-					   work->request.length, work->request.opcode,
-					   work->signaled };
+		*flight =
+			(struct flight){ packet->psn, request_packets(&wqe->request),
+					 wqe->request.length, wqe->request.opcode, wqe->signaled };
 		sender->new_wqe++;
 	}
 	sender->next_psn = psn_add(packet->psn, psns);
@@ -164,10 +164,10 @@ static void commit_packet(struct burst *burst, const struct work *work, const st
 }
 
 /* These two return a syndrome, and with none may still have sent nothing. */
-static uint8_t send_data(struct burst *burst, const struct work *work, uint32_t index)
+static uint8_t send_data(struct burst *burst, const struct send_wqe *wqe, uint32_t index)
 {
 	struct requester *requester = &burst->circuit->qp->requester;
-	const struct request *request = &work->request;
+	const struct request *request = &wqe->request;
 	uint32_t mtu = mtu_bytes(request->mtu), count = request_packets(request);
 
 	for (uint32_t room = claim_room(burst, count - index, false); room; index++, room--) {
@@ -176,21 +176,21 @@ static uint8_t send_data(struct burst *burst, const struct work *work, uint32_t 
 
 		if (request->transport == TRANSPORT_RC)
 			packet.wants_ack |= room == 1 || (index + 1) % ACK_INTERVAL == 0;
-		syndrome = piece_copy(requester, work, index * mtu, packet.payload_size,
-				      begin_packet(burst, &packet), burst->turn);
+		syndrome = sge_copy(requester, wqe, index * mtu, packet.payload_size,
+				    begin_packet(burst, &packet), burst->turn);
 		if (syndrome)
 			return syndrome;
-		commit_packet(burst, work, &packet, 1);
+		commit_packet(burst, wqe, &packet, 1);
 	}
 	return ARBEL_SYNDROME_NONE;
 }
 
 /* A part keeps its end when it is asked for again, as a responder requires. */
-static uint8_t send_fetch(struct burst *burst, const struct work *work, uint32_t index)
+static uint8_t send_fetch(struct burst *burst, const struct send_wqe *wqe, uint32_t index)
 {
 	struct qp *qp = burst->circuit->qp;
 	struct sender *sender = &burst->circuit->sender;
-	const struct request *request = &work->request;
+	const struct request *request = &wqe->request;
 	uint32_t end = min_u64(ALIGN_UP(index + 1, READ_PART), request_packets(request));
 	uint32_t mtu = mtu_bytes(request->mtu);
 	struct packet packet = packet_of_request(request, index * mtu);
@@ -204,11 +204,11 @@ static uint8_t send_fetch(struct burst *burst, const struct work *work, uint32_t
 	packet.wants_ack = end == request_packets(request);
 	payload = begin_packet(burst, &packet);
 	/* A response cannot wait for a page, so its pages are brought in first. */
-	syndrome = piece_copy(&qp->requester, work, index * mtu, packet.length,
-			      packet.payload_size ? payload : NULL, burst->turn);
+	syndrome = sge_copy(&qp->requester, wqe, index * mtu, packet.length,
+			    packet.payload_size ? payload : NULL, burst->turn);
 	if (syndrome)
 		return syndrome;
-	commit_packet(burst, work, &packet, end - index);
+	commit_packet(burst, wqe, &packet, end - index);
 	sender->fetch_ends[sender->fetches_begun++ % MAX_RD_ATOMIC] = sender->next_psn;
 	return ARBEL_SYNDROME_NONE;
 }
@@ -226,21 +226,21 @@ static bool may_begin(const struct circuit *circuit)
 }
 
 /* Sends what it can of the WQE at next_wqe. Returns a syndrome. */
-static uint8_t send_wqe(struct burst *burst, struct work *work)
+static uint8_t send_wqe(struct burst *burst, struct send_wqe *wqe)
 {
 	struct circuit *circuit = burst->circuit;
 	const struct requester *requester = &circuit->qp->requester;
 	const struct sender *sender = &circuit->sender;
-	struct request *request = &work->request;
+	struct request *request = &wqe->request;
 	uint8_t syndrome;
 
 	if (fetches_in_flight(sender) && wqe_is_fenced(requester, sender->next_wqe))
 		return ARBEL_SYNDROME_NONE;
 	if (sender->next_wqe == sender->new_wqe) {
-		syndrome = wqe_read_at(requester, sender->next_wqe, work);
+		syndrome = wqe_read_at(requester, sender->next_wqe, wqe);
 		request->psn = sender->new_psn;
 	} else {
-		syndrome = sender_reread(circuit, sender->next_wqe, work);
+		syndrome = sender_reread(circuit, sender->next_wqe, wqe);
 	}
 	if (syndrome)
 		return syndrome;
@@ -248,11 +248,11 @@ static uint8_t send_wqe(struct burst *burst, struct work *work)
 		return operation_of(request->opcode)->flags & OP_LOCAL ? SYNDROME_LOCAL :
 									 ARBEL_SYNDROME_LOCAL_QP_OP;
 	return (operation_awaits_response(request->opcode) ? send_fetch : send_data)(
-		burst, work, psn_distance(request->psn, sender->next_psn));
+		burst, wqe, psn_distance(request->psn, sender->next_psn));
 }
 
 /* Returns what is wrong with the WQE at next_wqe, if that is why it stopped. */
-static uint8_t send_window(struct burst *burst, struct work *work)
+static uint8_t send_window(struct burst *burst, struct send_wqe *wqe)
 {
 	struct sender *sender = &burst->circuit->sender;
 	uint8_t syndrome = ARBEL_SYNDROME_NONE;
@@ -262,7 +262,7 @@ static uint8_t send_window(struct burst *burst, struct work *work)
 		sent = burst->packets;
 		if (sender->next_wqe == sender->new_wqe && !may_begin(burst->circuit))
 			break;
-		syndrome = send_wqe(burst, work);
+		syndrome = send_wqe(burst, wqe);
 	} while (!syndrome && burst->packets != sent);
 	if (burst->outbox) {
 		if (burst->packets)
@@ -277,15 +277,15 @@ static enum progress retire(struct circuit *circuit)
 {
 	struct requester *requester = &circuit->qp->requester;
 	const struct flight *flight = flight_at(circuit, requester->completed);
-	struct work work;
+	struct send_wqe wqe;
 
-	work.request = requester->base;
-	work.request.psn = flight->psn;
-	work.request.opcode = flight->opcode;
-	work.request.length = flight->length;
-	work.signaled = flight->signaled;
-	outcome_count(requester, &work.request, false);
-	return outcome_succeed(requester, &work);
+	wqe.request = requester->base;
+	wqe.request.psn = flight->psn;
+	wqe.request.opcode = flight->opcode;
+	wqe.request.length = flight->length;
+	wqe.signaled = flight->signaled;
+	outcome_count(requester, &wqe.request, false);
+	return outcome_succeed(requester, &wqe);
 }
 
 /* The QP's own timeout says when to give up. We try again much sooner, which does no harm. */
@@ -336,7 +336,7 @@ enum progress sender_step(struct circuit *circuit, struct turn *turn)
 	struct burst burst = { .circuit = circuit, .turn = turn };
 	struct sender *sender = &circuit->sender;
 	uint8_t syndrome;
-	struct work work;
+	struct send_wqe wqe;
 
 	if (!sender_is_busy(circuit))
 		sender->acked_wqe = sender->next_wqe = sender->new_wqe = requester->completed;
@@ -354,7 +354,7 @@ enum progress sender_step(struct circuit *circuit, struct turn *turn)
 	    !survive_timeout(circuit, burst.now))
 		return outcome_fail(requester, ARBEL_SYNDROME_RETRY_EXCEEDED);
 
-	syndrome = send_window(&burst, &work);
+	syndrome = send_window(&burst, &wqe);
 	/* The packets before a page that is absent have asked for no answer. */
 	if (unlikely(syndrome == SYNDROME_AGAIN) && sender->next_wqe == sender->acked_wqe)
 		sender->waited = 0;
@@ -362,7 +362,7 @@ enum progress sender_step(struct circuit *circuit, struct turn *turn)
 	if (unlikely(syndrome == SYNDROME_AGAIN))
 		timer_start(&requester->timer, burst.now + BUSY_DELAY);
 	else if (unlikely(syndrome) && sender->next_wqe == requester->completed)
-		return syndrome == SYNDROME_LOCAL ? transmit_nothing(requester, &work) :
+		return syndrome == SYNDROME_LOCAL ? transmit_nothing(requester, &wqe) :
 						    outcome_fail(requester, syndrome);
 	await_response(circuit, burst.now);
 	return circuit->qp->type != TRANSPORT_RC && burst.packets ? PROGRESS_MADE :

@@ -63,7 +63,7 @@ void sender_settle(struct circuit *circuit);
 /* These are for response.c. */
 
 /* Reads a WQE that has begun. Returns a syndrome. */
-uint8_t sender_reread(struct circuit *circuit, uint16_t counter, struct work *work);
+uint8_t sender_reread(struct circuit *circuit, uint16_t counter, struct send_wqe *wqe);
 /* That many more packets, all of the WQE at acked_wqe, are done with. */
 void sender_advance(struct circuit *circuit, uint32_t packets);
 void sender_go_back(struct sender *sender);
