@@ -45,8 +45,8 @@ list_sources(model_sources fabric arena attention fabric holders lock member-soc
 list_sources(model_sources memory adoption extent key-cache guarded in-place interval key lock-all
   notifier pages paging peer-file presence process reach region shared-file vma)
 list_sources(model_sources queue completion cq eq event receive ring srq sync)
-list_sources(model_sources transport delegate destination fast-path help outcome page-fault path
-  sge qp requester responder-paging responder stall tally transmit wqe xrc)
+list_sources(model_sources transport delegate destination fast-path help completer page-fault path
+  sge qp requester responder-paging responder retry tally transmit wqe xrc)
 list_sources(model_sources verbs dm mr mw poller port-event prefetch qp-modify qp srq sync
   xrc-domain xrc-handle)
 list_sources(model_sources wire arrival circuit congestion intake link outbox receiver relay

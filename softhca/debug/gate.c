@@ -12,7 +12,7 @@
 #include "softhca/debug/straggler.h"
 #include "softhca/debug/withhold.h"
 #include "softhca/memory/vma.h"
-#include "softhca/transport/stall.h"
+#include "softhca/transport/retry.h"
 #include "softhca/transport/wqe.h"
 
 #define CHECK_DELAY NSEC_PER_MSEC
@@ -138,15 +138,15 @@ static bool must_wait(struct requester *requester, const struct gate_entry *entr
 	/* The agent brings it about, and keeps the device lock until it has. */
 	if (requester->gate.awaits_outage &&
 	    (!device_is_locked_by_us() || inject_has_outage_due())) {
-		stall_until(requester, now);
+		retry_at(requester, now);
 		return true;
 	}
 	if (now < entry->due) {
-		stall_until(requester, entry->due);
+		retry_at(requester, entry->due);
 		return true;
 	}
 	if (withholding && !requester->gate.polled && now < entry->posted_at + CHECK_DELAY) {
-		stall_until(requester, entry->posted_at + CHECK_DELAY);
+		retry_at(requester, entry->posted_at + CHECK_DELAY);
 		return true;
 	}
 	return false;
@@ -158,14 +158,14 @@ static bool feign_rnr(struct requester *requester)
 	struct gate *gate = &requester->gate;
 	const struct qp_context *target = requester->to.qp;
 
-	if (monotonic_ns() >= requester->trouble.rnr_until) {
+	if (monotonic_ns() >= requester->retry.rnr_until) {
 		if (!gate->refusals)
 			return false;
 		gate->refusals--;
 	}
-	gate->syndrome = stall(requester,
-			       ANSWER_RNR + (target && !requester->is_xrc ? target->rnr_timer % 32 :
-									    DEFAULT_RNR_TIMER));
+	gate->syndrome = retry_later(requester, ANSWER_RNR + (target && !requester->is_xrc ?
+								      target->rnr_timer % 32 :
+								      DEFAULT_RNR_TIMER));
 	return !gate->syndrome;
 }
 

@@ -31,7 +31,7 @@ int cq_create(struct context *context, const struct cq_init *init, struct cq **r
 		object_free(&cq->object);
 		return error;
 	}
-	TAILQ_INIT(&cq->stalled);
+	TAILQ_INIT(&cq->retrying);
 	cq->channel = init->channel;
 	if (cq->channel)
 		cq->channel->object.users++;

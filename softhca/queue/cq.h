@@ -21,10 +21,10 @@ struct cq {
 	uint64_t load;
 	bool called_small;
 
-	/* See stall.h. Nothing is locked inside this lock. */
-	struct lock stalled_lock;
-	TAILQ_HEAD(, requester) stalled;
-	_Atomic uint64_t next_nudge;
+	/* See transport/retry.h. Nothing is locked inside this lock. */
+	struct lock retrying_lock;
+	TAILQ_HEAD(, requester) retrying;
+	_Atomic uint64_t next_retry;
 };
 
 struct cq_init {

@@ -157,7 +157,7 @@ static const char *check_file(int fd)
 
 int pcap_open(struct pcap *pcap)
 {
-	const char *path = config_get()->pcap, *trouble;
+	const char *path = config_get()->pcap, *retry;
 	int error;
 
 	*pcap = (struct pcap){ .fd = open(path, O_RDWR | O_APPEND | O_CREAT | O_NOCTTY | O_CLOEXEC,
@@ -166,10 +166,10 @@ int pcap_open(struct pcap *pcap)
 		report("--pcap %s: %m", path);
 		return errno;
 	}
-	trouble = check_file(pcap->fd);
-	error = trouble ? EINVAL : pcap_mend(pcap);
+	retry = check_file(pcap->fd);
+	error = retry ? EINVAL : pcap_mend(pcap);
 	if (error) {
-		report("--pcap %s: %s", path, trouble ?: strerror(error));
+		report("--pcap %s: %s", path, retry ?: strerror(error));
 		close(pcap->fd);
 	}
 	return error;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 #include "softhca/transport/fast-path.h"
 
-#include "softhca/transport/outcome.h"
+#include "softhca/transport/completer.h"
 #include "softhca/transport/responder-steps.h"
 
 /* A copy of up to this many bytes takes less time than the checks before it. */
@@ -17,10 +17,11 @@ static ALWAYS_INLINE bool finish(struct requester *requester, const struct reque
 				 bool signaled)
 {
 	requester->base.psn = request_next_psn(request);
-	outcome_count(requester, request, true);
+	completer_count(requester, request, true);
 	if (signaled)
-		return outcome_write(requester, (struct outcome){ .opcode = request->opcode,
-								  .byte_count = request->length });
+		return completer_write(requester,
+				       (struct send_status){ .opcode = request->opcode,
+							     .byte_count = request->length });
 	requester->completed++;
 	requester->report->requests++;
 	return true;

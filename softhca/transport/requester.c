@@ -3,11 +3,11 @@
 
 #include "softhca/base/config.h"
 #include "softhca/queue/event.h"
+#include "softhca/transport/completer.h"
 #include "softhca/transport/destination.h"
 #include "softhca/transport/fast-path.h"
-#include "softhca/transport/outcome.h"
 #include "softhca/transport/remote.h"
-#include "softhca/transport/stall.h"
+#include "softhca/transport/retry.h"
 #include "softhca/transport/transmit.h"
 
 /* What is copied under the device lock before others get a turn. */
@@ -26,32 +26,32 @@ static COLD enum progress step_unusually(struct requester *requester, uint8_t st
 					 struct turn *turn)
 {
 	static const struct reply silence = { .answer = ANSWER_SILENCE };
-	struct outcome outcome = requester->outcome;
+	struct send_status status = requester->status;
 
-	if (outcome.pending) {
-		requester->outcome.pending = false;
-		if (!outcome_write(requester, outcome))
+	if (status.pending) {
+		requester->status.pending = false;
+		if (!completer_write(requester, status))
 			return PROGRESS_STALLED;
-		stall_end(requester);
+		retry_end(requester);
 		return PROGRESS_MADE;
 	}
 	if (state == QP_ERROR || state == QP_SQE) {
 		turn->reply = NULL;
-		stall_end(requester);
+		retry_end(requester);
 		debug_hooks.explain_send(requester, ARBEL_SYNDROME_FLUSHED);
-		return outcome_report(requester,
-				      (struct outcome){ .syndrome = ARBEL_SYNDROME_FLUSHED });
+		return completer_report(requester,
+					(struct send_status){ .syndrome = ARBEL_SYNDROME_FLUSHED });
 	}
 	if (state != QP_RTS && !(state == QP_SQD && requester_is_busy(requester)))
 		return PROGRESS_STALLED;
 	if (requester->wait == WAIT_ANSWER && !turn->reply) {
-		uint8_t syndrome = stall(requester, ANSWER_LATER);
+		uint8_t syndrome = retry_later(requester, ANSWER_LATER);
 
 		if (!syndrome)
 			return PROGRESS_STALLED;
 		/* Overdue. An unreliable message is lost, as if the peer had said nothing. */
 		if (requester->base.transport == TRANSPORT_RC)
-			return outcome_fail(requester, syndrome);
+			return completer_fail(requester, syndrome);
 		turn->reply = &silence;
 	}
 	if (requester->gate.is_up) {
@@ -60,7 +60,7 @@ static COLD enum progress step_unusually(struct requester *requester, uint8_t st
 		if (verdict != GATE_OPEN)
 			return verdict == GATE_WAIT ?
 				       PROGRESS_STALLED :
-				       outcome_fail(requester, requester->gate.syndrome);
+				       completer_fail(requester, requester->gate.syndrome);
 	}
 	return transmit(requester, turn);
 }
@@ -68,7 +68,7 @@ static COLD enum progress step_unusually(struct requester *requester, uint8_t st
 static COLD void note_drained(struct requester *requester)
 {
 	if (atomic_load(&requester->shared->state) != QP_SQD || requester_is_busy(requester) ||
-	    requester->outcome.pending)
+	    requester->status.pending)
 		return;
 	requester->notify_drained = false;
 	event_raise_on_qp(&self, requester->shared, ARBEL_EVENT_SQ_DRAINED);
@@ -88,7 +88,7 @@ static __attribute__((noinline)) void run(struct requester *requester, const str
 
 		if (unlikely((uint16_t)(posted - requester->completed) > requester->queue.depth)) {
 			if (state >= QP_RTS)
-				outcome_fail_qp(requester);
+				completer_fail_qp(requester);
 			break;
 		}
 		if (unlikely(turn.copied > budget)) {
@@ -117,7 +117,7 @@ static __attribute__((noinline)) void run_for_doorbell(struct requester *request
 	requester->refusal = ANSWER_DONE;
 	if (requester->gate.is_up)
 		debug_hooks.gate_note_posts(requester);
-	if (!requester->wait || stall_may_retry(requester))
+	if (!requester->wait || retry_is_allowed(requester))
 		run(requester, refusal.answer ? &refusal : NULL, UINT64_MAX);
 }
 
@@ -155,14 +155,14 @@ static void resume_on_time(struct timer *timer)
 
 bool requester_is_sending(struct requester *requester)
 {
-	const struct trouble *trouble = &requester->trouble;
+	const struct retry_state *retry = &requester->retry;
 	bool moving;
 
 	biased_lock_visit(&requester->lock);
 	moving = requester->completed != requester_posted(requester) &&
-		 atomic_load(&requester->shared->state) == QP_RTS && !trouble->rnr_until &&
-		 !trouble->silent_since &&
-		 (!trouble->since || monotonic_ns() < trouble->since + DRAIN_PATIENCE);
+		 atomic_load(&requester->shared->state) == QP_RTS && !retry->rnr_until &&
+		 !retry->silent_since &&
+		 (!retry->since || monotonic_ns() < retry->since + DRAIN_PATIENCE);
 	biased_unlock(&requester->lock);
 	return moving;
 }
@@ -225,12 +225,12 @@ void requester_reset(struct requester *requester)
 {
 	requester->base.incarnation = ++incarnations;
 	destination_drop(requester);
-	outcome_forget(requester);
+	completer_forget(requester);
 	requester->report->requests_at_reset = requester->report->requests;
 	requester->completed = requester->gate.noted = requester->gate.after_fetch = 0;
-	requester->outcome.pending = false;
+	requester->status.pending = false;
 	requester->notify_drained = false;
-	requester->trouble = (struct trouble){};
+	requester->retry = (struct retry_state){};
 	requester->mirror = (struct mirror){ .rnrs = requester->report->rnrs };
 }
 

@@ -41,7 +41,7 @@ enum wait {
 };
 
 /* A request that has finished and awaits its CQE. */
-struct outcome {
+struct send_status {
 	bool pending;
 	uint8_t opcode;
 	uint8_t syndrome;
@@ -58,7 +58,7 @@ struct destination {
 };
 
 /* Why the present fragment is not getting through; cleared when it does. */
-struct trouble {
+struct retry_state {
 	uint64_t since;
 	uint64_t silent_since;
 	uint64_t rnr_until;
@@ -107,7 +107,7 @@ struct requester {
 	bool begun; /* the oldest WQE has been offered, or suspended */
 	uint32_t offset; /* of its next fragment */
 	uint32_t position; /* of its next receiver, in a multicast group */
-	struct outcome outcome;
+	struct send_status status;
 	struct destination to;
 
 	/* For the fast path. */
@@ -131,11 +131,11 @@ struct requester {
 
 	struct circuit *circuit; /* if the peer is on another host */
 	struct gate gate;
-	struct trouble trouble;
+	struct retry_state retry;
 	struct timer timer;
 	struct waiter waiter;
-	/* See stall.h. */
-	TAILQ_ENTRY(requester) stall_link;
+	/* See retry.h. */
+	TAILQ_ENTRY(requester) retry_link;
 	_Atomic bool listed;
 	uint64_t next_try;
 	struct mirror mirror;

@@ -114,18 +114,18 @@ void tally_detach_all(struct qp_context *qp)
 	}
 }
 
-/* An outcome that is an error has no opcode. */
-void tally_request(struct requester *requester, struct outcome outcome)
+/* A status that is an error has no opcode. */
+void tally_request(struct requester *requester, struct send_status status)
 {
-	uint8_t opcode = outcome.syndrome ? wqe_read_link(requester, requester->completed).opcode :
-					    outcome.opcode;
+	uint8_t opcode = status.syndrome ? wqe_read_link(requester, requester->completed).opcode :
+					   status.opcode;
 	uint8_t flags = operation_of(opcode)->flags;
 	enum arbel_counted operation = flags & OP_SEND	? ARBEL_COUNT_SEND :
 				       flags & OP_WRITE ? ARBEL_COUNT_WRITE :
 							  ARBEL_COUNT_READ;
 
 	if (flags & (OP_OUTBOUND | OP_READ))
-		count(&self, requester->shared, operation, outcome.syndrome, outcome.byte_count);
+		count(&self, requester->shared, operation, status.syndrome, status.byte_count);
 }
 
 enum answer tally_respond(struct peer *peer, struct qp_context *qp, struct request request,

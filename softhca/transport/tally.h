@@ -25,7 +25,7 @@ int tally_attach(struct qp *qp, uint32_t operations, struct sync *successes, str
 void tally_detach_all(struct qp_context *qp);
 
 /* Under the requester lock: counts the oldest WQE. */
-void tally_request(struct requester *requester, struct outcome outcome);
+void tally_request(struct requester *requester, struct send_status status);
 
 /* Under the responder lock: does what respond() would, and counts it. */
 enum answer tally_respond(struct peer *peer, struct qp_context *qp, struct request request,

@@ -7,12 +7,12 @@
 #include "softhca/fabric/multicast.h"
 #include "softhca/memory/guarded.h"
 #include "softhca/roce/capture.h"
+#include "softhca/transport/completer.h"
 #include "softhca/transport/destination.h"
-#include "softhca/transport/outcome.h"
 #include "softhca/transport/path.h"
 #include "softhca/transport/remote.h"
+#include "softhca/transport/retry.h"
 #include "softhca/transport/sge.h"
-#include "softhca/transport/stall.h"
 #include "softhca/transport/wqe.h"
 #include "softhca/transport/xrc.h"
 
@@ -28,7 +28,7 @@ static uint8_t judge(struct requester *requester, enum answer answer)
 	case ANSWER_OPERATION_ERROR:
 		return ARBEL_SYNDROME_REMOTE_OP;
 	default:
-		return stall(requester, answer);
+		return retry_later(requester, answer);
 	}
 }
 
@@ -54,8 +54,8 @@ static enum progress balk(struct requester *requester, uint8_t syndrome, struct 
 {
 	turn->reply = NULL;
 	if (syndrome != SYNDROME_AGAIN)
-		return outcome_fail(requester, syndrome);
-	stall_locally(requester);
+		return completer_fail(requester, syndrome);
+	retry_locally(requester);
 	return PROGRESS_STALLED;
 }
 
@@ -128,7 +128,7 @@ static enum progress end_fragment(struct requester *requester, struct send_wqe *
 	struct request *request = &wqe->request;
 
 	if (unlikely(answer == ANSWER_LOCAL_FAULT))
-		return outcome_fail(requester, ARBEL_SYNDROME_LOCAL_PROTECTION);
+		return completer_fail(requester, ARBEL_SYNDROME_LOCAL_PROTECTION);
 	if (unlikely(answer == ANSWER_RESTART)) {
 		requester->offset = 0;
 		answer = ANSWER_BUSY;
@@ -141,17 +141,17 @@ static enum progress end_fragment(struct requester *requester, struct send_wqe *
 		if (!syndrome)
 			return PROGRESS_STALLED;
 		if (request->transport == TRANSPORT_RC)
-			return outcome_fail(requester, syndrome);
+			return completer_fail(requester, syndrome);
 		count_loss(requester);
 		request->span = request->length - request->offset;
 	}
 	if (capture_is_on())
 		debug_hooks.mirror_progress(requester, wqe);
-	stall_end(requester);
+	retry_end(requester);
 	turn->copied += request->span;
 	if (likely(request_is_last(request))) {
-		outcome_count(requester, request, answer == ANSWER_DONE);
-		return outcome_succeed(requester, wqe);
+		completer_count(requester, request, answer == ANSWER_DONE);
+		return completer_succeed(requester, wqe);
 	}
 	requester->begun = true;
 	requester->offset += request->span;
@@ -177,7 +177,7 @@ static enum progress send_fragment(struct requester *requester, struct send_wqe 
 		wqe->count = 1;
 	}
 	if (unlikely(requester->offset > request->length))
-		return outcome_fail(requester, ARBEL_SYNDROME_LOCAL_QP_OP);
+		return completer_fail(requester, ARBEL_SYNDROME_LOCAL_QP_OP);
 	sge = choose_fragment(wqe, requester->offset);
 	if (unlikely(requester->suspends) && cut_for_suspension(requester, request))
 		return suspend(requester);
@@ -205,12 +205,12 @@ COLD enum progress transmit_nothing(struct requester *requester, const struct se
 	uint8_t syndrome = ARBEL_SYNDROME_MW_BIND;
 
 	if (change == WINDOW_CHANGED) {
-		stall_end(requester);
-		return outcome_finish(requester, wqe);
+		retry_end(requester);
+		return completer_finish(requester, wqe);
 	}
 	if (change == WINDOW_BUSY)
-		syndrome = stall(requester, ANSWER_BUSY);
-	return syndrome ? outcome_fail(requester, syndrome) : PROGRESS_STALLED;
+		syndrome = retry_later(requester, ANSWER_BUSY);
+	return syndrome ? completer_fail(requester, syndrome) : PROGRESS_STALLED;
 }
 
 /* False if it must wait. */
@@ -220,7 +220,7 @@ static bool deliver_datagram(struct requester *requester, struct request *reques
 	enum answer answer;
 
 	/* Its fate is drawn once, however often it must be offered. */
-	if (unlikely(requester->gate.is_up) && !requester->trouble.since &&
+	if (unlikely(requester->gate.is_up) && !requester->retry.since &&
 	    debug_hooks.gate_takes_datagram(requester, request, data))
 		return true;
 	answer = destination_offer(requester, request, data, turn);
@@ -230,7 +230,7 @@ static bool deliver_datagram(struct requester *requester, struct request *reques
 		counters_received(requester->to.device, request->length - GRH_SIZE, 1);
 	else
 		count_loss(requester);
-	stall_end(requester);
+	retry_end(requester);
 	return true;
 }
 
@@ -275,9 +275,9 @@ static enum progress send_datagram(struct requester *requester, struct send_wqe 
 	bool sent = true, for_wire;
 
 	if (request.length > mtu_bytes(request.mtu))
-		return outcome_fail(requester, ARBEL_SYNDROME_LOCAL_LENGTH);
+		return completer_fail(requester, ARBEL_SYNDROME_LOCAL_LENGTH);
 	if (FIELD_GET(ARBEL_AV_PD, be32toh(seg.av.port_pd)) != requester->shared->pd)
-		return outcome_fail(requester, ARBEL_SYNDROME_LOCAL_QP_OP);
+		return completer_fail(requester, ARBEL_SYNDROME_LOCAL_QP_OP);
 	if (requester->suspends && !requester->begun)
 		return suspend(requester);
 
@@ -311,14 +311,14 @@ static enum progress send_datagram(struct requester *requester, struct send_wqe 
 		sent = deliver_to_group(requester, &request, data, path.dgid, turn);
 	if (!sent)
 		return PROGRESS_STALLED;
-	stall_end(requester);
+	retry_end(requester);
 	turn->copied += request.span;
 	if (for_wire)
 		send_to_wire(requester, &request, &path, data);
 	else if (!requester->devices)
 		count_loss(requester);
-	outcome_count(requester, &wqe->request, false);
-	return outcome_succeed(requester, wqe);
+	completer_count(requester, &wqe->request, false);
+	return completer_succeed(requester, wqe);
 }
 
 enum progress transmit(struct requester *requester, struct turn *turn)

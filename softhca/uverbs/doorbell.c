@@ -8,7 +8,7 @@
 #include "softhca/debug/withhold.h"
 #include "softhca/queue/sync.h"
 #include "softhca/transport/help.h"
-#include "softhca/transport/stall.h"
+#include "softhca/transport/retry.h"
 #include "softhca/verbs/qp.h"
 #include "softhca/wire/intake.h"
 
@@ -38,7 +38,7 @@ static void ring_poll_cq(__u64 token)
 	if (reasons & CALL_FOR_WIRE)
 		intake_poll(cq);
 	if (reasons & CALL_FOR_WORK)
-		stall_nudge(cq);
+		retry_from_poll(cq);
 }
 
 static void ring_arm_eq(__u64 eq)

@@ -13,7 +13,7 @@
 #include "softhca/queue/receive.h"
 #include "softhca/transport/page-fault.h"
 #include "softhca/transport/remote.h"
-#include "softhca/transport/stall.h"
+#include "softhca/transport/retry.h"
 #include "softhca/transport/tally.h"
 #include "softhca/verbs/xrc-handle.h"
 
@@ -208,7 +208,7 @@ int qp_destroy(struct object *object)
 	qp->shared->number = 0;
 	tally_detach_all(qp->shared);
 	qp_release(qp);
-	stall_forget(&qp->requester);
+	retry_forget(&qp->requester);
 	event_source_close(&qp->shared->events, QP_EVENTS);
 	free(qp->requester.gate.entries);
 	ring_free(&qp->ring);

@@ -2,8 +2,8 @@
 #include "softhca/wire/response.h"
 
 #include "softhca/port/counters.h"
+#include "softhca/transport/retry.h"
 #include "softhca/transport/sge.h"
-#include "softhca/transport/stall.h"
 #include "softhca/wire/circuit.h"
 
 /* How far behind a response may be and count as a copy, not as a stranger's. */
@@ -21,8 +21,8 @@ static void advance(struct circuit *circuit, uint32_t packets)
 
 	sender_advance(circuit, packets);
 	/* A wait for the CQ goes on, or its WQE would be completed twice. */
-	if (!requester->outcome.pending)
-		stall_end(requester);
+	if (!requester->status.pending)
+		retry_end(requester);
 }
 
 /* Any response acknowledges what came before it. False if a fetch is in the way. */
@@ -71,7 +71,7 @@ static uint8_t take_rnr(struct circuit *circuit, uint8_t timer)
 	sender_go_back(sender);
 	sender->waited = 0;
 	congestion_refused(&circuit->share);
-	return stall(&circuit->qp->requester, ANSWER_RNR + timer);
+	return retry_later(&circuit->qp->requester, ANSWER_RNR + timer);
 }
 
 static uint8_t take_nak(struct circuit *circuit, uint8_t syndrome)

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/wire/sender.h"
 
-#include "softhca/transport/outcome.h"
+#include "softhca/transport/completer.h"
+#include "softhca/transport/retry.h"
 #include "softhca/transport/sge.h"
-#include "softhca/transport/stall.h"
 #include "softhca/transport/transmit.h"
 #include "softhca/wire/circuit.h"
 #include "softhca/wire/intake.h"
@@ -284,8 +284,8 @@ static enum progress retire(struct circuit *circuit)
 	wqe.request.opcode = flight->opcode;
 	wqe.request.length = flight->length;
 	wqe.signaled = flight->signaled;
-	outcome_count(requester, &wqe.request, false);
-	return outcome_succeed(requester, &wqe);
+	completer_count(requester, &wqe.request, false);
+	return completer_succeed(requester, &wqe);
 }
 
 /* The QP's own timeout says when to give up. We try again much sooner, which does no harm. */
@@ -295,12 +295,12 @@ static bool survive_timeout(struct circuit *circuit, uint64_t now)
 	struct sender *sender = &circuit->sender;
 
 	sender->waited += sender->timeout;
-	if (sender->waited >= stall_patience(requester))
+	if (sender->waited >= retry_timeout(requester))
 		return false;
 	requester->report->retries++;
 	/* Then requester_drain() waits for it no longer. */
 	if (sender->waited > SILENCE)
-		requester->trouble.since = requester->trouble.silent_since = now;
+		requester->retry.since = requester->retry.silent_since = now;
 	congestion_timed_out(&circuit->share);
 	sender_go_back(sender);
 	return true;
@@ -312,7 +312,7 @@ static bool survive_timeout(struct circuit *circuit, uint64_t now)
  */
 static uint64_t choose_timeout(struct circuit *circuit, uint64_t now)
 {
-	uint64_t left = stall_patience(&circuit->qp->requester) - circuit->sender.waited;
+	uint64_t left = retry_timeout(&circuit->qp->requester) - circuit->sender.waited;
 
 	return min_u64(congestion_timeout(&circuit->share, now), max_u64(left / 3, LAST_TRY_GAP));
 }
@@ -343,16 +343,16 @@ enum progress sender_step(struct circuit *circuit, struct turn *turn)
 	if (sender->acked_wqe != requester->completed)
 		return retire(circuit);
 	if (unlikely(sender->syndrome))
-		return outcome_fail(requester, sender->syndrome);
+		return completer_fail(requester, sender->syndrome);
 	burst.now = monotonic_ns();
-	if (unlikely(burst.now < requester->trouble.rnr_until)) {
-		timer_start(&requester->timer, requester->trouble.rnr_until);
+	if (unlikely(burst.now < requester->retry.rnr_until)) {
+		timer_start(&requester->timer, requester->retry.rnr_until);
 		return PROGRESS_STALLED;
 	}
 	requester->wait = WAIT_NONE;
 	if (unlikely(sender->deadline && burst.now >= sender->deadline) &&
 	    !survive_timeout(circuit, burst.now))
-		return outcome_fail(requester, ARBEL_SYNDROME_RETRY_EXCEEDED);
+		return completer_fail(requester, ARBEL_SYNDROME_RETRY_EXCEEDED);
 
 	syndrome = send_window(&burst, &wqe);
 	/* The packets before a page that is absent have asked for no answer. */
@@ -363,7 +363,7 @@ enum progress sender_step(struct circuit *circuit, struct turn *turn)
 		timer_start(&requester->timer, burst.now + BUSY_DELAY);
 	else if (unlikely(syndrome) && sender->next_wqe == requester->completed)
 		return syndrome == SYNDROME_LOCAL ? transmit_nothing(requester, &wqe) :
-						    outcome_fail(requester, syndrome);
+						    completer_fail(requester, syndrome);
 	await_response(circuit, burst.now);
 	return circuit->qp->type != TRANSPORT_RC && burst.packets ? PROGRESS_MADE :
 								    PROGRESS_STALLED;

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "softhca/transport/outcome.h"
+#include "softhca/transport/completer.h"
 
 #include "softhca/queue/completion.h"
 #include "softhca/queue/event.h"
 #include "softhca/transport/qp.h"
-#include "softhca/transport/stall.h"
+#include "softhca/transport/retry.h"
 #include "softhca/transport/tally.h"
 
 static struct qp *qp_of(struct requester *requester)
@@ -19,7 +19,7 @@ static void finish_with_wqe(const struct requester *requester)
 		wqe_erase_link(requester);
 }
 
-void outcome_fail_qp(struct requester *requester)
+void completer_fail_qp(struct requester *requester)
 {
 	if (atomic_exchange(&requester->shared->state, QP_ERROR) != QP_ERROR) {
 		requester->report->cause = CAUSE_FATAL;
@@ -28,7 +28,7 @@ void outcome_fail_qp(struct requester *requester)
 	qp_flush_receives(qp_of(requester));
 }
 
-enum progress outcome_write(struct requester *requester, struct outcome outcome)
+enum progress completer_write(struct requester *requester, struct send_status status)
 {
 	struct cq_context *cq = requester->cq->shared;
 	struct arbel_cqe *entry;
@@ -37,12 +37,12 @@ enum progress outcome_write(struct requester *requester, struct outcome outcome)
 	if (likely(room == CQ_ROOM)) {
 		const struct completion completion = {
 			.qpn = requester->base.source_qpn,
-			.immediate = completion_syndrome(outcome.syndrome),
-			.byte_count = outcome.byte_count,
+			.immediate = completion_syndrome(status.syndrome),
+			.byte_count = status.byte_count,
 			.wqe = arbel_wqe_offset(&requester->queue, requester->completed),
-			.opcode = outcome.syndrome ? ARBEL_CQE_SEND_ERROR : outcome.opcode,
+			.opcode = status.syndrome ? ARBEL_CQE_SEND_ERROR : status.opcode,
 			.flags = ARBEL_CQE_IS_SEND,
-			.solicited = outcome.syndrome,
+			.solicited = status.syndrome,
 			.debt = COMMIT_NO_DEBT,
 		};
 
@@ -50,26 +50,26 @@ enum progress outcome_write(struct requester *requester, struct outcome outcome)
 		completion_commit(&self, cq, entry, completion);
 		completion_end(&self, cq, entry, completion);
 	} else if (room == CQ_BROKEN) {
-		outcome_fail_qp(requester);
+		completer_fail_qp(requester);
 	} else {
-		requester->outcome = outcome;
-		requester->outcome.pending = true;
-		stall_locally(requester);
+		requester->status = status;
+		requester->status.pending = true;
+		retry_locally(requester);
 		return PROGRESS_STALLED;
 	}
-	outcome_retire(requester);
+	completer_retire(requester);
 	return PROGRESS_MADE;
 }
 
-enum progress outcome_report(struct requester *requester, struct outcome outcome)
+enum progress completer_report(struct requester *requester, struct send_status status)
 {
 	if (unlikely(requester->shared->counted))
-		tally_request(requester, outcome);
-	return outcome_write(requester, outcome);
+		tally_request(requester, status);
+	return completer_write(requester, status);
 }
 
 /* The state changes first: a program that has polled the error must find it so. */
-enum progress outcome_fail(struct requester *requester, uint8_t syndrome)
+enum progress completer_fail(struct requester *requester, uint8_t syndrome)
 {
 	_Atomic uint8_t *state = &requester->shared->state;
 	uint8_t before = atomic_load(state);
@@ -79,33 +79,33 @@ enum progress outcome_fail(struct requester *requester, uint8_t syndrome)
 	requester->report->send_syndrome = syndrome;
 	if (before != QP_ERROR)
 		requester->report->cause = CAUSE_SEND;
-	stall_end(requester);
+	retry_end(requester);
 	if (requester->base.transport == TRANSPORT_RC)
 		atomic_store(state, QP_ERROR);
 	else if (before != QP_ERROR)
 		atomic_compare_exchange_strong(state, &before, QP_SQE);
-	progress = outcome_report(requester, (struct outcome){ .syndrome = syndrome });
+	progress = completer_report(requester, (struct send_status){ .syndrome = syndrome });
 	if (requester->base.transport == TRANSPORT_RC)
 		qp_flush_receives(qp_of(requester));
 	return progress;
 }
 
-enum progress outcome_succeed(struct requester *requester, const struct send_wqe *wqe)
+enum progress completer_succeed(struct requester *requester, const struct send_wqe *wqe)
 {
 	requester->base.psn = request_next_psn(&wqe->request);
-	return outcome_finish(requester, wqe);
+	return completer_finish(requester, wqe);
 }
 
-enum progress outcome_finish(struct requester *requester, const struct send_wqe *wqe)
+enum progress completer_finish(struct requester *requester, const struct send_wqe *wqe)
 {
-	const struct outcome outcome = { .opcode = wqe->request.opcode,
-					 .byte_count = wqe->request.length };
+	const struct send_status status = { .opcode = wqe->request.opcode,
+					    .byte_count = wqe->request.length };
 
 	if (wqe->signaled)
-		return outcome_report(requester, outcome);
+		return completer_report(requester, status);
 	if (unlikely(requester->shared->counted))
-		tally_request(requester, outcome);
+		tally_request(requester, status);
 	finish_with_wqe(requester);
-	outcome_retire(requester);
+	completer_retire(requester);
 	return PROGRESS_MADE;
 }

@@ -1,28 +1,28 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /* The end of the oldest send WQE, good or bad. Under the requester lock. */
-#ifndef SOFTHCA_TRANSPORT_OUTCOME_H
-#define SOFTHCA_TRANSPORT_OUTCOME_H
+#ifndef SOFTHCA_TRANSPORT_COMPLETER_H
+#define SOFTHCA_TRANSPORT_COMPLETER_H
 
 #include "softhca/port/counters.h"
 #include "softhca/transport/wqe.h"
 
-enum progress outcome_succeed(struct requester *requester, const struct send_wqe *wqe);
+enum progress completer_succeed(struct requester *requester, const struct send_wqe *wqe);
 /* The same, for a request that took no PSN. */
-enum progress outcome_finish(struct requester *requester, const struct send_wqe *wqe);
-enum progress outcome_fail(struct requester *requester, uint8_t syndrome);
+enum progress completer_finish(struct requester *requester, const struct send_wqe *wqe);
+enum progress completer_fail(struct requester *requester, uint8_t syndrome);
 
-/* Tallies it, and then does as outcome_write(). Once for each WQE. */
-enum progress outcome_report(struct requester *requester, struct outcome outcome);
-/* Writes its CQE, or keeps the outcome until the CQ's lock can be had. */
-enum progress outcome_write(struct requester *requester, struct outcome outcome);
+/* Counts it, and then does as completer_write(). Once for each WQE. */
+enum progress completer_report(struct requester *requester, struct send_status status);
+/* Writes its CQE, or keeps the status until the CQ's lock can be had. */
+enum progress completer_write(struct requester *requester, struct send_status status);
 
 /* For a fault that no CQE can report. */
-void outcome_fail_qp(struct requester *requester);
+void completer_fail_qp(struct requester *requester);
 
 /* Adds a whole message to the counters of our port, and of the other if it got there on this host.
  */
-static ALWAYS_INLINE void outcome_count(const struct requester *requester,
-					const struct request *request, bool delivered)
+static ALWAYS_INLINE void completer_count(const struct requester *requester,
+					  const struct request *request, bool delivered)
 {
 	uint32_t packets = request_packets(request);
 	bool is_read = operation_of(request->opcode)->flags & OP_READ;
@@ -43,18 +43,18 @@ static ALWAYS_INLINE void outcome_count(const struct requester *requester,
 	}
 }
 
-static inline void outcome_forget(struct requester *requester)
+static inline void completer_forget(struct requester *requester)
 {
 	requester->offset = requester->position = requester->mirror.requests = 0;
 	requester->begun = false;
 	gate_shut(&requester->gate);
 }
 
-static inline void outcome_retire(struct requester *requester)
+static inline void completer_retire(struct requester *requester)
 {
 	requester->completed++;
 	requester->report->requests++;
-	outcome_forget(requester);
+	completer_forget(requester);
 }
 
 #endif

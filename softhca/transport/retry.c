@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "softhca/transport/stall.h"
+#include "softhca/transport/retry.h"
 
 #include "softhca/transport/destination.h"
 
@@ -10,7 +10,7 @@
 #define LONGEST_BACKOFF NSEC_PER_SEC
 /* Trying more often would only pull the receiver's cache lines away from it. */
 #define EARLY_RETRY_GAP (2 * NSEC_PER_USEC)
-#define NUDGES_PER_POLL 8
+#define RETRIES_PER_POLL 8
 
 /*
  * A peer that is alive answers when it is scheduled, however short the QP's
@@ -42,17 +42,17 @@ static uint64_t backoff(uint64_t waited)
 	return min_u64(max_u64(waited / 2, SHORTEST_BACKOFF), LONGEST_BACKOFF);
 }
 
-static void list_for_nudges(struct requester *requester)
+static void list_for_polls(struct requester *requester)
 {
 	struct cq *cq = requester->cq;
 
 	if (atomic_load(&requester->listed))
 		return;
-	lock_acquire(&cq->stalled_lock, PATIENCE_ENDLESS);
+	lock_acquire(&cq->retrying_lock, PATIENCE_ENDLESS);
 	if (!atomic_exchange(&requester->listed, true))
-		TAILQ_INSERT_TAIL(&cq->stalled, requester, stall_link);
+		TAILQ_INSERT_TAIL(&cq->retrying, requester, retry_link);
 	ring_want_call(&cq->ring, CALL_FOR_WORK, true);
-	lock_release(&cq->stalled_lock);
+	lock_release(&cq->retrying_lock);
 }
 
 static void wait_until(struct requester *requester, enum wait wait, uint64_t now, uint64_t deadline)
@@ -61,58 +61,58 @@ static void wait_until(struct requester *requester, enum wait wait, uint64_t now
 	requester->next_try = now + EARLY_RETRY_GAP;
 	timer_start(&requester->timer, deadline);
 	if (wait == WAIT_BRIEFLY)
-		list_for_nudges(requester);
+		list_for_polls(requester);
 }
 
-static uint64_t trouble_age(struct trouble *trouble, uint64_t now)
+static uint64_t retry_age(struct retry_state *retry, uint64_t now)
 {
 	uint32_t permit = atomic_load(current_permit);
 
 	/* After a revocation, it is we who may have been stopped all this time. */
-	if (!trouble->since || trouble->permit != permit)
-		trouble->since = now;
-	trouble->permit = permit;
-	return now - trouble->since;
+	if (!retry->since || retry->permit != permit)
+		retry->since = now;
+	retry->permit = permit;
+	return now - retry->since;
 }
 
 /* Only a refusal that comes after the delay has run counts as a retry. */
 static uint8_t wait_for_receive(struct requester *requester, unsigned int code, uint64_t now)
 {
-	struct trouble *trouble = &requester->trouble;
+	struct retry_state *retry = &requester->retry;
 	bool is_costly = requester->wait == WAIT_ANSWER || requester->circuit;
 
-	if (now >= trouble->rnr_until) {
+	if (now >= retry->rnr_until) {
 		requester->report->rnrs++;
 		if (requester->rnr_retry != ENDLESS_RNR_RETRY &&
-		    trouble->rnr_retries++ >= requester->rnr_retry)
+		    retry->rnr_retries++ >= requester->rnr_retry)
 			return ARBEL_SYNDROME_RNR_EXCEEDED;
-		trouble->rnr_until = now + rnr_delay(code);
+		retry->rnr_until = now + rnr_delay(code);
 	}
 	/* The peer has answered, so other waits start over. */
-	trouble->since = now;
-	trouble->silent_since = 0;
-	wait_until(requester, is_costly ? WAIT_TIMER : WAIT_BRIEFLY, now, trouble->rnr_until);
+	retry->since = now;
+	retry->silent_since = 0;
+	wait_until(requester, is_costly ? WAIT_TIMER : WAIT_BRIEFLY, now, retry->rnr_until);
 	return ARBEL_SYNDROME_NONE;
 }
 
 static uint8_t wait_out_silence(struct requester *requester, uint64_t now)
 {
-	struct trouble *trouble = &requester->trouble;
+	struct retry_state *retry = &requester->retry;
 	uint64_t end;
 
-	if (!trouble->silent_since)
-		trouble->silent_since = now;
-	end = trouble->silent_since + retry_budget(requester);
+	if (!retry->silent_since)
+		retry->silent_since = now;
+	end = retry->silent_since + retry_budget(requester);
 	if (now >= end)
 		return ARBEL_SYNDROME_RETRY_EXCEEDED;
 	requester->report->retries++;
-	trouble->since = now;
+	retry->since = now;
 	wait_until(requester, WAIT_TIMER, now,
-		   min_u64(now + backoff(now - trouble->silent_since), end));
+		   min_u64(now + backoff(now - retry->silent_since), end));
 	return ARBEL_SYNDROME_NONE;
 }
 
-uint64_t stall_patience(const struct requester *requester)
+uint64_t retry_timeout(const struct requester *requester)
 {
 	return max_u64(retry_budget(requester), STOPPED_PEER_LIMIT);
 }
@@ -121,17 +121,17 @@ static bool is_overdue(const struct requester *requester, uint64_t waited)
 {
 	const struct peer *peer = requester->to.peer;
 
-	if (waited < stall_patience(requester))
+	if (waited < retry_timeout(requester))
 		return false;
 	return waited > UNSEEN_PEER_LIMIT || (peer && peer_is_stopped(peer));
 }
 
-uint8_t stall(struct requester *requester, enum answer answer)
+uint8_t retry_later(struct requester *requester, enum answer answer)
 {
-	uint64_t now = monotonic_ns(), waited = trouble_age(&requester->trouble, now);
+	uint64_t now = monotonic_ns(), waited = retry_age(&requester->retry, now);
 
 	if (answer == ANSWER_FAULTED) {
-		requester->trouble.since = now;
+		requester->retry.since = now;
 		waited = 0;
 		answer = ANSWER_BUSY;
 	}
@@ -150,28 +150,27 @@ uint8_t stall(struct requester *requester, enum answer answer)
 	return ARBEL_SYNDROME_NONE;
 }
 
-void stall_locally(struct requester *requester)
+void retry_locally(struct requester *requester)
 {
 	uint64_t now = monotonic_ns();
 
-	wait_until(requester, WAIT_BRIEFLY, now,
-		   now + backoff(trouble_age(&requester->trouble, now)));
+	wait_until(requester, WAIT_BRIEFLY, now, now + backoff(retry_age(&requester->retry, now)));
 }
 
-void stall_until(struct requester *requester, uint64_t deadline)
+void retry_at(struct requester *requester, uint64_t deadline)
 {
 	wait_until(requester, WAIT_BRIEFLY, monotonic_ns(), deadline);
 }
 
-void stall_end(struct requester *requester)
+void retry_end(struct requester *requester)
 {
-	if (requester->trouble.since || requester->wait) {
+	if (requester->retry.since || requester->wait) {
 		destination_stop_waiting(requester);
-		requester->trouble = (struct trouble){};
+		requester->retry = (struct retry_state){};
 	}
 }
 
-bool stall_may_retry(struct requester *requester)
+bool retry_is_allowed(struct requester *requester)
 {
 	return requester->wait == WAIT_BRIEFLY && monotonic_ns() >= requester->next_try;
 }
@@ -179,43 +178,43 @@ bool stall_may_retry(struct requester *requester)
 /* Takes `requester`, or else the first, off the CQ's list. */
 static struct requester *unlist(struct cq *cq, struct requester *requester)
 {
-	lock_acquire(&cq->stalled_lock, PATIENCE_ENDLESS);
-	requester = requester ?: TAILQ_FIRST(&cq->stalled);
+	lock_acquire(&cq->retrying_lock, PATIENCE_ENDLESS);
+	requester = requester ?: TAILQ_FIRST(&cq->retrying);
 	if (requester && atomic_exchange(&requester->listed, false))
-		TAILQ_REMOVE(&cq->stalled, requester, stall_link);
-	if (TAILQ_EMPTY(&cq->stalled))
+		TAILQ_REMOVE(&cq->retrying, requester, retry_link);
+	if (TAILQ_EMPTY(&cq->retrying))
 		ring_want_call(&cq->ring, CALL_FOR_WORK, false);
-	lock_release(&cq->stalled_lock);
+	lock_release(&cq->retrying_lock);
 	return requester;
 }
 
-/* The device lock keeps the requesters alive. One that stalls again lists itself again. */
-void stall_nudge(struct cq *cq)
+/* The device lock keeps the requesters alive. One that must wait again lists itself again. */
+void retry_from_poll(struct cq *cq)
 {
 	uint64_t now = monotonic_ns();
 	struct requester *first = NULL;
 
-	if (now < atomic_load_explicit(&cq->next_nudge, memory_order_relaxed) || !device_trylock())
+	if (now < atomic_load_explicit(&cq->next_retry, memory_order_relaxed) || !device_trylock())
 		return;
-	for (int i = 0; i < NUDGES_PER_POLL; i++) {
+	for (int i = 0; i < RETRIES_PER_POLL; i++) {
 		struct requester *requester = unlist(cq, NULL);
 
 		if (!requester)
 			break;
 		if (requester == first) {
-			list_for_nudges(requester);
+			list_for_polls(requester);
 			break;
 		}
 		first = first ?: requester;
 		requester->gate.polled = true;
 		requester_resume(requester);
 	}
-	atomic_store_explicit(&cq->next_nudge, monotonic_ns() + EARLY_RETRY_GAP,
+	atomic_store_explicit(&cq->next_retry, monotonic_ns() + EARLY_RETRY_GAP,
 			      memory_order_relaxed);
 	device_unlock();
 }
 
-void stall_forget(struct requester *requester)
+void retry_forget(struct requester *requester)
 {
 	timer_cancel(&requester->timer);
 	if (requester->cq)
