@@ -60,7 +60,7 @@ void device_lock(void)
 	note_locked();
 }
 
-bool device_lock_within(uint64_t patience)
+bool device_lock_within(uint64_t timeout)
 {
 	struct timespec until;
 	int error;
@@ -68,7 +68,7 @@ bool device_lock_within(uint64_t patience)
 	if (holder.locked)
 		return false;
 	clock_gettime(CLOCK_REALTIME, &until);
-	until = timespec_of(until.tv_sec * NSEC_PER_SEC + until.tv_nsec + patience);
+	until = timespec_of(until.tv_sec * NSEC_PER_SEC + until.tv_nsec + timeout);
 	error = pthread_mutex_timedlock(&device_mutex, &until);
 	if (!error)
 		note_locked();

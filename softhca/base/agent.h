@@ -16,7 +16,7 @@
 void device_lock(void);
 bool device_trylock(void);
 /* For a hook. False if the time runs out, or this thread has the lock already. */
-bool device_lock_within(uint64_t patience);
+bool device_lock_within(uint64_t timeout);
 void device_unlock(void);
 /* Lets those who are waiting for the lock have it, and takes it again. */
 void device_yield(void);

@@ -37,7 +37,7 @@
 #define CM_RETRIES 15
 #define SERVICE_TIMEOUT_CODE 24
 /* However little they ask of us. */
-#define LEAST_PATIENCE NSEC_PER_SEC
+#define LEAST_TIMEOUT NSEC_PER_SEC
 /* How long a destroyed connection answers repeats, and how many may. */
 #define LINGER_TIME (10 * NSEC_PER_SEC)
 #define MAX_ORPHANS 4096
@@ -220,7 +220,7 @@ static uint64_t time_limit(const struct connection *connection)
 	if (state == CONNECTION_CLOSED && connection->is_orphan)
 		return LINGER_TIME;
 	if (is_remote(connection) && state == CONNECTION_REP_SENT)
-		return connection->patience;
+		return connection->timeout;
 	/* A host whose backlog is full says nothing. */
 	if (is_remote(connection) &&
 	    (state == CONNECTION_REQ_SENT || state == CONNECTION_SIDR_SENT))
@@ -584,14 +584,14 @@ static uint32_t open_passively(struct connection *connection, const struct trunk
 			       const struct cm_message *request)
 {
 	struct request_name name = request_name_of(trunk, request);
-	uint64_t patience = duration_of(request->timeout) * (request->retries + 1);
+	uint64_t timeout = duration_of(request->timeout) * (request->retries + 1);
 
 	if (!registry_add_request(&connection->registration, &name))
 		return REJECT_NO_RESOURCES;
 	connection->trunk = *trunk;
 	connection->transaction = request->transaction;
 	connection->service = request->service;
-	connection->patience = min_u64(max_u64(patience, LEAST_PATIENCE), BACKLOG_TIME);
+	connection->timeout = min_u64(max_u64(timeout, LEAST_TIMEOUT), BACKLOG_TIME);
 	connection->is_backlogged = true;
 	connection->retry_count = request->offer.retry_count;
 	take_offer(connection, request);

@@ -59,7 +59,7 @@ struct connection {
 
 	/* On a remote trunk */
 	uint64_t resend_interval;
-	uint64_t patience; /* with the requester, as it has asked */
+	uint64_t timeout; /* with the requester, as it has asked */
 	bool found_no_listener; /* at first, which stands if nothing more is heard */
 	bool wants_disconnect, is_in_will;
 	bool is_orphan; /* destroyed, but its last words may have been lost */

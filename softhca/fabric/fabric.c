@@ -18,7 +18,7 @@
 #include "softhca/base/sparse.h"
 #include "softhca/fabric/holders.h"
 
-#define JOIN_PATIENCE (10 * NSEC_PER_SEC)
+#define JOIN_TIMEOUT (10 * NSEC_PER_SEC)
 #define LONGEST_NAP (50 * NSEC_PER_MSEC)
 
 struct fabric *fabric;
@@ -105,7 +105,7 @@ static int persist(int (*attempt)(void))
 		uint64_t waited = monotonic_ns() - start;
 		struct timespec nap = timespec_of(min_u64(waited / 2, LONGEST_NAP));
 
-		if (waited > JOIN_PATIENCE)
+		if (waited > JOIN_TIMEOUT)
 			return EBUSY;
 		nanosleep(&nap, NULL);
 	}

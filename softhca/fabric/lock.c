@@ -28,8 +28,8 @@ void lock_pause(uint64_t waited)
 		syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = NAP_TIME }, NULL);
 }
 
-/* False if patience runs out. Otherwise `*last` is the holder to inherit from, or 0. */
-static bool watch_turn(struct lock *lock, uint64_t patience, uint32_t *last)
+/* False if the time runs out. Otherwise `*last` is the holder to inherit from, or 0. */
+static bool watch_turn(struct lock *lock, uint64_t timeout, uint32_t *last)
 {
 	uint32_t turn = atomic_load_explicit(&lock->turns, memory_order_acquire);
 	uint64_t start = 0;
@@ -47,13 +47,13 @@ static bool watch_turn(struct lock *lock, uint64_t patience, uint32_t *last)
 		if (!(holder & PERMIT_IS_REVOCABLE)) {
 			if (now - start >= SPIN_TIME && member_is_gone(holder))
 				return true;
-			if (now - start > patience)
+			if (now - start > timeout)
 				return false;
 		} else if (now - start > REVOCATION_TIME ||
 			   (now - start >= SPIN_TIME && permit_has_lapsed(holder))) {
 			if (permit_revoke(holder))
 				return true;
-			if (now - start > patience)
+			if (now - start > timeout)
 				return false;
 		}
 		lock_pause(now - start);
@@ -62,28 +62,28 @@ static bool watch_turn(struct lock *lock, uint64_t patience, uint32_t *last)
 	return true;
 }
 
-bool lock_outwait(struct lock *lock, uint64_t patience)
+bool lock_outwait(struct lock *lock, uint64_t timeout)
 {
-	return watch_turn(lock, patience, &(uint32_t){ 0 });
+	return watch_turn(lock, timeout, &(uint32_t){ 0 });
 }
 
-enum lock_result lock_contend(struct lock *lock, uint32_t holder, uint64_t patience)
+enum lock_result lock_contend(struct lock *lock, uint32_t holder, uint64_t timeout)
 {
 	uint32_t last;
 
-	while ((holder == member_self || permit_is_valid()) && watch_turn(lock, patience, &last))
+	while ((holder == member_self || permit_is_valid()) && watch_turn(lock, timeout, &last))
 		if (atomic_compare_exchange_strong(&lock->holder, &last, holder))
 			return last ? LOCK_INHERITED : LOCK_TAKEN;
 	return LOCK_BUSY;
 }
 
-enum lock_result lock_acquire_by_permit(struct lock *lock, uint64_t patience)
+enum lock_result lock_acquire_by_permit(struct lock *lock, uint64_t timeout)
 {
 	enum lock_result result;
 
 	do {
 		permit_renew();
-		result = lock_contend(lock, held_permit.id, patience);
+		result = lock_contend(lock, held_permit.id, timeout);
 	} while (result == LOCK_BUSY && !permit_is_valid());
 	return result;
 }
@@ -94,7 +94,7 @@ int lock_and_change(struct lock *lock, int (*change)(void *argument), void *argu
 
 	/* Without the lock to the end, a refusal may rest on what was half changed. */
 	do {
-		if (!lock_acquire_by_permit(lock, PATIENCE_COMMAND))
+		if (!lock_acquire_by_permit(lock, COMMAND_TIMEOUT))
 			return EBUSY;
 		error = change(argument);
 	} while (!lock_release_by_permit(lock) && error);

@@ -21,15 +21,15 @@ enum lock_result {
 };
 
 /* How long a holder that has no permit may keep the lock before a waiter gives up. */
-#define PATIENCE_DATA (200 * NSEC_PER_USEC) /* the request is retried later */
-#define PATIENCE_COMMAND NSEC_PER_SEC /* the command fails with EBUSY */
-#define PATIENCE_ENDLESS UINT64_MAX /* for a lock that only this process takes */
+#define DATA_TIMEOUT (200 * NSEC_PER_USEC) /* the request is retried later */
+#define COMMAND_TIMEOUT NSEC_PER_SEC /* the command fails with EBUSY */
+#define NO_TIMEOUT UINT64_MAX /* for a lock that only this process takes */
 
 /* This process's member id. */
 extern uint32_t member_self;
 
 /* LOCK_BUSY also if `holder` is a permit that has been revoked. */
-enum lock_result lock_contend(struct lock *lock, uint32_t holder, uint64_t patience);
+enum lock_result lock_contend(struct lock *lock, uint32_t holder, uint64_t timeout);
 
 /* A full barrier, which region_fence() relies on. */
 static ALWAYS_INLINE bool lock_try(struct lock *lock, uint32_t holder)
@@ -39,10 +39,10 @@ static ALWAYS_INLINE bool lock_try(struct lock *lock, uint32_t holder)
 	return atomic_compare_exchange_strong(&lock->holder, &vacant, holder);
 }
 
-static ALWAYS_INLINE enum lock_result lock_acquire(struct lock *lock, uint64_t patience)
+static ALWAYS_INLINE enum lock_result lock_acquire(struct lock *lock, uint64_t timeout)
 {
 	return likely(lock_try(lock, member_self)) ? LOCK_TAKEN :
-						     lock_contend(lock, member_self, patience);
+						     lock_contend(lock, member_self, timeout);
 }
 
 /* The stores by which its holder releases it. They pair with lock_try() and lock_outwait(). */
@@ -56,7 +56,7 @@ static ALWAYS_INLINE void lock_release(struct lock *lock)
 }
 
 /* For the first lock that a thread takes by permit, which this renews. */
-enum lock_result lock_acquire_by_permit(struct lock *lock, uint64_t patience);
+enum lock_result lock_acquire_by_permit(struct lock *lock, uint64_t timeout);
 
 /* False if it has been revoked. */
 static inline bool lock_release_by_permit(struct lock *lock)
@@ -70,8 +70,8 @@ static inline bool lock_release_by_permit(struct lock *lock)
  */
 int lock_and_change(struct lock *lock, int (*change)(void *argument), void *argument);
 
-/* Waits until the present holder, if any, can store no more. False if patience runs out. */
-bool lock_outwait(struct lock *lock, uint64_t patience);
+/* Waits until the present holder, if any, can store no more. False if the time runs out. */
+bool lock_outwait(struct lock *lock, uint64_t timeout);
 
 /* Lets another thread run: by spinning, then yielding, then sleeping, as `waited` grows. */
 void lock_pause(uint64_t waited);

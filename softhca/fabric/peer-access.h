@@ -51,12 +51,12 @@ static ALWAYS_INLINE bool peer_try_lock(const struct peer *peer, struct lock *lo
 	return lock_try(lock, peer == &self ? member_self : held_permit.id);
 }
 
-COLD enum lock_result peer_contend(struct peer *peer, struct lock *lock, uint64_t patience);
+COLD enum lock_result peer_contend(struct peer *peer, struct lock *lock, uint64_t timeout);
 
 static ALWAYS_INLINE enum lock_result peer_lock(struct peer *peer, struct lock *lock,
-						uint64_t patience)
+						uint64_t timeout)
 {
-	return likely(peer_try_lock(peer, lock)) ? LOCK_TAKEN : peer_contend(peer, lock, patience);
+	return likely(peer_try_lock(peer, lock)) ? LOCK_TAKEN : peer_contend(peer, lock, timeout);
 }
 
 static ALWAYS_INLINE bool peer_unlock(const struct peer *peer, struct lock *lock)

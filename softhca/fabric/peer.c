@@ -174,10 +174,10 @@ bool peer_is_stopped(const struct peer *peer)
 }
 
 /* The last holder may have left work on any object, for which only it would have asked. */
-enum lock_result peer_contend(struct peer *peer, struct lock *lock, uint64_t patience)
+enum lock_result peer_contend(struct peer *peer, struct lock *lock, uint64_t timeout)
 {
 	enum lock_result result =
-		lock_contend(lock, peer == &self ? member_self : held_permit.id, patience);
+		lock_contend(lock, peer == &self ? member_self : held_permit.id, timeout);
 
 	if (result == LOCK_INHERITED)
 		peer_alert(peer);

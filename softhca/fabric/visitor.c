@@ -7,7 +7,7 @@
 #include "softhca/fabric/message.h"
 #include "softhca/fabric/peer.h"
 
-#define RECALL_PATIENCE (200 * NSEC_PER_MSEC)
+#define RECALL_TIMEOUT (200 * NSEC_PER_MSEC)
 
 static LIST_HEAD(, visitor) visitors = LIST_HEAD_INITIALIZER(visitors);
 
@@ -43,7 +43,7 @@ static bool is_file_lent(uint32_t serial)
 void visitors_recall_file(uint32_t serial)
 {
 	const struct message message = { .type = MESSAGE_RECALL_FILE, .value = serial };
-	uint64_t deadline = monotonic_ns() + RECALL_PATIENCE;
+	uint64_t deadline = monotonic_ns() + RECALL_TIMEOUT;
 	struct visitor *visitor;
 
 	LIST_FOREACH(visitor, &visitors, link)

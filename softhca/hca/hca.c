@@ -227,7 +227,7 @@ void hca_put(void)
 /* Another thread may destroy a QP, or close the device, whenever we drop the lock. */
 static void drain_all(void)
 {
-	uint64_t deadline = monotonic_ns() + DRAIN_PATIENCE;
+	uint64_t deadline = monotonic_ns() + DRAIN_TIMEOUT;
 
 	for (uint32_t index = 0; index < object_bound(OBJECT_QP); index++) {
 		struct qp *qp = object_at(OBJECT_QP, index);

@@ -363,7 +363,7 @@ bool adoption_give_back(uint64_t address, uint64_t length, enum intent intent)
 
 	if (!has_pages_in(start, end))
 		return true;
-	if (has_returnable(start, end) && device_lock_within(PATIENCE_COMMAND)) {
+	if (has_returnable(start, end) && device_lock_within(COMMAND_TIMEOUT)) {
 		give_back(start, end, intent);
 		device_unlock();
 	}

@@ -17,7 +17,7 @@ static bool copy_through_segment(char *to, const char *from, size_t length)
 	const off_t place = offsetof(struct segment, scratch);
 	bool copied = true;
 
-	lock_acquire(lock, PATIENCE_ENDLESS);
+	lock_acquire(lock, NO_TIMEOUT);
 	for (size_t done = 0; copied && done < length; done += SCRATCH_SIZE) {
 		long part = (long)min_u64(length - done, SCRATCH_SIZE);
 

@@ -12,7 +12,7 @@
 #include "softhca/memory/vma.h"
 
 /* The holder of the device lock may be waiting for the allocator that has called us. */
-#define PATIENCE_DEVICE (100 * NSEC_PER_MSEC)
+#define DEVICE_TIMEOUT (100 * NSEC_PER_MSEC)
 
 _Atomic uint64_t notifier_serial;
 
@@ -170,17 +170,17 @@ static bool quiesce(uint64_t start, uint64_t end, bool lands_payloads)
 		for (uint32_t i = __builtin_ctzll(users); i < object_bound(OBJECT_QP); i += 64) {
 			struct qp_context *qp = &segment->qps[i];
 
-			quiet &= lock_outwait(&qp->responder, PATIENCE_COMMAND);
+			quiet &= lock_outwait(&qp->responder, COMMAND_TIMEOUT);
 			if (lands_payloads && object_at(OBJECT_QP, i) &&
 			    load_relaxed(&qp->parked_start) < end &&
 			    load_relaxed(&qp->parked_end) > start)
 				device_handlers.land_payloads(&segment->cqs[qp->recv_cq],
-							      PATIENCE_COMMAND);
+							      COMMAND_TIMEOUT);
 		}
 	}
 	for (uint32_t i = 0; i < object_bound(OBJECT_EQ); i++)
 		if (load_relaxed(&segment->eqs[i].region) != NO_INDEX)
-			quiet &= lock_outwait(&segment->eqs[i].lock, PATIENCE_COMMAND);
+			quiet &= lock_outwait(&segment->eqs[i].lock, COMMAND_TIMEOUT);
 	return quiet;
 }
 
@@ -198,7 +198,7 @@ bool notifier_hold_changes(void)
 		return true;
 	start = monotonic_ns();
 	for (uint64_t waited = 0; changes; waited = monotonic_ns() - start) {
-		if (waited > PATIENCE_DATA)
+		if (waited > DATA_TIMEOUT)
 			return false;
 		holds--;
 		lock_pause(waited);
@@ -251,11 +251,11 @@ struct change notifier_begin(uint64_t address, uint64_t length, int protection)
 	is_news = guard_regions(&change, protection);
 	if (!change.is_noted)
 		return change;
-	for (uint64_t start = monotonic_ns(); holds && monotonic_ns() - start < PATIENCE_COMMAND;)
+	for (uint64_t start = monotonic_ns(); holds && monotonic_ns() - start < COMMAND_TIMEOUT;)
 		lock_pause(monotonic_ns() - start);
 	was_present = presence_clear(change.start, change.end - change.start);
 	/* The agent may be in the middle of a plain copy, and a payload waiting for a poll. */
-	is_locked = is_news && device_lock_within(PATIENCE_DEVICE);
+	is_locked = is_news && device_lock_within(DEVICE_TIMEOUT);
 	if ((is_news || was_present || changes > 1) &&
 	    !quiesce(change.start, change.end, is_locked))
 		atomic_fetch_add(&self.map.tables->overtaken_copies, 1);

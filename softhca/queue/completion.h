@@ -22,9 +22,9 @@ enum cq_room completion_find_room(struct peer *peer, struct cq_context *cq);
 void completion_unlock_and_notify(struct peer *peer, struct cq_context *cq);
 
 static ALWAYS_INLINE bool completion_lock(struct peer *peer, struct cq_context *cq,
-					  uint64_t patience)
+					  uint64_t timeout)
 {
-	enum lock_result result = peer_lock(peer, &cq->lock, patience);
+	enum lock_result result = peer_lock(peer, &cq->lock, timeout);
 
 	if (unlikely(result == LOCK_INHERITED))
 		completion_repair(peer, cq);
@@ -49,7 +49,7 @@ static ALWAYS_INLINE void *completion_slot(struct peer *peer, const struct cq_co
 static ALWAYS_INLINE enum cq_room completion_begin(struct peer *peer, struct cq_context *cq,
 						   struct arbel_cqe **entry)
 {
-	if (unlikely(!completion_lock(peer, cq, PATIENCE_DATA)))
+	if (unlikely(!completion_lock(peer, cq, DATA_TIMEOUT)))
 		return CQ_BUSY;
 	if (unlikely(!completion_fits(cq) || cq->has_overrun)) {
 		enum cq_room room = completion_find_room(peer, cq);

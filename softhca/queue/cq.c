@@ -104,9 +104,9 @@ static void land_payloads(struct cq_context *cq)
 		payload_land(ring, cq->entries, i & (cq->entries - 1), copy_if_mapped);
 }
 
-bool cq_land_payloads(struct cq_context *cq, uint64_t patience)
+bool cq_land_payloads(struct cq_context *cq, uint64_t timeout)
 {
-	if (!completion_lock(&self, cq, patience))
+	if (!completion_lock(&self, cq, timeout))
 		return false;
 	land_payloads(cq);
 	lock_release(&cq->lock);
@@ -117,7 +117,7 @@ enum parked cq_find_payloads(struct peer *peer, struct cq_context *cq, uint64_t 
 {
 	enum parked parked = PARKED_NOWHERE;
 
-	if (!completion_lock(peer, cq, PATIENCE_DATA))
+	if (!completion_lock(peer, cq, DATA_TIMEOUT))
 		return PARKED_THERE;
 	for (uint32_t i = first_unpolled(peer, cq);
 	     parked != PARKED_THERE && cq->producer - i - 1 < cq->entries; i++) {
@@ -179,7 +179,7 @@ int cq_resize(struct cq *cq, uint32_t entries, const struct ring *given)
 {
 	int error;
 
-	if (!completion_lock(&self, cq->shared, PATIENCE_COMMAND))
+	if (!completion_lock(&self, cq->shared, COMMAND_TIMEOUT))
 		return EBUSY;
 	error = cq->shared->wide ? move_entries(cq, entries) : switch_rings(cq, entries, given);
 	lock_release(&cq->shared->lock);
@@ -223,7 +223,7 @@ void cq_arm(struct cq *cq)
 	/* What a fork leaves of it. */
 	if (unlikely(!cq->shared->entries))
 		return;
-	if (completion_lock(&self, cq->shared, PATIENCE_DATA)) {
+	if (completion_lock(&self, cq->shared, DATA_TIMEOUT)) {
 		apply_arm_record(cq);
 		completion_unlock_and_notify(&self, cq->shared);
 	} else {
@@ -236,7 +236,7 @@ bool cq_serve(struct object *object)
 {
 	struct cq *cq = (struct cq *)object;
 	struct cq_context *shared = cq->shared;
-	bool done = completion_lock(&self, shared, PATIENCE_DATA);
+	bool done = completion_lock(&self, shared, DATA_TIMEOUT);
 
 	if (done) {
 		if (atomic_exchange(&cq->arm_pending, false))

@@ -49,7 +49,7 @@ bool cq_serve(struct object *object);
 void cq_arm(struct cq *cq);
 
 /* Lands every payload that is parked in one of our CQs. False if its lock is busy. */
-bool cq_land_payloads(struct cq_context *cq, uint64_t patience);
+bool cq_land_payloads(struct cq_context *cq, uint64_t timeout);
 
 enum parked {
 	PARKED_NOWHERE,

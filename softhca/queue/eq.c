@@ -120,7 +120,7 @@ int eq_destroy(struct object *object)
 {
 	struct eq *eq = (struct eq *)object;
 
-	if (object->users || !eq_lock(&self, eq->shared, PATIENCE_COMMAND))
+	if (object->users || !eq_lock(&self, eq->shared, COMMAND_TIMEOUT))
 		return EBUSY;
 	if (object->context)
 		event_route(object->context, object->index, 0);
@@ -182,9 +182,9 @@ static COLD void repair(struct eq_context *eq)
 	}
 }
 
-bool eq_lock(struct peer *peer, struct eq_context *eq, uint64_t patience)
+bool eq_lock(struct peer *peer, struct eq_context *eq, uint64_t timeout)
 {
-	enum lock_result result = peer_lock(peer, &eq->lock, patience);
+	enum lock_result result = peer_lock(peer, &eq->lock, timeout);
 
 	if (likely(result == LOCK_BUSY || (result == LOCK_TAKEN && !eq->needs_repair)))
 		return result == LOCK_TAKEN;
@@ -284,7 +284,7 @@ static void recount(struct eq *eq)
 
 void eq_note_read(struct eq *eq)
 {
-	if (likely(!eq->recounted) || !eq_lock(&self, eq->shared, PATIENCE_DATA))
+	if (likely(!eq->recounted) || !eq_lock(&self, eq->shared, DATA_TIMEOUT))
 		return;
 	recount(eq);
 	eq_unlock(&self, eq->shared);
@@ -294,7 +294,7 @@ bool eq_serve(struct object *object)
 {
 	struct eq *eq = (struct eq *)object;
 
-	if (!eq_lock(&self, eq->shared, PATIENCE_DATA))
+	if (!eq_lock(&self, eq->shared, DATA_TIMEOUT))
 		return false;
 	if (eq->is_abandoned) {
 		lock_release(&eq->shared->lock);
@@ -313,7 +313,7 @@ void eq_arm(struct eq *eq)
 	if (eq->fd < 0 || !shared->serial)
 		return;
 	/* A wake-up for nothing is harmless, and the sleeper will arm again. */
-	if (!eq_lock(&self, shared, PATIENCE_COMMAND)) {
+	if (!eq_lock(&self, shared, COMMAND_TIMEOUT)) {
 		interrupt_raise(eq->fd, 1);
 		return;
 	}

@@ -51,7 +51,7 @@ enum eq_write {
 };
 
 /* Writes go between these. Unlocking raises the interrupt, unless eq_signal() has. */
-bool eq_lock(struct peer *peer, struct eq_context *eq, uint64_t patience);
+bool eq_lock(struct peer *peer, struct eq_context *eq, uint64_t timeout);
 enum eq_write eq_write(struct peer *peer, struct eq_context *eq, uint8_t type, uint32_t number,
 		       uint32_t detail);
 enum eq_write eq_write_entry(struct peer *peer, struct eq_context *eq, struct arbel_eqe body);

@@ -15,7 +15,7 @@ static struct eq_context *lock_routed(struct peer *peer, _Atomic uint32_t *route
 	uint32_t index = atomic_load(route);
 	struct eq_context *eq = &peer->map.tables->eqs[index % MAX_EQS];
 
-	if (!eq_lock(peer, eq, PATIENCE_DATA))
+	if (!eq_lock(peer, eq, DATA_TIMEOUT))
 		return NULL;
 	if (atomic_load(route) == index && eq->serial)
 		return eq;
@@ -114,7 +114,7 @@ void event_raise_on_device(const struct context *context, enum arbel_event type,
 					 .subtype = subtype,
 					 .detail = htobe32(FIELD_PREP(ARBEL_EQE_PORT,
 								      subtype ? PORT_NUMBER : 0)) };
-	bool written = eq_lock(&self, eq, PATIENCE_COMMAND);
+	bool written = eq_lock(&self, eq, COMMAND_TIMEOUT);
 
 	if (written) {
 		written = eq_write_entry(&self, eq, entry) == EQ_WRITTEN;

@@ -26,7 +26,7 @@ void receive_repair(struct peer *peer, struct qp_context *qp)
 		peer_store(peer, &qp->fault_event, 0, &qp->syndrome, ARBEL_SYNDROME_NONE);
 	if (qp->srq != NO_INDEX)
 		srq_settle(peer, receive_srq(peer, qp));
-	if (completion_lock(peer, cq, PATIENCE_COMMAND))
+	if (completion_lock(peer, cq, COMMAND_TIMEOUT))
 		completion_unlock_and_notify(peer, cq);
 }
 

@@ -35,9 +35,9 @@ static ALWAYS_INLINE bool help_is_over(struct peer *peer, struct qp_context *qp)
 
 void receive_repair(struct peer *peer, struct qp_context *qp);
 
-static ALWAYS_INLINE bool receive_lock(struct peer *peer, struct qp_context *qp, uint64_t patience)
+static ALWAYS_INLINE bool receive_lock(struct peer *peer, struct qp_context *qp, uint64_t timeout)
 {
-	enum lock_result result = peer_lock(peer, &qp->responder, patience);
+	enum lock_result result = peer_lock(peer, &qp->responder, timeout);
 
 	if (unlikely(result == LOCK_INHERITED))
 		receive_repair(peer, qp);

@@ -20,9 +20,9 @@ static void step_past(struct peer *peer, struct srq_context *srq, const char *bu
 }
 
 static bool lock_srq(struct peer *peer, struct srq_context *srq, const char *buffer,
-		     uint64_t patience)
+		     uint64_t timeout)
 {
-	enum lock_result result = peer_lock(peer, &srq->lock, patience);
+	enum lock_result result = peer_lock(peer, &srq->lock, timeout);
 	uint32_t taker = result == LOCK_INHERITED ? load_relaxed(&srq->taker) : NO_INDEX;
 
 	if (unlikely(taker < MAX_QPS)) {
@@ -41,7 +41,7 @@ int srq_set_limit(struct srq *srq, uint32_t limit)
 {
 	struct srq_context *shared = srq->shared;
 
-	if (!lock_srq(&self, shared, segment_at(&self.map, shared->buffer), PATIENCE_COMMAND))
+	if (!lock_srq(&self, shared, segment_at(&self.map, shared->buffer), COMMAND_TIMEOUT))
 		return EBUSY;
 	shared->limit = limit;
 	lock_release(&shared->lock);
@@ -52,7 +52,7 @@ bool srq_settle(struct peer *peer, struct srq_context *srq)
 {
 	const char *buffer = segment_at(&peer->map, srq->buffer);
 
-	return buffer && lock_srq(peer, srq, buffer, PATIENCE_COMMAND) &&
+	return buffer && lock_srq(peer, srq, buffer, COMMAND_TIMEOUT) &&
 	       peer_unlock(peer, &srq->lock);
 }
 
@@ -65,7 +65,7 @@ enum answer srq_take(struct peer *peer, struct srq_context *srq, struct qp_conte
 
 	if (!record || !buffer)
 		return ANSWER_OWNER;
-	if (!lock_srq(peer, srq, buffer, PATIENCE_DATA))
+	if (!lock_srq(peer, srq, buffer, DATA_TIMEOUT))
 		return ANSWER_BUSY;
 	posted = srq->posted;
 	/* Pairs with the release in the provider's post. */

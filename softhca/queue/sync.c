@@ -16,14 +16,14 @@ static struct cq_context *cq_of(const struct peer *peer, const struct sync_conte
 	return &peer->map.tables->cqs[sync->cq % MAX_CQS];
 }
 
-static bool lock_sync(struct peer *peer, struct sync_context *sync, uint64_t patience)
+static bool lock_sync(struct peer *peer, struct sync_context *sync, uint64_t timeout)
 {
-	enum lock_result result = peer_lock(peer, &sync->lock, patience);
+	enum lock_result result = peer_lock(peer, &sync->lock, timeout);
 
 	if (unlikely(result == LOCK_INHERITED)) {
 		peer_store(peer, &sync->armed, sync->armed & ~sync->due, &sync->unsure, true);
 		/* The CQ's heir would clear a bit of `due` behind our back. */
-		if (sync->due && completion_lock(peer, cq_of(peer, sync), PATIENCE_COMMAND))
+		if (sync->due && completion_lock(peer, cq_of(peer, sync), COMMAND_TIMEOUT))
 			completion_unlock_and_notify(peer, cq_of(peer, sync));
 		attention_request(peer, ATTEND_SYNC, index_of(peer, sync));
 	}
@@ -80,7 +80,7 @@ static bool complete_arm(struct peer *peer, struct sync_context *sync, uint32_t 
 	struct cq_context *cq = cq_of(peer, sync);
 	struct arbel_wide_cqe *entry;
 
-	if (!completion_lock(peer, cq, PATIENCE_DATA))
+	if (!completion_lock(peer, cq, DATA_TIMEOUT))
 		return false;
 	entry = completion_slot(peer, cq, cq->producer);
 	if (!entry) {
@@ -115,7 +115,7 @@ enum answer sync_begin_update(struct peer *peer, struct sync_context *sync)
 {
 	if (!segment_at(&peer->map, sync->arms))
 		return ANSWER_OWNER;
-	return lock_sync(peer, sync, PATIENCE_DATA) ? ANSWER_DONE : ANSWER_BUSY;
+	return lock_sync(peer, sync, DATA_TIMEOUT) ? ANSWER_DONE : ANSWER_BUSY;
 }
 
 void sync_end_update(struct peer *peer, struct sync_context *sync, uint64_t value)
@@ -139,7 +139,7 @@ static int enter(struct sync *sync)
 {
 	if (!sync->shared->live)
 		return EIO;
-	return lock_sync(&self, sync->shared, PATIENCE_COMMAND) ? 0 : EBUSY;
+	return lock_sync(&self, sync->shared, COMMAND_TIMEOUT) ? 0 : EBUSY;
 }
 
 int sync_updated(struct sync *sync, uint64_t value)
@@ -165,7 +165,7 @@ static int reserve_entry(struct cq_context *cq)
 	union arbel_doorbell *record = segment_at(&self.map, cq->consumer_record);
 	int error = 0;
 
-	if (!completion_lock(&self, cq, PATIENCE_COMMAND))
+	if (!completion_lock(&self, cq, COMMAND_TIMEOUT))
 		return EBUSY;
 	cq->consumer = be32toh(load_acquire(&record->word[0]));
 	if (cq->has_overrun)
@@ -238,7 +238,7 @@ bool sync_serve(struct object *object)
 {
 	struct sync *sync = (struct sync *)object;
 
-	if (!lock_sync(&self, sync->shared, PATIENCE_DATA))
+	if (!lock_sync(&self, sync->shared, DATA_TIMEOUT))
 		return false;
 	/* One with no key is added to outside the lock, so a death there leaves no sign. */
 	if ((__atomic_exchange_n(&sync->shared->unsure, false, __ATOMIC_SEQ_CST) || !sync->mr) &&
@@ -253,6 +253,6 @@ int sync_flush(struct sync *sync)
 		return EBUSY;
 	flush_arms(sync, NULL);
 	if (sync->shared->due)
-		lock_outwait(&sync->cq->shared->lock, PATIENCE_COMMAND);
+		lock_outwait(&sync->cq->shared->lock, COMMAND_TIMEOUT);
 	return unlock_sync(&self, sync->shared) ? 0 : EBUSY;
 }

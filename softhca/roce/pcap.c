@@ -18,7 +18,7 @@
 #define FILE_MODE 0600
 /* A fatal signal ends a write only between two pages of the file. */
 #define TEAR_ALIGNMENT 4096
-#define LOCK_PATIENCE NSEC_PER_SEC
+#define LOCK_TIMEOUT NSEC_PER_SEC
 #define LOCK_NAP (20 * NSEC_PER_USEC)
 
 static const struct file_header {
@@ -48,14 +48,14 @@ static void lock_file(struct pcap *pcap)
 	uint64_t start = monotonic_ns();
 
 	while (flock(pcap->fd, LOCK_EX | LOCK_NB)) {
-		if (errno != EWOULDBLOCK || pcap->is_impatient ||
-		    monotonic_ns() - start > LOCK_PATIENCE) {
-			pcap->is_impatient = true;
+		if (errno != EWOULDBLOCK || pcap->skips_lock ||
+		    monotonic_ns() - start > LOCK_TIMEOUT) {
+			pcap->skips_lock = true;
 			return;
 		}
 		nanosleep(&(struct timespec){ .tv_nsec = LOCK_NAP }, NULL);
 	}
-	pcap->is_impatient = false;
+	pcap->skips_lock = false;
 }
 
 /* `end` is the file's size. */

@@ -12,7 +12,7 @@
 struct pcap {
 	int fd;
 	off_t whole; /* a record ends here, and all before it are whole */
-	bool is_impatient; /* the lock's holder seems to be stopped */
+	bool skips_lock; /* the lock's holder seems to be stopped */
 };
 
 /* Makes the file if need be, and opens it close-on-exec. Returns 0, or reports an errno. */

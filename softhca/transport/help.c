@@ -7,7 +7,7 @@
 #include "softhca/queue/receive.h"
 
 /* Enough for a helper that must first fault its pages in. */
-#define HELPER_PATIENCE (2 * NSEC_PER_MSEC)
+#define HELPER_TIMEOUT (2 * NSEC_PER_MSEC)
 
 static bool is_mappable(uint32_t key, const char *data, uint32_t length)
 {
@@ -28,7 +28,7 @@ static struct arbel_queue_records *find_helper(struct peer *peer, const struct q
 
 static enum help_state await_helper(struct peer *peer, struct qp_context *qp)
 {
-	uint64_t deadline = monotonic_ns() + HELPER_PATIENCE;
+	uint64_t deadline = monotonic_ns() + HELPER_TIMEOUT;
 	uint8_t state;
 
 	if (!peer_compare_swap(peer, &qp->help_state, HELP_OFFERED, HELP_NONE, &state) ||

@@ -114,7 +114,7 @@ static bool report_to(struct eq_context *eq, struct qp_context *qp, enum qp_side
 	struct arbel_eqe entry = encode(qp, side);
 	bool written;
 
-	if (!eq_lock(&self, eq, PATIENCE_DATA))
+	if (!eq_lock(&self, eq, DATA_TIMEOUT))
 		return false;
 	written = eq_write_if_room(eq, &entry) == EQ_WRITTEN;
 	if (written)

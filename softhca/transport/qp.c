@@ -16,7 +16,7 @@ bool qp_hold(struct qp *qp)
 
 	biased_lock_visit(&qp->requester.lock);
 	atomic_fetch_or(&shared->held, HELD_FOR_COMMAND);
-	locked = receive_lock(&self, shared, PATIENCE_COMMAND);
+	locked = receive_lock(&self, shared, COMMAND_TIMEOUT);
 	atomic_fetch_and(&shared->held, ~HELD_FOR_COMMAND);
 	if (!locked)
 		biased_unlock(&qp->requester.lock);
@@ -87,7 +87,7 @@ bool qp_try_to_flush_receives(struct qp *qp)
 	struct qp_context *shared = qp->shared;
 	bool done = true;
 
-	if (!receive_lock(&self, shared, PATIENCE_DATA))
+	if (!receive_lock(&self, shared, DATA_TIMEOUT))
 		return false;
 	if (shared->xrc_domain && shared->syndrome)
 		done = receive_flush_held(&self, shared);

@@ -162,7 +162,7 @@ bool requester_is_sending(struct requester *requester)
 	moving = requester->completed != requester_posted(requester) &&
 		 atomic_load(&requester->shared->state) == QP_RTS && !retry->rnr_until &&
 		 !retry->silent_since &&
-		 (!retry->since || monotonic_ns() < retry->since + DRAIN_PATIENCE);
+		 (!retry->since || monotonic_ns() < retry->since + DRAIN_TIMEOUT);
 	biased_unlock(&requester->lock);
 	return moving;
 }
@@ -173,7 +173,7 @@ void requester_drain(struct requester *requester)
 
 	/* The poller may not have seen the last doorbell. */
 	requester_resume(requester);
-	for (uint64_t now = start; now - start < DRAIN_PATIENCE && requester_is_sending(requester);
+	for (uint64_t now = start; now - start < DRAIN_TIMEOUT && requester_is_sending(requester);
 	     now = monotonic_ns())
 		device_wait(now + NSEC_PER_MSEC);
 }

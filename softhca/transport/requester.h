@@ -168,7 +168,7 @@ void requester_regate(struct requester *requester);
 void requester_drain(struct requester *requester);
 /* What that waits for, and for how long. */
 bool requester_is_sending(struct requester *requester);
-#define DRAIN_PATIENCE (200 * NSEC_PER_MSEC)
+#define DRAIN_TIMEOUT (200 * NSEC_PER_MSEC)
 
 /* These need the requester lock too. */
 void requester_reset(struct requester *requester);

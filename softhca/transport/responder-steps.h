@@ -539,7 +539,7 @@ static ALWAYS_INLINE enum answer respond_inline(struct peer *peer, struct qp_con
 	enum answer answer;
 
 	peer_enter(peer);
-	if (unlikely(!receive_lock(peer, qp, PATIENCE_DATA)))
+	if (unlikely(!receive_lock(peer, qp, DATA_TIMEOUT)))
 		return ANSWER_BUSY;
 	if (unlikely(qp->counted))
 		answer = tally_respond(peer, qp, *request, data);

@@ -118,7 +118,7 @@ enum answer responder_settle(struct peer *peer, struct qp_context *qp, uint64_t 
 
 	if (peer != &self)
 		parked = cq_find_payloads(peer, cq, start, end);
-	else if (!cq_land_payloads(cq, PATIENCE_DATA))
+	else if (!cq_land_payloads(cq, DATA_TIMEOUT))
 		return ANSWER_BUSY;
 	if (parked == PARKED_NOWHERE)
 		peer_store(peer, &qp->parked_end, 0);
@@ -177,7 +177,7 @@ bool responder_relock(struct peer *peer, struct qp_context *qp, struct message_i
 
 	do {
 		permit_renew();
-		locked = receive_lock(peer, qp, PATIENCE_COMMAND);
+		locked = receive_lock(peer, qp, COMMAND_TIMEOUT);
 	} while (!locked && !permit_is_valid());
 	if (locked && awaits(qp, message))
 		return true;
@@ -237,7 +237,7 @@ enum answer respond_to_read(struct qp_context *qp, const struct request *read)
 	enum answer answer;
 
 	opening.span = 0;
-	if (!receive_lock(&self, qp, PATIENCE_DATA))
+	if (!receive_lock(&self, qp, DATA_TIMEOUT))
 		return ANSWER_BUSY;
 	if (qp->counted)
 		answer = tally_respond(&self, qp, opening, NULL);
@@ -252,7 +252,7 @@ enum answer respond_with_bytes(struct qp_context *qp, const struct request *read
 	uint64_t address = read->address;
 	enum answer answer;
 
-	if (!receive_lock(&self, qp, PATIENCE_DATA))
+	if (!receive_lock(&self, qp, DATA_TIMEOUT))
 		return ANSWER_BUSY;
 	if (!responder_is_open(qp))
 		answer = ANSWER_SILENCE;
@@ -270,7 +270,7 @@ enum answer respond_to_nonsense(struct qp_context *qp)
 {
 	enum answer answer;
 
-	if (!receive_lock(&self, qp, PATIENCE_DATA))
+	if (!receive_lock(&self, qp, DATA_TIMEOUT))
 		return ANSWER_BUSY;
 	answer = responder_fail(&self, qp, FAULT_INVALID_REQUEST);
 	lock_release(&qp->responder);

@@ -48,7 +48,7 @@ static void list_for_polls(struct requester *requester)
 
 	if (atomic_load(&requester->listed))
 		return;
-	lock_acquire(&cq->retrying_lock, PATIENCE_ENDLESS);
+	lock_acquire(&cq->retrying_lock, NO_TIMEOUT);
 	if (!atomic_exchange(&requester->listed, true))
 		TAILQ_INSERT_TAIL(&cq->retrying, requester, retry_link);
 	ring_want_call(&cq->ring, CALL_FOR_WORK, true);
@@ -178,7 +178,7 @@ bool retry_is_allowed(struct requester *requester)
 /* Takes `requester`, or else the first, off the CQ's list. */
 static struct requester *unlist(struct cq *cq, struct requester *requester)
 {
-	lock_acquire(&cq->retrying_lock, PATIENCE_ENDLESS);
+	lock_acquire(&cq->retrying_lock, NO_TIMEOUT);
 	requester = requester ?: TAILQ_FIRST(&cq->retrying);
 	if (requester && atomic_exchange(&requester->listed, false))
 		TAILQ_REMOVE(&cq->retrying, requester, retry_link);

@@ -123,7 +123,7 @@ static enum answer respond_through(struct xrc_target *target, struct peer *peer,
 	bool exists = false;
 
 	if (qp) {
-		if (!receive_lock(peer, qp, PATIENCE_DATA))
+		if (!receive_lock(peer, qp, DATA_TIMEOUT))
 			return ANSWER_BUSY;
 		exists = qp->number == request->dest_qpn && qp->xrc_domain == target->domain;
 		if (exists)
@@ -158,13 +158,13 @@ enum answer xrc_respond(struct peer *peer, struct qp_context *qp, const struct r
 
 	if (!target)
 		return ANSWER_SILENCE;
-	if (!lock_acquire_by_permit(&target->lock, PATIENCE_DATA))
+	if (!lock_acquire_by_permit(&target->lock, DATA_TIMEOUT))
 		return ANSWER_BUSY;
 	answer = admit_to_target(target, request) ?:
 						    respond_through(target, peer, qp, request, data);
 	if ((answer == ANSWER_DONE && request_is_last(request)) || answer & ANSWER_LANDED)
 		while (!end_message(target, request, answer) &&
-		       lock_acquire_by_permit(&target->lock, PATIENCE_COMMAND))
+		       lock_acquire_by_permit(&target->lock, COMMAND_TIMEOUT))
 			;
 	else if (!lock_release_by_permit(&target->lock) && answer != ANSWER_DONE &&
 		 !answer_is_refusal(answer))

@@ -134,7 +134,7 @@ static void replace_fd(struct file *file, int fd)
 	__atomic_store_n(&eq->fd, fd, __ATOMIC_SEQ_CST);
 	eq->fd_is_programs = false;
 	if (atomic_load(&eq->shared->lock.holder) == member_self)
-		lock_outwait(&eq->shared->lock, PATIENCE_COMMAND);
+		lock_outwait(&eq->shared->lock, COMMAND_TIMEOUT);
 	device_unlock();
 }
 

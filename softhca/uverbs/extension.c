@@ -83,7 +83,7 @@ int uverbs_query_eq(struct command *command)
 	if (!eq)
 		return ENOENT;
 	shared = eq->shared;
-	if (!eq_lock(&self, shared, PATIENCE_COMMAND))
+	if (!eq_lock(&self, shared, COMMAND_TIMEOUT))
 		return EBUSY;
 	context->flags = htobe32(FIELD_PREP(ARBEL_EQ_STATUS, shared->status) |
 				 FIELD_PREP(ARBEL_EQ_OWNER, ARBEL_EQ_OWNER_HARDWARE) |

@@ -157,24 +157,24 @@ struct mr *mr_of_key(const struct context *context, uint32_t key)
 }
 
 /* Only the responder uses a window, and only for what lands at once. */
-static bool fence_qp(struct qp *owner, const struct region *region, uint64_t patience)
+static bool fence_qp(struct qp *owner, const struct region *region, uint64_t timeout)
 {
 	uint64_t end = region->address + region->length;
 	struct qp_context *qp = owner->shared;
 
 	if (!(region->access & ACCESS_LOCAL_READ))
-		return lock_outwait(&qp->responder, patience);
+		return lock_outwait(&qp->responder, timeout);
 	biased_lock_visit(&owner->requester.lock);
 	biased_unlock(&owner->requester.lock);
-	if (!lock_outwait(&qp->responder, patience))
+	if (!lock_outwait(&qp->responder, timeout))
 		return false;
 	/* A payload that is still parked would land after the region had gone. */
 	return load_relaxed(&qp->parked_start) >= end ||
 	       load_relaxed(&qp->parked_end) <= region->address ||
-	       cq_land_payloads(&self.map.tables->cqs[qp->recv_cq], patience);
+	       cq_land_payloads(&self.map.tables->cqs[qp->recv_cq], timeout);
 }
 
-bool region_fence(struct region *region, uint64_t patience)
+bool region_fence(struct region *region, uint64_t timeout)
 {
 	uint64_t key = (uint32_t)atomic_load(&region->tag), open = REGION_OPEN | key;
 
@@ -185,7 +185,7 @@ bool region_fence(struct region *region, uint64_t patience)
 		     index += 64) {
 			struct qp *qp = object_at(OBJECT_QP, index);
 
-			if (qp && !fence_qp(qp, region, patience)) {
+			if (qp && !fence_qp(qp, region, timeout)) {
 				region_reopen(region);
 				return false;
 			}
@@ -198,7 +198,7 @@ static bool mr_fence(struct mr *mr)
 {
 	if (windows_remain_on(mr))
 		return refuse(false, "a window is still bound to region %#x", mr->key);
-	if (mr->object.users || !region_fence(mr->shared, PATIENCE_COMMAND))
+	if (mr->object.users || !region_fence(mr->shared, COMMAND_TIMEOUT))
 		return false;
 	if (withholding)
 		debug_hooks.withhold_release_range(mr->shared->address, mr->shared->length);

@@ -43,9 +43,9 @@ static void leave_region(struct mw *mw)
 }
 
 /* It is left invalid, with this key. */
-static bool unbind(struct mw *mw, uint32_t key, uint64_t patience)
+static bool unbind(struct mw *mw, uint32_t key, uint64_t timeout)
 {
-	if (!region_fence(mw->shared, patience))
+	if (!region_fence(mw->shared, timeout))
 		return false;
 	atomic_store(&mw->shared->tag, key);
 	atomic_store(&mw->shared->users, 0);
@@ -57,7 +57,7 @@ int mw_destroy(struct object *object)
 {
 	struct mw *mw = (struct mw *)object;
 
-	if (!unbind(mw, 0, PATIENCE_COMMAND))
+	if (!unbind(mw, 0, COMMAND_TIMEOUT))
 		return EBUSY;
 	mw->shared->flags = 0;
 	mw->pd->users--;
@@ -152,7 +152,7 @@ static enum window_change bind_locked(const struct qp_context *qp,
 		if (!mr)
 			return WINDOW_REFUSED;
 	}
-	if (!unbind(mw, key, PATIENCE_DATA))
+	if (!unbind(mw, key, DATA_TIMEOUT))
 		return WINDOW_BUSY;
 	mw->shared->qpn = qp->number;
 	if (mr)
@@ -168,7 +168,7 @@ static enum window_change invalidate_locked(const struct qp_context *qp, uint32_
 	    (uint32_t)atomic_load(&mw->shared->tag) != key ||
 	    (window_is_bound(mw->shared) && mw->shared->qpn != qp->number))
 		return WINDOW_REFUSED;
-	return unbind(mw, key, PATIENCE_DATA) ? WINDOW_CHANGED : WINDOW_BUSY;
+	return unbind(mw, key, DATA_TIMEOUT) ? WINDOW_CHANGED : WINDOW_BUSY;
 }
 
 /* A doorbell never waits for the device lock; the agent comes with it. */

@@ -18,7 +18,7 @@
 #include "softhca/verbs/xrc-handle.h"
 
 /* Only so that the first post finds the peer mapped; a slower one is awaited by that post. */
-#define WELCOME_PATIENCE (200 * NSEC_PER_MSEC)
+#define WELCOME_TIMEOUT (200 * NSEC_PER_MSEC)
 #define MAX_TIMER_CODE 31
 #define MAX_RETRIES 7
 
@@ -328,7 +328,7 @@ static int apply(struct qp *qp, const struct ib_uverbs_modify_qp *change, enum q
 
 static void await_welcome(struct peer *peer)
 {
-	uint64_t deadline = monotonic_ns() + WELCOME_PATIENCE;
+	uint64_t deadline = monotonic_ns() + WELCOME_TIMEOUT;
 
 	while (atomic_load(&peer->state) == PEER_CONNECTING && device_wait(deadline))
 		;

@@ -164,7 +164,7 @@ int qp_create_behind(struct srq *srq, struct xrcd *xrcd, struct cq *cq, struct q
 static bool return_srq_wqe(struct qp *qp)
 {
 	return receive_flush_held(&self, qp->shared) ||
-	       (lock_outwait(&qp->recv_cq->shared->lock, PATIENCE_COMMAND) &&
+	       (lock_outwait(&qp->recv_cq->shared->lock, COMMAND_TIMEOUT) &&
 		receive_flush_held(&self, qp->shared));
 }
 
@@ -172,7 +172,7 @@ int qp_reset(struct qp *qp)
 {
 	struct qp_context *shared = qp->shared;
 
-	if ((shared->parked_end && !cq_land_payloads(qp->recv_cq->shared, PATIENCE_COMMAND)) ||
+	if ((shared->parked_end && !cq_land_payloads(qp->recv_cq->shared, COMMAND_TIMEOUT)) ||
 	    (qp->srq && !return_srq_wqe(qp)))
 		return EBUSY;
 	atomic_store(&shared->state, QP_RESET);

@@ -23,7 +23,7 @@ static struct xrc_target *find_vacancy(uint32_t count, uint32_t tries)
 		struct xrc_target *target = &fabric->targets[fabric->next_target++ % count];
 
 		if (holders_any(&target->holders) ||
-		    !lock_contend(&target->lock, held_permit.id, PATIENCE_DATA))
+		    !lock_contend(&target->lock, held_permit.id, DATA_TIMEOUT))
 			continue;
 		if (!holders_any(&target->holders))
 			return target;
@@ -44,7 +44,7 @@ static struct xrc_target *take_entry(void)
 		return target;
 	target = &fabric->targets[count];
 	if (fabric_reserve(target, sizeof(*target)) ||
-	    !lock_contend(&target->lock, held_permit.id, PATIENCE_DATA))
+	    !lock_contend(&target->lock, held_permit.id, DATA_TIMEOUT))
 		return NULL;
 	permit_store(&fabric->target_count, count + 1);
 	return target;

@@ -307,7 +307,7 @@ static bool survive_timeout(struct circuit *circuit, uint64_t now)
 }
 
 /*
- * Tries come closer together again as patience runs out. A peer that has paused for half of it
+ * Tries come closer together again as the timeout nears. A peer that has paused for half of it
  * would otherwise leave each QP two, and among thousands some would lose both.
  */
 static uint64_t choose_timeout(struct circuit *circuit, uint64_t now)

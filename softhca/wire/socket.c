@@ -21,7 +21,7 @@
 /* What it charges for a packet besides the allocation that holds the bytes: its sk_buff. */
 #define PACKET_OVERHEAD 256
 /* For room in the interface's queue. A neighbour that never answers can keep it full. */
-#define ROOM_PATIENCE (2 * NSEC_PER_MSEC)
+#define ROOM_TIMEOUT (2 * NSEC_PER_MSEC)
 
 union control {
 	struct cmsghdr first;
@@ -205,10 +205,10 @@ static void describe(struct msghdr *header, const struct envelope *envelope,
 
 static bool wait_for_room(void)
 {
-	struct timespec patience = { .tv_nsec = ROOM_PATIENCE };
+	struct timespec timeout = { .tv_nsec = ROOM_TIMEOUT };
 	struct pollfd question = { .fd = fd, .events = POLLOUT };
 
-	return syscall(SYS_ppoll, &question, 1, &patience, NULL, 0) > 0;
+	return syscall(SYS_ppoll, &question, 1, &timeout, NULL, 0) > 0;
 }
 
 /* The calls for one message are the quicker. */

@@ -22,7 +22,7 @@
 /* No socket has this place, so the kernel picks one by the sender's address. */
 #define ANY_PLACE UINT32_MAX
 /* A process is marked dead a little before its socket closes. */
-#define CLOSING_PATIENCE NSEC_PER_SEC
+#define CLOSING_TIMEOUT NSEC_PER_SEC
 #define RECHECK_DELAY NSEC_PER_MSEC
 
 #define for_each_neighbour(station)                                      \
@@ -198,7 +198,7 @@ static void write_filter(void)
 /* With a stopped holder that has no permit we go on relaying, which is only slower. */
 static bool lock_stations(void)
 {
-	if (lock_acquire_by_permit(&fabric->station_lock, PATIENCE_DATA))
+	if (lock_acquire_by_permit(&fabric->station_lock, DATA_TIMEOUT))
 		return true;
 	timer_start(&recheck, monotonic_ns() + 20 * RECHECK_DELAY);
 	return false;
@@ -286,13 +286,13 @@ static bool has_living_neighbour(void)
 }
 
 /* Only a living neighbour proves that the group is ours and not another fabric's. */
-static int try_to_take_place(bool is_patient)
+static int try_to_take_place(bool may_wait)
 {
 	struct station *ours = station_of(member_self);
 	bool alone;
 	int error;
 
-	if (!reap() && is_patient)
+	if (!reap() && may_wait)
 		return EAGAIN;
 	alone = !has_living_neighbour();
 	error = socket_open(here.interface, &here.socket_inode);
@@ -305,7 +305,7 @@ static int try_to_take_place(bool is_patient)
 		return 0;
 	store_relaxed(&ours->joiner, 0);
 	socket_close();
-	return !error || (error == EADDRINUSE && is_patient) ? EAGAIN : error;
+	return !error || (error == EADDRINUSE && may_wait) ? EAGAIN : error;
 }
 
 /* Leaves the lock held if it succeeds. */
@@ -316,13 +316,13 @@ static int take_place(void)
 
 	for (uint64_t waited = 0;; waited = monotonic_ns() - start) {
 		enum lock_result result =
-			lock_acquire_by_permit(&fabric->station_lock, PATIENCE_COMMAND);
+			lock_acquire_by_permit(&fabric->station_lock, COMMAND_TIMEOUT);
 		int error;
 
 		if (result == LOCK_BUSY)
 			return EBUSY;
 		follows_another |= result == LOCK_INHERITED || has_dead_neighbour();
-		error = try_to_take_place(follows_another && waited < CLOSING_PATIENCE);
+		error = try_to_take_place(follows_another && waited < CLOSING_TIMEOUT);
 		if (!error)
 			return 0;
 		if (lock_release_by_permit(&fabric->station_lock) && error != EAGAIN)
@@ -346,7 +346,7 @@ int station_open(unsigned int interface)
 	if (error)
 		return error;
 	while (load_relaxed(&ours->member) != member_self && !give_place(ours, member_self) &&
-	       lock_acquire_by_permit(&fabric->station_lock, PATIENCE_COMMAND))
+	       lock_acquire_by_permit(&fabric->station_lock, COMMAND_TIMEOUT))
 		;
 	here.member = member_self;
 	watch_departures();
