@@ -40,12 +40,12 @@ target_link_options(softhca-shim INTERFACE LINKER:--wrap=memcpy,--wrap=memmove,-
 
 list_sources(model_sources base agent check fault-spec object timer)
 list_sources(model_sources roce capture envelope icrc packet)
-list_sources(model_sources fabric arena attention fabric holders lock member-socket message
-  multicast number peer permit segment visitor)
+list_sources(model_sources fabric arena deferred fabric holders lock member-socket message
+  multicast number peer permit segment client)
 list_sources(model_sources memory adoption extent key-cache guarded in-place interval key lock-all
   notifier pages paging peer-file presence process reach region shared-file vma)
 list_sources(model_sources queue completion cq eq event receive ring srq sync)
-list_sources(model_sources transport delegate destination fast-path help completer page-fault path
+list_sources(model_sources transport forward destination fast-path split-copy completer page-fault path
   sge qp requester responder-paging responder retry tally transmit wqe xrc)
 list_sources(model_sources verbs dm mr mw poller port-event prefetch qp-modify qp srq sync
   xrc-domain xrc-handle)

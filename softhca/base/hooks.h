@@ -18,7 +18,7 @@ struct peer;
 struct qp;
 struct requester;
 struct sock_filter;
-struct visitor;
+struct client;
 struct send_wqe;
 
 enum window_change {
@@ -30,12 +30,12 @@ enum window_change {
 struct device_handlers {
 	/* A message from a member whose QPs we send to, or from one that sends to ours. */
 	int (*peer_message)(struct peer *peer, const struct message *message, const int *fds);
-	int (*visitor_message)(struct visitor *visitor, struct message *message, int fd);
+	int (*client_message)(struct client *client, struct message *message, int fd);
 	/* Its connection has ended; and later, its last reference has gone. */
 	void (*peer_lost)(struct peer *peer);
 	void (*peer_freed)(struct peer *peer);
 	/* Does the work that was left on an object. False if it must be tried again. */
-	bool (*serve[ATTENTION_KINDS])(struct object *object);
+	bool (*serve[DEFERRED_KINDS])(struct object *object);
 	/* This member has claimed more QP or SRQ numbers. */
 	void (*numbers_changed)(void);
 	/* Something has happened that the program is likely to answer with a doorbell. */

@@ -7,7 +7,7 @@
 #include "softhca/base/config.h"
 #include "softhca/base/timer.h"
 #include "softhca/port/counters.h"
-#include "softhca/transport/delegate.h"
+#include "softhca/transport/forward.h"
 #include "softhca/transport/responder.h"
 
 #define MAX_STRAGGLERS 4096
@@ -62,8 +62,8 @@ static enum answer offer(struct peer *peer, struct qp_context *qp, struct stragg
 	if (peer->way != MEMORY_AGENT)
 		answer = respond(peer, qp, &straggler->request, straggler->data);
 	if (answer == ANSWER_OWNER) {
-		answer = delegate(peer, &waiter, &straggler->request, straggler->data);
-		delegate_cancel(peer, &waiter);
+		answer = forward_fragment(peer, &waiter, &straggler->request, straggler->data);
+		forward_cancel(peer, &waiter);
 	}
 	if (answer == ANSWER_DONE || answer == ANSWER_LATER)
 		counters_received(qp->device, straggler->request.length - GRH_SIZE, 1);

@@ -9,9 +9,9 @@
 
 #include "softhca/base/hooks.h"
 #include "softhca/base/timer.h"
-#include "softhca/fabric/attention.h"
+#include "softhca/fabric/client.h"
+#include "softhca/fabric/deferred.h"
 #include "softhca/fabric/message.h"
-#include "softhca/fabric/visitor.h"
 
 #define ACCEPT_RETRY (50 * NSEC_PER_MSEC)
 
@@ -22,7 +22,7 @@ struct member_socket {
 	bool is_outgoing;
 	bool is_duplicate;
 	struct peer *peer; /* or NULL */
-	struct visitor *visitor; /* or NULL */
+	struct client *client; /* or NULL */
 	LIST_ENTRY(member_socket) link;
 };
 
@@ -46,8 +46,8 @@ static void destroy(struct member_socket *socket)
 	LIST_REMOVE(socket, link);
 	if (!socket->peer)
 		syscall(SYS_close, socket->watch.fd);
-	if (socket->visitor)
-		visitor_destroy(socket->visitor);
+	if (socket->client)
+		client_destroy(socket->client);
 	free(socket);
 }
 
@@ -85,17 +85,17 @@ static int greet(struct member_socket *socket, uint32_t member)
 	if (member && !socket->member)
 		identify(socket, member);
 	peers_unlock();
-	if (socket->visitor)
+	if (socket->client)
 		return EPROTO;
-	socket->visitor = visitor_create(socket->watch.fd);
-	if (!socket->visitor)
+	socket->client = client_create(socket->watch.fd);
+	if (!socket->client)
 		return ENOMEM;
-	return socket->is_duplicate ? 0 : visitor_welcome(socket->visitor);
+	return socket->is_duplicate ? 0 : client_answer_hello(socket->client);
 }
 
 static void hang_up(struct member_socket *socket)
 {
-	bool has_visited = socket->visitor && !socket->is_duplicate;
+	bool has_visited = socket->client && !socket->is_duplicate;
 	struct peer *peer;
 
 	agent_unwatch(&socket->watch);
@@ -109,7 +109,7 @@ static void hang_up(struct member_socket *socket)
 	/* It may have died anywhere in our segment, and its own stays mapped until each QP lets go.
 	 */
 	if (peer || has_visited)
-		attention_to_everything();
+		deferred_add_all();
 }
 
 static int deliver(struct member_socket *socket, struct message *message, int *fds)
@@ -124,8 +124,8 @@ static int deliver(struct member_socket *socket, struct message *message, int *f
 	peers_unlock();
 	if (message->type < MESSAGE_HELLO && peer)
 		return device_handlers.peer_message(peer, message, fds);
-	if (message->type > MESSAGE_HELLO && socket->visitor)
-		error = device_handlers.visitor_message(socket->visitor, message, fds[0]);
+	if (message->type > MESSAGE_HELLO && socket->client)
+		error = device_handlers.client_message(socket->client, message, fds[0]);
 	message_close_fds(fds);
 	return error;
 }
@@ -144,7 +144,7 @@ static void receive(struct watch *watch)
 	if (error)
 		hang_up(socket);
 	else
-		attention_serve();
+		deferred_serve();
 }
 
 /* Closes `fd` if it fails. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
  * The connection between this member and another. One serves both directions, so that a peer
- * costs one descriptor: over it we are the other's visitor, and it is ours.
+ * costs one descriptor: over it we are the other's client, and it is ours.
  */
 #ifndef SOFTHCA_FABRIC_MEMBER_SOCKET_H
 #define SOFTHCA_FABRIC_MEMBER_SOCKET_H
@@ -14,8 +14,8 @@ int member_sockets_open(void);
 void member_sockets_close(void);
 
 /*
- * Under the lock of the table of peers. Gives a new peer its `fd` and `pid`, and asks for its
- * welcome. The peer closes the descriptor, after peer_lose(). Returns 0 or an errno.
+ * Under the lock of the table of peers. Gives a new peer its `fd` and `pid`, and says hello. The
+ * peer closes the descriptor, after peer_lose(). Returns 0 or an errno.
  */
 int member_socket_attach(struct peer *peer);
 

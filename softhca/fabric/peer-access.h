@@ -3,7 +3,7 @@
  * Locks and stores in any member's segment and memory. In another's they go by permit
  * (fabric/permit.h), and give false once that is revoked. In our own they cannot fail.
  *
- * A store that would do no harm however late it came, such as a request for attention,
+ * A store that would do no harm however late it came, such as a mark of deferred work,
  * needs none of this.
  */
 #ifndef SOFTHCA_FABRIC_PEER_ACCESS_H

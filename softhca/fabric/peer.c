@@ -11,7 +11,7 @@
 #include "softhca/base/config.h"
 #include "softhca/base/hooks.h"
 #include "softhca/base/thread-state.h"
-#include "softhca/fabric/attention.h"
+#include "softhca/fabric/deferred.h"
 #include "softhca/fabric/member-socket.h"
 #include "softhca/fabric/message.h"
 #include "softhca/fabric/peer-access.h"
@@ -211,13 +211,13 @@ void peer_notify(struct peer *peer, enum message_type type, uint32_t index, uint
 
 void peer_poke(struct peer *peer)
 {
-	peer_notify(peer, MESSAGE_ATTENTION, 0, 0);
+	peer_notify(peer, MESSAGE_DEFERRED, 0, 0);
 }
 
 void peer_alert(struct peer *peer)
 {
 	if (peer == &self) {
-		attention_to_everything();
+		deferred_add_all();
 		return;
 	}
 	/* The message may be lost, if others are waiting that will wake its agent anyway. */

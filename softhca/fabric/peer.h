@@ -20,13 +20,13 @@ enum peer_state {
 	PEER_LOST,
 };
 
-/* The answer to a delegated fragment. `data` is good until the waiter returns. */
+/* The answer to a forwarded fragment. `data` is good until the waiter returns. */
 struct reply {
 	enum answer answer;
 	const void *data;
 };
 
-/* Waits for a peer's welcome, a free slot, or an answer. Resumed by the agent. */
+/* Waits for a peer to be ready, a free slot, or an answer. Resumed by the agent. */
 struct waiter {
 	void (*resume)(struct waiter *waiter, const struct reply *reply);
 	TAILQ_ENTRY(waiter) link;
@@ -90,7 +90,7 @@ void peer_put(struct peer *peer);
 
 static inline bool peer_is_ready(const struct peer *peer)
 {
-	/* Pairs with the release in welcome(). */
+	/* Pairs with the release in take_hello_reply(). */
 	return atomic_load_explicit(&peer->state, memory_order_acquire) == PEER_READY;
 }
 
@@ -114,7 +114,7 @@ int peer_hand_over(uint32_t member, enum message_type type, int fd);
 
 /* If the socket is nearly full the message is lost, but those in it will wake the agent. */
 void peer_notify(struct peer *peer, enum message_type type, uint32_t index, uint32_t value);
-/* Has its agent look at the attention bits. */
+/* Has its agent look at the bits of deferred work. */
 void peer_poke(struct peer *peer);
 /* Has its agent look at every object. The peer need not be ready. */
 void peer_alert(struct peer *peer);

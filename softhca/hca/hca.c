@@ -27,7 +27,7 @@
 #include "softhca/port/counters.h"
 #include "softhca/queue/eq.h"
 #include "softhca/roce/capture.h"
-#include "softhca/transport/delegate.h"
+#include "softhca/transport/forward.h"
 #include "softhca/verbs/dm.h"
 #include "softhca/verbs/prefetch.h"
 #include "softhca/verbs/qp.h"
@@ -61,7 +61,7 @@ static int open_memory(void)
 	self.map.tables->zero_count_length = profile_is_card() ? 0 : MAX_MESSAGE;
 	self.memory_fd = self.map.tables->way == MEMORY_AUTO ? adoption_open() : -1;
 	vma_reserve();
-	return keys_open() ?: delegate_open();
+	return keys_open() ?: forward_open();
 }
 
 /* Gives up this process's own handles and touches nothing that others share. */
@@ -72,7 +72,7 @@ static void dismantle(bool forked)
 	wire_close();
 	connections_forget(forked);
 	member_sockets_close();
-	delegate_close();
+	forward_close();
 	peers_close();
 	eqs_close();
 	inject_stop(forked);

@@ -14,7 +14,7 @@
 #include "softhca/memory/reach.h"
 #include "softhca/queue/eq.h"
 #include "softhca/queue/sync.h"
-#include "softhca/transport/delegate.h"
+#include "softhca/transport/forward.h"
 #include "softhca/transport/remote.h"
 #include "softhca/verbs/mw.h"
 #include "softhca/verbs/poller.h"
@@ -25,21 +25,21 @@
 
 static void free_peer(struct peer *peer)
 {
-	delegate_drop_bounce(peer);
+	forward_drop_bounce(peer);
 	reach_close(peer);
 }
 
 const struct device_handlers device_handlers = {
 	.peer_message = peer_message,
-	.visitor_message = visitor_message,
-	.peer_lost = delegate_fail_all,
+	.client_message = client_message,
+	.peer_lost = forward_fail_all,
 	.peer_freed = free_peer,
 	.serve = {
-		[ATTEND_QP] = qp_serve,
-		[ATTEND_SYNC] = sync_serve,
-		[ATTEND_SRQ] = srq_serve,
-		[ATTEND_CQ] = cq_serve,
-		[ATTEND_EQ] = eq_serve,
+		[DEFERRED_QP] = qp_serve,
+		[DEFERRED_SYNC] = sync_serve,
+		[DEFERRED_SRQ] = srq_serve,
+		[DEFERRED_CQ] = cq_serve,
+		[DEFERRED_EQ] = eq_serve,
 	},
 	.numbers_changed = station_steer,
 	.activity = poller_wake,

@@ -6,18 +6,18 @@
 #include "softhca/base/sparse.h"
 #include "softhca/cm/trunk.h"
 #include "softhca/debug/inject.h"
-#include "softhca/fabric/attention.h"
+#include "softhca/fabric/deferred.h"
 #include "softhca/fabric/message.h"
 #include "softhca/memory/peer-file.h"
 #include "softhca/memory/reach.h"
 #include "softhca/memory/shared-file.h"
 #include "softhca/queue/eq.h"
-#include "softhca/transport/delegate.h"
+#include "softhca/transport/forward.h"
 #include "softhca/transport/responder.h"
 #include "softhca/verbs/poller.h"
 #include "softhca/wire/relay.h"
 
-static int welcome(struct peer *peer, const struct message *message, const int *fds)
+static int take_hello_reply(struct peer *peer, const struct message *message, const int *fds)
 {
 	int error = fds[0] < 0 || (message->value > 1 && fds[1] < 0) ? EMFILE : 0;
 
@@ -29,7 +29,7 @@ static int welcome(struct peer *peer, const struct message *message, const int *
 	}
 	peer->way = max_u64(peer->map.tables->way, self.map.tables->way);
 	atomic_store_explicit(&peer->state, PEER_READY, memory_order_release);
-	delegate_resume_queue(peer);
+	forward_resume_queue(peer);
 	return 0;
 }
 
@@ -41,8 +41,8 @@ static void return_file(struct peer *peer, uint32_t serial)
 
 int peer_message(struct peer *peer, const struct message *message, const int *fds)
 {
-	if (message->type == MESSAGE_WELCOME && !peer_is_ready(peer))
-		return welcome(peer, message, fds);
+	if (message->type == MESSAGE_HELLO_REPLY && !peer_is_ready(peer))
+		return take_hello_reply(peer, message, fds);
 	if (message->type == MESSAGE_INTERRUPT)
 		peer_keep_interrupt(peer, message, fds[0]);
 	else if (message->type == MESSAGE_MEMORY)
@@ -52,7 +52,7 @@ int peer_message(struct peer *peer, const struct message *message, const int *fd
 	else if (message->type == MESSAGE_RECALL_FILE)
 		return_file(peer, message->value);
 	else if (message->type == MESSAGE_ANSWER)
-		delegate_answered(peer, message->index, message->value);
+		forward_answered(peer, message->index, message->value);
 	return 0;
 }
 
@@ -67,78 +67,78 @@ static enum answer carry_out(const struct request *request, void *data)
 	return respond(&self, &self.map.tables->qps[index], request, data);
 }
 
-static int serve_request(struct visitor *visitor, struct message *message, int bounce_fd)
+static int serve_request(struct client *client, struct message *message, int bounce_fd)
 {
-	visitor->bounce =
-		visitor->bounce ?: sparse_map(bounce_fd, message->area * BOUNCE_SIZE, BOUNCE_SIZE);
-	if (!visitor->bounce)
+	client->bounce =
+		client->bounce ?: sparse_map(bounce_fd, message->area * BOUNCE_SIZE, BOUNCE_SIZE);
+	if (!client->bounce)
 		return errno;
 	poller_wake();
 	message->type = MESSAGE_ANSWER;
 	message->value = carry_out(&message->request,
-				   visitor->bounce + (size_t)(message->index % BOUNCE_SLOTS) *
-							     BOUNCE_SLOT_SIZE);
-	return message_send(visitor->socket, message, sizeof(*message), NULL, 0);
+				   client->bounce + (size_t)(message->index % BOUNCE_SLOTS) *
+							    BOUNCE_SLOT_SIZE);
+	return message_send(client->socket, message, sizeof(*message), NULL, 0);
 }
 
 /* Sent only while the socket has room to spare for answers, which must not be lost. */
-static void lend_interrupt(struct visitor *visitor, struct message *message)
+static void lend_interrupt(struct client *client, struct message *message)
 {
 	const struct eq *eq = object_at(OBJECT_EQ, message->index);
 
 	if (!eq || eq->shared->serial != message->value || eq->fd < 0 ||
-	    !message_has_room(visitor->socket))
+	    !message_has_room(client->socket))
 		return;
 	message->type = MESSAGE_INTERRUPT;
-	message_send(visitor->socket, message, sizeof(*message), &eq->fd, 1);
+	message_send(client->socket, message, sizeof(*message), &eq->fd, 1);
 }
 
-static void lend_file(struct visitor *visitor, struct message *message)
+static void lend_file(struct client *client, struct message *message)
 {
 	int fd;
 
 	message->type = MESSAGE_FILE;
-	if (shared_file_lookup(message->value, &fd) && message_has_room(visitor->socket) &&
-	    !message_send(visitor->socket, message, sizeof(*message), &fd, fd >= 0))
-		visitor->lent_files[message->value % MAX_SHARED_FILES] = message->value;
+	if (shared_file_lookup(message->value, &fd) && message_has_room(client->socket) &&
+	    !message_send(client->socket, message, sizeof(*message), &fd, fd >= 0))
+		client->lent_files[message->value % MAX_SHARED_FILES] = message->value;
 }
 
-static int take_fault(struct visitor *visitor, struct message *message)
+static int take_fault(struct client *client, struct message *message)
 {
 	message->type = MESSAGE_ANSWER;
 	message->value = inject_add(&message->fault);
-	return message_send(visitor->socket, message, sizeof(*message), NULL, 0);
+	return message_send(client->socket, message, sizeof(*message), NULL, 0);
 }
 
-static void lend_memory(struct visitor *visitor, struct message *message)
+static void lend_memory(struct client *client, struct message *message)
 {
 	message->type = MESSAGE_MEMORY;
-	if (self.memory_fd >= 0 && message_has_room(visitor->socket))
-		message_send(visitor->socket, message, sizeof(*message), &self.memory_fd, 1);
+	if (self.memory_fd >= 0 && message_has_room(client->socket))
+		message_send(client->socket, message, sizeof(*message), &self.memory_fd, 1);
 }
 
-int visitor_message(struct visitor *visitor, struct message *message, int fd)
+int client_message(struct client *client, struct message *message, int fd)
 {
 	switch (message->type) {
 	case MESSAGE_REQUEST:
-		return serve_request(visitor, message, fd);
+		return serve_request(client, message, fd);
 	case MESSAGE_FAULT:
-		return take_fault(visitor, message);
+		return take_fault(client, message);
 	case MESSAGE_WANT_INTERRUPT:
-		lend_interrupt(visitor, message);
+		lend_interrupt(client, message);
 		break;
 	case MESSAGE_WANT_MEMORY:
-		lend_memory(visitor, message);
+		lend_memory(client, message);
 		break;
 	case MESSAGE_WANT_FILE:
-		lend_file(visitor, message);
+		lend_file(client, message);
 		break;
 	case MESSAGE_FILE_UNMAPPED:
-		if (visitor_has_file(visitor, message->value))
-			visitor->lent_files[message->value % MAX_SHARED_FILES] = 0;
+		if (client_has_file(client, message->value))
+			client->lent_files[message->value % MAX_SHARED_FILES] = 0;
 		break;
 	case MESSAGE_ALERT:
-		attention_to_everything();
+		deferred_add_all();
 		break;
 	case MESSAGE_CM_TRUNK:
 		trunk_adopt(message->value, fd);

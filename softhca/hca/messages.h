@@ -6,12 +6,12 @@
 #ifndef SOFTHCA_HCA_MESSAGES_H
 #define SOFTHCA_HCA_MESSAGES_H
 
+#include "softhca/fabric/client.h"
 #include "softhca/fabric/peer.h"
-#include "softhca/fabric/visitor.h"
 
 /* It closes or keeps the descriptors. */
 int peer_message(struct peer *peer, const struct message *message, const int *fds);
 /* `fd` stays the caller's. */
-int visitor_message(struct visitor *visitor, struct message *message, int fd);
+int client_message(struct client *client, struct message *message, int fd);
 
 #endif

@@ -92,8 +92,8 @@ union receive_cursor {
 
 #define RECEIVE_HOLDING BIT(16)
 
-/* Part of a send that its receiver may copy; see transport/help.h. */
-struct help {
+/* Part of a send that its receiver may copy; see transport/split-copy.h. */
+struct split_copy {
 	uint64_t from, to;
 	uint32_t length;
 	uint32_t permit, key; /* of the sender */
@@ -160,7 +160,7 @@ struct qp_context {
 	bool established;
 	uint8_t landed; /* 0, or the landed_mark() of a fragment that lacks only its CQE */
 	bool last_wqe_raised;
-	_Atomic uint8_t help_state;
+	_Atomic uint8_t split_state;
 	uint8_t fault_event; /* yet to be raised for its last fault, or for the XRC target's; or 0
 			      */
 	uint64_t parked_start, parked_end; /* bounds of the payloads that may not have landed */
@@ -172,7 +172,7 @@ struct qp_context {
 	uint32_t receives; /* completed with success, since it was last reset */
 
 	LINE_ALIGNED struct event_source events;
-	struct help help;
+	struct split_copy split;
 
 	struct page_fault faults[SIDES];
 };
@@ -294,7 +294,7 @@ struct cq_context {
 	uint8_t arm_sequence, fired_sequence;
 
 	LINE_ALIGNED _Atomic uint32_t eq; /* or NO_INDEX */
-	_Atomic uint32_t help_for; /* the QP that last asked */
+	_Atomic uint32_t split_qp; /* the QP that last asked */
 	uint32_t announced; /* the index after the entry that last raised an event */
 	struct event_source events;
 };
@@ -349,16 +349,16 @@ struct tally {
 };
 
 /* Objects on which others have left work for the owner's agent. */
-enum attention_kind {
-	ATTEND_QP,
-	ATTEND_SYNC,
-	ATTEND_SRQ,
-	ATTEND_CQ,
-	ATTEND_EQ,
-	ATTENTION_KINDS,
+enum deferred_kind {
+	DEFERRED_QP,
+	DEFERRED_SYNC,
+	DEFERRED_SRQ,
+	DEFERRED_CQ,
+	DEFERRED_EQ,
+	DEFERRED_KINDS,
 };
 
-#define ATTENTION_WORDS (65536 / 64)
+#define DEFERRED_WORDS (65536 / 64)
 #define PRESENCE_FANOUT 2048
 #define SCRATCH_SIZE (256u << 10)
 
@@ -376,9 +376,9 @@ struct segment {
 	/* How often the owner has changed pages under a stopped peer that had no permit. */
 	_Atomic uint32_t overtaken_copies;
 
-	LINE_ALIGNED _Atomic bool attention_wanted;
+	LINE_ALIGNED _Atomic bool has_deferred;
 	_Atomic bool is_alerted; /* see peer_alert() */
-	_Atomic uint64_t attention[ATTENTION_KINDS][ATTENTION_WORDS];
+	_Atomic uint64_t deferred[DEFERRED_KINDS][DEFERRED_WORDS];
 
 	_Atomic uint64_t presence[PRESENCE_FANOUT]; /* see memory/presence.h */
 

@@ -14,8 +14,8 @@
 #include <unistd.h>
 
 #include "softhca/base/fd.h"
+#include "softhca/fabric/client.h"
 #include "softhca/fabric/peer.h"
-#include "softhca/fabric/visitor.h"
 #include "softhca/memory/notifier.h"
 #include "softhca/memory/paging.h"
 #include "softhca/memory/process.h"
@@ -206,7 +206,7 @@ void shared_file_release(uint32_t serial)
 	atomic_store(&self.map.tables->files[source - sources].serial, 0);
 	if (source->fd >= 0)
 		close(source->fd);
-	visitors_recall_file(serial);
+	clients_recall_file(serial);
 }
 
 bool shared_file_lookup(uint32_t serial, int *fd)

@@ -2,7 +2,7 @@
 #include "softhca/queue/completion.h"
 
 #include "softhca/base/check.h"
-#include "softhca/fabric/attention.h"
+#include "softhca/fabric/deferred.h"
 #include "softhca/queue/event.h"
 
 void completion_repair(struct peer *peer, struct cq_context *cq)
@@ -47,5 +47,5 @@ enum cq_room completion_find_room(struct peer *peer, struct cq_context *cq)
 void completion_unlock_and_notify(struct peer *peer, struct cq_context *cq)
 {
 	if (peer_unlock(peer, &cq->lock) && !event_deliver_completions(peer, cq))
-		attention_request(peer, ATTEND_CQ, cq - peer->map.tables->cqs);
+		deferred_add(peer, DEFERRED_CQ, cq - peer->map.tables->cqs);
 }

@@ -5,7 +5,7 @@
 
 #include "softhca/base/check.h"
 #include "softhca/fabric/arena.h"
-#include "softhca/fabric/attention.h"
+#include "softhca/fabric/deferred.h"
 #include "softhca/memory/guarded.h"
 #include "softhca/queue/completion.h"
 #include "softhca/queue/event.h"
@@ -228,7 +228,7 @@ void cq_arm(struct cq *cq)
 		completion_unlock_and_notify(&self, cq->shared);
 	} else {
 		atomic_store(&cq->arm_pending, true);
-		attention_request(&self, ATTEND_CQ, cq->object.index);
+		deferred_add(&self, DEFERRED_CQ, cq->object.index);
 	}
 }
 

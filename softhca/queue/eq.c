@@ -11,7 +11,7 @@
 #include "softhca/base/eventfd.h"
 #include "softhca/base/fd.h"
 #include "softhca/fabric/arena.h"
-#include "softhca/fabric/attention.h"
+#include "softhca/fabric/deferred.h"
 #include "softhca/fabric/peer-access.h"
 #include "softhca/memory/reach.h"
 #include "softhca/memory/region.h"
@@ -135,7 +135,7 @@ void eq_put(struct eq *eq)
 {
 	if (!--eq->object.users && eq_destroy(&eq->object)) {
 		eq->is_abandoned = true;
-		attention_later(ATTEND_EQ, eq->object.index);
+		deferred_add_later(DEFERRED_EQ, eq->object.index);
 	}
 }
 
@@ -176,7 +176,7 @@ static COLD void repair(struct eq_context *eq)
 	if (eq->lossless) {
 		eq->signals_owed = 0;
 		eq->miscounted = true;
-		attention_request(&self, ATTEND_EQ, eq - self.map.tables->eqs);
+		deferred_add(&self, DEFERRED_EQ, eq - self.map.tables->eqs);
 	} else if (eq->producer != be32toh(load_acquire(&records->consumer_index))) {
 		fire(&self, eq);
 	}
@@ -206,7 +206,7 @@ void eq_signal(struct peer *peer, struct eq_context *eq)
 	if (peer == &self || peer_interrupt(peer, index, eq->serial, owed))
 		peer_store(peer, &eq->signals_owed, 0);
 	else
-		attention_request(peer, ATTEND_EQ, index);
+		deferred_add(peer, DEFERRED_EQ, index);
 }
 
 bool eq_unlock(struct peer *peer, struct eq_context *eq)
@@ -343,7 +343,7 @@ bool eq_take(struct eq *eq, struct arbel_eqe *entry)
 	}
 	__atomic_store_n(&eq->records->consumer_index, htobe32(consumer), __ATOMIC_SEQ_CST);
 	if (consumer == producer && atomic_exchange(&eq->shared->backlog, false))
-		attention_to_everything();
+		deferred_add_all();
 	return taken;
 }
 

@@ -5,7 +5,7 @@
 #include <errno.h>
 
 #include "softhca/base/config.h"
-#include "softhca/fabric/attention.h"
+#include "softhca/fabric/deferred.h"
 #include "softhca/fabric/peer-access.h"
 #include "softhca/queue/eq.h"
 
@@ -83,25 +83,25 @@ bool event_deliver_completions(struct peer *peer, struct cq_context *cq)
 }
 
 static void raise_event(struct peer *peer, struct event_source *source, enum arbel_event type,
-			enum attention_kind kind, uint32_t index)
+			enum deferred_kind kind, uint32_t index)
 {
 	if (peer_change_bits(peer, &source->pending, 0, BIT(type)) && !event_deliver(peer, source))
-		attention_request(peer, kind, index);
+		deferred_add(peer, kind, index);
 }
 
 void event_raise_on_qp(struct peer *peer, struct qp_context *qp, enum arbel_event type)
 {
-	raise_event(peer, &qp->events, type, ATTEND_QP, qp - peer->map.tables->qps);
+	raise_event(peer, &qp->events, type, DEFERRED_QP, qp - peer->map.tables->qps);
 }
 
 void event_raise_on_srq(struct peer *peer, struct srq_context *srq, enum arbel_event type)
 {
-	raise_event(peer, &srq->events, type, ATTEND_SRQ, srq - peer->map.tables->srqs);
+	raise_event(peer, &srq->events, type, DEFERRED_SRQ, srq - peer->map.tables->srqs);
 }
 
 void event_raise_on_cq(struct peer *peer, struct cq_context *cq, enum arbel_event type)
 {
-	raise_event(peer, &cq->events, type, ATTEND_CQ, cq - peer->map.tables->cqs);
+	raise_event(peer, &cq->events, type, DEFERRED_CQ, cq - peer->map.tables->cqs);
 }
 
 /* No object could keep it owed, so one that finds the EQ stuck or full is lost, and we say so. */
@@ -148,7 +148,7 @@ int event_route(const struct context *context, uint32_t eq, uint32_t types)
 			return EBUSY;
 	/* Faults that the program had not answered go to whoever has them now. */
 	if (routes[ARBEL_EVENT_PAGE_FAULT] == eq)
-		attention_to_everything();
+		deferred_add_all();
 	for (int type = 0; type < ARBEL_EVENT_COUNT; type++) {
 		if (types & BIT(type))
 			routes[type] = eq;

@@ -30,10 +30,10 @@ void receive_repair(struct peer *peer, struct qp_context *qp)
 		completion_unlock_and_notify(peer, cq);
 }
 
-bool help_withdraw(struct peer *peer, struct qp_context *qp)
+bool split_copy_withdraw(struct peer *peer, struct qp_context *qp)
 {
-	uint8_t state = atomic_load(&qp->help_state), old;
+	uint8_t state = atomic_load(&qp->split_state), old;
 
-	return state != HELP_TAKEN &&
-	       peer_compare_swap(peer, &qp->help_state, state, HELP_NONE, &old) && old == state;
+	return state != SPLIT_TAKEN &&
+	       peer_compare_swap(peer, &qp->split_state, state, SPLIT_NONE, &old) && old == state;
 }

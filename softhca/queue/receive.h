@@ -14,23 +14,23 @@
 
 /* Raises the event of the fault that has put the QP in the error state, if that is still owed. */
 void receive_raise_fault(struct peer *peer, struct qp_context *qp);
-/* Of the receiver that copies half of a long send; see transport/help.h. */
-enum help_state {
-	HELP_NONE,
-	HELP_OFFERED,
-	HELP_TAKEN,
-	HELP_GIVEN,
+/* Of the receiver that copies half of a long send; see transport/split-copy.h. */
+enum split_state {
+	SPLIT_NONE,
+	SPLIT_OFFERED,
+	SPLIT_TAKEN,
+	SPLIT_COPIED,
 };
 
-/* Not COLD, or GCC takes all that follows help_is_over() for cold too. */
-bool help_withdraw(struct peer *peer, struct qp_context *qp);
+/* Not COLD, or GCC takes all that follows split_copy_is_over() for cold too. */
+bool split_copy_withdraw(struct peer *peer, struct qp_context *qp);
 
-/* False while a helper that was not waited for may still write to the held receive. */
-static ALWAYS_INLINE bool help_is_over(struct peer *peer, struct qp_context *qp)
+/* False while a receiver that was not waited for may still write to the held receive. */
+static ALWAYS_INLINE bool split_copy_is_over(struct peer *peer, struct qp_context *qp)
 {
-	/* Pairs with the release in help_give(). */
-	return likely(!atomic_load_explicit(&qp->help_state, memory_order_acquire)) ||
-	       help_withdraw(peer, qp);
+	/* Pairs with the release in split_copy_receive(). */
+	return likely(!atomic_load_explicit(&qp->split_state, memory_order_acquire)) ||
+	       split_copy_withdraw(peer, qp);
 }
 
 void receive_repair(struct peer *peer, struct qp_context *qp);

@@ -23,7 +23,7 @@ void ring_free(struct ring *ring);
 /* Bits of the word that asks the provider for a doorbell call. */
 enum call_reason {
 	CALL_FOR_WORK = 1 << 0,
-	CALL_FOR_HELP = 1 << 1,
+	CALL_FOR_SPLIT_COPY = 1 << 1,
 	CALL_FOR_WIRE = 1 << 2,
 };
 

@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "softhca/fabric/attention.h"
+#include "softhca/fabric/deferred.h"
 #include "softhca/queue/completion.h"
 
 static uint32_t index_of(const struct peer *peer, const struct sync_context *sync)
@@ -25,7 +25,7 @@ static bool lock_sync(struct peer *peer, struct sync_context *sync, uint64_t tim
 		/* The CQ's heir would clear a bit of `due` behind our back. */
 		if (sync->due && completion_lock(peer, cq_of(peer, sync), COMMAND_TIMEOUT))
 			completion_unlock_and_notify(peer, cq_of(peer, sync));
-		attention_request(peer, ATTEND_SYNC, index_of(peer, sync));
+		deferred_add(peer, DEFERRED_SYNC, index_of(peer, sync));
 	}
 	return result != LOCK_BUSY;
 }
@@ -103,7 +103,7 @@ static bool unlock_sync(struct peer *peer, struct sync_context *sync)
 	while ((due = load_relaxed(&sync->due)) && complete_arm(peer, sync, due & -due))
 		;
 	if (due)
-		attention_request(peer, ATTEND_SYNC, index_of(peer, sync));
+		deferred_add(peer, DEFERRED_SYNC, index_of(peer, sync));
 	/* Only now, so that the next updater takes over if we are stopped before a waiter wakes. */
 	if (atomic_load_explicit(&sync->is_watched, memory_order_relaxed) && !sync->armed)
 		peer_store(peer, &sync->is_watched, false);
@@ -131,7 +131,7 @@ void sync_announce(struct peer *peer, struct sync_context *sync, uint64_t value)
 		return;
 	}
 	store_relaxed(&sync->unsure, true);
-	attention_request(peer, ATTEND_SYNC, index_of(peer, sync));
+	deferred_add(peer, DEFERRED_SYNC, index_of(peer, sync));
 }
 
 /* For the doorbells, which a forked child may ring on what is left of its parent's. */
@@ -150,7 +150,7 @@ int sync_updated(struct sync *sync, uint64_t value)
 		sync_end_update(&self, sync->shared, value);
 	} else if (error == EBUSY) {
 		store_relaxed(&sync->shared->unsure, true);
-		attention_request(&self, ATTEND_SYNC, sync->object.index);
+		deferred_add(&self, DEFERRED_SYNC, sync->object.index);
 	}
 	return error;
 }

@@ -5,13 +5,13 @@
 
 #include "softhca/base/config.h"
 #include "softhca/memory/guarded.h"
-#include "softhca/transport/delegate.h"
+#include "softhca/transport/forward.h"
 #include "softhca/transport/responder.h"
 
 void destination_stop_waiting(struct requester *requester)
 {
 	if (requester->to.peer && requester->to.peer != &self)
-		delegate_cancel(requester->to.peer, &requester->waiter);
+		forward_cancel(requester->to.peer, &requester->waiter);
 	requester->wait = WAIT_NONE;
 }
 
@@ -54,7 +54,7 @@ enum answer destination_find(struct requester *requester, uint32_t qpn)
 	to->member = &fabric->members[member % FABRIC_MEMBERS];
 	to->qp = peer_is_ready(to->peer) ? &to->peer->map.tables->qps[index] : NULL;
 	to->device = to->qp ? to->qp->device % CONFIG_MAX_DEVICES : 0;
-	return to->qp ? ANSWER_DONE : delegate_await_welcome(to->peer, &requester->waiter);
+	return to->qp ? ANSWER_DONE : forward_await_peer(to->peer, &requester->waiter);
 }
 
 static COLD enum answer take_reply(struct request *request, void *data, struct turn *turn)
@@ -96,5 +96,5 @@ enum answer destination_offer(struct requester *requester, struct request *reque
 			return answer;
 	}
 	request->span = min_u64(request->span, BOUNCE_SLOT_SIZE);
-	return delegate(to->peer, &requester->waiter, request, data);
+	return forward_fragment(to->peer, &requester->waiter, request, data);
 }

@@ -130,7 +130,7 @@ static ALWAYS_INLINE char *cached_receive(struct requester *requester, struct pe
 	struct scatter_list list;
 	uint64_t iova;
 
-	if (unlikely(!help_is_over(peer, qp) || receive_hold(peer, qp) != ANSWER_DONE))
+	if (unlikely(!split_copy_is_over(peer, qp) || receive_hold(peer, qp) != ANSWER_DONE))
 		return NULL;
 	list = receive_scatter_list(peer, qp);
 	if (unlikely(!list.first || !list.count || list.pd != qp->pd ||

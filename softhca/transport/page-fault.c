@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "softhca/fabric/attention.h"
+#include "softhca/fabric/deferred.h"
 #include "softhca/fabric/peer-access.h"
 #include "softhca/memory/notifier.h"
 #include "softhca/memory/paging.h"
@@ -66,7 +66,7 @@ enum answer fault_unless_present(struct peer *peer, struct qp_context *qp, enum 
 	peer_store(peer, &fault->eq_serial, 0, &fault->asker, asker, &fault->iova,
 		   access.region->iova + (address - access.region->address), &fault->address,
 		   address, &fault->state, FAULT_RAISED);
-	attention_request(peer, ATTEND_QP, qp - peer->map.tables->qps);
+	deferred_add(peer, DEFERRED_QP, qp - peer->map.tables->qps);
 	return ANSWER_FAULTED;
 }
 

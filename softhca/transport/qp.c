@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/transport/qp.h"
 
-#include "softhca/fabric/attention.h"
+#include "softhca/fabric/deferred.h"
 #include "softhca/queue/event.h"
 #include "softhca/queue/receive.h"
 #include "softhca/transport/tally.h"
@@ -38,7 +38,7 @@ bool receive_flush_held(struct peer *peer, struct qp_context *qp)
 
 	if (!(qp->cursor.taken & RECEIVE_HOLDING))
 		return true;
-	if (!help_is_over(peer, qp))
+	if (!split_copy_is_over(peer, qp))
 		return false;
 	room = completion_begin(peer, cq, &entry);
 	if (room == CQ_BUSY || room == CQ_UNREACHABLE)
@@ -105,5 +105,5 @@ bool qp_try_to_flush_receives(struct qp *qp)
 void qp_flush_receives(struct qp *qp)
 {
 	if (qp->shared->number && !qp_try_to_flush_receives(qp))
-		attention_later(ATTEND_QP, qp->object.index);
+		deferred_add_later(DEFERRED_QP, qp->object.index);
 }

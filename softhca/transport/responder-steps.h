@@ -11,7 +11,7 @@
 #include "softhca/queue/event.h"
 #include "softhca/queue/receive.h"
 #include "softhca/queue/sync.h"
-#include "softhca/transport/help.h"
+#include "softhca/transport/split-copy.h"
 #include "softhca/transport/tally.h"
 
 #define RECEIVING_STATES (BIT(QP_RTR) | BIT(QP_RTS) | BIT(QP_SQD) | BIT(QP_SQE))
@@ -83,7 +83,7 @@ COLD enum answer responder_page_word(struct peer *peer, struct qp_context *qp,
 
 static ALWAYS_INLINE enum answer hold_receive(struct peer *peer, struct qp_context *qp)
 {
-	enum answer answer = help_is_over(peer, qp) ? receive_hold(peer, qp) : ANSWER_BUSY;
+	enum answer answer = split_copy_is_over(peer, qp) ? receive_hold(peer, qp) : ANSWER_BUSY;
 
 	return unlikely(answer == ANSWER_RNR) ? responder_not_ready(peer, qp) : answer;
 }
@@ -265,14 +265,14 @@ static ALWAYS_INLINE enum answer scatter(struct peer *peer, struct qp_context *q
 {
 	char *mapped = NULL;
 
-	if (unlikely(target->length >= HELP_LEAST) && request->source_key && peer != &self)
+	if (unlikely(target->length >= SPLIT_LEAST) && request->source_key && peer != &self)
 		mapped = reach_pointer(peer, target->region, target->address, target->length);
 	if (likely(!mapped))
 		return transfer(peer, qp, target, data, request->guarded, TO_PEER,
 				FAULT_RECEIVE_KEY);
 	return clear_the_way(peer, qp, target) ?:
-		       help_copy(peer, qp, target->address, mapped, request->source_key, data,
-				 target->length);
+		       split_copy_send(peer, qp, target->address, mapped, request->source_key, data,
+				       target->length);
 }
 
 static ALWAYS_INLINE enum answer take_send(struct peer *peer, struct qp_context *qp,

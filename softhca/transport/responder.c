@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 
 #include "softhca/base/check.h"
-#include "softhca/fabric/attention.h"
+#include "softhca/fabric/deferred.h"
 #include "softhca/memory/notifier.h"
 #include "softhca/memory/vma.h"
 #include "softhca/transport/qp.h"
@@ -78,7 +78,7 @@ enum answer responder_fail(struct peer *peer, struct qp_context *qp, enum fault 
 			QP_ERROR))
 		return ANSWER_BUSY;
 	receive_raise_fault(peer, qp);
-	attention_request(peer, ATTEND_QP, qp - peer->map.tables->qps);
+	deferred_add(peer, DEFERRED_QP, qp - peer->map.tables->qps);
 	return faults[fault].answer;
 }
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 #include "softhca/transport/xrc.h"
 
-#include "softhca/fabric/attention.h"
+#include "softhca/fabric/deferred.h"
 #include "softhca/fabric/holders.h"
 #include "softhca/transport/qp.h"
 #include "softhca/transport/responder-steps.h"
@@ -104,7 +104,7 @@ static enum answer carry_out_behind(struct xrc_target *target, struct peer *peer
 		if (receives)
 			peer_store(peer, &qp->offset, 0);
 		if (qp->syndrome && !receive_flush_held(peer, qp))
-			attention_request(peer, ATTEND_QP, qp - peer->map.tables->qps);
+			deferred_add(peer, DEFERRED_QP, qp - peer->map.tables->qps);
 	} else if (receives) {
 		uint32_t offset = qp->offset;
 

@@ -7,8 +7,8 @@
 #include "softhca/base/check.h"
 #include "softhca/debug/withhold.h"
 #include "softhca/queue/sync.h"
-#include "softhca/transport/help.h"
 #include "softhca/transport/retry.h"
+#include "softhca/transport/split-copy.h"
 #include "softhca/verbs/qp.h"
 #include "softhca/wire/intake.h"
 
@@ -33,8 +33,8 @@ static void ring_poll_cq(__u64 token)
 	struct cq *cq = u64_to_ptr(token);
 	uint32_t reasons = load_relaxed(&cq->ring.records->attention);
 
-	if (reasons & CALL_FOR_HELP)
-		help_give(cq);
+	if (reasons & CALL_FOR_SPLIT_COPY)
+		split_copy_receive(cq);
 	if (reasons & CALL_FOR_WIRE)
 		intake_poll(cq);
 	if (reasons & CALL_FOR_WORK)

@@ -18,7 +18,7 @@
 #include "softhca/verbs/xrc-handle.h"
 
 /* Only so that the first post finds the peer mapped; a slower one is awaited by that post. */
-#define WELCOME_TIMEOUT (200 * NSEC_PER_MSEC)
+#define HELLO_TIMEOUT (200 * NSEC_PER_MSEC)
 #define MAX_TIMER_CODE 31
 #define MAX_RETRIES 7
 
@@ -326,9 +326,9 @@ static int apply(struct qp *qp, const struct ib_uverbs_modify_qp *change, enum q
 	return 0;
 }
 
-static void await_welcome(struct peer *peer)
+static void await_peer(struct peer *peer)
 {
-	uint64_t deadline = monotonic_ns() + WELCOME_TIMEOUT;
+	uint64_t deadline = monotonic_ns() + HELLO_TIMEOUT;
 
 	while (atomic_load(&peer->state) == PEER_CONNECTING && device_wait(deadline))
 		;
@@ -388,6 +388,6 @@ int qp_modify(struct qp *qp, const struct ib_uverbs_modify_qp *change)
 	if (entered == QP_ERROR)
 		qp_flush_receives(qp);
 	if (peer)
-		await_welcome(peer);
+		await_peer(peer);
 	return error;
 }

@@ -7,7 +7,7 @@
 
 #include "softhca/base/check.h"
 #include "softhca/base/hooks.h"
-#include "softhca/fabric/attention.h"
+#include "softhca/fabric/deferred.h"
 #include "softhca/fabric/number.h"
 #include "softhca/queue/event.h"
 #include "softhca/queue/receive.h"

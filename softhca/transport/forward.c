@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "softhca/transport/delegate.h"
+#include "softhca/transport/forward.h"
 
 #include <errno.h>
 #include <string.h>
@@ -44,7 +44,7 @@ static char *slot_data(const struct peer *peer, uint32_t slot)
 }
 
 /* It is made at once, as the program may later limit the size of files. */
-int delegate_open(void)
+int forward_open(void)
 {
 	struct rlimit limit = {};
 
@@ -54,7 +54,7 @@ int delegate_open(void)
 	return bounce_file.fd < 0 ? errno : 0;
 }
 
-void delegate_close(void)
+void forward_close(void)
 {
 	if (bounce_file.fd >= 0)
 		close(bounce_file.fd);
@@ -73,7 +73,7 @@ static void make_bounce(struct peer *peer)
 	}
 }
 
-void delegate_drop_bounce(struct peer *peer)
+void forward_drop_bounce(struct peer *peer)
 {
 	if (!peer->bounce)
 		return;
@@ -102,7 +102,7 @@ static enum answer send_fragment(struct peer *peer, struct waiter *waiter,
 					       is_first);
 	}
 	if (is_first && !sent)
-		delegate_drop_bounce(peer);
+		forward_drop_bounce(peer);
 	if (!sent)
 		return copied ? ANSWER_BUSY : ANSWER_LOCAL_FAULT;
 	dequeue(peer, waiter);
@@ -111,8 +111,8 @@ static enum answer send_fragment(struct peer *peer, struct waiter *waiter,
 	return ANSWER_LATER;
 }
 
-enum answer delegate(struct peer *peer, struct waiter *waiter, const struct request *request,
-		     const void *data)
+enum answer forward_fragment(struct peer *peer, struct waiter *waiter,
+			     const struct request *request, const void *data)
 {
 	enum answer answer;
 
@@ -127,7 +127,7 @@ enum answer delegate(struct peer *peer, struct waiter *waiter, const struct requ
 	return answer;
 }
 
-enum answer delegate_await_welcome(struct peer *peer, struct waiter *waiter)
+enum answer forward_await_peer(struct peer *peer, struct waiter *waiter)
 {
 	enum answer answer = ANSWER_BUSY;
 
@@ -138,7 +138,7 @@ enum answer delegate_await_welcome(struct peer *peer, struct waiter *waiter)
 	return answer;
 }
 
-void delegate_cancel(struct peer *peer, struct waiter *waiter)
+void forward_cancel(struct peer *peer, struct waiter *waiter)
 {
 	pthread_mutex_lock(&peer->mutex);
 	dequeue(peer, waiter);
@@ -149,7 +149,7 @@ void delegate_cancel(struct peer *peer, struct waiter *waiter)
 	pthread_mutex_unlock(&peer->mutex);
 }
 
-void delegate_resume_queue(struct peer *peer)
+void forward_resume_queue(struct peer *peer)
 {
 	for (;;) {
 		struct waiter *waiter;
@@ -180,16 +180,16 @@ static void finish_slot(struct peer *peer, uint32_t slot, enum answer answer)
 	pthread_mutex_unlock(&peer->mutex);
 }
 
-void delegate_answered(struct peer *peer, uint32_t slot, enum answer answer)
+void forward_answered(struct peer *peer, uint32_t slot, enum answer answer)
 {
 	device_handlers.activity();
 	finish_slot(peer, slot % BOUNCE_SLOTS, answer);
-	delegate_resume_queue(peer);
+	forward_resume_queue(peer);
 }
 
-void delegate_fail_all(struct peer *peer)
+void forward_fail_all(struct peer *peer)
 {
 	for (uint32_t slot = 0; slot < BOUNCE_SLOTS; slot++)
 		finish_slot(peer, slot, ANSWER_SILENCE);
-	delegate_resume_queue(peer);
+	forward_resume_queue(peer);
 }

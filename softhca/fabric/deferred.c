@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "softhca/fabric/attention.h"
+#include "softhca/fabric/deferred.h"
 
 #include "softhca/base/hooks.h"
 #include "softhca/base/object.h"
@@ -8,9 +8,9 @@
 #define FIRST_RETRY (200 * NSEC_PER_USEC)
 #define SLOWEST_RETRY (250 * NSEC_PER_MSEC)
 
-static const enum object_kind object_kinds[ATTENTION_KINDS] = {
-	[ATTEND_QP] = OBJECT_QP, [ATTEND_SYNC] = OBJECT_SYNC, [ATTEND_SRQ] = OBJECT_SRQ,
-	[ATTEND_CQ] = OBJECT_CQ, [ATTEND_EQ] = OBJECT_EQ,
+static const enum object_kind object_kinds[DEFERRED_KINDS] = {
+	[DEFERRED_QP] = OBJECT_QP, [DEFERRED_SYNC] = OBJECT_SYNC, [DEFERRED_SRQ] = OBJECT_SRQ,
+	[DEFERRED_CQ] = OBJECT_CQ, [DEFERRED_EQ] = OBJECT_EQ,
 };
 
 static void serve_on_time(struct timer *timer);
@@ -20,13 +20,13 @@ static uint64_t retry_delay = FIRST_RETRY;
 /* Set while the agent serves, when asking again means "later", not "now". */
 static __thread bool serving __attribute__((tls_model("initial-exec")));
 
-static void mark(struct segment *segment, enum attention_kind kind, uint32_t word, uint64_t bits)
+static void mark(struct segment *segment, enum deferred_kind kind, uint32_t word, uint64_t bits)
 {
-	atomic_fetch_or(&segment->attention[kind][word % ATTENTION_WORDS], bits);
-	atomic_store(&segment->attention_wanted, true);
+	atomic_fetch_or(&segment->deferred[kind][word % DEFERRED_WORDS], bits);
+	atomic_store(&segment->has_deferred, true);
 }
 
-void attention_request(struct peer *peer, enum attention_kind kind, uint32_t index)
+void deferred_add(struct peer *peer, enum deferred_kind kind, uint32_t index)
 {
 	mark(peer->map.tables, kind, index / 64, UINT64_C(1) << index % 64);
 	if (peer != &self)
@@ -35,26 +35,26 @@ void attention_request(struct peer *peer, enum attention_kind kind, uint32_t ind
 		timer_start(&visit, 0);
 }
 
-void attention_later(enum attention_kind kind, uint32_t index)
+void deferred_add_later(enum deferred_kind kind, uint32_t index)
 {
 	mark(self.map.tables, kind, index / 64, UINT64_C(1) << index % 64);
 	if (!serving)
 		timer_start(&visit, monotonic_ns() + NSEC_PER_MSEC);
 }
 
-void attention_to_everything(void)
+void deferred_add_all(void)
 {
 	atomic_store(&self.map.tables->is_alerted, false);
-	for (int kind = 0; kind < ATTENTION_KINDS; kind++)
+	for (int kind = 0; kind < DEFERRED_KINDS; kind++)
 		for (uint32_t index = 0; index < object_bound(object_kinds[kind]); index += 64)
 			mark(self.map.tables, kind, index / 64, UINT64_MAX);
 	timer_start(&visit, 0);
 }
 
-static void serve_kind(enum attention_kind kind)
+static void serve_kind(enum deferred_kind kind)
 {
 	for (uint32_t first = 0; first < object_bound(object_kinds[kind]); first += 64) {
-		_Atomic uint64_t *word = &self.map.tables->attention[kind][first / 64];
+		_Atomic uint64_t *word = &self.map.tables->deferred[kind][first / 64];
 
 		for (uint64_t bits = atomic_load(word) ? atomic_exchange(word, 0) : 0; bits;
 		     bits &= bits - 1) {
@@ -62,22 +62,22 @@ static void serve_kind(enum attention_kind kind)
 			struct object *object = object_at(object_kinds[kind], index);
 
 			if (object && !device_handlers.serve[kind](object))
-				attention_request(&self, kind, index);
+				deferred_add(&self, kind, index);
 		}
 	}
 }
 
-void attention_serve(void)
+void deferred_serve(void)
 {
-	_Atomic bool *wanted = &self.map.tables->attention_wanted;
+	_Atomic bool *wanted = &self.map.tables->has_deferred;
 
 	if (atomic_load(&self.map.tables->is_alerted))
-		attention_to_everything();
+		deferred_add_all();
 	if (!atomic_load(wanted))
 		return;
 	atomic_store(wanted, false);
 	serving = true;
-	for (int kind = 0; kind < ATTENTION_KINDS; kind++)
+	for (int kind = 0; kind < DEFERRED_KINDS; kind++)
 		serve_kind(kind);
 	serving = false;
 	if (atomic_load(wanted)) {
@@ -91,5 +91,5 @@ void attention_serve(void)
 static void serve_on_time(struct timer *timer)
 {
 	(void)timer;
-	attention_serve();
+	deferred_serve();
 }
