@@ -46,7 +46,7 @@ list_sources(model_sources memory adoption extent key-cache guarded in-place int
   notifier pages paging peer-file presence process reach region shared-file vma)
 list_sources(model_sources queue completion cq eq event receive ring srq sync)
 list_sources(model_sources transport forward destination fast-path split-copy completer page-fault path
-  sge qp requester responder-paging responder retry tally transmit wqe xrc)
+  sge qp requester responder-paging responder retry comp-cntr transmit wqe xrc)
 list_sources(model_sources verbs dm mr mw poller port-event prefetch qp-modify qp srq sync
   xrc-domain xrc-handle)
 list_sources(model_sources wire arrival circuit congestion intake link outbox receiver relay

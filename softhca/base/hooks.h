@@ -41,7 +41,7 @@ struct device_handlers {
 	/* Something has happened that the program is likely to answer with a doorbell. */
 	void (*activity)(void);
 	/* Copies the payloads that wait beside a CQ's entries. False if its lock is busy. */
-	bool (*land_payloads)(struct cq_context *cq, uint64_t timeout);
+	bool (*scatter_payloads)(struct cq_context *cq, uint64_t timeout);
 	/* The work requests on memory windows. */
 	enum window_change (*bind_window)(const struct qp_context *qp, struct arbel_bind_seg bind);
 	enum window_change (*invalidate_window)(const struct qp_context *qp, uint32_t key);

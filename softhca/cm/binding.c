@@ -79,7 +79,7 @@ static int choose_port(struct binding *wanted)
 	return refuse(EADDRNOTAVAIL, "every ephemeral port is in use");
 }
 
-/* The owner is stored last, so an inherited lock needs no repair. */
+/* The owner is stored last, so a lock that is taken over needs no repair. */
 static struct binding *insert(const struct binding *wanted)
 {
 	for (uint32_t step = 0; step < BINDINGS; step++) {

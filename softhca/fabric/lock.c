@@ -28,7 +28,7 @@ void lock_pause(uint64_t waited)
 		syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = NAP_TIME }, NULL);
 }
 
-/* False if the time runs out. Otherwise `*last` is the holder to inherit from, or 0. */
+/* False if the time runs out. Otherwise `*last` is the holder to take over from, or 0. */
 static bool watch_turn(struct lock *lock, uint64_t timeout, uint32_t *last)
 {
 	uint32_t turn = atomic_load_explicit(&lock->turns, memory_order_acquire);
@@ -40,7 +40,7 @@ static bool watch_turn(struct lock *lock, uint64_t timeout, uint32_t *last)
 	       atomic_load_explicit(&lock->turns, memory_order_acquire) == turn) {
 		uint64_t now = monotonic_ns();
 
-		/* An heir's turn goes on from its forerunner's. */
+		/* A takeover changes the holder and not the turn. */
 		if (holder != *last)
 			start = now;
 		*last = holder;
@@ -73,7 +73,7 @@ enum lock_result lock_contend(struct lock *lock, uint32_t holder, uint64_t timeo
 
 	while ((holder == member_self || permit_is_valid()) && watch_turn(lock, timeout, &last))
 		if (atomic_compare_exchange_strong(&lock->holder, &last, holder))
-			return last ? LOCK_INHERITED : LOCK_TAKEN;
+			return last ? LOCK_TAKEN_OVER : LOCK_TAKEN;
 	return LOCK_BUSY;
 }
 

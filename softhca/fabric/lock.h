@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * A lock in shared memory whose holder may be killed or stopped. It is inherited from one that
+ * A lock in shared memory whose holder may be killed or stopped. It is taken over from one that
  * has died, or that holds it by permit (permit.h) and takes too long. A member that holds a lock
  * of its own segment cannot be made to let go, so a wait for that has a limit.
  */
@@ -17,7 +17,7 @@
 enum lock_result {
 	LOCK_BUSY,
 	LOCK_TAKEN,
-	LOCK_INHERITED, /* what it guards may be half changed */
+	LOCK_TAKEN_OVER, /* what it guards may be half changed */
 };
 
 /* How long a holder that has no permit may keep the lock before a waiter gives up. */

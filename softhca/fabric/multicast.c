@@ -78,7 +78,7 @@ struct applicant {
 	uint32_t qpn;
 };
 
-/* Each step leaves the table whole, so an inherited lock needs no repair. */
+/* Each step leaves the table whole, so a lock that is taken over needs no repair. */
 static int attach(void *argument)
 {
 	const struct applicant *applicant = argument;

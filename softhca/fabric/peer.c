@@ -179,7 +179,7 @@ enum lock_result peer_contend(struct peer *peer, struct lock *lock, uint64_t tim
 	enum lock_result result =
 		lock_contend(lock, peer == &self ? member_self : held_permit.id, timeout);
 
-	if (result == LOCK_INHERITED)
+	if (result == LOCK_TAKEN_OVER)
 		peer_alert(peer);
 	return result;
 }

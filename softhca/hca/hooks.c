@@ -43,7 +43,7 @@ const struct device_handlers device_handlers = {
 	},
 	.numbers_changed = station_steer,
 	.activity = poller_wake,
-	.land_payloads = cq_land_payloads,
+	.scatter_payloads = cq_scatter_payloads,
 	.bind_window = window_bind,
 	.invalidate_window = window_invalidate,
 	.mad = mad_receive,

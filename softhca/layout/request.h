@@ -75,7 +75,7 @@ struct request {
 	uint32_t length, offset, span;
 	uint32_t source_key; /* of the sender's region that has the fragment, or 0 */
 	bool guarded; /* those bytes may be touched only by guarded_copy() or the kernel */
-	bool counted; /* set by the responder, for a QP that has a tally */
+	bool counted; /* set by the responder, for a QP that has a completion counter */
 	uint8_t incarnation; /* differs after its sender's QP has been reset */
 	uint64_t address;
 	uint64_t swap_add, compare;

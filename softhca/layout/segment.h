@@ -2,8 +2,7 @@
 /*
  * A member's segment: the card's contexts and rings, in one sparse memfd that
  * its peers map too. Whoever holds a context's lock may act as the card on it,
- * and may die there, or have its permit revoked; each context says how the next
- * holder, its heir, repairs it.
+ * and may die there, or have its permit revoked; each context says how the next holder repairs it.
  *
  * Lock order: the owner's private requester lock, QP responder, sync event, SRQ, CQ, EQ.
  */
@@ -140,7 +139,7 @@ struct qp_context {
 	uint8_t rnr_timer;
 	uint8_t device;
 	uint8_t recv_sges;
-	uint8_t counted; /* bit n: it has a tally of arbel_counted n */
+	uint8_t counted; /* bit n: it has a completion counter of arbel_counted n */
 	uint32_t source_qpn; /* RC: the one QP that our answers would reach */
 	uint32_t qkey;
 	uint32_t recv_cq;
@@ -163,7 +162,7 @@ struct qp_context {
 	_Atomic uint8_t split_state;
 	uint8_t fault_event; /* yet to be raised for its last fault, or for the XRC target's; or 0
 			      */
-	uint64_t parked_start, parked_end; /* bounds of the payloads that may not have landed */
+	uint64_t inline_start, inline_end; /* bounds of the payloads that may not have landed */
 	union {
 		uint64_t starved_since; /* UC and UD: when a message first found no receive */
 		uint64_t claimed_until; /* XRC: how long others leave a begun message alone */
@@ -265,12 +264,12 @@ struct srq_context {
 union cq_commit {
 	struct {
 		uint32_t index;
-		uint32_t debt; /* 32 * the word's index, plus the bit's; or COMMIT_NO_DEBT */
+		uint32_t commit_bit; /* 32 * the word's index, plus the bit's; or NO_COMMIT_BIT */
 	};
 	uint64_t whole; /* 0 between commits */
 };
 
-#define COMMIT_NO_DEBT 1
+#define NO_COMMIT_BIT 1
 
 /* An event is in the EQ, but its descriptor may not say so. The next producer makes sure. */
 #define EVENTS_UNSIGNALLED (UINT32_C(1) << 31)
@@ -342,8 +341,8 @@ struct sync_context {
 	uint64_t counter; /* unless it is in the caller's memory */
 };
 
-/* The sync events that count one kind of a QP's operations; see transport/tally.h. */
-struct tally {
+/* The sync events that count one kind of a QP's operations; see transport/comp-cntr.h. */
+struct comp_cntr {
 	uint32_t successes, errors;
 	bool of_bytes;
 };
@@ -391,7 +390,7 @@ struct segment {
 	struct region regions[MAX_REGIONS];
 
 	struct qp_report reports[MAX_QPS];
-	struct tally tallies[MAX_QPS][ARBEL_COUNT_KINDS];
+	struct comp_cntr comp_cntrs[MAX_QPS][ARBEL_COUNT_KINDS];
 	uint8_t unmapped_reasons[MAX_REGIONS];
 	struct shared_file files[MAX_SHARED_FILES];
 	char netdev[IF_NAMESIZE]; /* empty without --netdev */

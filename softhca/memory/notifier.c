@@ -172,10 +172,10 @@ static bool quiesce(uint64_t start, uint64_t end, bool lands_payloads)
 
 			quiet &= lock_outwait(&qp->responder, COMMAND_TIMEOUT);
 			if (lands_payloads && object_at(OBJECT_QP, i) &&
-			    load_relaxed(&qp->parked_start) < end &&
-			    load_relaxed(&qp->parked_end) > start)
-				device_handlers.land_payloads(&segment->cqs[qp->recv_cq],
-							      COMMAND_TIMEOUT);
+			    load_relaxed(&qp->inline_start) < end &&
+			    load_relaxed(&qp->inline_end) > start)
+				device_handlers.scatter_payloads(&segment->cqs[qp->recv_cq],
+								 COMMAND_TIMEOUT);
 		}
 	}
 	for (uint32_t i = 0; i < object_bound(OBJECT_EQ); i++)

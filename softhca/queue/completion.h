@@ -26,7 +26,7 @@ static ALWAYS_INLINE bool completion_lock(struct peer *peer, struct cq_context *
 {
 	enum lock_result result = peer_lock(peer, &cq->lock, timeout);
 
-	if (unlikely(result == LOCK_INHERITED))
+	if (unlikely(result == LOCK_TAKEN_OVER))
 		completion_repair(peer, cq);
 	return result != LOCK_BUSY;
 }
@@ -67,17 +67,17 @@ static ALWAYS_INLINE enum cq_room completion_begin(struct peer *peer, struct cq_
 
 void completion_fire(struct peer *peer, struct cq_context *cq, uint32_t index);
 
-/* Safe to repeat, from any point. Its stores are in order, for an heir. */
+/* Safe to repeat, from any point. Its stores are in order, for the next holder. */
 static ALWAYS_INLINE void completion_publish(struct peer *peer, struct cq_context *cq,
 					     struct arbel_cqe *entry, union cq_commit commit,
 					     bool solicited)
 {
 	uint32_t *stamp = &((struct arbel_wide_cqe *)entry)->stamp;
-	uint32_t *debt = (uint32_t *)peer->map.tables + commit.debt / 32;
+	uint32_t *commit_bit = (uint32_t *)peer->map.tables + commit.commit_bit / 32;
 	uint32_t next = commit.index + 1;
 
-	if (commit.debt != COMMIT_NO_DEBT)
-		peer_store(peer, debt, *debt & ~BIT(commit.debt % 32));
+	if (commit.commit_bit != NO_COMMIT_BIT)
+		peer_store(peer, commit_bit, *commit_bit & ~BIT(commit.commit_bit % 32));
 	/* Pairs with the acquire in the provider's poll. */
 	if (likely(cq->wide))
 		peer_store(peer, stamp, arbel_cqe_stamp(commit.index), &cq->producer, next);
@@ -91,8 +91,8 @@ static ALWAYS_INLINE void completion_publish(struct peer *peer, struct cq_contex
 }
 
 /* Names a bit of the segment's tables for completion_end() to clear. */
-static ALWAYS_INLINE uint32_t completion_debt(const struct peer *peer, const uint32_t *word,
-					      uint32_t mask)
+static ALWAYS_INLINE uint32_t completion_commit_bit(const struct peer *peer, const uint32_t *word,
+						    uint32_t mask)
 {
 	return (uint32_t)(word - (const uint32_t *)peer->map.tables) * 32 + __builtin_ctz(mask);
 }
@@ -104,7 +104,7 @@ struct completion {
 	uint8_t opcode, flags;
 	uint8_t payload; /* enum arbel_payload_state */
 	bool solicited; /* as every error is */
-	uint32_t debt;
+	uint32_t commit_bit;
 };
 
 static inline __be32 completion_syndrome(enum arbel_syndrome syndrome)
@@ -112,11 +112,12 @@ static inline __be32 completion_syndrome(enum arbel_syndrome syndrome)
 	return htobe32(FIELD_PREP(ARBEL_CQE_SYNDROME, syndrome));
 }
 
-/* If this gives true the completion has happened: an heir would publish it. */
+/* If this gives true the completion has happened: the next holder of the lock would publish it. */
 static ALWAYS_INLINE bool completion_commit(struct peer *peer, struct cq_context *cq,
 					    struct arbel_cqe *entry, struct completion completion)
 {
-	const union cq_commit commit = { .index = cq->producer, .debt = completion.debt };
+	const union cq_commit commit = { .index = cq->producer,
+					 .commit_bit = completion.commit_bit };
 	struct arbel_wide_cqe *wide = (struct arbel_wide_cqe *)entry;
 
 	if (unlikely(cq->timestamps))
@@ -134,14 +135,15 @@ static ALWAYS_INLINE bool completion_commit(struct peer *peer, struct cq_context
 static ALWAYS_INLINE void completion_end(struct peer *peer, struct cq_context *cq,
 					 struct arbel_cqe *entry, struct completion completion)
 {
-	const union cq_commit commit = { .index = cq->producer, .debt = completion.debt };
-	uint32_t *debt = (uint32_t *)peer->map.tables + commit.debt / 32;
+	const union cq_commit commit = { .index = cq->producer,
+					 .commit_bit = completion.commit_bit };
+	uint32_t *commit_bit = (uint32_t *)peer->map.tables + commit.commit_bit / 32;
 
 	/* The usual receive, in one sequence. Relaxed: only a holder of the lock adds to them. */
-	if (commit.debt != COMMIT_NO_DEBT && likely(cq->wide) && likely(!completion.solicited) &&
-	    likely(!cq->arm) &&
+	if (commit.commit_bit != NO_COMMIT_BIT && likely(cq->wide) &&
+	    likely(!completion.solicited) && likely(!cq->arm) &&
 	    likely(!atomic_load_explicit(&cq->events_owed, memory_order_relaxed))) {
-		peer_store(peer, debt, *debt & ~BIT(commit.debt % 32),
+		peer_store(peer, commit_bit, *commit_bit & ~BIT(commit.commit_bit % 32),
 			   &((struct arbel_wide_cqe *)entry)->stamp, arbel_cqe_stamp(commit.index),
 			   &cq->producer, commit.index + 1, &cq->commit.whole, 0,
 			   LOCK_RELEASE(&cq->lock));

@@ -96,7 +96,7 @@ static void *copy_if_mapped(void *to, const void *from, size_t length)
 	return to;
 }
 
-static void land_payloads(struct cq_context *cq)
+static void scatter_payloads(struct cq_context *cq)
 {
 	struct arbel_wide_cqe *ring = segment_at(&self.map, cq->ring);
 
@@ -104,23 +104,24 @@ static void land_payloads(struct cq_context *cq)
 		payload_land(ring, cq->entries, i & (cq->entries - 1), copy_if_mapped);
 }
 
-bool cq_land_payloads(struct cq_context *cq, uint64_t timeout)
+bool cq_scatter_payloads(struct cq_context *cq, uint64_t timeout)
 {
 	if (!completion_lock(&self, cq, timeout))
 		return false;
-	land_payloads(cq);
+	scatter_payloads(cq);
 	lock_release(&cq->lock);
 	return true;
 }
 
-enum parked cq_find_payloads(struct peer *peer, struct cq_context *cq, uint64_t start, uint64_t end)
+enum inline_payloads cq_find_payloads(struct peer *peer, struct cq_context *cq, uint64_t start,
+				      uint64_t end)
 {
-	enum parked parked = PARKED_NOWHERE;
+	enum inline_payloads inlined = INLINE_NOWHERE;
 
 	if (!completion_lock(peer, cq, DATA_TIMEOUT))
-		return PARKED_THERE;
+		return INLINE_THERE;
 	for (uint32_t i = first_unpolled(peer, cq);
-	     parked != PARKED_THERE && cq->producer - i - 1 < cq->entries; i++) {
+	     inlined != INLINE_THERE && cq->producer - i - 1 < cq->entries; i++) {
 		struct arbel_wide_cqe *entry = completion_slot(peer, cq, i);
 
 		/* Pairs with the release in payload_land(). */
@@ -128,12 +129,12 @@ enum parked cq_find_payloads(struct peer *peer, struct cq_context *cq, uint64_t 
 			continue;
 		if (entry &&
 		    (entry->address >= end || entry->address + entry->payload_length <= start))
-			parked = PARKED_ELSEWHERE;
+			inlined = INLINE_ELSEWHERE;
 		else
-			parked = PARKED_THERE;
+			inlined = INLINE_THERE;
 	}
 	peer_unlock(peer, &cq->lock);
-	return parked;
+	return inlined;
 }
 
 /* The card keeps its counters and only switches rings; the program moves the entries. */
@@ -162,7 +163,7 @@ static int move_entries(struct cq *cq, uint32_t entries)
 	buffer = arena_alloc(ring_size(entries, true));
 	if (!buffer)
 		return ENOMEM;
-	land_payloads(shared);
+	scatter_payloads(shared);
 	ring = segment_at(&self.map, buffer);
 	for (uint32_t i = first; i != shared->producer; i++)
 		ring[i & (entries - 1)] =

@@ -48,17 +48,17 @@ bool cq_serve(struct object *object);
 /* The doorbell. */
 void cq_arm(struct cq *cq);
 
-/* Lands every payload that is parked in one of our CQs. False if its lock is busy. */
-bool cq_land_payloads(struct cq_context *cq, uint64_t timeout);
+/* Copies to its buffer every payload that lies beside a CQE of ours. False if its lock is busy. */
+bool cq_scatter_payloads(struct cq_context *cq, uint64_t timeout);
 
-enum parked {
-	PARKED_NOWHERE,
-	PARKED_ELSEWHERE,
-	PARKED_THERE, /* or we cannot tell */
+enum inline_payloads {
+	INLINE_NOWHERE,
+	INLINE_ELSEWHERE,
+	INLINE_THERE, /* or we cannot tell */
 };
 
 /* Whether a payload in a peer's CQ has yet to land between these addresses. */
-enum parked cq_find_payloads(struct peer *peer, struct cq_context *cq, uint64_t start,
-			     uint64_t end);
+enum inline_payloads cq_find_payloads(struct peer *peer, struct cq_context *cq, uint64_t start,
+				      uint64_t end);
 
 #endif

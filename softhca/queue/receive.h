@@ -39,7 +39,7 @@ static ALWAYS_INLINE bool receive_lock(struct peer *peer, struct qp_context *qp,
 {
 	enum lock_result result = peer_lock(peer, &qp->responder, timeout);
 
-	if (unlikely(result == LOCK_INHERITED))
+	if (unlikely(result == LOCK_TAKEN_OVER))
 		receive_repair(peer, qp);
 	return result != LOCK_BUSY;
 }
@@ -116,7 +116,7 @@ receive_completion(const struct peer *peer, const struct qp_context *qp, uint8_t
 		.ee = qp->xrc_target ? qp->number : 0,
 		.wqe = qp->cursor.wqe,
 		.opcode = opcode,
-		.debt = completion_debt(peer, &qp->cursor.taken, RECEIVE_HOLDING),
+		.commit_bit = completion_commit_bit(peer, &qp->cursor.taken, RECEIVE_HOLDING),
 	};
 }
 

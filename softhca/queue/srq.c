@@ -23,7 +23,7 @@ static bool lock_srq(struct peer *peer, struct srq_context *srq, const char *buf
 		     uint64_t timeout)
 {
 	enum lock_result result = peer_lock(peer, &srq->lock, timeout);
-	uint32_t taker = result == LOCK_INHERITED ? load_relaxed(&srq->taker) : NO_INDEX;
+	uint32_t taker = result == LOCK_TAKEN_OVER ? load_relaxed(&srq->taker) : NO_INDEX;
 
 	if (unlikely(taker < MAX_QPS)) {
 		union receive_cursor held = peer->map.tables->qps[taker].cursor;

@@ -20,9 +20,9 @@ static bool lock_sync(struct peer *peer, struct sync_context *sync, uint64_t tim
 {
 	enum lock_result result = peer_lock(peer, &sync->lock, timeout);
 
-	if (unlikely(result == LOCK_INHERITED)) {
+	if (unlikely(result == LOCK_TAKEN_OVER)) {
 		peer_store(peer, &sync->armed, sync->armed & ~sync->due, &sync->unsure, true);
-		/* The CQ's heir would clear a bit of `due` behind our back. */
+		/* The next holder of the CQ's lock would clear a bit of `due` behind our back. */
 		if (sync->due && completion_lock(peer, cq_of(peer, sync), COMMAND_TIMEOUT))
 			completion_unlock_and_notify(peer, cq_of(peer, sync));
 		deferred_add(peer, DEFERRED_SYNC, index_of(peer, sync));
@@ -75,7 +75,7 @@ static bool complete_arm(struct peer *peer, struct sync_context *sync, uint32_t 
 	const struct completion completion = {
 		.opcode = sync->flushed & bit ? ARBEL_CQE_SYNC_FLUSHED : ARBEL_CQE_SYNC_MET,
 		.solicited = true,
-		.debt = completion_debt(peer, &sync->due, bit),
+		.commit_bit = completion_commit_bit(peer, &sync->due, bit),
 	};
 	struct cq_context *cq = cq_of(peer, sync);
 	struct arbel_wide_cqe *entry;

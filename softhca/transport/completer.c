@@ -3,9 +3,9 @@
 
 #include "softhca/queue/completion.h"
 #include "softhca/queue/event.h"
+#include "softhca/transport/comp-cntr.h"
 #include "softhca/transport/qp.h"
 #include "softhca/transport/retry.h"
-#include "softhca/transport/tally.h"
 
 static struct qp *qp_of(struct requester *requester)
 {
@@ -43,7 +43,7 @@ enum progress completer_write(struct requester *requester, struct send_status st
 			.opcode = status.syndrome ? ARBEL_CQE_SEND_ERROR : status.opcode,
 			.flags = ARBEL_CQE_IS_SEND,
 			.solicited = status.syndrome,
-			.debt = COMMIT_NO_DEBT,
+			.commit_bit = NO_COMMIT_BIT,
 		};
 
 		finish_with_wqe(requester);
@@ -64,7 +64,7 @@ enum progress completer_write(struct requester *requester, struct send_status st
 enum progress completer_report(struct requester *requester, struct send_status status)
 {
 	if (unlikely(requester->shared->counted))
-		tally_request(requester, status);
+		comp_cntr_request(requester, status);
 	return completer_write(requester, status);
 }
 
@@ -104,7 +104,7 @@ enum progress completer_finish(struct requester *requester, const struct send_wq
 	if (wqe->signaled)
 		return completer_report(requester, status);
 	if (unlikely(requester->shared->counted))
-		tally_request(requester, status);
+		comp_cntr_request(requester, status);
 	finish_with_wqe(requester);
 	completer_retire(requester);
 	return PROGRESS_MADE;

@@ -204,7 +204,7 @@ static ALWAYS_INLINE bool send_by_cache(struct requester *requester, struct peer
 	peer_enter(peer);
 	if (unlikely(!data || !peer_try_lock(peer, &qp->responder)))
 		return otherwise(requester, link.units);
-	if (unlikely(!expects(qp, &request) || qp->parked_end || qp->counted))
+	if (unlikely(!expects(qp, &request) || qp->inline_end || qp->counted))
 		answer = ANSWER_BUSY;
 	else if (is_send)
 		answer = receive_by_cache(requester, peer, qp, &request, data);

@@ -10,8 +10,8 @@
 
 #include "softhca/base/config.h"
 #include "softhca/roce/capture.h"
+#include "softhca/transport/comp-cntr.h"
 #include "softhca/transport/destination.h"
-#include "softhca/transport/tally.h"
 #include "softhca/transport/wqe.h"
 
 static inline bool fast_path_is_open(const struct requester *requester)
@@ -23,7 +23,7 @@ static inline bool fast_path_is_open(const struct requester *requester)
 	       BIT(requester->base.transport) & ON_CONNECTED && !requester->wait &&
 	       !requester->begun && !requester->suspends && !requester->uar &&
 	       !requester->notify_drained && !requester->is_xrc && !capture_is_on() &&
-	       !(requester->shared->counted & TALLY_OF_REQUESTER);
+	       !(requester->shared->counted & COMP_CNTRS_OF_REQUESTER);
 }
 
 /*

@@ -4,7 +4,7 @@
 #include "softhca/fabric/deferred.h"
 #include "softhca/queue/event.h"
 #include "softhca/queue/receive.h"
-#include "softhca/transport/tally.h"
+#include "softhca/transport/comp-cntr.h"
 
 /* Far longer than a store can stay in another core's buffer. */
 #define STORE_DRAIN_TIME NSEC_PER_MSEC
@@ -53,7 +53,7 @@ bool receive_flush_held(struct peer *peer, struct qp_context *qp)
 		if (!completion_commit(peer, cq, entry, completion))
 			return false;
 		if (qp->counted)
-			tally_end_receive(peer, qp, entry, &completion, NULL);
+			comp_cntr_end_receive(peer, qp, entry, &completion, NULL);
 		else
 			completion_end(peer, cq, entry, completion);
 	}

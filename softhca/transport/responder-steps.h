@@ -11,8 +11,8 @@
 #include "softhca/queue/event.h"
 #include "softhca/queue/receive.h"
 #include "softhca/queue/sync.h"
+#include "softhca/transport/comp-cntr.h"
 #include "softhca/transport/split-copy.h"
-#include "softhca/transport/tally.h"
 
 #define RECEIVING_STATES (BIT(QP_RTR) | BIT(QP_RTS) | BIT(QP_SQD) | BIT(QP_SQE))
 enum fault {
@@ -91,8 +91,8 @@ static ALWAYS_INLINE enum answer hold_receive(struct peer *peer, struct qp_conte
 static ALWAYS_INLINE enum answer clear_the_way(struct peer *peer, struct qp_context *qp,
 					       const struct target *target)
 {
-	if (likely(target->address >= qp->parked_end) ||
-	    target->address + target->length <= qp->parked_start)
+	if (likely(target->address >= qp->inline_end) ||
+	    target->address + target->length <= qp->inline_start)
 		return ANSWER_DONE;
 	return responder_settle(peer, qp, target->address, target->address + target->length);
 }
@@ -140,24 +140,24 @@ static ALWAYS_INLINE uint8_t receive_opcode(const struct request *request)
 	}
 }
 
-static ALWAYS_INLINE void park(struct peer *peer, struct qp_context *qp,
-			       const struct cq_context *cq, struct arbel_wide_cqe *entry,
-			       const struct target *target, const void *data)
+static ALWAYS_INLINE void store_inline(struct peer *peer, struct qp_context *qp,
+				       const struct cq_context *cq, struct arbel_wide_cqe *entry,
+				       const struct target *target, const void *data)
 {
 	uint32_t slot = cq->producer & (cq->entries - 1);
 
-	peer_store(peer, &qp->parked_start,
-		   qp->parked_end ? min_u64(qp->parked_start, target->address) : target->address,
-		   &qp->parked_end, max_u64(qp->parked_end, target->address + target->length),
+	peer_store(peer, &qp->inline_start,
+		   qp->inline_end ? min_u64(qp->inline_start, target->address) : target->address,
+		   &qp->inline_end, max_u64(qp->inline_end, target->address + target->length),
 		   &entry->address, target->address, &entry->payload_length, target->length);
 	peer_copy(peer, arbel_cqe_payload(entry - slot, cq->entries, slot, target->length), data,
 		  target->length);
 }
 
-/* With `parked`, the data travels beside the CQE. */
+/* With `inlined`, the data travels beside the CQE. */
 static ALWAYS_INLINE enum answer complete_receive(struct peer *peer, struct qp_context *qp,
 						  const struct request *request,
-						  const struct target *parked, const void *data)
+						  const struct target *inlined, const void *data)
 {
 	struct cq_context *cq = receive_cq(peer, qp);
 	struct completion completion;
@@ -174,14 +174,14 @@ static ALWAYS_INLINE enum answer complete_receive(struct peer *peer, struct qp_c
 		window_close_tied(peer, be32toh(request->immediate));
 	if (unlikely(withholding))
 		debug_hooks.withhold_until(qp, cq->producer);
-	if (parked)
-		park(peer, qp, cq, (struct arbel_wide_cqe *)entry, parked, data);
+	if (inlined)
+		store_inline(peer, qp, cq, (struct arbel_wide_cqe *)entry, inlined, data);
 	completion = receive_completion(peer, qp, receive_opcode(request));
 	completion.source_qpn = request->source_qpn;
 	completion.source = request->source;
 	completion.immediate = request->immediate;
 	completion.byte_count = request->length;
-	completion.payload = parked ? ARBEL_PAYLOAD_PARKED : ARBEL_PAYLOAD_NONE;
+	completion.payload = inlined ? ARBEL_PAYLOAD_PARKED : ARBEL_PAYLOAD_NONE;
 	completion.solicited = request->solicited;
 	if (!completion_commit(peer, cq, entry, completion))
 		return ANSWER_BUSY;
@@ -192,7 +192,7 @@ static ALWAYS_INLINE enum answer complete_receive(struct peer *peer, struct qp_c
 		const struct completion whole = completion;
 		const struct request copy = *request;
 
-		tally_end_receive(peer, qp, entry, &whole, &copy);
+		comp_cntr_end_receive(peer, qp, entry, &whole, &copy);
 	} else {
 		completion_end(peer, cq, entry, completion);
 	}
@@ -252,7 +252,7 @@ static ALWAYS_INLINE enum answer read_scatter_list(struct peer *peer, struct qp_
 }
 
 /* A receive buffer is undefined until its completion is polled, so the poll may fill it. */
-static ALWAYS_INLINE bool should_park(struct peer *peer, const struct target *target)
+static ALWAYS_INLINE bool should_inline(struct peer *peer, const struct target *target)
 {
 	return target->length <= ARBEL_PAYLOAD_MAX && peer->way == MEMORY_AUTO &&
 	       !(target->region->flags & REGION_GUARDED) &&
@@ -282,7 +282,7 @@ static ALWAYS_INLINE enum answer take_send(struct peer *peer, struct qp_context 
 	struct target targets[MAX_SGES];
 	unsigned int count = 0;
 	enum answer answer;
-	bool parks;
+	bool is_inline;
 
 	if (invalidates && qp->landed != landed_mark(request) &&
 	    !window_may_close(peer->map.tables, qp, be32toh(request->immediate)))
@@ -291,16 +291,16 @@ static ALWAYS_INLINE enum answer take_send(struct peer *peer, struct qp_context 
 	if (unlikely(answer != ANSWER_DONE))
 		return answer;
 	/* A program may trust a counter, and read the buffer with no poll. */
-	parks = count == 1 && request_is_last(request) && !request->guarded && !request->counted &&
-		should_park(peer, targets);
-	for (unsigned int i = 0; i < count && !parks; data += targets[i++].length) {
+	is_inline = count == 1 && request_is_last(request) && !request->guarded &&
+		    !request->counted && should_inline(peer, targets);
+	for (unsigned int i = 0; i < count && !is_inline; data += targets[i++].length) {
 		answer = scatter(peer, qp, &targets[i], request, data);
 		if (unlikely(answer != ANSWER_DONE))
 			return answer;
 	}
 	if (unlikely(!request_is_last(request)))
 		return ANSWER_DONE;
-	answer = complete_receive(peer, qp, request, parks ? targets : NULL, data);
+	answer = complete_receive(peer, qp, request, is_inline ? targets : NULL, data);
 	return invalidates ? unless_completed(answer) : answer;
 }
 
@@ -542,7 +542,7 @@ static ALWAYS_INLINE enum answer respond_inline(struct peer *peer, struct qp_con
 	if (unlikely(!receive_lock(peer, qp, DATA_TIMEOUT)))
 		return ANSWER_BUSY;
 	if (unlikely(qp->counted))
-		answer = tally_respond(peer, qp, *request, data);
+		answer = comp_cntr_respond(peer, qp, *request, data);
 	else
 		answer = admit(peer, qp, request) ?: carry_out_request(peer, qp, request, data);
 	return end_response(peer, qp, request, answer);

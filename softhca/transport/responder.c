@@ -110,19 +110,19 @@ enum answer responder_not_ready(struct peer *peer, struct qp_context *qp)
 									      ANSWER_SILENCE;
 }
 
-/* A payload that is parked for this range must land first, and only the owner can land it. */
+/* A payload for this range that lies beside a CQE goes first, and only the owner can copy it. */
 enum answer responder_settle(struct peer *peer, struct qp_context *qp, uint64_t start, uint64_t end)
 {
 	struct cq_context *cq = receive_cq(peer, qp);
-	enum parked parked = PARKED_NOWHERE;
+	enum inline_payloads inlined = INLINE_NOWHERE;
 
 	if (peer != &self)
-		parked = cq_find_payloads(peer, cq, start, end);
-	else if (!cq_land_payloads(cq, DATA_TIMEOUT))
+		inlined = cq_find_payloads(peer, cq, start, end);
+	else if (!cq_scatter_payloads(cq, DATA_TIMEOUT))
 		return ANSWER_BUSY;
-	if (parked == PARKED_NOWHERE)
-		peer_store(peer, &qp->parked_end, 0);
-	return parked == PARKED_THERE ? ANSWER_OWNER : ANSWER_DONE;
+	if (inlined == INLINE_NOWHERE)
+		peer_store(peer, &qp->inline_end, 0);
+	return inlined == INLINE_THERE ? ANSWER_OWNER : ANSWER_DONE;
 }
 
 bool responder_check(struct qp_context *qp, struct target target, const void *data,
@@ -240,7 +240,7 @@ enum answer respond_to_read(struct qp_context *qp, const struct request *read)
 	if (!receive_lock(&self, qp, DATA_TIMEOUT))
 		return ANSWER_BUSY;
 	if (qp->counted)
-		answer = tally_respond(&self, qp, opening, NULL);
+		answer = comp_cntr_respond(&self, qp, opening, NULL);
 	else
 		answer = admit(&self, qp, &opening) ?: carry_out_request(&self, qp, &opening, NULL);
 	return end_response(&self, qp, read, answer);

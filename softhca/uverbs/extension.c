@@ -5,7 +5,7 @@
 #include <fcntl.h>
 
 #include "softhca/queue/event.h"
-#include "softhca/transport/tally.h"
+#include "softhca/transport/comp-cntr.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/context.h"
 #include "softhca/verbs/mr.h"
@@ -180,5 +180,5 @@ int uverbs_attach_counter(struct command *command)
 		return ENOENT;
 	if (request->of_bytes > 1)
 		return EINVAL;
-	return tally_attach(qp, request->operations, successes, errors, request->of_bytes);
+	return comp_cntr_attach(qp, request->operations, successes, errors, request->of_bytes);
 }

@@ -168,10 +168,10 @@ static bool fence_qp(struct qp *owner, const struct region *region, uint64_t tim
 	biased_unlock(&owner->requester.lock);
 	if (!lock_outwait(&qp->responder, timeout))
 		return false;
-	/* A payload that is still parked would land after the region had gone. */
-	return load_relaxed(&qp->parked_start) >= end ||
-	       load_relaxed(&qp->parked_end) <= region->address ||
-	       cq_land_payloads(&self.map.tables->cqs[qp->recv_cq], timeout);
+	/* A payload that still lies beside its CQE would land after the region had gone. */
+	return load_relaxed(&qp->inline_start) >= end ||
+	       load_relaxed(&qp->inline_end) <= region->address ||
+	       cq_scatter_payloads(&self.map.tables->cqs[qp->recv_cq], timeout);
 }
 
 bool region_fence(struct region *region, uint64_t timeout)

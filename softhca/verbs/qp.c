@@ -11,10 +11,10 @@
 #include "softhca/fabric/number.h"
 #include "softhca/queue/event.h"
 #include "softhca/queue/receive.h"
+#include "softhca/transport/comp-cntr.h"
 #include "softhca/transport/page-fault.h"
 #include "softhca/transport/remote.h"
 #include "softhca/transport/retry.h"
-#include "softhca/transport/tally.h"
 #include "softhca/verbs/xrc-handle.h"
 
 static uint32_t wqe_room(const struct arbel_queue_geometry *queue, uint32_t header)
@@ -172,7 +172,7 @@ int qp_reset(struct qp *qp)
 {
 	struct qp_context *shared = qp->shared;
 
-	if ((shared->parked_end && !cq_land_payloads(qp->recv_cq->shared, COMMAND_TIMEOUT)) ||
+	if ((shared->inline_end && !cq_scatter_payloads(qp->recv_cq->shared, COMMAND_TIMEOUT)) ||
 	    (qp->srq && !return_srq_wqe(qp)))
 		return EBUSY;
 	atomic_store(&shared->state, QP_RESET);
@@ -206,7 +206,7 @@ int qp_destroy(struct object *object)
 		return EBUSY;
 	}
 	qp->shared->number = 0;
-	tally_detach_all(qp->shared);
+	comp_cntr_detach_all(qp->shared);
 	qp_release(qp);
 	retry_forget(&qp->requester);
 	event_source_close(&qp->shared->events, QP_EVENTS);

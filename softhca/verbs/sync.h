@@ -7,7 +7,7 @@
 
 /*
  * Under the device lock. `address` is 0 for a counter of the device's; `cq` may be NULL.
- * With no `pd` it has no key, and is for a tally.
+ * With no `pd` it has no key, and is for a completion counter.
  */
 int sync_create(struct context *context, struct object *pd, struct cq *cq, uint64_t address,
 		uint32_t access, struct sync **result);

@@ -2,9 +2,9 @@
 #include "softhca/wire/receiver.h"
 
 #include "softhca/port/counters.h"
+#include "softhca/transport/comp-cntr.h"
 #include "softhca/transport/path.h"
 #include "softhca/transport/responder.h"
-#include "softhca/transport/tally.h"
 #include "softhca/wire/circuit.h"
 #include "softhca/wire/wire.h"
 
@@ -132,7 +132,7 @@ static void count_read(struct circuit *circuit, bool failed)
 	struct fetch *fetch = circuit->receiver.read_fetch;
 
 	if (fetch->uncounted && circuit->qp->shared->counted)
-		tally_remote_read(circuit->qp->shared, failed, fetch->uncounted);
+		comp_cntr_remote_read(circuit->qp->shared, failed, fetch->uncounted);
 	fetch->uncounted = 0;
 }
 

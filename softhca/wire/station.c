@@ -321,7 +321,7 @@ static int take_place(void)
 
 		if (result == LOCK_BUSY)
 			return EBUSY;
-		follows_another |= result == LOCK_INHERITED || has_dead_neighbour();
+		follows_another |= result == LOCK_TAKEN_OVER || has_dead_neighbour();
 		error = try_to_take_place(follows_another && waited < CLOSING_TIMEOUT);
 		if (!error)
 			return 0;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "softhca/transport/tally.h"
+#include "softhca/transport/comp-cntr.h"
 
 #include <errno.h>
 
@@ -14,28 +14,29 @@ struct addition {
 	uint64_t value;
 };
 
-static struct tally *tallies_of(struct peer *peer, const struct qp_context *qp)
+static struct comp_cntr *counters_of(struct peer *peer, const struct qp_context *qp)
 {
-	return peer->map.tables->tallies[qp - peer->map.tables->qps];
+	return peer->map.tables->comp_cntrs[qp - peer->map.tables->qps];
 }
 
-static const struct tally *find(struct peer *peer, const struct qp_context *qp,
-				enum arbel_counted operation)
+static const struct comp_cntr *find(struct peer *peer, const struct qp_context *qp,
+				    enum arbel_counted operation)
 {
-	return qp->counted & BIT(operation) ? &tallies_of(peer, qp)[operation] : NULL;
+	return qp->counted & BIT(operation) ? &counters_of(peer, qp)[operation] : NULL;
 }
 
 /* False if the permit has been revoked. */
-static bool add(struct peer *peer, const struct tally *tally, bool failed, uint32_t length,
+static bool add(struct peer *peer, const struct comp_cntr *counter, bool failed, uint32_t length,
 		struct addition *addition)
 {
 	struct sync_context *sync;
 	uint64_t addend, old;
 
-	if (!tally || addition->sync)
+	if (!counter || addition->sync)
 		return true;
-	sync = &peer->map.tables->syncs[(failed ? tally->errors : tally->successes) % MAX_SYNCS];
-	addend = tally->of_bytes && !failed ? length : 1;
+	sync = &peer->map.tables
+			->syncs[(failed ? counter->errors : counter->successes) % MAX_SYNCS];
+	addend = counter->of_bytes && !failed ? length : 1;
 	/* Sequentially consistent with arming; see sync.h. */
 	if (!peer_fetch_add(peer, &sync->counter, addend, &old))
 		return false;
@@ -65,7 +66,7 @@ static void count_user(uint32_t sync, int change)
 	((struct object *)object_at(OBJECT_SYNC, sync))->users += change;
 }
 
-static int attach(struct qp_context *qp, uint32_t operations, struct tally tally)
+static int attach(struct qp_context *qp, uint32_t operations, struct comp_cntr counter)
 {
 	uint8_t state = atomic_load(&qp->state);
 
@@ -75,15 +76,15 @@ static int attach(struct qp_context *qp, uint32_t operations, struct tally tally
 		return refuse(EBUSY, "QP %#x has a counter of one of those operations", qp->number);
 	qp->counted |= operations;
 	for (; operations; operations &= operations - 1) {
-		tallies_of(&self, qp)[__builtin_ctz(operations)] = tally;
-		count_user(tally.successes, 1);
-		count_user(tally.errors, 1);
+		counters_of(&self, qp)[__builtin_ctz(operations)] = counter;
+		count_user(counter.successes, 1);
+		count_user(counter.errors, 1);
 	}
 	return 0;
 }
 
-int tally_attach(struct qp *qp, uint32_t operations, struct sync *successes, struct sync *errors,
-		 bool of_bytes)
+int comp_cntr_attach(struct qp *qp, uint32_t operations, struct sync *successes,
+		     struct sync *errors, bool of_bytes)
 {
 	int error;
 
@@ -98,24 +99,26 @@ int tally_attach(struct qp *qp, uint32_t operations, struct sync *successes, str
 		return EINVAL;
 	if (!qp_hold(qp))
 		return EBUSY;
-	error = attach(qp->shared, operations,
-		       (struct tally){ successes->object.index, errors->object.index, of_bytes });
+	error = attach(
+		qp->shared, operations,
+		(struct comp_cntr){ successes->object.index, errors->object.index, of_bytes });
 	qp_release(qp);
 	return error;
 }
 
-void tally_detach_all(struct qp_context *qp)
+void comp_cntr_detach_all(struct qp_context *qp)
 {
 	for (; qp->counted; qp->counted &= qp->counted - 1) {
-		const struct tally *tally = &tallies_of(&self, qp)[__builtin_ctz(qp->counted)];
+		const struct comp_cntr *counter =
+			&counters_of(&self, qp)[__builtin_ctz(qp->counted)];
 
-		count_user(tally->successes, -1);
-		count_user(tally->errors, -1);
+		count_user(counter->successes, -1);
+		count_user(counter->errors, -1);
 	}
 }
 
 /* A status that is an error has no opcode. */
-void tally_request(struct requester *requester, struct send_status status)
+void comp_cntr_request(struct requester *requester, struct send_status status)
 {
 	uint8_t opcode = status.syndrome ? wqe_read_link(requester, requester->completed).opcode :
 					   status.opcode;
@@ -128,8 +131,8 @@ void tally_request(struct requester *requester, struct send_status status)
 		count(&self, requester->shared, operation, status.syndrome, status.byte_count);
 }
 
-enum answer tally_respond(struct peer *peer, struct qp_context *qp, struct request request,
-			  void *data)
+enum answer comp_cntr_respond(struct peer *peer, struct qp_context *qp, struct request request,
+			      void *data)
 {
 	uint8_t flags = operation_of(request.opcode)->flags;
 	enum arbel_counted operation =
@@ -149,7 +152,7 @@ enum answer tally_respond(struct peer *peer, struct qp_context *qp, struct reque
 	return answer;
 }
 
-void tally_remote_read(struct qp_context *qp, bool failed, uint32_t length)
+void comp_cntr_remote_read(struct qp_context *qp, bool failed, uint32_t length)
 {
 	count(&self, qp, ARBEL_COUNT_REMOTE_READ, failed, length);
 }
@@ -158,8 +161,8 @@ void tally_remote_read(struct qp_context *qp, bool failed, uint32_t length)
 static bool add_for_receive(struct peer *peer, const struct qp_context *qp,
 			    const struct request *request, struct addition additions[2])
 {
-	const struct tally *receives = find(peer, qp, ARBEL_COUNT_RECEIVE);
-	const struct tally *writes = find(peer, qp, ARBEL_COUNT_REMOTE_WRITE);
+	const struct comp_cntr *receives = find(peer, qp, ARBEL_COUNT_RECEIVE);
+	const struct comp_cntr *writes = find(peer, qp, ARBEL_COUNT_REMOTE_WRITE);
 	uint32_t length = request ? request->length : 0;
 
 	if (!request || request->opcode != ARBEL_OP_WRITE_IMM ||
@@ -169,8 +172,8 @@ static bool add_for_receive(struct peer *peer, const struct qp_context *qp,
 	       add(peer, writes, false, length, &additions[1]);
 }
 
-void tally_end_receive(struct peer *peer, struct qp_context *qp, struct arbel_cqe *entry,
-		       const struct completion *completion, const struct request *request)
+void comp_cntr_end_receive(struct peer *peer, struct qp_context *qp, struct arbel_cqe *entry,
+			   const struct completion *completion, const struct request *request)
 {
 	struct addition additions[2] = {};
 	bool added = add_for_receive(peer, qp, request, additions);
