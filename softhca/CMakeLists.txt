@@ -39,7 +39,7 @@ set_source_files_properties(shim/give-back.c PROPERTIES COMPILE_OPTIONS -fno-san
 target_link_options(softhca-shim INTERFACE LINKER:--wrap=memcpy,--wrap=memmove,--wrap=memset)
 
 list_sources(model_sources base agent check fault-spec object timer)
-list_sources(model_sources roce capture envelope icrc packet)
+list_sources(model_sources roce capture ip icrc packet)
 list_sources(model_sources fabric arena deferred fabric holders lock member-socket message
   multicast number peer permit segment client)
 list_sources(model_sources memory adoption extent key-cache guarded in-place interval key lock-all
@@ -49,8 +49,8 @@ list_sources(model_sources transport forward destination fast-path split-copy co
   sge qp requester responder-paging responder retry comp-cntr transmit wqe xrc)
 list_sources(model_sources verbs dm mr mw poller port-event prefetch qp-modify qp srq sync
   xrc-domain xrc-handle)
-list_sources(model_sources wire arrival circuit congestion intake link outbox receiver relay
-  response sender socket station wire)
+list_sources(model_sources wire demux qp congestion rx link tx-batch receiver relay
+  response sender socket steering wire)
 list_sources(model_sources cm address binding channel connection group handshake id mad-filter
   mad-format mad outage record registry route trunk will)
 list_sources(model_sources debug explain gate inject mirror misuse outage straggler withhold)

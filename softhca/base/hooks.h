@@ -11,7 +11,7 @@
 
 struct arbel_bind_seg;
 struct context;
-struct envelope;
+struct ip_info;
 struct object;
 struct packet;
 struct peer;
@@ -46,7 +46,7 @@ struct device_handlers {
 	enum window_change (*bind_window)(const struct qp_context *qp, struct arbel_bind_seg bind);
 	enum window_change (*invalidate_window)(const struct qp_context *qp, uint32_t key);
 	/* For the connection manager. */
-	void (*mad)(const struct envelope *envelope, const struct packet *packet, bool relayed);
+	void (*mad)(const struct ip_info *ip_info, const struct packet *packet, bool relayed);
 	void (*add_mad_filter)(struct sock_filter *program, unsigned int *length);
 	void (*address_changed)(const uint8_t old_gid[16]);
 	void (*device_removed)(unsigned int device);

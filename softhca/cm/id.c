@@ -8,7 +8,7 @@
 #include "softhca/base/check.h"
 #include "softhca/cm/binding.h"
 #include "softhca/cm/group.h"
-#include "softhca/wire/station.h"
+#include "softhca/wire/steering.h"
 
 #define MAX_BACKLOG 1024
 #define UDP_QKEY 0x01234567
@@ -138,7 +138,7 @@ int id_listen(struct cm_id *id, uint32_t backlog)
 		return error;
 	id->backlog_room = backlog && backlog < MAX_BACKLOG ? backlog : MAX_BACKLOG;
 	id->state = ID_LISTENING;
-	station_steer();
+	steering_update();
 	return 0;
 }
 

@@ -5,7 +5,7 @@
 #include "softhca/cm/mad-format.h"
 #include "softhca/fabric/fabric.h"
 #include "softhca/roce/packet.h"
-#include "softhca/wire/station.h"
+#include "softhca/wire/steering.h"
 
 /* Of members and listeners in the filter. The jump over them has 8 bits. */
 #define MAX_ADDRESSEES 120
@@ -15,7 +15,7 @@ static void add_addressee(struct sock_filter *program, unsigned int *length, uin
 			  uint32_t member)
 {
 	program[(*length)++] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ, key, 0, 1);
-	program[(*length)++] = (struct sock_filter)BPF_STMT(BPF_RET, station_place(member));
+	program[(*length)++] = (struct sock_filter)BPF_STMT(BPF_RET, steering_place(member));
 }
 
 void mad_filter_add(struct sock_filter *program, unsigned int *length)
@@ -39,10 +39,10 @@ void mad_filter_add(struct sock_filter *program, unsigned int *length)
 	for (size_t i = 0; i < ARRAY_SIZE(find_key); i++)
 		program[(*length)++] = find_key[i];
 	for (uint32_t slot = 0; slot < FABRIC_MEMBERS && *length < end; slot++)
-		if (station_is_neighbour(fabric->members[slot].id))
+		if (steering_is_neighbour(fabric->members[slot].id))
 			add_addressee(program, length, slot, fabric->members[slot].id);
 	while (*length < end && (listener = binding_next_listener(&position)))
-		if (station_is_neighbour(listener->owner))
+		if (steering_is_neighbour(listener->owner))
 			add_addressee(program, length,
 				      (uint32_t)listener->space << 16 | listener->port,
 				      listener->owner);

@@ -8,7 +8,7 @@
 
 #include <linux/filter.h>
 
-/* Appends to the filter of wire/station.h. A packet that it does not know falls through. */
+/* Appends to the filter of wire/steering.h. A packet that it does not know falls through. */
 void mad_filter_add(struct sock_filter *program, unsigned int *length);
 
 #endif

@@ -10,39 +10,39 @@
 #include "softhca/roce/capture.h"
 #include "softhca/transport/path.h"
 #include "softhca/wire/receiver.h"
-#include "softhca/wire/station.h"
+#include "softhca/wire/steering.h"
 #include "softhca/wire/wire.h"
 
 #define WIRED_DEVICE 0
 
-typedef void packet_sink(const struct envelope *envelope, const struct packet *packet);
+typedef void packet_sink(const struct ip_info *ip_info, const struct packet *packet);
 
 static void emit(packet_sink *sink, const struct trunk *trunk, struct cm_message message)
 {
 	static uint32_t psn;
-	const struct envelope envelope = { .source = trunk->here,
-					   .destination = trunk->there,
-					   .source_port = ROCE_PORT,
-					   .hop_limit = ROUTE_HOP_LIMIT };
+	const struct ip_info ip_info = { .source = trunk->here,
+					 .destination = trunk->there,
+					 .source_port = ROCE_PORT,
+					 .hop_limit = ROUTE_HOP_LIMIT };
 	uint8_t mad[MAD_SIZE];
 
 	message.guid = port_get(WIRED_DEVICE)->guid;
 	if (message.type == CM_REJ)
 		message.path.mtu = port_get(WIRED_DEVICE)->mtu;
 	mad_encode(&message, mad);
-	sink(&envelope, &(struct packet){ .opcode = OPCODE_UD_SEND,
-					  .dest_qpn = MANAGEMENT_QPN,
-					  .source_qpn = MANAGEMENT_QPN,
-					  .key = MANAGEMENT_QKEY,
-					  .psn = psn++ & PSN_MASK,
-					  .payload = mad,
-					  .payload_size = sizeof(mad) });
+	sink(&ip_info, &(struct packet){ .opcode = OPCODE_UD_SEND,
+					 .dest_qpn = MANAGEMENT_QPN,
+					 .source_qpn = MANAGEMENT_QPN,
+					 .key = MANAGEMENT_QKEY,
+					 .psn = psn++ & PSN_MASK,
+					 .payload = mad,
+					 .payload_size = sizeof(mad) });
 }
 
 void mad_send(const struct trunk *trunk, const struct cm_message *message)
 {
 	/* A DREQ that overtook an acknowledgement would have the peer flush a send that arrived. */
-	receiver_pay(true);
+	receiver_flush_ack(true);
 	emit(wire_send, trunk, *message);
 }
 
@@ -129,11 +129,11 @@ static void take(const struct trunk *trunk, const struct cm_message *message)
 		registry_advertise(&name);
 }
 
-void mad_receive(const struct envelope *envelope, const struct packet *packet, bool relayed)
+void mad_receive(const struct ip_info *ip_info, const struct packet *packet, bool relayed)
 {
 	const struct trunk trunk = { .kind = TRUNK_REMOTE,
-				     .here = envelope->destination,
-				     .there = envelope->source };
+				     .here = ip_info->destination,
+				     .there = ip_info->source };
 	struct cm_message message;
 	uint32_t member;
 
@@ -153,8 +153,8 @@ void mad_receive(const struct envelope *envelope, const struct packet *packet, b
 	member = relayed ? 0 : addressee_of(&trunk, &message);
 	/* A process without --netdev is not to be reached, and we answer as if it were not there.
 	 */
-	if (member && member != member_self && station_is_neighbour(member))
-		wire_relay(member, envelope, packet);
+	if (member && member != member_self && steering_is_neighbour(member))
+		wire_relay(member, ip_info, packet);
 	else
 		take(&trunk, &message);
 }

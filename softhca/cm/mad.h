@@ -10,7 +10,7 @@
 #include "softhca/roce/packet.h"
 
 /* Any member may be given any packet for QP1. One that it has passed on arrives `relayed`. */
-void mad_receive(const struct envelope *envelope, const struct packet *packet, bool relayed);
+void mad_receive(const struct ip_info *ip_info, const struct packet *packet, bool relayed);
 
 void mad_send(const struct trunk *trunk, const struct cm_message *message);
 

@@ -16,7 +16,7 @@
 #include "softhca/queue/receive.h"
 #include "softhca/transport/wqe.h"
 #include "softhca/verbs/qp.h"
-#include "softhca/wire/circuit.h"
+#include "softhca/wire/qp.h"
 
 struct text {
 	char line[240];
@@ -234,10 +234,10 @@ static bool find_silence(struct text *text, const struct requester *requester,
 }
 
 /* Of another host we know only what its NAK says. */
-static bool find_fault_afar(struct text *text, const struct circuit *circuit,
+static bool find_fault_afar(struct text *text, const struct wire_qp *wire_qp,
 			    const struct request *request, uint8_t syndrome)
 {
-	const struct in6_addr *address = &circuit->envelope.destination;
+	const struct in6_addr *address = &wire_qp->ip_info.destination;
 	char host[INET6_ADDRSTRLEN];
 
 	inet_ntop(AF_INET6, address, host, sizeof(host));
@@ -246,7 +246,7 @@ static bool find_fault_afar(struct text *text, const struct circuit *circuit,
 		return SAY(
 			text,
 			"no answer from QP %#x on %s: it is unreachable, not ready, or expects another PSN than %#x",
-			request->dest_qpn, host, circuit->sender.acked_psn);
+			request->dest_qpn, host, wire_qp->sender.acked_psn);
 	case ARBEL_SYNDROME_REMOTE_ACCESS:
 		return SAY(text, "%s refused access to %u bytes at %#" PRIx64 " through rkey %#x",
 			   host, request->length, request->address, request->key);
@@ -280,7 +280,7 @@ static bool find_send_fault(struct text *text, struct requester *requester, uint
 	if (syndrome == ARBEL_SYNDROME_LOCAL_PROTECTION)
 		return find_local_fault(text, requester, &wqe.request, cursor);
 	wqe_read(requester, &wqe);
-	if (requester->circuit && find_fault_afar(text, requester->circuit, &wqe.request, syndrome))
+	if (requester->wire_qp && find_fault_afar(text, requester->wire_qp, &wqe.request, syndrome))
 		return true;
 	switch (syndrome) {
 	case ARBEL_SYNDROME_LOCAL_LENGTH:

@@ -17,20 +17,20 @@ static struct in6_addr address_of_lid(uint16_t lid)
 						 htobe32(LID_NETWORK | lid) } };
 }
 
-static struct envelope outward(const struct requester *requester,
-			       const struct ib_uverbs_qp_dest *path)
+static struct ip_info outward(const struct requester *requester,
+			      const struct ib_uverbs_qp_dest *path)
 {
 	if (path->is_global) {
-		struct envelope envelope = path_envelope(requester->device, path);
+		struct ip_info ip_info = path_ip_info(requester->device, path);
 
-		envelope.flow_label &= ARBEL_AV_FLOW_LABEL;
-		if (IN6_IS_ADDR_V4MAPPED(&envelope.source) == envelope_is_ipv4(&envelope))
-			return envelope;
+		ip_info.flow_label &= ARBEL_AV_FLOW_LABEL;
+		if (IN6_IS_ADDR_V4MAPPED(&ip_info.source) == ip_is_ipv4(&ip_info))
+			return ip_info;
 	}
-	return (struct envelope){ .source = address_of_lid(port_get(requester->device)->lid),
-				  .destination = address_of_lid(path->dlid),
-				  .source_port = ROCE_PORT,
-				  .hop_limit = LID_HOP_LIMIT };
+	return (struct ip_info){ .source = address_of_lid(port_get(requester->device)->lid),
+				 .destination = address_of_lid(path->dlid),
+				 .source_port = ROCE_PORT,
+				 .hop_limit = LID_HOP_LIMIT };
 }
 
 static const struct ib_uverbs_qp_dest *connected_path(struct requester *requester)
@@ -38,14 +38,14 @@ static const struct ib_uverbs_qp_dest *connected_path(struct requester *requeste
 	return &container_of(requester, struct qp, requester)->attributes.dest;
 }
 
-static struct envelope homeward(struct requester *requester)
+static struct ip_info homeward(struct requester *requester)
 {
-	struct envelope envelope = outward(requester, connected_path(requester));
-	struct in6_addr ours = envelope.source;
+	struct ip_info ip_info = outward(requester, connected_path(requester));
+	struct in6_addr ours = ip_info.source;
 
-	envelope.source = envelope.destination;
-	envelope.destination = ours;
-	return envelope;
+	ip_info.source = ip_info.destination;
+	ip_info.destination = ours;
+	return ip_info;
 }
 
 /* It asks for no page, so that a capture changes nothing that the program can see. */
@@ -67,14 +67,14 @@ static void peek(const struct send_wqe *wqe, uint32_t offset, uint32_t length, u
 }
 
 /* Its payload is `offset` bytes into the message. */
-static void record(const struct envelope *envelope, const struct packet *packet,
+static void record(const struct ip_info *ip_info, const struct packet *packet,
 		   const struct send_wqe *wqe, uint32_t offset)
 {
 	uint8_t bytes[PACKET_MAX_SIZE];
 
 	peek(wqe, offset, packet->payload_size, packet_encode(packet, bytes));
-	icrc_seal(envelope, 0, bytes, packet_size(packet));
-	capture_packet(envelope, 0, bytes, packet_size(packet));
+	icrc_seal(ip_info, 0, bytes, packet_size(packet));
+	capture_packet(ip_info, 0, bytes, packet_size(packet));
 }
 
 /* How many of the message's packets its first `end` bytes fill. */
@@ -85,7 +85,7 @@ static uint32_t packets_within(const struct request *request, uint32_t end)
 
 static void record_requests(struct requester *requester, const struct send_wqe *wqe, uint32_t count)
 {
-	const struct envelope envelope = outward(requester, connected_path(requester));
+	const struct ip_info ip_info = outward(requester, connected_path(requester));
 	struct request request = wqe->request;
 	uint32_t *recorded = &requester->mirror.requests;
 
@@ -99,7 +99,7 @@ static void record_requests(struct requester *requester, const struct send_wqe *
 		uint32_t offset = *recorded * mtu_bytes(request.mtu);
 		const struct packet packet = packet_of_request(&request, offset);
 
-		record(&envelope, &packet, wqe, offset);
+		record(&ip_info, &packet, wqe, offset);
 	}
 }
 
@@ -142,7 +142,7 @@ static uint8_t syndrome_of(struct requester *requester, enum answer answer)
 void mirror_refusal(struct requester *requester, const struct send_wqe *wqe, enum answer answer)
 {
 	const struct request *request = &wqe->request;
-	const struct envelope envelope = homeward(requester);
+	const struct ip_info ip_info = homeward(requester);
 	uint32_t index = request->offset / mtu_bytes(request->mtu);
 	uint8_t syndrome = syndrome_of(requester, answer);
 	struct packet packet;
@@ -155,7 +155,7 @@ void mirror_refusal(struct requester *requester, const struct send_wqe *wqe, enu
 	if (!syndrome || request->transport != TRANSPORT_RC)
 		return;
 	packet = acknowledgement(requester, wqe, index, syndrome);
-	record(&envelope, &packet, wqe, 0);
+	record(&ip_info, &packet, wqe, 0);
 	if (answer >= ANSWER_RNR)
 		requester->mirror.requests = index;
 }
@@ -163,7 +163,7 @@ void mirror_refusal(struct requester *requester, const struct send_wqe *wqe, enu
 static void record_read_responses(struct requester *requester, const struct send_wqe *wqe)
 {
 	const struct request *request = &wqe->request;
-	const struct envelope envelope = homeward(requester);
+	const struct ip_info ip_info = homeward(requester);
 	uint32_t count = packets_within(request, request->offset + request->span);
 
 	for (uint32_t i = request->offset / mtu_bytes(request->mtu); i < count; i++) {
@@ -171,14 +171,14 @@ static void record_read_responses(struct requester *requester, const struct send
 		struct packet packet = packet_of_response(request, offset);
 
 		packet.msn = requester->mirror.msn + (i + 1 == request_packets(request));
-		record(&envelope, &packet, wqe, offset);
+		record(&ip_info, &packet, wqe, offset);
 	}
 }
 
 static void record_acknowledgement(struct requester *requester, const struct send_wqe *wqe)
 {
 	const struct request *request = &wqe->request;
-	const struct envelope envelope = homeward(requester);
+	const struct ip_info ip_info = homeward(requester);
 	struct packet packet = acknowledgement(requester, wqe, request_packets(request) - 1,
 					       AETH_ACK_WITHOUT_CREDITS);
 
@@ -189,7 +189,7 @@ static void record_acknowledgement(struct requester *requester, const struct sen
 	} else if (request->opcode == ARBEL_OP_ATOMIC_WRITE) {
 		packet.opcode = OPCODE_READ_ONLY;
 	}
-	record(&envelope, &packet, wqe, 0);
+	record(&ip_info, &packet, wqe, 0);
 }
 
 void mirror_progress(struct requester *requester, const struct send_wqe *wqe)
@@ -209,10 +209,10 @@ void mirror_progress(struct requester *requester, const struct send_wqe *wqe)
 void mirror_datagram(struct requester *requester, const struct send_wqe *wqe,
 		     const struct request *request, const struct ib_uverbs_qp_dest *path)
 {
-	const struct envelope envelope = outward(requester, path);
+	const struct ip_info ip_info = outward(requester, path);
 	const struct packet packet = packet_of_datagram(request);
 
 	if (!requester->mirror.requests)
-		record(&envelope, &packet, wqe, 0);
+		record(&ip_info, &packet, wqe, 0);
 	requester->mirror.requests = 1;
 }

@@ -249,7 +249,7 @@ __attribute__((destructor)) static void finish_at_exit(void)
 	if (!fabric_is_joined() || device_is_locked_by_us())
 		return;
 	device_lock();
-	receiver_pay(true);
+	receiver_flush_ack(true);
 	drain_all();
 	if (member_self) {
 		connections_finish();

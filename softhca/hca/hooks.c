@@ -19,8 +19,8 @@
 #include "softhca/verbs/mw.h"
 #include "softhca/verbs/poller.h"
 #include "softhca/verbs/qp.h"
-#include "softhca/wire/circuit.h"
-#include "softhca/wire/station.h"
+#include "softhca/wire/qp.h"
+#include "softhca/wire/steering.h"
 #include "softhca/wire/wire.h"
 
 static void free_peer(struct peer *peer)
@@ -41,7 +41,7 @@ const struct device_handlers device_handlers = {
 		[DEFERRED_CQ] = cq_serve,
 		[DEFERRED_EQ] = eq_serve,
 	},
-	.numbers_changed = station_steer,
+	.numbers_changed = steering_update,
 	.activity = poller_wake,
 	.scatter_payloads = cq_scatter_payloads,
 	.bind_window = window_bind,
@@ -53,8 +53,8 @@ const struct device_handlers device_handlers = {
 };
 
 const struct remote_ops remote_ops = {
-	.route = circuit_route,
-	.reset = circuit_free,
+	.route = wire_qp_route,
+	.reset = wire_qp_free,
 	.start = sender_start,
 	.step = sender_step,
 	.settle = sender_settle,

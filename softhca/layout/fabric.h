@@ -141,8 +141,8 @@ struct xrc_target {
 	struct ib_uverbs_modify_qp attributes;
 };
 
-/* A member that has a socket on the RoCE port; see wire/station.h. */
-struct station {
+/* A member that has a socket on the RoCE port; see wire/steering.h. */
+struct steering_entry {
 	uint32_t member; /* or 0 */
 	uint32_t interface;
 	uint64_t namespace;
@@ -176,8 +176,8 @@ struct fabric {
 	_Atomic uint32_t group_count;
 	struct multicast_group groups[MULTICAST_GROUPS];
 
-	struct lock station_lock;
-	struct station stations[FABRIC_MEMBERS];
+	struct lock steering_lock;
+	struct steering_entry steering[FABRIC_MEMBERS];
 
 	struct lock binding_lock;
 	_Atomic uint32_t next_port;

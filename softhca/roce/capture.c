@@ -110,30 +110,29 @@ static void make_mac(const struct in6_addr *address, uint8_t mac[ETH_ALEN])
 	memcpy(mac + 2, &address->s6_addr32[3], sizeof(address->s6_addr32[3]));
 }
 
-void capture_packet(const struct envelope *envelope, uint16_t id, const uint8_t *packet,
-		    size_t size)
+void capture_packet(const struct ip_info *ip_info, uint16_t id, const uint8_t *packet, size_t size)
 {
 	struct ether_header ethernet = {
-		.ether_type = htobe16(envelope_is_ipv4(envelope) ? ETHERTYPE_IP : ETHERTYPE_IPV6)
+		.ether_type = htobe16(ip_is_ipv4(ip_info) ? ETHERTYPE_IP : ETHERTYPE_IPV6)
 	};
 	uint8_t frame[FRAME_MAX_SIZE];
 	size_t used = ETH_HLEN;
 
-	make_mac(&envelope->source, ethernet.ether_shost);
-	make_mac(&envelope->destination, ethernet.ether_dhost);
+	make_mac(&ip_info->source, ethernet.ether_shost);
+	make_mac(&ip_info->destination, ethernet.ether_dhost);
 	memcpy(frame, &ethernet, ETH_HLEN);
-	used += envelope_write(envelope, size, id, frame + used);
+	used += ip_write(ip_info, size, id, frame + used);
 	size = min_u64(size, PACKET_MAX_SIZE);
 	memcpy(frame + used, packet, size);
 	add_frame(frame, used + size);
 }
 
-void capture_unsent(const struct envelope *envelope, const struct packet *packet)
+void capture_unsent(const struct ip_info *ip_info, const struct packet *packet)
 {
 	uint8_t bytes[PACKET_MAX_SIZE], *payload = packet_encode(packet, bytes);
 
 	if (packet->payload_size)
 		memcpy(payload, packet->payload, packet->payload_size);
-	icrc_seal(envelope, 0, bytes, packet_size(packet));
-	capture_packet(envelope, 0, bytes, packet_size(packet));
+	icrc_seal(ip_info, 0, bytes, packet_size(packet));
+	capture_packet(ip_info, 0, bytes, packet_size(packet));
 }

@@ -19,10 +19,9 @@ void capture_finish(void);
 void capture_close(bool forked);
 
 /* A whole sealed packet. `id` is IPv4's identification. Only if capture_is_on(). */
-void capture_packet(const struct envelope *envelope, uint16_t id, const uint8_t *packet,
-		    size_t size);
+void capture_packet(const struct ip_info *ip_info, uint16_t id, const uint8_t *packet, size_t size);
 
 /* The same for one that never was on a wire, such as a MAD between two members. */
-void capture_unsent(const struct envelope *envelope, const struct packet *packet);
+void capture_unsent(const struct ip_info *ip_info, const struct packet *packet);
 
 #endif

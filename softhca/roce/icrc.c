@@ -27,16 +27,16 @@
 static uint32_t rewinds[(ID_TO_PACKET + PACKET_MAX_SIZE) / sizeof(uint32_t) + 1];
 
 /* What a router may change counts as ones. */
-static uint32_t compute(const struct envelope *envelope, uint16_t id, const uint8_t *packet,
+static uint32_t compute(const struct ip_info *ip_info, uint16_t id, const uint8_t *packet,
 			size_t size)
 {
 	uint8_t joined[LRH_SIZE + ENVELOPE_MAX_SIZE + JOINED_SIZE], *ip = joined + LRH_SIZE;
-	uint8_t *bth = ip + envelope_write(envelope, size, id, ip);
+	uint8_t *bth = ip + ip_write(ip_info, size, id, ip);
 	size_t covered = size - ICRC_SIZE, copied = covered <= JOINED_SIZE ? covered : BTH_SIZE;
 	uint32_t crc;
 
 	memset(joined, 0xff, LRH_SIZE);
-	if (envelope_is_ipv4(envelope)) {
+	if (ip_is_ipv4(ip_info)) {
 		BLANK(ip, struct iphdr, tos);
 		BLANK(ip, struct iphdr, ttl);
 		BLANK(ip, struct iphdr, check);
@@ -52,9 +52,9 @@ static uint32_t compute(const struct envelope *envelope, uint16_t id, const uint
 	return copied == covered ? crc : crc32_gzip_refl(crc, packet + copied, covered - copied);
 }
 
-void icrc_seal(const struct envelope *envelope, uint16_t id, uint8_t *packet, size_t size)
+void icrc_seal(const struct ip_info *ip_info, uint16_t id, uint8_t *packet, size_t size)
 {
-	uint32_t crc = htole32(compute(envelope, id, packet, size));
+	uint32_t crc = htole32(compute(ip_info, id, packet, size));
 
 	memcpy(packet + size - ICRC_SIZE, &crc, sizeof(crc));
 }
@@ -83,14 +83,14 @@ static void make_rewinds(void)
  * A CRC is linear. Wound back to the identification, the difference between two is
  * the change in that word, of which the other half is known and so must be none.
  */
-bool icrc_check(const struct envelope *envelope, uint16_t *id, const uint8_t *packet, size_t size)
+bool icrc_check(const struct ip_info *ip_info, uint16_t *id, const uint8_t *packet, size_t size)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	uint32_t sent, difference;
 
 	memcpy(&sent, packet + size - ICRC_SIZE, sizeof(sent));
-	difference = le32toh(sent) ^ compute(envelope, *id, packet, size);
-	if (!difference || !envelope_is_ipv4(envelope))
+	difference = le32toh(sent) ^ compute(ip_info, *id, packet, size);
+	if (!difference || !ip_is_ipv4(ip_info))
 		return !difference;
 	pthread_once(&once, make_rewinds);
 	difference =

@@ -41,16 +41,16 @@ bool path_is_remote(const struct ib_uverbs_qp_dest *path)
 	       !fabric_has_gid(path->dgid);
 }
 
-struct envelope path_envelope(unsigned int device, const struct ib_uverbs_qp_dest *path)
+struct ip_info path_ip_info(unsigned int device, const struct ib_uverbs_qp_dest *path)
 {
-	struct envelope envelope = { .flow_label = path->flow_label,
-				     .source_port = ROCE_PORT,
-				     .traffic_class = path->traffic_class,
-				     .hop_limit = path->hop_limit };
+	struct ip_info ip_info = { .flow_label = path->flow_label,
+				   .source_port = ROCE_PORT,
+				   .traffic_class = path->traffic_class,
+				   .hop_limit = path->hop_limit };
 
-	memcpy(&envelope.source, &port_get(device)->gids[path->sgid_index], sizeof(struct gid));
-	memcpy(&envelope.destination, path->dgid, sizeof(struct gid));
-	return envelope;
+	memcpy(&ip_info.source, &port_get(device)->gids[path->sgid_index], sizeof(struct gid));
+	memcpy(&ip_info.destination, path->dgid, sizeof(struct gid));
+	return ip_info;
 }
 
 int path_check(unsigned int device, const struct ib_uverbs_qp_dest *path)
@@ -149,21 +149,21 @@ uint32_t path_source_word(unsigned int device, const struct ib_uverbs_qp_dest *p
 	       FIELD_PREP(ARBEL_CQE_SLID, port_get(device)->lid);
 }
 
-uint32_t path_remote_source_word(const struct envelope *envelope)
+uint32_t path_remote_source_word(const struct ip_info *ip_info)
 {
-	return FIELD_PREP(ARBEL_CQE_SL, envelope_is_ipv4(envelope) ? PACKET_ROCE_V2_IPV4 : 0);
+	return FIELD_PREP(ARBEL_CQE_SL, ip_is_ipv4(ip_info) ? PACKET_ROCE_V2_IPV4 : 0);
 }
 
 void path_write_grh(unsigned int device, const struct ib_uverbs_qp_dest *path,
 		    const struct request *request, uint8_t grh[GRH_SIZE])
 {
-	const struct envelope envelope = path_envelope(device, path);
+	const struct ip_info ip_info = path_ip_info(device, path);
 	size_t size = DATAGRAM_OVERHEAD + ALIGN_UP(request->length - GRH_SIZE, 4) +
 		      (request->opcode == ARBEL_OP_SEND_IMM ? sizeof(request->immediate) : 0);
 
 	static_assert(sizeof(struct ip6_hdr) == GRH_SIZE, "a GRH has the layout of an IPv6 header");
 	if (is_roce())
-		envelope_write_grh(&envelope, size, grh);
+		ip_write_grh(&ip_info, size, grh);
 	else
-		envelope_write_ipv6(&envelope, size, NEXT_HEADER_BTH, grh);
+		ip_write_ipv6(&ip_info, size, NEXT_HEADER_BTH, grh);
 }

@@ -6,7 +6,7 @@
 #include <rdma/ib_user_verbs.h>
 
 #include "softhca/layout/request.h"
-#include "softhca/roce/envelope.h"
+#include "softhca/roce/ip.h"
 
 /* On RoCE, an IPv4 group's mapped address counts too. */
 bool gid_is_multicast(const uint8_t gid[16]);
@@ -19,13 +19,13 @@ uint32_t path_devices(const struct ib_uverbs_qp_dest *path);
 
 /* Whether it leads to another host. */
 bool path_is_remote(const struct ib_uverbs_qp_dest *path);
-struct envelope path_envelope(unsigned int device, const struct ib_uverbs_qp_dest *path);
+struct ip_info path_ip_info(unsigned int device, const struct ib_uverbs_qp_dest *path);
 
 struct ib_uverbs_qp_dest path_of_av(const struct arbel_av *av);
 
 /* The word of the receiver's CQE that says where a message came from. */
 uint32_t path_source_word(unsigned int device, const struct ib_uverbs_qp_dest *path);
-uint32_t path_remote_source_word(const struct envelope *envelope);
+uint32_t path_remote_source_word(const struct ip_info *ip_info);
 
 /* The header that a datagram's receiver finds: a GRH or, on RoCE, an IP header in its room. */
 void path_write_grh(unsigned int device, const struct ib_uverbs_qp_dest *path,

@@ -6,18 +6,19 @@
 #include "softhca/transport/requester.h"
 
 struct remote_ops {
-	/* If `path` leads to another host, gives the held QP a circuit. Returns 0 or an errno. */
+	/* If `path` leads to another host, gives the held QP a struct wire_qp. Returns 0 or an
+	 * errno. */
 	int (*route)(struct qp *qp, struct ib_uverbs_qp_dest *path);
 	void (*reset)(struct qp *qp);
 
 	/* Under the requester lock; see wire/sender.h. */
-	void (*start)(struct circuit *circuit);
-	enum progress (*step)(struct circuit *circuit, struct turn *turn);
-	void (*settle)(struct circuit *circuit);
-	bool (*is_busy)(const struct circuit *circuit);
+	void (*start)(struct wire_qp *wire_qp);
+	enum progress (*step)(struct wire_qp *wire_qp, struct turn *turn);
+	void (*settle)(struct wire_qp *wire_qp);
+	bool (*is_busy)(const struct wire_qp *wire_qp);
 
 	/* Sends one packet, or loses it. */
-	void (*send_datagram)(const struct envelope *envelope, const struct packet *packet);
+	void (*send_datagram)(const struct ip_info *ip_info, const struct packet *packet);
 };
 
 extern const struct remote_ops remote_ops;

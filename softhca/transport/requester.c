@@ -18,7 +18,7 @@ static uint8_t incarnations;
 
 bool requester_is_busy(const struct requester *requester)
 {
-	return requester->begun || (requester->circuit && remote_ops.is_busy(requester->circuit));
+	return requester->begun || (requester->wire_qp && remote_ops.is_busy(requester->wire_qp));
 }
 
 /* Whatever is to be done for the oldest WQE when it is not simply to be sent. */
@@ -102,8 +102,8 @@ static __attribute__((noinline)) void run(struct requester *requester, const str
 		if (unlikely(progress == PROGRESS_STALLED))
 			break;
 	}
-	if (unlikely(requester->circuit))
-		remote_ops.settle(requester->circuit);
+	if (unlikely(requester->wire_qp))
+		remote_ops.settle(requester->wire_qp);
 	if (unlikely(requester->notify_drained))
 		note_drained(requester);
 	requester->fast_path = fast_path_is_open(requester);

@@ -16,7 +16,7 @@
 #include "softhca/queue/ring.h"
 #include "util/biased-lock.h"
 
-struct circuit;
+struct wire_qp;
 struct cq;
 
 /* Bounds one turn of the responder's lock, which fences and other senders wait for. */
@@ -129,7 +129,7 @@ struct requester {
 	uint8_t device;
 	uint8_t timeout, retry_count, rnr_retry;
 
-	struct circuit *circuit; /* if the peer is on another host */
+	struct wire_qp *wire_qp; /* if the peer is on another host */
 	struct gate gate;
 	struct retry_state retry;
 	struct timer timer;

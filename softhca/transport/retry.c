@@ -79,7 +79,7 @@ static uint64_t retry_age(struct retry_state *retry, uint64_t now)
 static uint8_t wait_for_receive(struct requester *requester, unsigned int code, uint64_t now)
 {
 	struct retry_state *retry = &requester->retry;
-	bool is_costly = requester->wait == WAIT_ANSWER || requester->circuit;
+	bool is_costly = requester->wait == WAIT_ANSWER || requester->wire_qp;
 
 	if (now >= retry->rnr_until) {
 		requester->report->rnrs++;

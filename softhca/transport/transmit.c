@@ -254,12 +254,12 @@ static bool deliver_to_group(struct requester *requester, struct request *reques
 static void send_to_wire(struct requester *requester, const struct request *request,
 			 const struct ib_uverbs_qp_dest *path, char *data)
 {
-	const struct envelope envelope = path_envelope(0, path);
+	const struct ip_info ip_info = path_ip_info(0, path);
 	struct packet packet = packet_of_datagram(request);
 
 	packet.payload = (uint8_t *)data + GRH_SIZE;
 	if (!requester->gate.is_up || !inject_strikes(RULE_DROP, requester->device))
-		remote_ops.send_datagram(&envelope, &packet);
+		remote_ops.send_datagram(&ip_info, &packet);
 }
 
 static enum progress send_datagram(struct requester *requester, struct send_wqe *wqe,
@@ -326,8 +326,8 @@ enum progress transmit(struct requester *requester, struct turn *turn)
 	struct send_wqe wqe;
 	uint8_t syndrome;
 
-	if (unlikely(requester->circuit))
-		return remote_ops.step(requester->circuit, turn);
+	if (unlikely(requester->wire_qp))
+		return remote_ops.step(requester->wire_qp, turn);
 	syndrome = wqe_read(requester, &wqe);
 	if (unlikely(syndrome))
 		return balk(requester, syndrome, turn);

@@ -10,7 +10,7 @@
 #include "softhca/transport/retry.h"
 #include "softhca/transport/split-copy.h"
 #include "softhca/verbs/qp.h"
-#include "softhca/wire/intake.h"
+#include "softhca/wire/rx.h"
 
 static void ring_send(__u64 qp)
 {
@@ -25,7 +25,7 @@ static void ring_receive(__u64 qp)
 static void ring_arm_cq(__u64 cq)
 {
 	cq_arm(u64_to_ptr(cq));
-	intake_end_lease();
+	rx_end_busy_poll();
 }
 
 static void ring_poll_cq(__u64 token)
@@ -36,7 +36,7 @@ static void ring_poll_cq(__u64 token)
 	if (reasons & CALL_FOR_SPLIT_COPY)
 		split_copy_receive(cq);
 	if (reasons & CALL_FOR_WIRE)
-		intake_poll(cq);
+		rx_poll(cq);
 	if (reasons & CALL_FOR_WORK)
 		retry_from_poll(cq);
 }
@@ -44,7 +44,7 @@ static void ring_poll_cq(__u64 token)
 static void ring_arm_eq(__u64 eq)
 {
 	eq_arm(u64_to_ptr(eq));
-	intake_end_lease();
+	rx_end_busy_poll();
 }
 
 static int ring_sync_updated(__u64 sync, __u64 value)

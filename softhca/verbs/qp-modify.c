@@ -239,7 +239,7 @@ static void load_contexts(struct qp *qp)
 	struct requester *requester = &qp->requester;
 	struct qp_context *shared = qp->shared;
 
-	requester->devices = requester->circuit ? 0 : path_devices(&attributes->dest);
+	requester->devices = requester->wire_qp ? 0 : path_devices(&attributes->dest);
 	requester->timeout = attributes->timeout;
 	requester->retry_count = attributes->retry_cnt;
 	requester->rnr_retry = attributes->rnr_retry;
@@ -254,7 +254,7 @@ static void load_contexts(struct qp *qp)
 	shared->rnr_timer = attributes->min_rnr_timer;
 	shared->source_qpn =
 		requester->devices && !requester->is_xrc ? attributes->dest_qp_num : NO_INDEX;
-	if (requester->circuit) {
+	if (requester->wire_qp) {
 		shared->source_qpn = attributes->dest_qp_num | QPN_IS_REMOTE;
 		memcpy(&self.map.tables->remote_hosts[qp->object.index], attributes->dest.dgid,
 		       sizeof(struct gid));
@@ -313,8 +313,8 @@ static int apply(struct qp *qp, const struct ib_uverbs_modify_qp *change, enum q
 		qp->shared->psn = change->rq_psn & PSN_MASK;
 	if (mask & SQ_PSN)
 		qp->requester.base.psn = change->sq_psn & PSN_MASK;
-	if (mask & SQ_PSN && qp->requester.circuit)
-		remote_ops.start(qp->requester.circuit);
+	if (mask & SQ_PSN && qp->requester.wire_qp)
+		remote_ops.start(qp->requester.wire_qp);
 	if (to != from)
 		qp->requester.notify_drained = mask & SQD_NOTIFY && change->en_sqd_async_notify;
 	if (from < QP_ERROR)

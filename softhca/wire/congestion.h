@@ -23,7 +23,8 @@ struct congestion;
 struct share {
 	struct congestion *congestion;
 	struct requester *requester;
-	uint32_t limit; /* on its own flight, which starts small again after a timeout or an RNR */
+	uint32_t limit; /* on what it has in flight, which starts small again after a timeout or an
+			   RNR */
 	uint32_t acked; /* that the window has yet to hear of */
 	uint32_t wanted; /* if this run of the requester has been refused */
 	bool has_claimed; /* in this run */

@@ -5,7 +5,7 @@
 #include "softhca/transport/comp-cntr.h"
 #include "softhca/transport/path.h"
 #include "softhca/transport/responder.h"
-#include "softhca/wire/circuit.h"
+#include "softhca/wire/qp.h"
 #include "softhca/wire/wire.h"
 
 /* Half of all PSNs count as behind the one that is due, and the rest as ahead. */
@@ -18,32 +18,32 @@
 
 #define OWED (UINT64_C(1) << 63) /* then the MSN, from bit 32, and the PSN */
 
-static struct circuit *debtor;
+static struct wire_qp *pending_ack;
 
-static struct packet acknowledgement(const struct circuit *circuit, uint8_t syndrome, uint32_t psn,
+static struct packet acknowledgement(const struct wire_qp *wire_qp, uint8_t syndrome, uint32_t psn,
 				     uint32_t msn)
 {
 	return (struct packet){ .opcode = OPCODE_ACK,
 				.syndrome = syndrome,
-				.dest_qpn = circuit->qp->requester.base.dest_qpn,
+				.dest_qpn = wire_qp->qp->requester.base.dest_qpn,
 				.psn = psn,
 				.msn = msn };
 }
 
-static bool take_debt(struct circuit *circuit, struct packet *packet)
+static bool take_pending_ack(struct wire_qp *wire_qp, struct packet *packet)
 {
-	uint64_t owed = load_relaxed(&circuit->receiver.owed);
+	uint64_t owed = load_relaxed(&wire_qp->receiver.owed);
 
-	if (!owed || !(owed = __atomic_exchange_n(&circuit->receiver.owed, 0, __ATOMIC_RELAXED)))
+	if (!owed || !(owed = __atomic_exchange_n(&wire_qp->receiver.owed, 0, __ATOMIC_RELAXED)))
 		return false;
-	*packet = acknowledgement(circuit, AETH_ACK_WITHOUT_CREDITS, owed & PSN_MASK,
+	*packet = acknowledgement(wire_qp, AETH_ACK_WITHOUT_CREDITS, owed & PSN_MASK,
 				  owed >> 32 & PSN_MASK);
 	return true;
 }
 
-void receiver_pay(bool at_once)
+void receiver_flush_ack(bool at_once)
 {
-	struct receiver *receiver = debtor ? &debtor->receiver : NULL;
+	struct receiver *receiver = pending_ack ? &pending_ack->receiver : NULL;
 	struct packet packet;
 
 	if (!receiver)
@@ -53,52 +53,52 @@ void receiver_pay(bool at_once)
 		if (load_relaxed(&receiver->replies))
 			return;
 	}
-	if (take_debt(debtor, &packet)) {
+	if (take_pending_ack(pending_ack, &packet)) {
 		store_relaxed(&receiver->replies, false);
-		wire_send(&debtor->envelope, &packet);
+		wire_send(&pending_ack->ip_info, &packet);
 	}
-	debtor = NULL;
+	pending_ack = NULL;
 }
 
-void receiver_pay_with(struct circuit *circuit, struct outbox *outbox, uint64_t now)
+void receiver_send_ack_with(struct wire_qp *wire_qp, struct tx_batch *batch, uint64_t now)
 {
-	struct receiver *receiver = &circuit->receiver;
+	struct receiver *receiver = &wire_qp->receiver;
 	struct packet packet;
 
 	store_relaxed(&receiver->replies, now < load_relaxed(&receiver->held_at) + REPLY_TIME);
-	if (take_debt(circuit, &packet))
-		outbox_add(outbox, &packet);
+	if (take_pending_ack(wire_qp, &packet))
+		tx_batch_add(batch, &packet);
 }
 
 void receiver_forget(void)
 {
-	debtor = NULL;
+	pending_ack = NULL;
 }
 
-static void owe(struct circuit *circuit, uint32_t psn)
+static void owe(struct wire_qp *wire_qp, uint32_t psn)
 {
-	if (debtor != circuit)
-		receiver_pay(true);
-	debtor = circuit;
-	store_relaxed(&circuit->receiver.owed, OWED | (uint64_t)circuit->receiver.msn << 32 | psn);
+	if (pending_ack != wire_qp)
+		receiver_flush_ack(true);
+	pending_ack = wire_qp;
+	store_relaxed(&wire_qp->receiver.owed, OWED | (uint64_t)wire_qp->receiver.msn << 32 | psn);
 }
 
 /* Responses leave in order. */
-static void send_response(struct circuit *circuit, const struct packet *packet)
+static void send_response(struct wire_qp *wire_qp, const struct packet *packet)
 {
-	receiver_pay(true);
-	wire_send(&circuit->envelope, packet);
+	receiver_flush_ack(true);
+	wire_send(&wire_qp->ip_info, packet);
 }
 
-static void send_nak(struct circuit *circuit, uint8_t syndrome, uint32_t psn)
+static void send_nak(struct wire_qp *wire_qp, uint8_t syndrome, uint32_t psn)
 {
-	const struct packet nak = acknowledgement(circuit, syndrome, psn, circuit->receiver.msn);
+	const struct packet nak = acknowledgement(wire_qp, syndrome, psn, wire_qp->receiver.msn);
 
-	send_response(circuit, &nak);
+	send_response(wire_qp, &nak);
 }
 
 /* A responder that is busy says nothing, as if the packet had been lost. */
-static void refuse_packet(struct circuit *circuit, uint32_t psn, enum answer answer)
+static void refuse_packet(struct wire_qp *wire_qp, uint32_t psn, enum answer answer)
 {
 	static const uint8_t naks[ANSWER_RNR] = {
 		[ANSWER_INVALID_REQUEST] = AETH_NAK_INVALID_REQUEST,
@@ -107,57 +107,57 @@ static void refuse_packet(struct circuit *circuit, uint32_t psn, enum answer ans
 	};
 	uint8_t syndrome = answer >= ANSWER_RNR ? AETH_RNR + answer - ANSWER_RNR : naks[answer];
 
-	if (circuit->qp->type != TRANSPORT_RC) {
-		circuit->receiver.is_open = false;
+	if (wire_qp->qp->type != TRANSPORT_RC) {
+		wire_qp->receiver.is_open = false;
 		counters_error(0, PORT_RCV_ERRORS);
 	} else if (syndrome) {
-		circuit->receiver.has_refused = true;
-		circuit->receiver.refused_for = psn;
-		send_nak(circuit, syndrome, psn);
+		wire_qp->receiver.has_refused = true;
+		wire_qp->receiver.refused_for = psn;
+		send_nak(wire_qp, syndrome, psn);
 	}
 }
 
 /* A UC message that was given up leaves its offset behind. */
-static uint32_t due_psn(const struct circuit *circuit)
+static uint32_t due_psn(const struct wire_qp *wire_qp)
 {
-	const struct qp_context *shared = circuit->qp->shared;
-	uint32_t offset = circuit->receiver.is_open ? shared->offset : 0;
+	const struct qp_context *shared = wire_qp->qp->shared;
+	uint32_t offset = wire_qp->receiver.is_open ? shared->offset : 0;
 
 	return psn_add(shared->psn, offset / mtu_bytes(shared->mtu));
 }
 
 /* A program that sees the count may use the buffer again. */
-static void count_read(struct circuit *circuit, bool failed)
+static void count_read(struct wire_qp *wire_qp, bool failed)
 {
-	struct fetch *fetch = circuit->receiver.read_fetch;
+	struct fetch *fetch = wire_qp->receiver.read_fetch;
 
-	if (fetch->uncounted && circuit->qp->shared->counted)
-		comp_cntr_remote_read(circuit->qp->shared, failed, fetch->uncounted);
+	if (fetch->uncounted && wire_qp->qp->shared->counted)
+		comp_cntr_remote_read(wire_qp->qp->shared, failed, fetch->uncounted);
 	fetch->uncounted = 0;
 }
 
 /* Returns ANSWER_DONE when the burst is out, or the read is. */
-static enum answer send_burst(struct circuit *circuit, struct request *read)
+static enum answer send_burst(struct wire_qp *wire_qp, struct request *read)
 {
-	struct outbox *outbox = outbox_open(&circuit->envelope);
+	struct tx_batch *batch = tx_batch_open(&wire_qp->ip_info);
 	enum answer answer = ANSWER_DONE;
 
-	for (int i = 0; i < READ_BURST && circuit->receiver.is_reading; i++) {
+	for (int i = 0; i < READ_BURST && wire_qp->receiver.is_reading; i++) {
 		struct packet packet = packet_of_response(read, read->offset);
 
-		packet.msn = circuit->receiver.msn;
+		packet.msn = wire_qp->receiver.msn;
 		read->span = packet.payload_size;
-		answer = respond_with_bytes(circuit->qp->shared, read,
-					    outbox_begin(outbox, &packet));
+		answer = respond_with_bytes(wire_qp->qp->shared, read,
+					    tx_batch_begin(batch, &packet));
 		if (answer != ANSWER_DONE)
 			break;
-		outbox_commit(outbox);
-		circuit->receiver.is_reading = !request_is_last(read);
+		tx_batch_commit(batch);
+		wire_qp->receiver.is_reading = !request_is_last(read);
 		read->offset += read->span;
 	}
-	if (!circuit->receiver.is_reading || answer == ANSWER_ACCESS_ERROR)
-		count_read(circuit, answer != ANSWER_DONE);
-	outbox_close(outbox);
+	if (!wire_qp->receiver.is_reading || answer == ANSWER_ACCESS_ERROR)
+		count_read(wire_qp, answer != ANSWER_DONE);
+	tx_batch_close(batch);
 	return answer;
 }
 
@@ -166,33 +166,33 @@ static uint32_t read_position(const struct request *read)
 	return psn_add(read->psn, read->offset / mtu_bytes(read->mtu));
 }
 
-static void go_on_reading(struct circuit *circuit)
+static void go_on_reading(struct wire_qp *wire_qp)
 {
-	struct receiver *receiver = &circuit->receiver;
+	struct receiver *receiver = &wire_qp->receiver;
 	enum answer answer;
 
-	receiver_pay(true);
-	answer = send_burst(circuit, &receiver->read);
+	receiver_flush_ack(true);
+	answer = send_burst(wire_qp, &receiver->read);
 	if (answer == ANSWER_BUSY || answer == ANSWER_FAULTED) {
 		timer_start(&receiver->timer, monotonic_ns() + BUSY_DELAY);
 	} else if (answer != ANSWER_DONE) {
 		receiver->is_reading = false;
 		if (answer == ANSWER_ACCESS_ERROR)
-			send_nak(circuit, AETH_NAK_ACCESS, read_position(&receiver->read));
+			send_nak(wire_qp, AETH_NAK_ACCESS, read_position(&receiver->read));
 	} else if (receiver->is_reading) {
 		timer_start(&receiver->timer, 0);
 	} else if (receiver->has_missed) {
 		receiver->has_missed = false;
-		send_nak(circuit, AETH_NAK_SEQUENCE, due_psn(circuit));
+		send_nak(wire_qp, AETH_NAK_SEQUENCE, due_psn(wire_qp));
 	}
 }
 
 static void read_on_time(struct timer *timer)
 {
-	struct circuit *circuit = container_of(timer, struct circuit, receiver.timer);
+	struct wire_qp *wire_qp = container_of(timer, struct wire_qp, receiver.timer);
 
-	if (circuit->receiver.is_reading)
-		go_on_reading(circuit);
+	if (wire_qp->receiver.is_reading)
+		go_on_reading(wire_qp);
 }
 
 void receiver_init(struct receiver *receiver)
@@ -201,9 +201,9 @@ void receiver_init(struct receiver *receiver)
 }
 
 /* What a first packet tells of its message. */
-static struct request describe(const struct circuit *circuit, const struct packet *packet)
+static struct request describe(const struct wire_qp *wire_qp, const struct packet *packet)
 {
-	const struct qp_context *shared = circuit->qp->shared;
+	const struct qp_context *shared = wire_qp->qp->shared;
 	struct packet_kind kind = packet_kind(packet->opcode);
 
 	return (struct request){ .opcode = kind.operation,
@@ -213,7 +213,7 @@ static struct request describe(const struct circuit *circuit, const struct packe
 				 .source_qpn = shared->source_qpn,
 				 .psn = packet->psn,
 				 .key = packet->key,
-				 .source = path_remote_source_word(&circuit->envelope),
+				 .source = path_remote_source_word(&wire_qp->ip_info),
 				 .length = kind.traits & HAS_ATOMIC_ETH ? sizeof(uint64_t) :
 									  packet->length,
 				 .address = packet->address,
@@ -221,23 +221,23 @@ static struct request describe(const struct circuit *circuit, const struct packe
 				 .compare = packet->compare };
 }
 
-static void answer_fetch(struct circuit *circuit, struct fetch *fetch, const struct packet *packet)
+static void answer_fetch(struct wire_qp *wire_qp, struct fetch *fetch, const struct packet *packet)
 {
-	struct receiver *receiver = &circuit->receiver;
+	struct receiver *receiver = &wire_qp->receiver;
 	struct packet response =
-		acknowledgement(circuit, AETH_ACK_WITHOUT_CREDITS, fetch->psn, receiver->msn);
+		acknowledgement(wire_qp, AETH_ACK_WITHOUT_CREDITS, fetch->psn, receiver->msn);
 
 	if (fetch->operation == ARBEL_OP_READ) {
-		receiver->read = describe(circuit, packet);
+		receiver->read = describe(wire_qp, packet);
 		receiver->read_fetch = fetch;
 		receiver->is_reading = true;
-		go_on_reading(circuit);
+		go_on_reading(wire_qp);
 		return;
 	}
 	response.opcode =
 		fetch->operation == ARBEL_OP_ATOMIC_WRITE ? OPCODE_READ_ONLY : OPCODE_ATOMIC_ACK;
 	response.original = fetch->original;
-	send_response(circuit, &response);
+	send_response(wire_qp, &response);
 }
 
 /* Makes the packet a fragment of the open message. False if it cannot be one. */
@@ -268,10 +268,10 @@ static bool continue_message(struct receiver *receiver, const struct packet *pac
 			end < request->length && packet->payload_size == mtu));
 }
 
-static void finish_message(struct circuit *circuit, const struct request *request,
+static void finish_message(struct wire_qp *wire_qp, const struct request *request,
 			   const struct packet *packet, uint64_t original)
 {
-	struct receiver *receiver = &circuit->receiver;
+	struct receiver *receiver = &wire_qp->receiver;
 	struct fetch *fetch = &receiver->fetches[receiver->fetch_count % MAX_RD_ATOMIC];
 	bool is_read = request->opcode == ARBEL_OP_READ;
 
@@ -296,22 +296,22 @@ static void finish_message(struct circuit *circuit, const struct request *reques
 		}
 	}
 	receiver->fetch_count++;
-	answer_fetch(circuit, fetch, packet);
+	answer_fetch(wire_qp, fetch, packet);
 }
 
-static void take_in_sequence(struct circuit *circuit, const struct packet *packet)
+static void take_in_sequence(struct wire_qp *wire_qp, const struct packet *packet)
 {
-	struct receiver *receiver = &circuit->receiver;
-	struct qp_context *shared = circuit->qp->shared;
+	struct receiver *receiver = &wire_qp->receiver;
+	struct qp_context *shared = wire_qp->qp->shared;
 	uint16_t traits = packet_kind(packet->opcode).traits;
-	bool is_reliable = circuit->qp->type == TRANSPORT_RC;
+	bool is_reliable = wire_qp->qp->type == TRANSPORT_RC;
 	bool fits = traits & IS_FIRST ? !receiver->is_open || !is_reliable : receiver->is_open;
 	struct request request = {};
 	uint64_t original = 0;
 	enum answer answer;
 
 	if (fits && traits & IS_FIRST)
-		receiver->message = describe(circuit, packet);
+		receiver->message = describe(wire_qp, packet);
 	if (!fits || !continue_message(receiver, packet, &request))
 		answer = respond_to_nonsense(shared);
 	else if (request.opcode == ARBEL_OP_READ)
@@ -320,7 +320,7 @@ static void take_in_sequence(struct circuit *circuit, const struct packet *packe
 		answer = respond(&self, shared, &request,
 				 traits & HAS_PAYLOAD ? packet->payload : (void *)&original);
 	if (unlikely(answer != ANSWER_DONE)) {
-		refuse_packet(circuit, packet->psn, answer);
+		refuse_packet(wire_qp, packet->psn, answer);
 		return;
 	}
 	receiver->message.offset += request.span;
@@ -328,9 +328,9 @@ static void take_in_sequence(struct circuit *circuit, const struct packet *packe
 	receiver->has_begun = true;
 	receiver->is_open = !(traits & IS_LAST);
 	if (!receiver->is_open)
-		finish_message(circuit, &request, packet, original);
+		finish_message(wire_qp, &request, packet, original);
 	if (is_reliable && packet->wants_ack && !operation_awaits_response(request.opcode))
-		owe(circuit, packet->psn);
+		owe(wire_qp, packet->psn);
 }
 
 /* A read may be asked for again from any of its packets. */
@@ -346,34 +346,34 @@ static bool repeats(const struct fetch *fetch, const struct packet *packet, uint
 }
 
 /* To acknowledge past a fetch would tell the sender that its response was lost. */
-static void acknowledge_again(struct circuit *circuit, uint32_t psn)
+static void acknowledge_again(struct wire_qp *wire_qp, uint32_t psn)
 {
-	const struct receiver *receiver = &circuit->receiver;
+	const struct receiver *receiver = &wire_qp->receiver;
 	const struct fetch *newest =
 		&receiver->fetches[(receiver->fetch_count - 1) % MAX_RD_ATOMIC];
-	uint32_t due = due_psn(circuit);
+	uint32_t due = due_psn(wire_qp);
 
 	if (receiver->fetch_count && psn_distance(psn, newest->psn) < psn_distance(psn, due))
-		owe(circuit, psn);
+		owe(wire_qp, psn);
 	else
-		owe(circuit, psn_add(due, PSN_MASK));
+		owe(wire_qp, psn_add(due, PSN_MASK));
 }
 
-static bool take_duplicate(struct circuit *circuit, const struct packet *packet)
+static bool take_duplicate(struct wire_qp *wire_qp, const struct packet *packet)
 {
-	struct receiver *receiver = &circuit->receiver;
+	struct receiver *receiver = &wire_qp->receiver;
 
 	if (!operation_awaits_response(packet_kind(packet->opcode).operation)) {
 		if (packet->wants_ack)
-			acknowledge_again(circuit, packet->psn);
+			acknowledge_again(wire_qp, packet->psn);
 		return true;
 	}
 	for (uint64_t age = 1; age <= min_u64(receiver->fetch_count, MAX_RD_ATOMIC); age++) {
 		struct fetch *fetch =
 			&receiver->fetches[(receiver->fetch_count - age) % MAX_RD_ATOMIC];
 
-		if (repeats(fetch, packet, mtu_bytes(circuit->qp->shared->mtu))) {
-			answer_fetch(circuit, fetch, packet);
+		if (repeats(fetch, packet, mtu_bytes(wire_qp->qp->shared->mtu))) {
+			answer_fetch(wire_qp, fetch, packet);
 			return true;
 		}
 	}
@@ -381,9 +381,9 @@ static bool take_duplicate(struct circuit *circuit, const struct packet *packet)
 }
 
 /* One NAK serves for a gap, unless the sender has gone back and left the same gap again. */
-static void take_early(struct circuit *circuit, uint32_t psn, uint32_t due)
+static void take_early(struct wire_qp *wire_qp, uint32_t psn, uint32_t due)
 {
-	struct receiver *receiver = &circuit->receiver;
+	struct receiver *receiver = &wire_qp->receiver;
 
 	counters_error(0, PORT_OUT_OF_SEQUENCE);
 	if (receiver->has_refused &&
@@ -391,18 +391,18 @@ static void take_early(struct circuit *circuit, uint32_t psn, uint32_t due)
 		return;
 	receiver->has_refused = true;
 	receiver->refused_for = psn;
-	send_nak(circuit, AETH_NAK_SEQUENCE, due);
+	send_nak(wire_qp, AETH_NAK_SEQUENCE, due);
 }
 
-static bool take_unreliable(struct circuit *circuit, const struct packet *packet, uint32_t due)
+static bool take_unreliable(struct wire_qp *wire_qp, const struct packet *packet, uint32_t due)
 {
-	struct receiver *receiver = &circuit->receiver;
+	struct receiver *receiver = &wire_qp->receiver;
 
 	if (receiver->has_begun && psn_distance(packet->psn, due) - 1 < UC_MEMORY) {
 		counters_error(0, PORT_DUPLICATE);
 	} else if (packet_kind(packet->opcode).traits & IS_FIRST ||
 		   (packet->psn == due && receiver->is_open)) {
-		take_in_sequence(circuit, packet);
+		take_in_sequence(wire_qp, packet);
 	} else {
 		receiver->is_open = false;
 		counters_error(0, PORT_OUT_OF_SEQUENCE);
@@ -410,25 +410,25 @@ static bool take_unreliable(struct circuit *circuit, const struct packet *packet
 	return true;
 }
 
-bool receiver_take(struct circuit *circuit, const struct packet *packet)
+bool receiver_take(struct wire_qp *wire_qp, const struct packet *packet)
 {
-	struct receiver *receiver = &circuit->receiver;
-	uint32_t due = due_psn(circuit);
+	struct receiver *receiver = &wire_qp->receiver;
+	uint32_t due = due_psn(wire_qp);
 
-	if (unlikely(!responder_is_open(circuit->qp->shared)))
+	if (unlikely(!responder_is_open(wire_qp->qp->shared)))
 		return false;
-	if (circuit->qp->type != TRANSPORT_RC)
-		return take_unreliable(circuit, packet, due);
+	if (wire_qp->qp->type != TRANSPORT_RC)
+		return take_unreliable(wire_qp, packet, due);
 	/* What follows a read must not overtake it, and there is nowhere to keep it. */
 	if (unlikely(receiver->is_reading) &&
 	    psn_distance(read_position(&receiver->read), packet->psn) - 1 < PSN_HALF) {
 		receiver->has_missed = true;
 	} else if (likely(packet->psn == due)) {
-		take_in_sequence(circuit, packet);
+		take_in_sequence(wire_qp, packet);
 	} else if (psn_distance(due, packet->psn) < PSN_HALF) {
-		take_early(circuit, packet->psn, due);
+		take_early(wire_qp, packet->psn, due);
 	} else {
-		if (!receiver->has_begun || !take_duplicate(circuit, packet))
+		if (!receiver->has_begun || !take_duplicate(wire_qp, packet))
 			return false;
 		counters_error(0, PORT_DUPLICATE);
 	}

@@ -7,9 +7,9 @@
 #define SOFTHCA_WIRE_RECEIVER_H
 
 #include "softhca/verbs/qp.h"
-#include "softhca/wire/outbox.h"
+#include "softhca/wire/tx-batch.h"
 
-struct circuit;
+struct wire_qp;
 
 /* A read or an atomic that has been carried out, and may be asked for again. */
 struct fetch {
@@ -50,16 +50,16 @@ struct receiver {
 void receiver_init(struct receiver *receiver);
 
 /* False if the packet is none of this connection's. */
-bool receiver_take(struct circuit *circuit, const struct packet *packet);
+bool receiver_take(struct wire_qp *wire_qp, const struct packet *packet);
 
 /*
  * One acknowledgement covers a batch of packets; this sends it. Unless `at_once`, it may be
  * left for a program that is known to reply, and then another call must follow soon.
  */
-void receiver_pay(bool at_once);
+void receiver_flush_ack(bool at_once);
 
 /* Lets it travel with a request, in the same system call. Needs only the requester lock. */
-void receiver_pay_with(struct circuit *circuit, struct outbox *outbox, uint64_t now);
+void receiver_send_ack_with(struct wire_qp *wire_qp, struct tx_batch *batch, uint64_t now);
 
 /* When the device closes, or in a forked child. */
 void receiver_forget(void);

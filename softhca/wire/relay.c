@@ -12,10 +12,10 @@
 #include "softhca/fabric/message.h"
 #include "softhca/fabric/peer.h"
 #include "softhca/port/counters.h"
-#include "softhca/wire/arrival.h"
+#include "softhca/wire/demux.h"
 #include "softhca/wire/receiver.h"
 #include "softhca/wire/socket.h"
-#include "softhca/wire/station.h"
+#include "softhca/wire/steering.h"
 #include "softhca/wire/wire.h"
 
 #define PACKETS_PER_TURN 64
@@ -28,7 +28,7 @@ struct relay {
 };
 
 struct parcel {
-	struct envelope envelope;
+	struct ip_info ip_info;
 	struct packet packet;
 	uint8_t payload[MAX_MTU_BYTES];
 };
@@ -59,9 +59,9 @@ static void receive(struct watch *watch)
 		}
 		parcel.packet.payload = parcel.payload;
 		parcel.packet.payload_size = size - offsetof(struct parcel, payload);
-		arrival_deliver(&parcel.envelope, &parcel.packet, true);
+		demux_packet(&parcel.ip_info, &parcel.packet, true);
 	}
-	receiver_pay(true);
+	receiver_flush_ack(true);
 }
 
 /* Closes `fd` if it fails. */
@@ -104,11 +104,11 @@ static struct relay *relay_to(uint32_t member)
 	return create(member, ends[0]);
 }
 
-void wire_relay(uint32_t member, const struct envelope *envelope, const struct packet *packet)
+void wire_relay(uint32_t member, const struct ip_info *ip_info, const struct packet *packet)
 {
-	struct relay *relay = station_is_neighbour(member) ? relay_to(member) : NULL;
+	struct relay *relay = steering_is_neighbour(member) ? relay_to(member) : NULL;
 	size_t size = offsetof(struct parcel, payload) + packet->payload_size;
-	struct parcel parcel = { *envelope, *packet, {} };
+	struct parcel parcel = { *ip_info, *packet, {} };
 
 	memcpy(parcel.payload, packet->payload, packet->payload_size);
 	if (relay && send(relay->watch.fd, &parcel, size, MSG_NOSIGNAL) >= 0)

@@ -5,9 +5,9 @@
 
 #include "softhca/roce/packet.h"
 
-struct circuit;
+struct wire_qp;
 
 /* False if it answers nothing that we have sent. */
-bool response_take(struct circuit *circuit, const struct packet *packet);
+bool response_take(struct wire_qp *wire_qp, const struct packet *packet);
 
 #endif

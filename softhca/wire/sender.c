@@ -5,8 +5,8 @@
 #include "softhca/transport/retry.h"
 #include "softhca/transport/sge.h"
 #include "softhca/transport/transmit.h"
-#include "softhca/wire/circuit.h"
-#include "softhca/wire/intake.h"
+#include "softhca/wire/qp.h"
+#include "softhca/wire/rx.h"
 
 /* In a long message, so that the window opens before it has run dry. */
 #define ACK_INTERVAL 16
@@ -19,22 +19,22 @@
 
 /* One call's worth of sending. */
 struct burst {
-	struct circuit *circuit;
+	struct wire_qp *wire_qp;
 	struct turn *turn;
-	struct outbox *outbox; /* once there is something to send */
+	struct tx_batch *batch; /* once there is something to send */
 	uint64_t now;
 	uint32_t packets;
 };
 
-static struct flight *flight_at(struct circuit *circuit, uint16_t counter)
+static struct inflight_wqe *inflight_at(struct wire_qp *wire_qp, uint16_t counter)
 {
-	return flight_of(circuit->flights, &circuit->qp->requester, counter);
+	return inflight_of(wire_qp->inflights, &wire_qp->qp->requester, counter);
 }
 
-void sender_start(struct circuit *circuit)
+void sender_start(struct wire_qp *wire_qp)
 {
-	const struct requester *requester = &circuit->qp->requester;
-	struct sender *sender = &circuit->sender;
+	const struct requester *requester = &wire_qp->qp->requester;
+	struct sender *sender = &wire_qp->sender;
 
 	*sender = (struct sender){ .acked_wqe = requester->completed,
 				   .new_wqe = requester->completed,
@@ -44,11 +44,11 @@ void sender_start(struct circuit *circuit)
 }
 
 /* False too once the requester has gone ahead by itself, with a local operation or a flush. */
-bool sender_is_busy(const struct circuit *circuit)
+bool sender_is_busy(const struct wire_qp *wire_qp)
 {
-	const struct requester *requester = &circuit->qp->requester;
+	const struct requester *requester = &wire_qp->qp->requester;
 
-	return (uint16_t)(circuit->sender.new_wqe - requester->completed - 1) <
+	return (uint16_t)(wire_qp->sender.new_wqe - requester->completed - 1) <
 	       requester->queue.depth;
 }
 
@@ -71,80 +71,80 @@ static uint8_t fetches_in_flight(const struct sender *sender)
 }
 
 /* One that far outlasts the timeout was spent stopped, and would put off the next retry. */
-static void measure_round_trip(struct circuit *circuit)
+static void measure_round_trip(struct wire_qp *wire_qp)
 {
-	struct sender *sender = &circuit->sender;
+	struct sender *sender = &wire_qp->sender;
 	uint64_t round_trip = monotonic_ns() - sender->timed_at;
 
 	if (round_trip < sender->timeout + SILENCE)
-		congestion_measured(&circuit->share, round_trip);
+		congestion_measured(&wire_qp->share, round_trip);
 	sender->timed_at = 0;
 }
 
-void sender_advance(struct circuit *circuit, uint32_t packets)
+void sender_advance(struct wire_qp *wire_qp, uint32_t packets)
 {
-	struct sender *sender = &circuit->sender;
-	const struct flight *flight = flight_at(circuit, sender->acked_wqe);
+	struct sender *sender = &wire_qp->sender;
+	const struct inflight_wqe *inflight = inflight_at(wire_qp, sender->acked_wqe);
 	bool overtakes = packets > packets_in_flight(sender);
 
 	if (sender->timed_at && psn_distance(sender->acked_psn, sender->timed_psn) < packets)
-		measure_round_trip(circuit);
+		measure_round_trip(wire_qp);
 	sender->acked_psn = psn_add(sender->acked_psn, packets);
-	if (psn_distance(flight->psn, sender->acked_psn) == flight->packets)
+	if (psn_distance(inflight->psn, sender->acked_psn) == inflight->packets)
 		sender->acked_wqe++;
 	if (overtakes)
 		sender_go_back(sender);
 	if (fetches_in_flight(sender) &&
 	    sender->fetch_ends[sender->fetches_ended % MAX_RD_ATOMIC] == sender->acked_psn)
 		sender->fetches_ended++;
-	congestion_acknowledged(&circuit->share, packets);
+	congestion_acknowledged(&wire_qp->share, packets);
 	sender->has_gone_back = false;
 	sender->deadline = sender->waited = 0;
 }
 
-uint8_t sender_reread(struct circuit *circuit, uint16_t counter, struct send_wqe *wqe)
+uint8_t sender_reread(struct wire_qp *wire_qp, uint16_t counter, struct send_wqe *wqe)
 {
-	const struct flight *flight = flight_at(circuit, counter);
-	uint8_t syndrome = wqe_read_at(&circuit->qp->requester, counter, wqe);
+	const struct inflight_wqe *inflight = inflight_at(wire_qp, counter);
+	uint8_t syndrome = wqe_read_at(&wire_qp->qp->requester, counter, wqe);
 
-	wqe->request.psn = flight->psn;
+	wqe->request.psn = inflight->psn;
 	if (!syndrome &&
-	    (wqe->request.opcode != flight->opcode || wqe->request.length != flight->length))
+	    (wqe->request.opcode != inflight->opcode || wqe->request.length != inflight->length))
 		return ARBEL_SYNDROME_LOCAL_QP_OP;
 	return syndrome;
 }
 
 static uint32_t claim_room(const struct burst *burst, uint32_t packets, bool indivisible)
 {
-	struct circuit *circuit = burst->circuit;
+	struct wire_qp *wire_qp = burst->wire_qp;
 
-	if (circuit->qp->type != TRANSPORT_RC)
+	if (wire_qp->qp->type != TRANSPORT_RC)
 		return min_u64(packets, UC_BURST - burst->packets);
-	return congestion_claim(&circuit->share, packets_in_flight(&circuit->sender), packets,
+	return congestion_claim(&wire_qp->share, packets_in_flight(&wire_qp->sender), packets,
 				indivisible);
 }
 
 static uint8_t *begin_packet(struct burst *burst, const struct packet *packet)
 {
-	burst->outbox = burst->outbox ?: outbox_open(&burst->circuit->envelope);
-	return outbox_begin(burst->outbox, packet);
+	burst->batch = burst->batch ?: tx_batch_open(&burst->wire_qp->ip_info);
+	return tx_batch_begin(burst->batch, packet);
 }
 
 /* The packet takes `psns`: more than one if it asks for a read. */
 static void commit_packet(struct burst *burst, const struct send_wqe *wqe,
 			  const struct packet *packet, uint32_t psns)
 {
-	struct circuit *circuit = burst->circuit;
-	struct sender *sender = &circuit->sender;
-	struct flight *flight = flight_at(circuit, sender->next_wqe);
+	struct wire_qp *wire_qp = burst->wire_qp;
+	struct sender *sender = &wire_qp->sender;
+	struct inflight_wqe *inflight = inflight_at(wire_qp, sender->next_wqe);
 
-	outbox_commit(burst->outbox);
+	tx_batch_commit(burst->batch);
 	burst->packets++;
 	burst->turn->copied += packet->payload_size;
 	if (sender->next_wqe == sender->new_wqe) {
-		*flight =
-			(struct flight){ packet->psn, request_packets(&wqe->request),
-					 wqe->request.length, wqe->request.opcode, wqe->signaled };
+		*inflight = (struct inflight_wqe){ packet->psn, request_packets(&wqe->request),
+						   wqe->request.length, wqe->request.opcode,
+						   wqe->signaled };
 		sender->new_wqe++;
 	}
 	sender->next_psn = psn_add(packet->psn, psns);
@@ -157,16 +157,16 @@ static void commit_packet(struct burst *burst, const struct send_wqe *wqe,
 			sender->timed_at = burst->now;
 		}
 	}
-	if (psn_distance(flight->psn, sender->next_psn) == flight->packets)
+	if (psn_distance(inflight->psn, sender->next_psn) == inflight->packets)
 		sender->next_wqe++;
-	if (circuit->qp->type != TRANSPORT_RC)
-		sender_advance(circuit, psns);
+	if (wire_qp->qp->type != TRANSPORT_RC)
+		sender_advance(wire_qp, psns);
 }
 
 /* These two return a syndrome, and with none may still have sent nothing. */
 static uint8_t send_data(struct burst *burst, const struct send_wqe *wqe, uint32_t index)
 {
-	struct requester *requester = &burst->circuit->qp->requester;
+	struct requester *requester = &burst->wire_qp->qp->requester;
 	const struct request *request = &wqe->request;
 	uint32_t mtu = mtu_bytes(request->mtu), count = request_packets(request);
 
@@ -188,8 +188,8 @@ static uint8_t send_data(struct burst *burst, const struct send_wqe *wqe, uint32
 /* A part keeps its end when it is asked for again, as a responder requires. */
 static uint8_t send_fetch(struct burst *burst, const struct send_wqe *wqe, uint32_t index)
 {
-	struct qp *qp = burst->circuit->qp;
-	struct sender *sender = &burst->circuit->sender;
+	struct qp *qp = burst->wire_qp->qp;
+	struct sender *sender = &burst->wire_qp->sender;
 	const struct request *request = &wqe->request;
 	uint32_t end = min_u64(ALIGN_UP(index + 1, READ_PART), request_packets(request));
 	uint32_t mtu = mtu_bytes(request->mtu);
@@ -213,10 +213,10 @@ static uint8_t send_fetch(struct burst *burst, const struct send_wqe *wqe, uint3
 	return ARBEL_SYNDROME_NONE;
 }
 
-static bool may_begin(const struct circuit *circuit)
+static bool may_begin(const struct wire_qp *wire_qp)
 {
-	const struct requester *requester = &circuit->qp->requester;
-	uint16_t counter = circuit->sender.new_wqe;
+	const struct requester *requester = &wire_qp->qp->requester;
+	uint16_t counter = wire_qp->sender.new_wqe;
 
 	/* The gate judges only the oldest. */
 	return (uint16_t)(requester_posted(requester) - counter - 1) < requester->queue.depth &&
@@ -228,9 +228,9 @@ static bool may_begin(const struct circuit *circuit)
 /* Sends what it can of the WQE at next_wqe. Returns a syndrome. */
 static uint8_t send_wqe(struct burst *burst, struct send_wqe *wqe)
 {
-	struct circuit *circuit = burst->circuit;
-	const struct requester *requester = &circuit->qp->requester;
-	const struct sender *sender = &circuit->sender;
+	struct wire_qp *wire_qp = burst->wire_qp;
+	const struct requester *requester = &wire_qp->qp->requester;
+	const struct sender *sender = &wire_qp->sender;
 	struct request *request = &wqe->request;
 	uint8_t syndrome;
 
@@ -240,7 +240,7 @@ static uint8_t send_wqe(struct burst *burst, struct send_wqe *wqe)
 		syndrome = wqe_read_at(requester, sender->next_wqe, wqe);
 		request->psn = sender->new_psn;
 	} else {
-		syndrome = sender_reread(circuit, sender->next_wqe, wqe);
+		syndrome = sender_reread(wire_qp, sender->next_wqe, wqe);
 	}
 	if (syndrome)
 		return syndrome;
@@ -254,45 +254,45 @@ static uint8_t send_wqe(struct burst *burst, struct send_wqe *wqe)
 /* Returns what is wrong with the WQE at next_wqe, if that is why it stopped. */
 static uint8_t send_window(struct burst *burst, struct send_wqe *wqe)
 {
-	struct sender *sender = &burst->circuit->sender;
+	struct sender *sender = &burst->wire_qp->sender;
 	uint8_t syndrome = ARBEL_SYNDROME_NONE;
 	uint32_t sent;
 
 	do {
 		sent = burst->packets;
-		if (sender->next_wqe == sender->new_wqe && !may_begin(burst->circuit))
+		if (sender->next_wqe == sender->new_wqe && !may_begin(burst->wire_qp))
 			break;
 		syndrome = send_wqe(burst, wqe);
 	} while (!syndrome && burst->packets != sent);
-	if (burst->outbox) {
+	if (burst->batch) {
 		if (burst->packets)
-			receiver_pay_with(burst->circuit, burst->outbox, burst->now);
-		outbox_close(burst->outbox);
-		intake_note_activity(burst->packets > 1 ? monotonic_ns() : burst->now);
+			receiver_send_ack_with(burst->wire_qp, burst->batch, burst->now);
+		tx_batch_close(burst->batch);
+		rx_note_activity(burst->packets > 1 ? monotonic_ns() : burst->now);
 	}
 	return syndrome;
 }
 
-static enum progress retire(struct circuit *circuit)
+static enum progress retire(struct wire_qp *wire_qp)
 {
-	struct requester *requester = &circuit->qp->requester;
-	const struct flight *flight = flight_at(circuit, requester->completed);
+	struct requester *requester = &wire_qp->qp->requester;
+	const struct inflight_wqe *inflight = inflight_at(wire_qp, requester->completed);
 	struct send_wqe wqe;
 
 	wqe.request = requester->base;
-	wqe.request.psn = flight->psn;
-	wqe.request.opcode = flight->opcode;
-	wqe.request.length = flight->length;
-	wqe.signaled = flight->signaled;
+	wqe.request.psn = inflight->psn;
+	wqe.request.opcode = inflight->opcode;
+	wqe.request.length = inflight->length;
+	wqe.signaled = inflight->signaled;
 	completer_count(requester, &wqe.request, false);
 	return completer_succeed(requester, &wqe);
 }
 
 /* The QP's own timeout says when to give up. We try again much sooner, which does no harm. */
-static bool survive_timeout(struct circuit *circuit, uint64_t now)
+static bool survive_timeout(struct wire_qp *wire_qp, uint64_t now)
 {
-	struct requester *requester = &circuit->qp->requester;
-	struct sender *sender = &circuit->sender;
+	struct requester *requester = &wire_qp->qp->requester;
+	struct sender *sender = &wire_qp->sender;
 
 	sender->waited += sender->timeout;
 	if (sender->waited >= retry_timeout(requester))
@@ -301,7 +301,7 @@ static bool survive_timeout(struct circuit *circuit, uint64_t now)
 	/* Then requester_drain() waits for it no longer. */
 	if (sender->waited > SILENCE)
 		requester->retry.since = requester->retry.silent_since = now;
-	congestion_timed_out(&circuit->share);
+	congestion_timed_out(&wire_qp->share);
 	sender_go_back(sender);
 	return true;
 }
@@ -310,38 +310,38 @@ static bool survive_timeout(struct circuit *circuit, uint64_t now)
  * Tries come closer together again as the timeout nears. A peer that has paused for half of it
  * would otherwise leave each QP two, and among thousands some would lose both.
  */
-static uint64_t choose_timeout(struct circuit *circuit, uint64_t now)
+static uint64_t choose_timeout(struct wire_qp *wire_qp, uint64_t now)
 {
-	uint64_t left = retry_timeout(&circuit->qp->requester) - circuit->sender.waited;
+	uint64_t left = retry_timeout(&wire_qp->qp->requester) - wire_qp->sender.waited;
 
-	return min_u64(congestion_timeout(&circuit->share, now), max_u64(left / 3, LAST_TRY_GAP));
+	return min_u64(congestion_timeout(&wire_qp->share, now), max_u64(left / 3, LAST_TRY_GAP));
 }
 
-static void await_response(struct circuit *circuit, uint64_t now)
+static void await_response(struct wire_qp *wire_qp, uint64_t now)
 {
-	struct sender *sender = &circuit->sender;
+	struct sender *sender = &wire_qp->sender;
 
 	if (!packets_in_flight(sender))
 		return;
 	if (!sender->deadline) {
-		sender->timeout = choose_timeout(circuit, now);
+		sender->timeout = choose_timeout(wire_qp, now);
 		sender->deadline = now + sender->timeout;
 	}
-	timer_start(&circuit->qp->requester.timer, sender->deadline);
+	timer_start(&wire_qp->qp->requester.timer, sender->deadline);
 }
 
-enum progress sender_step(struct circuit *circuit, struct turn *turn)
+enum progress sender_step(struct wire_qp *wire_qp, struct turn *turn)
 {
-	struct requester *requester = &circuit->qp->requester;
-	struct burst burst = { .circuit = circuit, .turn = turn };
-	struct sender *sender = &circuit->sender;
+	struct requester *requester = &wire_qp->qp->requester;
+	struct burst burst = { .wire_qp = wire_qp, .turn = turn };
+	struct sender *sender = &wire_qp->sender;
 	uint8_t syndrome;
 	struct send_wqe wqe;
 
-	if (!sender_is_busy(circuit))
+	if (!sender_is_busy(wire_qp))
 		sender->acked_wqe = sender->next_wqe = sender->new_wqe = requester->completed;
 	if (sender->acked_wqe != requester->completed)
-		return retire(circuit);
+		return retire(wire_qp);
 	if (unlikely(sender->syndrome))
 		return completer_fail(requester, sender->syndrome);
 	burst.now = monotonic_ns();
@@ -351,7 +351,7 @@ enum progress sender_step(struct circuit *circuit, struct turn *turn)
 	}
 	requester->wait = WAIT_NONE;
 	if (unlikely(sender->deadline && burst.now >= sender->deadline) &&
-	    !survive_timeout(circuit, burst.now))
+	    !survive_timeout(wire_qp, burst.now))
 		return completer_fail(requester, ARBEL_SYNDROME_RETRY_EXCEEDED);
 
 	syndrome = send_window(&burst, &wqe);
@@ -364,19 +364,19 @@ enum progress sender_step(struct circuit *circuit, struct turn *turn)
 	else if (unlikely(syndrome) && sender->next_wqe == requester->completed)
 		return syndrome == SYNDROME_LOCAL ? transmit_nothing(requester, &wqe) :
 						    completer_fail(requester, syndrome);
-	await_response(circuit, burst.now);
-	return circuit->qp->type != TRANSPORT_RC && burst.packets ? PROGRESS_MADE :
+	await_response(wire_qp, burst.now);
+	return wire_qp->qp->type != TRANSPORT_RC && burst.packets ? PROGRESS_MADE :
 								    PROGRESS_STALLED;
 }
 
-void sender_settle(struct circuit *circuit)
+void sender_settle(struct wire_qp *wire_qp)
 {
-	const struct requester *requester = &circuit->qp->requester;
-	const struct sender *sender = &circuit->sender;
+	const struct requester *requester = &wire_qp->qp->requester;
+	const struct sender *sender = &wire_qp->sender;
 	uint8_t state = atomic_load_explicit(&requester->shared->state, memory_order_relaxed);
 	/* One that waits for its CQ serves no timeout, and could keep its share for ever. */
 	bool is_active = (state == QP_RTS || state == QP_SQD) && !requester->wait;
 
-	if (circuit->qp->type == TRANSPORT_RC)
-		congestion_settle(&circuit->share, is_active ? packets_in_flight(sender) : 0);
+	if (wire_qp->qp->type == TRANSPORT_RC)
+		congestion_settle(&wire_qp->share, is_active ? packets_in_flight(sender) : 0);
 }

@@ -10,10 +10,10 @@
 #include "softhca/transport/wqe.h"
 #include "softhca/verbs/qp.h"
 
-struct circuit;
+struct wire_qp;
 
 /* A WQE that has begun. Its regions may be gone by the time that it is acknowledged. */
-struct flight {
+struct inflight_wqe {
 	uint32_t psn, packets;
 	uint32_t length;
 	uint8_t opcode;
@@ -42,30 +42,30 @@ struct sender {
 	uint32_t fetch_ends[MAX_RD_ATOMIC];
 };
 
-static inline struct flight *flight_of(struct flight *flights, const struct requester *requester,
-				       uint16_t counter)
+static inline struct inflight_wqe *inflight_of(struct inflight_wqe *inflights,
+					       const struct requester *requester, uint16_t counter)
 {
-	return &flights[counter & (requester->queue.depth - 1)];
+	return &inflights[counter & (requester->queue.depth - 1)];
 }
 
 /* Begins at the requester's oldest WQE and next PSN. */
-void sender_start(struct circuit *circuit);
+void sender_start(struct wire_qp *wire_qp);
 
 /* Whether any WQE has been sent, in whole or in part, and not completed. */
-bool sender_is_busy(const struct circuit *circuit);
+bool sender_is_busy(const struct wire_qp *wire_qp);
 
 /* What transmit() does on this host. */
-enum progress sender_step(struct circuit *circuit, struct turn *turn);
+enum progress sender_step(struct wire_qp *wire_qp, struct turn *turn);
 
 /* After every run of the requester, since one that flushes or waits takes no step here. */
-void sender_settle(struct circuit *circuit);
+void sender_settle(struct wire_qp *wire_qp);
 
 /* These are for response.c. */
 
 /* Reads a WQE that has begun. Returns a syndrome. */
-uint8_t sender_reread(struct circuit *circuit, uint16_t counter, struct send_wqe *wqe);
+uint8_t sender_reread(struct wire_qp *wire_qp, uint16_t counter, struct send_wqe *wqe);
 /* That many more packets, all of the WQE at acked_wqe, are done with. */
-void sender_advance(struct circuit *circuit, uint32_t packets);
+void sender_advance(struct wire_qp *wire_qp, uint32_t packets);
 void sender_go_back(struct sender *sender);
 
 #endif

@@ -153,7 +153,7 @@ int socket_set_membership(const struct in6_addr *group, bool member)
 	return result ? errno : 0;
 }
 
-void socket_want_whole_envelopes(void)
+void socket_want_whole_ip_info(void)
 {
 	set_option(SOL_IP, IP_RECVTTL, true);
 	set_option(SOL_IP, IP_RECVTOS, true);
@@ -183,17 +183,17 @@ static void add_control(struct msghdr *header, int level, int type, const void *
 	header->msg_controllen += CMSG_SPACE(size);
 }
 
-static void describe(struct msghdr *header, const struct envelope *envelope,
+static void describe(struct msghdr *header, const struct ip_info *ip_info,
 		     const struct datagram *datagram)
 {
-	const struct in6_pktinfo source = { .ipi6_addr = envelope->source };
-	int hop_limit = envelope->hop_limit, traffic_class = envelope->traffic_class;
-	bool is_ipv4 = envelope_is_ipv4(envelope);
+	const struct in6_pktinfo source = { .ipi6_addr = ip_info->source };
+	int hop_limit = ip_info->hop_limit, traffic_class = ip_info->traffic_class;
+	bool is_ipv4 = ip_is_ipv4(ip_info);
 	int level = is_ipv4 ? SOL_IP : SOL_IPV6;
 	uint16_t segment = datagram->packet_size;
 
 	add_control(header, SOL_IPV6, IPV6_PKTINFO, &source, sizeof(source));
-	if (hop_limit && envelope_keeps_hop_limit(envelope))
+	if (hop_limit && ip_keeps_hop_limit(ip_info))
 		add_control(header, level, is_ipv4 ? IP_TTL : IPV6_HOPLIMIT, &hop_limit,
 			    sizeof(int));
 	if (traffic_class)
@@ -249,12 +249,12 @@ static void send_all(struct mmsghdr *messages, unsigned int count)
 	}
 }
 
-void socket_send(const struct envelope *envelope, const struct datagram *datagrams,
+void socket_send(const struct ip_info *ip_info, const struct datagram *datagrams,
 		 unsigned int count)
 {
 	struct sockaddr_in6 to = { .sin6_family = AF_INET6,
 				   .sin6_port = htobe16(ROCE_PORT),
-				   .sin6_addr = envelope->destination };
+				   .sin6_addr = ip_info->destination };
 	struct mmsghdr messages[SOCKET_BATCH];
 	union control controls[SOCKET_BATCH];
 	struct iovec bodies[SOCKET_BATCH];
@@ -268,31 +268,31 @@ void socket_send(const struct envelope *envelope, const struct datagram *datagra
 						       .msg_iov = &bodies[i],
 						       .msg_iovlen = 1,
 						       .msg_control = &controls[i] };
-		describe(&messages[i].msg_hdr, envelope, &datagrams[i]);
+		describe(&messages[i].msg_hdr, ip_info, &datagrams[i]);
 	}
 	send_all(messages, count);
 	errno = saved_errno;
 }
 
-static void read_control(const struct cmsghdr *entry, struct envelope *envelope,
+static void read_control(const struct cmsghdr *entry, struct ip_info *ip_info,
 			 struct datagram *datagram)
 {
 	const void *data = CMSG_DATA(entry);
 	int level = entry->cmsg_level, type = entry->cmsg_type;
 
 	if (level == SOL_IPV6 && type == IPV6_PKTINFO)
-		envelope->destination = ((const struct in6_pktinfo *)data)->ipi6_addr;
+		ip_info->destination = ((const struct in6_pktinfo *)data)->ipi6_addr;
 	else if (level == SOL_UDP && type == UDP_GRO)
 		datagram->packet_size = *(const int *)data;
 	else if (type == (level == SOL_IP ? IP_TTL : IPV6_HOPLIMIT))
-		envelope->hop_limit = *(const int *)data;
+		ip_info->hop_limit = *(const int *)data;
 	else if (level == SOL_IP && type == IP_TOS)
-		envelope->traffic_class = *(const uint8_t *)data;
+		ip_info->traffic_class = *(const uint8_t *)data;
 	else if (level == SOL_IPV6 && type == IPV6_TCLASS)
-		envelope->traffic_class = *(const int *)data;
+		ip_info->traffic_class = *(const int *)data;
 }
 
-unsigned int socket_receive(struct envelope *envelopes, struct datagram *datagrams,
+unsigned int socket_receive(struct ip_info *ip_infos, struct datagram *datagrams,
 			    unsigned int count)
 {
 	struct sockaddr_in6 senders[SOCKET_BATCH];
@@ -316,12 +316,12 @@ unsigned int socket_receive(struct envelope *envelopes, struct datagram *datagra
 	for (long i = 0; i < received && i < count; i++) {
 		struct msghdr *header = &messages[i].msg_hdr;
 
-		envelopes[i] = (struct envelope){ .source = senders[i].sin6_addr,
-						  .source_port = be16toh(senders[i].sin6_port) };
+		ip_infos[i] = (struct ip_info){ .source = senders[i].sin6_addr,
+						.source_port = be16toh(senders[i].sin6_port) };
 		datagrams[i].size = datagrams[i].packet_size = messages[i].msg_len;
 		for (struct cmsghdr *entry = CMSG_FIRSTHDR(header); entry;
 		     entry = CMSG_NXTHDR(header, entry))
-			read_control(entry, &envelopes[i], &datagrams[i]);
+			read_control(entry, &ip_infos[i], &datagrams[i]);
 	}
 	return received < 0 ? 0 : received;
 }

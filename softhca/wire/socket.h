@@ -10,7 +10,7 @@
 #include <linux/filter.h>
 #include <stdint.h>
 
-#include "softhca/roce/envelope.h"
+#include "softhca/roce/ip.h"
 
 #define DATAGRAM_MAX_SIZE (UINT16_MAX - ENVELOPE_MAX_SIZE)
 #define DATAGRAM_MAX_PACKETS 64
@@ -38,7 +38,7 @@ void socket_steer(struct sock_filter *program, unsigned int length);
 int socket_set_membership(const struct in6_addr *group, bool member);
 
 /* Until this is called, arrivals have no hop limit or traffic class, which saves time on each. */
-void socket_want_whole_envelopes(void);
+void socket_want_whole_ip_info(void);
 
 /* How many packets with that much payload its buffer is sure to hold. */
 uint32_t socket_capacity(uint32_t payload);
@@ -47,11 +47,11 @@ uint32_t socket_capacity(uint32_t payload);
 bool socket_can_segment(void);
 
 /* At most SOCKET_BATCH. What the kernel will not take is lost, and counted. */
-void socket_send(const struct envelope *envelope, const struct datagram *datagrams,
+void socket_send(const struct ip_info *ip_info, const struct datagram *datagrams,
 		 unsigned int count);
 
 /* Each datagram's `bytes` has room for UINT16_MAX. Returns how many have been filled. */
-unsigned int socket_receive(struct envelope *envelopes, struct datagram *datagrams,
+unsigned int socket_receive(struct ip_info *ip_infos, struct datagram *datagrams,
 			    unsigned int count);
 
 #endif

@@ -9,12 +9,12 @@
 #include "softhca/fabric/multicast.h"
 #include "softhca/roce/capture.h"
 #include "softhca/wire/congestion.h"
-#include "softhca/wire/intake.h"
-#include "softhca/wire/outbox.h"
 #include "softhca/wire/receiver.h"
 #include "softhca/wire/relay.h"
+#include "softhca/wire/rx.h"
 #include "softhca/wire/socket.h"
-#include "softhca/wire/station.h"
+#include "softhca/wire/steering.h"
+#include "softhca/wire/tx-batch.h"
 
 static const char *cause_of(int error)
 {
@@ -37,12 +37,12 @@ int wire_open(void)
 	if (!config_get()->netdev)
 		return 0;
 	/* An index of 0 would listen on every interface. */
-	error = port_interface() ? outboxes_create() : ENODEV;
+	error = port_interface() ? tx_batches_create() : ENODEV;
 	device_lock();
-	error = error ?: station_open(port_interface()) ?: intake_open();
+	error = error ?: steering_open(port_interface()) ?: rx_open();
 	device_unlock();
 	if (!error && capture_is_on())
-		socket_want_whole_envelopes();
+		socket_want_whole_ip_info();
 	if (error)
 		report("cannot use UDP port %u on %s: %s", ROCE_PORT, config_get()->netdev,
 		       cause_of(error));
@@ -54,17 +54,17 @@ void wire_close(void)
 	receiver_forget();
 	congestion_forget();
 	relays_close();
-	intake_close();
-	station_close();
-	outboxes_destroy();
+	rx_close();
+	steering_close();
+	tx_batches_destroy();
 }
 
-void wire_send(const struct envelope *envelope, const struct packet *packet)
+void wire_send(const struct ip_info *ip_info, const struct packet *packet)
 {
-	struct outbox *outbox = outbox_open(envelope);
+	struct tx_batch *batch = tx_batch_open(ip_info);
 
-	outbox_add(outbox, packet);
-	outbox_close(outbox);
+	tx_batch_add(batch, packet);
+	tx_batch_close(batch);
 }
 
 static bool has_our_qp(const uint8_t gid[16])

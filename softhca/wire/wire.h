@@ -11,10 +11,10 @@ int wire_open(void);
 void wire_close(void);
 
 /* Sends one packet, or loses it. The source port is ours to choose. Needs no lock. */
-void wire_send(const struct envelope *envelope, const struct packet *packet);
+void wire_send(const struct ip_info *ip_info, const struct packet *packet);
 
 /* Passes a packet that has arrived to another member, or loses it. Under the device lock. */
-void wire_relay(uint32_t member, const struct envelope *envelope, const struct packet *packet);
+void wire_relay(uint32_t member, const struct ip_info *ip_info, const struct packet *packet);
 
 /* Joins or leaves the IP group, as our QPs have. Under the device lock. Returns 0 or an errno. */
 int wire_follow_group(const uint8_t gid[16]);

@@ -20,7 +20,7 @@
 #include "softhca/roce/capture.h"
 #include "softhca/transport/path.h"
 #include "softhca/wire/receiver.h"
-#include "softhca/wire/station.h"
+#include "softhca/wire/steering.h"
 #include "tests/fuzz/target.h"
 
 #define MAX_TIMERS 2048
@@ -188,15 +188,15 @@ bool gid_is_multicast(const uint8_t gid[16])
 	return gid[0] == 0xff;
 }
 
-void receiver_pay(bool at_once)
+void receiver_flush_ack(bool at_once)
 {
 }
 
-void station_steer(void)
+void steering_update(void)
 {
 }
 
-bool station_is_neighbour(uint32_t member)
+bool steering_is_neighbour(uint32_t member)
 {
 	return member_is_alive(member);
 }
@@ -221,4 +221,4 @@ void device_unlock(void) NEVER
 bool port_host_has(const uint8_t gid[16]) NEVER
 bool trunk_has_backlog(const struct trunk *trunk) NEVER
 void trunk_catch_up(const struct trunk *trunk) NEVER
-void capture_unsent(const struct envelope *envelope, const struct packet *packet) NEVER
+void capture_unsent(const struct ip_info *ip_info, const struct packet *packet) NEVER

@@ -60,7 +60,7 @@ static const struct service {
 
 /* A message, and the way that it came or is to be answered. */
 struct letter {
-	struct envelope envelope;
+	struct ip_info ip_info;
 	struct cm_message message;
 };
 
@@ -73,7 +73,7 @@ static struct {
 /* Newest first. */
 static struct letter heard[HISTORY], said[HISTORY];
 static uint32_t serial, sends;
-static const struct envelope *arriving;
+static const struct ip_info *arriving;
 static bool is_relayed;
 
 static void remember(struct letter *history, struct letter letter)
@@ -82,34 +82,34 @@ static void remember(struct letter *history, struct letter letter)
 	history[0] = letter;
 }
 
-void wire_send(const struct envelope *envelope, const struct packet *packet)
+void wire_send(const struct ip_info *ip_info, const struct packet *packet)
 {
-	struct letter letter = { { .source = envelope->destination,
-				   .destination = envelope->source } };
+	struct letter letter = { { .source = ip_info->destination,
+				   .destination = ip_info->source } };
 
 	require(mad_decode(packet->payload, packet->payload_size, &letter.message));
-	require(!host_is_loopback(&envelope->destination) &&
-		envelope->destination.s6_addr[0] != 0xff);
-	require(!arriving || IN6_ARE_ADDR_EQUAL(&envelope->destination, &arriving->source));
+	require(!host_is_loopback(&ip_info->destination) &&
+		ip_info->destination.s6_addr[0] != 0xff);
+	require(!arriving || IN6_ARE_ADDR_EQUAL(&ip_info->destination, &arriving->source));
 	remember(heard, letter);
 	sends++;
 }
 
-void wire_relay(uint32_t member, const struct envelope *envelope, const struct packet *packet)
+void wire_relay(uint32_t member, const struct ip_info *ip_info, const struct packet *packet)
 {
 	require(!is_relayed && member % FABRIC_MEMBERS == NEIGHBOUR_SLOT);
 	milestones[RELAYED].visits++;
 }
 
-static struct envelope take_envelope(void)
+static struct ip_info take_envelope(void)
 {
 	bool ipv6 = take_chance(4);
-	struct envelope envelope = { .source = host_gid(HOST_SELF + 1 + take_chance(4), ipv6),
-				     .destination = host_gid(HOST_SELF, ipv6) };
+	struct ip_info ip_info = { .source = host_gid(HOST_SELF + 1 + take_chance(4), ipv6),
+				   .destination = host_gid(HOST_SELF, ipv6) };
 
 	if (take_chance(64))
-		envelope.source = take_chance(2) ? in6addr_loopback : in6addr_any;
-	return envelope;
+		ip_info.source = take_chance(2) ? in6addr_loopback : in6addr_any;
+	return ip_info;
 }
 
 static struct cm_address address_for(const struct service *service, struct in6_addr host)
@@ -125,19 +125,19 @@ static struct cm_address address_for(const struct service *service, struct in6_a
 static struct letter take_request(void)
 {
 	const struct service *service = &take_from(services);
-	struct envelope envelope = take_envelope();
+	struct ip_info ip_info = take_envelope();
 	struct cm_message request = {
 		.type = (service->qp_type == IBV_QPT_UD) != take_chance(16) ? CM_SIDR_REQ : CM_REQ,
 		.sender = ++serial,
 		.timeout = take_byte(),
 		.retries = take_byte(),
-		.source = address_for(service, envelope.source),
-		.destination = address_for(service, envelope.destination),
-		.path = { .sgid = envelope.source, .dgid = envelope.destination, .mtu = HOST_MTU },
+		.source = address_for(service, ip_info.source),
+		.destination = address_for(service, ip_info.destination),
+		.path = { .sgid = ip_info.source, .dgid = ip_info.destination, .mtu = HOST_MTU },
 	};
 
 	request.service = address_service_id(&request.destination);
-	return (struct letter){ envelope, request };
+	return (struct letter){ ip_info, request };
 }
 
 static struct letter take_answer(void)
@@ -160,7 +160,7 @@ static struct letter take_answer(void)
 		answer.receiver ^= NEIGHBOUR_SLOT;
 	if (!answer.type || take_chance(3))
 		answer.type = CM_REQ + take_below(CM_MESSAGE_END - CM_REQ);
-	return (struct letter){ question->type && !take_chance(8) ? letter->envelope :
+	return (struct letter){ question->type && !take_chance(8) ? letter->ip_info :
 								    take_envelope(),
 				answer };
 }
@@ -175,7 +175,7 @@ static uint8_t state_unless_with(size_t index, const struct in6_addr *host)
 }
 
 /* A block of the exact size lets AddressSanitizer see a read past it. */
-static void arrive(const struct envelope *envelope, const uint8_t *mad, size_t size)
+static void arrive(const struct ip_info *ip_info, const uint8_t *mad, size_t size)
 {
 	struct packet packet = { .payload = malloc(size ?: 1), .payload_size = size };
 	uint8_t bystanders[IDS];
@@ -183,16 +183,16 @@ static void arrive(const struct envelope *envelope, const uint8_t *mad, size_t s
 	require(packet.payload);
 	memcpy(packet.payload, mad, size);
 	for (size_t i = 0; i < IDS; i++)
-		bystanders[i] = state_unless_with(i, &envelope->source);
+		bystanders[i] = state_unless_with(i, &ip_info->source);
 	is_relayed = take_chance(8);
-	arriving = envelope;
+	arriving = ip_info;
 	sends = 0;
-	mad_receive(envelope, &packet, is_relayed);
+	mad_receive(ip_info, &packet, is_relayed);
 	arriving = NULL;
 	/* Two are for a DREQ that crosses one of ours which was waiting for the RTU. */
 	require(sends <= 2);
 	for (size_t i = 0; i < IDS; i++)
-		require(bystanders[i] == state_unless_with(i, &envelope->source));
+		require(bystanders[i] == state_unless_with(i, &ip_info->source));
 	free(packet.payload);
 }
 
@@ -206,7 +206,7 @@ static void say(struct letter letter)
 	mad_encode(&letter.message, mad);
 	if (take_chance(4))
 		damage(mad, sizeof(mad));
-	arrive(&letter.envelope, mad, take_chance(64) ? take_byte() : sizeof(mad));
+	arrive(&letter.ip_info, mad, take_chance(64) ? take_byte() : sizeof(mad));
 }
 
 static void say_request(void)
@@ -226,11 +226,11 @@ static void say_again(void)
 
 static void say_anything(void)
 {
-	struct envelope envelope = take_envelope();
+	struct ip_info ip_info = take_envelope();
 	uint8_t mad[MAD_SIZE];
 
 	take_bytes(mad, sizeof(mad));
-	arrive(&envelope, mad, sizeof(mad));
+	arrive(&ip_info, mad, sizeof(mad));
 }
 
 static void let_go(size_t index)

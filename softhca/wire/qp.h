@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /* What an RC or UC QP has besides, while its peer is on another host. */
-#ifndef SOFTHCA_WIRE_CIRCUIT_H
-#define SOFTHCA_WIRE_CIRCUIT_H
+#ifndef SOFTHCA_WIRE_QP_H
+#define SOFTHCA_WIRE_QP_H
 
 #include "softhca/verbs/qp.h"
 #include "softhca/wire/congestion.h"
@@ -16,20 +16,20 @@
  */
 #define READ_PART 32
 
-struct circuit {
+struct wire_qp {
 	struct qp *qp;
-	struct envelope envelope; /* of what we send */
+	struct ip_info ip_info; /* of what we send */
 	struct receiver receiver; /* under the device lock */
 	struct sender sender; /* under the requester lock */
 	struct share share; /* of RC; under the requester lock */
-	struct flight flights[]; /* one for each slot of the send queue */
+	struct inflight_wqe inflights[]; /* one for each slot of the send queue */
 };
 
 /*
- * The QP is held. If `path` leads to another host, gives the QP a circuit and the path the route's
- * hop limit. Returns 0 or an errno.
+ * The QP is held. If `path` leads to another host, gives the QP one of these, and the path the
+ * route's hop limit. Returns 0 or an errno.
  */
-int circuit_route(struct qp *qp, struct ib_uverbs_qp_dest *path);
-void circuit_free(struct qp *qp);
+int wire_qp_route(struct qp *qp, struct ib_uverbs_qp_dest *path);
+void wire_qp_free(struct qp *qp);
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "softhca/wire/circuit.h"
+#include "softhca/wire/qp.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -20,39 +20,39 @@ static void have_polls_read_the_wire(const struct qp *qp)
 
 static int create(struct qp *qp)
 {
-	struct circuit *circuit =
-		calloc(1, sizeof(*circuit) + qp->requester.queue.depth * sizeof(struct flight));
+	struct wire_qp *wire_qp = calloc(1, sizeof(*wire_qp) + qp->requester.queue.depth *
+								       sizeof(struct inflight_wqe));
 
-	if (!circuit)
+	if (!wire_qp)
 		return ENOMEM;
-	circuit->qp = qp;
-	receiver_init(&circuit->receiver);
-	qp->requester.circuit = circuit;
+	wire_qp->qp = qp;
+	receiver_init(&wire_qp->receiver);
+	qp->requester.wire_qp = wire_qp;
 	have_polls_read_the_wire(qp);
 	return 0;
 }
 
-static int aim(struct circuit *circuit, struct ib_uverbs_qp_dest *path)
+static int aim(struct wire_qp *wire_qp, struct ib_uverbs_qp_dest *path)
 {
-	const struct envelope envelope = path_envelope(0, path);
-	struct qp *qp = circuit->qp;
+	const struct ip_info ip_info = path_ip_info(0, path);
+	struct qp *qp = wire_qp->qp;
 
 	if (qp->type == TRANSPORT_RC &&
-	    congestion_join(&circuit->share, &qp->requester, &envelope.destination))
+	    congestion_join(&wire_qp->share, &qp->requester, &ip_info.destination))
 		return ENOMEM;
-	circuit->envelope = envelope;
-	path->hop_limit = netdev_hop_limit(port_interface(), &envelope.destination);
+	wire_qp->ip_info = ip_info;
+	path->hop_limit = netdev_hop_limit(port_interface(), &ip_info.destination);
 	return 0;
 }
 
-int circuit_route(struct qp *qp, struct ib_uverbs_qp_dest *path)
+int wire_qp_route(struct qp *qp, struct ib_uverbs_qp_dest *path)
 {
-	bool is_remote = path_is_remote(path), was_remote = qp->requester.circuit;
+	bool is_remote = path_is_remote(path), was_remote = qp->requester.wire_qp;
 	int error;
 
 	if (qp->type == TRANSPORT_UD && config_get()->netdev) {
 		have_polls_read_the_wire(qp);
-		socket_want_whole_envelopes();
+		socket_want_whole_ip_info();
 	}
 	if (!memcmp(path, &qp->attributes.dest, sizeof(*path)))
 		return 0;
@@ -65,21 +65,21 @@ int circuit_route(struct qp *qp, struct ib_uverbs_qp_dest *path)
 	error = was_remote ? 0 : create(qp);
 	if (error)
 		return error;
-	error = aim(qp->requester.circuit, path);
+	error = aim(qp->requester.wire_qp, path);
 	if (error && !was_remote)
-		circuit_free(qp);
+		wire_qp_free(qp);
 	return error;
 }
 
-void circuit_free(struct qp *qp)
+void wire_qp_free(struct qp *qp)
 {
-	struct circuit *circuit = qp->requester.circuit;
+	struct wire_qp *wire_qp = qp->requester.wire_qp;
 
-	if (!circuit)
+	if (!wire_qp)
 		return;
-	receiver_pay(true);
-	timer_cancel(&circuit->receiver.timer);
-	congestion_leave(&circuit->share);
-	free(circuit);
-	qp->requester.circuit = NULL;
+	receiver_flush_ack(true);
+	timer_cancel(&wire_qp->receiver.timer);
+	congestion_leave(&wire_qp->share);
+	free(wire_qp);
+	qp->requester.wire_qp = NULL;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "softhca/wire/station.h"
+#include "softhca/wire/steering.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -25,99 +25,98 @@
 #define CLOSING_TIMEOUT NSEC_PER_SEC
 #define RECHECK_DELAY NSEC_PER_MSEC
 
-#define for_each_neighbour(station)                                      \
-	for (struct station * (station) = fabric->stations;              \
-	     (station) < fabric->stations + FABRIC_MEMBERS; (station)++) \
-		if (is_here(station))
+#define for_each_neighbour(entry)                                    \
+	for (struct steering_entry * (entry) = fabric->steering;     \
+	     (entry) < fabric->steering + FABRIC_MEMBERS; (entry)++) \
+		if (is_here(entry))
 
-static struct station here;
+static struct steering_entry here;
 static struct watch departures = { .fd = -1 };
 static struct timer recheck;
 
-static struct station *station_of(uint32_t member)
+static struct steering_entry *entry_of(uint32_t member)
 {
-	return &fabric->stations[member % FABRIC_MEMBERS];
+	return &fabric->steering[member % FABRIC_MEMBERS];
 }
 
-static bool shares_our_port(const struct station *station)
+static bool shares_our_port(const struct steering_entry *entry)
 {
-	return station->interface == here.interface && station->namespace == here.namespace;
+	return entry->interface == here.interface && entry->namespace == here.namespace;
 }
 
-static bool is_here(const struct station *station)
+static bool is_here(const struct steering_entry *entry)
 {
-	return load_relaxed(&station->member) && shares_our_port(station);
+	return load_relaxed(&entry->member) && shares_our_port(entry);
 }
 
-bool station_is_neighbour(uint32_t member)
+bool steering_is_neighbour(uint32_t member)
 {
-	const struct station *station = station_of(member);
+	const struct steering_entry *entry = entry_of(member);
 
-	return load_acquire(&station->member) == member && is_here(station) &&
-	       member_is_alive(member);
+	return load_acquire(&entry->member) == member && is_here(entry) && member_is_alive(member);
 }
 
-uint32_t station_place(uint32_t member)
+uint32_t steering_place(uint32_t member)
 {
-	return station_of(member)->place;
+	return entry_of(member)->place;
 }
 
 static uint32_t count_neighbours(void)
 {
 	uint32_t count = 0;
 
-	for_each_neighbour(station)
+	for_each_neighbour(entry)
 		count++;
 	return count;
 }
 
 /* The kernel fills the gap with the last socket. */
-static void remove_station(struct station *gone)
+static void remove_entry(struct steering_entry *gone)
 {
 	uint32_t last = count_neighbours() - 1;
 
 	permit_store(&gone->member, 0);
-	for_each_neighbour(station)
-		if (station->place == last)
-			permit_store(&station->place, gone->place);
+	for_each_neighbour(entry)
+		if (entry->place == last)
+			permit_store(&entry->place, gone->place);
 }
 
 /* Whatever a death in the middle of a change has left, the places become 0, 1, 2... again. */
 static void renumber(void)
 {
 	uint32_t count = count_neighbours(), vacant = 0;
-	const struct station *holders[FABRIC_MEMBERS] = {};
+	const struct steering_entry *holders[FABRIC_MEMBERS] = {};
 
-	for_each_neighbour(station)
-		if (station->place < count)
-			holders[station->place] = station;
-	for_each_neighbour(station) {
-		if (station->place < count && holders[station->place] == station)
+	for_each_neighbour(entry)
+		if (entry->place < count)
+			holders[entry->place] = entry;
+	for_each_neighbour(entry) {
+		if (entry->place < count && holders[entry->place] == entry)
 			continue;
 		while (vacant < count && holders[vacant])
 			vacant++;
-		permit_store(&station->place, vacant);
+		permit_store(&entry->place, vacant);
 		vacant++;
 	}
 }
 
 /* The kernel puts a new socket last. */
-static bool give_place(struct station *station, uint32_t joiner)
+static bool give_place(struct steering_entry *entry, uint32_t joiner)
 {
-	return permit_store(&station->place, count_neighbours(), &station->member, joiner,
-			    &station->joiner, 0);
+	return permit_store(&entry->place, count_neighbours(), &entry->member, joiner,
+			    &entry->joiner, 0);
 }
 
 /* One that was stopped as it bound its socket could not take its place, but may have one. */
 static void place_stopped_joiners(void)
 {
-	for (struct station *station = fabric->stations;
-	     station < fabric->stations + FABRIC_MEMBERS; station++) {
-		uint32_t joiner = load_acquire(&station->joiner);
+	for (struct steering_entry *entry = fabric->steering;
+	     entry < fabric->steering + FABRIC_MEMBERS; entry++) {
+		uint32_t joiner = load_acquire(&entry->joiner);
 
-		if (joiner && !station->member && shares_our_port(station) &&
-		    member_is_alive(joiner) && socket_is_bound(station->socket_inode))
-			give_place(station, joiner);
+		if (joiner && !entry->member && shares_our_port(entry) && member_is_alive(joiner) &&
+		    socket_is_bound(entry->socket_inode))
+			give_place(entry, joiner);
 	}
 }
 
@@ -127,11 +126,11 @@ static bool reap(void)
 	bool settled = true;
 
 	place_stopped_joiners();
-	for_each_neighbour(station) {
-		if (member_is_gone(station->member))
-			remove_station(station);
+	for_each_neighbour(entry) {
+		if (member_is_gone(entry->member))
+			remove_entry(entry);
 		else
-			settled &= member_is_alive(station->member);
+			settled &= member_is_alive(entry->member);
 	}
 	renumber();
 	return settled;
@@ -145,7 +144,7 @@ static uint32_t add_ranges(struct sock_filter *program, unsigned int *length, un
 	for (uint32_t block = 1, index; block < FABRIC_NUMBER_BLOCKS; block++) {
 		uint32_t member = fabric_find_number(NUMBERS_QP, block * NUMBERS_PER_BLOCK, &index);
 
-		if (!member || !station_is_neighbour(member))
+		if (!member || !steering_is_neighbour(member))
 			continue;
 		if (member == previous)
 			*length -= 2;
@@ -153,7 +152,7 @@ static uint32_t add_ranges(struct sock_filter *program, unsigned int *length, un
 			return block;
 		program[(*length)++] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JGT, block, 1, 0);
 		program[(*length)++] =
-			(struct sock_filter)BPF_STMT(BPF_RET, station_of(member)->place);
+			(struct sock_filter)BPF_STMT(BPF_RET, entry_of(member)->place);
 		previous = member;
 	}
 	return FABRIC_NUMBER_BLOCKS;
@@ -189,16 +188,16 @@ static void write_filter(void)
 	program[length++] = (struct sock_filter)BPF_STMT(BPF_RET, ANY_PLACE);
 	if (permit_is_valid())
 		socket_steer(program, length);
-	for_each_neighbour(station) {
-		permit_store(&station->steered_blocks, steered);
-		__atomic_fetch_add(&station->epoch, 1, __ATOMIC_SEQ_CST);
+	for_each_neighbour(entry) {
+		permit_store(&entry->steered_blocks, steered);
+		__atomic_fetch_add(&entry->epoch, 1, __ATOMIC_SEQ_CST);
 	}
 }
 
 /* With a stopped holder that has no permit we go on relaying, which is only slower. */
-static bool lock_stations(void)
+static bool lock_steering(void)
 {
-	if (lock_acquire_by_permit(&fabric->station_lock, DATA_TIMEOUT))
+	if (lock_acquire_by_permit(&fabric->steering_lock, DATA_TIMEOUT))
 		return true;
 	timer_start(&recheck, monotonic_ns() + 20 * RECHECK_DELAY);
 	return false;
@@ -210,38 +209,38 @@ static void steer_and_unlock(void)
 	bool settled = reap();
 
 	write_filter();
-	if (!lock_release_by_permit(&fabric->station_lock) || !settled)
+	if (!lock_release_by_permit(&fabric->steering_lock) || !settled)
 		timer_start(&recheck, monotonic_ns() + RECHECK_DELAY);
 }
 
-void station_steer(void)
+void steering_update(void)
 {
-	if (here.member && lock_stations())
+	if (here.member && lock_steering())
 		steer_and_unlock();
 }
 
-uint32_t station_epoch(void)
+uint32_t steering_epoch(void)
 {
-	return __atomic_load_n(&station_of(member_self)->epoch, __ATOMIC_SEQ_CST);
+	return __atomic_load_n(&entry_of(member_self)->epoch, __ATOMIC_SEQ_CST);
 }
 
 static bool has_dead_neighbour(void)
 {
-	for_each_neighbour(station)
-		if (!member_is_alive(load_relaxed(&station->member)))
+	for_each_neighbour(entry)
+		if (!member_is_alive(load_relaxed(&entry->member)))
 			return true;
 	return false;
 }
 
 /* Ours must be the place that it was thought to have. Each such swap puts one right for good. */
-void station_mend(uint32_t epoch, uint32_t member, uint32_t qpn)
+void steering_correct(uint32_t epoch, uint32_t member, uint32_t qpn)
 {
-	struct station *ours = station_of(member_self), *theirs = station_of(member);
+	struct steering_entry *ours = entry_of(member_self), *theirs = entry_of(member);
 
-	if (epoch != station_epoch() || qpn / NUMBERS_PER_BLOCK >= ours->steered_blocks ||
-	    !lock_stations())
+	if (epoch != steering_epoch() || qpn / NUMBERS_PER_BLOCK >= ours->steered_blocks ||
+	    !lock_steering())
 		return;
-	if (epoch == station_epoch() && !has_dead_neighbour()) {
+	if (epoch == steering_epoch() && !has_dead_neighbour()) {
 		uint32_t place = theirs->place;
 
 		permit_store(&theirs->place, ours->place, &ours->place, place);
@@ -251,7 +250,7 @@ void station_mend(uint32_t epoch, uint32_t member, uint32_t qpn)
 
 static void look_again(struct timer *timer)
 {
-	station_steer();
+	steering_update();
 }
 
 static void note_departure(struct watch *watch)
@@ -259,7 +258,7 @@ static void note_departure(struct watch *watch)
 	char events[sizeof(struct inotify_event) + NAME_MAX + 1];
 
 	if (read(watch->fd, events, sizeof(events)) > 0 && has_dead_neighbour())
-		station_steer();
+		steering_update();
 }
 
 /*
@@ -279,8 +278,8 @@ static void watch_departures(void)
 
 static bool has_living_neighbour(void)
 {
-	for_each_neighbour(station)
-		if (member_is_alive(station->member))
+	for_each_neighbour(entry)
+		if (member_is_alive(entry->member))
 			return true;
 	return false;
 }
@@ -288,7 +287,7 @@ static bool has_living_neighbour(void)
 /* Only a living neighbour proves that the group is ours and not another fabric's. */
 static int try_to_take_place(bool may_wait)
 {
-	struct station *ours = station_of(member_self);
+	struct steering_entry *ours = entry_of(member_self);
 	bool alone;
 	int error;
 
@@ -316,7 +315,7 @@ static int take_place(void)
 
 	for (uint64_t waited = 0;; waited = monotonic_ns() - start) {
 		enum lock_result result =
-			lock_acquire_by_permit(&fabric->station_lock, COMMAND_TIMEOUT);
+			lock_acquire_by_permit(&fabric->steering_lock, COMMAND_TIMEOUT);
 		int error;
 
 		if (result == LOCK_BUSY)
@@ -325,28 +324,28 @@ static int take_place(void)
 		error = try_to_take_place(follows_another && waited < CLOSING_TIMEOUT);
 		if (!error)
 			return 0;
-		if (lock_release_by_permit(&fabric->station_lock) && error != EAGAIN)
+		if (lock_release_by_permit(&fabric->steering_lock) && error != EAGAIN)
 			return error;
 		follows_another = true;
 		lock_pause(waited + NSEC_PER_MSEC);
 	}
 }
 
-int station_open(unsigned int interface)
+int steering_open(unsigned int interface)
 {
-	struct station *ours = station_of(member_self);
+	struct steering_entry *ours = entry_of(member_self);
 	struct stat namespace;
 	int error;
 
 	if (stat("/proc/thread-self/ns/net", &namespace))
 		return errno;
-	here = (struct station){ .namespace = namespace.st_ino, .interface = interface };
+	here = (struct steering_entry){ .namespace = namespace.st_ino, .interface = interface };
 	recheck = (struct timer){ .expired = look_again };
 	error = take_place();
 	if (error)
 		return error;
 	while (load_relaxed(&ours->member) != member_self && !give_place(ours, member_self) &&
-	       lock_acquire_by_permit(&fabric->station_lock, COMMAND_TIMEOUT))
+	       lock_acquire_by_permit(&fabric->steering_lock, COMMAND_TIMEOUT))
 		;
 	here.member = member_self;
 	watch_departures();
@@ -354,7 +353,7 @@ int station_open(unsigned int interface)
 	return 0;
 }
 
-void station_close(void)
+void steering_close(void)
 {
 	socket_close();
 	if (departures.fd >= 0)

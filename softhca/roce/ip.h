@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /* The IP and UDP headers around a RoCEv2 packet. The kernel writes them, but the ICRC covers them.
  */
-#ifndef SOFTHCA_ROCE_ENVELOPE_H
-#define SOFTHCA_ROCE_ENVELOPE_H
+#ifndef SOFTHCA_ROCE_IP_H
+#define SOFTHCA_ROCE_IP_H
 
 #include <netinet/in.h>
 #include <netinet/ip.h>
@@ -15,38 +15,36 @@
 #define ENVELOPE_MAX_SIZE (sizeof(struct ip6_hdr) + sizeof(struct udphdr))
 
 /* The addresses are GIDs, so IPv4 is mapped. The rest is host-endian. */
-struct envelope {
+struct ip_info {
 	struct in6_addr source, destination;
 	uint32_t flow_label;
 	uint16_t source_port;
 	uint8_t traffic_class, hop_limit;
 };
 
-static inline bool envelope_is_ipv4(const struct envelope *envelope)
+static inline bool ip_is_ipv4(const struct ip_info *ip_info)
 {
-	return IN6_IS_ADDR_V4MAPPED(&envelope->destination) &&
-	       IN6_IS_ADDR_V4MAPPED(&envelope->source);
+	return IN6_IS_ADDR_V4MAPPED(&ip_info->destination) &&
+	       IN6_IS_ADDR_V4MAPPED(&ip_info->source);
 }
 
 /* Linux replaces the hop limit of a RoCE path with the route's, unless it leads to a group. */
-static inline bool envelope_keeps_hop_limit(const struct envelope *envelope)
+static inline bool ip_keeps_hop_limit(const struct ip_info *ip_info)
 {
-	return envelope_is_ipv4(envelope) ?
-		       IN_MULTICAST(ntohl(envelope->destination.s6_addr32[3])) :
-		       IN6_IS_ADDR_MULTICAST(&envelope->destination);
+	return ip_is_ipv4(ip_info) ? IN_MULTICAST(ntohl(ip_info->destination.s6_addr32[3])) :
+				     IN6_IS_ADDR_MULTICAST(&ip_info->destination);
 }
 
 /*
  * Writes both headers for a packet of `size` bytes, with no UDP checksum, and returns
  * their length. `id` is IPv4's identification.
  */
-size_t envelope_write(const struct envelope *envelope, size_t size, uint16_t id, void *headers);
+size_t ip_write(const struct ip_info *ip_info, size_t size, uint16_t id, void *headers);
 
 /* What a datagram's receiver finds in the room of the GRH. IPv4 takes the last half. */
-void envelope_write_grh(const struct envelope *envelope, size_t size, void *grh);
+void ip_write_grh(const struct ip_info *ip_info, size_t size, void *grh);
 
 /* An InfiniBand GRH has this layout too. Returns its length. */
-size_t envelope_write_ipv6(const struct envelope *envelope, size_t payload, uint8_t protocol,
-			   void *to);
+size_t ip_write_ipv6(const struct ip_info *ip_info, size_t payload, uint8_t protocol, void *to);
 
 #endif

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "softhca/wire/intake.h"
+#include "softhca/wire/rx.h"
 
 #include <errno.h>
 #include <sched.h>
 #include <stdlib.h>
 
 #include "softhca/base/timer.h"
-#include "softhca/wire/arrival.h"
+#include "softhca/wire/demux.h"
 #include "softhca/wire/receiver.h"
-#include "softhca/wire/station.h"
+#include "softhca/wire/steering.h"
 
 /* Small enough for what the kernel has copied to be still in the cache when we read it. */
 #define BATCH 4
@@ -17,8 +17,8 @@
 #define BUFFER_SIZE (UINT16_MAX + 1)
 
 /* More empty polls than a program makes between two sleeps. */
-#define STREAK_FOR_LEASE 16
-#define LEASE NSEC_PER_MSEC
+#define STREAK_FOR_BUSY_POLL 16
+#define BUSY_POLL_TIME NSEC_PER_MSEC
 #define ABSENCE (100 * NSEC_PER_USEC)
 #define LONGEST_PENALTY NSEC_PER_SEC
 
@@ -29,28 +29,28 @@ static struct {
 	unsigned int busy_polls; /* since one found it so */
 
 	/* Relaxed, like `streak`: they are hints, and the timer bounds what a stale one costs. */
-	bool is_leased;
+	bool is_busy_polled;
 	uint64_t last_active;
 	unsigned int streak;
-	uint64_t next_lease, penalty;
+	uint64_t next_busy_poll, penalty;
 	struct timer timer;
-} intake;
+} rx;
 
 /* Returns how many datagrams there were. */
 static unsigned int take_batch(unsigned int most)
 {
-	struct envelope envelopes[BATCH];
+	struct ip_info ip_infos[BATCH];
 	struct datagram datagrams[BATCH];
-	uint32_t epoch = station_epoch();
+	uint32_t epoch = steering_epoch();
 	unsigned int count;
 
 	for (size_t i = 0; i < BATCH; i++)
-		datagrams[i].bytes = intake.buffers + i * BUFFER_SIZE;
-	count = socket_receive(envelopes, datagrams, most);
+		datagrams[i].bytes = rx.buffers + i * BUFFER_SIZE;
+	count = socket_receive(ip_infos, datagrams, most);
 	for (unsigned int i = 0; i < count; i++)
-		arrival_take(&envelopes[i], &datagrams[i], intake.epoch);
+		demux_datagram(&ip_infos[i], &datagrams[i], rx.epoch);
 	if (count < most)
-		intake.epoch = epoch;
+		rx.epoch = epoch;
 	return count;
 }
 
@@ -61,7 +61,7 @@ static bool drain(void)
 
 	for (int i = 0; i < BATCHES_PER_TURN && count == BATCH; i++) {
 		total += count = take_batch(BATCH);
-		receiver_pay(true);
+		receiver_flush_ack(true);
 	}
 	return total;
 }
@@ -71,44 +71,44 @@ static void serve(struct watch *watch)
 	drain();
 }
 
-static void begin_lease(uint64_t now)
+static void begin_busy_poll(uint64_t now)
 {
-	agent_unwatch(&intake.watch);
-	store_relaxed(&intake.is_leased, true);
-	timer_start(&intake.timer, now + LEASE);
+	agent_unwatch(&rx.watch);
+	store_relaxed(&rx.is_busy_polled, true);
+	timer_start(&rx.timer, now + BUSY_POLL_TIME);
 }
 
 /* If the agent cannot have the socket back, the timer goes on reading it. */
-static void end_lease(void)
+static void end_busy_poll(void)
 {
-	receiver_pay(true);
-	store_relaxed(&intake.streak, 0);
-	if (intake.is_leased && !agent_watch(&intake.watch))
-		store_relaxed(&intake.is_leased, false);
+	receiver_flush_ack(true);
+	store_relaxed(&rx.streak, 0);
+	if (rx.is_busy_polled && !agent_watch(&rx.watch))
+		store_relaxed(&rx.is_busy_polled, false);
 }
 
-static void review_lease(struct timer *timer)
+static void review_busy_poll(struct timer *timer)
 {
-	uint64_t now = monotonic_ns(), last_active = load_relaxed(&intake.last_active);
+	uint64_t now = monotonic_ns(), last_active = load_relaxed(&rx.last_active);
 	bool had_packets;
 
-	if (!intake.is_leased)
+	if (!rx.is_busy_polled)
 		return;
 	had_packets = drain();
 	if (now < last_active + ABSENCE) {
-		intake.penalty /= 2;
+		rx.penalty /= 2;
 	} else {
 		if (had_packets && last_active) {
-			intake.next_lease = now + intake.penalty;
-			intake.penalty = min_u64(4 * intake.penalty + LEASE, LONGEST_PENALTY);
+			rx.next_busy_poll = now + rx.penalty;
+			rx.penalty = min_u64(4 * rx.penalty + BUSY_POLL_TIME, LONGEST_PENALTY);
 		}
-		end_lease();
+		end_busy_poll();
 	}
-	if (intake.is_leased)
-		timer_start(timer, now + LEASE);
+	if (rx.is_busy_polled)
+		timer_start(timer, now + BUSY_POLL_TIME);
 }
 
-void intake_poll(const struct cq *cq)
+void rx_poll(const struct cq *cq)
 {
 	uint32_t producer = load_relaxed(&cq->shared->producer);
 	bool has_completed = false;
@@ -122,58 +122,58 @@ void intake_poll(const struct cq *cq)
 			sched_yield();
 		return;
 	}
-	receiver_pay(true);
+	receiver_flush_ack(true);
 	for (int i = 0; i < BATCHES_PER_TURN && !has_completed; i++) {
 		/* To ask for more than has come takes time, while the program waits. */
-		unsigned int count = take_batch(intake.busy_polls < STREAM ? 1 : BATCH);
+		unsigned int count = take_batch(rx.busy_polls < STREAM ? 1 : BATCH);
 
-		intake.busy_polls = count ? intake.busy_polls + 1 : 0;
+		rx.busy_polls = count ? rx.busy_polls + 1 : 0;
 		if (!count)
 			break;
 		has_completed = producer != load_relaxed(&cq->shared->producer);
-		receiver_pay(!has_completed || !intake.is_leased);
+		receiver_flush_ack(!has_completed || !rx.is_busy_polled);
 	}
 	now = monotonic_ns();
-	intake_note_activity(now);
-	if (!intake.is_leased && now >= intake.next_lease &&
-	    __atomic_add_fetch(&intake.streak, 1, __ATOMIC_RELAXED) >= STREAK_FOR_LEASE)
-		begin_lease(now);
+	rx_note_activity(now);
+	if (!rx.is_busy_polled && now >= rx.next_busy_poll &&
+	    __atomic_add_fetch(&rx.streak, 1, __ATOMIC_RELAXED) >= STREAK_FOR_BUSY_POLL)
+		begin_busy_poll(now);
 	device_unlock();
 	errno = saved_errno;
 }
 
-void intake_note_activity(uint64_t now)
+void rx_note_activity(uint64_t now)
 {
 	if (!agent_is_calling())
-		store_relaxed(&intake.last_active, now);
+		store_relaxed(&rx.last_active, now);
 }
 
-void intake_end_lease(void)
+void rx_end_busy_poll(void)
 {
-	if (!intake.buffers)
+	if (!rx.buffers)
 		return;
-	store_relaxed(&intake.streak, 0);
-	if (!load_relaxed(&intake.is_leased))
+	store_relaxed(&rx.streak, 0);
+	if (!load_relaxed(&rx.is_busy_polled))
 		return;
 	if (device_trylock()) {
-		end_lease();
+		end_busy_poll();
 		device_unlock();
 	} else {
-		store_relaxed(&intake.last_active, 0);
-		timer_start(&intake.timer, 0);
+		store_relaxed(&rx.last_active, 0);
+		timer_start(&rx.timer, 0);
 	}
 }
 
-int intake_open(void)
+int rx_open(void)
 {
-	intake.buffers = calloc(BATCH, BUFFER_SIZE);
-	intake.watch = (struct watch){ socket_fd(), serve };
-	intake.timer.expired = review_lease;
-	return intake.buffers ? agent_watch(&intake.watch) : ENOMEM;
+	rx.buffers = calloc(BATCH, BUFFER_SIZE);
+	rx.watch = (struct watch){ socket_fd(), serve };
+	rx.timer.expired = review_busy_poll;
+	return rx.buffers ? agent_watch(&rx.watch) : ENOMEM;
 }
 
-void intake_close(void)
+void rx_close(void)
 {
-	free(intake.buffers);
-	intake = (typeof(intake)){};
+	free(rx.buffers);
+	rx = (typeof(rx)){};
 }

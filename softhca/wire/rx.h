@@ -1,26 +1,26 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
  * Who reads the socket. Waking the agent costs more than a packet does, so a program that
- * keeps polling an empty CQ gets a lease: its polls read the socket, and the agent only
+ * keeps polling an empty CQ is left to busy-poll: its polls read the socket, and the agent only
  * looks in each millisecond. A program that leaves packets waiting, as one that spins on
- * its memory does, gets the next lease later and later.
+ * its memory does, is left to do so less and less often.
  */
-#ifndef SOFTHCA_WIRE_INTAKE_H
-#define SOFTHCA_WIRE_INTAKE_H
+#ifndef SOFTHCA_WIRE_RX_H
+#define SOFTHCA_WIRE_RX_H
 
 #include "softhca/queue/cq.h"
 
 /* Returns 0 or an errno. */
-int intake_open(void);
-void intake_close(void);
+int rx_open(void);
+void rx_close(void);
 
 /* These are doorbells, and wait for no lock. */
 
 /* A poll has found this CQ empty. */
-void intake_poll(const struct cq *cq);
+void rx_poll(const struct cq *cq);
 /* The program is busy sending, and so has not gone away. */
-void intake_note_activity(uint64_t now);
+void rx_note_activity(uint64_t now);
 /* It has asked for an event, and may be about to sleep. */
-void intake_end_lease(void);
+void rx_end_busy_poll(void);
 
 #endif
