@@ -9,7 +9,7 @@
 #include "softhca/base/hooks.h"
 #include "softhca/base/witness.h"
 
-bool withholding;
+bool poisoning;
 
 #define LINE_SIZE 320
 

@@ -54,15 +54,15 @@ struct device_handlers {
 
 extern const struct device_handlers device_handlers;
 
-enum gate_verdict {
-	GATE_OPEN,
-	GATE_WAIT, /* the requester now waits */
-	GATE_FAIL, /* with gate.syndrome */
+enum intercept_verdict {
+	INTERCEPT_PASS,
+	INTERCEPT_WAIT, /* the requester now waits */
+	INTERCEPT_FAIL, /* with intercept.syndrome */
 };
 
 /* Whether --check keeps messages from their buffers until a poll. Fixed while the device is open.
  */
-extern bool withholding;
+extern bool poisoning;
 
 /* For --check, --fault and --pcap. Each is described in the header of debug/ that it is named for.
  */
@@ -71,30 +71,30 @@ struct debug_hooks {
 	void (*explain_receive)(const struct qp_context *qp);
 	void (*misuse_weigh_queues)(const struct qp *qp, int sign);
 
-	/* Only while the requester's gate is up. */
-	void (*gate_note_posts)(struct requester *requester);
-	enum gate_verdict (*gate_pass)(struct requester *requester);
-	bool (*gate_takes_datagram)(struct requester *requester, const struct request *request,
-				    const void *data);
+	/* Only while the requester's `intercept` is on. */
+	void (*intercept_note_posts)(struct requester *requester);
+	enum intercept_verdict (*intercept_pass)(struct requester *requester);
+	bool (*intercept_takes_datagram)(struct requester *requester, const struct request *request,
+					 const void *data);
 
 	bool (*inject_is_active)(void);
 	bool (*inject_pick)(enum rule_kind kind, unsigned int device, struct fault_rule *picked);
 
-	/* Only if `withholding`. */
-	void (*withhold)(const struct qp_context *qp, uint64_t address, const void *data,
-			 uint32_t length, uint32_t spared);
-	void (*withhold_until)(const struct qp_context *qp, uint32_t index);
-	void (*withhold_release_range)(uint64_t address, uint64_t length);
-	void (*withhold_release_qp)(const struct qp_context *qp);
+	/* Only if `poisoning`. */
+	void (*poison_buffer)(const struct qp_context *qp, uint64_t address, const void *data,
+			      uint32_t length, uint32_t spared);
+	void (*poison_until)(const struct qp_context *qp, uint32_t index);
+	void (*poison_release_range)(uint64_t address, uint64_t length);
+	void (*poison_release_qp)(const struct qp_context *qp);
 
 	/* Only if capture_is_on(). */
-	void (*mirror_offer)(struct requester *requester, const struct send_wqe *wqe);
-	void (*mirror_refusal)(struct requester *requester, const struct send_wqe *wqe,
-			       enum answer answer);
-	void (*mirror_progress)(struct requester *requester, const struct send_wqe *wqe);
-	void (*mirror_datagram)(struct requester *requester, const struct send_wqe *wqe,
-				const struct request *request,
-				const struct ib_uverbs_qp_dest *path);
+	void (*capture_local_offer)(struct requester *requester, const struct send_wqe *wqe);
+	void (*capture_local_refusal)(struct requester *requester, const struct send_wqe *wqe,
+				      enum answer answer);
+	void (*capture_local_progress)(struct requester *requester, const struct send_wqe *wqe);
+	void (*capture_local_datagram)(struct requester *requester, const struct send_wqe *wqe,
+				       const struct request *request,
+				       const struct ib_uverbs_qp_dest *path);
 };
 
 extern const struct debug_hooks debug_hooks;

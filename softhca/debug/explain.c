@@ -345,7 +345,7 @@ void explain_send(struct requester *requester, uint8_t syndrome)
 
 	if (!check_is_on())
 		return;
-	if (requester->gate.injected)
+	if (requester->intercept.injected)
 		(void)SAY(&text, "failed by --fault");
 	else if (syndrome == ARBEL_SYNDROME_FLUSHED && !find_flush(&text, qp))
 		return;

@@ -177,7 +177,7 @@ static void set_active(bool active)
 		struct qp *qp = object_at(OBJECT_QP, index);
 
 		if (qp)
-			requester_regate(&qp->requester);
+			requester_update_intercept(&qp->requester);
 	}
 }
 

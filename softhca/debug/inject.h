@@ -19,7 +19,7 @@ void inject_stop(bool forked);
 /* Under the device lock. Returns 0 or an errno. */
 int inject_add(const struct fault_rule *rule);
 
-/* Whether requests must pass through the gate. */
+/* Whether requests must be intercepted. */
 bool inject_is_active(void);
 
 /* The rest need no lock. Counts an occasion for each rule of the kind; gives one that picks it. */

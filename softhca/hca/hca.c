@@ -13,8 +13,8 @@
 #include "softhca/cm/connection.h"
 #include "softhca/cm/will.h"
 #include "softhca/debug/inject.h"
-#include "softhca/debug/straggler.h"
-#include "softhca/debug/withhold.h"
+#include "softhca/debug/poison.h"
+#include "softhca/debug/reorder.h"
 #include "softhca/fabric/arena.h"
 #include "softhca/fabric/member-socket.h"
 #include "softhca/fabric/number.h"
@@ -53,11 +53,10 @@ static int open_memory(void)
 	strncpy(self.map.tables->netdev, config_get()->netdev ?: "", IF_NAMESIZE - 1);
 	self.pid = getpid();
 	self.state = PEER_READY;
-	/* No peer can follow us into rings that are the program's own, or withhold a message for
+	/* No peer can follow us into rings that are the program's own, or hold back a message for
 	 * us. */
-	withholding = check_is_on() && !profile_is_card();
-	self.map.tables->way =
-		profile_is_card() || withholding ? MEMORY_AGENT : config_get()->memory;
+	poisoning = check_is_on() && !profile_is_card();
+	self.map.tables->way = profile_is_card() || poisoning ? MEMORY_AGENT : config_get()->memory;
 	self.map.tables->zero_count_length = profile_is_card() ? 0 : MAX_MESSAGE;
 	self.memory_fd = self.map.tables->way == MEMORY_AUTO ? adoption_open() : -1;
 	vma_reserve();
@@ -76,7 +75,7 @@ static void dismantle(bool forked)
 	peers_close();
 	eqs_close();
 	inject_stop(forked);
-	stragglers_forget();
+	reorder_forget();
 	xrcds_close();
 	xrc_handles_forget();
 	dms_forget();
@@ -99,12 +98,12 @@ static void before_fork(void)
 	pthread_mutex_lock(&lifecycle);
 	device_lock();
 	peers_lock();
-	withhold_before_fork();
+	poison_before_fork();
 }
 
 static void after_fork_in_parent(void)
 {
-	withhold_after_fork(false);
+	poison_after_fork(false);
 	peers_unlock();
 	device_unlock();
 	pthread_mutex_unlock(&lifecycle);
@@ -115,7 +114,7 @@ static void after_fork_in_parent(void)
 static void after_fork_in_child(void)
 {
 	adoption_after_fork(true);
-	withhold_after_fork(true);
+	poison_after_fork(true);
 	peers_unlock();
 	if (users || agent_is_kept()) {
 		agent_forget();

@@ -4,12 +4,12 @@
 #include "softhca/cm/mad-filter.h"
 #include "softhca/cm/mad.h"
 #include "softhca/cm/outage.h"
+#include "softhca/debug/capture-local.h"
 #include "softhca/debug/explain.h"
-#include "softhca/debug/gate.h"
 #include "softhca/debug/inject.h"
-#include "softhca/debug/mirror.h"
+#include "softhca/debug/intercept.h"
 #include "softhca/debug/misuse.h"
-#include "softhca/debug/withhold.h"
+#include "softhca/debug/poison.h"
 #include "softhca/hca/messages.h"
 #include "softhca/memory/reach.h"
 #include "softhca/queue/eq.h"
@@ -66,17 +66,17 @@ const struct debug_hooks debug_hooks = {
 	.explain_send = explain_send,
 	.explain_receive = explain_receive,
 	.misuse_weigh_queues = misuse_weigh_queues,
-	.gate_note_posts = gate_note_posts,
-	.gate_pass = gate_pass,
-	.gate_takes_datagram = gate_takes_datagram,
+	.intercept_note_posts = intercept_note_posts,
+	.intercept_pass = intercept_pass,
+	.intercept_takes_datagram = intercept_takes_datagram,
 	.inject_is_active = inject_is_active,
 	.inject_pick = inject_pick,
-	.withhold = withhold,
-	.withhold_until = withhold_until,
-	.withhold_release_range = withhold_release_range,
-	.withhold_release_qp = withhold_release_qp,
-	.mirror_offer = mirror_offer,
-	.mirror_refusal = mirror_refusal,
-	.mirror_progress = mirror_progress,
-	.mirror_datagram = mirror_datagram,
+	.poison_buffer = poison_buffer,
+	.poison_until = poison_until,
+	.poison_release_range = poison_release_range,
+	.poison_release_qp = poison_release_qp,
+	.capture_local_offer = capture_local_offer,
+	.capture_local_refusal = capture_local_refusal,
+	.capture_local_progress = capture_local_progress,
+	.capture_local_datagram = capture_local_datagram,
 };

@@ -45,9 +45,9 @@ static ALWAYS_INLINE void completer_count(const struct requester *requester,
 
 static inline void completer_forget(struct requester *requester)
 {
-	requester->offset = requester->position = requester->mirror.requests = 0;
+	requester->offset = requester->position = requester->captured.requests = 0;
 	requester->begun = false;
-	gate_shut(&requester->gate);
+	intercept_reset(&requester->intercept);
 }
 
 static inline void completer_retire(struct requester *requester)

@@ -16,7 +16,7 @@
 
 static inline bool fast_path_is_open(const struct requester *requester)
 {
-	return requester->to.peer && requester->to.qp && !requester->gate.is_up &&
+	return requester->to.peer && requester->to.qp && !requester->intercept.is_on &&
 	       requester->to.qpn == requester->base.dest_qpn &&
 	       requester->to.peer->way != MEMORY_AGENT &&
 	       requester->devices & BIT(requester->to.device) &&

@@ -54,13 +54,13 @@ static COLD enum progress step_unusually(struct requester *requester, uint8_t st
 			return completer_fail(requester, syndrome);
 		turn->reply = &silence;
 	}
-	if (requester->gate.is_up) {
-		enum gate_verdict verdict = debug_hooks.gate_pass(requester);
+	if (requester->intercept.is_on) {
+		enum intercept_verdict verdict = debug_hooks.intercept_pass(requester);
 
-		if (verdict != GATE_OPEN)
-			return verdict == GATE_WAIT ?
+		if (verdict != INTERCEPT_PASS)
+			return verdict == INTERCEPT_WAIT ?
 				       PROGRESS_STALLED :
-				       completer_fail(requester, requester->gate.syndrome);
+				       completer_fail(requester, requester->intercept.syndrome);
 	}
 	return transmit(requester, turn);
 }
@@ -95,7 +95,7 @@ static __attribute__((noinline)) void run(struct requester *requester, const str
 			timer_start(&requester->timer, 0);
 			break;
 		}
-		if (likely(state == QP_RTS && !requester->wait && !requester->gate.is_up))
+		if (likely(state == QP_RTS && !requester->wait && !requester->intercept.is_on))
 			progress = transmit(requester, &turn);
 		else
 			progress = step_unusually(requester, state, &turn);
@@ -115,8 +115,8 @@ static __attribute__((noinline)) void run_for_doorbell(struct requester *request
 
 	requester->fast_path = false;
 	requester->refusal = ANSWER_DONE;
-	if (requester->gate.is_up)
-		debug_hooks.gate_note_posts(requester);
+	if (requester->intercept.is_on)
+		debug_hooks.intercept_note_posts(requester);
 	if (!requester->wait || retry_is_allowed(requester))
 		run(requester, refusal.answer ? &refusal : NULL, UINT64_MAX);
 }
@@ -191,11 +191,11 @@ void requester_tidy(struct requester *requester)
 	biased_unlock(&requester->lock);
 }
 
-void requester_regate(struct requester *requester)
+void requester_update_intercept(struct requester *requester)
 {
 	biased_lock_visit(&requester->lock);
-	requester->gate.is_up = withholding || debug_hooks.inject_is_active();
-	requester->gate.noted = requester->completed;
+	requester->intercept.is_on = poisoning || debug_hooks.inject_is_active();
+	requester->intercept.noted = requester->completed;
 	requester->fast_path = false;
 	biased_unlock(&requester->lock);
 }
@@ -209,7 +209,7 @@ void requester_init(struct requester *requester, struct qp_context *shared, cons
 		.record = segment_at(&self.map, ring->low_record),
 		.cq = cq,
 		.report = qp_report(&self, shared),
-		.gate.is_up = withholding || debug_hooks.inject_is_active(),
+		.intercept.is_on = poisoning || debug_hooks.inject_is_active(),
 		.queue = *queue,
 		.base = { .transport = shared->type,
 			  .source_qpn = shared->number,
@@ -227,11 +227,11 @@ void requester_reset(struct requester *requester)
 	destination_drop(requester);
 	completer_forget(requester);
 	requester->report->requests_at_reset = requester->report->requests;
-	requester->completed = requester->gate.noted = requester->gate.after_fetch = 0;
+	requester->completed = requester->intercept.noted = requester->intercept.after_fetch = 0;
 	requester->status.pending = false;
 	requester->notify_drained = false;
 	requester->retry = (struct retry_state){};
-	requester->mirror = (struct mirror){ .rnrs = requester->report->rnrs };
+	requester->captured = (struct capture_local){ .rnrs = requester->report->rnrs };
 }
 
 struct peer *requester_connect(struct requester *requester)

@@ -66,9 +66,9 @@ struct retry_state {
 	uint8_t rnr_retries;
 };
 
-/* See debug/gate.h. */
-struct gate {
-	bool is_up;
+/* See debug/intercept.h. */
+struct intercept {
+	bool is_on;
 	bool judged, passed; /* the oldest WQE */
 	bool injected; /* it is being failed on purpose */
 	bool awaits_outage; /* that it was the cue for */
@@ -77,17 +77,17 @@ struct gate {
 	uint16_t after_fetch; /* the counter after the newest read or atomic */
 	uint32_t refusals; /* RNR answers still to be feigned */
 	uint8_t syndrome;
-	struct gate_entry *entries; /* by slot */
+	struct intercept_entry *entries; /* by slot */
 };
 
 /* When the oldest WQE is retired. */
-static inline void gate_shut(struct gate *gate)
+static inline void intercept_reset(struct intercept *intercept)
 {
-	gate->judged = gate->passed = gate->injected = false;
+	intercept->judged = intercept->passed = intercept->injected = false;
 }
 
-/* See debug/mirror.h. */
-struct mirror {
+/* See debug/capture-local.h. */
+struct capture_local {
 	uint32_t requests; /* packets of the oldest WQE that are on record */
 	uint32_t msn;
 	uint32_t rnrs; /* of the report's, those that are on record */
@@ -130,7 +130,7 @@ struct requester {
 	uint8_t timeout, retry_count, rnr_retry;
 
 	struct wire_qp *wire_qp; /* if the peer is on another host */
-	struct gate gate;
+	struct intercept intercept;
 	struct retry_state retry;
 	struct timer timer;
 	struct waiter waiter;
@@ -138,7 +138,7 @@ struct requester {
 	TAILQ_ENTRY(requester) retry_link;
 	_Atomic bool listed;
 	uint64_t next_try;
-	struct mirror mirror;
+	struct capture_local captured;
 };
 
 static inline uint16_t requester_posted(const struct requester *requester)
@@ -157,8 +157,8 @@ void requester_ring(struct requester *requester);
 void requester_resume(struct requester *requester);
 /* Lets go of a lost peer, and flushes if the responder has raised the error state. */
 void requester_tidy(struct requester *requester);
-/* Puts the gate up or down, as --check and the faults in force require. */
-void requester_regate(struct requester *requester);
+/* Turns interception on or off, as --check and the faults in force require. */
+void requester_update_intercept(struct requester *requester);
 
 /*
  * Before a QP is stopped. A card would already have sent what was posted, so this

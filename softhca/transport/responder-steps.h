@@ -107,8 +107,8 @@ static ALWAYS_INLINE enum answer transfer(struct peer *peer, struct qp_context *
 
 	if (unlikely(answer != ANSWER_DONE))
 		return answer;
-	if (unlikely(withholding) && responder_check(qp, *target, data_guarded ? NULL : data,
-						     direction, if_unmapped, &answer))
+	if (unlikely(poisoning) && responder_check(qp, *target, data_guarded ? NULL : data,
+						   direction, if_unmapped, &answer))
 		return answer;
 	if (unlikely(data_guarded || target->region->flags & REGION_GUARDED))
 		return responder_page_transfer(peer, qp, *target, data, data_guarded, direction,
@@ -172,8 +172,8 @@ static ALWAYS_INLINE enum answer complete_receive(struct peer *peer, struct qp_c
 	prefetch_for_write(completion_slot(peer, cq, cq->producer + RECEIVE_LOOKAHEAD));
 	if (operation_of(request->opcode)->flags & OP_INVALIDATE)
 		window_close_tied(peer, be32toh(request->immediate));
-	if (unlikely(withholding))
-		debug_hooks.withhold_until(qp, cq->producer);
+	if (unlikely(poisoning))
+		debug_hooks.poison_until(qp, cq->producer);
 	if (inlined)
 		store_inline(peer, qp, cq, (struct arbel_wide_cqe *)entry, inlined, data);
 	completion = receive_completion(peer, qp, receive_opcode(request));
@@ -387,7 +387,7 @@ static ALWAYS_INLINE enum answer update_word(struct peer *peer, struct qp_contex
 
 	if (unlikely(answer != ANSWER_DONE))
 		return answer;
-	if (unlikely(withholding) &&
+	if (unlikely(poisoning) &&
 	    responder_check(qp, *target, NULL, TO_PEER, FAULT_ACCESS, &answer))
 		return answer;
 	if (unlikely(target->region->flags & REGION_GUARDED))

@@ -128,7 +128,7 @@ enum answer responder_settle(struct peer *peer, struct qp_context *qp, uint64_t 
 bool responder_check(struct qp_context *qp, struct target target, const void *data,
 		     enum copy_direction direction, enum fault if_unmapped, enum answer *answer)
 {
-	debug_hooks.withhold_release_range(target.address, target.length);
+	debug_hooks.poison_release_range(target.address, target.length);
 	if (target.region->flags & REGION_ON_DEMAND)
 		return false;
 	if ((target.region->flags & REGION_HOLES &&
@@ -144,8 +144,8 @@ bool responder_check(struct qp_context *qp, struct target target, const void *da
 	if (if_unmapped != FAULT_RECEIVE_KEY || !data || qp->counted)
 		return false;
 	/* Programs post one buffer for many datagrams, and make an address handle from its GRH. */
-	debug_hooks.withhold(qp, target.address, data, target.length,
-			     qp->type == TRANSPORT_UD ? min_u64(target.length, GRH_SIZE) : 0);
+	debug_hooks.poison_buffer(qp, target.address, data, target.length,
+				  qp->type == TRANSPORT_UD ? min_u64(target.length, GRH_SIZE) : 0);
 	*answer = ANSWER_DONE;
 	return true;
 }

@@ -206,7 +206,7 @@ void retry_from_poll(struct cq *cq)
 			break;
 		}
 		first = first ?: requester;
-		requester->gate.polled = true;
+		requester->intercept.polled = true;
 		requester_resume(requester);
 	}
 	atomic_store_explicit(&cq->next_retry, monotonic_ns() + EARLY_RETRY_GAP,

@@ -16,7 +16,7 @@ uint8_t retry_later(struct requester *requester, enum answer answer);
 /* The same, for a wait on something of our own, which has no limit. */
 void retry_locally(struct requester *requester);
 
-/* For the gate. A poll may try again sooner. */
+/* For debug/intercept.h. A poll may try again sooner. */
 void retry_at(struct requester *requester, uint64_t deadline);
 
 /* How long a peer that may only be slow is waited for. */

@@ -137,7 +137,7 @@ static enum progress end_fragment(struct requester *requester, struct send_wqe *
 		uint8_t syndrome = judge(requester, answer);
 
 		if (capture_is_on())
-			debug_hooks.mirror_refusal(requester, wqe, answer);
+			debug_hooks.capture_local_refusal(requester, wqe, answer);
 		if (!syndrome)
 			return PROGRESS_STALLED;
 		if (request->transport == TRANSPORT_RC)
@@ -146,7 +146,7 @@ static enum progress end_fragment(struct requester *requester, struct send_wqe *
 		request->span = request->length - request->offset;
 	}
 	if (capture_is_on())
-		debug_hooks.mirror_progress(requester, wqe);
+		debug_hooks.capture_local_progress(requester, wqe);
 	retry_end(requester);
 	turn->copied += request->span;
 	if (likely(request_is_last(request))) {
@@ -186,7 +186,7 @@ static enum progress send_fragment(struct requester *requester, struct send_wqe 
 	if (unlikely(syndrome))
 		return balk(requester, syndrome, turn);
 	if (capture_is_on())
-		debug_hooks.mirror_offer(requester, wqe);
+		debug_hooks.capture_local_offer(requester, wqe);
 	return end_fragment(requester, wqe,
 			    unlikely(sge.guarded) ?
 				    offer_guarded(requester, request, sge.data, turn) :
@@ -220,8 +220,8 @@ static bool deliver_datagram(struct requester *requester, struct request *reques
 	enum answer answer;
 
 	/* Its fate is drawn once, however often it must be offered. */
-	if (unlikely(requester->gate.is_up) && !requester->retry.since &&
-	    debug_hooks.gate_takes_datagram(requester, request, data))
+	if (unlikely(requester->intercept.is_on) && !requester->retry.since &&
+	    debug_hooks.intercept_takes_datagram(requester, request, data))
 		return true;
 	answer = destination_offer(requester, request, data, turn);
 	if (answer != ANSWER_DONE && !judge(requester, answer))
@@ -258,7 +258,7 @@ static void send_to_wire(struct requester *requester, const struct request *requ
 	struct packet packet = packet_of_datagram(request);
 
 	packet.payload = (uint8_t *)data + GRH_SIZE;
-	if (!requester->gate.is_up || !inject_strikes(RULE_DROP, requester->device))
+	if (!requester->intercept.is_on || !inject_strikes(RULE_DROP, requester->device))
 		remote_ops.send_datagram(&ip_info, &packet);
 }
 
@@ -302,7 +302,7 @@ static enum progress send_datagram(struct requester *requester, struct send_wqe 
 	for_wire = config_get()->netdev && path.is_global &&
 		   (!requester->devices || gid_is_multicast(path.dgid));
 	if (capture_is_on() && !for_wire)
-		debug_hooks.mirror_datagram(requester, wqe, &request, &path);
+		debug_hooks.capture_local_datagram(requester, wqe, &request, &path);
 	if (!requester->devices)
 		turn->reply = NULL;
 	else if (!path.is_global || !gid_is_multicast(path.dgid))

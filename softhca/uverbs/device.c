@@ -7,7 +7,7 @@
 #include "softhca/base/config.h"
 #include "softhca/base/profile.h"
 #include "softhca/debug/inject.h"
-#include "softhca/debug/withhold.h"
+#include "softhca/debug/poison.h"
 #include "softhca/memory/paging.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/doorbell.h"
@@ -76,7 +76,7 @@ int uverbs_get_context(struct command *command)
 		ARBEL_CAP_WINDOWS | ARBEL_CAP_REREG_MR | ARBEL_CAP_XRC | ARBEL_CAP_DEVICE_MEMORY |
 		ARBEL_CAP_DOMAINS | ARBEL_CAP_ATOMIC_WRITE | ARBEL_CAP_COMPLETION_COUNTERS |
 		ARBEL_CAP_FRESH_REGIONS | (paging_is_offered() ? ARBEL_CAP_PAGING : 0) |
-		(withholding ? ARBEL_CAP_CHECK : 0);
+		(poisoning ? ARBEL_CAP_CHECK : 0);
 	driver->doorbell_calls = (uintptr_t)&doorbell_calls;
 	return 0;
 }

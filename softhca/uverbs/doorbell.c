@@ -5,7 +5,7 @@
 #include <errno.h>
 
 #include "softhca/base/check.h"
-#include "softhca/debug/withhold.h"
+#include "softhca/debug/poison.h"
 #include "softhca/queue/sync.h"
 #include "softhca/transport/retry.h"
 #include "softhca/transport/split-copy.h"
@@ -64,7 +64,7 @@ static int ring_sync_disarm(__u64 sync, __u64 wr_id)
 
 static void note_polled(__u64 cq, __u32 consumer)
 {
-	withhold_release_polled(((struct cq *)u64_to_ptr(cq))->object.index, consumer);
+	poison_release_polled(((struct cq *)u64_to_ptr(cq))->object.index, consumer);
 }
 
 static void note_refused(const char *verb, int error, const char *reason)

@@ -200,8 +200,8 @@ static bool mr_fence(struct mr *mr)
 		return refuse(false, "a window is still bound to region %#x", mr->key);
 	if (mr->object.users || !region_fence(mr->shared, COMMAND_TIMEOUT))
 		return false;
-	if (withholding)
-		debug_hooks.withhold_release_range(mr->shared->address, mr->shared->length);
+	if (poisoning)
+		debug_hooks.poison_release_range(mr->shared->address, mr->shared->length);
 	return true;
 }
 

@@ -178,8 +178,8 @@ int qp_reset(struct qp *qp)
 	atomic_store(&shared->state, QP_RESET);
 	memset(&shared->cursor, 0,
 	       offsetof(struct qp_context, events) - offsetof(struct qp_context, cursor));
-	if (withholding)
-		debug_hooks.withhold_release_qp(shared);
+	if (poisoning)
+		debug_hooks.poison_release_qp(shared);
 	faults_cancel(shared);
 	remote_ops.reset(qp);
 	requester_reset(&qp->requester);
@@ -210,7 +210,7 @@ int qp_destroy(struct object *object)
 	qp_release(qp);
 	retry_forget(&qp->requester);
 	event_source_close(&qp->shared->events, QP_EVENTS);
-	free(qp->requester.gate.entries);
+	free(qp->requester.intercept.entries);
 	ring_free(&qp->ring);
 	count_uses(qp, -1);
 	object_free(object);

@@ -27,7 +27,7 @@ struct relay {
 	LIST_ENTRY(relay) link;
 };
 
-struct parcel {
+struct held_data {
 	struct ip_info ip_info;
 	struct packet packet;
 	uint8_t payload[MAX_MTU_BYTES];
@@ -45,21 +45,21 @@ static void destroy(struct relay *relay)
 
 static void receive(struct watch *watch)
 {
-	struct parcel parcel;
+	struct held_data held_data;
 
 	for (int i = 0; i < PACKETS_PER_TURN; i++) {
-		ssize_t size = recv(watch->fd, &parcel, sizeof(parcel), 0);
+		ssize_t size = recv(watch->fd, &held_data, sizeof(held_data), 0);
 
-		if (size < (ssize_t)offsetof(struct parcel, payload)) {
+		if (size < (ssize_t)offsetof(struct held_data, payload)) {
 			/* A reset overtakes the last packets, and the end of the file follows them.
 			 */
 			if (size >= 0 || (errno != EAGAIN && errno != ECONNRESET))
 				destroy(container_of(watch, struct relay, watch));
 			break;
 		}
-		parcel.packet.payload = parcel.payload;
-		parcel.packet.payload_size = size - offsetof(struct parcel, payload);
-		demux_packet(&parcel.ip_info, &parcel.packet, true);
+		held_data.packet.payload = held_data.payload;
+		held_data.packet.payload_size = size - offsetof(struct held_data, payload);
+		demux_packet(&held_data.ip_info, &held_data.packet, true);
 	}
 	receiver_flush_ack(true);
 }
@@ -107,11 +107,11 @@ static struct relay *relay_to(uint32_t member)
 void wire_relay(uint32_t member, const struct ip_info *ip_info, const struct packet *packet)
 {
 	struct relay *relay = steering_is_neighbour(member) ? relay_to(member) : NULL;
-	size_t size = offsetof(struct parcel, payload) + packet->payload_size;
-	struct parcel parcel = { *ip_info, *packet, {} };
+	size_t size = offsetof(struct held_data, payload) + packet->payload_size;
+	struct held_data held_data = { *ip_info, *packet, {} };
 
-	memcpy(parcel.payload, packet->payload, packet->payload_size);
-	if (relay && send(relay->watch.fd, &parcel, size, MSG_NOSIGNAL) >= 0)
+	memcpy(held_data.payload, packet->payload, packet->payload_size);
+	if (relay && send(relay->watch.fd, &held_data, size, MSG_NOSIGNAL) >= 0)
 		counters_error(0, PORT_RELAYED);
 	else
 		counters_error(0, PORT_RCV_ERRORS);

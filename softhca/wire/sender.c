@@ -218,11 +218,11 @@ static bool may_begin(const struct wire_qp *wire_qp)
 	const struct requester *requester = &wire_qp->qp->requester;
 	uint16_t counter = wire_qp->sender.new_wqe;
 
-	/* The gate judges only the oldest. */
+	/* Only the oldest is intercepted. */
 	return (uint16_t)(requester_posted(requester) - counter - 1) < requester->queue.depth &&
 	       (uint16_t)(counter - requester->completed) < requester->queue.depth &&
 	       atomic_load_explicit(&requester->shared->state, memory_order_relaxed) == QP_RTS &&
-	       (!requester->gate.is_up || counter == requester->completed);
+	       (!requester->intercept.is_on || counter == requester->completed);
 }
 
 /* Sends what it can of the WQE at next_wqe. Returns a syndrome. */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "softhca/debug/mirror.h"
+#include "softhca/debug/capture-local.h"
 
 #include <string.h>
 
@@ -87,7 +87,7 @@ static void record_requests(struct requester *requester, const struct send_wqe *
 {
 	const struct ip_info ip_info = outward(requester, connected_path(requester));
 	struct request request = wqe->request;
-	uint32_t *recorded = &requester->mirror.requests;
+	uint32_t *recorded = &requester->captured.requests;
 
 	/* RoCE as we know it has neither XRC nor, on UC, a send that invalidates. */
 	request.dest_qpn = requester->base.dest_qpn;
@@ -103,7 +103,7 @@ static void record_requests(struct requester *requester, const struct send_wqe *
 	}
 }
 
-void mirror_offer(struct requester *requester, const struct send_wqe *wqe)
+void capture_local_offer(struct requester *requester, const struct send_wqe *wqe)
 {
 	const struct request *request = &wqe->request;
 
@@ -118,7 +118,7 @@ static struct packet acknowledgement(const struct requester *requester, const st
 				.syndrome = syndrome,
 				.dest_qpn = wqe->request.source_qpn,
 				.psn = psn_add(wqe->request.psn, index),
-				.msn = requester->mirror.msn };
+				.msn = requester->captured.msn };
 }
 
 /* Returns 0 if a responder would send nothing. */
@@ -133,13 +133,14 @@ static uint8_t syndrome_of(struct requester *requester, enum answer answer)
 	if (answer < ANSWER_RNR)
 		return naks[answer];
 	/* Tries that come sooner than a card's would are not counted, and not shown either. */
-	if (requester->mirror.rnrs == requester->report->rnrs)
+	if (requester->captured.rnrs == requester->report->rnrs)
 		return 0;
-	requester->mirror.rnrs = requester->report->rnrs;
+	requester->captured.rnrs = requester->report->rnrs;
 	return AETH_RNR | ((answer - ANSWER_RNR) & AETH_VALUE);
 }
 
-void mirror_refusal(struct requester *requester, const struct send_wqe *wqe, enum answer answer)
+void capture_local_refusal(struct requester *requester, const struct send_wqe *wqe,
+			   enum answer answer)
 {
 	const struct request *request = &wqe->request;
 	const struct ip_info ip_info = homeward(requester);
@@ -157,7 +158,7 @@ void mirror_refusal(struct requester *requester, const struct send_wqe *wqe, enu
 	packet = acknowledgement(requester, wqe, index, syndrome);
 	record(&ip_info, &packet, wqe, 0);
 	if (answer >= ANSWER_RNR)
-		requester->mirror.requests = index;
+		requester->captured.requests = index;
 }
 
 static void record_read_responses(struct requester *requester, const struct send_wqe *wqe)
@@ -170,7 +171,7 @@ static void record_read_responses(struct requester *requester, const struct send
 		uint32_t offset = i * mtu_bytes(request->mtu);
 		struct packet packet = packet_of_response(request, offset);
 
-		packet.msn = requester->mirror.msn + (i + 1 == request_packets(request));
+		packet.msn = requester->captured.msn + (i + 1 == request_packets(request));
 		record(&ip_info, &packet, wqe, offset);
 	}
 }
@@ -192,27 +193,27 @@ static void record_acknowledgement(struct requester *requester, const struct sen
 	record(&ip_info, &packet, wqe, 0);
 }
 
-void mirror_progress(struct requester *requester, const struct send_wqe *wqe)
+void capture_local_progress(struct requester *requester, const struct send_wqe *wqe)
 {
 	const struct request *request = &wqe->request;
 
-	mirror_offer(requester, wqe);
+	capture_local_offer(requester, wqe);
 	if (request->transport != TRANSPORT_RC)
 		return;
 	if (request->opcode == ARBEL_OP_READ)
 		record_read_responses(requester, wqe);
 	else if (request_is_last(request))
 		record_acknowledgement(requester, wqe);
-	requester->mirror.msn += request_is_last(request);
+	requester->captured.msn += request_is_last(request);
 }
 
-void mirror_datagram(struct requester *requester, const struct send_wqe *wqe,
-		     const struct request *request, const struct ib_uverbs_qp_dest *path)
+void capture_local_datagram(struct requester *requester, const struct send_wqe *wqe,
+			    const struct request *request, const struct ib_uverbs_qp_dest *path)
 {
 	const struct ip_info ip_info = outward(requester, path);
 	const struct packet packet = packet_of_datagram(request);
 
-	if (!requester->mirror.requests)
+	if (!requester->captured.requests)
 		record(&ip_info, &packet, wqe, 0);
-	requester->mirror.requests = 1;
+	requester->captured.requests = 1;
 }

@@ -3,8 +3,8 @@
  * For --pcap: the packets, of both ends, that a request within the fabric would have
  * been. Only if capture_is_on(), and under the requester lock.
  */
-#ifndef SOFTHCA_DEBUG_MIRROR_H
-#define SOFTHCA_DEBUG_MIRROR_H
+#ifndef SOFTHCA_DEBUG_CAPTURE_LOCAL_H
+#define SOFTHCA_DEBUG_CAPTURE_LOCAL_H
 
 #include <rdma/ib_user_verbs.h>
 
@@ -12,15 +12,16 @@
 #include "softhca/transport/wqe.h"
 
 /* Before each offer of a fragment, so that nothing it causes is recorded ahead of it. */
-COLD void mirror_offer(struct requester *requester, const struct send_wqe *wqe);
+COLD void capture_local_offer(struct requester *requester, const struct send_wqe *wqe);
 /* After any answer but DONE has been judged. */
-COLD void mirror_refusal(struct requester *requester, const struct send_wqe *wqe,
-			 enum answer answer);
+COLD void capture_local_refusal(struct requester *requester, const struct send_wqe *wqe,
+				enum answer answer);
 /* Once the fragment is done, or lost. */
-COLD void mirror_progress(struct requester *requester, const struct send_wqe *wqe);
+COLD void capture_local_progress(struct requester *requester, const struct send_wqe *wqe);
 
 /* Before each offer. `request` is `wqe`'s, with the destination filled in. */
-COLD void mirror_datagram(struct requester *requester, const struct send_wqe *wqe,
-			  const struct request *request, const struct ib_uverbs_qp_dest *path);
+COLD void capture_local_datagram(struct requester *requester, const struct send_wqe *wqe,
+				 const struct request *request,
+				 const struct ib_uverbs_qp_dest *path);
 
 #endif
