@@ -52,7 +52,7 @@ list_sources(model_sources verbs dm mr mw poller port-event prefetch qp-modify q
 list_sources(model_sources wire demux qp congestion rx link tx-batch receiver relay
   response sender socket steering wire)
 list_sources(model_sources cm address binding channel connection group handshake id mad-filter
-  mad-format mad outage record registry route trunk will)
+  mad-format mad outage record registry route transport dreq-log)
 list_sources(model_sources debug explain intercept inject capture-local misuse outage reorder poison)
 list_sources(model_sources hca hca hooks last-thread messages)
 list_sources(model_sources uverbs address context cq device dispatch doorbell event-file extension

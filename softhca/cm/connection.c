@@ -7,7 +7,7 @@
 
 #include "softhca/base/agent.h"
 #include "softhca/base/config.h"
-#include "softhca/cm/will.h"
+#include "softhca/cm/dreq-log.h"
 #include "softhca/layout/request.h"
 
 /* How long a silent peer is given. One whose program is merely slow sends MRAs. */
@@ -80,14 +80,14 @@ static const struct step {
 	[CONNECTION_SIDR_RECEIVED] = { REJECTED },
 };
 
-struct farewell {
+struct close_message {
 	uint8_t type, reason;
 };
 
 static const struct {
 	uint64_t time_limit;
-	struct farewell ours; /* what we say on leaving the state for good */
-	struct farewell theirs; /* what the kernel of a peer that has died would say */
+	struct close_message ours; /* what we say on leaving the state for good */
+	struct close_message theirs; /* what the kernel of a peer that has died would say */
 } states[CONNECTION_STATES] = {
 	[CONNECTION_REQ_SENT] = { RESPONSE_TIME,
 				  { CM_REJ, REJECT_TIMEOUT },
@@ -144,7 +144,7 @@ static bool finishing;
 
 static bool is_remote(const struct connection *connection)
 {
-	return trunk_is_remote(&connection->trunk);
+	return transport_is_remote(&connection->transport);
 }
 
 static bool awaits_answer(enum connection_state state)
@@ -178,7 +178,7 @@ static struct cm_message addressed(const struct connection *connection, struct c
 static void remark(const struct connection *connection, struct cm_message message)
 {
 	message = addressed(connection, message);
-	trunk_send(&connection->trunk, &message);
+	transport_send(&connection->transport, &message);
 }
 
 /* From the state that the message leaves. */
@@ -187,29 +187,29 @@ static void transmit(struct connection *connection, const struct cm_message *mes
 	/* A disconnection is a transaction of its own. */
 	connection->transaction += message->type == CM_DREQ;
 	connection->last_sent = addressed(connection, *message);
-	trunk_send(&connection->trunk, &connection->last_sent);
+	transport_send(&connection->transport, &connection->last_sent);
 }
 
 static void resend(const struct connection *connection)
 {
-	trunk_send(&connection->trunk, &connection->last_sent);
+	transport_send(&connection->transport, &connection->last_sent);
 }
 
 /* In the other states the peer has a timer running, and needs no word of our death. */
-static void update_will(struct connection *connection)
+static void update_dreq_log(struct connection *connection)
 {
 	bool is_needed = is_remote(connection) && (connection->state == CONNECTION_REP_SENT ||
 						   connection->state == CONNECTION_ESTABLISHED ||
 						   connection->state == CONNECTION_DREQ_SENT);
 
-	if (is_needed && !connection->is_in_will) {
+	if (is_needed && !connection->is_logged) {
 		struct cm_message dreq = addressed(connection, (struct cm_message){});
 
-		connection->is_in_will =
-			will_add(connection->object.index, &connection->trunk, &dreq);
-	} else if (!is_needed && connection->is_in_will) {
-		will_revoke(connection->object.index);
-		connection->is_in_will = false;
+		connection->is_logged =
+			dreq_log_add(connection->object.index, &connection->transport, &dreq);
+	} else if (!is_needed && connection->is_logged) {
+		dreq_log_revoke(connection->object.index);
+		connection->is_logged = false;
 	}
 }
 
@@ -247,7 +247,7 @@ static void enter(struct connection *connection, enum connection_state state)
 	timer_cancel(&connection->timer);
 	if (time_limit(connection))
 		start_timer(connection, connection->entered);
-	update_will(connection);
+	update_dreq_log(connection);
 }
 
 /* May destroy the connection. */
@@ -271,18 +271,19 @@ static void discard(struct connection *connection)
 }
 
 /* Another host may not hear a DREQ the first time, so that goes on waiting for its answer. */
-static void say_farewell(struct connection *connection)
+static void send_close_message(struct connection *connection)
 {
-	struct farewell farewell = states[connection->state].ours;
+	struct close_message close_message = states[connection->state].ours;
 
 	/* The wire has no way to withdraw a SIDR_REQ. */
-	if (farewell.type && !(is_remote(connection) && connection->state == CONNECTION_SIDR_SENT))
-		transmit(connection,
-			 &(struct cm_message){ .type = farewell.type, .reason = farewell.reason });
+	if (close_message.type &&
+	    !(is_remote(connection) && connection->state == CONNECTION_SIDR_SENT))
+		transmit(connection, &(struct cm_message){ .type = close_message.type,
+							   .reason = close_message.reason });
 	if (!is_remote(connection) ||
-	    (farewell.type != CM_DREQ && connection->state != CONNECTION_DREQ_SENT))
+	    (close_message.type != CM_DREQ && connection->state != CONNECTION_DREQ_SENT))
 		enter(connection, CONNECTION_CLOSED);
-	else if (farewell.type == CM_DREQ)
+	else if (close_message.type == CM_DREQ)
 		enter(connection, CONNECTION_DREQ_SENT);
 }
 
@@ -292,9 +293,9 @@ static void ask_for_time(struct connection *connection)
 	uint64_t now = monotonic_ns();
 	uint64_t limit = connection->is_backlogged ? BACKLOG_TIME - RESPONSE_TIME : SERVICE_TIME;
 
-	if (connection->trunk.kind != TRUNK_LOCAL || now - connection->entered > limit)
+	if (connection->transport.kind != CM_TRANSPORT_LOCAL || now - connection->entered > limit)
 		return;
-	if (!trunk_has_backlog(&connection->trunk))
+	if (!transport_has_backlog(&connection->transport))
 		remark(connection, (struct cm_message){ .type = CM_MRA });
 	timer_start(&connection->timer, now + MRA_INTERVAL);
 }
@@ -304,7 +305,7 @@ static void give_up(struct connection *connection)
 	bool is_datagram = connection->state == CONNECTION_SIDR_SENT;
 	bool was_refused = connection->found_no_listener;
 
-	say_farewell(connection);
+	send_close_message(connection);
 	if (!was_refused)
 		tell_user(connection, CM_EVENT_UNREACHABLE, -ETIMEDOUT, NULL);
 	else if (is_datagram)
@@ -384,15 +385,16 @@ struct connection *connection_create(void *user)
 /* Data outruns the agent, so a program may be done before its RTU has been read. */
 static void catch_up(struct connection *connection)
 {
-	if (connection->state == CONNECTION_REP_SENT && connection->trunk.kind == TRUNK_LOCAL)
-		trunk_catch_up(&connection->trunk);
+	if (connection->state == CONNECTION_REP_SENT &&
+	    connection->transport.kind == CM_TRANSPORT_LOCAL)
+		transport_catch_up(&connection->transport);
 }
 
 void connection_destroy(struct connection *connection)
 {
 	catch_up(connection);
 	connection->is_orphan = is_remote(connection);
-	say_farewell(connection);
+	send_close_message(connection);
 	if (!connection->is_orphan) {
 		discard(connection);
 		return;
@@ -464,19 +466,19 @@ static struct cm_message refusal_of(const struct cm_message *request, uint32_t r
 			 reason == REJECT_NO_LISTENER ? SIDR_NO_LISTENER : SIDR_REJECT);
 }
 
-void connections_refuse(const struct trunk *trunk, const struct cm_message *request,
+void connections_refuse(const struct cm_transport *transport, const struct cm_message *request,
 			uint32_t reason)
 {
 	struct cm_message refusal = refusal_of(request, reason);
 
-	trunk_send(trunk, &refusal);
+	transport_send(transport, &refusal);
 }
 
-static void answer_dreq(const struct trunk *trunk, const struct cm_message *dreq)
+static void answer_dreq(const struct cm_transport *transport, const struct cm_message *dreq)
 {
 	struct cm_message drep = answer_to(dreq, CM_DREP, 0);
 
-	trunk_send(trunk, &drep);
+	transport_send(transport, &drep);
 }
 
 static void await_answer(struct connection *connection, const struct cm_message *request)
@@ -503,12 +505,12 @@ void connection_fail_request(struct connection *connection, const struct cm_mess
 
 static int send_request(struct connection *connection, struct cm_message *request)
 {
-	struct trunk trunk;
-	int error = trunk_find(request, &trunk);
+	struct cm_transport transport;
+	int error = transport_find(request, &transport);
 
 	if (error)
 		return error;
-	connection->trunk = trunk;
+	connection->transport = transport;
 	request->timeout = RESPONSE_TIMEOUT_CODE;
 	request->retries = CM_RETRIES;
 	await_answer(connection, request);
@@ -580,15 +582,15 @@ void connection_leave_backlog(struct connection *connection)
 }
 
 /* Returns 0, or what admit() does. */
-static uint32_t open_passively(struct connection *connection, const struct trunk *trunk,
+static uint32_t open_passively(struct connection *connection, const struct cm_transport *transport,
 			       const struct cm_message *request)
 {
-	struct request_name name = request_name_of(trunk, request);
+	struct request_name name = request_name_of(transport, request);
 	uint64_t timeout = duration_of(request->timeout) * (request->retries + 1);
 
 	if (!registry_add_request(&connection->registration, &name))
 		return REJECT_NO_RESOURCES;
-	connection->trunk = *trunk;
+	connection->transport = *transport;
 	connection->transaction = request->transaction;
 	connection->service = request->service;
 	connection->timeout = min_u64(max_u64(timeout, LEAST_TIMEOUT), BACKLOG_TIME);
@@ -600,22 +602,23 @@ static uint32_t open_passively(struct connection *connection, const struct trunk
 	return connection_user.admit(connection, request);
 }
 
-static enum reception receive_request(const struct trunk *trunk, const struct cm_message *request)
+static enum reception receive_request(const struct cm_transport *transport,
+				      const struct cm_message *request)
 {
 	struct connection *connection;
 	uint32_t reason;
 
 	/* Its next try may find our successor. */
-	if (finishing && trunk_is_remote(trunk))
+	if (finishing && transport_is_remote(transport))
 		return RECEPTION_REFUSED;
 	connection = connection_create(NULL);
-	reason = connection ? open_passively(connection, trunk, request) : REJECT_NO_RESOURCES;
+	reason = connection ? open_passively(connection, transport, request) : REJECT_NO_RESOURCES;
 	if (!reason)
 		return RECEPTION_TAKEN;
 	if (connection)
 		discard(connection);
 	if (reason != REJECT_TIMEOUT)
-		connections_refuse(trunk, request, reason);
+		connections_refuse(transport, request, reason);
 	return RECEPTION_REFUSED;
 }
 
@@ -633,17 +636,17 @@ static void answer_repeat(const struct connection *connection, const struct cm_m
 	case ECHO_RTU: {
 		struct cm_message rtu = answer_to(message, CM_RTU, 0);
 
-		trunk_send(&connection->trunk, &rtu);
+		transport_send(&connection->transport, &rtu);
 		break;
 	}
 	case ECHO_DREP:
-		answer_dreq(&connection->trunk, message);
+		answer_dreq(&connection->transport, message);
 		break;
 	case ECHO_REFUSAL:
 		if (connection->last_sent.type == CM_REJ)
 			resend(connection);
 		else
-			connections_refuse(&connection->trunk, message, REJECT_STALE);
+			connections_refuse(&connection->transport, message, REJECT_STALE);
 		break;
 	default:
 		break;
@@ -666,9 +669,10 @@ static void grant_time(struct connection *connection, const struct cm_message *m
 }
 
 /* A sender that has not learnt our ID is repeating its request, or withdrawing it. */
-static struct connection *find_receiver(const struct trunk *trunk, const struct cm_message *message)
+static struct connection *find_receiver(const struct cm_transport *transport,
+					const struct cm_message *message)
 {
-	struct request_name name = request_name_of(trunk, message);
+	struct request_name name = request_name_of(transport, message);
 	struct registration *found = NULL;
 
 	if (message->receiver)
@@ -678,10 +682,10 @@ static struct connection *find_receiver(const struct trunk *trunk, const struct 
 	return found ? container_of(found, struct connection, registration) : NULL;
 }
 
-static bool is_from_peer(const struct connection *connection, const struct trunk *trunk,
+static bool is_from_peer(const struct connection *connection, const struct cm_transport *transport,
 			 const struct cm_message *message)
 {
-	return trunks_are_same(&connection->trunk, trunk) &&
+	return transport_are_same(&connection->transport, transport) &&
 	       (!connection->knows_peer || message->sender == connection->remote_id) &&
 	       (message->type != CM_DREQ || message->receiver_qpn == connection->local_qpn);
 }
@@ -698,19 +702,20 @@ static bool deserves_second_look(const struct connection *connection,
 	       message->reason == REJECT_NO_LISTENER;
 }
 
-enum reception connections_receive(const struct trunk *trunk, const struct cm_message *message)
+enum reception connections_receive(const struct cm_transport *transport,
+				   const struct cm_message *message)
 {
 	struct connection *connection;
 
 	if (message->type >= CM_MESSAGE_END)
 		return RECEPTION_STRAY;
-	connection = find_receiver(trunk, message);
+	connection = find_receiver(transport, message);
 	if (!connection && message_is_request(message))
-		return receive_request(trunk, message);
-	if (!connection || !is_from_peer(connection, trunk, message)) {
+		return receive_request(transport, message);
+	if (!connection || !is_from_peer(connection, transport, message)) {
 		/* As with Linux: it is over, whether our DREP was lost or our process was. */
-		if (message->type == CM_DREQ && trunk_is_remote(trunk))
-			answer_dreq(trunk, message);
+		if (message->type == CM_DREQ && transport_is_remote(transport))
+			answer_dreq(transport, message);
 		return RECEPTION_STRAY;
 	}
 	if (deserves_second_look(connection, message)) {
@@ -743,18 +748,18 @@ static struct connection *next_connection(uint32_t *index)
 	return NULL;
 }
 
-void connections_lose(const struct trunk *trunk)
+void connections_lose(const struct cm_transport *transport)
 {
 	struct connection *connection;
 
 	for (uint32_t index = 0; (connection = next_connection(&index));) {
-		struct farewell farewell = states[connection->state].theirs;
+		struct close_message close_message = states[connection->state].theirs;
 
-		if (!trunks_are_same(&connection->trunk, trunk))
+		if (!transport_are_same(&connection->transport, transport))
 			continue;
-		connection->trunk = (struct trunk){};
-		deliver(connection,
-			&(struct cm_message){ .type = farewell.type, .reason = farewell.reason });
+		connection->transport = (struct cm_transport){};
+		deliver(connection, &(struct cm_message){ .type = close_message.type,
+							  .reason = close_message.reason });
 	}
 }
 
@@ -774,7 +779,7 @@ void connections_finish(void)
 	finishing = true;
 	for (uint32_t index = 0; (connection = next_connection(&index));)
 		if (is_remote(connection))
-			say_farewell(connection);
+			send_close_message(connection);
 	for (int round = 0; round < LAST_ROUNDS; round++) {
 		uint64_t deadline = monotonic_ns() + LAST_ROUND_TIME;
 
@@ -785,7 +790,7 @@ void connections_finish(void)
 				resend(object_at(OBJECT_CONNECTION, index));
 		}
 	}
-	will_close(false);
+	dreq_log_close(false);
 }
 
 void connections_forget(bool forked)
@@ -798,5 +803,5 @@ void connections_forget(bool forked)
 	TAILQ_INIT(&orphans);
 	orphan_count = 0;
 	finishing = false;
-	will_close(forked);
+	dreq_log_close(forked);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
  * The connection manager's state machine (IBA 12.9). It knows nothing of commands, and of
- * how messages travel only that a remote trunk may lose or repeat them. Everything is
+ * how messages travel only that a remote transport may lose or repeat them. Everything is
  * under the device lock.
  */
 #ifndef SOFTHCA_CM_CONNECTION_H
@@ -11,7 +11,7 @@
 #include "softhca/base/timer.h"
 #include "softhca/cm/event.h"
 #include "softhca/cm/registry.h"
-#include "softhca/cm/trunk.h"
+#include "softhca/cm/transport.h"
 
 enum connection_state {
 	CONNECTION_CLOSED = 1,
@@ -46,7 +46,7 @@ struct connection {
 	struct object object;
 	void *user;
 	enum connection_state state;
-	struct trunk trunk; /* TRUNK_NONE once a local peer is gone */
+	struct cm_transport transport; /* CM_TRANSPORT_NONE once a local peer is gone */
 	struct registration registration; /* which has the local ID */
 	uint32_t remote_id;
 	bool knows_peer; /* and so that ID */
@@ -57,11 +57,11 @@ struct connection {
 	bool awaits_listener; /* with the request in last_sent */
 	struct cm_message last_sent; /* not counting an MRA */
 
-	/* On a remote trunk */
+	/* On a remote transport */
 	uint64_t resend_interval;
 	uint64_t timeout; /* with the requester, as it has asked */
 	bool found_no_listener; /* at first, which stands if nothing more is heard */
-	bool wants_disconnect, is_in_will;
+	bool wants_disconnect, is_logged;
 	bool is_orphan; /* destroyed, but its last words may have been lost */
 	TAILQ_ENTRY(connection) orphan_entry;
 
@@ -95,7 +95,7 @@ int connection_establish(struct connection *connection);
 /* The program can now see the request, so its sender is asked to wait much longer. */
 void connection_leave_backlog(struct connection *connection);
 
-/* For trunks. */
+/* For transports. */
 enum reception {
 	RECEPTION_TAKEN,
 	RECEPTION_REFUSED, /* a request that has left nothing behind */
@@ -103,11 +103,12 @@ enum reception {
 	RECEPTION_STRAY, /* for no connection, or not from its peer */
 };
 
-enum reception connections_receive(const struct trunk *trunk, const struct cm_message *message);
+enum reception connections_receive(const struct cm_transport *transport,
+				   const struct cm_message *message);
 /* Answers a request that is to go no further. */
-void connections_refuse(const struct trunk *trunk, const struct cm_message *request,
+void connections_refuse(const struct cm_transport *transport, const struct cm_message *request,
 			uint32_t reason);
-void connections_lose(const struct trunk *trunk);
+void connections_lose(const struct cm_transport *transport);
 
 /* The device is about to go: ends the remote connections. Drops the lock for a moment. */
 void connections_finish(void);

@@ -29,7 +29,7 @@ enum cm_event_type {
 struct cm_event {
 	struct rdma_ucm_event_resp response;
 	struct cm_id *id; /* whose event it is; for a connection request, the listener */
-	struct cm_id *newcomer; /* the id that a connection request brings */
+	struct cm_id *child; /* the id that a connection request brings */
 	struct cm_group *group; /* that of a multicast event */
 	TAILQ_ENTRY(cm_event) entry;
 };

@@ -172,7 +172,7 @@ static void post_waiting_request(struct cm_id *listener)
 		return;
 	listener->backlog_room--;
 	TAILQ_REMOVE(&listener->waiting, event, entry);
-	connection_leave_backlog(event->newcomer->connection);
+	connection_leave_backlog(event->child->connection);
 	channel_post(event);
 }
 
@@ -184,23 +184,23 @@ static void make_room(struct cm_id *listener)
 
 void handshake_request_taken(const struct cm_event *event)
 {
-	event->newcomer->request = NULL;
-	id_move(event->newcomer, event->id->channel);
+	event->child->request = NULL;
+	id_move(event->child, event->id->channel);
 	make_room(event->id);
 }
 
-void handshake_drop_newcomer(struct cm_id *newcomer)
+void handshake_drop_child(struct cm_id *child)
 {
-	struct cm_event *event = newcomer->request;
+	struct cm_event *event = child->request;
 
-	if (newcomer->connection->is_backlogged) {
+	if (child->connection->is_backlogged) {
 		TAILQ_REMOVE(&event->id->waiting, event, entry);
 	} else {
 		channel_remove(event);
 		make_room(event->id);
 	}
 	free(event);
-	id_destroy(newcomer);
+	id_destroy(child);
 }
 
 /* Programs print only the number. */
@@ -222,7 +222,7 @@ static void report_event(struct connection *connection, enum cm_event_type type,
 
 	/* Its peer has given up before the backlog had room. */
 	if (connection->is_backlogged) {
-		handshake_drop_newcomer(id);
+		handshake_drop_child(id);
 		return;
 	}
 	/* No event could name it yet. As with the kernel, accepting it will fail instead. */
@@ -238,8 +238,8 @@ static void report_event(struct connection *connection, enum cm_event_type type,
 	channel_post(event);
 }
 
-static struct cm_id *create_newcomer(const struct cm_id *listener, struct attachment attachment,
-				     const struct cm_message *request)
+static struct cm_id *create_child(const struct cm_id *listener, struct attachment attachment,
+				  const struct cm_message *request)
 {
 	struct cm_id *id = id_create(listener->space, request->offer.qp_type);
 
@@ -279,7 +279,7 @@ static uint32_t vet_remote(const struct cm_id *listener, const struct cm_message
 
 static uint32_t admit(struct connection *connection, const struct cm_message *request)
 {
-	bool is_remote = trunk_is_remote(&connection->trunk);
+	bool is_remote = transport_is_remote(&connection->transport);
 	struct attachment attachment;
 	struct cm_id *listener, *id;
 	struct cm_event *event;
@@ -303,18 +303,18 @@ static uint32_t admit(struct connection *connection, const struct cm_message *re
 		warn_of_mismatch(request);
 
 	event = event_create(listener, CM_EVENT_CONNECT_REQUEST, 0);
-	id = event ? create_newcomer(listener, attachment, request) : NULL;
+	id = event ? create_child(listener, attachment, request) : NULL;
 	if (!id) {
 		free(event);
 		return REJECT_NO_RESOURCES;
 	}
 	/* As with Linux, the way back is ours to measure. */
-	if (trunk_is_remote(&connection->trunk))
-		id->path.hop_limit = route_hop_limit(&connection->trunk.there);
+	if (transport_is_remote(&connection->transport))
+		id->path.hop_limit = route_hop_limit(&connection->transport.there);
 	connection->user = id;
 	id->connection = connection;
 	id->request = event;
-	event->newcomer = id;
+	event->child = id;
 	event->response.id = id->object.index;
 	describe(event, request);
 	TAILQ_INSERT_TAIL(&listener->waiting, event, entry);

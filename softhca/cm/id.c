@@ -32,8 +32,8 @@ static void discard_events(struct cm_id *id)
 	channel_withdraw(id, NULL, &id->waiting);
 	for (struct cm_event *event = TAILQ_FIRST(&id->waiting), *next; event; event = next) {
 		next = TAILQ_NEXT(event, entry);
-		if (event->newcomer)
-			id_destroy(event->newcomer);
+		if (event->child)
+			id_destroy(event->child);
 		free(event);
 	}
 }

@@ -27,8 +27,8 @@ enum family_option {
 };
 
 struct cm_id {
-	struct object object; /* a newcomer has no user handle until it is accepted */
-	struct channel *channel; /* NULL until the program has been told of a newcomer */
+	struct object object; /* a listener's child has no user handle until it is accepted */
+	struct channel *channel; /* NULL until the program has been told of a listener's child */
 	LIST_ENTRY(cm_id) entry;
 	uint32_t events_queued, events_reported;
 
@@ -50,7 +50,7 @@ struct cm_id {
 	/* A listener posts this many more requests. The rest wait until the program takes some. */
 	uint32_t backlog_room;
 	struct cm_events waiting;
-	struct cm_event *request; /* a newcomer's, until the program takes it */
+	struct cm_event *request; /* a child's, until the program takes it */
 };
 
 /* NULL if memory or the table is exhausted. */

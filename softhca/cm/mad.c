@@ -17,11 +17,11 @@
 
 typedef void packet_sink(const struct ip_info *ip_info, const struct packet *packet);
 
-static void emit(packet_sink *sink, const struct trunk *trunk, struct cm_message message)
+static void emit(packet_sink *sink, const struct cm_transport *transport, struct cm_message message)
 {
 	static uint32_t psn;
-	const struct ip_info ip_info = { .source = trunk->here,
-					 .destination = trunk->there,
+	const struct ip_info ip_info = { .source = transport->here,
+					 .destination = transport->there,
 					 .source_port = ROCE_PORT,
 					 .hop_limit = ROUTE_HOP_LIMIT };
 	uint8_t mad[MAD_SIZE];
@@ -39,17 +39,17 @@ static void emit(packet_sink *sink, const struct trunk *trunk, struct cm_message
 					 .payload_size = sizeof(mad) });
 }
 
-void mad_send(const struct trunk *trunk, const struct cm_message *message)
+void mad_send(const struct cm_transport *transport, const struct cm_message *message)
 {
 	/* A DREQ that overtook an acknowledgement would have the peer flush a send that arrived. */
 	receiver_flush_ack(true);
-	emit(wire_send, trunk, *message);
+	emit(wire_send, transport, *message);
 }
 
-void mad_capture(const struct trunk *trunk, const struct cm_message *message)
+void mad_capture(const struct cm_transport *transport, const struct cm_message *message)
 {
 	if (capture_is_on())
-		emit(capture_unsent, trunk, *message);
+		emit(capture_unsent, transport, *message);
 }
 
 static bool is_unicast(const struct in6_addr *host)
@@ -58,10 +58,10 @@ static bool is_unicast(const struct in6_addr *host)
 }
 
 /* An answer to any other would go astray, or to many. */
-static bool joins_two_hosts(const struct trunk *trunk)
+static bool joins_two_hosts(const struct cm_transport *transport)
 {
-	return is_unicast(&trunk->here) && is_unicast(&trunk->there) &&
-	       IN6_IS_ADDR_V4MAPPED(&trunk->here) == IN6_IS_ADDR_V4MAPPED(&trunk->there);
+	return is_unicast(&transport->here) && is_unicast(&transport->there) &&
+	       IN6_IS_ADDR_V4MAPPED(&transport->here) == IN6_IS_ADDR_V4MAPPED(&transport->there);
 }
 
 static uint32_t listener_of(const struct cm_message *request)
@@ -79,31 +79,32 @@ static uint32_t scope_of(const struct cm_address *address)
 }
 
 /* Only its listener can say how a request's private data is laid out. */
-static void complete_request(const struct trunk *trunk, struct cm_message *request)
+static void complete_request(const struct cm_transport *transport, struct cm_message *request)
 {
-	request->source.host = trunk->there;
-	request->destination.host = trunk->here;
+	request->source.host = transport->there;
+	request->destination.host = transport->here;
 	if (!listener_of(request))
 		mad_take_ip_header(request);
 	request->source.scope = scope_of(&request->source);
 	request->destination.scope = scope_of(&request->destination);
 	if (request->type == CM_SIDR_REQ)
-		request->path = route_of_arrival(&trunk->there, &trunk->here);
+		request->path = route_of_arrival(&transport->there, &transport->here);
 }
 
 /* Else it could pass for a local client, reach a listener on loopback, or aim our QP at anyone. */
-static bool names_its_trunk(const struct trunk *trunk, const struct cm_message *request)
+static bool names_its_transport(const struct cm_transport *transport,
+				const struct cm_message *request)
 {
-	return IN6_ARE_ADDR_EQUAL(&request->source.host, &trunk->there) &&
-	       IN6_ARE_ADDR_EQUAL(&request->path.sgid, &trunk->there) &&
-	       IN6_ARE_ADDR_EQUAL(&request->destination.host, &trunk->here) &&
-	       IN6_ARE_ADDR_EQUAL(&request->path.dgid, &trunk->here);
+	return IN6_ARE_ADDR_EQUAL(&request->source.host, &transport->there) &&
+	       IN6_ARE_ADDR_EQUAL(&request->path.sgid, &transport->there) &&
+	       IN6_ARE_ADDR_EQUAL(&request->destination.host, &transport->here) &&
+	       IN6_ARE_ADDR_EQUAL(&request->path.dgid, &transport->here);
 }
 
 /* A repeat must go where the first went, though its listener may have gone since. */
-static uint32_t addressee_of(const struct trunk *trunk, const struct cm_message *message)
+static uint32_t addressee_of(const struct cm_transport *transport, const struct cm_message *message)
 {
-	struct request_name name = request_name_of(trunk, message);
+	struct request_name name = request_name_of(transport, message);
 	uint32_t member;
 
 	if (message->receiver)
@@ -116,10 +117,10 @@ static uint32_t addressee_of(const struct trunk *trunk, const struct cm_message 
 	return message_is_request(message) ? listener_of(message) : 0;
 }
 
-static void take(const struct trunk *trunk, const struct cm_message *message)
+static void take(const struct cm_transport *transport, const struct cm_message *message)
 {
-	struct request_name name = request_name_of(trunk, message);
-	enum reception reception = connections_receive(trunk, message);
+	struct request_name name = request_name_of(transport, message);
+	enum reception reception = connections_receive(transport, message);
 
 	if (reception == RECEPTION_STRAY)
 		counters_error(WIRED_DEVICE, PORT_STRANGER);
@@ -131,30 +132,30 @@ static void take(const struct trunk *trunk, const struct cm_message *message)
 
 void mad_receive(const struct ip_info *ip_info, const struct packet *packet, bool relayed)
 {
-	const struct trunk trunk = { .kind = TRUNK_REMOTE,
-				     .here = ip_info->destination,
-				     .there = ip_info->source };
+	const struct cm_transport transport = { .kind = CM_TRANSPORT_REMOTE,
+						.here = ip_info->destination,
+						.there = ip_info->source };
 	struct cm_message message;
 	uint32_t member;
 
-	if (!joins_two_hosts(&trunk) ||
+	if (!joins_two_hosts(&transport) ||
 	    !mad_decode(packet->payload, packet->payload_size, &message)) {
 		counters_error(WIRED_DEVICE, PORT_MALFORMED);
 		return;
 	}
 	if (message_is_request(&message)) {
-		complete_request(&trunk, &message);
-		if (!names_its_trunk(&trunk, &message)) {
+		complete_request(&transport, &message);
+		if (!names_its_transport(&transport, &message)) {
 			counters_error(WIRED_DEVICE, PORT_STRANGER);
-			connections_refuse(&trunk, &message, REJECT_GID);
+			connections_refuse(&transport, &message, REJECT_GID);
 			return;
 		}
 	}
-	member = relayed ? 0 : addressee_of(&trunk, &message);
+	member = relayed ? 0 : addressee_of(&transport, &message);
 	/* A process without --netdev is not to be reached, and we answer as if it were not there.
 	 */
 	if (member && member != member_self && steering_is_neighbour(member))
 		wire_relay(member, ip_info, packet);
 	else
-		take(&trunk, &message);
+		take(&transport, &message);
 }

@@ -17,7 +17,7 @@ static struct cm_id *next_attached(uint32_t *index)
 	return NULL;
 }
 
-/* No event can name a newcomer that has not been accepted. */
+/* No event can name a child id that has not been accepted. */
 static void announce(struct cm_id *id, enum cm_event_type type)
 {
 	if (id->object.user_handle)
@@ -32,7 +32,7 @@ void cm_device_removed(unsigned int device)
 		if (id->attachment.device != device)
 			continue;
 		if (id->request) {
-			handshake_drop_newcomer(id);
+			handshake_drop_child(id);
 		} else {
 			id_retire(id);
 			announce(id, CM_EVENT_DEVICE_REMOVAL);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
  * The messages of the InfiniBand connection manager (IBA chapter 12), decoded:
- * each trunk chooses its own way to carry them.
+ * each transport chooses its own way to carry them.
  */
 #ifndef SOFTHCA_CM_PROTOCOL_H
 #define SOFTHCA_CM_PROTOCOL_H

@@ -22,9 +22,11 @@ static int compare_requests(const void *a, const void *b)
 	return memcmp(a, b, sizeof(struct request_name));
 }
 
-struct request_name request_name_of(const struct trunk *trunk, const struct cm_message *message)
+struct request_name request_name_of(const struct cm_transport *transport,
+				    const struct cm_message *message)
 {
-	return (struct request_name){ .host = trunk_is_remote(trunk) ? trunk->there : in6addr_any,
+	return (struct request_name){ .host = transport_is_remote(transport) ? transport->there :
+									       in6addr_any,
 				      .transaction = message->transaction,
 				      .sender = message->sender };
 }

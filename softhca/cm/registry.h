@@ -3,7 +3,7 @@
 #ifndef SOFTHCA_CM_REGISTRY_H
 #define SOFTHCA_CM_REGISTRY_H
 
-#include "softhca/cm/trunk.h"
+#include "softhca/cm/transport.h"
 
 /* A repeat of a request has the same, and so has its withdrawal. It has no padding. */
 struct request_name {
@@ -19,7 +19,8 @@ struct registration {
 	struct request_name request;
 };
 
-struct request_name request_name_of(const struct trunk *trunk, const struct cm_message *message);
+struct request_name request_name_of(const struct cm_transport *transport,
+				    const struct cm_message *message);
 
 /* Gives it an ID, which is `random` but for the slot of this member. False if out of memory. */
 bool registry_add(struct registration *registration, uint32_t random);

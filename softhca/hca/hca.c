@@ -11,7 +11,7 @@
 #include "softhca/base/config.h"
 #include "softhca/base/profile.h"
 #include "softhca/cm/connection.h"
-#include "softhca/cm/will.h"
+#include "softhca/cm/dreq-log.h"
 #include "softhca/debug/inject.h"
 #include "softhca/debug/poison.h"
 #include "softhca/debug/reorder.h"
@@ -67,7 +67,7 @@ static int open_memory(void)
 static void dismantle(bool forked)
 {
 	notifier_close(forked);
-	trunks_close();
+	transport_close();
 	wire_close();
 	connections_forget(forked);
 	member_sockets_close();
@@ -191,7 +191,7 @@ static int start(void)
 	device_lock();
 	fabric_joined();
 	inject_start();
-	wills_execute();
+	dreq_logs_replay();
 	last_thread_start();
 	device_unlock();
 	return 0;

@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "softhca/base/sparse.h"
-#include "softhca/cm/trunk.h"
+#include "softhca/cm/transport.h"
 #include "softhca/debug/inject.h"
 #include "softhca/fabric/deferred.h"
 #include "softhca/fabric/message.h"
@@ -140,8 +140,8 @@ int client_message(struct client *client, struct message *message, int fd)
 	case MESSAGE_ALERT:
 		deferred_add_all();
 		break;
-	case MESSAGE_CM_TRUNK:
-		trunk_adopt(message->value, fd);
+	case MESSAGE_CM_SOCKET:
+		transport_adopt(message->value, fd);
 		break;
 	case MESSAGE_RELAY:
 		relay_adopt(fd);

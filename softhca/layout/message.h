@@ -37,7 +37,7 @@ enum message_type {
 	MESSAGE_WANT_INTERRUPT, /* the same, and answer with MESSAGE_INTERRUPT */
 	MESSAGE_WANT_FILE, /* answer with MESSAGE_FILE */
 	MESSAGE_FILE_UNMAPPED,
-	MESSAGE_CM_TRUNK, /* with a socket for the connection manager of the member `value` */
+	MESSAGE_CM_SOCKET, /* with a socket for the connection manager of the member `value` */
 	MESSAGE_RELAY, /* with a socket on which it will relay packets from the wire */
 };
 

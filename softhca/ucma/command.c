@@ -60,7 +60,7 @@ int ucma_get_event(struct cm_command *command)
 	event->id->events_reported++;
 	if (event->group)
 		event->group->events_reported++;
-	if (event->newcomer)
+	if (event->child)
 		handshake_request_taken(event);
 	free(event);
 	return 0;

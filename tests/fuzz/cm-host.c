@@ -10,9 +10,9 @@
 #include "softhca/base/object.h"
 #include "softhca/base/thread-state.h"
 #include "softhca/base/timer.h"
+#include "softhca/cm/dreq-log.h"
 #include "softhca/cm/mad.h"
 #include "softhca/cm/route.h"
-#include "softhca/cm/will.h"
 #include "softhca/debug/inject.h"
 #include "softhca/fabric/fabric.h"
 #include "softhca/port/counters.h"
@@ -32,8 +32,8 @@ static struct port port;
 static uint64_t now;
 static unsigned short series[3];
 static struct timer *timers[MAX_TIMERS];
-static uint32_t timer_count, clause_count;
-static bool clauses[MAX_CM_IDS];
+static uint32_t timer_count, logged_count;
+static bool log_entries[MAX_CM_IDS];
 
 struct in6_addr host_gid(unsigned int host, bool ipv6)
 {
@@ -122,36 +122,37 @@ bool device_wait(uint64_t deadline)
 
 bool host_is_idle(void)
 {
-	return !timer_count && !clause_count;
+	return !timer_count && !logged_count;
 }
 
-bool will_add(uint32_t index, const struct trunk *trunk, const struct cm_message *dreq)
+bool dreq_log_add(uint32_t index, const struct cm_transport *transport,
+		  const struct cm_message *dreq)
 {
-	require(!clauses[index]);
-	clause_count++;
-	return clauses[index] = true;
+	require(!log_entries[index]);
+	logged_count++;
+	return log_entries[index] = true;
 }
 
-void will_revoke(uint32_t index)
+void dreq_log_revoke(uint32_t index)
 {
-	require(clauses[index]);
-	clauses[index] = false;
-	clause_count--;
+	require(log_entries[index]);
+	log_entries[index] = false;
+	logged_count--;
 }
 
-int trunk_find(const struct cm_message *request, struct trunk *trunk)
+int transport_find(const struct cm_message *request, struct cm_transport *transport)
 {
 	require(route_is_remote(&request->destination.host));
-	*trunk = (struct trunk){ .kind = TRUNK_REMOTE,
-				 .here = request->source.host,
-				 .there = request->destination.host };
+	*transport = (struct cm_transport){ .kind = CM_TRANSPORT_REMOTE,
+					    .here = request->source.host,
+					    .there = request->destination.host };
 	return 0;
 }
 
-void trunk_send(const struct trunk *trunk, const struct cm_message *message)
+void transport_send(const struct cm_transport *transport, const struct cm_message *message)
 {
-	require(trunk_is_remote(trunk));
-	mad_send(trunk, message);
+	require(transport_is_remote(transport));
+	mad_send(transport, message);
 }
 
 const struct config *config_get(void)
@@ -213,12 +214,12 @@ const struct debug_hooks debug_hooks = { .inject_pick = pick_none };
 void counters_error(unsigned int device, enum port_error error) {}
 void check_keep_reason(const char *format, ...) {}
 void report(const char *format, ...) {}
-void will_close(bool forked) {}
+void dreq_log_close(bool forked) {}
 bool member_is_gone(uint32_t id) NEVER
 char thread_state(pid_t thread) NEVER
 void device_lock(void) NEVER
 void device_unlock(void) NEVER
 bool port_host_has(const uint8_t gid[16]) NEVER
-bool trunk_has_backlog(const struct trunk *trunk) NEVER
-void trunk_catch_up(const struct trunk *trunk) NEVER
+bool transport_has_backlog(const struct cm_transport *transport) NEVER
+void transport_catch_up(const struct cm_transport *transport) NEVER
 void capture_unsent(const struct ip_info *ip_info, const struct packet *packet) NEVER

@@ -169,7 +169,7 @@ static uint8_t state_unless_with(size_t index, const struct in6_addr *host)
 {
 	const struct connection *connection = held[index].id ? held[index].id->connection : NULL;
 
-	return connection && !IN6_ARE_ADDR_EQUAL(&connection->trunk.there, host) ?
+	return connection && !IN6_ARE_ADDR_EQUAL(&connection->transport.there, host) ?
 		       connection->state :
 		       0;
 }
@@ -254,10 +254,10 @@ static void accept_on(struct cm_id *id, bool with_parameters)
 		id, &(struct rdma_ucm_accept){ .uid = 1, .conn_param.valid = with_parameters });
 }
 
-static void take_newcomer(const struct cm_event *event)
+static void take_child(const struct cm_event *event)
 {
-	struct cm_id *id = event->newcomer;
-	const struct in6_addr *peer = &id->connection->trunk.there;
+	struct cm_id *id = event->child;
+	const struct in6_addr *peer = &id->connection->transport.there;
 
 	require(!host_is_loopback(&event->id->source.host));
 	require(IN6_ARE_ADDR_EQUAL(&id->path.dgid, peer));
@@ -304,8 +304,8 @@ static void take_events(void)
 	struct cm_event *event;
 
 	while ((event = channel_take(&channel))) {
-		if (event->newcomer)
-			take_newcomer(event);
+		if (event->child)
+			take_child(event);
 		else
 			take_news(event);
 		free(event);

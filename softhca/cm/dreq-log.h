@@ -3,19 +3,20 @@
  * No kernel sends the DREQs of a process that is killed. So each member leaves them in a
  * file of the fabric, for the next that joins. Everything is under the device lock.
  */
-#ifndef SOFTHCA_CM_WILL_H
-#define SOFTHCA_CM_WILL_H
+#ifndef SOFTHCA_CM_DREQ_LOG_H
+#define SOFTHCA_CM_DREQ_LOG_H
 
-#include "softhca/cm/trunk.h"
+#include "softhca/cm/transport.h"
 
 /* `index` is the connection's. False if it could not be written, which is no worse than a crash. */
-bool will_add(uint32_t index, const struct trunk *trunk, const struct cm_message *dreq);
-void will_revoke(uint32_t index);
+bool dreq_log_add(uint32_t index, const struct cm_transport *transport,
+		  const struct cm_message *dreq);
+void dreq_log_revoke(uint32_t index);
 
 /* While joining the fabric, once the wire is open. */
-void wills_execute(void);
+void dreq_logs_replay(void);
 
 /* A forked child leaves the file to its parent. */
-void will_close(bool forked);
+void dreq_log_close(bool forked);
 
 #endif

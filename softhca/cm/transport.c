@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "softhca/cm/trunk.h"
+#include "softhca/cm/transport.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -21,31 +21,31 @@
 /* Past this no connection is begun, and those that exist have only a few messages left to send. */
 #define MAX_BACKLOG 32768
 
-struct parcel {
+struct queued_message {
 	struct cm_message message;
-	STAILQ_ENTRY(parcel) next;
+	STAILQ_ENTRY(queued_message) next;
 };
 
-struct trunk_socket {
+struct transport_socket {
 	struct watch watch;
 	uint32_t member;
 	uint32_t backlog_length;
-	STAILQ_HEAD(, parcel) backlog;
-	LIST_ENTRY(trunk_socket) entry;
+	STAILQ_HEAD(, queued_message) backlog;
+	LIST_ENTRY(transport_socket) entry;
 };
 
-static LIST_HEAD(, trunk_socket) sockets = LIST_HEAD_INITIALIZER(sockets);
+static LIST_HEAD(, transport_socket) sockets = LIST_HEAD_INITIALIZER(sockets);
 
-static void drop_first_parcel(struct trunk_socket *socket)
+static void drop_first_parcel(struct transport_socket *socket)
 {
-	struct parcel *parcel = STAILQ_FIRST(&socket->backlog);
+	struct queued_message *queued_message = STAILQ_FIRST(&socket->backlog);
 
 	STAILQ_REMOVE_HEAD(&socket->backlog, next);
 	socket->backlog_length--;
-	free(parcel);
+	free(queued_message);
 }
 
-static void destroy(struct trunk_socket *socket)
+static void destroy(struct transport_socket *socket)
 {
 	agent_unwatch(&socket->watch);
 	close(socket->watch.fd);
@@ -56,13 +56,13 @@ static void destroy(struct trunk_socket *socket)
 }
 
 /* Both ends then read what was sent so far, and the end of the file. */
-static void sever(struct trunk_socket *socket)
+static void sever(struct transport_socket *socket)
 {
 	shutdown(socket->watch.fd, SHUT_RDWR);
 }
 
 /* False if it must be tried again. */
-static bool transmit(struct trunk_socket *socket, const struct cm_message *message)
+static bool transmit(struct transport_socket *socket, const struct cm_message *message)
 {
 	int error = message_send(socket->watch.fd, message, sizeof(*message), NULL, 0);
 
@@ -71,39 +71,39 @@ static bool transmit(struct trunk_socket *socket, const struct cm_message *messa
 	return error != EAGAIN;
 }
 
-static void send_or_queue(struct trunk_socket *socket, const struct cm_message *message)
+static void send_or_queue(struct transport_socket *socket, const struct cm_message *message)
 {
-	struct parcel *parcel;
+	struct queued_message *queued_message;
 
 	if (!socket->backlog_length && transmit(socket, message))
 		return;
-	parcel = malloc(sizeof(*parcel));
-	if (!parcel) {
+	queued_message = malloc(sizeof(*queued_message));
+	if (!queued_message) {
 		sever(socket);
 		return;
 	}
-	parcel->message = *message;
-	STAILQ_INSERT_TAIL(&socket->backlog, parcel, next);
+	queued_message->message = *message;
+	STAILQ_INSERT_TAIL(&socket->backlog, queued_message, next);
 	if (!socket->backlog_length++)
 		agent_watch_for_room(&socket->watch, true);
 }
 
-void trunk_send(const struct trunk *trunk, const struct cm_message *message)
+void transport_send(const struct cm_transport *transport, const struct cm_message *message)
 {
-	if (trunk->kind == TRUNK_REMOTE) {
-		mad_send(trunk, message);
-	} else if (trunk->kind == TRUNK_LOCAL) {
-		mad_capture(trunk, message);
-		send_or_queue(trunk->socket, message);
+	if (transport->kind == CM_TRANSPORT_REMOTE) {
+		mad_send(transport, message);
+	} else if (transport->kind == CM_TRANSPORT_LOCAL) {
+		mad_capture(transport, message);
+		send_or_queue(transport->socket, message);
 	}
 }
 
-bool trunk_has_backlog(const struct trunk *trunk)
+bool transport_has_backlog(const struct cm_transport *transport)
 {
-	return trunk->socket->backlog_length;
+	return transport->socket->backlog_length;
 }
 
-static void send_backlog(struct trunk_socket *socket)
+static void send_backlog(struct transport_socket *socket)
 {
 	while (socket->backlog_length &&
 	       transmit(socket, &STAILQ_FIRST(&socket->backlog)->message)) {
@@ -114,47 +114,47 @@ static void send_backlog(struct trunk_socket *socket)
 }
 
 /* Returns whether there may be more. */
-static bool receive(struct trunk_socket *socket)
+static bool receive(struct transport_socket *socket)
 {
-	struct trunk trunk = { .kind = TRUNK_LOCAL, .socket = socket };
+	struct cm_transport transport = { .kind = CM_TRANSPORT_LOCAL, .socket = socket };
 	struct cm_message message;
 	ssize_t size = recv(socket->watch.fd, &message, sizeof(message), 0);
 
 	if (size == sizeof(message)) {
-		trunk.here = message.path.dgid;
-		trunk.there = message.path.sgid;
-		connections_receive(&trunk, &message);
+		transport.here = message.path.dgid;
+		transport.there = message.path.sgid;
+		connections_receive(&transport, &message);
 		return true;
 	}
 	/* A peer that left something unread causes a reset, which overtakes its last messages. */
 	if (size < 0 && (errno == EAGAIN || errno == ECONNRESET))
 		return errno == ECONNRESET;
-	connections_lose(&trunk);
+	connections_lose(&transport);
 	destroy(socket);
 	return false;
 }
 
 static void serve(struct watch *watch)
 {
-	struct trunk_socket *socket = container_of(watch, struct trunk_socket, watch);
+	struct transport_socket *socket = container_of(watch, struct transport_socket, watch);
 
 	send_backlog(socket);
 	/* Mostly there is just one, and the agent comes back for any more. */
 	receive(socket);
 }
 
-void trunk_catch_up(const struct trunk *trunk)
+void transport_catch_up(const struct cm_transport *transport)
 {
-	struct trunk_socket *socket = trunk->socket;
+	struct transport_socket *socket = transport->socket;
 
 	while (receive(socket))
 		;
 }
 
 /* Closes `fd` if it fails. */
-static struct trunk_socket *create(uint32_t member, int fd)
+static struct transport_socket *create(uint32_t member, int fd)
 {
-	struct trunk_socket *socket = calloc(1, sizeof(*socket));
+	struct transport_socket *socket = calloc(1, sizeof(*socket));
 
 	if (!socket) {
 		close(fd);
@@ -170,7 +170,7 @@ static struct trunk_socket *create(uint32_t member, int fd)
 	return NULL;
 }
 
-void trunk_adopt(uint32_t member, int fd)
+void transport_adopt(uint32_t member, int fd)
 {
 	fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	if (fd >= 0)
@@ -184,13 +184,13 @@ static int hand_over(uint32_t member, int fd)
 
 	if (member == member_self)
 		return create(member, fd) ? 0 : ENOMEM;
-	error = peer_hand_over(member, MESSAGE_CM_TRUNK, fd);
+	error = peer_hand_over(member, MESSAGE_CM_SOCKET, fd);
 	if (error && !member_is_alive(member))
 		return ECONNREFUSED;
 	return error == EAGAIN ? ENOBUFS : error;
 }
 
-static int open_socket(uint32_t member, struct trunk_socket **socket)
+static int open_socket(uint32_t member, struct transport_socket **socket)
 {
 	int ends[2], error;
 
@@ -205,7 +205,7 @@ static int open_socket(uint32_t member, struct trunk_socket **socket)
 	return *socket ? 0 : ENOMEM;
 }
 
-static int find_socket(const struct cm_address *destination, struct trunk_socket **socket)
+static int find_socket(const struct cm_address *destination, struct transport_socket **socket)
 {
 	uint32_t handle, member = binding_find_listener(destination, &handle);
 
@@ -217,23 +217,23 @@ static int find_socket(const struct cm_address *destination, struct trunk_socket
 	return open_socket(member, socket);
 }
 
-int trunk_find(const struct cm_message *request, struct trunk *trunk)
+int transport_find(const struct cm_message *request, struct cm_transport *transport)
 {
 	if (route_is_remote(&request->destination.host)) {
-		*trunk = (struct trunk){ .kind = TRUNK_REMOTE,
-					 .here = request->source.host,
-					 .there = request->destination.host };
+		*transport = (struct cm_transport){ .kind = CM_TRANSPORT_REMOTE,
+						    .here = request->source.host,
+						    .there = request->destination.host };
 		return 0;
 	}
-	*trunk = (struct trunk){ .kind = TRUNK_LOCAL,
-				 .here = request->path.sgid,
-				 .there = request->path.dgid };
-	return find_socket(&request->destination, &trunk->socket);
+	*transport = (struct cm_transport){ .kind = CM_TRANSPORT_LOCAL,
+					    .here = request->path.sgid,
+					    .there = request->path.dgid };
+	return find_socket(&request->destination, &transport->socket);
 }
 
-void trunks_close(void)
+void transport_close(void)
 {
-	for (struct trunk_socket *socket = LIST_FIRST(&sockets), *next; socket; socket = next) {
+	for (struct transport_socket *socket = LIST_FIRST(&sockets), *next; socket; socket = next) {
 		next = LIST_NEXT(socket, entry);
 		destroy(socket);
 	}

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "softhca/cm/will.h"
+#include "softhca/cm/dreq-log.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -16,7 +16,7 @@
 #define NAME_SIZE (sizeof(PREFIX) + 10)
 
 /* The file is an array of these, which has holes. */
-struct clause {
+struct log_entry {
 	struct in6_addr here, there;
 	uint64_t transaction;
 	uint32_t sender; /* 0 in a hole */
@@ -25,27 +25,28 @@ struct clause {
 };
 
 static int file = -1;
-static uint32_t clauses;
+static uint32_t log_entries;
 
 static void format_own_name(char name[NAME_SIZE])
 {
 	snprintf(name, NAME_SIZE, PREFIX "%u", member_self);
 }
 
-static bool write_clause(uint32_t index, const struct clause *clause)
+static bool write_entry(uint32_t index, const struct log_entry *logged)
 {
-	return pwrite(file, clause, sizeof(*clause), (off_t)(index * sizeof(*clause))) ==
-	       sizeof(*clause);
+	return pwrite(file, logged, sizeof(*logged), (off_t)(index * sizeof(*logged))) ==
+	       sizeof(*logged);
 }
 
-bool will_add(uint32_t index, const struct trunk *trunk, const struct cm_message *dreq)
+bool dreq_log_add(uint32_t index, const struct cm_transport *transport,
+		  const struct cm_message *dreq)
 {
-	const struct clause clause = { .here = trunk->here,
-				       .there = trunk->there,
-				       .transaction = dreq->transaction,
-				       .sender = dreq->sender,
-				       .receiver = dreq->receiver,
-				       .receiver_qpn = dreq->receiver_qpn };
+	const struct log_entry logged = { .here = transport->here,
+					  .there = transport->there,
+					  .transaction = dreq->transaction,
+					  .sender = dreq->sender,
+					  .receiver = dreq->receiver,
+					  .receiver_qpn = dreq->receiver_qpn };
 	char name[NAME_SIZE];
 
 	if (file < 0) {
@@ -54,48 +55,48 @@ bool will_add(uint32_t index, const struct trunk *trunk, const struct cm_message
 					 O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW,
 					 0600));
 	}
-	if (!write_clause(index, &clause))
+	if (!write_entry(index, &logged))
 		return false;
-	clauses++;
+	log_entries++;
 	return true;
 }
 
-void will_revoke(uint32_t index)
+void dreq_log_revoke(uint32_t index)
 {
-	clauses -= write_clause(index, &(struct clause){});
+	log_entries -= write_entry(index, &(struct log_entry){});
 }
 
 static void execute(const char *name)
 {
 	int fd = openat(fabric_directory(), name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
-	struct clause clause;
+	struct log_entry logged;
 
 	if (fd < 0)
 		return;
 	unlinkat(fabric_directory(), name, 0);
-	while (read(fd, &clause, sizeof(clause)) == sizeof(clause))
-		if (clause.sender)
-			trunk_send(&(struct trunk){ .kind = TRUNK_REMOTE,
-						    .here = clause.here,
-						    .there = clause.there },
-				   &(struct cm_message){ .type = CM_DREQ,
-							 .transaction = clause.transaction,
-							 .sender = clause.sender,
-							 .receiver = clause.receiver,
-							 .receiver_qpn = clause.receiver_qpn });
+	while (read(fd, &logged, sizeof(logged)) == sizeof(logged))
+		if (logged.sender)
+			transport_send(&(struct cm_transport){ .kind = CM_TRANSPORT_REMOTE,
+							       .here = logged.here,
+							       .there = logged.there },
+				       &(struct cm_message){ .type = CM_DREQ,
+							     .transaction = logged.transaction,
+							     .sender = logged.sender,
+							     .receiver = logged.receiver,
+							     .receiver_qpn = logged.receiver_qpn });
 	close(fd);
 }
 
-static int is_will(const struct dirent *entry)
+static int is_log(const struct dirent *entry)
 {
 	return !strncmp(entry->d_name, PREFIX, strlen(PREFIX));
 }
 
-void wills_execute(void)
+void dreq_logs_replay(void)
 {
 	struct dirent **entries;
 	int count = config_get()->netdev ?
-			    scandirat(fabric_directory(), ".", &entries, is_will, NULL) :
+			    scandirat(fabric_directory(), ".", &entries, is_log, NULL) :
 			    -1;
 
 	if (count < 0)
@@ -111,16 +112,16 @@ void wills_execute(void)
 	free(entries);
 }
 
-void will_close(bool forked)
+void dreq_log_close(bool forked)
 {
 	char name[NAME_SIZE];
 
 	if (file < 0)
 		return;
 	format_own_name(name);
-	if (!forked && !clauses)
+	if (!forked && !log_entries)
 		unlinkat(fabric_directory(), name, 0);
 	close(file);
 	file = -1;
-	clauses = 0;
+	log_entries = 0;
 }
