@@ -22,11 +22,11 @@ endmacro()
 
 # How the device appears to a program. It stays out of link-time optimization, where its
 # definitions of libc's functions would meet the compiler's own idea of them.
-list_sources(shim_sources base config fd file-table sparse stand-in thread-state witness)
+list_sources(shim_sources base config fd file-table sparse compat thread-state run-status)
 list_sources(shim_sources port counters netdev port wired-port)
 list_sources(shim_sources roce pcap)
 list_sources(shim_sources sysfs counter-file sysfs tree)
-list_sources(shim_sources shim descriptors dma exec give-back heritage io memory open paths
+list_sources(shim_sources shim descriptors dma exec give-back exec-env io memory open paths
   priority provider redirect sanitizer start stat syscall)
 add_library(softhca-shim OBJECT ${shim_sources})
 target_compile_definitions(softhca-shim PUBLIC LIBC_BASE_VERSION="${libc_base_version}")
@@ -40,10 +40,10 @@ target_link_options(softhca-shim INTERFACE LINKER:--wrap=memcpy,--wrap=memmove,-
 
 list_sources(model_sources base agent check fault-spec object timer)
 list_sources(model_sources roce capture ip icrc packet)
-list_sources(model_sources fabric arena deferred fabric holders lock member-socket message
+list_sources(model_sources fabric arena deferred fabric member-set lock member-socket message
   multicast number peer permit segment client)
 list_sources(model_sources memory adoption extent key-cache guarded in-place interval key lock-all
-  notifier pages paging peer-file presence process reach region shared-file vma)
+  notifier pages paging peer-file odp-map process access region shared-file vma)
 list_sources(model_sources queue completion cq eq event receive ring srq sync)
 list_sources(model_sources transport forward destination fast-path split-copy completer page-fault path
   sge qp requester responder-paging responder retry comp-cntr transmit wqe xrc)

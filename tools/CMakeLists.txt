@@ -8,7 +8,7 @@ add_executable(arbel-run
   ${PROJECT_SOURCE_DIR}/softhca/base/fault-spec.c
   ${PROJECT_SOURCE_DIR}/softhca/port/netdev.c
   ${PROJECT_SOURCE_DIR}/softhca/roce/pcap.c
-  ${PROJECT_SOURCE_DIR}/softhca/base/witness.c
+  ${PROJECT_SOURCE_DIR}/softhca/base/run-status.c
 )
 target_compile_definitions(arbel-run PRIVATE
   ARBEL_VERSION="${PROJECT_VERSION}"

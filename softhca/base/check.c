@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "softhca/base/hooks.h"
-#include "softhca/base/witness.h"
+#include "softhca/base/run-status.h"
 
 bool poisoning;
 
@@ -41,7 +41,7 @@ void check_misuse(const char *format, ...)
 		return;
 	FORMAT_INTO(line, format);
 	report("misuse: %s", line);
-	witness_note_misuse();
+	run_status_note_misuse();
 }
 
 void check_keep_reason(const char *format, ...)

@@ -76,7 +76,7 @@ static const struct {
 };
 
 static char fabric_path[FABRIC_PATH_MAX];
-static char witness_path[PATH_MAX];
+static char run_status_path[PATH_MAX];
 static struct config config = { .fabric = fabric_path, .devices = 1 };
 static const char *texts[SETTING_COUNT] = { [SETTING_FABRIC] = fabric_path };
 static bool config_is_valid;
@@ -293,8 +293,8 @@ static void read_environment(void)
 {
 	static const char *const no_options[SETTING_COUNT];
 
-	if (snprintf(witness_path, sizeof(witness_path), "%s", getenv(CONFIG_WITNESS) ?: ""))
-		config.witness = witness_path;
+	if (snprintf(run_status_path, sizeof(run_status_path), "%s", getenv(CONFIG_WITNESS) ?: ""))
+		config.run_status = run_status_path;
 	config_is_valid = parse_settings(no_options);
 	config.under_valgrind = strstr(getenv("LD_PRELOAD") ?: "", "vgpreload_");
 	/* Valgrind knows which bytes have arrived only if this process has stored them itself. */

@@ -41,7 +41,7 @@ enum check {
 
 struct config {
 	const char *fabric; /* absolute */
-	const char *witness; /* or NULL; see witness.h */
+	const char *run_status; /* or NULL; see run-status.h */
 	const char *fault; /* or NULL; not yet parsed */
 	const char *netdev; /* the interface to the wire, or NULL */
 	const char *pcap; /* absolute, or NULL */

@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <sys/types.h>
 
-#include "softhca/base/stand-in.h"
+#include "softhca/base/compat.h"
 #include "util/util.h"
 
 static_assert(sizeof(long) == 8, "each function must have the same types as its ...64 twin");
@@ -42,7 +42,7 @@ static inline void *find_next(void **cache, const char *name)
 	void *function = load_relaxed(cache);
 
 	if (unlikely(!function)) {
-		function = dlsym(RTLD_NEXT, name) ?: stand_in_for(name);
+		function = dlsym(RTLD_NEXT, name) ?: compat_function(name);
 		store_relaxed(cache, function);
 	}
 	return function;

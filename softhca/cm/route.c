@@ -77,7 +77,7 @@ static bool has_gid(struct attachment attachment)
 }
 
 /* Failing that any will do, since the path does not leave the fabric. */
-static struct attachment stand_in(const struct in6_addr *host)
+static struct attachment compat(const struct in6_addr *host)
 {
 	struct attachment choice = of_same_family(host);
 
@@ -96,7 +96,7 @@ bool route_attach(const struct in6_addr *host, struct attachment *attachment)
 	if (!find_gid(host, attachment)) {
 		if (!is_unlisted_local(host))
 			return false;
-		*attachment = stand_in(host);
+		*attachment = compat(host);
 	}
 	/* InfiniBand knows a port by the GID that is made from its GUID. */
 	if (!is_roce())
@@ -135,7 +135,7 @@ bool route_choose_source(const struct cm_address *destination, struct in6_addr *
 			destination->scope == port_interface()) &&
 		       !port_find_route(host->s6_addr, source->s6_addr);
 	if (!is_here(host) && is_elsewhere(host)) {
-		*source = gid_at(stand_in(host));
+		*source = gid_at(compat(host));
 		return true;
 	}
 	*source = *host;
@@ -161,7 +161,7 @@ uint8_t route_hop_limit(const struct in6_addr *destination)
 
 void route_to(struct cm_path *path, const struct in6_addr *destination)
 {
-	struct attachment target = stand_in(destination);
+	struct attachment target = compat(destination);
 	bool is_known = find_gid(destination, &target) || is_elsewhere(destination) ||
 			route_is_remote(destination);
 

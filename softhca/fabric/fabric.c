@@ -16,7 +16,7 @@
 #include "softhca/base/config.h"
 #include "softhca/base/fd.h"
 #include "softhca/base/sparse.h"
-#include "softhca/fabric/holders.h"
+#include "softhca/fabric/member-set.h"
 
 #define JOIN_TIMEOUT (10 * NSEC_PER_SEC)
 #define LONGEST_NAP (50 * NSEC_PER_MSEC)
@@ -208,7 +208,7 @@ static bool claim(uint32_t slot)
 	member_self = ((last ?: slot) + FABRIC_MEMBERS) & ~PERMIT_IS_REVOCABLE;
 	if (member_self < FABRIC_MEMBERS)
 		member_self += FABRIC_MEMBERS;
-	holders_forget_slot(slot);
+	member_set_forget_slot(slot);
 	atomic_store(&member->id, member_self);
 	return true;
 }
@@ -250,7 +250,7 @@ static bool is_ours(const uint8_t gid[16])
 
 static bool is_held(uint32_t entry)
 {
-	return is_ours(fabric->gids[entry].raw) || holders_any(&fabric->gid_holders[entry]);
+	return is_ours(fabric->gids[entry].raw) || member_set_any(&fabric->gid_holders[entry]);
 }
 
 bool fabric_has_gid(const uint8_t gid[16])
@@ -283,7 +283,7 @@ static int add_gid(void *gid)
 		if (entry == fabric->gid_count)
 			permit_store(&fabric->gid_count, entry + 1);
 	}
-	return holders_join_by_permit(&fabric->gid_holders[entry]) ? 0 : EAGAIN;
+	return member_set_join_by_permit(&fabric->gid_holders[entry]) ? 0 : EAGAIN;
 }
 
 static int publish_gid(struct gid gid)
@@ -292,7 +292,7 @@ static int publish_gid(struct gid gid)
 
 	if (entry == FABRIC_GIDS)
 		return lock_and_change(&fabric->gid_lock, add_gid, gid.raw);
-	holders_join(&fabric->gid_holders[entry]);
+	member_set_join(&fabric->gid_holders[entry]);
 	return 0;
 }
 
@@ -320,9 +320,10 @@ void fabric_withdraw_gid(const uint8_t gid[16])
 {
 	uint32_t entry = find_gid(gid), slot = 0, member;
 
-	while (entry < FABRIC_GIDS && (member = holders_next(&fabric->gid_holders[entry], &slot)))
+	while (entry < FABRIC_GIDS &&
+	       (member = member_set_next(&fabric->gid_holders[entry], &slot)))
 		if (*network_of(member) == *network_of(member_self))
-			holders_dismiss(&fabric->gid_holders[entry], member);
+			member_set_dismiss(&fabric->gid_holders[entry], member);
 }
 
 static void note_network(void)

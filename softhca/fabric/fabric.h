@@ -31,7 +31,7 @@ void fabric_leave(void);
 
 static inline bool slot_has_member(const struct member *member, uint32_t id)
 {
-	/* A new tenant stores its id before its life, so read them the other way. */
+	/* The slot's next member stores its id before its life, so read them the other way. */
 	return (atomic_load_explicit(&member->life, memory_order_acquire) & FUTEX_TID_MASK) &&
 	       atomic_load_explicit(&member->id, memory_order_relaxed) == id;
 }

@@ -31,7 +31,7 @@ extern uint32_t member_self;
 /* LOCK_BUSY also if `holder` is a permit that has been revoked. */
 enum lock_result lock_contend(struct lock *lock, uint32_t holder, uint64_t timeout);
 
-/* A full barrier, which region_fence() relies on. */
+/* A full barrier, which region_quiesce() relies on. */
 static ALWAYS_INLINE bool lock_try(struct lock *lock, uint32_t holder)
 {
 	uint32_t vacant = 0;

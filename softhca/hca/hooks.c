@@ -11,7 +11,7 @@
 #include "softhca/debug/misuse.h"
 #include "softhca/debug/poison.h"
 #include "softhca/hca/messages.h"
-#include "softhca/memory/reach.h"
+#include "softhca/memory/access.h"
 #include "softhca/queue/eq.h"
 #include "softhca/queue/sync.h"
 #include "softhca/transport/forward.h"
@@ -26,7 +26,7 @@
 static void free_peer(struct peer *peer)
 {
 	forward_drop_bounce(peer);
-	reach_close(peer);
+	access_close(peer);
 }
 
 const struct device_handlers device_handlers = {

@@ -8,8 +8,8 @@
 #include "softhca/debug/inject.h"
 #include "softhca/fabric/deferred.h"
 #include "softhca/fabric/message.h"
+#include "softhca/memory/access.h"
 #include "softhca/memory/peer-file.h"
-#include "softhca/memory/reach.h"
 #include "softhca/memory/shared-file.h"
 #include "softhca/queue/eq.h"
 #include "softhca/transport/forward.h"
@@ -22,7 +22,7 @@ static int take_hello_reply(struct peer *peer, const struct message *message, co
 	int error = fds[0] < 0 || (message->value > 1 && fds[1] < 0) ? EMFILE : 0;
 
 	error = segment_open_peers(&peer->map, fds[0]) && !error ? ENOMEM : error;
-	error = reach_open(peer, fds[1]) ?: error;
+	error = access_open(peer, fds[1]) ?: error;
 	if (error) {
 		peer_report_unreachable(error);
 		return error;
@@ -46,7 +46,7 @@ int peer_message(struct peer *peer, const struct message *message, const int *fd
 	if (message->type == MESSAGE_INTERRUPT)
 		peer_keep_interrupt(peer, message, fds[0]);
 	else if (message->type == MESSAGE_MEMORY)
-		reach_take_window(peer, message->value, fds[0]);
+		access_take_window(peer, message->value, fds[0]);
 	else if (message->type == MESSAGE_FILE)
 		peer_file_map(peer, message->value, fds[0]);
 	else if (message->type == MESSAGE_RECALL_FILE)

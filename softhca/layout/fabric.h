@@ -59,7 +59,7 @@ struct fabric_header {
 
 /*
  * A process that has the device open. Its id is the slot plus a multiple of
- * FABRIC_MEMBERS that grows with each tenant: pids repeat across containers.
+ * FABRIC_MEMBERS that grows with each use of it: pids repeat across containers.
  */
 struct member {
 	/* A robust futex held by the agent thread, so the kernel marks a death at once. */
@@ -113,7 +113,7 @@ struct binding {
 };
 
 /* The members that keep a shared object in being. It is free when none of them lives. */
-struct holders {
+struct member_set {
 	_Atomic uint64_t slots[FABRIC_MEMBERS / 64];
 };
 
@@ -122,7 +122,7 @@ struct xrc_domain {
 	uint64_t filesystem, inode;
 	uint32_t device;
 	uint32_t serial;
-	struct holders holders;
+	struct member_set holders;
 };
 
 /* An XRC_RECV QP, which belongs to no one process. */
@@ -130,14 +130,14 @@ struct xrc_target {
 	_Alignas(CACHE_LINE) struct lock lock;
 	uint32_t number;
 	uint32_t domain; /* its serial */
-	_Atomic uint32_t keeper; /* a member that was a holder when last seen */
+	_Atomic uint32_t live_holder; /* a member that was a holder when last seen */
 	uint32_t source_qpn, psn;
 	uint8_t state, access, mtu, rnr_timer;
 	bool established;
 	uint8_t last_event;
 	uint8_t landed; /* as in a QP's context */
 	_Atomic uint32_t establishments, failures; /* so far, for holders to raise events by */
-	struct holders holders;
+	struct member_set holders;
 	struct ib_uverbs_modify_qp attributes;
 };
 
@@ -169,7 +169,7 @@ struct fabric {
 	struct lock gid_lock;
 	_Atomic uint32_t gid_count;
 	struct gid gids[FABRIC_GIDS];
-	struct holders gid_holders[FABRIC_GIDS];
+	struct member_set gid_holders[FABRIC_GIDS];
 	uint64_t networks[FABRIC_MEMBERS]; /* each slot's network namespace */
 
 	struct lock multicast_lock;

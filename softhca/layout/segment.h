@@ -64,7 +64,8 @@ enum region_flag {
 
 struct region {
 	LINE_ALIGNED _Atomic uint64_t tag; /* the key, with one of the above unless it is invalid */
-	/* Bit (number % 64) of each QP that has used the key: whom a fence must wait for. */
+	/* Bit (number % 64) of each QP that has used the key: whom region_quiesce() must wait for.
+	 */
 	_Atomic uint64_t users;
 	uint64_t iova;
 	uint64_t length;
@@ -301,7 +302,7 @@ struct cq_context {
 struct eq_context {
 	/* Repair, by the owner alone: finish the entry, and count a descriptor's events again. */
 	LINE_ALIGNED struct lock lock;
-	uint32_t serial; /* tells apart the tenants of this slot; 0 when free */
+	uint32_t serial; /* tells apart the EQs that have had this slot; 0 when free */
 	uint32_t entries;
 	uint32_t producer;
 	uint32_t next_producer; /* ahead once the entry is whole */
@@ -358,7 +359,7 @@ enum deferred_kind {
 };
 
 #define DEFERRED_WORDS (65536 / 64)
-#define PRESENCE_FANOUT 2048
+#define ODP_MAP_FANOUT 2048
 #define SCRATCH_SIZE (256u << 10)
 
 struct segment {
@@ -367,7 +368,7 @@ struct segment {
 	uint8_t way; /* the most direct memory_way that the owner allows */
 	/* What a data segment's count of 0 means: nothing to libmthca, and 2 GiB on `soft`. */
 	uint32_t zero_count_length;
-	_Atomic uint64_t fences; /* of regions, so far; see memory/key-cache.h */
+	_Atomic uint64_t quiescences; /* of regions, so far; see memory/key-cache.h */
 
 	/* While the owner moves these pages, a copy by the kernel could land in the old ones. */
 	LINE_ALIGNED _Atomic uint64_t moving_start;
@@ -379,7 +380,7 @@ struct segment {
 	_Atomic bool is_alerted; /* see peer_alert() */
 	_Atomic uint64_t deferred[DEFERRED_KINDS][DEFERRED_WORDS];
 
-	_Atomic uint64_t presence[PRESENCE_FANOUT]; /* see memory/presence.h */
+	_Atomic uint64_t odp_map[ODP_MAP_FANOUT]; /* see memory/odp-map.h */
 
 	struct event_routes routes[MAX_CONTEXTS];
 	struct eq_context eqs[MAX_EQS];

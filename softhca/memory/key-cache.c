@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 #include "softhca/memory/key-cache.h"
 
-#include "softhca/memory/reach.h"
+#include "softhca/memory/access.h"
 #include "softhca/memory/region.h"
 
 void key_cache_fill(struct key_cache *cache, struct peer *peer, const struct qp_context *qp,
@@ -11,10 +11,10 @@ void key_cache_fill(struct key_cache *cache, struct peer *peer, const struct qp_
 	struct region *region = region_of_key(segment, key);
 	uint64_t address = iova, start, end;
 
-	/* The count is read first, so a fence that the check misses makes it stale. */
+	/* The count is read first, so a region_quiesce() that the check misses makes it stale. */
 	*cache = (struct key_cache){ .key = key,
 				     .pd = qp->pd,
-				     .fences = atomic_load(&segment->fences) };
+				     .quiescences = atomic_load(&segment->quiescences) };
 	if (region_check(region, key, region_user(qp->number), qp->pd, 0, &address, 1) != KEY_GOOD)
 		return;
 	if (region->flags & REGION_TIED && region->qpn != qp->number)
@@ -26,7 +26,7 @@ void key_cache_fill(struct key_cache *cache, struct peer *peer, const struct qp_
 				ALIGN_DOWN(address, WINDOW_SIZE));
 		end = min_u64(min_u64(end, region->mapped_end), ALIGN_UP(address + 1, WINDOW_SIZE));
 	}
-	cache->pointer = start < end ? reach_pointer(peer, region, start, end - start) : NULL;
+	cache->pointer = start < end ? access_pointer(peer, region, start, end - start) : NULL;
 	/* The file is on its way, so this must not be remembered. */
 	if (!cache->pointer && start < end && peer != &self && peer->way == MEMORY_AUTO)
 		cache->key = 0;

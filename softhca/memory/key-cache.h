@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
  * A key check, remembered. A QP tends to use the same keys again and again, and
- * what was found of one holds until its owner next fences any region.
+ * what was found of one holds until its owner next quiesces any region.
  */
 #ifndef SOFTHCA_MEMORY_KEY_CACHE_H
 #define SOFTHCA_MEMORY_KEY_CACHE_H
@@ -13,7 +13,7 @@ struct key_cache {
 	uint32_t key;
 	uint16_t pd;
 	uint8_t access;
-	uint64_t fences; /* the segment's count */
+	uint64_t quiescences; /* the segment's count */
 	uint64_t iova, length; /* the part of the region that is in one piece here */
 	char *pointer;
 	struct sync_context *sync; /* the counter that the key exports, or NULL */
@@ -26,13 +26,13 @@ struct key_cache {
 COLD void key_cache_fill(struct key_cache *cache, struct peer *peer, const struct qp_context *qp,
 			 uint32_t key, uint64_t iova);
 
-/* Sequentially consistent with region_fence(), as region_check() is. */
+/* Sequentially consistent with region_quiesce(), as region_check() is. */
 static ALWAYS_INLINE bool key_cache_is_current(const struct key_cache *cache,
 					       const struct segment *segment,
 					       const struct qp_context *qp, uint32_t key)
 {
 	return likely(cache->key == key) && likely(cache->pd == qp->pd) &&
-	       likely(cache->fences == atomic_load(&segment->fences));
+	       likely(cache->quiescences == atomic_load(&segment->quiescences));
 }
 
 static ALWAYS_INLINE bool key_cache_covers(const struct key_cache *cache, uint8_t access,

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "softhca/base/hooks.h"
-#include "softhca/memory/presence.h"
+#include "softhca/memory/odp-map.h"
 #include "softhca/memory/vma.h"
 
 /* The holder of the device lock may be waiting for the allocator that has called us. */
@@ -102,7 +102,7 @@ void notifier_restrict(struct mr *mr, uint8_t flags, enum unmapped_reason reason
 	LIST_FOREACH(mw, &mr->windows, link)
 		restrict_entry(mw->shared, flags);
 	*mr_unmapped_reason(mr) = reason;
-	atomic_fetch_add(&self.map.tables->fences, 1);
+	atomic_fetch_add(&self.map.tables->quiescences, 1);
 }
 
 static void alloc_holes(struct mr *mr, uint64_t start, uint64_t end)
@@ -253,7 +253,7 @@ struct change notifier_begin(uint64_t address, uint64_t length, int protection)
 		return change;
 	for (uint64_t start = monotonic_ns(); holds && monotonic_ns() - start < COMMAND_TIMEOUT;)
 		lock_pause(monotonic_ns() - start);
-	was_present = presence_clear(change.start, change.end - change.start);
+	was_present = odp_map_clear(change.start, change.end - change.start);
 	/* The agent may be in the middle of a plain copy, and a payload waiting for a poll. */
 	is_locked = is_news && device_lock_within(DEVICE_TIMEOUT);
 	if ((is_news || was_present || changes > 1) &&
@@ -278,7 +278,7 @@ void notifier_end(const struct change *change, uint64_t unmapped)
 	}
 	if (change->is_noted) {
 		/* A fault may have been resolved meanwhile. */
-		presence_clear(change->start, change->end - change->start);
+		odp_map_clear(change->start, change->end - change->start);
 		changes--;
 	}
 	errno = saved_errno;

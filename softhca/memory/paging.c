@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "softhca/base/profile.h"
-#include "softhca/memory/presence.h"
+#include "softhca/memory/odp-map.h"
 
 #define RESIDENCY_BATCH 512
 
@@ -38,7 +38,7 @@ uint64_t paging_bring_in(uint64_t address, uint64_t length, bool writable)
 			return 0;
 		length = max_u64(length / 2, first_page);
 	}
-	return presence_set(address, length, writable) ? length : 0;
+	return odp_map_set(address, length, writable) ? length : 0;
 }
 
 void paging_note_resident(uint64_t address, uint64_t length)
@@ -53,6 +53,6 @@ void paging_note_resident(uint64_t address, uint64_t length)
 			continue;
 		for (uint64_t i = 0; i * page < size; i++)
 			if (resident[i] & 1)
-				presence_set(at + i * page, page, false);
+				odp_map_set(at + i * page, page, false);
 	}
 }

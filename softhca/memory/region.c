@@ -27,5 +27,5 @@ void window_close_tied(struct peer *peer, uint32_t key)
 	for (uint64_t seen = atomic_load(tag), old;
 	     (uint32_t)seen == key && peer_compare_swap(peer, tag, seen, key, &old) && old != seen;)
 		seen = old;
-	atomic_fetch_add(&peer->map.tables->fences, 1);
+	atomic_fetch_add(&peer->map.tables->quiescences, 1);
 }

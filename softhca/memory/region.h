@@ -50,7 +50,7 @@ static inline bool window_is_bound(const struct region *window)
 bool window_may_close(struct segment *segment, const struct qp_context *qp, uint32_t key);
 void window_close_tied(struct peer *peer, uint32_t key);
 
-/* After a fence. A window that was invalidated meanwhile stays so. */
+/* After region_quiesce(). A window that was invalidated meanwhile stays so. */
 static inline void region_reopen(struct region *region)
 {
 	uint64_t key = (uint32_t)atomic_load(&region->tag), closing = REGION_CLOSING | key;
@@ -92,7 +92,7 @@ static ALWAYS_INLINE enum key_check region_check(struct region *region, uint32_t
 {
 	uint64_t tag, offset;
 
-	/* Sequentially consistent with region_fence(): it sees the user, or we see it closing. */
+	/* Sequentially consistent with region_quiesce(): it sees the user, or we see it closing. */
 	if (unlikely(!(atomic_load(&region->users) & user))) {
 		if ((uint32_t)atomic_load(&region->tag) != key)
 			return KEY_BAD;

@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "softhca/base/witness.h"
+#include "softhca/base/run-status.h"
 
 /* The name holds the layout's version, so that releases never read each other's file. */
 #define COUNTERS_FILE "counters-3"
@@ -104,7 +104,7 @@ void counters_add_slowly(unsigned int device, enum direction direction, uint64_t
 	else
 		misses++;
 	if (direction != DIRECTION_RECEIVED)
-		witness_note_traffic();
+		run_status_note_traffic();
 	for (enum direction each = 0; each < DIRECTIONS; each++) {
 		if (direction == each || direction == DIRECTION_BOTH) {
 			add_in_common(&flows[each].bytes, bytes);
@@ -180,7 +180,7 @@ int counters_open(unsigned int first)
 	if (error)
 		pthread_key_delete(thread_exit);
 	else
-		witness_open();
+		run_status_open();
 	return error;
 }
 
@@ -194,7 +194,7 @@ void counters_close(bool forked)
 	pthread_key_delete(thread_exit);
 	munmap(common, (own + 1 - common) * sizeof(*own));
 	common = own = NULL;
-	witness_close();
+	run_status_close();
 }
 
 /* Relaxed, here and below: a count that is under way may be seen now or next time. */

@@ -13,7 +13,7 @@
 #include "softhca/fabric/arena.h"
 #include "softhca/fabric/deferred.h"
 #include "softhca/fabric/peer-access.h"
-#include "softhca/memory/reach.h"
+#include "softhca/memory/access.h"
 #include "softhca/memory/region.h"
 #include "softhca/queue/event.h"
 
@@ -147,8 +147,8 @@ static struct arbel_eqe *next_entry(struct peer *peer, const struct eq_context *
 		return segment_at(&peer->map, at);
 	if (peer == &self)
 		return u64_to_ptr(at);
-	return reach_pointer(peer, &peer->map.tables->regions[eq->region % MAX_REGIONS], at,
-			     sizeof(struct arbel_eqe));
+	return access_pointer(peer, &peer->map.tables->regions[eq->region % MAX_REGIONS], at,
+			      sizeof(struct arbel_eqe));
 }
 
 static void fire(struct peer *peer, struct eq_context *eq)

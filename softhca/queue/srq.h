@@ -11,7 +11,7 @@ struct srq {
 	struct object object;
 	struct srq_context *shared;
 	struct object *pd;
-	struct qp *behind; /* of an XRC SRQ; see transport/xrc.h */
+	struct qp *xrc_qp; /* of an XRC SRQ; see transport/xrc.h */
 	struct ring ring;
 	/* For --check. */
 	uint32_t asked_wrs;

@@ -9,7 +9,7 @@
 
 #include "softhca/base/interpose.h"
 #include "softhca/base/shell.h"
-#include "softhca/shim/heritage.h"
+#include "softhca/shim/exec-env.h"
 
 INTERPOSE(int, execve, const char *path, char *const argv[], char *const envp[])
 {
@@ -93,9 +93,9 @@ INTERPOSE_SPAWN(posix_spawnp)
  */
 static bool wrap_command(const char *command, char **wrapped)
 {
-	struct heritage heritage;
-	size_t room = heritage_plan(&heritage, environ), size;
-	char *const *amended;
+	struct exec_env exec_env;
+	size_t room = exec_env_plan(&exec_env, environ), size;
+	char *const *changed;
 	FILE *stream;
 	bool failed;
 
@@ -106,11 +106,11 @@ static bool wrap_command(const char *command, char **wrapped)
 	if (!stream)
 		return false;
 
-	amended = heritage_apply(&heritage, alloca(room));
+	changed = exec_env_apply(&exec_env, alloca(room));
 	fputs("export", stream);
-	for (unsigned int i = 0; i < heritage.count; i++) {
+	for (unsigned int i = 0; i < exec_env.count; i++) {
 		fputc(' ', stream);
-		shell_quote(stream, amended[i]);
+		shell_quote(stream, changed[i]);
 	}
 	fputs("; exec " _PATH_BSHELL " -c -- ", stream);
 	shell_quote(stream, command);

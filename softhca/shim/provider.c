@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "softhca/base/config.h"
-#include "softhca/shim/heritage.h"
+#include "softhca/shim/exec-env.h"
 
 /* A private ABI number is that of the release which brought it. */
 #define ABI_NUMBER_BOUND 256
@@ -46,7 +46,7 @@ static bool plugins_are_for_others(void *libibverbs)
 	bool any = false;
 
 	for (int number = 0; number < ABI_NUMBER_BOUND; number++) {
-		snprintf(name, sizeof(name), "%s-rdmav%d.so", heritage_plugin(), number);
+		snprintf(name, sizeof(name), "%s-rdmav%d.so", exec_env_plugin(), number);
 		if (access(name, F_OK))
 			continue;
 		snprintf(name, sizeof(name), "verbs_register_driver_%d", number);
@@ -75,7 +75,7 @@ bool provider_fits(void)
 	void *libibverbs = NULL;
 	bool fits;
 
-	if (config_get()->provider == PROVIDER_ARBEL && *heritage_plugin())
+	if (config_get()->provider == PROVIDER_ARBEL && *exec_env_plugin())
 		libibverbs = dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD);
 	if (!libibverbs)
 		return true;

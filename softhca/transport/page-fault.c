@@ -8,8 +8,8 @@
 #include "softhca/fabric/deferred.h"
 #include "softhca/fabric/peer-access.h"
 #include "softhca/memory/notifier.h"
+#include "softhca/memory/odp-map.h"
 #include "softhca/memory/paging.h"
-#include "softhca/memory/presence.h"
 #include "softhca/memory/region.h"
 #include "softhca/transport/qp.h"
 
@@ -57,7 +57,7 @@ enum answer fault_unless_present(struct peer *peer, struct qp_context *qp, enum 
 	    fault->address - access.address < access.length)
 		return peer_store(peer, &fault->state, FAULT_NONE) ? ANSWER_ACCESS_ERROR :
 								     ANSWER_BUSY;
-	present = presence_extent(peer, access.address, access.length, writes(access.kind));
+	present = odp_map_extent(peer, access.address, access.length, writes(access.kind));
 	if (present == access.length)
 		return ANSWER_DONE;
 	address = access.address + present;

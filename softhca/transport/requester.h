@@ -19,7 +19,7 @@
 struct wire_qp;
 struct cq;
 
-/* Bounds one turn of the responder's lock, which fences and other senders wait for. */
+/* Bounds one turn of the responder's lock, which deregistration and other senders wait for. */
 #define FRAGMENT_SIZE (UINT32_C(1) << 20)
 
 enum progress {

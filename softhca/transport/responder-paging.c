@@ -24,15 +24,15 @@ static enum answer copy_if_present(struct peer *peer, struct qp_context *qp, str
 
 	if (answer != ANSWER_DONE)
 		return answer;
-	answer = reach_in_parts(peer, target.region, target.address, data, target.length, direction,
-				data_guarded);
+	answer = access_in_parts(peer, target.region, target.address, data, target.length,
+				 direction, data_guarded);
 	/* If we were stopped for long, the pages may have gone since we found them present. */
 	if (overtaken != atomic_load(&peer->map.tables->overtaken_copies) &&
 	    (direction == FROM_PEER || answer == ANSWER_ACCESS_ERROR))
 		return ANSWER_BUSY;
 	/* The kernel does not say which end it was. */
 	if (answer == ANSWER_ACCESS_ERROR && data_guarded &&
-	    (reach_pointer(peer, target.region, target.address, target.length) ||
+	    (access_pointer(peer, target.region, target.address, target.length) ||
 	     vma_check_range((uintptr_t)data, (uintptr_t)data + target.length,
 			     direction == FROM_PEER ? PROT_WRITE : PROT_READ)))
 		return ANSWER_LOCAL_FAULT;

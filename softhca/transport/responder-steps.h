@@ -6,7 +6,7 @@
 #ifndef SOFTHCA_TRANSPORT_RESPONDER_STEPS_H
 #define SOFTHCA_TRANSPORT_RESPONDER_STEPS_H
 
-#include "softhca/memory/reach.h"
+#include "softhca/memory/access.h"
 #include "softhca/memory/region.h"
 #include "softhca/queue/event.h"
 #include "softhca/queue/receive.h"
@@ -113,12 +113,12 @@ static ALWAYS_INLINE enum answer transfer(struct peer *peer, struct qp_context *
 	if (unlikely(data_guarded || target->region->flags & REGION_GUARDED))
 		return responder_page_transfer(peer, qp, *target, data, data_guarded, direction,
 					       if_unmapped);
-	mapped = reach_pointer(peer, target->region, target->address, target->length);
+	mapped = access_pointer(peer, target->region, target->address, target->length);
 	if (likely(mapped))
 		return copy_mapped(peer, mapped, data, target->length, direction) ? ANSWER_DONE :
 										    ANSWER_BUSY;
-	answer = reach_in_parts(peer, target->region, target->address, data, target->length,
-				direction, false);
+	answer = access_in_parts(peer, target->region, target->address, data, target->length,
+				 direction, false);
 	return answer == ANSWER_ACCESS_ERROR ? responder_fail(peer, qp, if_unmapped) : answer;
 }
 
@@ -256,7 +256,7 @@ static ALWAYS_INLINE bool should_inline(struct peer *peer, const struct target *
 {
 	return target->length <= ARBEL_PAYLOAD_MAX && peer->way == MEMORY_AUTO &&
 	       !(target->region->flags & REGION_GUARDED) &&
-	       !reach_pointer(peer, target->region, target->address, target->length);
+	       !access_pointer(peer, target->region, target->address, target->length);
 }
 
 static ALWAYS_INLINE enum answer scatter(struct peer *peer, struct qp_context *qp,
@@ -266,7 +266,7 @@ static ALWAYS_INLINE enum answer scatter(struct peer *peer, struct qp_context *q
 	char *mapped = NULL;
 
 	if (unlikely(target->length >= SPLIT_LEAST) && request->source_key && peer != &self)
-		mapped = reach_pointer(peer, target->region, target->address, target->length);
+		mapped = access_pointer(peer, target->region, target->address, target->length);
 	if (likely(!mapped))
 		return transfer(peer, qp, target, data, request->guarded, TO_PEER,
 				FAULT_RECEIVE_KEY);
@@ -392,7 +392,7 @@ static ALWAYS_INLINE enum answer update_word(struct peer *peer, struct qp_contex
 		return answer;
 	if (unlikely(target->region->flags & REGION_GUARDED))
 		return responder_page_word(peer, qp, *request, *target, data);
-	mapped = reach_pointer(peer, target->region, target->address, target->length);
+	mapped = access_pointer(peer, target->region, target->address, target->length);
 	if (unlikely(!mapped))
 		return ANSWER_OWNER;
 	return change_word(peer, region_sync(peer->map.tables, target->region), request, mapped,

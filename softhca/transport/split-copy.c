@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 #include "softhca/transport/split-copy.h"
 
-#include "softhca/memory/reach.h"
+#include "softhca/memory/access.h"
 #include "softhca/memory/region.h"
 #include "softhca/queue/cq.h"
 #include "softhca/queue/receive.h"
@@ -11,7 +11,7 @@
 
 static bool is_mappable(uint32_t key, const char *data, uint32_t length)
 {
-	return reach_is_mappable(region_of_key(self.map.tables, key), (uintptr_t)data, length);
+	return access_is_mappable(region_of_key(self.map.tables, key), (uintptr_t)data, length);
 }
 
 /* The records of the receive CQ, if the sender's bytes lie where the receiver can map them. */
@@ -78,15 +78,15 @@ static bool copy_from_sender(const struct split_copy *split)
 
 	if (!sender)
 		return false;
-	mapped = reach_pointer(sender, region_of_key(sender->map.tables, split->key), split->from,
-			       split->length);
+	mapped = access_pointer(sender, region_of_key(sender->map.tables, split->key), split->from,
+				split->length);
 	if (mapped)
 		memcpy(u64_to_ptr(split->to), mapped, split->length);
 	peer_put(sender);
 	return mapped;
 }
 
-/* The device lock keeps out whatever would fence the region or reset the QP. */
+/* The device lock keeps out whatever would deregister the region or reset the QP. */
 void split_copy_receive(struct cq *cq)
 {
 	uint8_t offered = SPLIT_OFFERED;

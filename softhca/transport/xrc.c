@@ -2,7 +2,7 @@
 #include "softhca/transport/xrc.h"
 
 #include "softhca/fabric/deferred.h"
-#include "softhca/fabric/holders.h"
+#include "softhca/fabric/member-set.h"
 #include "softhca/transport/qp.h"
 #include "softhca/transport/responder-steps.h"
 
@@ -19,15 +19,15 @@ struct xrc_target *xrc_target_at(uint32_t number)
 
 bool xrc_target_lives(struct xrc_target *target, uint32_t number)
 {
-	uint32_t keeper = target->keeper;
+	uint32_t live_holder = target->live_holder;
 
 	if (target->number != number)
 		return false;
-	if (!member_is_alive(keeper)) {
-		keeper = holders_any(&target->holders);
-		permit_store(&target->keeper, keeper);
+	if (!member_is_alive(live_holder)) {
+		live_holder = member_set_any(&target->holders);
+		permit_store(&target->live_holder, live_holder);
 	}
-	return keeper;
+	return live_holder;
 }
 
 /* Each holder's agent finds the count changed, and raises the event on its handles. */
@@ -35,7 +35,7 @@ static void tell_holders(struct xrc_target *target, _Atomic uint32_t *count)
 {
 	if (!permit_store(count, *count + 1))
 		return;
-	for (uint32_t slot = 0, id; (id = holders_next(&target->holders, &slot));) {
+	for (uint32_t slot = 0, id; (id = member_set_next(&target->holders, &slot));) {
 		struct peer *holder = peer_get(id);
 
 		if (holder) {
@@ -86,9 +86,9 @@ static enum answer claim(struct peer *peer, struct qp_context *qp, const struct 
 	return ANSWER_DONE;
 }
 
-static enum answer carry_out_behind(struct xrc_target *target, struct peer *peer,
-				    struct qp_context *qp, const struct request *request,
-				    void *data)
+static enum answer carry_out_on_xrc_qp(struct xrc_target *target, struct peer *peer,
+				       struct qp_context *qp, const struct request *request,
+				       void *data)
 {
 	uint8_t flags = operation_of(request->opcode)->flags;
 	bool receives = flags & OP_SEND || (flags & OP_IMMEDIATE && request_is_last(request));
@@ -129,7 +129,7 @@ static enum answer respond_through(struct xrc_target *target, struct peer *peer,
 		if (exists)
 			answer = atomic_load(&qp->held) ?
 					 held_answer(qp) :
-					 carry_out_behind(target, peer, qp, request, data);
+					 carry_out_on_xrc_qp(target, peer, qp, request, data);
 		/* Its agent will finish what we could not. */
 		if (!peer_unlock(peer, &qp->responder))
 			peer_alert(peer);

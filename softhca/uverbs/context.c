@@ -45,7 +45,7 @@ int context_destroy_object(struct context *context, enum object_kind kind, uint3
 		return ENOENT;
 	if (events_read)
 		*events_read = object->async_events_read;
-	if (object->users > (kind == OBJECT_SRQ && ((struct srq *)object)->behind))
+	if (object->users > (kind == OBJECT_SRQ && ((struct srq *)object)->xrc_qp))
 		return refuse(EBUSY, "other objects still use it; destroy those first");
 	misuse_inspect(object);
 	return destroyers[kind](object);

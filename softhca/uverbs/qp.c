@@ -53,7 +53,7 @@ int uverbs_create_qp(struct command *command)
 	}
 	if (!init.pd || !init.send_cq || !init.recv_cq || (request->is_srq && !init.srq))
 		return ENOENT;
-	if (init.srq && (init.srq->behind || init.transport == TRANSPORT_XRC_SEND))
+	if (init.srq && (init.srq->xrc_qp || init.transport == TRANSPORT_XRC_SEND))
 		return EINVAL;
 	error = host_ring_find(command->context, &name, &init.ring) ?:
 			qp_create(command->context, &init, &qp);

@@ -65,7 +65,7 @@ int uverbs_create_xsrq(struct command *command)
 						    .max_sge = request->max_sge };
 	struct xrcd *xrcd = command_object(command, OBJECT_XRCD, request->xrcd_handle);
 	struct cq *cq = command_object(command, OBJECT_CQ, request->cq_handle);
-	struct qp *behind;
+	struct qp *xrc_qp;
 	struct srq *srq;
 	int error;
 
@@ -74,13 +74,13 @@ int uverbs_create_xsrq(struct command *command)
 	error = xrcd && cq ? create(command, &basic, &srq) : ENOENT;
 	if (error)
 		return error;
-	error = qp_create_behind(srq, xrcd, cq, &behind);
+	error = qp_create_for_xrc_srq(srq, xrcd, cq, &xrc_qp);
 	if (error) {
 		srq_destroy(&srq->object);
 		return error;
 	}
-	srq->behind = behind;
-	((struct ib_uverbs_create_srq_resp *)command->response)->srqn = behind->shared->number;
+	srq->xrc_qp = xrc_qp;
+	((struct ib_uverbs_create_srq_resp *)command->response)->srqn = xrc_qp->shared->number;
 	return 0;
 }
 

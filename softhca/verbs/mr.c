@@ -10,7 +10,7 @@
 #include "softhca/base/hooks.h"
 #include "softhca/memory/adoption.h"
 #include "softhca/memory/notifier.h"
-#include "softhca/memory/presence.h"
+#include "softhca/memory/odp-map.h"
 #include "softhca/memory/shared-file.h"
 #include "softhca/memory/vma.h"
 #include "softhca/verbs/mw.h"
@@ -108,7 +108,7 @@ static struct holdings take_holdings(struct mr *mr)
 		return (struct holdings){};
 	notifier_remove(mr);
 	if (mr->shared->flags & REGION_ON_DEMAND)
-		presence_clear(mr->shared->address, mr->shared->length);
+		odp_map_clear(mr->shared->address, mr->shared->length);
 	return (struct holdings){ mr->pages.start, mr->pages.end, mr->file };
 }
 
@@ -157,7 +157,7 @@ struct mr *mr_of_key(const struct context *context, uint32_t key)
 }
 
 /* Only the responder uses a window, and only for what lands at once. */
-static bool fence_qp(struct qp *owner, const struct region *region, uint64_t timeout)
+static bool quiesce_qp(struct qp *owner, const struct region *region, uint64_t timeout)
 {
 	uint64_t end = region->address + region->length;
 	struct qp_context *qp = owner->shared;
@@ -174,18 +174,18 @@ static bool fence_qp(struct qp *owner, const struct region *region, uint64_t tim
 	       cq_scatter_payloads(&self.map.tables->cqs[qp->recv_cq], timeout);
 }
 
-bool region_fence(struct region *region, uint64_t timeout)
+bool region_quiesce(struct region *region, uint64_t timeout)
 {
 	uint64_t key = (uint32_t)atomic_load(&region->tag), open = REGION_OPEN | key;
 
 	atomic_compare_exchange_strong(&region->tag, &open, REGION_CLOSING | key);
-	atomic_fetch_add(&self.map.tables->fences, 1);
+	atomic_fetch_add(&self.map.tables->quiescences, 1);
 	for (uint64_t users = atomic_load(&region->users); users; users &= users - 1) {
 		for (uint32_t index = __builtin_ctzll(users); index < object_bound(OBJECT_QP);
 		     index += 64) {
 			struct qp *qp = object_at(OBJECT_QP, index);
 
-			if (qp && !fence_qp(qp, region, timeout)) {
+			if (qp && !quiesce_qp(qp, region, timeout)) {
 				region_reopen(region);
 				return false;
 			}
@@ -194,11 +194,11 @@ bool region_fence(struct region *region, uint64_t timeout)
 	return true;
 }
 
-static bool mr_fence(struct mr *mr)
+static bool mr_quiesce(struct mr *mr)
 {
 	if (windows_remain_on(mr))
 		return refuse(false, "a window is still bound to region %#x", mr->key);
-	if (mr->object.users || !region_fence(mr->shared, COMMAND_TIMEOUT))
+	if (mr->object.users || !region_quiesce(mr->shared, COMMAND_TIMEOUT))
 		return false;
 	if (poisoning)
 		debug_hooks.poison_release_range(mr->shared->address, mr->shared->length);
@@ -210,7 +210,7 @@ int mr_destroy(struct object *object)
 	struct mr *mr = (struct mr *)object;
 	struct holdings holdings;
 
-	if (!mr_fence(mr))
+	if (!mr_quiesce(mr))
 		return EBUSY;
 	atomic_store(&mr->shared->tag, 0);
 	holdings = take_holdings(mr);
@@ -240,7 +240,7 @@ int mr_change(struct mr *mr, struct object *pd, const struct region_attributes *
 	int error = check_attributes(attributes);
 	struct holdings before;
 
-	if (error || !mr_fence(mr))
+	if (error || !mr_quiesce(mr))
 		return error ?: EBUSY;
 	before = take_holdings(mr);
 	describe(mr, pd, attributes);

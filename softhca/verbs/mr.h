@@ -28,7 +28,7 @@ struct region_attributes mr_attributes(const struct mr *mr);
  * Under the device lock. Holds up new accesses and waits out those that have begun;
  * the caller then stores the tag. False, with the region as it was, if a peer takes too long.
  */
-bool region_fence(struct region *region, uint64_t timeout);
+bool region_quiesce(struct region *region, uint64_t timeout);
 
 /* The context's region with this key, or NULL. */
 struct mr *mr_of_key(const struct context *context, uint32_t key);

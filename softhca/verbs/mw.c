@@ -45,7 +45,7 @@ static void leave_region(struct mw *mw)
 /* It is left invalid, with this key. */
 static bool unbind(struct mw *mw, uint32_t key, uint64_t timeout)
 {
-	if (!region_fence(mw->shared, timeout))
+	if (!region_quiesce(mw->shared, timeout))
 		return false;
 	atomic_store(&mw->shared->tag, key);
 	atomic_store(&mw->shared->users, 0);

@@ -148,7 +148,7 @@ int qp_hold_target(struct xrcd *xrcd, uint32_t number, struct qp **result)
 }
 
 /* It stays in the reset state, so only xrc_respond() gets anything done on it. */
-int qp_create_behind(struct srq *srq, struct xrcd *xrcd, struct cq *cq, struct qp **result)
+int qp_create_for_xrc_srq(struct srq *srq, struct xrcd *xrcd, struct cq *cq, struct qp **result)
 {
 	const struct qp_init init = {
 		.pd = srq->pd, .recv_cq = cq, .srq = srq, .xrcd = xrcd, .transport = TRANSPORT_RC

@@ -26,7 +26,7 @@ int qp_create(struct context *context, const struct qp_init *init, struct qp **r
 /* A handle on the XRC target that has this number or, for 0, on a new one. */
 int qp_hold_target(struct xrcd *xrcd, uint32_t number, struct qp **result);
 /* The hidden QP of an XRC SRQ, which no handle leads to. */
-int qp_create_behind(struct srq *srq, struct xrcd *xrcd, struct cq *cq, struct qp **result);
+int qp_create_for_xrc_srq(struct srq *srq, struct xrcd *xrcd, struct cq *cq, struct qp **result);
 /* Nothing lands through the QP once this succeeds. EBUSY if a peer cannot be cut off. */
 int qp_destroy(struct object *object);
 bool qp_serve(struct object *object);

@@ -42,7 +42,7 @@ int srq_destroy(struct object *object)
 {
 	struct srq *srq = (struct srq *)object;
 
-	if ((srq->behind && qp_destroy(&srq->behind->object)) || object->users)
+	if ((srq->xrc_qp && qp_destroy(&srq->xrc_qp->object)) || object->users)
 		return EBUSY;
 	event_source_close(&srq->shared->events, SRQ_EVENTS);
 	srq->shared->events.number = 0; /* for arbelctl */

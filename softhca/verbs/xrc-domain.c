@@ -9,7 +9,7 @@
 
 #include "softhca/base/fd.h"
 #include "softhca/fabric/fabric.h"
-#include "softhca/fabric/holders.h"
+#include "softhca/fabric/member-set.h"
 
 static uint32_t next_serial(void)
 {
@@ -26,7 +26,7 @@ static int join(struct xrcd *xrcd, const struct stat *file, int open_flags)
 
 	for (struct xrc_domain *domain = fabric->domains; domain < fabric->domains + count;
 	     domain++) {
-		if (!holders_any(&domain->holders)) {
+		if (!member_set_any(&domain->holders)) {
 			vacant = domain;
 		} else if (domain->filesystem == file->st_dev && domain->inode == file->st_ino &&
 			   domain->device == device) {
@@ -43,7 +43,7 @@ static int join(struct xrcd *xrcd, const struct stat *file, int open_flags)
 		permit_store(&fabric->domain_count, count + 1);
 	}
 	serial = next_serial();
-	holders_reset(&vacant->holders);
+	member_set_reset(&vacant->holders);
 	permit_store(&vacant->filesystem, file->st_dev, &vacant->inode, file->st_ino,
 		     &vacant->device, device, &vacant->serial, serial);
 	xrcd->shared = vacant;
@@ -77,7 +77,7 @@ static int hold_domain(void *argument)
 	if (error)
 		return error;
 	xrcd->serial = xrcd->shared->serial;
-	return holders_join_by_permit(&xrcd->shared->holders) ? 0 : EAGAIN;
+	return member_set_join_by_permit(&xrcd->shared->holders) ? 0 : EAGAIN;
 }
 
 static int attach(struct xrcd *xrcd, int fd, int open_flags)
@@ -133,7 +133,7 @@ int xrcd_close(struct object *object)
 	if (object->users)
 		return EBUSY;
 	if (xrcd->shared && !is_open_twice(xrcd))
-		holders_leave(&xrcd->shared->holders);
+		member_set_leave(&xrcd->shared->holders);
 	discard(xrcd);
 	return 0;
 }

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "softhca/fabric/holders.h"
+#include "softhca/fabric/member-set.h"
 #include "softhca/queue/event.h"
 #include "softhca/transport/xrc.h"
 
@@ -22,10 +22,10 @@ static struct xrc_target *find_vacancy(uint32_t count, uint32_t tries)
 	while (tries--) {
 		struct xrc_target *target = &fabric->targets[fabric->next_target++ % count];
 
-		if (holders_any(&target->holders) ||
+		if (member_set_any(&target->holders) ||
 		    !lock_contend(&target->lock, held_permit.id, DATA_TIMEOUT))
 			continue;
-		if (!holders_any(&target->holders))
+		if (!member_set_any(&target->holders))
 			return target;
 		lock_release_by_permit(&target->lock);
 	}
@@ -55,7 +55,7 @@ static int hold(struct qp *qp, struct xrc_target *target)
 	const struct xrc_hold hold = { target, target->number, target->establishments,
 				       target->failures };
 
-	if (!holders_join_by_permit(&target->holders))
+	if (!member_set_join_by_permit(&target->holders))
 		return EAGAIN;
 	handle_counts[target - fabric->targets]++;
 	handles++;
@@ -74,9 +74,10 @@ static int create_target(void *argument)
 		return ENOMEM;
 	number = XRC_FIRST_NUMBER + (target->number / XRC_TARGETS + 1) % GENERATIONS * XRC_TARGETS +
 		 (target - fabric->targets);
-	holders_reset(&target->holders);
-	permit_store(&target->number, number, &target->domain, qp->xrcd->serial, &target->keeper, 0,
-		     &target->state, QP_RESET, &target->established, false, &target->landed, 0);
+	member_set_reset(&target->holders);
+	permit_store(&target->number, number, &target->domain, qp->xrcd->serial,
+		     &target->live_holder, 0, &target->state, QP_RESET, &target->established, false,
+		     &target->landed, 0);
 	permit_copy(&target->attributes, &(struct ib_uverbs_modify_qp){},
 		    sizeof(target->attributes));
 	error = hold(qp, target);
@@ -115,8 +116,8 @@ static int leave(void *argument)
 {
 	struct xrc_target *target = argument;
 
-	holders_leave(&target->holders);
-	return permit_store(&target->keeper, 0) ? 0 : EAGAIN;
+	member_set_leave(&target->holders);
+	return permit_store(&target->live_holder, 0) ? 0 : EAGAIN;
 }
 
 int xrc_handle_detach(struct qp *qp)

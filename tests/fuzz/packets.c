@@ -60,7 +60,7 @@ static struct arena {
 
 static struct ibv_mr *regions[PLOTS];
 static struct ibv_pd *pd;
-static struct remote peers[2], witness;
+static struct remote peers[2], run_status;
 static struct ibv_ah *handles[2];
 static struct ibv_qp *bystander;
 static uint8_t filler[FRAME_ROOM];
@@ -288,9 +288,9 @@ static void settle(void)
 	size_t size = frame_build(&frame, bytes);
 	struct ibv_wc wc;
 
-	remote_seal(&witness, bytes, size);
-	remote_send(&witness, bytes, size);
-	while (!remote_receive(&witness, &frame)) {
+	remote_seal(&run_status, bytes, size);
+	remote_send(&run_status, bytes, size);
+	while (!remote_receive(&run_status, &frame)) {
 		require(!ibv_poll_cq(bystander->send_cq, 1, &wc) && monotonic_ns() < deadline);
 		sched_yield();
 	}
@@ -370,6 +370,6 @@ void target_start(void)
 		address = remote_address(&peers[i]);
 		require(handles[i] = ibv_create_ah(pd, &address));
 	}
-	witness = remote_open(pd->context, 3, 1);
-	bystander = remote_connect(&witness, pd, IBV_QPT_RC, IBV_MTU_256, 0);
+	run_status = remote_open(pd->context, 3, 1);
+	bystander = remote_connect(&run_status, pd, IBV_QPT_RC, IBV_MTU_256, 0);
 }

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "softhca/base/witness.h"
+#include "softhca/base/run-status.h"
 #include "softhca/port/port.h"
 #include "tests/launcher/check.h"
 #include "tests/support/harness.h"

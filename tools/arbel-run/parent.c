@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "softhca/base/config.h"
-#include "softhca/base/witness.h"
+#include "softhca/base/run-status.h"
 #include "tools/arbel-run/status.h"
 
 /* The shells' way to tell of a signal. */
@@ -20,7 +20,7 @@
 /* Returns its descriptor. It is written now, as a full disk would be a SIGBUS later. */
 static int make_witness(char path[PATH_MAX])
 {
-	const struct witness blank = { 0 };
+	const struct run_status blank = { 0 };
 	int fd = config_open_fabric();
 
 	if (fd < 0)
@@ -88,29 +88,29 @@ static _Noreturn void die_of(int number)
 }
 
 /* An outer launcher may be asking too. */
-static struct witness read_and_pass_on(int fd)
+static struct run_status read_and_pass_on(int fd)
 {
-	struct witness witness;
+	struct run_status run_status;
 
-	if (pread(fd, &witness, sizeof(witness), 0) != sizeof(witness)) {
+	if (pread(fd, &run_status, sizeof(run_status), 0) != sizeof(run_status)) {
 		report("cannot read back its file in the fabric");
 		exit(EXIT_LAUNCHER_FAILED);
 	}
-	witness_open();
-	if (witness.traffic)
-		witness_note_traffic();
-	if (witness.misuse)
-		witness_note_misuse();
-	return witness;
+	run_status_open();
+	if (run_status.traffic)
+		run_status_note_traffic();
+	if (run_status.misuse)
+		run_status_note_misuse();
+	return run_status;
 }
 
-static int judge(struct witness witness, const char *program, bool require_traffic)
+static int judge(struct run_status run_status, const char *program, bool require_traffic)
 {
-	if (witness.misuse && config_get()->check == CHECK_FAIL) {
+	if (run_status.misuse && config_get()->check == CHECK_FAIL) {
 		report("'%s' succeeded, but --check found misuse of the device", program);
 		return EXIT_MISUSE;
 	}
-	if (!witness.traffic && require_traffic) {
+	if (!run_status.traffic && require_traffic) {
 		report("'%s' succeeded, but neither it nor its children completed a send, write, read or atomic",
 		       program);
 		return EXIT_NO_TRAFFIC;
@@ -125,7 +125,7 @@ void parent_stay(const char *program, bool require_traffic)
 	sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
 	pid_t parent = getpid(), child;
 	int fd, status = W_EXITCODE(EXIT_LAUNCHER_FAILED, 0);
-	struct witness witness;
+	struct run_status run_status;
 	char path[PATH_MAX];
 
 	sigprocmask(SIG_BLOCK, &signals, &mask);
@@ -146,8 +146,8 @@ void parent_stay(const char *program, bool require_traffic)
 	else
 		status = relay_signals(child, &signals);
 	unlink(path);
-	witness = read_and_pass_on(fd);
+	run_status = read_and_pass_on(fd);
 	if (WIFSIGNALED(status))
 		die_of(WTERMSIG(status));
-	exit(WEXITSTATUS(status) ?: judge(witness, program, require_traffic));
+	exit(WEXITSTATUS(status) ?: judge(run_status, program, require_traffic));
 }

@@ -14,7 +14,7 @@ add_executable(arbelctl
   ${PROJECT_SOURCE_DIR}/softhca/port/counters.c
   ${PROJECT_SOURCE_DIR}/softhca/base/fault-spec.c
   ${PROJECT_SOURCE_DIR}/softhca/port/netdev.c
-  ${PROJECT_SOURCE_DIR}/softhca/base/witness.c
+  ${PROJECT_SOURCE_DIR}/softhca/base/run-status.c
 )
 target_compile_definitions(arbelctl PRIVATE
   ARBEL_VERSION="${PROJECT_VERSION}" REPORT_PREFIX="arbelctl: ")

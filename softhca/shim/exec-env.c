@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "softhca/shim/heritage.h"
+#include "softhca/shim/exec-env.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -36,7 +36,7 @@ __attribute__((constructor)) static void find_libraries(void)
 	snprintf(plugin, sizeof(plugin), "%.*s" PLUGIN_STEM, directory, model);
 }
 
-const char *heritage_plugin(void)
+const char *exec_env_plugin(void)
 {
 	return plugin;
 }
@@ -75,24 +75,24 @@ static bool list_has(const struct list *list, const char *entries, const char *p
 	return false;
 }
 
-static void plan_setting(struct heritage *heritage, const char *name, const char *value)
+static void plan_setting(struct exec_env *exec_env, const char *name, const char *value)
 {
-	if (value && !look_up(heritage->environment, name))
-		heritage->amendments[heritage->count++] = (struct amendment){ name, { value } };
+	if (value && !look_up(exec_env->environment, name))
+		exec_env->overrides[exec_env->count++] = (struct override){ name, { value } };
 }
 
-static void plan_list(struct heritage *heritage, const struct list *list, const char *first,
+static void plan_list(struct exec_env *exec_env, const struct list *list, const char *first,
 		      const char *last)
 {
-	const char *entries = look_up(heritage->environment, list->variable);
+	const char *entries = look_up(exec_env->environment, list->variable);
 
 	if (first && list_has(list, entries, first))
 		first = NULL;
 	if (last && list_has(list, entries, last))
 		last = NULL;
 	if (first || last)
-		heritage->amendments[heritage->count++] =
-			(struct amendment){ list->variable, { first, entries, last } };
+		exec_env->overrides[exec_env->count++] =
+			(struct override){ list->variable, { first, entries, last } };
 }
 
 static const char *plugin_for(char *const environment[])
@@ -112,70 +112,70 @@ static size_t count_entries(char *const environment[])
 	return count;
 }
 
-static size_t room_for_pointers(const struct heritage *heritage)
+static size_t room_for_pointers(const struct exec_env *exec_env)
 {
-	return (heritage->count + count_entries(heritage->environment) + 1) * sizeof(char *);
+	return (exec_env->count + count_entries(exec_env->environment) + 1) * sizeof(char *);
 }
 
-size_t heritage_plan(struct heritage *heritage, char *const environment[])
+size_t exec_env_plan(struct exec_env *exec_env, char *const environment[])
 {
 	size_t room = 0;
 
-	*heritage = (struct heritage){ .environment = environment };
+	*exec_env = (struct exec_env){ .environment = environment };
 	if (!model[0] || !strcmp(look_up(environment, FOLLOW_EXEC) ?: "", "0"))
 		return 0;
 
-	plan_setting(heritage, CONFIG_WITNESS, config_get()->witness);
+	plan_setting(exec_env, CONFIG_WITNESS, config_get()->run_status);
 	for (unsigned int i = 0; i < SETTING_COUNT; i++)
-		plan_setting(heritage, config_variable(i), config_text(i));
+		plan_setting(exec_env, config_variable(i), config_text(i));
 	/* In the order that arbel-run gives them. */
-	plan_list(heritage, &preloads, ASAN_RUNTIME, model);
-	plan_list(heritage, &drivers, plugin_for(environment), NULL);
+	plan_list(exec_env, &preloads, ASAN_RUNTIME, model);
+	plan_list(exec_env, &drivers, plugin_for(environment), NULL);
 
-	for (unsigned int i = 0; i < heritage->count; i++) {
-		const struct amendment *amendment = &heritage->amendments[i];
+	for (unsigned int i = 0; i < exec_env->count; i++) {
+		const struct override *override = &exec_env->overrides[i];
 
-		room += strlen(amendment->name) + 1;
-		for (size_t part = 0; part < ARRAY_SIZE(amendment->parts); part++)
-			room += strlen(amendment->parts[part] ?: "") + 1;
+		room += strlen(override->name) + 1;
+		for (size_t part = 0; part < ARRAY_SIZE(override->parts); part++)
+			room += strlen(override->parts[part] ?: "") + 1;
 	}
-	return room ? room + room_for_pointers(heritage) : 0;
+	return room ? room + room_for_pointers(exec_env) : 0;
 }
 
 /* Returns the byte after the terminator. */
-static char *write_amendment(char *text, const struct amendment *amendment)
+static char *write_override(char *text, const struct override *override)
 {
 	char separator = '=';
 
-	text = stpcpy(text, amendment->name);
-	for (size_t i = 0; i < ARRAY_SIZE(amendment->parts); i++) {
-		if (amendment->parts[i]) {
+	text = stpcpy(text, override->name);
+	for (size_t i = 0; i < ARRAY_SIZE(override->parts); i++) {
+		if (override->parts[i]) {
 			*text++ = separator;
-			text = stpcpy(text, amendment->parts[i]);
+			text = stpcpy(text, override->parts[i]);
 			separator = ':';
 		}
 	}
 	return text + 1;
 }
 
-static bool is_amended(const struct heritage *heritage, const char *entry)
+static bool is_overridden(const struct exec_env *exec_env, const char *entry)
 {
-	for (unsigned int i = 0; i < heritage->count; i++)
-		if (value_in(entry, heritage->amendments[i].name))
+	for (unsigned int i = 0; i < exec_env->count; i++)
+		if (value_in(entry, exec_env->overrides[i].name))
 			return true;
 	return false;
 }
 
-char *const *heritage_apply(const struct heritage *heritage, void *room)
+char *const *exec_env_apply(const struct exec_env *exec_env, void *room)
 {
-	char **next = room, *text = (char *)room + room_for_pointers(heritage);
+	char **next = room, *text = (char *)room + room_for_pointers(exec_env);
 
-	for (unsigned int i = 0; i < heritage->count; i++) {
+	for (unsigned int i = 0; i < exec_env->count; i++) {
 		*next++ = text;
-		text = write_amendment(text, &heritage->amendments[i]);
+		text = write_override(text, &exec_env->overrides[i]);
 	}
-	for (char *const *entry = heritage->environment; entry && *entry; entry++)
-		if (!is_amended(heritage, *entry))
+	for (char *const *entry = exec_env->environment; entry && *entry; entry++)
+		if (!is_overridden(exec_env, *entry))
 			*next++ = *entry;
 	*next = NULL;
 	return room;

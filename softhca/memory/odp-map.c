@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-#include "softhca/memory/presence.h"
+#include "softhca/memory/odp-map.h"
 
 #include <unistd.h>
 
@@ -10,15 +10,15 @@
 #define LEAF_WORDS 256
 #define WORD_SPAN (UINT64_C(64) << PAGE_BITS)
 #define LEAF_SPAN (LEAF_WORDS * WORD_SPAN)
-#define BRANCH_SPAN (PRESENCE_FANOUT * LEAF_SPAN)
-#define TREE_SPAN (PRESENCE_FANOUT * BRANCH_SPAN)
+#define BRANCH_SPAN (ODP_MAP_FANOUT * LEAF_SPAN)
+#define TREE_SPAN (ODP_MAP_FANOUT * BRANCH_SPAN)
 
 struct leaf {
 	_Atomic uint64_t bits[2][LEAF_WORDS]; /* by whether it is for writing */
 };
 
 struct branch {
-	_Atomic uint64_t leaves[PRESENCE_FANOUT];
+	_Atomic uint64_t leaves[ODP_MAP_FANOUT];
 };
 
 /* Nodes are never freed, so readers take no lock. */
@@ -37,7 +37,7 @@ static struct branch *branch_at(struct peer *peer, uint64_t address, bool make)
 {
 	if (address >= TREE_SPAN)
 		return NULL;
-	return follow(peer, &peer->map.tables->presence[address / BRANCH_SPAN],
+	return follow(peer, &peer->map.tables->odp_map[address / BRANCH_SPAN],
 		      make ? sizeof(struct branch) : 0);
 }
 
@@ -47,7 +47,7 @@ static struct leaf *leaf_at(struct peer *peer, uint64_t address, bool make)
 
 	if (!branch)
 		return NULL;
-	return follow(peer, &branch->leaves[address / LEAF_SPAN % PRESENCE_FANOUT],
+	return follow(peer, &branch->leaves[address / LEAF_SPAN % ODP_MAP_FANOUT],
 		      make ? sizeof(struct leaf) : 0);
 }
 
@@ -70,7 +70,7 @@ static uint64_t pages_in_word(uint64_t address, uint64_t end)
 	       UINT64_MAX >> (63 - (last >> PAGE_BITS) % 64);
 }
 
-uint64_t presence_extent(struct peer *peer, uint64_t address, uint64_t length, bool writable)
+uint64_t odp_map_extent(struct peer *peer, uint64_t address, uint64_t length, bool writable)
 {
 	uint64_t end = address + length;
 
@@ -93,7 +93,7 @@ static uint64_t end_of_pages(uint64_t address, uint64_t length)
 	return length ? ALIGN_UP(address + length, getpagesize()) : 0;
 }
 
-bool presence_set(uint64_t address, uint64_t length, bool writable)
+bool odp_map_set(uint64_t address, uint64_t length, bool writable)
 {
 	uint64_t start = ALIGN_DOWN(address, getpagesize()), end = end_of_pages(address, length);
 
@@ -109,7 +109,7 @@ bool presence_set(uint64_t address, uint64_t length, bool writable)
 	return true;
 }
 
-bool presence_clear(uint64_t address, uint64_t length)
+bool odp_map_clear(uint64_t address, uint64_t length)
 {
 	uint64_t covered = address < TREE_SPAN ? min_u64(length, TREE_SPAN - address) : 0;
 	uint64_t start = ALIGN_DOWN(address, getpagesize()), end = end_of_pages(address, covered);

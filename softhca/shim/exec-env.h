@@ -4,43 +4,43 @@
  * harness has cleared it or overwritten LD_PRELOAD. This allocates nothing and
  * takes no lock, since it runs between vfork() and exec.
  */
-#ifndef SOFTHCA_SHIM_HERITAGE_H
-#define SOFTHCA_SHIM_HERITAGE_H
+#ifndef SOFTHCA_SHIM_EXEC_ENV_H
+#define SOFTHCA_SHIM_EXEC_ENV_H
 
 #include <alloca.h>
 #include <stddef.h>
 
 #include "softhca/base/config.h"
 
-/* The settings, the witness and the two lists. */
-#define HERITAGE_VARIABLES (SETTING_COUNT + 3)
+/* The settings, the status file and the two lists. */
+#define EXEC_ENV_VARIABLES (SETTING_COUNT + 3)
 
-struct amendment {
+struct override {
 	const char *name;
 	const char *parts[3]; /* of its value, to be joined by colons; any may be NULL */
 };
 
-struct heritage {
+struct exec_env {
 	char *const *environment;
-	struct amendment amendments[HERITAGE_VARIABLES];
+	struct override overrides[EXEC_ENV_VARIABLES];
 	unsigned int count;
 };
 
 /* Our plugin, as RDMAV_DRIVERS names it. Empty if the shim is not part of the model. */
-const char *heritage_plugin(void);
+const char *exec_env_plugin(void);
 
-/* Finds what `environment`, which may be NULL, lacks. Returns the room for heritage_apply(). */
-size_t heritage_plan(struct heritage *heritage, char *const environment[]);
+/* Finds what `environment`, which may be NULL, lacks. Returns the room for exec_env_apply(). */
+size_t exec_env_plan(struct exec_env *exec_env, char *const environment[]);
 
-/* The amended environment, which begins with the `count` amendments. */
-char *const *heritage_apply(const struct heritage *heritage, void *room);
+/* The new environment, which begins with the `count` overrides. */
+char *const *exec_env_apply(const struct exec_env *exec_env, void *room);
 
 /* Good until the calling function returns. */
 #define WITH_HERITAGE(environment)                                                 \
 	({                                                                         \
-		struct heritage heritage_;                                         \
-		size_t room_ = heritage_plan(&heritage_, environment);             \
-		room_ ? heritage_apply(&heritage_, alloca(room_)) : (environment); \
+		struct exec_env exec_env_;                                         \
+		size_t room_ = exec_env_plan(&exec_env_, environment);             \
+		room_ ? exec_env_apply(&exec_env_, alloca(room_)) : (environment); \
 	})
 
 #endif

@@ -5,18 +5,18 @@
  * writing. The bits only decide when a fault is raised. Safety never rests on them,
  * since the C library can unmap a page without our knowing.
  */
-#ifndef SOFTHCA_MEMORY_PRESENCE_H
-#define SOFTHCA_MEMORY_PRESENCE_H
+#ifndef SOFTHCA_MEMORY_ODP_MAP_H
+#define SOFTHCA_MEMORY_ODP_MAP_H
 
 #include "softhca/fabric/peer.h"
 
 /* How many bytes from `address` are present, up to `length`. */
-uint64_t presence_extent(struct peer *peer, uint64_t address, uint64_t length, bool writable);
+uint64_t odp_map_extent(struct peer *peer, uint64_t address, uint64_t length, bool writable);
 
 /* Under the device lock. False if there is no memory for the table, or no such address. */
-bool presence_set(uint64_t address, uint64_t length, bool writable);
+bool odp_map_set(uint64_t address, uint64_t length, bool writable);
 
 /* Needs no lock. Returns whether any was present. */
-bool presence_clear(uint64_t address, uint64_t length);
+bool odp_map_clear(uint64_t address, uint64_t length);
 
 #endif

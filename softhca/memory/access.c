@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "softhca/memory/reach.h"
+#include "softhca/memory/access.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -15,7 +15,7 @@
 
 static atomic_uint kept_files;
 
-int reach_open(struct peer *peer, int memory_fd)
+int access_open(struct peer *peer, int memory_fd)
 {
 	bool maps = memory_fd >= 0 && self.map.tables->way == MEMORY_AUTO;
 
@@ -30,7 +30,7 @@ int reach_open(struct peer *peer, int memory_fd)
 	return maps && !peer->windows ? ENOMEM : 0;
 }
 
-void reach_close(struct peer *peer)
+void access_close(struct peer *peer)
 {
 	for (size_t i = 0; peer->windows && i < PEER_WINDOWS; i++)
 		if (peer->windows[i].tag)
@@ -74,7 +74,7 @@ static char *find_window(struct peer *peer, uint64_t index, int fd)
 	return NULL;
 }
 
-char *reach_map_window(struct peer *peer, uint64_t index)
+char *access_map_window(struct peer *peer, uint64_t index)
 {
 	char *base = find_window(peer, index, peer->memory_fd);
 
@@ -83,7 +83,7 @@ char *reach_map_window(struct peer *peer, uint64_t index)
 	return base;
 }
 
-void reach_take_window(struct peer *peer, uint64_t index, int fd)
+void access_take_window(struct peer *peer, uint64_t index, int fd)
 {
 	if (peer->windows && find_window(peer, index, fd))
 		peer->wants_window = false;
@@ -152,8 +152,8 @@ static enum answer copy_across(struct peer *process, uint64_t address, void *dat
 	return answer;
 }
 
-static enum answer reach_by_kernel(struct peer *peer, uint64_t address, void *data, uint64_t length,
-				   enum copy_direction direction)
+static enum answer access_by_kernel(struct peer *peer, uint64_t address, void *data,
+				    uint64_t length, enum copy_direction direction)
 {
 	const struct segment *segment = peer->map.tables;
 
@@ -179,8 +179,9 @@ static uint64_t part_length(const struct peer *peer, const struct region *region
 	return min_u64(end, ALIGN_UP(address + 1, WINDOW_SIZE)) - address;
 }
 
-enum answer reach_in_parts(struct peer *peer, const struct region *region, uint64_t address,
-			   void *data, uint64_t length, enum copy_direction direction, bool guarded)
+enum answer access_in_parts(struct peer *peer, const struct region *region, uint64_t address,
+			    void *data, uint64_t length, enum copy_direction direction,
+			    bool guarded)
 {
 	enum answer answer = ANSWER_DONE;
 
@@ -191,7 +192,7 @@ enum answer reach_in_parts(struct peer *peer, const struct region *region, uint6
 		part = min_u64(length - done, part_length(peer, region, address + done));
 		if (direction == TO_PEER_IN_ORDER && done + part < length)
 			way = TO_PEER;
-		mapped = reach_pointer(peer, region, address + done, part);
+		mapped = access_pointer(peer, region, address + done, part);
 		if (mapped && guarded && peer == &self)
 			answer = copy_guarded(mapped, (char *)data + done, part, way);
 		else if (mapped && guarded)
@@ -202,8 +203,8 @@ enum answer reach_in_parts(struct peer *peer, const struct region *region, uint6
 					 ANSWER_DONE :
 					 ANSWER_BUSY;
 		else
-			answer = reach_by_kernel(peer, address + done, (char *)data + done, part,
-						 way);
+			answer = access_by_kernel(peer, address + done, (char *)data + done, part,
+						  way);
 	}
 	return answer;
 }

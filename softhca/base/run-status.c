@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Built into arbel-run as well, since an inner one passes its finding outwards. */
-#include "softhca/base/witness.h"
+#include "softhca/base/run-status.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,11 +12,11 @@
 #include "softhca/base/config.h"
 #include "util/util.h"
 
-static struct witness *mapped;
+static struct run_status *mapped;
 
-static struct witness *map_file(void)
+static struct run_status *map_file(void)
 {
-	const char *path = config_get()->witness;
+	const char *path = config_get()->run_status;
 	void *mapping = MAP_FAILED;
 	int fd;
 
@@ -37,12 +37,12 @@ static struct witness *map_file(void)
 	return mapping == MAP_FAILED ? NULL : mapping;
 }
 
-void witness_open(void)
+void run_status_open(void)
 {
 	mapped = map_file();
 }
 
-void witness_close(void)
+void run_status_close(void)
 {
 	if (mapped)
 		munmap(mapped, sizeof(*mapped));
@@ -50,28 +50,28 @@ void witness_close(void)
 }
 
 /* Relaxed, here and below: the launcher reads the file after waitpid(). */
-void witness_note_traffic(void)
+void run_status_note_traffic(void)
 {
 	if (mapped && !load_relaxed(&mapped->traffic))
 		store_relaxed(&mapped->traffic, true);
 }
 
 /* By a mapping of its own, since the device may be closed, or closing. */
-void witness_note_misuse(void)
+void run_status_note_misuse(void)
 {
 	static bool noted;
 	int saved_errno = errno, cancel_state;
-	struct witness *witness;
+	struct run_status *run_status;
 
 	if (load_relaxed(&noted))
 		return;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	witness = map_file();
-	if (witness) {
-		store_relaxed(&witness->misuse, true);
+	run_status = map_file();
+	if (run_status) {
+		store_relaxed(&run_status->misuse, true);
 		store_relaxed(&noted, true);
 		/* Bare, as the caller may be inside one of the memory hooks. */
-		syscall(SYS_munmap, witness, sizeof(*witness));
+		syscall(SYS_munmap, run_status, sizeof(*run_status));
 	}
 	pthread_setcancelstate(cancel_state, NULL);
 	errno = saved_errno;

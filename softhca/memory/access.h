@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /* The ways to a peer's registered memory, best first: mapped, or copied by the kernel. */
-#ifndef SOFTHCA_MEMORY_REACH_H
-#define SOFTHCA_MEMORY_REACH_H
+#ifndef SOFTHCA_MEMORY_ACCESS_H
+#define SOFTHCA_MEMORY_ACCESS_H
 
 #include <string.h>
 
@@ -17,16 +17,16 @@ enum copy_direction {
 };
 
 /* Takes over the peer's adoption file, which may be -1. Returns 0 or an errno. */
-int reach_open(struct peer *peer, int memory_fd);
-void reach_close(struct peer *peer);
+int access_open(struct peer *peer, int memory_fd);
+void access_close(struct peer *peer);
 
-char *reach_map_window(struct peer *peer, uint64_t index);
+char *access_map_window(struct peer *peer, uint64_t index);
 /* For the agent: `fd` is the file that was asked for, and is closed. */
-void reach_take_window(struct peer *peer, uint64_t index, int fd);
+void access_take_window(struct peer *peer, uint64_t index, int fd);
 
 /* Our pointer to a checked range, if it is all in one piece here; otherwise NULL. */
-static ALWAYS_INLINE void *reach_pointer(struct peer *peer, const struct region *region,
-					 uint64_t address, uint64_t length)
+static ALWAYS_INLINE void *access_pointer(struct peer *peer, const struct region *region,
+					  uint64_t address, uint64_t length)
 {
 	uint64_t index = address >> WINDOW_SHIFT, offset = address % WINDOW_SIZE;
 	const struct window *window;
@@ -43,10 +43,10 @@ static ALWAYS_INLINE void *reach_pointer(struct peer *peer, const struct region 
 	    address < region->mapped_start || offset + length > WINDOW_SIZE || !peer->windows)
 		return NULL;
 	window = &peer->windows[index % PEER_WINDOWS];
-	/* Pairs with the release in reach_map_window(). */
+	/* Pairs with the release in access_map_window(). */
 	if (likely(atomic_load_explicit(&window->tag, memory_order_acquire) == index + 1))
 		return window->base + offset;
-	base = reach_map_window(peer, index);
+	base = access_map_window(peer, index);
 	return base ? base + offset : NULL;
 }
 
@@ -78,16 +78,17 @@ static ALWAYS_INLINE bool copy_mapped(const struct peer *peer, void *mapped, voi
 }
 
 /*
- * Copies a checked range that reach_pointer() has refused. Gives ANSWER_DONE,
+ * Copies a checked range that access_pointer() has refused. Gives ANSWER_DONE,
  * BUSY or OWNER; or ACCESS_ERROR if either end is unmapped. With `guarded`, our
  * own end is touched only by the kernel.
  */
-enum answer reach_in_parts(struct peer *peer, const struct region *region, uint64_t address,
-			   void *data, uint64_t length, enum copy_direction direction,
-			   bool guarded);
+enum answer access_in_parts(struct peer *peer, const struct region *region, uint64_t address,
+			    void *data, uint64_t length, enum copy_direction direction,
+			    bool guarded);
 
 /* Whether the owner of a region lets its peers map all of this range. */
-static inline bool reach_is_mappable(const struct region *region, uint64_t address, uint64_t length)
+static inline bool access_is_mappable(const struct region *region, uint64_t address,
+				      uint64_t length)
 {
 	return region->flags & REGION_IN_FILE ||
 	       (address + length <= load_acquire(&region->mapped_end) &&

@@ -1,21 +1,21 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-#include "softhca/fabric/holders.h"
+#include "softhca/fabric/member-set.h"
 
 #include "softhca/fabric/fabric.h"
 
-static void clear_slot(struct holders *holders, uint32_t slot)
+static void clear_slot(struct member_set *holders, uint32_t slot)
 {
 	atomic_fetch_and(&holders->slots[slot / 64], ~(UINT64_C(1) << slot % 64));
 }
 
-void holders_join(struct holders *holders)
+void member_set_join(struct member_set *holders)
 {
 	uint32_t slot = member_self % FABRIC_MEMBERS;
 
 	atomic_fetch_or(&holders->slots[slot / 64], UINT64_C(1) << slot % 64);
 }
 
-bool holders_join_by_permit(struct holders *holders)
+bool member_set_join_by_permit(struct member_set *holders)
 {
 	uint32_t slot = member_self % FABRIC_MEMBERS;
 	_Atomic uint64_t *word = &holders->slots[slot / 64];
@@ -27,23 +27,23 @@ bool holders_join_by_permit(struct holders *holders)
 	return false;
 }
 
-void holders_leave(struct holders *holders)
+void member_set_leave(struct member_set *holders)
 {
 	clear_slot(holders, member_self % FABRIC_MEMBERS);
 }
 
-void holders_dismiss(struct holders *holders, uint32_t member)
+void member_set_dismiss(struct member_set *holders, uint32_t member)
 {
 	clear_slot(holders, member % FABRIC_MEMBERS);
 }
 
-void holders_reset(struct holders *holders)
+void member_set_reset(struct member_set *holders)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(holders->slots); i++)
 		permit_store(&holders->slots[i], 0);
 }
 
-uint32_t holders_next(const struct holders *holders, uint32_t *slot)
+uint32_t member_set_next(const struct member_set *holders, uint32_t *slot)
 {
 	while (*slot < FABRIC_MEMBERS) {
 		uint64_t rest = atomic_load(&holders->slots[*slot / 64]) >> *slot % 64;
@@ -61,7 +61,7 @@ uint32_t holders_next(const struct holders *holders, uint32_t *slot)
 	return 0;
 }
 
-void holders_forget_slot(uint32_t slot)
+void member_set_forget_slot(uint32_t slot)
 {
 	for (uint32_t i = 0; i < min_u64(fabric->gid_count, FABRIC_GIDS); i++)
 		clear_slot(&fabric->gid_holders[i], slot);

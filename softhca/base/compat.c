@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "softhca/base/stand-in.h"
+#include "softhca/base/compat.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -56,12 +56,12 @@ static pid_t bare_fork(void)
 	return (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
 }
 
-void *stand_in_for(const char *name)
+void *compat_function(const char *name)
 {
 	static const struct {
 		const char *name;
 		void *function;
-	} stand_ins[] = {
+	} functions[] = {
 		{ "_Fork", bare_fork },		 { "close_range", bare_close_range },
 		{ "closefrom", bare_closefrom }, { "execveat", bare_execveat },
 		{ "fstat", bare_fstat },	 { "fstat64", bare_fstat },
@@ -70,8 +70,8 @@ void *stand_in_for(const char *name)
 		{ "stat", bare_stat },		 { "stat64", bare_stat },
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(stand_ins); i++)
-		if (!strcmp(name, stand_ins[i].name))
-			return stand_ins[i].function;
+	for (size_t i = 0; i < ARRAY_SIZE(functions); i++)
+		if (!strcmp(name, functions[i].name))
+			return functions[i].function;
 	return NULL;
 }
