@@ -58,7 +58,7 @@ struct context {
 	unsigned int device;
 	uint32_t async_eq;
 	bool failed; /* after a fatal event: it can only be taken apart */
-	/* On mt25218; see host_ring.h. */
+	/* On mt25218; see host-ring.h. */
 	const char *uar;
 	struct pins *pins;
 };

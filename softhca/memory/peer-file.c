@@ -113,7 +113,8 @@ void peer_file_map(struct peer *peer, uint32_t serial, int fd)
 	atomic_store_explicit(&file->serial, serial, memory_order_release);
 }
 
-/* The peer has fenced the file's last region, so a request of ours that still has it is revoked. */
+/* The peer has deregistered the file's last region, so any request of ours that has it is revoked.
+ */
 void peer_files_unmap(struct peer *peer, bool all)
 {
 	for (size_t i = 0; i < MAX_SHARED_FILES; i++) {

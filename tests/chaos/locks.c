@@ -101,7 +101,7 @@ enum lock_kind lock_held_by(int seat, const pid_t pids[SEATS])
 	const struct fabric *shared = fabric_of(host);
 	struct suspect suspect = { shared, pids[seat] };
 
-	if (holds(suspect, &shared->binding_lock) || holds(suspect, &shared->station_lock) ||
+	if (holds(suspect, &shared->binding_lock) || holds(suspect, &shared->steering_lock) ||
 	    holds(suspect, &shared->xrc_lock) || holds(suspect, &shared->multicast_lock))
 		return LOCK_OF_FABRIC;
 	for (int other = 0; other < SEATS; other++) {

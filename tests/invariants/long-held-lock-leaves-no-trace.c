@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "softhca/fabric/lock.h"
 #include "softhca/layout/segment.h"
 #include "tests/invariants/support/process.h"
 #include "tests/support/harness.h"

@@ -69,6 +69,6 @@ TEST(a_gid_may_be_changed_or_added)
 TEST(noting_misuse_keeps_errno)
 {
 	errno = EXDEV;
-	witness_note_misuse();
+	run_status_note_misuse();
 	assert_int_equal(errno, EXDEV);
 }

@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include "softhca/fabric/permit.h"
 #include "softhca/layout/fabric.h"
 #include "tests/dv/common.h"
 #include "tests/invariants/support/chance.h"

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "softhca/base/config.h"
+#include "softhca/base/fault-spec.h"
 #include "tools/arbelctl/arbelctl.h"
 #include "tools/arbelctl/members.h"
 

@@ -269,7 +269,7 @@ int process_greet(struct process *process)
 		return -1;
 	error = send(fd, &message, sizeof(message), MSG_NOSIGNAL) < 0 ?
 			ESRCH :
-			await(fd, MESSAGE_WELCOME, &message, &header);
+			await(fd, MESSAGE_HELLO_REPLY, &message, &header);
 	if (error)
 		close_if_open(&fd);
 	else
