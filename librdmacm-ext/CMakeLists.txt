@@ -2,7 +2,7 @@
 public_headers(rdma rdma_sync.h rdma_sync_worker.h)
 pkg_config_file(librdmacm-ext)
 
-# By layer, lowest first: docs/architecture.md says what each folder may use.
+# By layer, lowest first: docs/internals/architecture.md says what each folder may use.
 add_library(rdmacm-ext SHARED
   base/hazard.c base/lock.c base/pool.c base/tree.c
   event/event.c event/lot.c event/operation.c event/parker.c

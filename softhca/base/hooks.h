@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * A folder calls only into those below it (see docs/architecture.md). What must go the other
- * way goes through one of these tables, or through transport/remote.h. hca/hooks.c fills them in.
+ * A folder calls only into those below it (see docs/internals/architecture.md). What must go the
+ * other way goes through one of these tables, or through transport/remote.h. hca/hooks.c fills them
+ * in.
  */
 #ifndef SOFTHCA_BASE_HOOKS_H
 #define SOFTHCA_BASE_HOOKS_H

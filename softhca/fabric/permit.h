@@ -60,7 +60,7 @@ uint32_t permit_member(uint32_t permit);
 bool permit_has_lapsed(uint32_t permit);
 /*
  * Waits, for tens of milliseconds, until nothing more is stored under that permit. False if that
- * cannot be known. docs/architecture.md says what it takes on trust.
+ * cannot be known. docs/internals/architecture.md says what it takes on trust.
  */
 bool permit_revoke(uint32_t permit);
 

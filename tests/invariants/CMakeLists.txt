@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-# The invariants of docs/architecture.md, in order, and then the ways to memory.
+# The invariants of docs/internals/architecture.md, in order, and then the ways to memory.
 
 add_library(arbel-invariant-support STATIC
   support/chance.c

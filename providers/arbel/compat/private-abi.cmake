@@ -31,7 +31,7 @@ function(find_layout version)
           "${CMAKE_MATCH_2}. Check whether libibverbs/driver.h, or struct verbs_context or "
           "ibv_qp_ex in verbs.h, has changed: providers/arbel/compat/check-private-abi compares "
           "them with ours. Then add the release to providers/arbel/compat/layouts.def; see "
-          "docs/releases.md.")
+          "docs/internals/packaging.md.")
 endfunction()
 
 find_layout(${IBVERBS_VERSION})
