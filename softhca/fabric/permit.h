@@ -80,12 +80,9 @@ bool permit_copy(void *to, const void *from, size_t length);
 #define PAIRS_2(f, pointer, value, ...) f(2, pointer, value) PAIRS_1(f, __VA_ARGS__)
 #define PAIRS_3(f, pointer, value, ...) f(3, pointer, value) PAIRS_2(f, __VA_ARGS__)
 #define PAIRS_4(f, pointer, value, ...) f(4, pointer, value) PAIRS_3(f, __VA_ARGS__)
-#define PAIRS_5(f, pointer, value, ...) f(5, pointer, value) PAIRS_4(f, __VA_ARGS__)
-#define PAIRS_6(f, pointer, value, ...) f(6, pointer, value) PAIRS_5(f, __VA_ARGS__)
-#define COUNT_PAIRS(a, b, c, d, e, f, g, h, i, j, k, l, pairs, ...) pairs
-#define EACH_PAIR(f, ...)                                                                          \
-	COUNT_PAIRS(__VA_ARGS__, PAIRS_6, , PAIRS_5, , PAIRS_4, , PAIRS_3, , PAIRS_2, , PAIRS_1, ) \
-	(f, __VA_ARGS__)
+#define COUNT_PAIRS(a, b, c, d, e, f, g, h, pairs, ...) pairs
+#define EACH_PAIR(f, ...) \
+	COUNT_PAIRS(__VA_ARGS__, PAIRS_4, , PAIRS_3, , PAIRS_2, , PAIRS_1, )(f, __VA_ARGS__)
 
 /* The operations below, with no permit. Stores are releases, in order. */
 #define PLAIN_STORE(n, pointer, value) store_release((value_type(pointer) *)(pointer), value);
@@ -138,7 +135,7 @@ extern ptrdiff_t rseq_cs_offset;
 #define STORE_OUTPUT(n, pointer, value) , [to##n] "=m"(*(pointer))
 #define STORE_INPUT(n, pointer, datum) , [value##n] "r"((value_type(pointer))(datum))
 
-/* Takes up to six pairs of a pointer and its value. */
+/* Takes pairs of a pointer and its value. More than four could need more registers than exist. */
 #define permit_store(...)                                                                        \
 	({                                                                                       \
 		bool stored;                                                                     \

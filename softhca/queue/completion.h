@@ -112,23 +112,35 @@ static inline __be32 completion_syndrome(enum arbel_syndrome syndrome)
 	return htobe32(FIELD_PREP(ARBEL_CQE_SYNDROME, syndrome));
 }
 
+/* Two fields of a CQE, which are stored together. */
+typedef uint64_t __attribute__((may_alias)) cqe_word;
+
+static ALWAYS_INLINE uint64_t cqe_word_of(uint32_t first, uint32_t second)
+{
+	return htobe64((uint64_t)first << 32 | second);
+}
+
 /* If this gives true the completion has happened: the next holder of the lock would publish it. */
 static ALWAYS_INLINE bool completion_commit(struct peer *peer, struct cq_context *cq,
 					    struct arbel_cqe *entry, struct completion completion)
 {
 	const union cq_commit commit = { .index = cq->producer,
 					 .commit_bit = completion.commit_bit };
+	uint32_t last =
+		(uint32_t)completion.opcode << 24 | completion.flags << 16 | ARBEL_CQE_OWNER_HW;
 	struct arbel_wide_cqe *wide = (struct arbel_wide_cqe *)entry;
+	cqe_word *words = (cqe_word *)entry;
 
 	if (unlikely(cq->timestamps))
 		peer_store(peer, &wide->timestamp, monotonic_ns());
-	peer_store(peer, &entry->qpn, htobe32(completion.qpn), &entry->ee, htobe32(completion.ee),
-		   &entry->source_qpn, htobe32(completion.source_qpn), &entry->source,
-		   htobe32(completion.source), &entry->immediate, completion.immediate);
-	return peer_store(peer, &entry->byte_count, htobe32(completion.byte_count), &entry->wqe,
-			  htobe32(completion.wqe), &entry->opcode, completion.opcode, &entry->flags,
-			  completion.flags, likely(cq->wide) ? &wide->payload : &entry->reserved,
-			  completion.payload, &cq->commit.whole, commit.whole);
+	peer_store(peer, &words[0], cqe_word_of(completion.qpn, completion.ee), &words[1],
+		   cqe_word_of(completion.source_qpn, completion.source), &words[2],
+		   cqe_word_of(be32toh(completion.immediate), completion.byte_count), &words[3],
+		   cqe_word_of(completion.wqe, last));
+	if (unlikely(!cq->wide))
+		return peer_store(peer, &cq->commit.whole, commit.whole);
+	return peer_store(peer, &wide->payload, completion.payload, &cq->commit.whole,
+			  commit.whole);
 }
 
 /* Publishes the entry and drops the lock. */
@@ -137,19 +149,17 @@ static ALWAYS_INLINE void completion_end(struct peer *peer, struct cq_context *c
 {
 	const union cq_commit commit = { .index = cq->producer,
 					 .commit_bit = completion.commit_bit };
-	uint32_t *commit_bit = (uint32_t *)peer->map.tables + commit.commit_bit / 32;
+	uint32_t *word = (uint32_t *)peer->map.tables + commit.commit_bit / 32;
 
-	/* The usual receive, in one sequence. Relaxed: only a holder of the lock adds to them. */
+	/* The usual receive is published in one sequence. */
 	if (commit.commit_bit != NO_COMMIT_BIT && likely(cq->wide) &&
-	    likely(!completion.solicited) && likely(!cq->arm) &&
-	    likely(!atomic_load_explicit(&cq->events_owed, memory_order_relaxed))) {
-		peer_store(peer, commit_bit, *commit_bit & ~BIT(commit.commit_bit % 32),
+	    likely(!completion.solicited) && likely(!cq->arm))
+		peer_store(peer, word, *word & ~BIT(commit.commit_bit % 32),
 			   &((struct arbel_wide_cqe *)entry)->stamp, arbel_cqe_stamp(commit.index),
-			   &cq->producer, commit.index + 1, &cq->commit.whole, 0,
-			   LOCK_RELEASE(&cq->lock));
-		return;
-	}
-	completion_publish(peer, cq, entry, commit, completion.solicited);
+			   &cq->producer, commit.index + 1, &cq->commit.whole, 0);
+	else
+		completion_publish(peer, cq, entry, commit, completion.solicited);
+	/* Relaxed: only a holder of the lock adds to them. */
 	if (unlikely(atomic_load_explicit(&cq->events_owed, memory_order_relaxed)))
 		completion_unlock_and_notify(peer, cq);
 	else

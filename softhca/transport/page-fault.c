@@ -62,10 +62,11 @@ enum answer fault_unless_present(struct peer *peer, struct qp_context *qp, enum 
 		return ANSWER_DONE;
 	address = access.address + present;
 	peer_store(peer, &fault->serial, fault->serial + 1, &fault->access, access.kind, &fault->pd,
-		   access.region->pd, &fault->key, key, &fault->length, access.ahead - present);
-	peer_store(peer, &fault->eq_serial, 0, &fault->asker, asker, &fault->iova,
-		   access.region->iova + (address - access.region->address), &fault->address,
-		   address, &fault->state, FAULT_RAISED);
+		   access.region->pd, &fault->key, key);
+	peer_store(peer, &fault->length, access.ahead - present, &fault->eq_serial, 0,
+		   &fault->asker, asker, &fault->iova,
+		   access.region->iova + (address - access.region->address));
+	peer_store(peer, &fault->address, address, &fault->state, FAULT_RAISED);
 	deferred_add(peer, DEFERRED_QP, qp - peer->map.tables->qps);
 	return ANSWER_FAULTED;
 }

@@ -512,8 +512,9 @@ static ALWAYS_INLINE enum answer admit(struct peer *peer, struct qp_context *qp,
 static ALWAYS_INLINE bool advance(struct peer *peer, struct qp_context *qp, uint32_t psn,
 				  uint32_t offset)
 {
-	return peer_store(peer, &qp->landed, 0, &qp->offset, offset, &qp->psn, psn,
-			  LOCK_RELEASE(&qp->responder));
+	if (unlikely(qp->landed))
+		peer_store(peer, &qp->landed, 0);
+	return peer_store(peer, &qp->offset, offset, &qp->psn, psn, LOCK_RELEASE(&qp->responder));
 }
 
 static ALWAYS_INLINE enum answer end_response(struct peer *peer, struct qp_context *qp,

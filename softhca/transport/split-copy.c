@@ -53,8 +53,8 @@ enum answer split_copy_send(struct peer *peer, struct qp_context *qp, uint64_t a
 	if (!records)
 		return copy_mapped(peer, mapped, data, length, TO_PEER) ? ANSWER_DONE : ANSWER_BUSY;
 	peer_store(peer, &qp->split.from, (uintptr_t)data, &qp->split.to, address,
-		   &qp->split.length, share, &qp->split.permit, held_permit.id, &qp->split.key,
-		   key);
+		   &qp->split.length, share);
+	peer_store(peer, &qp->split.permit, held_permit.id, &qp->split.key, key);
 	peer_store(peer, &receive_cq(peer, qp)->split_qp, qp - peer->map.tables->qps,
 		   &qp->split_state, SPLIT_OFFERED);
 	peer_change_bits(peer, (_Atomic uint32_t *)&records->attention, 0, CALL_FOR_SPLIT_COPY);

@@ -97,7 +97,8 @@ static enum answer carry_out_on_xrc_qp(struct xrc_target *target, struct peer *p
 	if (answer != ANSWER_DONE)
 		return answer == ANSWER_OWNER && peer == &self ? ANSWER_BUSY : answer;
 	peer_store(peer, &qp->source_qpn, request->source_qpn, &qp->psn, request->psn, &qp->access,
-		   target->access, &qp->rnr_timer, target->rnr_timer, &qp->landed, target->landed);
+		   target->access, &qp->rnr_timer, target->rnr_timer);
+	peer_store(peer, &qp->landed, target->landed);
 	answer = carry_out_request(peer, qp, request, data);
 	if (answer_is_refusal(answer)) {
 		answer = fail_target(target, qp->fault_event, answer);

@@ -76,8 +76,8 @@ static int create_target(void *argument)
 		 (target - fabric->targets);
 	member_set_reset(&target->holders);
 	permit_store(&target->number, number, &target->domain, qp->xrcd->serial,
-		     &target->live_holder, 0, &target->state, QP_RESET, &target->established, false,
-		     &target->landed, 0);
+		     &target->live_holder, 0, &target->state, QP_RESET);
+	permit_store(&target->established, false, &target->landed, 0);
 	permit_copy(&target->attributes, &(struct ib_uverbs_modify_qp){},
 		    sizeof(target->attributes));
 	error = hold(qp, target);
@@ -158,8 +158,9 @@ int xrc_handle_store(struct qp *qp)
 
 	permit_copy(&target->attributes, &qp->attributes, sizeof(qp->attributes));
 	permit_store(&target->psn, shared->psn, &target->established, shared->established,
-		     &target->source_qpn, shared->source_qpn, &target->access, shared->access,
-		     &target->mtu, shared->mtu, &target->rnr_timer, shared->rnr_timer);
+		     &target->source_qpn, shared->source_qpn);
+	permit_store(&target->access, shared->access, &target->mtu, shared->mtu, &target->rnr_timer,
+		     shared->rnr_timer);
 	return permit_store(&target->landed, shared->state == QP_RESET ? 0 : target->landed,
 			    &target->state, shared->state) ?
 		       0 :
