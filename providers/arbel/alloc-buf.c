@@ -83,10 +83,10 @@ void arbeldv_free_buf(struct arbeldv_buf *buf)
 
 static void *alloc_buf(struct ibv_pd *pd, size_t size, struct ibv_buf **result)
 {
-	struct arbeldv_buf *buf;
+	struct arbeldv_buf *buf = NULL;
 	void *pages = arbeldv_alloc_buf(pd, size, &buf);
 
-	if (pages) {
+	if (buf) {
 		buf->ibv =
 			(struct ibv_buf){ .addr = pages, .size = size, .pd = pd, .dmabuf_fd = -1 };
 		*result = &buf->ibv;

@@ -124,7 +124,7 @@ static void give_back_what_the_child_needs_first(void)
 	adoption_give_back(frame - FORK_STACK_USE, 2 * FORK_STACK_USE, INTENT_INHERIT);
 	lock_streams();
 	for (const FILE *stream = all_streams; stream; stream = stream->_chain) {
-		adoption_give_back((uintptr_t)stream, sizeof(*stream), INTENT_INHERIT);
+		adoption_give_back((uintptr_t)stream, sizeof(FILE), INTENT_INHERIT);
 		adoption_give_back((uintptr_t)stream->_lock, 2 * sizeof(void *), INTENT_INHERIT);
 	}
 	unlock_streams();

@@ -23,11 +23,11 @@ static struct endpoint *ends[TENANTS + 1];
 static bool stops_once_bound;
 
 /* The device's call comes here. */
-int bind(int fd, __CONST_SOCKADDR_ARG address, socklen_t size)
+int bind(int fd, __CONST_SOCKADDR_ARG addr, socklen_t len)
 {
-	int result = (int)syscall(SYS_bind, fd, address.__sockaddr__, size);
+	int result = (int)syscall(SYS_bind, fd, addr.__sockaddr__, len);
 
-	if (stops_once_bound && address.__sockaddr__->sa_family == AF_INET6)
+	if (stops_once_bound && addr.__sockaddr__->sa_family == AF_INET6)
 		raise(SIGSTOP);
 	return result;
 }
