@@ -3,8 +3,9 @@
 # Sourced by build.sh and .ci/run.
 
 # shellcheck disable=SC2034
-TEST_PACKAGES='bash-completion gdb infiniband-diags iproute2 libcap2-bin libfabric-bin libjemalloc2
-	libopenmpi-dev openmpi-bin pandoc python3-pyverbs rdmacm-utils spin tshark ucx-utils valgrind'
+TEST_PACKAGES='bash-completion gdb infiniband-diags iproute2 libcap2-bin libcmocka-dev
+	libfabric-bin libjemalloc2 libopenmpi-dev openmpi-bin python3-pyverbs rdmacm-utils spin tshark
+	ucx-utils valgrind'
 # shellcheck disable=SC2034
 BENCH_PACKAGES='ethtool iproute2 nftables rdmacm-utils ucx-utils'
 
@@ -13,10 +14,10 @@ fail() {
 	exit 1
 }
 
-# Installs what is missing of the Debian packages that the build and tests need, and any named.
+# Installs what is missing of the Debian packages that the build and the demo need, and any named.
 install_packages() {
 	set -- build-essential cmake ninja-build pkg-config libibverbs-dev librdmacm-dev \
-		ibverbs-providers ibverbs-utils perftest libnl-route-3-dev libisal-dev libcmocka-dev \
+		ibverbs-providers ibverbs-utils perftest libnl-route-3-dev libisal-dev pandoc \
 		python3 "$@"
 	if ! command -v dpkg-query >/dev/null; then
 		printf '%s: not a Debian system; assuming the equivalents of: %s\n' "$0" "$*" >&2

@@ -3,6 +3,22 @@
  * The sending half of the card. It runs in the thread that rings the doorbell,
  * for as long as it can get on; then it keeps its place, and the agent or a
  * later doorbell resumes it. All of its state is under its lock.
+ *
+ * An RDMA write goes from requester_ring() to a CQE by one of three routes:
+ *
+ *   mapped or cma  transmit() -> destination_offer() -> respond() -> completer_succeed()
+ *                  fast-path.c does the same in one function, for a single SGE
+ *   agent          transmit() -> forward_fragment(); the peer's agent calls respond(), and
+ *                  ours resumes transmit() with the answer
+ *   wire           transmit() -> sender_step(); the other host's receiver_take() calls
+ *                  respond(), and its ACK comes to response_take()
+ *
+ * The locks, in the order in which they are taken:
+ *
+ *   device             this process's objects; a doorbell never waits for it
+ *   requester          this structure; only its own process takes it
+ *   responder          the receiving QP's context, for one fragment
+ *   sync, SRQ, CQ, EQ  those contexts, in whichever process's segment they lie
  */
 #ifndef SOFTHCA_TRANSPORT_REQUESTER_H
 #define SOFTHCA_TRANSPORT_REQUESTER_H
