@@ -2,6 +2,8 @@
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options(-fno-semantic-interposition)
+# Only for the constants and layouts that the kernel's headers leave out.
+include_directories(SYSTEM ${IBVERBS_INCLUDE_DIRS})
 
 # The version that libc's oldest functions have here, which programs ask for when they call them.
 execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libc.so.6
@@ -66,8 +68,6 @@ set_source_files_properties(shim/allocator.c shim/memory-exports.c
 target_link_options(arbel-softhca PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map)
 target_link_libraries(arbel-softhca PRIVATE softhca-shim PkgConfig::ISAL)
-# Only for the constants and layouts that the kernel's headers leave out.
-target_include_directories(arbel-softhca SYSTEM PRIVATE ${IBVERBS_INCLUDE_DIRS})
 # Binding now keeps the dynamic linker out of signal handlers and off the data path.
 target_link_options(arbel-softhca PRIVATE LINKER:-z,now LINKER:--no-undefined)
 # The shim must tell these calls of the model's from the program's.
@@ -81,3 +81,14 @@ endif()
 set_target_properties(arbel-softhca PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/arbel)
 install(TARGETS arbel-softhca DESTINATION ${CMAKE_INSTALL_LIBDIR}/arbel)
+
+# What the tools need of the device: its settings, and a view of a fabric from outside.
+list_sources(inspect_sources base fault-spec run-status)
+list_sources(inspect_sources port counters netdev)
+list_sources(inspect_sources roce pcap)
+list_sources(inspect_sources inspect members)
+add_library(softhca-inspect STATIC ${inspect_sources})
+# Each tool compiles this itself, with its own REPORT_PREFIX.
+target_sources(softhca-inspect INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/base/config.c)
+target_include_directories(softhca-inspect SYSTEM INTERFACE ${IBVERBS_INCLUDE_DIRS})
+target_link_libraries(softhca-inspect PUBLIC PkgConfig::NL Threads::Threads)

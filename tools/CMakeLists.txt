@@ -4,11 +4,6 @@ add_executable(arbel-run
   arbel-run/main.c
   arbel-run/parent.c
   arbel-run/program.c
-  ${PROJECT_SOURCE_DIR}/softhca/base/config.c
-  ${PROJECT_SOURCE_DIR}/softhca/base/fault-spec.c
-  ${PROJECT_SOURCE_DIR}/softhca/port/netdev.c
-  ${PROJECT_SOURCE_DIR}/softhca/roce/pcap.c
-  ${PROJECT_SOURCE_DIR}/softhca/base/run-status.c
 )
 target_compile_definitions(arbel-run PRIVATE
   ARBEL_VERSION="${PROJECT_VERSION}"
@@ -16,7 +11,7 @@ target_compile_definitions(arbel-run PRIVATE
   REPORT_PREFIX="arbel-run: "
   $<$<BOOL:${ARBEL_SANITIZE}>:ASAN_RUNTIME="${ARBEL_ASAN_RUNTIME}">
 )
-target_link_libraries(arbel-run PRIVATE PkgConfig::NL Threads::Threads)
+target_link_libraries(arbel-run PRIVATE softhca-inspect)
 
 install_tools(arbel-run.bash arbel-run)
 add_subdirectory(man)

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Built into arbel-run as well, so that it refuses an interface before the program starts. */
 #include "softhca/port/netdev.h"
 
 #include <errno.h>

@@ -3,7 +3,7 @@ option(ARBEL_FUZZ "Build the fuzz targets with libFuzzer; tests/fuzz/run sets it
 
 if(ARBEL_FUZZ)
   set(instrument -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
-  foreach(library softhca-shim arbel-softhca arbel rdmacm-ext)
+  foreach(library softhca-shim softhca-inspect arbel-softhca arbel rdmacm-ext)
     target_compile_options(${library} PRIVATE ${instrument})
     # Clang puts the sanitizers' runtime in the program.
     target_link_options(${library} PRIVATE LINKER:-z,undefs)
@@ -70,8 +70,8 @@ replay(cm 3000 soft)
 # All of the launcher but what looks for a program and forks.
 get_target_property(launcher arbel-run SOURCES)
 list(FILTER launcher EXCLUDE REGEX "/(parent|program)\\.c$")
-list(TRANSFORM launcher PREPEND ${PROJECT_SOURCE_DIR}/tools/ REGEX "^[^/]")
-fuzz_target(options SOURCES options.c ${launcher} LIBS PkgConfig::NL Threads::Threads)
+list(TRANSFORM launcher PREPEND ${PROJECT_SOURCE_DIR}/tools/)
+fuzz_target(options SOURCES options.c ${launcher} LIBS softhca-inspect)
 target_compile_definitions(fuzz-options PRIVATE ARBEL_VERSION="0" INSTALLED_LIBRARIES="../../lib"
   REPORT_PREFIX="arbel-run: ")
 set_source_files_properties(${PROJECT_SOURCE_DIR}/tools/arbel-run/main.c PROPERTIES

@@ -4,23 +4,16 @@ add_executable(arbelctl
   fault.c
   host.c
   main.c
-  members.c
   network.c
   objects.c
   sheet.c
   stat.c
   trial.c
-  ${PROJECT_SOURCE_DIR}/softhca/base/config.c
-  ${PROJECT_SOURCE_DIR}/softhca/port/counters.c
-  ${PROJECT_SOURCE_DIR}/softhca/base/fault-spec.c
-  ${PROJECT_SOURCE_DIR}/softhca/port/netdev.c
-  ${PROJECT_SOURCE_DIR}/softhca/base/run-status.c
 )
 target_compile_definitions(arbelctl PRIVATE
   ARBEL_VERSION="${PROJECT_VERSION}" REPORT_PREFIX="arbelctl: ")
 # Not the provider: the doctor must start where that cannot be loaded.
-target_link_libraries(arbelctl PRIVATE PkgConfig::IBVERBS PkgConfig::NL Threads::Threads
-  ${CMAKE_DL_LIBS})
+target_link_libraries(arbelctl PRIVATE softhca-inspect PkgConfig::IBVERBS ${CMAKE_DL_LIBS})
 add_dependencies(arbelctl arbel-run)
 
 install_tools(arbelctl.bash arbelctl)

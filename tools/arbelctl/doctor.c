@@ -12,8 +12,8 @@
 #include <unistd.h>
 
 #include "softhca/base/config.h"
+#include "softhca/inspect/members.h"
 #include "tools/arbelctl/arbelctl.h"
-#include "tools/arbelctl/members.h"
 
 #define VERDICT_WIDTH 8
 #define SUBJECT_WIDTH 13

@@ -6,8 +6,8 @@
 
 #include "softhca/base/config.h"
 #include "softhca/base/fault-spec.h"
+#include "softhca/inspect/members.h"
 #include "tools/arbelctl/arbelctl.h"
-#include "tools/arbelctl/members.h"
 
 /* Several operands are one spec, as several --fault options are. */
 static bool parse_operands(char *const *operands, struct fault_spec *spec)
@@ -46,7 +46,7 @@ static const char *meaning_of(int refusal)
 
 static bool inject(struct process *process, const struct fault_spec *spec)
 {
-	int socket = process_greet(process), error = socket < 0 ? errno : 0;
+	int socket = process_connect(process), error = socket < 0 ? errno : 0;
 	struct message message = { 0 };
 	unsigned int taken = 0;
 
@@ -61,7 +61,7 @@ static bool inject(struct process *process, const struct fault_spec *spec)
 		return true;
 	report("%s %u has taken %u of %u faults: %s", process->pid ? "process" : "member",
 	       process->pid ? (uint32_t)process->pid : process->member, taken, spec->count,
-	       error ? process_trouble(error) : meaning_of((int)message.value));
+	       error ? process_strerror(error) : meaning_of((int)message.value));
 	return false;
 }
 

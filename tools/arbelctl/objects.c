@@ -7,7 +7,6 @@
 
 #include "softhca/base/config.h"
 #include "softhca/queue/cq.h"
-#include "softhca/wire/qp.h"
 #include "tools/arbelctl/sheet.h"
 
 #define NAME_IN(names, value) ((value) < ARRAY_SIZE(names) ? (names)[value] : NULL)

@@ -3,7 +3,7 @@
 #ifndef ARBELCTL_OBJECTS_H
 #define ARBELCTL_OBJECTS_H
 
-#include "tools/arbelctl/members.h"
+#include "softhca/inspect/members.h"
 
 /* Writes a table for each kind to the sheet. Those of a process that is not open are empty. */
 void objects_list(const struct process *process);

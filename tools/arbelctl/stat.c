@@ -30,7 +30,7 @@ static void put_process(struct process *process)
 			    process_is_stopped(process) ? "stopped" :
 							  "running");
 	sheet_text("netdev", *netdev ? netdev : NULL);
-	sheet_text("unreadable", error ? process_trouble(error) : NULL);
+	sheet_text("unreadable", error ? process_strerror(error) : NULL);
 	objects_list(process);
 	sheet_end_record();
 }

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * A fabric, seen from outside: we take no slot and no lock. Its files are read and
- * never mapped, since reading a hole through a mapping would fill it. What they
- * hold is input, and may change between any two reads.
+ * Reads a fabric and its members' segments from a tool, without joining it or taking a
+ * lock. The files are read and never mapped, since reading a hole through a mapping would
+ * allocate it. Their contents are untrusted, and may change between any two reads.
  */
-#ifndef ARBELCTL_MEMBERS_H
-#define ARBELCTL_MEMBERS_H
+#ifndef SOFTHCA_INSPECT_MEMBERS_H
+#define SOFTHCA_INSPECT_MEMBERS_H
 
 #include <sys/types.h>
 
@@ -14,12 +14,12 @@
 
 struct process {
 	uint32_t member; /* 0 if the slot is free */
-	uint32_t life;
-	pid_t pid; /* 0 if our namespace cannot name it */
-	int segment; /* or -1 */
+	uint32_t life; /* its robust futex word, which tells members with the same id apart */
+	pid_t pid; /* 0 if it is outside our PID namespace */
+	int segment; /* a descriptor, or -1 until process_open() */
 };
 
-/* By slot. */
+/* Indexed by the member's slot in the fabric. */
 extern struct process processes[FABRIC_MEMBERS];
 
 /* Brings `processes` up to date, or reports why not. A fabric that does not exist has none. */
@@ -38,20 +38,20 @@ const struct process *owner_of_qp(uint32_t number);
 
 bool process_is_stopped(const struct process *process);
 
-/* Connects, and waits for its agent's greeting. Returns the socket, or -1 with errno set. */
-int process_greet(struct process *process);
+/* Connects to its agent, and exchanges hellos. Returns the socket, or -1 with errno set. */
+int process_connect(struct process *process);
 
-/* Returns 0 or an errno. */
+/* Sends `message`, and overwrites it with the answer. Returns 0 or an errno. */
 int process_ask(int socket, struct message *message);
 
-/* Gets its segment, unless we have it. Returns 0 or an errno. */
+/* Opens its segment, unless that is open already. Returns 0 or an errno. */
 int process_open(struct process *process);
 
-/* What an errno of those three means. */
-const char *process_trouble(int error);
+/* Explains an errno of process_connect(), process_ask() or process_open() to the user. */
+const char *process_strerror(int error);
 
-/* False, with zeros, if the place is not in the segment. */
-bool process_read(const struct process *process, uint64_t place, void *data, size_t size);
+/* Reads its segment. False, with zeros, if the range is not in the segment. */
+bool process_read(const struct process *process, uint64_t offset, void *data, size_t size);
 
 /* Reads the first entry, from *index on, that does not lie in a hole. False if there is none. */
 bool process_next(const struct process *process, uint64_t table, size_t table_size, uint32_t *index,

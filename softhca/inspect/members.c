@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "tools/arbelctl/members.h"
+#include "softhca/inspect/members.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -16,10 +16,9 @@
 #include <unistd.h>
 
 #include "softhca/base/config.h"
-#include "softhca/fabric/message.h"
 
 #define SEGMENT_LINK "/memfd:arbel-segment "
-#define ANSWER_PATIENCE_MS 3000
+#define ANSWER_TIMEOUT_MS 3000
 
 struct process processes[FABRIC_MEMBERS];
 
@@ -40,7 +39,7 @@ static bool read_at(int fd, uint64_t offset, void *data, size_t size)
 	return false;
 }
 
-/* Only asks. A member holds its byte for as long as it lives, whatever the layout. */
+/* Takes no lock. In every layout, a live member has a lock on its byte of the fabric's file. */
 static bool slots_are_held(uint32_t first, uint32_t count)
 {
 	struct flock question = { .l_type = F_RDLCK,
@@ -82,7 +81,7 @@ static bool open_fabric(void)
 	return false;
 }
 
-/* The kernel takes the connection, and names the listener, even if that is stopped. */
+/* The kernel accepts the connection and gives the listener's pid, even if that is stopped. */
 static int connect_to(struct process *process)
 {
 	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -112,8 +111,8 @@ static void raise_descriptor_limit(void)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 }
 
-/* One that does not listen is still joining, or is leaving. */
-static void meet(struct process *process, uint32_t member)
+/* A member that does not listen is still joining, or is leaving, and is left out. */
+static void add_process(struct process *process, uint32_t member)
 {
 	int fd;
 
@@ -144,7 +143,7 @@ bool members_refresh(void)
 			close_if_open(&process->segment);
 		process->member = 0;
 		if (lives)
-			meet(process, members[slot].id);
+			add_process(process, members[slot].id);
 		process->life = members[slot].life;
 	}
 	return true;
@@ -187,7 +186,7 @@ bool process_is_stopped(const struct process *process)
 	return state == 'T' || state == 't';
 }
 
-/* A description of our own, since the offset of one that we were sent is shared. */
+/* Opens the file anew, since a descriptor that we were sent shares its file offset. */
 static bool take_segment(struct process *process, int directory, const char *name)
 {
 	uint32_t member;
@@ -199,7 +198,7 @@ static bool take_segment(struct process *process, int directory, const char *nam
 	return process->segment >= 0;
 }
 
-/* Needs nothing of the process itself. It may have a peer's segment open too. */
+/* Through /proc, so it works on a stopped process. That may have its peers' segments open too. */
 static bool find_segment(struct process *process)
 {
 	char path[32], link[sizeof(SEGMENT_LINK)] = "";
@@ -225,7 +224,7 @@ static int await(int socket, enum message_type type, struct message *message, st
 	struct pollfd question = { .fd = socket, .events = POLLIN };
 	ssize_t size;
 
-	if (poll(&question, 1, ANSWER_PATIENCE_MS) < 1)
+	if (poll(&question, 1, ANSWER_TIMEOUT_MS) < 1)
 		return ETIMEDOUT;
 	header->msg_iov = &body;
 	header->msg_iovlen = 1;
@@ -236,27 +235,26 @@ static int await(int socket, enum message_type type, struct message *message, st
 	return size == sizeof(*message) && message->type == type ? 0 : EPROTO;
 }
 
-static void take_sent_files(struct process *process, const struct msghdr *header)
+static void take_sent_segment(struct process *process, const struct msghdr *header)
 {
 	const struct cmsghdr *rights = CMSG_FIRSTHDR(header);
-	size_t count = rights ? (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int) : 0;
+	char path[32];
+	int fd;
 
-	for (size_t i = 0; i < count; i++) {
-		char path[32];
-		int fd;
-
-		memcpy(&fd, CMSG_DATA(rights) + i * sizeof(fd), sizeof(fd));
-		snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-		if (i == 0 && process->segment < 0)
-			take_segment(process, AT_FDCWD, path);
-		close(fd);
-	}
+	if (!rights)
+		return;
+	memcpy(&fd, CMSG_DATA(rights), sizeof(fd));
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	if (process->segment < 0)
+		take_segment(process, AT_FDCWD, path);
+	close(fd);
 }
 
-int process_greet(struct process *process)
+int process_connect(struct process *process)
 {
-	_Alignas(struct cmsghdr) char control[CMSG_SPACE(MESSAGE_MAX_FDS * sizeof(int))];
-	struct msghdr header = { .msg_control = control, .msg_controllen = sizeof(control) };
+	/* Room for only the first descriptor, which is the segment. */
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+	struct msghdr header = { .msg_control = control, .msg_controllen = CMSG_LEN(sizeof(int)) };
 	struct message message = { .type = MESSAGE_HELLO };
 	int fd, error;
 
@@ -273,7 +271,7 @@ int process_greet(struct process *process)
 	if (error)
 		close_if_open(&fd);
 	else
-		take_sent_files(process, &header);
+		take_sent_segment(process, &header);
 	errno = error;
 	return fd;
 }
@@ -291,14 +289,14 @@ int process_open(struct process *process)
 
 	if (process->segment >= 0 || find_segment(process))
 		return 0;
-	fd = process_greet(process);
+	fd = process_connect(process);
 	if (fd < 0)
 		return errno;
 	close(fd);
 	return process->segment >= 0 ? 0 : EPROTO;
 }
 
-const char *process_trouble(int error)
+const char *process_strerror(int error)
 {
 	if (error == ETIMEDOUT || error == EAGAIN)
 		return "it does not answer, and may be stopped";
@@ -306,9 +304,9 @@ const char *process_trouble(int error)
 									    strerror(error);
 }
 
-bool process_read(const struct process *process, uint64_t place, void *data, size_t size)
+bool process_read(const struct process *process, uint64_t offset, void *data, size_t size)
 {
-	return read_at(process->segment, place, data, size);
+	return read_at(process->segment, offset, data, size);
 }
 
 bool process_next(const struct process *process, uint64_t table, size_t table_size, uint32_t *index,
