@@ -3,24 +3,28 @@ pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
 if(NOT CMOCKA_FOUND)
   message(FATAL_ERROR "The tests need cmocka. Install it, or configure with -DARBEL_TESTS=OFF.")
 endif()
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 # The tables leave out what is zero.
 add_compile_options(-Wno-missing-field-initializers)
+add_compile_definitions(RDMA_CORE_RELEASE=${RDMA_CORE_RELEASE})
 
-# An object library, since it holds main().
-add_library(arbel-test-support OBJECT
-  support/buffer.c
-  support/device.c
-  support/endpoint.c
-  support/host.c
-  support/own.c
-  support/peer.c
-  support/post.c
-  support/test.c
-  support/wait.c
-)
-target_link_libraries(arbel-test-support PUBLIC PkgConfig::IBVERBS PkgConfig::CMOCKA
-  ${CMAKE_DL_LIBS})
+# The tests of the verbs that the soft profile adds to the card's make atomic writes.
+if(RDMA_CORE_RELEASE GREATER_EQUAL 44)
+  set(HAVE_ATOMIC_WRITE ON)
+else()
+  message(STATUS "No atomic write before rdma-core 44: the newer verbs will not be tested")
+endif()
+
+# arbel_add_program(<name> SOURCES <file>... [LIBS <target>...])
+#
+# Builds test-<name> on the support library.
+function(arbel_add_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;LIBS")
+  add_executable(test-${name} ${ARG_SOURCES})
+  target_link_libraries(test-${name} PRIVATE ${ARG_LIBS} arbel-test-support)
+endfunction()
 
 # arbel_add_run(<name> COMMAND <program> [<arg>...] [OPTIONS <arbel-run option>...]
 #               [ENVIRONMENT <name>=<value>...] [TIMEOUT <seconds>])
@@ -42,16 +46,13 @@ endfunction()
 # arbel_add_test(<name> SOURCES <file>... [LIBS <target>...] [TIMEOUT <seconds>]
 #                [ONCE | EACH_LINK] [CARD] [MTHCA])
 #
-# Builds test-<name> on the harness. It runs as <name>.auto, .cma and .agent, one for each way to
+# Builds test-<name>, and runs it as <name>.auto, .cma and .agent, one for each way to
 # memory, and as <name>.suspend, on the InfiniBand link with every request stopped halfway.
 # A program that moves no data can do with ONCE, or with EACH_LINK: <name>.roce and .ib.
 # CARD adds <name>.mt25218, on that profile; MTHCA adds <name>.mthca, with the stock provider on it.
 function(arbel_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "ONCE;EACH_LINK;CARD;MTHCA" "TIMEOUT" "SOURCES;LIBS")
-  add_executable(test-${name} ${ARG_SOURCES})
-  target_link_libraries(test-${name} PRIVATE arbel-test-support ${ARG_LIBS})
-  set_target_properties(test-${name} PROPERTIES
-    RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+  arbel_add_program(${name} SOURCES ${ARG_SOURCES} LIBS ${ARG_LIBS})
 
   set(run COMMAND $<TARGET_FILE:test-${name}> TIMEOUT ${ARG_TIMEOUT})
   if(ARG_ONCE)
@@ -75,7 +76,32 @@ function(arbel_add_test name)
   endif()
 endfunction()
 
-foreach(suite verbs invariants dv cm sync launcher stock ecosystem modern debug chaos oracle fuzz
-              wire packaging)
-  add_subdirectory(${suite})
+# folder_test(<topic> [<arbel_add_test argument>...])
+#
+# Adds <folder>-<topic>, from <topic>.c in the caller's folder.
+function(folder_test topic)
+  get_filename_component(folder "${CMAKE_CURRENT_SOURCE_DIR}" NAME)
+  arbel_add_test(${folder}-${topic} SOURCES ${topic}.c ${ARGN})
+endfunction()
+
+# Runs test_<suite>.py, from the caller's folder, as <prefix>-<suite>.
+function(python_suite prefix suite)
+  set(environment
+    "BUILD_DIR=${PROJECT_BINARY_DIR}"
+    "CMAKE=${CMAKE_COMMAND}"
+    "FIXTURES=${PROJECT_BINARY_DIR}/tests/launcher/fixtures"
+    "PYTHONPATH=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/launcher"
+    "SANITIZED=$<BOOL:${ARBEL_SANITIZE}>"
+    "VERSION=${PROJECT_VERSION}"
+  )
+  add_test(NAME ${prefix}-${suite}
+    COMMAND Python3::Interpreter -B -m unittest --verbose test_${suite}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(${prefix}-${suite} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 180)
+endfunction()
+
+# A folder may use the functions and programs of those before it.
+foreach(folder support verbs invariants memory paging dv cm sync launcher shim environments
+               random/chaos random/oracle fuzz wire stock debug packaging)
+  add_subdirectory(${folder})
 endforeach()

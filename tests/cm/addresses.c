@@ -2,7 +2,7 @@
 /* Resolving, on the addresses that every host has. */
 #include <infiniband/ib.h>
 
-#include "tests/cm/common.h"
+#include "tests/support/cm.h"
 
 static const struct {
 	const char *name, *listener, *destination, *resolved;

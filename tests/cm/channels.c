@@ -5,7 +5,7 @@
 #include <signal.h>
 #include <sys/time.h>
 
-#include "tests/cm/common.h"
+#include "tests/support/cm.h"
 
 #define SERVICE "7471"
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Making, refusing and ending reliable connections. */
-#include "tests/cm/common.h"
+#include "tests/support/cm.h"
 
 #define CONNECT_DATA 56
 #define ACCEPT_DATA 196

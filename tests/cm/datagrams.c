@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* The UDP port space: looking up a QP, and multicast. */
-#include "tests/cm/common.h"
+#include "tests/support/cm.h"
 
 #define CONNECT_DATA 180
 #define ACCEPT_DATA 136

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Which of three devices an address leads to, among the interfaces of tests/stock/in-namespace. */
-#include "tests/cm/common.h"
+#include "tests/support/cm.h"
 
 static const char *device_of(struct rdma_cm_id *id)
 {

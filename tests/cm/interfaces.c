@@ -3,7 +3,7 @@
 #include <ifaddrs.h>
 #include <stdlib.h>
 
-#include "tests/cm/common.h"
+#include "tests/support/cm.h"
 
 #define FIRST_RAIL "198.51.100.1"
 

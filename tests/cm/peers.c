@@ -6,8 +6,8 @@
  */
 #include <stdlib.h>
 
-#include "tests/cm/common.h"
-#include "tests/invariants/support/process.h"
+#include "tests/support/cm.h"
+#include "tests/support/process.h"
 
 #define SERVICE 7471
 

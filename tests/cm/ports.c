@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Who may have a port, and how many requests a listener holds. */
-#include "tests/cm/common.h"
+#include "tests/support/cm.h"
 
 #define SERVICE 7471
 #define FIRST_EPHEMERAL 32768

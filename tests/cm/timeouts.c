@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Who is given up on. One case holds them all, since each must wait out the same ten seconds. */
-#include "tests/cm/common.h"
+#include "tests/support/cm.h"
 
 #define RESPONSE_MS 10000
 

@@ -3,25 +3,17 @@
 
 add_library(debug-test-common STATIC common.c)
 target_compile_definitions(debug-test-common PRIVATE ARBELCTL="$<TARGET_FILE:arbelctl>")
-target_link_libraries(debug-test-common PUBLIC cm-test-common)
+target_link_libraries(debug-test-common PUBLIC arbel-test-support)
 add_dependencies(debug-test-common arbelctl)
-
-function(debug_program topic)
-  add_executable(test-debug-${topic} ${topic}.c)
-  target_link_libraries(test-debug-${topic} PRIVATE arbel-test-support debug-test-common ${ARGN})
-  set_target_properties(test-debug-${topic} PROPERTIES
-    RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
-endfunction()
 
 # debug_run(<topic> <suffix> [<arbel-run option>...])
 function(debug_run topic suffix)
   arbel_add_run(debug-${topic}${suffix} COMMAND $<TARGET_FILE:test-debug-${topic}> OPTIONS ${ARGN})
 endfunction()
 
-foreach(topic explanations misuse faults outages at-launch)
-  debug_program(${topic})
+foreach(topic explanations misuse faults outages at-launch subject)
+  arbel_add_program(debug-${topic} SOURCES ${topic}.c LIBS debug-test-common)
 endforeach()
-debug_program(subject arbel)
 
 debug_run(explanations "" --check --link ib)
 debug_run(misuse .ib --check --link ib)
@@ -34,12 +26,9 @@ debug_run(faults .mt25218 --devices 2 --profile mt25218)
 debug_run(at-launch "" --fault seed=7 --fault drop:p=30%
   --fault verb:name=open_device,errno=EACCES,n=1)
 
-find_package(Python3 REQUIRED COMPONENTS Interpreter)
 python_suite(debug arbelctl)
 add_executable(debug-deny deny.c)
-target_link_libraries(debug-deny PRIVATE arbel-invariant-support)
-set_target_properties(debug-deny PROPERTIES
-  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+target_link_libraries(debug-deny PRIVATE arbel-test-support)
 
 # Correct programs get no finding. The runner fails on any line of the model's.
 set(checked LAUNCH --check CHECK -x "arbel: ")

@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "tests/invariants/support/filter.h"
+#include "tests/support/seccomp.h"
 
 int main(int argc, char **argv)
 {

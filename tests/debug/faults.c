@@ -3,8 +3,8 @@
 #include <endian.h>
 #include <stdio.h>
 
-#include "tests/cm/common.h"
 #include "tests/debug/common.h"
+#include "tests/support/cm.h"
 
 #define STATUS(name, NAME)                                      \
 	{                                                       \

@@ -2,9 +2,9 @@
 /* Faults of a whole device. Some outlast `clear`, so each case has a process to itself. */
 #include <arpa/inet.h>
 
-#include "tests/cm/common.h"
 #include "tests/debug/common.h"
-#include "tests/invariants/support/process.h"
+#include "tests/support/cm.h"
+#include "tests/support/process.h"
 
 #define OUTAGE(claim)                        \
 	static void claim##_alone(void);     \

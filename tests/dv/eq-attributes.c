@@ -2,7 +2,7 @@
 /* Creating, querying and destroying EQs, and the rules for structures that may grow. */
 #include <fcntl.h>
 
-#include "tests/dv/common.h"
+#include "tests/support/dv.h"
 
 #define EQE_SIZE sizeof(struct arbeldv_eqe)
 

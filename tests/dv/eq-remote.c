@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Events that another process causes, in each kind of ring. */
-#include "tests/dv/common.h"
+#include "tests/support/dv.h"
 
 #define ENTRIES 16
 #define RING_SIZE (ENTRIES * sizeof(struct arbeldv_eqe))

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <sys/eventfd.h>
 
-#include "tests/dv/common.h"
+#include "tests/support/dv.h"
 
 #define ENTRIES 8
 

@@ -2,7 +2,7 @@
 /* The provider on a device with no extensions, where it brings its own rings. */
 #include <sys/wait.h>
 
-#include "tests/dv/common.h"
+#include "tests/support/dv.h"
 
 TEST(direct_verbs_are_not_supported)
 {

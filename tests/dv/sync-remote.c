@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Sync events that another process updates with ordinary work requests. */
-#include "tests/dv/common.h"
+#include "tests/support/dv.h"
 
 static const struct place {
 	const char *name;

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
-#include "tests/dv/common.h"
+#include "tests/support/dv.h"
 
 static struct arbeldv_sync *open_sync(int cqe)
 {

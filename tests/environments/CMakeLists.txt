@@ -1,19 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 # Where users run, and with what. tests/invariants and tests/launcher have the refusals.
 
-arbel_add_test(habits SOURCES habits.c exchange.c LIBS PkgConfig::RDMACM Threads::Threads)
-
-get_target_property(support_sources arbel-test-support SOURCES)
-list(TRANSFORM support_sources PREPEND ${PROJECT_SOURCE_DIR}/tests/)
+arbel_add_test(habits SOURCES habits.c exchange.c)
 
 # user_program(<name> [<compiler option>...])
 function(user_program name)
-  add_executable(${name} user.c exchange.c ../invariants/support/filter.c ${support_sources})
+  add_executable(${name} user.c exchange.c ../support/seccomp.c ${HARNESS_SOURCES})
   target_link_libraries(${name} PRIVATE PkgConfig::IBVERBS PkgConfig::CMOCKA Threads::Threads)
   target_compile_options(${name} PRIVATE -O1 ${ARGN})
   target_link_options(${name} PRIVATE ${ARGN})
-  set_target_properties(${name} PROPERTIES
-    RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
 endfunction()
 
 user_program(user)

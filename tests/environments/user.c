@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 
 #include "tests/environments/exchange.h"
-#include "tests/invariants/support/filter.h"
+#include "tests/support/seccomp.h"
 
 #define MESSAGES 200
 #define SLOTS 4

@@ -23,8 +23,6 @@ function(fuzz_target name)
   add_executable(fuzz-${name} ${ARG_SOURCES})
   target_link_libraries(fuzz-${name} PRIVATE fuzz-main ${ARG_LIBS})
   add_dependencies(fuzz-${name} arbel-run arbel-softhca arbel)
-  set_target_properties(fuzz-${name} PROPERTIES
-    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 endfunction()
 
 # replay(<name> <inputs> <profile>...)
@@ -78,5 +76,4 @@ set_source_files_properties(${PROJECT_SOURCE_DIR}/tools/arbel-run/main.c PROPERT
   COMPILE_DEFINITIONS "main=launcher_main;exit=launcher_exit;execvp=launcher_execvp")
 replay(options 5000 soft)
 
-arbel_add_test(scribbler-harms-only-itself CARD LIBS arbel SOURCES scribbler-harms-only-itself.c
-  ${PROJECT_SOURCE_DIR}/tests/invariants/support/chance.c)
+arbel_add_test(scribbler-harms-only-itself SOURCES scribbler-harms-only-itself.c CARD)

@@ -9,7 +9,7 @@
 #include "providers/arbel/cq.h"
 #include "providers/arbel/qp.h"
 #include "providers/arbel/srq.h"
-#include "tests/invariants/support/chance.h"
+#include "tests/support/chance.h"
 #include "tests/support/harness.h"
 
 #define ROUNDS 6

@@ -1,18 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-# The invariants of docs/internals/architecture.md, in order, and then the ways to memory.
+# The invariants of docs/internals/architecture.md, in order.
 
-add_library(arbel-invariant-support STATIC
-  support/chance.c
-  support/filter.c
-  support/process.c
-  support/traffic.c
-  support/visitor.c
-)
-target_link_libraries(arbel-invariant-support
-  PUBLIC PkgConfig::IBVERBS PkgConfig::CMOCKA Threads::Threads ${CMAKE_DL_LIBS})
-
+# A program that is named for what it claims.
 function(invariant claim)
-  arbel_add_test(${claim} SOURCES ${claim}.c LIBS arbel-invariant-support ${ARGN})
+  arbel_add_test(${claim} SOURCES ${claim}.c ${ARGN})
 endfunction()
 
 invariant(every-way-matches-the-oracle)
@@ -33,23 +24,12 @@ invariant(mapped-path-stays-in-user-space ONCE)
 invariant(process-leads-its-own-life)
 invariant(peers-are-cheap ONCE)
 invariant(opening-the-device-is-invisible ONCE)
-arbel_add_test(registration-is-invisible LIBS arbel-invariant-support
-  SOURCES registration-is-invisible.c support/program.c support/uring.c)
+invariant(registration-is-invisible)
 foreach(denied userfaultfd cma)
   arbel_add_run(registration-is-invisible.without-${denied}
     COMMAND $<TARGET_FILE:test-registration-is-invisible> ENVIRONMENT ARBEL_TEST_DENY=${denied})
 endforeach()
 
-invariant(adoption-is-invisible)
-arbel_add_test(adoption-needs-a-simple-process ONCE LIBS arbel-invariant-support
-  SOURCES adoption-needs-a-simple-process.c support/uring.c)
-invariant(shared-memory-is-mapped)
-invariant(adoption-loses-no-write)
-invariant(adoption-is-frugal ONCE)
-invariant(denied-way-gives-way-to-the-next)
-
 # With threads nothing is adopted, and the same must hold.
-foreach(claim adoption-is-invisible nothing-lands-after-revocation)
-  arbel_add_run(${claim}.threaded
-    COMMAND $<TARGET_FILE:test-${claim}> ENVIRONMENT ARBEL_TEST_THREADED=1)
-endforeach()
+arbel_add_run(nothing-lands-after-revocation.threaded
+  COMMAND $<TARGET_FILE:test-nothing-lands-after-revocation> ENVIRONMENT ARBEL_TEST_THREADED=1)

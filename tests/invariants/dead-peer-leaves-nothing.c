@@ -7,9 +7,9 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "tests/invariants/support/chance.h"
-#include "tests/invariants/support/process.h"
-#include "tests/invariants/support/visitor.h"
+#include "tests/support/chance.h"
+#include "tests/support/process.h"
+#include "tests/support/visitor.h"
 
 #define VICTIMS 12
 

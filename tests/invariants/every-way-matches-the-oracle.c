@@ -6,7 +6,7 @@
  */
 #include <endian.h>
 
-#include "tests/invariants/support/chance.h"
+#include "tests/support/chance.h"
 #include "tests/support/harness.h"
 
 #define BATCHES 600

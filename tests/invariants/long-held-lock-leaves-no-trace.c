@@ -5,8 +5,8 @@
 
 #include "softhca/fabric/lock.h"
 #include "softhca/layout/segment.h"
-#include "tests/invariants/support/process.h"
 #include "tests/support/harness.h"
+#include "tests/support/process.h"
 
 #define SEGMENT_NAME "/memfd:arbel-segment"
 

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <sys/syscall.h>
 
-#include "tests/invariants/support/filter.h"
 #include "tests/support/harness.h"
+#include "tests/support/seccomp.h"
 
 #define WARM_TURNS 2
 #define TURNS 40 /* every ring wraps several times */

@@ -6,9 +6,9 @@
  */
 #include <signal.h>
 
-#include "tests/invariants/support/chance.h"
-#include "tests/invariants/support/process.h"
+#include "tests/support/chance.h"
 #include "tests/support/harness.h"
+#include "tests/support/process.h"
 
 #define ROUNDS 40
 #define BUFFER_SIZE (128 * KIB)

@@ -7,9 +7,9 @@
 #include <sys/personality.h>
 #include <sys/prctl.h>
 
-#include "tests/invariants/support/filter.h"
-#include "tests/invariants/support/process.h"
-#include "tests/invariants/support/visitor.h"
+#include "tests/support/process.h"
+#include "tests/support/seccomp.h"
+#include "tests/support/visitor.h"
 
 #ifndef __SANITIZE_ADDRESS__
 static size_t resident_bytes(void)

@@ -7,8 +7,8 @@
 #include <sys/wait.h>
 
 #include "softhca/layout/fabric.h"
-#include "tests/invariants/support/process.h"
 #include "tests/support/harness.h"
+#include "tests/support/process.h"
 
 #define RANKS 24
 /* With this limit, the adoption files of only some of the peers are kept open. */

@@ -3,9 +3,9 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "tests/invariants/support/chance.h"
-#include "tests/invariants/support/process.h"
-#include "tests/invariants/support/traffic.h"
+#include "tests/support/chance.h"
+#include "tests/support/process.h"
+#include "tests/support/traffic.h"
 
 #define VICTIMS 25
 #define STOPS 100

@@ -7,10 +7,10 @@
 #include <stdlib.h>
 #include <sys/syscall.h>
 
-#include "tests/invariants/support/filter.h"
-#include "tests/invariants/support/process.h"
-#include "tests/invariants/support/program.h"
-#include "tests/invariants/support/visitor.h"
+#include "tests/support/process.h"
+#include "tests/support/seccomp.h"
+#include "tests/support/visitor.h"
+#include "tests/support/workload.h"
 
 #define PROGRAMS 40
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Invariant 4. The child writes; the parent spins on its own memory and checks what it sees. */
-#include "tests/invariants/support/chance.h"
-#include "tests/invariants/support/process.h"
+#include "tests/support/chance.h"
 #include "tests/support/harness.h"
+#include "tests/support/process.h"
 
 #define GENERATIONS 200 /* each fills its bytes with its number, which is never BLANK */
 #define PASSES 3

@@ -2,9 +2,9 @@
 /* Invariant 6. The smallest timeout, with no retry, outlasts any delay in scheduling a peer. */
 #include <signal.h>
 
-#include "tests/invariants/support/chance.h"
-#include "tests/invariants/support/process.h"
+#include "tests/support/chance.h"
 #include "tests/support/harness.h"
+#include "tests/support/process.h"
 
 #define ROUNDS 25
 #define STOP_US 100000

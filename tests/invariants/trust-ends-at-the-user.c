@@ -9,8 +9,8 @@
 #include <sys/un.h>
 
 #include "softhca/layout/fabric.h"
-#include "tests/invariants/support/process.h"
-#include "tests/invariants/support/visitor.h"
+#include "tests/support/process.h"
+#include "tests/support/visitor.h"
 
 #define NOBODY 65534
 

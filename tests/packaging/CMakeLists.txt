@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 # The scripts beside these suites need root and a mirror, so they are steps of .ci/run.
 enable_language(CXX)
-find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 set(suites abi)
 # Programs that are not instrumented cannot link libraries that are.

@@ -46,38 +46,38 @@ foreach(prefix ${RDMA_CORES})
   # Between them, these use each slot of the operations table and each ibv_cmd_ call. The
   # direct verbs' link libarbel.so.1, and sync-own-qp links librdmacm-ext.
   foreach(name verbs-device verbs-objects verbs-extended verbs-posting verbs-cq verbs-srq
-               verbs-multicast verbs-qp-attributes dv-eq dv-eq-remote modern-advise
-               modern-domains modern-rereg modern-xrc cm-connections sync-own-qp)
+               verbs-multicast verbs-qp-attributes dv-eq dv-eq-remote paging-advise
+               verbs-domains memory-rereg verbs-xrc cm-connections sync-own-qp)
     program(${BUILD} ${name})
   endforeach()
   program(${BUILD} verbs-objects --profile mt25218)
   # Each of these makes atomic writes.
   if(release GREATER_EQUAL 44)
-    foreach(name atomic-write device-memory windows)
-      program(${BUILD} modern-${name})
+    foreach(name verbs-atomic-write memory-device-memory memory-windows)
+      program(${BUILD} ${name})
     endforeach()
   endif()
 
   if(release GREATER_EQUAL 59)
-    program(${NEWEST} modern-reg-mr-ex)
+    program(${NEWEST} memory-reg-mr-ex)
   endif()
   foreach(way auto cma agent)
     if(release GREATER_EQUAL 64)
-      program(${NEWEST} modern-buf --memory ${way})
+      program(${NEWEST} memory-buf --memory ${way})
     endif()
     if(release GREATER_EQUAL 65)
-      program(${NEWEST} modern-comp-cntr --memory ${way})
+      program(${NEWEST} verbs-comp-cntr --memory ${way})
     endif()
   endforeach()
   if(release GREATER_EQUAL 65)
-    program(${NEWEST} modern-comp-cntr --link ib)
-    set_tests_properties(${release}/modern-comp-cntr-link-ib PROPERTIES
+    program(${NEWEST} verbs-comp-cntr --link ib)
+    set_tests_properties(${release}/verbs-comp-cntr-link-ib PROPERTIES
       ENVIRONMENT ARBEL_SUSPEND=1)
     # The checker must not hide the bytes of a receive that has been counted.
-    add_test(NAME ${release}/modern-comp-cntr-check
+    add_test(NAME ${release}/verbs-comp-cntr-check
       COMMAND ${tests}/support/in-fabric.sh 120 ${launcher} --check --
-        env LD_LIBRARY_PATH=${BUNDLE}/lib ${NEWEST}/tests/bin/test-modern-comp-cntr *no_poll*)
-    program(${NEWEST} modern-mt25218 --profile mt25218)
+        env LD_LIBRARY_PATH=${BUNDLE}/lib ${NEWEST}/tests/bin/test-verbs-comp-cntr *no_poll*)
+    program(${NEWEST} verbs-mt25218 --profile mt25218)
   endif()
 endforeach()
 

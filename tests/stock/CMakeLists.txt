@@ -177,3 +177,8 @@ endforeach()
 perftest("ib_send_lat" NOBODY)
 
 include(rdma-cm.cmake)
+if(HAVE_ATOMIC_WRITE)
+  include(extended.cmake)
+endif()
+add_subdirectory(ecosystem)
+add_subdirectory(wire)

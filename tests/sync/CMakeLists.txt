@@ -31,8 +31,6 @@ if(NOT ARBEL_SANITIZE)
   target_link_options(test-sync-stress-tsan PRIVATE -fsanitize=thread)
   target_link_libraries(test-sync-stress-tsan PRIVATE arbel-test-support PkgConfig::RDMACM
                         Threads::Threads ${CMAKE_DL_LIBS})
-  set_target_properties(test-sync-stress-tsan PROPERTIES
-    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   foreach(profile soft mt25218)
     arbel_add_run(sync-stress-tsan.${profile} COMMAND $<TARGET_FILE:test-sync-stress-tsan>
       OPTIONS --profile ${profile}

@@ -1,19 +1,33 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 # The verbs, as a program sees them through stock libibverbs.
 
-add_library(verbs-test-common STATIC common.c)
-target_link_libraries(verbs-test-common PUBLIC PkgConfig::IBVERBS PkgConfig::CMOCKA Threads::Threads)
-
-function(verbs_test topic)
-  arbel_add_test(verbs-${topic} SOURCES ${topic}.c LIBS verbs-test-common ${ARGN})
-endfunction()
-
-verbs_test(device EACH_LINK CARD MTHCA)
-verbs_test(qp-attributes EACH_LINK CARD MTHCA)
-verbs_test(objects ONCE CARD MTHCA)
-verbs_test(limits ONCE)
-verbs_test(small-sends)
-verbs_test(extended CARD)
-foreach(topic atomic cq events faults mr multicast posting qp-states retry srq transfer uc ud)
-  verbs_test(${topic} CARD MTHCA)
+folder_test(device EACH_LINK CARD MTHCA)
+folder_test(qp-attributes EACH_LINK CARD MTHCA)
+folder_test(objects ONCE CARD MTHCA)
+folder_test(limits ONCE)
+folder_test(small-sends)
+folder_test(extended CARD)
+foreach(topic atomic cq events faults multicast posting qp-states retry srq transfer uc ud)
+  folder_test(${topic} CARD MTHCA)
 endforeach()
+
+if(NOT HAVE_ATOMIC_WRITE)
+  return()
+endif()
+
+foreach(topic atomic-write xrc xrc-shared)
+  folder_test(${topic})
+endforeach()
+# These move little data, or concern the mapped way alone.
+foreach(topic domains inherited long-sends mw-xrc-limits revoked-sender)
+  folder_test(${topic} ONCE)
+endforeach()
+arbel_add_run(verbs-revoked-sender.cma COMMAND $<TARGET_FILE:test-verbs-revoked-sender>
+  OPTIONS --memory cma)
+if(RDMA_CORE_RELEASE GREATER_EQUAL 65)
+  folder_test(comp-cntr)
+endif()
+
+folder_test(capabilities ONCE CARD)
+arbel_add_program(verbs-mt25218 SOURCES mt25218.c)
+arbel_add_run(verbs-mt25218 COMMAND $<TARGET_FILE:test-verbs-mt25218> OPTIONS --profile mt25218)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Fetch-and-add and compare-and-swap, on memory of every kind. */
-#include "tests/verbs/common.h"
+#include "tests/support/verbs.h"
 
 #define WORD sizeof(uint64_t)
 #define ROUNDS 400

@@ -2,7 +2,7 @@
 /* Polling, overrun, resizing, and the removal of a departed QP's entries. */
 #include <endian.h>
 
-#include "tests/verbs/common.h"
+#include "tests/support/verbs.h"
 
 TEST(poll_returns_no_more_than_asked)
 {

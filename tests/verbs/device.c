@@ -6,7 +6,7 @@
 #include <net/if.h>
 #include <stdlib.h>
 
-#include "tests/verbs/common.h"
+#include "tests/support/verbs.h"
 
 #define MAX_GIDS 256
 

@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <sys/epoll.h>
 
-#include "tests/verbs/common.h"
+#include "tests/support/verbs.h"
 
 #define ANY 0
 #define SOLICITED 1

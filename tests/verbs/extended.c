@@ -2,7 +2,7 @@
 /* Posting through ibv_qp_ex and polling through ibv_cq_ex. */
 #include <endian.h>
 
-#include "tests/verbs/common.h"
+#include "tests/support/verbs.h"
 
 #define UD_OPS (IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM)
 #define RC_OPS                                                                     \

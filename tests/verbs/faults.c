@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Protection and length faults on RC: the status at each end, the event, and no changed byte. */
-#include "tests/verbs/common.h"
+#include "tests/support/verbs.h"
 
 #define WORD 8
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Each reported limit can be reached, and one past it is a clean error. */
-#include "tests/verbs/common.h"
+#include "tests/support/verbs.h"
 
 #define MAX_INLINE 972
 #define MAX_UD_INLINE 940

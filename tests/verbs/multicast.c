@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* A datagram to a group reaches each attached QP once, in whichever process. */
-#include "tests/verbs/common.h"
+#include "tests/support/verbs.h"
 
 #define GROUP_LID 0xc001
 #define GROUP_QPN 0xffffff

@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "tests/verbs/common.h"
+#include "tests/support/verbs.h"
 
 static struct ibv_cq *small_cq(struct ibv_context *context)
 {

@@ -2,7 +2,7 @@
 /* Lists of requests, signalling, full queues, and requests that cannot be posted. */
 #include <pthread.h>
 
-#include "tests/verbs/common.h"
+#include "tests/support/verbs.h"
 
 /* Request i writes byte i of the buffer, which is given a pattern, to the same place. */
 static struct ibv_send_wr *chain_writes(struct endpoint *ep, size_t count, bool unsignalled)

@@ -3,7 +3,7 @@
 #include <linux/capability.h>
 #include <sys/syscall.h>
 
-#include "tests/verbs/common.h"
+#include "tests/support/verbs.h"
 
 #define STATES (IBV_QPS_ERR + 1)
 #define LAST_ATTRIBUTE IBV_QP_DEST_QPN

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* What a QP does with work in each state: holding, draining, flushing, and starting again. */
-#include "tests/verbs/common.h"
+#include "tests/support/verbs.h"
 
 static struct endpoint *pair_with_two_cqs(enum ibv_qp_type type)
 {

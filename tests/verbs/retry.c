@@ -3,7 +3,7 @@
  * RC waits for a receive or a silent peer as long as its timers say. Only the least time is
  * checked: a loaded machine may take any amount longer.
  */
-#include "tests/verbs/common.h"
+#include "tests/support/verbs.h"
 
 #define RNR_10_MS 20 /* 10.24 ms */
 #define RNR_246_MS 29

@@ -4,7 +4,7 @@
  * polled. Whatever its QP, CQ or region does in between, memory must end as if it had been
  * written at once. Nothing orders it against the requests of another QP.
  */
-#include "tests/verbs/common.h"
+#include "tests/support/verbs.h"
 
 #define ROOM 2048
 #define SMALL_SEED 1

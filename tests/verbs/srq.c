@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Shared receive queues. Each side has one, and two QPs on it with a CQ each. */
-#include "tests/verbs/common.h"
+#include "tests/support/verbs.h"
 
 #define DEPTH 15
 #define SLOT 256

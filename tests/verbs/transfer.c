@@ -2,7 +2,7 @@
 /* Messages arrive whole, in order, where they were aimed and nowhere else. */
 #include <endian.h>
 
-#include "tests/verbs/common.h"
+#include "tests/support/verbs.h"
 
 #define GUARD 64
 #define IMMEDIATE 0x89abcdef

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* UC drops what it cannot deliver, tells the sender nothing, and takes the next message. */
-#include "tests/verbs/common.h"
+#include "tests/support/verbs.h"
 
 static struct endpoint *uc_pair(void)
 {

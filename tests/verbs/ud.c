@@ -2,7 +2,7 @@
 /* Datagrams: addressing, Q_Keys, the GRH and the MTU. */
 #include <netinet/ip.h>
 
-#include "tests/verbs/common.h"
+#include "tests/support/verbs.h"
 
 #define MTU (on_card() ? 2048u : 4096u)
 #define LENGTH 101

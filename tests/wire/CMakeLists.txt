@@ -1,11 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 # RoCEv2 between hosts, which are network namespaces: see with-hosts.
 
-# The tables leave out what is zero.
-add_compile_options(-Wno-missing-field-initializers)
-
 add_executable(impair impair.c)
-set_target_properties(impair PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
 
 # hosts_test(<name> COMMAND <program> [<arg>...] [HOSTS <count>] [MTU <bytes>]
 #            [IMPAIR <impair option>...] [ENVIRONMENT <name>=<value>...] [SLOW])
@@ -44,17 +40,13 @@ function(wire_run name target)
 endfunction()
 
 add_library(wire-test-support STATIC counter.c frame.c manager.c script.c)
-target_link_libraries(wire-test-support PUBLIC cm-test-common)
+target_link_libraries(wire-test-support PUBLIC arbel-test-support)
 
 foreach(topic captured cm cm-messages congestion hop-limit impaired interface keys listening
               partition requester responder sharing strangers)
-  add_executable(test-wire-${topic} ${topic}.c)
-  target_link_libraries(test-wire-${topic} PRIVATE arbel-test-support wire-test-support)
-  set_target_properties(test-wire-${topic} PROPERTIES
-    RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+  arbel_add_program(wire-${topic} SOURCES ${topic}.c LIBS wire-test-support)
 endforeach()
 
-find_package(Python3 REQUIRED COMPONENTS Interpreter)
 python_suite(wire capture)
 python_suite(wire netdev)
 
@@ -88,12 +80,8 @@ wire_run(congestion test-wire-congestion IMPAIR --loss 0)
 wire_run(congestion.bursts test-wire-congestion CASES thousands_*)
 wire_run(congestion.lossy test-wire-congestion CASES thousands_* IMPAIR --loss 2)
 
-if(TARGET modern-test-support)
-  add_executable(test-wire-hindered hindered.c)
-  target_link_libraries(test-wire-hindered
-    PRIVATE modern-test-support wire-test-support arbel-test-support)
-  set_target_properties(test-wire-hindered PROPERTIES
-    RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+if(HAVE_ATOMIC_WRITE)
+  arbel_add_program(wire-hindered SOURCES hindered.c LIBS wire-test-support)
   # Without restartable sequences, a peer keeps a CQ's lock for as long as the test wants.
   wire_run(hindered test-wire-hindered IMPAIR --loss 0
     ENVIRONMENT GLIBC_TUNABLES=glibc.pthread.rseq=0)
@@ -107,4 +95,3 @@ wire_run(impaired.oracle test-every-way-matches-the-oracle CASES */rc IMPAIR ${h
 wire_run(fuzz-packets fuzz-packets CASES 300 HOSTS 3)
 
 include(suites.cmake)
-include(stock.cmake)

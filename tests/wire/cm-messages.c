@@ -2,7 +2,7 @@
 /* The connection manager's messages as another host sees them: lost, repeated, wrong and many. */
 #include <stdlib.h>
 
-#include "tests/invariants/support/process.h"
+#include "tests/support/process.h"
 #include "tests/wire/counter.h"
 #include "tests/wire/manager.h"
 

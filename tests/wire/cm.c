@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "tests/cm/common.h"
+#include "tests/support/cm.h"
 
 #define SERVER "192.0.2.1"
 #define PAYLOAD 100

@@ -4,8 +4,8 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "tests/invariants/support/process.h"
 #include "tests/support/device.h"
+#include "tests/support/process.h"
 
 uint64_t counter(const char *name)
 {

@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
-#include "tests/modern/support/paging.h"
+#include "tests/support/paging.h"
 #include "tests/wire/script.h"
 
 #define MTU SCRIPT_MTU

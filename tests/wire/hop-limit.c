@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "tests/cm/common.h"
+#include "tests/support/cm.h"
 #include "tests/wire/script.h"
 
 #define ASKED 1

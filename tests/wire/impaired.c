@@ -2,7 +2,7 @@
 /* Exact data and exact totals on a network that loses, copies and reorders packets. */
 #include <endian.h>
 
-#include "tests/invariants/support/chance.h"
+#include "tests/support/chance.h"
 #include "tests/support/harness.h"
 #include "tests/wire/counter.h"
 

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "tests/invariants/support/process.h"
+#include "tests/support/process.h"
 #include "tests/wire/frame.h"
 
 #define FIRST_HOST 0xc0000201 /* 192.0.2.1 */

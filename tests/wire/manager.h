@@ -6,7 +6,7 @@
 #ifndef TESTS_WIRE_MANAGER_H
 #define TESTS_WIRE_MANAGER_H
 
-#include "tests/cm/common.h"
+#include "tests/support/cm.h"
 
 #define MANAGER_QPN 0x1234
 #define MANAGER_PSN 0xabcdef

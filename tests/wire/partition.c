@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* The network parts, and neither host's link goes down to tell it. */
-#include "tests/cm/common.h"
+#include "tests/support/cm.h"
 #include "tests/wire/counter.h"
 
 #define LENGTH 2000

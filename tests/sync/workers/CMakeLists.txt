@@ -2,7 +2,6 @@
 sync_test(workers SOURCES group.c life.c messages.c barrier.c transfers.c local.c LOCAL)
 sync_test(workers-remote SOURCES group.c transfers.c remote.c)
 
-find_package(Python3 REQUIRED COMPONENTS Interpreter)
 function(program_tests name class profile)
   add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest --verbose test_sync_programs.${class}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})

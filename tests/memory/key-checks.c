@@ -1,0 +1,307 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* The device remembers a good key check. Each case first makes many good requests. */
+#include <sys/syscall.h>
+
+#include "tests/support/access.h"
+#include "tests/support/paging.h"
+#include "tests/support/window.h"
+
+#define SIZE (4 * PAGE)
+#define LENGTH 64
+
+static void wear_in(struct attempt *attempt)
+{
+	for (int i = 0; i < 8; i++)
+		attempt_succeed(attempt);
+}
+
+static struct ibv_mr *worn_region(struct attempt *attempt, uint8_t *data, int access)
+{
+	struct ibv_mr *mr = own(ibv_reg_mr(attempt->guest->host->pd, data, SIZE, access));
+
+	attempt_aim(attempt, mr->lkey, data + PAGE, LENGTH);
+	wear_in(attempt);
+	return mr;
+}
+
+static void expect_refused_and_harmless(struct attempt *attempt)
+{
+	attempt_fill(attempt);
+	attempt_post(attempt);
+	attempt_expect_refused(attempt);
+	assert_blank(attempt_destination(attempt), attempt->length);
+}
+
+TEST_EACH(deregistration_ends, accesses)
+{
+	struct attempt *attempt = attempt_open(row);
+	uint8_t *data = secluded_pages(SIZE);
+
+	assert_ok(release(worn_region(attempt, data, ACCESS_ALL)));
+	/* This is likely to take the old region's place in the table. */
+	own(ibv_reg_mr(attempt->guest->host->pd, data, SIZE, ACCESS_ALL));
+	expect_refused_and_harmless(attempt);
+}
+
+TEST_EACH(reregistration_redirects_or_ends, accesses)
+{
+	struct attempt *attempt = attempt_open(row);
+	struct ibv_pd *pd = attempt->guest->host->pd, *other = own(ibv_alloc_pd(pd->context));
+	uint8_t *data = secluded_pages(2 * SIZE);
+	struct ibv_mr *mr = worn_region(attempt, data, ACCESS_ALL);
+
+	assert_ok(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, data + SIZE, SIZE, 0));
+	expect_refused_and_harmless(attempt);
+	attempt_aim(attempt, mr->lkey, data + SIZE, LENGTH);
+	wear_in(attempt);
+
+	assert_ok(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_PD, other, NULL, 0, 0));
+	expect_refused_and_harmless(attempt);
+	assert_ok(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_PD, pd, NULL, 0, 0));
+	wear_in(attempt);
+
+	assert_ok(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, 0));
+	if (row->kind == ARBELDV_FAULT_LOCAL_READ)
+		attempt_succeed(attempt);
+	else
+		expect_refused_and_harmless(attempt);
+}
+
+static void move_away_and_back(uint8_t *data)
+{
+	uint8_t *away = data + SIZE;
+
+	assert_ptr_equal(mremap(data, SIZE, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, away), away);
+	assert_ptr_equal(mremap(away, SIZE, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, data), data);
+}
+
+TEST_EACH(pages_that_mremap_has_handled_still_get, accesses)
+{
+	struct attempt *attempt = attempt_open(row);
+	uint8_t *data = secluded_pages(2 * SIZE);
+
+	worn_region(attempt, data, ACCESS_ALL);
+	move_away_and_back(data);
+	wear_in(attempt);
+}
+
+TEST_EACH(bounds_still_hold_for, accesses)
+{
+	struct attempt *attempt = attempt_open(row);
+	uint8_t *data = secluded_pages(SIZE + 2 * PAGE) + PAGE;
+	uint32_t key = worn_region(attempt, data, ACCESS_ALL)->lkey;
+	/* Atomics are aligned, so they can only be wholly outside. */
+	size_t overhang = attempt->length == 8 ? 8 : 1;
+	uint8_t *first = data, *last = data + SIZE - attempt->length;
+
+	attempt_aim(attempt, key, last, LENGTH);
+	wear_in(attempt);
+	attempt_aim(attempt, key, last + overhang, LENGTH);
+	expect_refused_and_harmless(attempt);
+	attempt_aim(attempt, key, first, LENGTH);
+	wear_in(attempt);
+	attempt_aim(attempt, key, first - overhang, LENGTH);
+	expect_refused_and_harmless(attempt);
+}
+
+static const struct right {
+	const char *name;
+	enum ibv_wr_opcode opcode;
+	int access;
+} rights[] = {
+	{ "read", IBV_WR_RDMA_READ, IBV_ACCESS_REMOTE_READ },
+	{ "write", IBV_WR_RDMA_WRITE, IBV_ACCESS_REMOTE_WRITE },
+	{ "atomic", IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_ACCESS_REMOTE_ATOMIC },
+};
+
+static void visit_often(struct guest *guest, enum ibv_wr_opcode opcode, uint32_t key, void *data)
+{
+	for (int i = 0; i < 8; i++)
+		expect_granted(guest, opcode, key, data, 8);
+}
+
+TEST_EACH(one_right_brings_no_other, rights)
+{
+	struct guest *guest = guest_start(NULL);
+	uint8_t *data = secluded_pages(SIZE);
+	struct ibv_mr *mr =
+		own(ibv_reg_mr(guest->host->pd, data, SIZE, IBV_ACCESS_LOCAL_WRITE | row->access));
+
+	for (const struct right *other = rights; other < rights + ARRAY_SIZE(rights); other++) {
+		visit_often(guest, row->opcode, mr->rkey, data);
+		if (other != row)
+			expect_denied(guest, other->opcode, mr->rkey, data, 8);
+	}
+}
+
+TEST_EACH(qp_may_withdraw_the_right_to, rights)
+{
+	struct guest *guest = guest_start(NULL);
+	struct endpoint *host = guest->host;
+
+	visit_often(guest, row->opcode, host->mr->rkey, host->buffer);
+	host->attr.qp_access_flags &= ~row->access;
+	assert_ok(endpoint_modify(host, IBV_QPS_RTS, IBV_QP_ACCESS_FLAGS));
+	assert_int_not_equal(visit(guest, row->opcode, host->mr->rkey, host->local.buffer, 8),
+			     IBV_WC_SUCCESS);
+}
+
+static void receive_often(struct guest *guest, uint32_t key, void *data)
+{
+	for (int i = 0; i < 8; i++) {
+		post_recv(guest->host, THROUGH(key, data, PAGE));
+		expect_granted(guest, IBV_WR_SEND, 0, 0, PAGE);
+		host_expect(guest, IBV_WC_SUCCESS);
+	}
+}
+
+TEST(key_that_was_good_for_receives_gives_no_remote_right)
+{
+	struct guest *guest = guest_start(NULL);
+	uint8_t *data = secluded_pages(SIZE);
+	struct ibv_mr *mr = own(ibv_reg_mr(guest->host->pd, data, SIZE, IBV_ACCESS_LOCAL_WRITE));
+
+	receive_often(guest, mr->lkey, data);
+	expect_denied(guest, IBV_WR_RDMA_WRITE, mr->rkey, data, 8);
+}
+
+TEST(short_receive_is_not_overrun_though_its_region_has_room)
+{
+	struct guest *guest = guest_start(NULL);
+	uint8_t *data = secluded_pages(SIZE);
+	struct ibv_mr *mr = own(ibv_reg_mr(guest->host->pd, data, SIZE, IBV_ACCESS_LOCAL_WRITE));
+
+	receive_often(guest, mr->lkey, data);
+	memset(data, BLANK, SIZE);
+	post_recv(guest->host, THROUGH(mr->lkey, data, LENGTH - 1));
+	guest_post(guest, 0, IBV_WR_SEND, .length = LENGTH);
+	guest_expect(guest, IBV_WC_REM_INV_REQ_ERR);
+	host_expect(guest, IBV_WC_LOC_LEN_ERR);
+	assert_blank(data + LENGTH - 1, 1);
+}
+
+TEST_EACH(window_is_checked_anew_after_each_change, window_types)
+{
+	struct guest *guest = guest_start(NULL);
+	struct endpoint *host = guest->host;
+	uint8_t *data = secluded_pages(SIZE);
+	struct ibv_mr *mr = own(ibv_reg_mr(host->pd, data, SIZE, BINDABLE));
+	struct ibv_mw *mw = make_window(host->pd, row->type);
+	uint32_t key;
+
+	bind_window(host, mw, VIEW(mr, data, PAGE, ACCESS_REMOTE));
+	visit_often(guest, IBV_WR_RDMA_WRITE, key = mw->rkey, data);
+	if (row->type == IBV_MW_TYPE_2)
+		unbind_window(host, mw);
+	bind_window(host, mw, VIEW(mr, data, PAGE, ACCESS_REMOTE));
+	expect_denied(guest, IBV_WR_RDMA_WRITE, key, data, 8);
+
+	visit_often(guest, IBV_WR_RDMA_WRITE, mw->rkey, data);
+	expect_denied(guest, IBV_WR_RDMA_WRITE, mw->rkey, data + PAGE - 4, 8);
+	visit_often(guest, IBV_WR_RDMA_WRITE, key = mw->rkey, data);
+	unbind_window(host, mw);
+	expect_denied(guest, IBV_WR_RDMA_WRITE, key, data, 8);
+
+	bind_window(host, mw, VIEW(mr, data, PAGE, ACCESS_REMOTE));
+	visit_often(guest, IBV_WR_RDMA_WRITE, key = mw->rkey, data);
+	assert_ok(release(mw));
+	expect_denied(guest, IBV_WR_RDMA_WRITE, key, data, 8);
+}
+
+TEST(window_that_is_bound_again_under_the_same_key_shows_its_new_range)
+{
+	struct guest *guest = guest_start(NULL);
+	struct endpoint *host = guest->host;
+	uint8_t *data = secluded_pages(SIZE);
+	struct ibv_mr *mr = own(ibv_reg_mr(host->pd, data, SIZE, BINDABLE));
+	struct ibv_mw *mw = make_window(host->pd, IBV_MW_TYPE_2);
+	uint32_t unbound_key = mw->rkey;
+
+	for (size_t offset = 0; offset < SIZE; offset += PAGE) {
+		mw->rkey = unbound_key;
+		bind_window(host, mw,
+			    VIEW(mr, data + offset, PAGE, ACCESS_REMOTE | IBV_ACCESS_ZERO_BASED));
+		visit_often(guest, IBV_WR_ATOMIC_FETCH_AND_ADD, mw->rkey, NULL);
+		assert_int_equal(*(uint64_t *)(data + offset), 8);
+		post_recv(host, .length = 8);
+		guest_post(guest, 0, IBV_WR_SEND_WITH_INV, INVALIDATING(mw->rkey));
+		guest_expect(guest, IBV_WC_SUCCESS);
+		host_expect(guest, IBV_WC_SUCCESS);
+	}
+	expect_denied(guest, IBV_WR_ATOMIC_FETCH_AND_ADD, mw->rkey, 0, 8);
+}
+
+TEST(key_that_was_good_on_one_qp_is_no_good_on_another_domain_s)
+{
+	struct guest *guest = guest_start(NULL);
+	struct guest *stranger =
+		guest_start(OPTIONS(.pd = own(ibv_alloc_pd(guest->host->context))));
+
+	visit_often(guest, IBV_WR_RDMA_WRITE, guest->host->mr->rkey, guest->host->buffer);
+	expect_denied(stranger, IBV_WR_RDMA_WRITE, guest->host->mr->rkey, guest->host->buffer, 8);
+}
+
+TEST(window_follows_pages_that_mremap_has_handled)
+{
+	struct guest *guest = guest_start(NULL);
+	uint8_t *data = secluded_pages(2 * SIZE);
+	struct ibv_mr *mr = own(ibv_reg_mr(guest->host->pd, data, SIZE, BINDABLE));
+	struct ibv_mw *mw = make_window(mr->pd, IBV_MW_TYPE_1);
+
+	bind_window(guest->host, mw, VIEW(mr, data, SIZE, ACCESS_REMOTE));
+	visit_often(guest, IBV_WR_ATOMIC_FETCH_AND_ADD, mw->rkey, data);
+	move_away_and_back(data);
+	visit_often(guest, IBV_WR_ATOMIC_FETCH_AND_ADD, mw->rkey, data);
+	assert_int_equal(*(uint64_t *)data, 16);
+}
+
+/* Within one process any address would do as a pointer, until it is unmapped. */
+TEST_EACH(on_demand_memory_is_never_remembered_as_a_pointer_for, rights)
+{
+	for (int local = 0; local <= 1; local++) {
+		struct endpoint *a, *b;
+
+		endpoint_loopback(NULL, &a, &b);
+		page_on_demand(local ? a : b, false);
+		a->remote = b->local;
+		for (int i = 0; i < 8; i++)
+			complete(a, row->opcode, .length = 8);
+		assert_ok(syscall(SYS_munmap, (local ? a : b)->buffer, PAGE));
+		post(a, row->opcode, .length = 8);
+		expect_wc(a->cq, 0, local ? IBV_WC_LOC_PROT_ERR : IBV_WC_REM_ACCESS_ERR);
+	}
+}
+
+/* The guest's memory cannot be mapped, and a local key's check is reused only where it can. */
+TEST_EACH(local_key_is_checked_anew_for, rights)
+{
+	enum {
+		DEREGISTER,
+		MOVE,
+		OVERRUN,
+		MAKE_READ_ONLY
+	};
+	const int last = row->opcode == IBV_WR_RDMA_WRITE ? OVERRUN : MAKE_READ_ONLY;
+
+	for (int change = DEREGISTER; change <= last; change++) {
+		struct endpoint *a, *b;
+		struct ibv_sge sge;
+
+		endpoint_loopback(NULL, &a, &b);
+		sge = sge_at(a, a->size - 8, 8);
+		for (int i = 0; i < 8; i++)
+			complete(a, row->opcode, .sges = &sge, .sge_count = 1);
+		if (change == DEREGISTER)
+			assert_ok(release(a->mr));
+		else if (change == MOVE)
+			assert_ok(ibv_rereg_mr(a->mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL,
+					       a->buffer, PAGE, 0));
+		else if (change == OVERRUN)
+			sge.addr++;
+		else
+			assert_ok(
+				ibv_rereg_mr(a->mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, 0));
+		post(a, row->opcode, .sges = &sge, .sge_count = 1);
+		expect_wc(a->cq, 0, IBV_WC_LOC_PROT_ERR);
+	}
+}

@@ -1,0 +1,557 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Page faults that the program takes on its own EQ, and answers. */
+#include "tests/support/access.h"
+#include "tests/support/paging.h"
+#include "tests/support/window.h"
+
+#define SIZE (16 * PAGE)
+#define LENGTH (3 * PAGE)
+#define SKEW 72 /* from a page's start */
+
+#define EQE_ACCESS_SHIFT 27
+#define EQE_NUMBER_MASK 0xffffff
+
+/* A guest, and an on-demand region of the host's whose faults come to an EQ. */
+struct scene {
+	struct guest *guest;
+	struct endpoint *host;
+	struct ibv_context *context;
+	uint8_t *data;
+	struct ibv_mr *mr;
+	struct arbeldv_eq *eq;
+};
+
+static struct scene set_scene(struct guest *guest)
+{
+	struct scene scene = { guest, guest->host, guest->host->context,
+			       .data = secluded_pages(SIZE) };
+
+	scene.mr = demand_region(scene.host->pd, scene.data, SIZE);
+	scene.eq = take_faults(scene.context, 16);
+	return scene;
+}
+
+/* Has the guest write pattern 1, and returns the fault that this raises. */
+static struct arbeldv_page_fault provoke(const struct scene *scene, size_t offset, uint32_t length)
+{
+	fill_pattern(scene->guest->buffer, length, 1);
+	guest_post(scene->guest, scene->mr->rkey, IBV_WR_RDMA_WRITE, .length = length,
+		   .remote_offset = (uintptr_t)scene->data + offset);
+	return next_fault(scene->eq);
+}
+
+static void assert_raw_entry(const struct arbeldv_eqe *eqe, const struct arbeldv_page_fault *fault)
+{
+	assert_int_equal(eqe->type, 0x0b);
+	assert_int_equal(be32toh(eqe->data[0]), fault->addr >> 32);
+	assert_int_equal(be32toh(eqe->data[1]), (uint32_t)fault->addr);
+	assert_int_equal(be32toh(eqe->data[2]), fault->key);
+	assert_int_equal(be32toh(eqe->data[3]) >> EQE_ACCESS_SHIFT, fault->access);
+	assert_int_equal(be32toh(eqe->data[3]) & EQE_NUMBER_MASK, fault->qp_num);
+	assert_int_equal(be32toh(eqe->data[4]) & EQE_NUMBER_MASK, fault->pd_handle);
+	assert_int_equal(be32toh(eqe->data[5]), fault->prefetch_len);
+}
+
+TEST_EACH(entry_describes_the_access_which_waits_for_the_answer, accesses)
+{
+	struct attempt *attempt = attempt_open(row);
+	struct scene scene = set_scene(attempt->guest);
+	struct arbeldv_page_fault fault;
+	struct arbeldv_event event;
+
+	attempt_aim(attempt, scene.mr->lkey, scene.data + PAGE + SKEW, LENGTH);
+	attempt_fill(attempt);
+	attempt_post(attempt);
+	fault = next_fault_at(HERE, scene.eq, &event);
+	assert_int_equal(fault.addr, attempt->address);
+	assert_int_equal(fault.key, attempt->key);
+	assert_int_equal(fault.access, row->kind);
+	assert_int_equal(fault.qp_num, scene.host->qp->qp_num);
+	assert_int_equal(fault.pd_handle, scene.host->pd->handle);
+	assert_int_equal(fault.prefetch_len, attempt->length);
+	assert_ptr_equal(event.element.qp, scene.host->qp);
+	assert_raw_entry(&event.eqe, &fault);
+
+	attempt_expect_waiting(attempt);
+	assert_blank(attempt_destination(attempt), attempt->length);
+	expect_empty_eq(scene.eq);
+	resume_fully(scene.context, fault);
+	attempt_complete(attempt);
+	attempt_verify(attempt);
+
+	attempt_succeed(attempt);
+	expect_empty_eq(scene.eq);
+}
+
+TEST_EACH(failed_fault_ends_the_request_as_a_bad_key_would, accesses)
+{
+	struct attempt *attempt = attempt_open(row);
+	struct scene scene = set_scene(attempt->guest);
+	uint64_t failed = paging_stats(scene.context).failed_faults;
+	struct arbeldv_page_fault fault;
+
+	attempt_aim(attempt, scene.mr->lkey, scene.data, LENGTH);
+	attempt_fill(attempt);
+	attempt_post(attempt);
+	fault = next_fault(scene.eq);
+	assert_ok(arbeldv_fail_page_fault(scene.context, &fault));
+	attempt_expect_refused(attempt);
+	assert_int_equal(paging_stats(scene.context).failed_faults, failed + 1);
+	if (writes_to_host(row))
+		assert_blank(scene.data, attempt->length);
+	else
+		assert_pattern(scene.data, attempt->length, attempt->seed);
+
+	/* The verdict was on one request, not on the page. */
+	attempt_post(attempt);
+	fault = next_fault(scene.eq);
+	resume_fully(scene.context, fault);
+	attempt_complete(attempt);
+}
+
+TEST_EACH(region_may_be_deregistered_under_a_fault, accesses)
+{
+	struct attempt *attempt = attempt_open(row);
+	struct scene scene = set_scene(attempt->guest);
+	struct arbeldv_page_fault fault;
+	int error;
+
+	attempt_aim(attempt, scene.mr->lkey, scene.data, LENGTH);
+	attempt_fill(attempt);
+	attempt_post(attempt);
+	fault = next_fault(scene.eq);
+	assert_ok(release(scene.mr));
+	error = arbeldv_resume_page_fault(scene.context, &fault, fault.prefetch_len);
+	assert_true(!error || error == ENOENT);
+	attempt_expect_refused(attempt);
+	if (writes_to_host(row))
+		assert_blank(scene.data, attempt->length);
+}
+
+TEST(reader_sees_what_the_program_supplied)
+{
+	struct scene scene = set_scene(guest_start(NULL));
+	struct arbeldv_page_fault fault;
+
+	assert_ok(munmap(scene.data, SIZE));
+	guest_post(scene.guest, scene.mr->rkey, IBV_WR_RDMA_READ, .length = LENGTH,
+		   .remote_offset = (uintptr_t)scene.data);
+	fault = next_fault(scene.eq);
+	map_afresh(scene.data, LENGTH);
+	fill_pattern(scene.data, LENGTH, 7);
+	resume_fully(scene.context, fault);
+	guest_expect(scene.guest, IBV_WC_SUCCESS);
+	assert_pattern(scene.guest->buffer, LENGTH, 7);
+}
+
+static const struct eviction {
+	const char *name;
+	bool by_protection;
+} evictions[] = { { "dontneed", false }, { "mprotect", true } };
+
+/* The page goes at a different moment of each read. */
+TEST_EACH(evicted_page_is_asked_for_again_and_never_read_as_zeros, evictions)
+{
+	struct endpoint *ep = endpoint_pair(OPTIONS(.size = SIZE));
+	uint8_t *data = secluded_pages(SIZE);
+	struct ibv_mr *mr = demand_region(ep->pd, data, SIZE);
+	struct arbeldv_eq *eq = take_faults(ep->context, 16);
+
+	ep->remote.buffer = peer_swap(ep->peer, (uintptr_t)data);
+	ep->remote.rkey = peer_swap(ep->peer, mr->rkey);
+	for (int round = 0; in_child() && round < 1000; round++) {
+		complete(ep, IBV_WR_RDMA_READ, .length = SIZE);
+		assert_filled(ep->buffer, SIZE, 'x');
+	}
+	for (unsigned int round = 0; in_parent() && !readable_within(ep->peer->socket, 0);) {
+		struct arbeldv_page_fault fault;
+		struct arbeldv_event event;
+
+		if (arbeldv_poll_eq(eq, 1, &event) != 1) {
+			sched_yield();
+			continue;
+		}
+		arbeldv_update_eq_ci(eq);
+		arbeldv_read_page_fault(&event.eqe, &fault);
+		assert_ok(mprotect(data, SIZE, PROT_READ | PROT_WRITE));
+		memset(data, 'x', SIZE);
+		resume_fully(ep->context, fault);
+		usleep(round++ % 32 * 20);
+		assert_ok(row->by_protection ? mprotect(data, SIZE, PROT_NONE) :
+					       madvise(data, SIZE, MADV_DONTNEED));
+	}
+	peer_sync(ep->peer);
+}
+
+TEST(partial_resume_faults_again_at_the_next_page)
+{
+	struct scene scene = set_scene(guest_start(NULL));
+	struct arbeldv_page_fault fault = provoke(&scene, SKEW, LENGTH);
+
+	for (size_t offset = PAGE; offset < SKEW + LENGTH; offset += PAGE) {
+		uint32_t ticket = fault.ticket;
+
+		assert_ok(arbeldv_resume_page_fault(scene.context, &fault, 1));
+		fault = next_fault(scene.eq);
+		assert_int_equal(fault.addr, (uintptr_t)scene.data + offset);
+		assert_int_equal(fault.prefetch_len, SKEW + LENGTH - offset);
+		assert_int_not_equal(fault.ticket, ticket);
+		assert_filled(scene.data + offset, SIZE - offset, 0);
+	}
+	resume_fully(scene.context, fault);
+	guest_expect(scene.guest, IBV_WC_SUCCESS);
+	assert_pattern(scene.data + SKEW, LENGTH, 1);
+}
+
+TEST_EACH(prefetch_length_spans_a_message_of_many_fragments, accesses)
+{
+	struct attempt *attempt = attempt_open(row);
+	struct endpoint *host = attempt->guest->host;
+	uint8_t *data = secluded_pages(4 * MIB);
+	struct ibv_mr *mr = demand_region(host->pd, data, 4 * MIB);
+	struct arbeldv_eq *eq = take_faults(host->context, 4);
+	struct arbeldv_page_fault fault;
+
+	attempt_aim(attempt, mr->lkey, data, 2 * MIB + PAGE);
+	attempt_fill(attempt);
+	attempt_post(attempt);
+	fault = next_fault(eq);
+	assert_int_equal(fault.prefetch_len, attempt->length);
+	resume_fully(host->context, fault);
+	attempt_complete(attempt);
+	attempt_verify(attempt);
+}
+
+TEST(fault_of_a_receive_covers_the_message_and_not_the_buffer)
+{
+	struct scene scene = set_scene(guest_start(NULL));
+
+	post_recv(scene.host, THROUGH(scene.mr->lkey, scene.data, SIZE));
+	guest_post(scene.guest, 0, IBV_WR_SEND, .length = PAGE + 1);
+	assert_int_equal(next_fault(scene.eq).prefetch_len, PAGE + 1);
+}
+
+TEST(each_absent_entry_of_a_gather_list_faults)
+{
+	struct scene scene = set_scene(guest_start(NULL));
+	struct ibv_sge sges[] = { sge_of(scene.mr->lkey, scene.data + 5 * PAGE, 100),
+				  sge_at(scene.host, 0, 100),
+				  sge_of(scene.mr->lkey, scene.data + SKEW, 200) };
+
+	post(scene.host, IBV_WR_RDMA_WRITE, .sges = sges, .sge_count = 3);
+	for (size_t i = 0; i < ARRAY_SIZE(sges); i += 2) {
+		struct arbeldv_page_fault fault = next_fault(scene.eq);
+
+		assert_int_equal(fault.addr, sges[i].addr);
+		assert_int_equal(fault.prefetch_len, sges[i].length);
+		fill_pattern(u64_to_ptr(fault.addr), fault.prefetch_len, i);
+		resume_fully(scene.context, fault);
+	}
+	host_expect(scene.guest, IBV_WC_SUCCESS);
+	assert_pattern(scene.guest->buffer, 100, 0);
+	assert_blank(scene.guest->buffer + 100, 100);
+	assert_pattern(scene.guest->buffer + 200, 200, 2);
+}
+
+TEST(fault_through_a_window_gives_its_key_and_its_address)
+{
+	struct scene scene = set_scene(guest_start(NULL));
+	struct ibv_mr *mr =
+		own(ibv_reg_mr(scene.host->pd, scene.data, SIZE, BINDABLE | IBV_ACCESS_ON_DEMAND));
+	struct ibv_mw *mw = make_window(scene.host->pd, IBV_MW_TYPE_2);
+	struct arbeldv_page_fault fault;
+
+	bind_window(scene.host, mw,
+		    VIEW(mr, scene.data + 2 * PAGE, LENGTH, ACCESS_REMOTE | IBV_ACCESS_ZERO_BASED));
+	fill_pattern(scene.guest->buffer, PAGE, 1);
+	guest_post(scene.guest, mw->rkey, IBV_WR_RDMA_WRITE, .remote_offset = SKEW, .length = PAGE);
+	fault = next_fault(scene.eq);
+	assert_int_equal(fault.key, mw->rkey);
+	assert_int_equal(fault.addr, SKEW);
+	resume_fully(scene.context, fault);
+	guest_expect(scene.guest, IBV_WC_SUCCESS);
+	assert_pattern(scene.data + 2 * PAGE + SKEW, PAGE, 1);
+}
+
+TEST(refused_or_empty_request_raises_no_fault)
+{
+	struct scene scene = set_scene(guest_start(NULL));
+	struct ibv_mr *read_only = own(ibv_reg_mr(scene.host->pd, scene.data, SIZE,
+						  IBV_ACCESS_REMOTE_READ | IBV_ACCESS_ON_DEMAND));
+
+	expect_denied(scene.guest, IBV_WR_RDMA_WRITE, read_only->rkey, scene.data, 8);
+	expect_denied(scene.guest, IBV_WR_RDMA_READ, scene.mr->rkey, scene.data + SIZE - 4, 8);
+	expect_granted(scene.guest, IBV_WR_RDMA_WRITE, scene.mr->rkey, scene.data, 0);
+	post(scene.host, IBV_WR_RDMA_WRITE, .flags = IBV_SEND_INLINE,
+	     THROUGH(scene.mr->lkey, scene.data, 8));
+	host_expect(scene.guest, IBV_WC_SUCCESS);
+	expect_empty_eq(scene.eq);
+}
+
+TEST(later_requests_wait_in_order_while_another_qp_runs)
+{
+	struct scene scene = set_scene(guest_start(NULL));
+	struct guest *other = guest_start(OPTIONS(.pd = scene.host->pd));
+	struct arbeldv_page_fault fault = provoke(&scene, 0, PAGE);
+
+	guest_post(scene.guest, scene.host->mr->rkey, IBV_WR_RDMA_WRITE, .id = 1, .length = 8,
+		   .remote_offset = (uintptr_t)scene.host->buffer);
+	expect_granted(other, IBV_WR_RDMA_WRITE, other->host->mr->rkey, other->host->buffer, 8);
+	/* Nor is the other direction of the same QP held up. */
+	complete(scene.host, IBV_WR_RDMA_READ, .offset = 64, .length = 8);
+	guest_expect_no_wc(scene.guest);
+	assert_blank(scene.host->buffer, 8);
+
+	resume_fully(scene.context, fault);
+	assert_int_equal(guest_next_wc(scene.guest).wr_id, 0);
+	assert_int_equal(guest_next_wc(scene.guest).wr_id, 1);
+	assert_pattern(scene.host->buffer, 8, 1);
+}
+
+TEST(both_directions_of_a_qp_may_fault_at_once)
+{
+	struct scene scene = set_scene(guest_start(NULL));
+	struct arbeldv_page_fault remote = provoke(&scene, 0, PAGE), local;
+
+	post(scene.host, IBV_WR_RDMA_WRITE, .remote_offset = PAGE,
+	     THROUGH(scene.mr->lkey, scene.data + PAGE, PAGE));
+	local = next_fault(scene.eq);
+	assert_int_equal(local.access, ARBELDV_FAULT_LOCAL_READ);
+	resume_fully(scene.context, local);
+	host_expect(scene.guest, IBV_WC_SUCCESS);
+	guest_expect_no_wc(scene.guest);
+	resume_fully(scene.context, remote);
+	guest_expect(scene.guest, IBV_WC_SUCCESS);
+}
+
+TEST(slow_answer_spends_no_retries)
+{
+	struct peer *peer = peer_fork();
+	struct endpoint *ep = endpoint_open(NULL);
+
+	page_on_demand(ep, false);
+	endpoint_meet(ep, peer);
+	ep->attr.timeout = 1;
+	ep->attr.retry_cnt = ep->attr.rnr_retry = 0;
+	if (in_parent()) {
+		struct arbeldv_eq *eq = take_faults(ep->context, 4);
+		struct arbeldv_page_fault fault;
+
+		endpoint_connect(ep);
+		fault = next_fault(eq);
+		sleep_ms(100);
+		resume_fully(ep->context, fault);
+	} else {
+		endpoint_connect(ep);
+		complete(ep, IBV_WR_RDMA_WRITE, .length = 8);
+	}
+}
+
+TEST(answer_counts_once_and_only_for_its_own_fault)
+{
+	struct scene scene = set_scene(guest_start(NULL));
+	struct arbeldv_page_fault first = provoke(&scene, 0, PAGE), second, forged;
+
+	resume_fully(scene.context, first);
+	assert_int_equal(arbeldv_fail_page_fault(scene.context, &first), ENOENT);
+	guest_expect(scene.guest, IBV_WC_SUCCESS);
+
+	/* The same QP, key and address again. */
+	assert_ok(madvise(scene.data, PAGE, MADV_DONTNEED));
+	second = provoke(&scene, 0, PAGE);
+	assert_int_equal(arbeldv_resume_page_fault(scene.context, &first, PAGE), ENOENT);
+	assert_int_equal(arbeldv_fail_page_fault(scene.context, &first), ENOENT);
+	forged = second;
+	forged.qp_num = ABSENT_QPN;
+	assert_int_equal(arbeldv_fail_page_fault(scene.context, &forged), ENOENT);
+	assert_int_equal(arbeldv_fail_page_fault(open_device(), &second), ENOENT);
+	assert_int_equal(arbeldv_resume_page_fault(scene.context, &second, PAGE + 1), EINVAL);
+	assert_int_equal(arbeldv_resume_page_fault(scene.context, &second, 0), EINVAL);
+	guest_expect_no_wc(scene.guest);
+
+	resume_fully(scene.context, second);
+	guest_expect(scene.guest, IBV_WC_SUCCESS);
+}
+
+TEST(resuming_without_the_pages_fails_the_request)
+{
+	struct scene scene = set_scene(guest_start(NULL));
+	struct arbeldv_page_fault fault;
+
+	assert_ok(munmap(scene.data, SIZE));
+	fault = provoke(&scene, 0, PAGE);
+	resume_fully(scene.context, fault);
+	guest_expect(scene.guest, IBV_WC_REM_ACCESS_ERR);
+}
+
+TEST(reset_forgets_a_fault)
+{
+	struct scene scene = set_scene(guest_start(NULL));
+	struct arbeldv_page_fault stale = provoke(&scene, 0, PAGE), fresh;
+
+	guest_reconnect(scene.guest);
+	assert_int_equal(arbeldv_resume_page_fault(scene.context, &stale, PAGE), ENOENT);
+	fresh = provoke(&scene, PAGE, PAGE);
+	assert_int_equal(fresh.addr, (uintptr_t)scene.data + PAGE);
+	assert_int_equal(arbeldv_fail_page_fault(scene.context, &stale), ENOENT);
+	resume_fully(scene.context, fresh);
+	guest_expect(scene.guest, IBV_WC_SUCCESS);
+	assert_filled(scene.data, PAGE, 0);
+}
+
+TEST(error_state_flushes_a_request_that_waits)
+{
+	struct scene scene = set_scene(guest_start(NULL));
+
+	post(scene.host, IBV_WR_RDMA_WRITE, THROUGH(scene.mr->lkey, scene.data, PAGE));
+	post(scene.host, IBV_WR_RDMA_WRITE, .id = 1, .length = 8);
+	next_fault(scene.eq);
+	assert_ok(endpoint_modify(scene.host, IBV_QPS_ERR, 0));
+	expect_wcs(scene.host->cq, 0, 2, IBV_WC_WR_FLUSH_ERR);
+}
+
+TEST(sender_stops_waiting_for_a_qp_that_is_destroyed)
+{
+	struct scene scene = set_scene(guest_start(NULL));
+	struct arbeldv_page_fault fault = provoke(&scene, 0, PAGE);
+
+	assert_ok(release(scene.host->qp));
+	assert_int_equal(arbeldv_resume_page_fault(scene.context, &fault, PAGE), ENOENT);
+	guest_expect(scene.guest, IBV_WC_RETRY_EXC_ERR);
+	assert_filled(scene.data, PAGE, 0);
+}
+
+TEST(sender_stops_waiting_for_a_pager_that_is_killed)
+{
+	struct peer *peer = peer_fork();
+	struct endpoint *ep = endpoint_open(NULL);
+	struct arbeldv_eq *eq = NULL;
+
+	if (in_child()) {
+		page_on_demand(ep, false);
+		eq = take_faults(ep->context, 4);
+	}
+	endpoint_meet(ep, peer);
+	ep->attr.timeout = 8;
+	endpoint_connect(ep);
+	if (in_parent())
+		post(ep, IBV_WR_RDMA_WRITE, .length = 8);
+	else
+		next_fault(eq);
+	peer_sync(peer);
+	if (in_parent()) {
+		peer_kill(peer);
+		expect_wc(ep->cq, 0, IBV_WC_RETRY_EXC_ERR);
+	}
+}
+
+TEST(full_eq_loses_no_fault)
+{
+	struct ibv_pd *pd = open_pd();
+	struct ibv_cq *cq = own(ibv_create_cq(pd->context, 16, NULL, NULL, 0));
+	uint8_t *data = secluded_pages(SIZE);
+	struct ibv_mr *mr = demand_region(pd, data, SIZE);
+	struct arbeldv_eq *eq = take_faults(pd->context, 4);
+	const unsigned int count = 10;
+	unsigned int seen = 0;
+
+	for (unsigned int i = 0; i < count; i++) {
+		struct endpoint *a, *b;
+
+		endpoint_loopback(OPTIONS(.pd = pd, .cq = cq, .size = PAGE), &a, &b);
+		a->remote = (struct address){ .buffer = (uintptr_t)data, .rkey = mr->rkey };
+		if (i % 2)
+			post(a, IBV_WR_RDMA_WRITE, .id = i, .length = 8, .remote_offset = i * PAGE);
+		else
+			post(a, IBV_WR_SEND, .id = i, THROUGH(mr->lkey, data + i * PAGE, 8));
+		post_recv(b, .id = i, .length = 8);
+	}
+	sleep_ms(QUIET_MS);
+	for (unsigned int i = 0; i < count; i++) {
+		struct arbeldv_page_fault fault = next_fault(eq);
+
+		seen |= BIT((fault.addr - (uintptr_t)data) / PAGE);
+		resume_fully(pd->context, fault);
+	}
+	assert_int_equal(seen, BIT(count) - 1);
+	for (unsigned int i = 0; i < count + count / 2; i++)
+		assert_int_equal(next_wc(cq).status, IBV_WC_SUCCESS);
+	expect_empty_eq(eq);
+}
+
+static const struct farewell {
+	const char *name;
+	bool destroy;
+} farewells[] = { { "unsubscribed", false }, { "destroyed", true } };
+
+TEST_EACH(device_takes_over_the_faults_of_an_eq_that_is, farewells)
+{
+	struct scene scene = set_scene(guest_start(NULL));
+
+	provoke(&scene, 0, PAGE);
+	/* This one is never polled. */
+	post(scene.host, IBV_WR_RDMA_READ, THROUGH(scene.mr->lkey, scene.data + PAGE, PAGE));
+	assert_ok(arbeldv_wait_eq(scene.eq, PATIENCE_MS));
+	assert_ok(row->destroy ? release(scene.eq) : arbeldv_subscribe_eq(scene.eq, 0));
+	guest_expect(scene.guest, IBV_WC_SUCCESS);
+	host_expect(scene.guest, IBV_WC_SUCCESS);
+	assert_pattern(scene.data, PAGE, 1);
+	assert_pattern(scene.data + PAGE, PAGE, 1);
+	expect_granted(scene.guest, IBV_WR_RDMA_WRITE, scene.mr->rkey, scene.data + 2 * PAGE, 8);
+	expect_no_event(scene.context);
+}
+
+TEST(subscription_is_for_one_eq_of_one_context)
+{
+	struct scene scene = set_scene(guest_start(NULL));
+	struct arbeldv_eq *lossy =
+		make_eq(open_device(), .entries = 4, .flags = ARBELDV_EQ_OVERRUN_IGNORE);
+	struct guest *stranger = guest_start(NULL);
+	struct ibv_mr *mr = demand_region(stranger->host->pd, secluded_pages(PAGE), PAGE);
+
+	assert_int_equal(arbeldv_subscribe_eq(lossy, FAULT_EVENTS), EINVAL);
+	assert_int_equal(arbeldv_subscribe_eq(make_eq(scene.context, .entries = 4), FAULT_EVENTS),
+			 EBUSY);
+	expect_granted(stranger, IBV_WR_RDMA_WRITE, mr->rkey, mr->addr, PAGE);
+	expect_empty_eq(scene.eq);
+}
+
+TEST(waiting_fault_follows_the_subscription_to_another_eq_or_is_resolved)
+{
+	struct scene scene = set_scene(guest_start(NULL));
+	struct arbeldv_eq *other = make_eq(scene.context, .entries = 4);
+	struct arbeldv_page_fault fault;
+	struct arbeldv_event event;
+
+	provoke(&scene, 0, PAGE);
+	assert_ok(release(scene.eq));
+	assert_ok(arbeldv_subscribe_eq(other, FAULT_EVENTS));
+	wait_until(resident_pages(scene.data, PAGE) || eq_attr(other).producer_index);
+	if (arbeldv_poll_eq(other, 1, &event)) {
+		arbeldv_read_page_fault(&event.eqe, &fault);
+		resume_fully(scene.context, fault);
+	}
+	guest_expect(scene.guest, IBV_WC_SUCCESS);
+}
+
+/* The guest is not polling meanwhile, so only its timers retry. */
+TEST(long_message_may_be_supplied_a_page_at_a_time)
+{
+	struct guest *guest = guest_start(NULL);
+	const size_t count = 100;
+	uint8_t *data = secluded_pages(count * PAGE);
+	struct ibv_mr *mr = demand_region(guest->host->pd, data, count * PAGE);
+	struct arbeldv_eq *eq = take_faults(mr->context, 4);
+
+	guest_post(guest, mr->rkey, IBV_WR_RDMA_READ, .remote_offset = (uintptr_t)data,
+		   .length = count * PAGE);
+	for (size_t i = 0; i < count; i++) {
+		struct arbeldv_page_fault fault = next_fault(eq);
+
+		fill_pattern(data + i * PAGE, 8, i);
+		assert_ok(arbeldv_resume_page_fault(mr->context, &fault, PAGE));
+	}
+	guest_expect(guest, IBV_WC_SUCCESS);
+	for (size_t i = 0; i < count; i++)
+		assert_pattern(guest->buffer + i * PAGE, 8, i);
+}
