@@ -17,8 +17,8 @@ fail() {
 # Installs what is missing of the Debian packages that the build and the demo need, and any named.
 install_packages() {
 	set -- build-essential cmake ninja-build pkg-config libibverbs-dev librdmacm-dev \
-		ibverbs-providers ibverbs-utils perftest libnl-route-3-dev libisal-dev pandoc \
-		python3 "$@"
+		ibverbs-providers ibverbs-utils perftest libnl-route-3-dev libisal-dev libjson-c-dev \
+		pandoc python3 "$@"
 	if ! command -v dpkg-query >/dev/null; then
 		printf '%s: not a Debian system; assuming the equivalents of: %s\n' "$0" "$*" >&2
 		return

@@ -6,14 +6,15 @@ add_executable(arbelctl
   main.c
   network.c
   objects.c
-  sheet.c
+  output.c
   stat.c
   trial.c
 )
 target_compile_definitions(arbelctl PRIVATE
   ARBEL_VERSION="${PROJECT_VERSION}" REPORT_PREFIX="arbelctl: ")
 # Not the provider: the doctor must start where that cannot be loaded.
-target_link_libraries(arbelctl PRIVATE softhca-inspect PkgConfig::IBVERBS ${CMAKE_DL_LIBS})
+target_link_libraries(arbelctl PRIVATE softhca-inspect PkgConfig::IBVERBS PkgConfig::JSON
+  ${CMAKE_DL_LIBS})
 add_dependencies(arbelctl arbel-run)
 
 install_tools(arbelctl.bash arbelctl)

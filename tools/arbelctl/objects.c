@@ -7,7 +7,7 @@
 
 #include "softhca/base/config.h"
 #include "softhca/queue/cq.h"
-#include "tools/arbelctl/sheet.h"
+#include "tools/arbelctl/output.h"
 
 #define NAME_IN(names, value) ((value) < ARRAY_SIZE(names) ? (names)[value] : NULL)
 
@@ -23,17 +23,17 @@ static bool read_record(const struct process *process, uint64_t place, uint32_t 
 static void number_if(bool known, const char *key, uint64_t number)
 {
 	if (known)
-		sheet_number(key, number);
+		output_number(key, number);
 	else
-		sheet_text(key, NULL);
+		output_text(key, NULL);
 }
 
 static void hex_if(bool known, const char *key, uint32_t number)
 {
 	if (known)
-		sheet_hex(key, number);
+		output_hex(key, number);
 	else
-		sheet_text(key, NULL);
+		output_text(key, NULL);
 }
 
 /* The consumer's counter was read first, so a busy queue may seem fuller than it can be. */
@@ -85,7 +85,7 @@ static void put_qp_queues(const struct process *process, const struct qp_context
 
 	put_backlog(process, "sq", report->sq_record, report->requests - report->requests_at_reset,
 		    report->send_depth);
-	sheet_number("sq_size", report->send_depth);
+	output_number("sq_size", report->send_depth);
 	put_backlog(process, "rq", qp->srq == NO_INDEX ? qp->rq_record : 0,
 		    qp->cursor.taken - holding, qp->rq.depth);
 	number_if(qp->srq == NO_INDEX, "rq_size", qp->rq.depth);
@@ -107,13 +107,14 @@ static void put_peer(const struct process *process, const struct qp_context *qp,
 	hex_if(report->dest_qpn, "peer", report->dest_qpn);
 	number_if(peer && peer->pid, "peer_pid", peer ? peer->pid : 0);
 	if (!is_remote) {
-		sheet_text("peer_host", NULL);
+		output_text("peer_host", NULL);
 		return;
 	}
 	read_entry(process, remote_hosts, index, &host);
-	sheet_text("peer_host", IN6_IS_ADDR_V4MAPPED(&host) ?
-					inet_ntop(AF_INET, &host.s6_addr32[3], text, sizeof(text)) :
-					inet_ntop(AF_INET6, &host, text, sizeof(text)));
+	output_text("peer_host",
+		    IN6_IS_ADDR_V4MAPPED(&host) ?
+			    inet_ntop(AF_INET, &host.s6_addr32[3], text, sizeof(text)) :
+			    inet_ntop(AF_INET6, &host, text, sizeof(text)));
 }
 
 static void put_qp(const struct process *process, const struct qp_context *qp, uint32_t index)
@@ -129,26 +130,26 @@ static void put_qp(const struct process *process, const struct qp_context *qp, u
 	struct qp_report report;
 
 	read_entry(process, reports, index, &report);
-	sheet_hex("qp", report.xrc_target ?: qp->number);
-	sheet_number("dev", qp->device);
-	sheet_text("type", NAME_IN(types, report.type));
-	sheet_text("state", NAME_IN(states, qp->state));
+	output_hex("qp", report.xrc_target ?: qp->number);
+	output_number("dev", qp->device);
+	output_text("type", NAME_IN(types, report.type));
+	output_text("state", NAME_IN(states, qp->state));
 	put_peer(process, qp, &report, index);
 	put_qp_queues(process, qp, &report);
-	sheet_number("sent", report.requests);
-	sheet_number("bytes", report.bytes);
-	sheet_number("received", qp->receives);
-	sheet_number("rnrs", report.rnrs);
-	sheet_number("retries", report.retries);
-	sheet_text("error", last_error(qp, &report));
+	output_number("sent", report.requests);
+	output_number("bytes", report.bytes);
+	output_number("received", qp->receives);
+	output_number("rnrs", report.rnrs);
+	output_number("retries", report.retries);
+	output_text("error", last_error(qp, &report));
 }
 
 static void put_srq(const struct process *process, const struct srq_context *srq, uint32_t index)
 {
-	sheet_hex("srq", srq->events.number);
+	output_hex("srq", srq->events.number);
 	put_backlog(process, "posted", srq->record, srq->cursor.taken, srq->queue.depth);
-	sheet_number("size", srq->queue.depth - 1);
-	sheet_number("limit", srq->limit);
+	output_number("size", srq->queue.depth - 1);
+	output_number("limit", srq->limit);
 }
 
 static void put_cq(const struct process *process, const struct cq_context *cq, uint32_t index)
@@ -160,13 +161,13 @@ static void put_cq(const struct process *process, const struct cq_context *cq, u
 	bool known = read_record(process, cq->consumer_record, &consumer);
 	int32_t unpolled = (int32_t)(cq->producer - consumer);
 
-	sheet_hex("cq", CQ_NUMBER(index));
+	output_hex("cq", CQ_NUMBER(index));
 	number_if(known, "unpolled", unpolled < 0 ? 0 : unpolled);
-	sheet_number("size", cq->entries - 1);
-	sheet_number("completions", cq->producer);
-	sheet_text("armed", NAME_IN(arms, cq->arm));
+	output_number("size", cq->entries - 1);
+	output_number("completions", cq->producer);
+	output_text("armed", NAME_IN(arms, cq->arm));
 	hex_if(cq->eq != NO_INDEX, "eq", cq->eq);
-	sheet_text("error", cq->has_overrun ? "overrun" : NULL);
+	output_text("error", cq->has_overrun ? "overrun" : NULL);
 }
 
 static void put_eq(const struct process *process, const struct eq_context *eq, uint32_t index)
@@ -177,12 +178,12 @@ static void put_eq(const struct process *process, const struct eq_context *eq, u
 	bool known = read_record(process, eq->records, &consumer);
 	int32_t unread = (int32_t)(eq->producer - consumer);
 
-	sheet_hex("eq", index);
-	sheet_text("kind", eq->lossless ? "descriptor" : "mapped");
+	output_hex("eq", index);
+	output_text("kind", eq->lossless ? "descriptor" : "mapped");
 	number_if(known, "unread", unread < 0 ? 0 : unread);
-	sheet_number("size", eq->entries);
-	sheet_number("events", eq->producer);
-	sheet_text("error", NAME_IN(statuses, eq->status));
+	output_number("size", eq->entries);
+	output_number("events", eq->producer);
+	output_text("error", NAME_IN(statuses, eq->status));
 }
 
 const char *why_not_mapped(const struct region *region, uint8_t reason)
@@ -226,19 +227,19 @@ static void put_way(const struct process *process, const struct region *region, 
 		mapped = 0;
 		reason = UNMAPPED_FORCED;
 	}
-	sheet_number("mapped", mapped);
-	sheet_text("way", way == MEMORY_AGENT	  ? "agent" :
-			  !mapped		  ? "cma" :
-			  mapped < region->length ? "mapped+cma" :
-						    "mapped");
+	output_number("mapped", mapped);
+	output_text("way", way == MEMORY_AGENT	   ? "agent" :
+			   !mapped		   ? "cma" :
+			   mapped < region->length ? "mapped+cma" :
+						     "mapped");
 	if (index >= FIRST_WINDOW)
-		sheet_text("why", "it is a window, and follows its region");
+		output_text("why", "it is a window, and follows its region");
 	else if (mapped < region->length)
-		sheet_text("why", why_not_mapped(region, reason));
+		output_text("why", why_not_mapped(region, reason));
 	else
-		sheet_text("why", region->flags & REGION_IN_SEGMENT ? "it is the device's own" :
-				  region->flags & REGION_IN_FILE    ? "it is shared memory" :
-								      "its pages are adopted");
+		output_text("why", region->flags & REGION_IN_SEGMENT ? "it is the device's own" :
+				   region->flags & REGION_IN_FILE    ? "it is shared memory" :
+								       "its pages are adopted");
 }
 
 static void put_region(const struct process *process, const struct region *region, uint32_t index)
@@ -248,11 +249,11 @@ static void put_region(const struct process *process, const struct region *regio
 				region->access & ACCESS_REMOTE_WRITE ? 'w' : '-',
 				region->access & ACCESS_REMOTE_ATOMIC ? 'a' : '-', '\0' };
 
-	sheet_hex("key", (uint32_t)region->tag);
-	sheet_number("pd", region->pd);
-	sheet_address("address", region->iova);
-	sheet_number("length", region->length);
-	sheet_text("access", access);
+	output_hex("key", (uint32_t)region->tag);
+	output_number("pd", region->pd);
+	output_address("address", region->iova);
+	output_number("length", region->length);
+	output_text("access", access);
 	put_way(process, region, index);
 }
 
@@ -262,25 +263,25 @@ static void put_sync(const struct process *process, const struct region *region,
 	struct sync_context sync;
 
 	read_entry(process, syncs, region->sync % MAX_SYNCS, &sync);
-	sheet_hex("sync", region->sync);
-	sheet_hex("key", (uint32_t)region->tag);
+	output_hex("sync", region->sync);
+	output_hex("key", (uint32_t)region->tag);
 	number_if(region->flags & REGION_IN_SEGMENT, "value", sync.counter);
-	sheet_number("arms", __builtin_popcount(sync.armed));
+	output_number("arms", __builtin_popcount(sync.armed));
 	hex_if(sync.cq != NO_INDEX, "cq", CQ_NUMBER(sync.cq));
 }
 
 #define LIST(key, table, entry, is_live, put)                   \
 	do {                                                    \
-		sheet_begin_table(key);                         \
+		output_open_table(key);                         \
 		for_each_entry(process, table, index, &(entry)) \
 		{                                               \
 			if (is_live) {                          \
-				sheet_begin_record();           \
+				output_open_record();           \
 				put(process, &(entry), index);  \
-				sheet_end_record();             \
+				output_close();                 \
 			}                                       \
 		}                                               \
-		sheet_end_list();                               \
+		output_close();                                 \
 	} while (0)
 
 void objects_list(const struct process *process)

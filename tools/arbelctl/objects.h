@@ -5,7 +5,7 @@
 
 #include "softhca/inspect/members.h"
 
-/* Writes a table for each kind to the sheet. Those of a process that is not open are empty. */
+/* Adds a table of each kind of object to the output. They are empty until process_open(). */
 void objects_list(const struct process *process);
 
 /* `reason` is its enum unmapped_reason. */

@@ -8,7 +8,7 @@
 #include "softhca/port/counters.h"
 #include "tools/arbelctl/arbelctl.h"
 #include "tools/arbelctl/objects.h"
-#include "tools/arbelctl/sheet.h"
+#include "tools/arbelctl/output.h"
 
 #define CLEAR_SCREEN "\033[H\033[2J"
 
@@ -19,20 +19,20 @@ static void put_process(struct process *process)
 
 	process_read(process, offsetof(struct segment, program), name, sizeof(name) - 1);
 	process_read(process, offsetof(struct segment, netdev), netdev, sizeof(netdev) - 1);
-	sheet_begin_record();
+	output_open_record();
 	if (process->pid)
-		sheet_number("pid", process->pid);
+		output_number("pid", process->pid);
 	else
-		sheet_text("pid", NULL);
-	sheet_text("name", error ? NULL : name);
-	sheet_number("member", process->member);
-	sheet_text("state", !process->pid		? NULL :
-			    process_is_stopped(process) ? "stopped" :
-							  "running");
-	sheet_text("netdev", *netdev ? netdev : NULL);
-	sheet_text("unreadable", error ? process_strerror(error) : NULL);
+		output_text("pid", NULL);
+	output_text("name", error ? NULL : name);
+	output_number("member", process->member);
+	output_text("state", !process->pid		 ? NULL :
+			     process_is_stopped(process) ? "stopped" :
+							   "running");
+	output_text("netdev", *netdev ? netdev : NULL);
+	output_text("unreadable", error ? process_strerror(error) : NULL);
 	objects_list(process);
-	sheet_end_record();
+	output_close();
 }
 
 /* As text, only once there is something to tell. */
@@ -44,12 +44,12 @@ static void put_wire(const struct port_counters *counters, bool as_json)
 		is_shown |= counters->errors[i] > 0;
 	if (!is_shown)
 		return;
-	sheet_begin_table("wire");
-	sheet_begin_record();
+	output_open_table("wire");
+	output_open_record();
 	for (enum port_error i = PORT_FIRST_OF_WIRE; i < PORT_ERRORS; i++)
-		sheet_number(wire_counter_name(i), counters->errors[i]);
-	sheet_end_record();
-	sheet_end_list();
+		output_number(wire_counter_name(i), counters->errors[i]);
+	output_close();
+	output_close();
 }
 
 static bool look(const struct options *options)
@@ -74,17 +74,17 @@ static bool look(const struct options *options)
 
 	if (options->watch && !options->json)
 		fputs(isatty(STDOUT_FILENO) ? CLEAR_SCREEN : "\n", stdout);
-	sheet_begin(options->json);
-	sheet_text("fabric", config_get()->fabric);
+	output_begin(options->json);
+	output_text("fabric", config_get()->fabric);
 	if (!options->json)
-		sheet_number("processes", count);
+		output_number("processes", count);
 	put_wire(&counters, options->json);
-	sheet_begin_sections("processes");
+	output_open_sections("processes");
 	for (uint32_t slot = 0; slot < FABRIC_MEMBERS; slot++)
 		if (process_matches(&processes[slot], options->pid))
 			put_process(&processes[slot]);
-	sheet_end_list();
-	return sheet_end();
+	output_close();
+	return output_end();
 }
 
 int stat_command(const struct options *options)
