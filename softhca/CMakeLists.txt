@@ -25,15 +25,16 @@ endmacro()
 # How the device appears to a program. It stays out of link-time optimization, where its
 # definitions of libc's functions would meet the compiler's own idea of them.
 list_sources(shim_sources base config fd file-table sparse compat thread-state run-status)
-list_sources(shim_sources port counters netdev port wired-port)
+list_sources(shim_sources port counters netdev port)
 list_sources(shim_sources roce pcap)
 list_sources(shim_sources sysfs counter-file sysfs tree)
-list_sources(shim_sources shim descriptors dma exec give-back exec-env io memory open paths
-  priority provider redirect sanitizer start stat syscall)
+list_sources(shim_sources shim descriptors dma exec give-back exec-env init io memory open paths
+  priority provider redirect stat syscall)
 add_library(softhca-shim OBJECT ${shim_sources})
 target_compile_definitions(softhca-shim PUBLIC LIBC_BASE_VERSION="${libc_base_version}")
 target_compile_definitions(softhca-shim PRIVATE
   $<$<BOOL:${ARBEL_SANITIZE}>:ASAN_RUNTIME="${ARBEL_ASAN_RUNTIME}">)
+target_include_directories(softhca-shim SYSTEM INTERFACE ${IBVERBS_INCLUDE_DIRS})
 target_link_libraries(softhca-shim PUBLIC PkgConfig::NL Threads::Threads ${CMAKE_DL_LIBS})
 # AddressSanitizer calls setrlimit() before instrumented code can run.
 set_source_files_properties(shim/give-back.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=address)
@@ -53,12 +54,12 @@ list_sources(model_sources verbs dm mr mw poller port-event prefetch qp-modify q
   xrc-domain xrc-handle)
 list_sources(model_sources wire demux qp congestion rx link tx-batch receiver relay
   response sender socket steering wire)
-list_sources(model_sources cm address binding channel connection group handshake id mad-filter
-  mad-format mad outage record registry route transport dreq-log)
+list_sources(model_sources cm address binding channel connection handshake id mad-filter
+  mad-format mad multicast path-record registry route transport dreq-log)
 list_sources(model_sources debug explain intercept inject capture-local misuse outage reorder poison)
 list_sources(model_sources hca hca hooks last-thread messages)
 list_sources(model_sources uverbs address context cq device dispatch doorbell event-file extension
-  gid host-ring memory paging qp srq uverbs xrc)
+  gid host-ring memory qp srq uverbs xrc)
 list_sources(model_sources ucma command option query ucma)
 add_library(arbel-softhca SHARED ${model_sources} ${PROJECT_SOURCE_DIR}/util/biased-lock.c
   shim/allocator.c shim/memory-exports.c)

@@ -3,6 +3,7 @@
 #ifndef SOFTHCA_BASE_PROFILE_H
 #define SOFTHCA_BASE_PROFILE_H
 
+#include <infiniband/verbs.h>
 #include <rdma/arbel-abi.h>
 #include <stdint.h>
 
@@ -27,14 +28,14 @@ static inline const struct profile_limits *profile_limits(void)
 	static const struct profile_limits limits[] = {
 		[PROFILE_SOFT] = { .regions = 3u << 16,
 				   .cq_entries = ARBEL_WIDE_CQ_MAX_ENTRIES,
-				   .mtu = 5,
+				   .mtu = IBV_MTU_4096,
 				   .incoming_reads = 128,
-				   .atomics = 2 },
+				   .atomics = IBV_ATOMIC_GLOB },
 		[PROFILE_MT25218] = { .regions = 1u << 17,
 				      .cq_entries = ARBEL_CQ_MAX_ENTRIES,
-				      .mtu = 4,
+				      .mtu = IBV_MTU_2048,
 				      .incoming_reads = 4,
-				      .atomics = 1 },
+				      .atomics = IBV_ATOMIC_HCA },
 	};
 
 	return &limits[config_get()->profile];

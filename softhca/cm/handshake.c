@@ -164,45 +164,6 @@ static void describe(struct cm_event *event, const struct cm_message *message)
 	event->response.ece.attr_mod = message->offer.ece_options;
 }
 
-static void post_waiting_request(struct cm_id *listener)
-{
-	struct cm_event *event = TAILQ_FIRST(&listener->waiting);
-
-	if (!event || !listener->backlog_room)
-		return;
-	listener->backlog_room--;
-	TAILQ_REMOVE(&listener->waiting, event, entry);
-	connection_leave_backlog(event->child->connection);
-	channel_post(event);
-}
-
-static void make_room(struct cm_id *listener)
-{
-	listener->backlog_room++;
-	post_waiting_request(listener);
-}
-
-void handshake_request_taken(const struct cm_event *event)
-{
-	event->child->request = NULL;
-	id_move(event->child, event->id->channel);
-	make_room(event->id);
-}
-
-void handshake_drop_child(struct cm_id *child)
-{
-	struct cm_event *event = child->request;
-
-	if (child->connection->is_backlogged) {
-		TAILQ_REMOVE(&event->id->waiting, event, entry);
-	} else {
-		channel_remove(event);
-		make_room(event->id);
-	}
-	free(event);
-	id_destroy(child);
-}
-
 /* Programs print only the number. */
 static void explain_mtu(void)
 {
@@ -222,7 +183,7 @@ static void report_event(struct connection *connection, enum cm_event_type type,
 
 	/* Its peer has given up before the backlog had room. */
 	if (connection->is_backlogged) {
-		handshake_drop_child(id);
+		id_drop_child(id);
 		return;
 	}
 	/* No event could name it yet. As with the kernel, accepting it will fail instead. */
@@ -317,8 +278,7 @@ static uint32_t admit(struct connection *connection, const struct cm_message *re
 	event->child = id;
 	event->response.id = id->object.index;
 	describe(event, request);
-	TAILQ_INSERT_TAIL(&listener->waiting, event, entry);
-	post_waiting_request(listener);
+	id_queue_request(event);
 	return 0;
 }
 

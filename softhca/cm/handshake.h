@@ -13,9 +13,4 @@ int handshake_connect(struct cm_id *id, const struct rdma_ucm_connect *request);
 int handshake_accept(struct cm_id *id, const struct rdma_ucm_accept *request);
 int handshake_reject(struct cm_id *id, uint32_t reason, const void *data, size_t size);
 
-/* The program has taken this connection request, and so the child id that it made. */
-void handshake_request_taken(const struct cm_event *event);
-/* Destroys one whose request the program has not taken, and now never will. */
-void handshake_drop_child(struct cm_id *child);
-
 #endif

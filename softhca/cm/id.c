@@ -4,10 +4,11 @@
 #include <errno.h>
 #include <infiniband/verbs.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "softhca/base/check.h"
 #include "softhca/cm/binding.h"
-#include "softhca/cm/group.h"
+#include "softhca/cm/multicast.h"
 #include "softhca/wire/steering.h"
 
 #define MAX_BACKLOG 1024
@@ -53,7 +54,7 @@ void id_destroy(struct cm_id *id)
 {
 	id_retire(id);
 	while (!LIST_EMPTY(&id->groups))
-		group_leave(LIST_FIRST(&id->groups));
+		cm_multicast_leave(LIST_FIRST(&id->groups));
 	discard_events(id);
 	if (id->channel)
 		LIST_REMOVE(id, entry);
@@ -245,4 +246,94 @@ bool id_is_datagram(const struct cm_id *id)
 uint32_t id_qkey(const struct cm_id *id)
 {
 	return id->space == RDMA_PS_IPOIB ? IPOIB_QKEY : UDP_QKEY;
+}
+
+static void post_waiting_request(struct cm_id *listener)
+{
+	struct cm_event *event = TAILQ_FIRST(&listener->waiting);
+
+	if (!event || !listener->backlog_room)
+		return;
+	listener->backlog_room--;
+	TAILQ_REMOVE(&listener->waiting, event, entry);
+	connection_leave_backlog(event->child->connection);
+	channel_post(event);
+}
+
+void id_queue_request(struct cm_event *event)
+{
+	TAILQ_INSERT_TAIL(&event->id->waiting, event, entry);
+	post_waiting_request(event->id);
+}
+
+static void make_room(struct cm_id *listener)
+{
+	listener->backlog_room++;
+	post_waiting_request(listener);
+}
+
+void id_request_taken(const struct cm_event *event)
+{
+	event->child->request = NULL;
+	id_move(event->child, event->id->channel);
+	make_room(event->id);
+}
+
+void id_drop_child(struct cm_id *child)
+{
+	struct cm_event *event = child->request;
+
+	if (child->connection->is_backlogged) {
+		TAILQ_REMOVE(&event->id->waiting, event, entry);
+	} else {
+		channel_remove(event);
+		make_room(event->id);
+	}
+	free(event);
+	id_destroy(child);
+}
+
+/* The next id that has a device, from `*index`, which starts at 0; or NULL. */
+static struct cm_id *next_attached(uint32_t *index)
+{
+	while (*index < object_bound(OBJECT_CM_ID)) {
+		struct cm_id *id = object_at(OBJECT_CM_ID, (*index)++);
+
+		if (id && id->is_attached && id->state != ID_REMOVED)
+			return id;
+	}
+	return NULL;
+}
+
+/* No event can name a child id that has not been accepted. */
+static void announce(struct cm_id *id, enum cm_event_type type)
+{
+	if (id->object.user_handle)
+		channel_announce(id, type, 0);
+}
+
+void cm_device_removed(unsigned int device)
+{
+	struct cm_id *id;
+
+	for (uint32_t index = 0; (id = next_attached(&index));) {
+		if (id->attachment.device != device)
+			continue;
+		if (id->request) {
+			id_drop_child(id);
+		} else {
+			id_retire(id);
+			announce(id, CM_EVENT_DEVICE_REMOVAL);
+		}
+	}
+}
+
+void cm_address_changed(const uint8_t old_gid[16])
+{
+	struct cm_id *id;
+
+	for (uint32_t index = 0; (id = next_attached(&index));)
+		if (!memcmp(&id->source.host, old_gid, sizeof(id->source.host)) ||
+		    !memcmp(&id->path.sgid, old_gid, sizeof(id->path.sgid)))
+			announce(id, CM_EVENT_ADDR_CHANGE);
 }

@@ -16,7 +16,7 @@ enum id_state {
 	ID_LISTENING,
 	ID_ADDRESS_RESOLVED,
 	ID_ROUTE_RESOLVED,
-	ID_CONNECTION, /* which has the rest of the story */
+	ID_CONNECTION, /* connecting or connected: `connection` has the state */
 	ID_REMOVED, /* with its device; it can only be destroyed */
 };
 
@@ -76,5 +76,21 @@ int id_set_one_family(struct cm_id *id, bool one_family);
 
 bool id_is_datagram(const struct cm_id *id);
 uint32_t id_qkey(const struct cm_id *id);
+
+/* Posts a connection request to its listener, as soon as the backlog has room. */
+void id_queue_request(struct cm_event *event);
+/* The program has taken this connection request, and with it the child id. */
+void id_request_taken(const struct cm_event *event);
+/* Destroys a child id whose request the program has not taken, and now never will. */
+void id_drop_child(struct cm_id *child);
+
+/*
+ * Ends the device's ids: each gets DEVICE_REMOVAL and can then only be destroyed,
+ * and its peer is disconnected. A wildcard listener has no device, and stays.
+ */
+void cm_device_removed(unsigned int device);
+
+/* Gives ADDR_CHANGE to the ids that use the GID. They go on as before. */
+void cm_address_changed(const uint8_t old_gid[16]);
 
 #endif

@@ -13,7 +13,6 @@
 #define MAX_TIMEOUT 31
 /* Both are codes, as a lifetime is. */
 #define REMOTE_RESPONSE_TIMEOUT 20
-#define ACK_DELAY 15
 
 struct mad_header {
 	uint8_t kind[4];
@@ -284,7 +283,7 @@ void mad_encode(const struct cm_message *message, uint8_t mad[MAD_SIZE])
 	else if (message->type == CM_REJ)
 		encode_rej(message, body);
 	else if (message->type == CM_REP)
-		put(body, REP_ACK_DELAY, ACK_DELAY);
+		put(body, REP_ACK_DELAY, PORT_ACK_DELAY);
 	else if (message->type == CM_SIDR_REQ)
 		put(body, SIDR_REQ_PKEY, PORT_DEFAULT_PKEY);
 }

@@ -9,10 +9,6 @@
 #include "softhca/port/netdev.h"
 #include "softhca/transport/path.h"
 
-/* Where a port has them, unless the interface of --netdev has none. */
-#define LINK_LOCAL_GID 0
-#define IPV4_GID 1
-
 /* What Linux gives a RoCE path. */
 #define PACKET_LIFETIME 16
 

@@ -53,8 +53,8 @@ static int open_memory(void)
 	strncpy(self.map.tables->netdev, config_get()->netdev ?: "", IF_NAMESIZE - 1);
 	self.pid = getpid();
 	self.state = PEER_READY;
-	/* No peer can follow us into rings that are the program's own, or hold back a message for
-	 * us. */
+	/* Peers can neither map the program's own rings nor poison receives, so the agent serves.
+	 */
 	poisoning = check_is_on() && !profile_is_card();
 	self.map.tables->way = profile_is_card() || poisoning ? MEMORY_AGENT : config_get()->memory;
 	self.map.tables->zero_count_length = profile_is_card() ? 0 : MAX_MESSAGE;
@@ -63,8 +63,11 @@ static int open_memory(void)
 	return keys_open() ?: forward_open();
 }
 
-/* Gives up this process's own handles and touches nothing that others share. */
-static void dismantle(bool forked)
+/*
+ * Closes this process's own descriptors and mappings, and changes nothing that others share, so
+ * a forked child can use it too. Each step does nothing if its part was never opened.
+ */
+static void close_all(bool forked)
 {
 	notifier_close(forked);
 	transport_close();
@@ -118,7 +121,7 @@ static void after_fork_in_child(void)
 	peers_unlock();
 	if (users || agent_is_kept()) {
 		agent_forget();
-		dismantle(true);
+		close_all(true);
 	} else {
 		notifier_close(true);
 		adoption_close();
@@ -142,7 +145,7 @@ __attribute__((constructor(102))) static void watch_forks(void)
 	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
-static void stop(void)
+static void stop_serving(void)
 {
 	agent_stop();
 	member_remove_socket(member_self);
@@ -158,6 +161,14 @@ static int check_kernel(void)
 	return ENOSYS;
 }
 
+/* For the steps that do not report their own failures. */
+static int report_failure(int error)
+{
+	if (error)
+		report("cannot start the device: %s", strerror(error));
+	return error;
+}
+
 static int start(void)
 {
 	int error = check_kernel() ?: link_open() ?: fabric_join();
@@ -168,26 +179,14 @@ static int start(void)
 	}
 	/* Before the agent: with a second thread the kernel takes milliseconds over it. */
 	biased_locks_enable();
-	error = counters_open(member_self % FABRIC_MEMBERS) ?:
-			capture_open()			    ?:
-			open_memory()			    ?:
-							      agent_start(fabric_stake_life);
-	if (!error) {
-		error = member_sockets_open() ?: link_watch();
-		if (error)
-			stop();
-	}
-	if (error) {
-		report("cannot start the device: %s", strerror(error));
-	} else {
-		error = wire_open();
-		if (error)
-			stop();
-	}
-	if (error) {
-		dismantle(false);
-		return error;
-	}
+	error = counters_open(member_self % FABRIC_MEMBERS) ?: capture_open() ?: open_memory();
+	error = report_failure(error ?: agent_start(fabric_stake_life));
+	if (error)
+		goto err_close;
+	error = report_failure(member_sockets_open() ?: link_watch()) ?: wire_open();
+	if (error)
+		goto err_stop;
+
 	device_lock();
 	fabric_joined();
 	inject_start();
@@ -195,6 +194,12 @@ static int start(void)
 	last_thread_start();
 	device_unlock();
 	return 0;
+
+err_stop:
+	stop_serving();
+err_close:
+	close_all(false);
+	return error;
 }
 
 int hca_get(void)
@@ -215,9 +220,9 @@ void hca_put(void)
 		device_lock();
 		connections_finish();
 		device_unlock();
-		stop();
+		stop_serving();
 		device_lock();
-		dismantle(false);
+		close_all(false);
 		device_unlock();
 	}
 	pthread_mutex_unlock(&lifecycle);

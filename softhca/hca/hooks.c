@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* The tables through which lower folders call higher ones; see base/hooks.h. */
 #include "softhca/base/hooks.h"
+#include "softhca/cm/id.h"
 #include "softhca/cm/mad-filter.h"
 #include "softhca/cm/mad.h"
-#include "softhca/cm/outage.h"
 #include "softhca/debug/capture-local.h"
 #include "softhca/debug/explain.h"
 #include "softhca/debug/inject.h"

@@ -2,6 +2,7 @@
 #include "softhca/port/netdev.h"
 
 #include <errno.h>
+#include <infiniband/verbs.h>
 #include <net/if.h>
 #include <net/if_arp.h>
 #include <netinet/ip.h>
@@ -9,6 +10,8 @@
 #include <netlink/route/addr.h>
 #include <netlink/route/link.h>
 #include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -17,7 +20,6 @@
 /* As Linux's iboe_get_mtu() counts: IPv6, UDP, the base, XRC and atomic headers, and the ICRC. */
 #define ROCE_OVERHEAD (40 + 8 + 12 + 4 + 28 + 4)
 #define SMALLEST_MTU 256u
-#define MTU_SIZES 5
 
 #ifndef IFF_LOWER_UP
 #define IFF_LOWER_UP 0x10000 /* <linux/if.h> and <net/if.h> clash */
@@ -51,20 +53,28 @@ static int read_link(struct nl_sock *socket, struct netdev *netdev)
 	return 0;
 }
 
+/* False unless it is an IP address. */
+static bool read_gid(struct rtnl_addr *entry, struct in6_addr *gid)
+{
+	struct nl_addr *local = rtnl_addr_get_local(entry);
+	int family = rtnl_addr_get_family(entry);
+
+	if (!local || (family != AF_INET && family != AF_INET6))
+		return false;
+	*gid = gid_of(nl_addr_get_binary_addr(local), nl_addr_get_len(local));
+	return true;
+}
+
 static void add_address(struct nl_object *object, void *argument)
 {
 	struct rtnl_addr *entry = (struct rtnl_addr *)object;
-	struct nl_addr *local = rtnl_addr_get_local(entry);
-	int family = rtnl_addr_get_family(entry);
 	struct netdev *netdev = argument;
 
 	/* An address stays tentative if it turns out to be a duplicate. */
-	if (rtnl_addr_get_ifindex(entry) == (int)netdev->index && local &&
-	    (family == AF_INET || family == AF_INET6) &&
+	if (rtnl_addr_get_ifindex(entry) == (int)netdev->index &&
 	    !(rtnl_addr_get_flags(entry) & IFA_F_TENTATIVE) &&
 	    netdev->address_count < NETDEV_ADDRESSES)
-		netdev->addresses[netdev->address_count++] =
-			gid_of(nl_addr_get_binary_addr(local), nl_addr_get_len(local));
+		netdev->address_count += read_gid(entry, &netdev->addresses[netdev->address_count]);
 }
 
 int netdev_read(struct netdev *netdev)
@@ -82,11 +92,46 @@ int netdev_read(struct netdev *netdev)
 	return error;
 }
 
+static void add_host_address(struct host *host, struct nl_cache *links, struct rtnl_addr *entry)
+{
+	struct rtnl_link *link = rtnl_link_get(links, rtnl_addr_get_ifindex(entry));
+	struct host_address *address = &host->addresses[host->count];
+
+	if (link && rtnl_link_get_flags(link) & IFF_UP && read_gid(entry, &address->gid)) {
+		snprintf(address->netdev, sizeof(address->netdev), "%s", rtnl_link_get_name(link));
+		address->is_ipv4 = rtnl_addr_get_family(entry) == AF_INET;
+		address->is_link_local =
+			!address->is_ipv4 && rtnl_addr_get_scope(entry) == RT_SCOPE_LINK;
+		address->is_loopback = rtnl_link_get_flags(link) & IFF_LOOPBACK;
+		host->count++;
+	}
+	rtnl_link_put(link);
+}
+
+struct host netdev_read_host(void)
+{
+	struct nl_cache *links = NULL, *addresses = NULL;
+	struct nl_sock *socket = nl_socket_alloc();
+	struct host host = { 0 };
+
+	if (socket && !nl_connect(socket, NETLINK_ROUTE) &&
+	    !rtnl_link_alloc_cache(socket, AF_UNSPEC, &links) &&
+	    !rtnl_addr_alloc_cache(socket, &addresses))
+		host.addresses = calloc(nl_cache_nitems(addresses), sizeof(*host.addresses));
+	for (struct nl_object *entry = host.addresses ? nl_cache_get_first(addresses) : NULL; entry;
+	     entry = nl_cache_get_next(entry))
+		add_host_address(&host, links, (struct rtnl_addr *)entry);
+	nl_cache_free(addresses);
+	nl_cache_free(links);
+	nl_socket_free(socket);
+	return host;
+}
+
 uint8_t netdev_path_mtu(const struct netdev *netdev)
 {
 	uint8_t mtu = 0;
 
-	while (mtu < MTU_SIZES && (SMALLEST_MTU << mtu) + ROCE_OVERHEAD <= netdev->mtu)
+	while (mtu < IBV_MTU_4096 && (SMALLEST_MTU << mtu) + ROCE_OVERHEAD <= netdev->mtu)
 		mtu++;
 	return netdev->type == ARPHRD_ETHER ? mtu : 0;
 }

@@ -1,16 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* What the kernel says of the interface that --netdev names. Nothing here keeps any state. */
+/* Asks the kernel, through libnl, about interfaces, addresses and routes. It keeps no state. */
 #ifndef SOFTHCA_PORT_NETDEV_H
 #define SOFTHCA_PORT_NETDEV_H
 
 #include <net/ethernet.h>
+#include <net/if.h>
 #include <netinet/in.h>
 #include <rdma/arbel-wqe.h>
 #include <stdbool.h>
 
-/* Room for a full GID table, and for as many that would take their places. */
+/* Twice a GID table, so that those in the table are still found behind newer ones. */
 #define NETDEV_ADDRESSES (2 * ARBEL_PORT_GIDS)
 
+/* The interface that --netdev names. */
 struct netdev {
 	unsigned int index; /* 0 if there is no such interface */
 	unsigned int type; /* ARPHRD_* */
@@ -21,6 +23,21 @@ struct netdev {
 	unsigned int address_count;
 	struct in6_addr addresses[NETDEV_ADDRESSES];
 };
+
+struct host_address {
+	struct in6_addr gid;
+	char netdev[IF_NAMESIZE];
+	bool is_ipv4, is_link_local, is_loopback;
+};
+
+/* The addresses of all interfaces that are up, in the kernel's order: IPv4 first. */
+struct host {
+	struct host_address *addresses; /* for the caller to free */
+	size_t count;
+};
+
+/* Has none if they cannot be read, as in a sandbox that denies netlink. */
+struct host netdev_read_host(void);
 
 /* Returns 0, even if there is no such interface, or a negative error of libnl. */
 int netdev_read(struct netdev *netdev);

@@ -2,9 +2,8 @@
 #include "softhca/port/port.h"
 
 #include <endian.h>
+#include <errno.h>
 #include <netinet/in.h>
-#include <netlink/route/addr.h>
-#include <netlink/route/link.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -13,7 +12,7 @@
 
 #include "softhca/base/config.h"
 #include "softhca/base/profile.h"
-#include "softhca/port/wired-port.h"
+#include "softhca/port/netdev.h"
 #include "util/util.h"
 
 /*
@@ -23,31 +22,20 @@
 #define FIRST_GUID UINT64_C(0x02a7be1000000001)
 #define FIRST_LID 1
 
-/* Unwatched, the interface is read for at most one part in this many of the time. */
+/* port_poll() spends at most one part in this many of the time reading the interface. */
 #define POLL_SHARE 4
 
 #define WIDTH_4X 2
 #define SPEED_EDR 32
 
-struct address {
-	struct gid gid;
-	char netdev[IF_NAMESIZE];
-	bool is_ipv4, is_link_local, is_loopback;
-};
-
-/* The host's addresses, in the kernel's order: IPv4 first, then by interface. */
-struct host {
-	struct nl_cache *links, *addresses;
-};
-
-static const struct address loopback_ipv4 = {
-	.gid.raw = { [10] = 0xff, 0xff, 127, 0, 0, 1 },
+static const struct host_address loopback_ipv4 = {
+	.gid.s6_addr = { [10] = 0xff, 0xff, 127, 0, 0, 1 },
 	.netdev = "lo",
 	.is_ipv4 = true,
 	.is_loopback = true,
 };
 
-/* A port after a change. */
+/* A change makes a new copy of the port, so that readers need no lock. */
 struct revision {
 	struct port port;
 	const struct revision *older; /* never freed, since it may still be read */
@@ -62,141 +50,76 @@ static atomic_uint changes;
 static atomic_bool is_watched;
 static pthread_mutex_t refresh_lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* What cannot be read, as in a sandbox that denies netlink, stays NULL. */
-static struct host read_host(void)
-{
-	struct nl_sock *socket = nl_socket_alloc();
-	struct host host = { 0 };
-
-	if (socket && !nl_connect(socket, NETLINK_ROUTE) &&
-	    !rtnl_link_alloc_cache(socket, AF_UNSPEC, &host.links))
-		rtnl_addr_alloc_cache(socket, &host.addresses);
-	nl_socket_free(socket);
-	return host;
-}
-
-static void free_host(const struct host *host)
-{
-	nl_cache_free(host->addresses);
-	nl_cache_free(host->links);
-}
-
-/* False unless it is an IP address of an interface that is up. */
-static bool decode_address(const struct host *host, struct rtnl_addr *entry,
-			   struct address *address)
-{
-	struct rtnl_link *link = rtnl_link_get(host->links, rtnl_addr_get_ifindex(entry));
-	struct nl_addr *local = rtnl_addr_get_local(entry);
-	int family = rtnl_addr_get_family(entry);
-	unsigned int flags, size;
-
-	if (!link)
-		return false;
-	flags = rtnl_link_get_flags(link);
-	*address = (struct address){
-		.gid = loopback_ipv4.gid, /* for its IPv4-mapped prefix */
-		.is_ipv4 = family == AF_INET,
-		.is_link_local = family == AF_INET6 && rtnl_addr_get_scope(entry) == RT_SCOPE_LINK,
-		.is_loopback = flags & IFF_LOOPBACK,
-	};
-	snprintf(address->netdev, sizeof(address->netdev), "%s", rtnl_link_get_name(link));
-	rtnl_link_put(link);
-	if (!(flags & IFF_UP) || !local || (family != AF_INET && family != AF_INET6))
-		return false;
-
-	size = nl_addr_get_len(local);
-	memcpy(address->gid.raw + sizeof(address->gid) - size, nl_addr_get_binary_addr(local),
-	       size);
-	return true;
-}
-
-/* Advances `*cursor`, which starts as NULL. */
-static bool next_address(const struct host *host, struct nl_object **cursor,
-			 struct address *address)
-{
-	if (!host->addresses)
-		return false;
-	do {
-		*cursor =
-			*cursor ? nl_cache_get_next(*cursor) : nl_cache_get_first(host->addresses);
-	} while (*cursor && !decode_address(host, (struct rtnl_addr *)*cursor, address));
-	return *cursor;
-}
-
 /* The first IPv4 address of each interface but loopback goes to a device in turn. */
-static struct address choose_ipv4(const struct host *host, unsigned int device)
+static const struct host_address *choose_ipv4(const struct host *host, unsigned int device)
 {
-	struct address address, choices[CONFIG_MAX_DEVICES];
-	struct nl_object *cursor = NULL;
+	const struct host_address *choices[CONFIG_MAX_DEVICES];
 	unsigned int count = 0;
 
-	while (count <= device && next_address(host, &cursor, &address))
-		if (address.is_ipv4 && !address.is_loopback &&
-		    (!count || strcmp(address.netdev, choices[count - 1].netdev) != 0))
+	for (size_t i = 0; i < host->count && count <= device; i++) {
+		const struct host_address *address = &host->addresses[i];
+
+		if (address->is_ipv4 && !address->is_loopback &&
+		    (!count || strcmp(address->netdev, choices[count - 1]->netdev) != 0))
 			choices[count++] = address;
-	return count ? choices[device % count] : loopback_ipv4;
+	}
+	return count ? choices[device % count] : &loopback_ipv4;
 }
 
-/* The interfaces' link-local addresses are the first device's, so that every GID 0 differs. */
-static bool may_have(const struct port *port, const struct address *address)
+/* Only the first device gets the interfaces' link-local addresses, so that every GID 0 differs. */
+static bool may_have(const struct port *port, const struct host_address *address)
 {
 	return !address->is_link_local || port == &ports[0];
 }
 
 /* On Ethernet, that of the interface which has `ipv4`. Failing that, one made from the GUID. */
-static struct address choose_link_local(const struct port *port, const struct host *host,
-					const struct address *ipv4)
+static struct host_address choose_link_local(const struct port *port, const struct host *host,
+					     const struct host_address *ipv4)
 {
 	uint64_t halves[] = { htobe64(UINT64_C(0xfe80) << 48), htobe64(port->guid) };
-	struct nl_object *cursor = NULL;
-	struct address address;
+	struct host_address from_guid = *ipv4;
 
-	while (config_get()->link == LINK_ROCE && next_address(host, &cursor, &address))
-		if (address.is_link_local && may_have(port, &address) &&
-		    strcmp(address.netdev, ipv4->netdev) == 0)
-			return address;
+	for (size_t i = 0; i < host->count && config_get()->link == LINK_ROCE; i++) {
+		const struct host_address *address = &host->addresses[i];
 
-	address = *ipv4;
-	memcpy(address.gid.raw, halves, sizeof(halves));
-	return address;
+		if (address->is_link_local && may_have(port, address) &&
+		    strcmp(address->netdev, ipv4->netdev) == 0)
+			return *address;
+	}
+	memcpy(&from_guid.gid, halves, sizeof(halves));
+	return from_guid;
 }
 
-static void add_gid(struct port *port, const struct address *address)
+static void add_gid(struct port *port, const struct host_address *address)
 {
-	if (port->gid_count == ARBEL_PORT_GIDS)
+	if (port->gid_count == ARBEL_PORT_GIDS || port_lists(port, address->gid.s6_addr))
 		return;
-	for (unsigned int i = 0; i < port->gid_count; i++)
-		if (memcmp(&port->gids[i], &address->gid, sizeof(address->gid)) == 0)
-			return;
-	port->gids[port->gid_count] = address->gid;
+	memcpy(&port->gids[port->gid_count], &address->gid, sizeof(address->gid));
 	memcpy(port->netdevs[port->gid_count++], address->netdev, IF_NAMESIZE);
 }
 
 /* Returns whether the host has any address of that kind. */
 static bool add_addresses(struct port *port, const struct host *host, bool loopback)
 {
-	struct nl_object *cursor = NULL;
-	struct address address;
 	bool found = false;
 
-	while (next_address(host, &cursor, &address)) {
-		if (address.is_loopback == loopback) {
-			if (may_have(port, &address))
-				add_gid(port, &address);
-			found = true;
-		}
+	for (size_t i = 0; i < host->count; i++) {
+		if (host->addresses[i].is_loopback != loopback)
+			continue;
+		if (may_have(port, &host->addresses[i]))
+			add_gid(port, &host->addresses[i]);
+		found = true;
 	}
 	return found;
 }
 
 static void fill_gid_table(struct port *port, const struct host *host)
 {
-	struct address ipv4 = choose_ipv4(host, port - ports);
-	struct address link_local = choose_link_local(port, host, &ipv4);
+	const struct host_address *ipv4 = choose_ipv4(host, port - ports);
+	struct host_address link_local = choose_link_local(port, host, ipv4);
 
-	/* Programs expect these two first, where rxe has them. */
 	add_gid(port, &link_local);
-	add_gid(port, &ipv4);
+	add_gid(port, ipv4);
 	if (!add_addresses(port, host, false))
 		add_addresses(port, host, true);
 }
@@ -215,12 +138,67 @@ bool port_lists(const struct port *port, const uint8_t gid[16])
 	return false;
 }
 
-static void free_refresh_lock(void)
+static bool suits_index(const struct in6_addr *address, unsigned int index)
+{
+	if (index == LINK_LOCAL_GID)
+		return IN6_IS_ADDR_LINKLOCAL(address);
+	return index != IPV4_GID || IN6_IS_ADDR_V4MAPPED(address);
+}
+
+static void place_address(struct port *port, const struct in6_addr *address)
+{
+	if (port_lists(port, address->s6_addr))
+		return;
+	for (unsigned int i = 0; i < ARBEL_PORT_GIDS; i++) {
+		if (!port_has_gid(port, i) && suits_index(address, i)) {
+			memcpy(&port->gids[i], address, sizeof(*address));
+			port->gid_count = max_u64(port->gid_count, i + 1);
+			return;
+		}
+	}
+}
+
+static bool netdev_has(const struct netdev *netdev, const struct gid *gid)
+{
+	for (unsigned int i = 0; i < netdev->address_count; i++)
+		if (!memcmp(&netdev->addresses[i], gid, sizeof(*gid)))
+			return true;
+	return false;
+}
+
+/* The modified EUI-64, which rxe uses too. */
+static uint64_t guid_of_mac(const uint8_t mac[ETH_ALEN])
+{
+	const uint8_t bytes[] = { mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5] };
+	uint64_t guid;
+
+	memcpy(&guid, bytes, sizeof(guid));
+	return be64toh(guid);
+}
+
+/* An address keeps its index for as long as the interface has it. */
+static void follow_netdev(struct port *port, const struct netdev *netdev)
+{
+	if (netdev->index)
+		port->guid = guid_of_mac(netdev->mac);
+	port->interface = netdev->index;
+	port->mtu = netdev_path_mtu(netdev) ?: IBV_MTU_256;
+	port->has_link = netdev->is_running && netdev_path_mtu(netdev);
+	for (unsigned int i = 0; i < ARBEL_PORT_GIDS; i++) {
+		snprintf(port->netdevs[i], IF_NAMESIZE, "%s", config_get()->netdev);
+		if (!netdev_has(netdev, &port->gids[i]))
+			port->gids[i] = (struct gid){};
+	}
+	for (unsigned int i = 0; i < netdev->address_count; i++)
+		place_address(port, &netdev->addresses[i]);
+}
+
+static void reset_refresh_lock(void)
 {
 	pthread_mutex_init(&refresh_lock, NULL);
 }
 
-static void describe_wired_port(struct port *port)
+static void describe_netdev_port(struct port *port)
 {
 	struct netdev netdev;
 
@@ -230,9 +208,9 @@ static void describe_wired_port(struct port *port)
 			       .speed = SPEED_EDR };
 	/* Whatever is wrong is reported when the device is opened. */
 	netdev_read(&netdev);
-	wired_port_update(port, &netdev);
+	follow_netdev(port, &netdev);
 	down_ports = !port->has_link;
-	pthread_atfork(NULL, NULL, free_refresh_lock);
+	pthread_atfork(NULL, NULL, reset_refresh_lock);
 }
 
 static void describe_ports(void)
@@ -240,10 +218,10 @@ static void describe_ports(void)
 	struct host host;
 
 	if (config_get()->netdev) {
-		describe_wired_port(&ports[0]);
+		describe_netdev_port(&ports[0]);
 		return;
 	}
-	host = read_host();
+	host = netdev_read_host();
 	for (unsigned int device = 0; device < config_get()->devices; device++) {
 		ports[device] = (struct port){
 			.guid = FIRST_GUID + device,
@@ -255,7 +233,7 @@ static void describe_ports(void)
 		};
 		fill_gid_table(&ports[device], &host);
 	}
-	free_host(&host);
+	free(host.addresses);
 }
 
 const struct port *port_get(unsigned int device)
@@ -271,6 +249,7 @@ const struct port *port_get(unsigned int device)
 	return &ports[device];
 }
 
+/* Whether port_set_gid() has put it in a table. */
 static bool was_given(const uint8_t gid[16])
 {
 	for (unsigned int device = 0; device < config_get()->devices; device++) {
@@ -286,14 +265,12 @@ static bool was_given(const uint8_t gid[16])
 
 bool port_host_has(const uint8_t gid[16])
 {
-	struct host host = read_host();
-	struct nl_object *cursor = NULL;
-	struct address address;
+	struct host host = netdev_read_host();
 	bool found = was_given(gid);
 
-	while (!found && next_address(&host, &cursor, &address))
-		found = !memcmp(address.gid.raw, gid, sizeof(address.gid));
-	free_host(&host);
+	for (size_t i = 0; i < host.count && !found; i++)
+		found = !memcmp(&host.addresses[i].gid, gid, sizeof(struct gid));
+	free(host.addresses);
 	return found;
 }
 
@@ -366,14 +343,14 @@ bool port_refresh(void)
 	/* The open device is bound to one interface, and a later one of that name is not it. */
 	if (is_watched && netdev.index != old->interface)
 		netdev = (struct netdev){};
-	wired_port_update(&port, &netdev);
+	follow_netdev(&port, &netdev);
 	/* Nor does it take a new name from a new MAC address. */
 	if (is_watched)
 		port.guid = old->guid;
 	return !differ(&port, old) || revise(0, &port);
 }
 
-/* Under refresh_lock, while there is no object to tell. */
+/* Under refresh_lock, while the device is closed and so has no events to raise. */
 static void catch_up(void)
 {
 	const struct port *old = port_get(0), *new;
@@ -388,7 +365,7 @@ static void catch_up(void)
 
 void port_set_watched(bool watched)
 {
-	/* No lock, as a forked child may not have freed it yet. */
+	/* No lock, as a forked child may not have reset it yet. */
 	if (!watched) {
 		is_watched = false;
 		return;
@@ -416,4 +393,44 @@ void port_poll(void)
 unsigned int port_changes(void)
 {
 	return changes;
+}
+
+unsigned int port_interface(void)
+{
+	return port_get(0)->interface;
+}
+
+static bool are_of_one_kind(const struct in6_addr *a, const struct in6_addr *b)
+{
+	return IN6_IS_ADDR_V4MAPPED(a) == IN6_IS_ADDR_V4MAPPED(b) &&
+	       IN6_IS_ADDR_LINKLOCAL(a) == IN6_IS_ADDR_LINKLOCAL(b);
+}
+
+/* To the kernel this means the host itself, but it is nobody's GID. */
+static bool is_unspecified(const struct in6_addr *address)
+{
+	return IN6_IS_ADDR_UNSPECIFIED(address) ||
+	       (IN6_IS_ADDR_V4MAPPED(address) && !address->s6_addr32[3]);
+}
+
+int port_find_route(const uint8_t destination[16], uint8_t source[16])
+{
+	const struct port *port = port_get(0);
+	struct in6_addr to, from;
+
+	memcpy(&to, destination, sizeof(to));
+	if (!port->interface || is_unspecified(&to) || !netdev_route(port->interface, &to, &from))
+		return ENETUNREACH;
+	/* The kernel may prefer another interface's address, which is no GID. */
+	for (unsigned int i = 0; i < port->gid_count && !port_lists(port, from.s6_addr); i++) {
+		struct in6_addr candidate;
+
+		memcpy(&candidate, &port->gids[i], sizeof(candidate));
+		if (are_of_one_kind(&candidate, &to))
+			from = candidate;
+	}
+	if (!port_lists(port, from.s6_addr))
+		return ENETUNREACH;
+	memcpy(source, &from, sizeof(from));
+	return 0;
 }

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * How each device's one port is addressed. A fault changes it, in this process only.
- * Under --netdev it follows that interface.
+ * Each device's one port: its GUID, LID, MTU, state and GID table. The GIDs are the host's
+ * addresses or, under --netdev, follow that interface. --fault changes a port in this
+ * process only.
  */
 #ifndef SOFTHCA_PORT_PORT_H
 #define SOFTHCA_PORT_PORT_H
 
+#include <infiniband/verbs.h>
 #include <net/if.h>
 #include <rdma/arbel-wqe.h>
 #include <stdbool.h>
@@ -17,9 +19,14 @@
 #define PORT_DEFAULT_PKEY 0xffff /* the only one */
 #define PORT_FIRMWARE UINT64_C(0x000500030000) /* 5.3.0, packed as uverbs does */
 #define PORT_HARDWARE_REVISION 0xa0
-#define PORT_CAPABILITIES 0x00010000 /* IBV_PORT_CM_SUP */
+#define PORT_CAPABILITIES IBV_PORT_CM_SUP
 #define PORT_SM_LID 1
+#define PORT_ACK_DELAY 15 /* 4.096 us times two to this power */
 #define PORT_RATE "100 Gb/sec (4X EDR)" /* the width and speed, as sysfs spells them */
+
+/* Programs expect these two GIDs first, as in rxe. Under --netdev they may be holes. */
+#define LINK_LOCAL_GID 0
+#define IPV4_GID 1
 
 struct port {
 	uint64_t guid; /* host-endian; of the node and the port alike */
@@ -64,14 +71,16 @@ void port_set_unplugged(unsigned int device, bool unplugged);
 /* `index` is at most gid_count, and extends the table if it is that. */
 void port_set_gid(unsigned int device, unsigned int index, const uint8_t gid[16]);
 
-/* Under --netdev: says whether the agent keeps the port up to date. It is when that begins. */
+/* Under --netdev: whether the agent now keeps the port up to date. Setting it refreshes the port.
+ */
 void port_set_watched(bool watched);
-/* For the agent. Reads the interface again, but sets no flag. False if it could not. */
+/* For the agent. Reads the interface again, but leaves the port up or down. False if it could not.
+ */
 bool port_refresh(void);
 /* Brings a port that is not watched up to date, unless that has only just been done. */
 void port_poll(void);
 
-/* Grows after each of those. */
+/* A count that grows with every change to any port. */
 unsigned int port_changes(void);
 
 #endif

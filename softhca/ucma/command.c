@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "softhca/cm/group.h"
 #include "softhca/cm/handshake.h"
+#include "softhca/cm/multicast.h"
 
 int ucma_create_id(struct cm_command *command)
 {
@@ -61,7 +61,7 @@ int ucma_get_event(struct cm_command *command)
 	if (event->group)
 		event->group->events_reported++;
 	if (event->child)
-		handshake_request_taken(event);
+		id_request_taken(event);
 	free(event);
 	return 0;
 }
@@ -204,7 +204,7 @@ static int join(struct cm_command *command, const void *sockaddr, size_t size, u
 	struct cm_address address;
 
 	return parse(command->id, sockaddr, size, &address) ?:
-		       group_join(command->id, &address, user_handle, &response->id);
+		       cm_multicast_join(command->id, &address, user_handle, &response->id);
 }
 
 int ucma_join_ip_mcast(struct cm_command *command)
@@ -235,6 +235,6 @@ int ucma_leave_mcast(struct cm_command *command)
 	if (group->id->channel != command->channel)
 		return EINVAL;
 	response->events_reported = group->events_reported;
-	group_leave(group);
+	cm_multicast_leave(group);
 	return 0;
 }

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "softhca/cm/record.h"
+#include "softhca/cm/path-record.h"
 #include "softhca/ucma/command.h"
 
 static int set_flag(struct cm_id *id, int (*set)(struct cm_id *, bool), const void *value,
@@ -48,8 +48,8 @@ static int set_path(struct cm_id *id, const uint8_t *value, size_t size)
 		return EINVAL;
 	for (size_t offset = 0; offset < size; offset += sizeof(data)) {
 		memcpy(&data, value + offset, sizeof(data));
-		if (data.flags == RECORD_FLAGS) {
-			struct cm_path path = record_unpack(&data.path);
+		if (data.flags == PATH_RECORD_FLAGS) {
+			struct cm_path path = path_record_unpack(&data.path);
 
 			return id_resolve_route(id, &path);
 		}

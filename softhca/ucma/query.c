@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "softhca/cm/record.h"
+#include "softhca/cm/path-record.h"
 #include "softhca/port/port.h"
 #include "softhca/ucma/command.h"
 
@@ -45,7 +45,7 @@ int ucma_query_route(struct cm_command *command)
 	response->node_guid = node_guid(id);
 	response->port_num = PORT_NUMBER;
 	response->num_paths = has_path(id);
-	response->ib_route[0] = record_spell_out(&id->path);
+	response->ib_route[0] = path_record_to_user(&id->path);
 	return 0;
 }
 
@@ -86,8 +86,8 @@ static int query_path(struct cm_command *command)
 	const struct cm_id *id = command->id;
 	/* The service is the listener's, and only the active side has a port of its own. */
 	uint64_t service = address_service_id(id->binding ? &id->destination : &id->source);
-	struct ibv_path_data data = { .flags = RECORD_FLAGS,
-				      .path = record_pack(&id->path, service) };
+	struct ibv_path_data data = { .flags = PATH_RECORD_FLAGS,
+				      .path = path_record_pack(&id->path, service) };
 
 	static_assert(sizeof(data) == sizeof(response->path_data[0]), "they are one layout");
 	response->num_paths = has_path(id);

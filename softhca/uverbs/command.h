@@ -39,10 +39,8 @@ command_handler uverbs_get_context, uverbs_query_device, uverbs_query_device_ex,
 
 /* memory.c */
 command_handler uverbs_alloc_pd, uverbs_dealloc_pd, uverbs_reg_mr, uverbs_rereg_mr, uverbs_dereg_mr,
-	uverbs_alloc_mw, uverbs_dealloc_mw, uverbs_alloc_dm, uverbs_free_dm, uverbs_reg_dm_mr;
-
-/* paging.c */
-command_handler uverbs_advise_mr, uverbs_answer_fault, uverbs_query_paging;
+	uverbs_alloc_mw, uverbs_dealloc_mw, uverbs_alloc_dm, uverbs_free_dm, uverbs_reg_dm_mr,
+	uverbs_advise_mr, uverbs_answer_fault, uverbs_query_paging;
 
 /* address.c */
 command_handler uverbs_create_ah, uverbs_destroy_ah, uverbs_attach_mcast, uverbs_detach_mcast;

@@ -2,6 +2,7 @@
 /* Commands that open the device and describe it. */
 #include <endian.h>
 #include <errno.h>
+#include <infiniband/verbs.h>
 
 #include "softhca/base/check.h"
 #include "softhca/base/config.h"
@@ -15,33 +16,22 @@
 #include "softhca/verbs/dm.h"
 #include "softhca/verbs/qp.h"
 
-#define PORT_DOWN 1
-#define PORT_DISABLED 3
-#define PORT_ACTIVE 4
-#define PORT_LINK_UP 5
-#define LINK_LAYER_INFINIBAND 1
-#define LINK_LAYER_ETHERNET 2
-#define ACK_DELAY 15
 #define CLOCK_KHZ 1000000
 
-/* Bits of enum ibv_device_cap_flags. */
-#define CAP_CURRENT_QP_STATE (1u << 7)
-#define CAP_SYSTEM_IMAGE_GUID (1u << 11)
-#define CAP_RC_RNR_NAK (1u << 12)
-#define CAP_WINDOWS (1u << 17)
-#define CAP_XRC (1u << 20)
-#define CAP_WINDOWS_2B (1u << 24)
+/* What the oldest <infiniband/verbs.h> that we build with lacks. */
+#define PHYS_STATE_DISABLED 3
+#define PHYS_STATE_LINK_UP 5
 #define CAP_ATOMIC_WRITE (UINT64_C(1) << 40)
-#define CARD_CAPS (CAP_CURRENT_QP_STATE | CAP_SYSTEM_IMAGE_GUID | CAP_RC_RNR_NAK)
-#define SOFT_CAPS (CARD_CAPS | CAP_WINDOWS | CAP_WINDOWS_2B | CAP_XRC)
-
-/* Bits of enum ibv_odp_general_caps and ibv_odp_transport_cap_bits. */
-#define ODP_SUPPORTED (1u << 0)
-#define ODP_IMPLICIT (1u << 1)
-#define ODP_MESSAGES (1u << 0 | 1u << 1 | 1u << 5)
-#define ODP_WRITE (1u << 2)
-#define ODP_READ_AND_ATOMIC (1u << 3 | 1u << 4)
 #define ODP_ATOMIC_WRITE (1u << 7)
+
+#define CARD_CAPS \
+	(IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN)
+#define SOFT_CAPS \
+	(CARD_CAPS | IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_XRC)
+
+#define ODP_UD (IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV)
+#define ODP_UC (ODP_UD | IBV_ODP_SUPPORT_WRITE)
+#define ODP_RC (ODP_UC | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC | ODP_ATOMIC_WRITE)
 
 int uverbs_get_context(struct command *command)
 {
@@ -118,7 +108,7 @@ int uverbs_query_device(struct command *command)
 			.max_srq_wr = MAX_WRS - 1,
 			.max_srq_sge = MAX_SGES,
 			.max_pkeys = 1,
-			.local_ca_ack_delay = ACK_DELAY,
+			.local_ca_ack_delay = PORT_ACK_DELAY,
 			.phys_port_cnt = 1,
 		};
 	return 0;
@@ -141,11 +131,10 @@ int uverbs_query_device_ex(struct command *command)
 		response->max_dm_size = DEVICE_MEMORY_SIZE;
 	}
 	if (paging_is_offered()) {
-		response->odp_caps.general_caps = ODP_SUPPORTED | ODP_IMPLICIT;
-		response->odp_caps.per_transport_caps.ud_odp_caps = ODP_MESSAGES;
-		response->odp_caps.per_transport_caps.uc_odp_caps = ODP_MESSAGES | ODP_WRITE;
-		response->odp_caps.per_transport_caps.rc_odp_caps = response->xrc_odp_caps =
-			ODP_MESSAGES | ODP_WRITE | ODP_READ_AND_ATOMIC | ODP_ATOMIC_WRITE;
+		response->odp_caps.general_caps = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT;
+		response->odp_caps.per_transport_caps.ud_odp_caps = ODP_UD;
+		response->odp_caps.per_transport_caps.uc_odp_caps = ODP_UC;
+		response->odp_caps.per_transport_caps.rc_odp_caps = response->xrc_odp_caps = ODP_RC;
 	}
 	return 0;
 }
@@ -165,15 +154,15 @@ int uverbs_query_port(struct command *command)
 		.pkey_tbl_len = 1,
 		.lid = port->lid,
 		.sm_lid = port->lid ? PORT_SM_LID : 0,
-		.state = is_down ? PORT_DOWN : PORT_ACTIVE,
+		.state = is_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
 		.max_mtu = port->max_mtu,
 		.active_mtu = port->mtu,
 		.max_vl_num = 1,
 		.active_width = port->width,
 		.active_speed = port->speed,
-		.phys_state = is_down ? PORT_DISABLED : PORT_LINK_UP,
-		.link_layer = config_get()->link == LINK_ROCE ? LINK_LAYER_ETHERNET :
-								LINK_LAYER_INFINIBAND,
+		.phys_state = is_down ? PHYS_STATE_DISABLED : PHYS_STATE_LINK_UP,
+		.link_layer = config_get()->link == LINK_ROCE ? IBV_LINK_LAYER_ETHERNET :
+								IBV_LINK_LAYER_INFINIBAND,
 	};
 	return 0;
 }

@@ -12,10 +12,13 @@
 
 #define BUFFER_WORDS 64
 
+/* A command, and the sizes of its parts. */
 struct form {
-	const char *verb;
+	const char *verb; /* as --check and --fault name it */
 	command_handler *handler;
 	uint16_t request_size, response_size;
+	uint8_t card_size, driver_size; /* of the driver's request, in each profile; or 0 */
+	bool is_destructor; /* and so works on a device that has failed */
 };
 
 /* Part of the caller's memory. */
@@ -28,107 +31,99 @@ struct call {
 	struct span request, driver_request, response, driver_response;
 };
 
-#define ANSWERED(name)                                                        \
-	{                                                                     \
-		"ibv_" #name, uverbs_##name, sizeof(struct ib_uverbs_##name), \
-			sizeof(struct ib_uverbs_##name##_resp)                \
+#define FORM(name, function, request, response, ...)                                             \
+	{                                                                                        \
+		.verb = (name), .handler = uverbs_##function,                                    \
+		.request_size = sizeof(struct request), .response_size = (response), __VA_ARGS__ \
 	}
-#define UNANSWERED(name)                                                        \
-	{                                                                       \
-		"ibv_" #name, uverbs_##name, sizeof(struct ib_uverbs_##name), 0 \
-	}
+#define ANSWERED(name, ...)                                                                \
+	FORM("ibv_" #name, name, ib_uverbs_##name, sizeof(struct ib_uverbs_##name##_resp), \
+	     __VA_ARGS__)
+#define UNANSWERED(name, ...) FORM("ibv_" #name, name, ib_uverbs_##name, 0, __VA_ARGS__)
+
+#define DESTRUCTOR .is_destructor = true
+/* ib_mthca's request is the whole structure, or ends before `extension`. */
+#define DRIVER_DATA(type) .card_size = sizeof(struct type), .driver_size = sizeof(struct type)
+#define EXTENDED_DRIVER_DATA(type, extension) \
+	.card_size = offsetof(struct type, extension), .driver_size = sizeof(struct type)
 
 /* A request that has a response begins with that response's address. */
 static const struct form write_commands[] = {
-	[IB_USER_VERBS_CMD_GET_CONTEXT] = { "ibv_open_device", uverbs_get_context,
-					    sizeof(struct ib_uverbs_get_context),
-					    sizeof(struct ib_uverbs_get_context_resp) },
+	[IB_USER_VERBS_CMD_GET_CONTEXT] =
+		FORM("ibv_open_device", get_context, ib_uverbs_get_context,
+		     sizeof(struct ib_uverbs_get_context_resp)),
 	[IB_USER_VERBS_CMD_QUERY_DEVICE] = ANSWERED(query_device),
 	[IB_USER_VERBS_CMD_QUERY_PORT] = ANSWERED(query_port),
 	[IB_USER_VERBS_CMD_ALLOC_PD] = ANSWERED(alloc_pd),
-	[IB_USER_VERBS_CMD_DEALLOC_PD] = UNANSWERED(dealloc_pd),
+	[IB_USER_VERBS_CMD_DEALLOC_PD] = UNANSWERED(dealloc_pd, DESTRUCTOR),
 	[IB_USER_VERBS_CMD_CREATE_AH] = ANSWERED(create_ah),
-	[IB_USER_VERBS_CMD_DESTROY_AH] = UNANSWERED(destroy_ah),
-	[IB_USER_VERBS_CMD_REG_MR] = ANSWERED(reg_mr),
-	[IB_USER_VERBS_CMD_DEREG_MR] = UNANSWERED(dereg_mr),
+	[IB_USER_VERBS_CMD_DESTROY_AH] = UNANSWERED(destroy_ah, DESTRUCTOR),
+	[IB_USER_VERBS_CMD_REG_MR] = ANSWERED(reg_mr, DRIVER_DATA(arbel_reg_mr)),
+	[IB_USER_VERBS_CMD_DEREG_MR] = UNANSWERED(dereg_mr, DESTRUCTOR),
 	[IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL] = ANSWERED(create_comp_channel),
-	[IB_USER_VERBS_CMD_CREATE_CQ] = ANSWERED(create_cq),
-	[IB_USER_VERBS_CMD_RESIZE_CQ] = ANSWERED(resize_cq),
-	[IB_USER_VERBS_CMD_DESTROY_CQ] = ANSWERED(destroy_cq),
-	[IB_USER_VERBS_CMD_CREATE_QP] = ANSWERED(create_qp),
+	[IB_USER_VERBS_CMD_CREATE_CQ] =
+		ANSWERED(create_cq, EXTENDED_DRIVER_DATA(arbel_create_cq, flags)),
+	[IB_USER_VERBS_CMD_RESIZE_CQ] = ANSWERED(resize_cq, DRIVER_DATA(arbel_resize_cq)),
+	[IB_USER_VERBS_CMD_DESTROY_CQ] = ANSWERED(destroy_cq, DESTRUCTOR),
+	[IB_USER_VERBS_CMD_CREATE_QP] =
+		ANSWERED(create_qp, EXTENDED_DRIVER_DATA(arbel_create_qp, wr_ids)),
 	[IB_USER_VERBS_CMD_QUERY_QP] = ANSWERED(query_qp),
 	[IB_USER_VERBS_CMD_MODIFY_QP] = UNANSWERED(modify_qp),
-	[IB_USER_VERBS_CMD_DESTROY_QP] = ANSWERED(destroy_qp),
+	[IB_USER_VERBS_CMD_DESTROY_QP] = ANSWERED(destroy_qp, DESTRUCTOR),
 	[IB_USER_VERBS_CMD_ATTACH_MCAST] = UNANSWERED(attach_mcast),
-	[IB_USER_VERBS_CMD_DETACH_MCAST] = UNANSWERED(detach_mcast),
-	[IB_USER_VERBS_CMD_CREATE_SRQ] = ANSWERED(create_srq),
+	[IB_USER_VERBS_CMD_DETACH_MCAST] = UNANSWERED(detach_mcast, DESTRUCTOR),
+	[IB_USER_VERBS_CMD_CREATE_SRQ] =
+		ANSWERED(create_srq, EXTENDED_DRIVER_DATA(arbel_create_srq, wr_ids)),
 	[IB_USER_VERBS_CMD_MODIFY_SRQ] = UNANSWERED(modify_srq),
 	[IB_USER_VERBS_CMD_QUERY_SRQ] = ANSWERED(query_srq),
-	[IB_USER_VERBS_CMD_DESTROY_SRQ] = ANSWERED(destroy_srq),
+	[IB_USER_VERBS_CMD_DESTROY_SRQ] = ANSWERED(destroy_srq, DESTRUCTOR),
 };
 
 /* Those that ib_mthca lacks. */
 static const struct form soft_write_commands[] = {
 	[IB_USER_VERBS_CMD_REREG_MR] = ANSWERED(rereg_mr),
 	[IB_USER_VERBS_CMD_ALLOC_MW] = ANSWERED(alloc_mw),
-	[IB_USER_VERBS_CMD_DEALLOC_MW] = UNANSWERED(dealloc_mw),
+	[IB_USER_VERBS_CMD_DEALLOC_MW] = UNANSWERED(dealloc_mw, DESTRUCTOR),
 	[IB_USER_VERBS_CMD_OPEN_XRCD] = ANSWERED(open_xrcd),
-	[IB_USER_VERBS_CMD_CLOSE_XRCD] = UNANSWERED(close_xrcd),
-	[IB_USER_VERBS_CMD_CREATE_XSRQ] = { "ibv_create_srq", uverbs_create_xsrq,
-					    sizeof(struct ib_uverbs_create_xsrq),
-					    sizeof(struct ib_uverbs_create_srq_resp) },
-	[IB_USER_VERBS_CMD_OPEN_QP] = { "ibv_open_qp", uverbs_open_qp,
-					sizeof(struct ib_uverbs_open_qp),
-					sizeof(struct ib_uverbs_create_qp_resp) },
+	[IB_USER_VERBS_CMD_CLOSE_XRCD] = UNANSWERED(close_xrcd, DESTRUCTOR),
+	[IB_USER_VERBS_CMD_CREATE_XSRQ] = FORM("ibv_create_srq", create_xsrq, ib_uverbs_create_xsrq,
+					       sizeof(struct ib_uverbs_create_srq_resp),
+					       EXTENDED_DRIVER_DATA(arbel_create_srq, wr_ids)),
+	[IB_USER_VERBS_CMD_OPEN_QP] = FORM("ibv_open_qp", open_qp, ib_uverbs_open_qp,
+					   sizeof(struct ib_uverbs_create_qp_resp)),
 };
 
 /* The sizes are the least that a caller may pass. */
 static const struct form extended_commands[] = {
-	[IB_USER_VERBS_EX_CMD_QUERY_DEVICE] = { "ibv_query_device", uverbs_query_device_ex,
-						sizeof(struct ib_uverbs_ex_query_device),
-						offsetof(struct ib_uverbs_ex_query_device_resp,
-							 odp_caps) },
+	[IB_USER_VERBS_EX_CMD_QUERY_DEVICE] =
+		FORM("ibv_query_device", query_device_ex, ib_uverbs_ex_query_device,
+		     offsetof(struct ib_uverbs_ex_query_device_resp, odp_caps)),
 };
 
-#define METHOD(id) [(id)-ARBEL_METHOD_CREATE_EQ]
+#define METHOD(id, ...) [ARBEL_METHOD_##id - ARBEL_METHOD_CREATE_EQ] = FORM(__VA_ARGS__)
 
 static const struct form methods[] = {
-	METHOD(ARBEL_METHOD_CREATE_EQ) = { "arbeldv_create_eq", uverbs_create_eq,
-					   sizeof(struct arbel_create_eq),
-					   sizeof(struct arbel_create_eq_resp) },
-	METHOD(ARBEL_METHOD_DESTROY_EQ) = { "arbeldv_destroy_eq", uverbs_destroy_eq,
-					    sizeof(struct arbel_handle), 0 },
-	METHOD(ARBEL_METHOD_QUERY_EQ) = { "arbeldv_query_eq", uverbs_query_eq,
-					  sizeof(struct arbel_handle),
-					  sizeof(struct arbel_eq_context) },
-	METHOD(ARBEL_METHOD_MAP_EQ) = { "arbeldv_subscribe_eq", uverbs_map_eq,
-					sizeof(struct arbel_map_eq), 0 },
-	METHOD(ARBEL_METHOD_BIND_CQ) = { "arbeldv_bind_cq", uverbs_bind_cq,
-					 sizeof(struct arbel_bind_cq), 0 },
-	METHOD(ARBEL_METHOD_CREATE_SYNC) = { "arbeldv_create_sync", uverbs_create_sync,
-					     sizeof(struct arbel_create_sync),
-					     sizeof(struct arbel_create_sync_resp) },
-	METHOD(ARBEL_METHOD_DESTROY_SYNC) = { "arbeldv_destroy_sync", uverbs_destroy_sync,
-					      sizeof(struct arbel_handle), 0 },
-	METHOD(ARBEL_METHOD_ADVISE_MR) = { "ibv_advise_mr", uverbs_advise_mr,
-					   sizeof(struct arbel_advise_mr), 0 },
-	METHOD(ARBEL_METHOD_ANSWER_FAULT) = { "arbeldv_resume_page_fault", uverbs_answer_fault,
-					      sizeof(struct arbel_answer_fault), 0 },
-	METHOD(ARBEL_METHOD_QUERY_PAGING) = { "arbeldv_query_paging", uverbs_query_paging,
-					      sizeof(struct arbel_handle),
-					      sizeof(struct arbel_query_paging_resp) },
-	METHOD(ARBEL_METHOD_ALLOC_DM) = { "ibv_alloc_dm", uverbs_alloc_dm,
-					  sizeof(struct arbel_alloc_dm),
-					  sizeof(struct arbel_alloc_dm_resp) },
-	METHOD(ARBEL_METHOD_FREE_DM) = { "ibv_free_dm", uverbs_free_dm, sizeof(struct arbel_handle),
-					 0 },
-	METHOD(ARBEL_METHOD_REG_DM_MR) = { "ibv_reg_dm_mr", uverbs_reg_dm_mr,
-					   sizeof(struct arbel_reg_dm_mr),
-					   sizeof(struct arbel_reg_dm_mr_resp) },
-	METHOD(ARBEL_METHOD_BIND_SYNC) = { "arbeldv_comp_cntr_sync", uverbs_bind_sync,
-					   sizeof(struct arbel_bind_sync), 0 },
-	METHOD(ARBEL_METHOD_ATTACH_COUNTER) = { "ibv_qp_attach_comp_cntr", uverbs_attach_counter,
-						sizeof(struct arbel_attach_counter), 0 },
+	METHOD(CREATE_EQ, "arbeldv_create_eq", create_eq, arbel_create_eq,
+	       sizeof(struct arbel_create_eq_resp)),
+	METHOD(DESTROY_EQ, "arbeldv_destroy_eq", destroy_eq, arbel_handle, 0, DESTRUCTOR),
+	METHOD(QUERY_EQ, "arbeldv_query_eq", query_eq, arbel_handle,
+	       sizeof(struct arbel_eq_context)),
+	METHOD(MAP_EQ, "arbeldv_subscribe_eq", map_eq, arbel_map_eq, 0),
+	METHOD(BIND_CQ, "arbeldv_bind_cq", bind_cq, arbel_bind_cq, 0),
+	METHOD(CREATE_SYNC, "arbeldv_create_sync", create_sync, arbel_create_sync,
+	       sizeof(struct arbel_create_sync_resp)),
+	METHOD(DESTROY_SYNC, "arbeldv_destroy_sync", destroy_sync, arbel_handle, 0, DESTRUCTOR),
+	METHOD(ADVISE_MR, "ibv_advise_mr", advise_mr, arbel_advise_mr, 0),
+	METHOD(ANSWER_FAULT, "arbeldv_resume_page_fault", answer_fault, arbel_answer_fault, 0),
+	METHOD(QUERY_PAGING, "arbeldv_query_paging", query_paging, arbel_handle,
+	       sizeof(struct arbel_query_paging_resp)),
+	METHOD(ALLOC_DM, "ibv_alloc_dm", alloc_dm, arbel_alloc_dm,
+	       sizeof(struct arbel_alloc_dm_resp)),
+	METHOD(FREE_DM, "ibv_free_dm", free_dm, arbel_handle, 0, DESTRUCTOR),
+	METHOD(REG_DM_MR, "ibv_reg_dm_mr", reg_dm_mr, arbel_reg_dm_mr,
+	       sizeof(struct arbel_reg_dm_mr_resp)),
+	METHOD(BIND_SYNC, "arbeldv_comp_cntr_sync", bind_sync, arbel_bind_sync, 0),
+	METHOD(ATTACH_COUNTER, "ibv_qp_attach_comp_cntr", attach_counter, arbel_attach_counter, 0),
 };
 
 #define FORM_OF(table, index) \
@@ -148,60 +143,34 @@ static void copy_out(struct span to, const uint64_t buffer[BUFFER_WORDS])
 		       min_u64(to.size, BUFFER_WORDS * sizeof(*buffer)));
 }
 
-/* The commands that have driver data, with the size of ib_mthca's part and of the whole. */
-static const struct driver_form {
-	command_handler *handler;
-	uint8_t card_size, size;
-} driver_forms[] = {
-	{ uverbs_reg_mr, sizeof(struct arbel_reg_mr), sizeof(struct arbel_reg_mr) },
-	{ uverbs_create_cq, offsetof(struct arbel_create_cq, flags),
-	  sizeof(struct arbel_create_cq) },
-	{ uverbs_resize_cq, sizeof(struct arbel_resize_cq), sizeof(struct arbel_resize_cq) },
-	{ uverbs_create_qp, offsetof(struct arbel_create_qp, wr_ids),
-	  sizeof(struct arbel_create_qp) },
-	{ uverbs_create_srq, offsetof(struct arbel_create_srq, wr_ids),
-	  sizeof(struct arbel_create_srq) },
-	{ uverbs_create_xsrq, offsetof(struct arbel_create_srq, wr_ids),
-	  sizeof(struct arbel_create_srq) },
-};
-
 /* As the kernel's ib_copy_validate_udata_in(). Early libmthca passed none for a region. */
-static int check_driver_data(command_handler *handler, struct span data)
+static int check_driver_data(const struct form *form, struct span data)
 {
-	const struct driver_form *form = driver_forms;
 	const char *bytes = u64_to_ptr(data.address);
 
-	while (form->handler != handler)
-		if (++form == driver_forms + ARRAY_SIZE(driver_forms))
-			return 0;
-	if (profile_is_card() && data.size < form->card_size && handler != uverbs_reg_mr)
+	if (!form->driver_size)
+		return 0;
+	if (profile_is_card() && data.size < form->card_size && form->handler != uverbs_reg_mr)
 		return refuse(EINVAL, "the provider's part of the command is too short");
-	for (size_t i = profile_is_card() ? form->card_size : form->size; i < data.size; i++)
+	for (size_t i = profile_is_card() ? form->card_size : form->driver_size; i < data.size; i++)
 		if (bytes[i])
 			return refuse(EOPNOTSUPP,
 				      "the provider sent an extension that the device lacks");
 	return 0;
 }
 
-/* Destroy, dealloc, dereg, detach, free and close. */
-static bool takes_apart(const char *verb)
+static int check_device(const struct context *context, const struct form *form)
 {
-	return strstr(verb, "_de") == strchr(verb, '_') || strstr(verb, "_free") ||
-	       strstr(verb, "_close");
-}
-
-static int obstacle(const struct context *context, const char *verb)
-{
-	int error = inject_verb(strchr(verb, '_') + 1, context->device);
+	int error = inject_verb(strchr(form->verb, '_') + 1, context->device);
 
 	if (error)
 		return refuse(error, "failed by --fault");
-	return context->failed && !takes_apart(verb) ?
+	return context->failed && !form->is_destructor ?
 		       refuse(EIO, "the device has failed or been unplugged") :
 		       0;
 }
 
-/* Files come and go outside the device lock, which their release takes. */
+/* Files are looked up and put outside the device lock, since releasing one takes that lock. */
 static int execute(struct context *context, const struct form *form, const struct call *call)
 {
 	uint64_t buffers[4][BUFFER_WORDS] = {};
@@ -228,8 +197,8 @@ static int execute(struct context *context, const struct form *form, const struc
 
 	device_lock();
 	if (context->async_eq != NO_INDEX || form->handler == uverbs_get_context)
-		error = obstacle(context, form->verb)				       ?:
-				check_driver_data(form->handler, call->driver_request) ?:
+		error = check_device(context, form)			      ?:
+				check_driver_data(form, call->driver_request) ?:
 				form->handler(&command);
 	device_unlock();
 	check_refused(form->verb, error);

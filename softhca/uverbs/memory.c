@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Commands on protection domains, regions, windows and device memory. */
+/* Commands on protection domains, regions, on-demand paging, windows and device memory. */
 #include <errno.h>
+#include <infiniband/verbs.h>
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <unistd.h>
 
@@ -8,22 +9,17 @@
 #include "softhca/base/profile.h"
 #include "softhca/fabric/peer.h"
 #include "softhca/memory/paging.h"
+#include "softhca/transport/page-fault.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/context.h"
 #include "softhca/verbs/dm.h"
 #include "softhca/verbs/mr.h"
 #include "softhca/verbs/mw.h"
+#include "softhca/verbs/prefetch.h"
 
 #define GRANTED_ACCESS (ACCESS_LOCAL_WRITE | ACCESS_REMOTE | ACCESS_BIND)
-/* Hints. */
+/* These are only hints to a device. */
 #define IGNORED_ACCESS (IB_UVERBS_ACCESS_HUGETLB | IB_UVERBS_ACCESS_OPTIONAL_RANGE)
-
-/* The bits of enum ibv_rereg_mr_flags. */
-enum {
-	CHANGE_RANGE = 1 << 0,
-	CHANGE_PD = 1 << 1,
-	CHANGE_ACCESS = 1 << 2,
-};
 
 int uverbs_alloc_pd(struct command *command)
 {
@@ -108,16 +104,18 @@ int uverbs_rereg_mr(struct command *command)
 
 	if (!mr)
 		return ENOENT;
-	if (request->flags & ~(CHANGE_RANGE | CHANGE_PD | CHANGE_ACCESS))
+	if (request->flags & ~(IBV_REREG_MR_CHANGE_TRANSLATION | IBV_REREG_MR_CHANGE_PD |
+			       IBV_REREG_MR_CHANGE_ACCESS))
 		return EOPNOTSUPP;
 	if (!request->flags || mr->backing)
 		return refuse(EINVAL, "nothing is to change, or the region is of device memory");
 	attributes = mr_attributes(mr);
-	pd = request->flags & CHANGE_PD ? command_object(command, OBJECT_PD, request->pd_handle) :
-					  mr->pd;
-	if (request->flags & CHANGE_RANGE)
+	pd = request->flags & IBV_REREG_MR_CHANGE_PD ?
+		     command_object(command, OBJECT_PD, request->pd_handle) :
+		     mr->pd;
+	if (request->flags & IBV_REREG_MR_CHANGE_TRANSLATION)
 		error = take_range(&attributes, request->start, request->length, request->hca_va);
-	if (!error && request->flags & CHANGE_ACCESS)
+	if (!error && request->flags & IBV_REREG_MR_CHANGE_ACCESS)
 		error = take_access(&attributes, request->access_flags);
 	response->lkey = response->rkey = mr->key;
 	return error ?: pd ? mr_change(mr, pd, &attributes) : ENOENT;
@@ -130,6 +128,27 @@ int uverbs_dereg_mr(struct command *command)
 	return context_destroy_object(command->context, OBJECT_MR, request->mr_handle, NULL);
 }
 
+int uverbs_advise_mr(struct command *command)
+{
+	const struct arbel_advise_mr *request = command->request;
+	const struct object *pd = command_object(command, OBJECT_PD, request->pd_handle);
+
+	return pd ? prefetch_advise(pd, request) : ENOENT;
+}
+
+int uverbs_answer_fault(struct command *command)
+{
+	const struct arbel_answer_fault *request = command->request;
+
+	return fault_answer(command->context, request->qpn, request->ticket, request->length);
+}
+
+int uverbs_query_paging(struct command *command)
+{
+	*(struct arbel_query_paging_resp *)command->response = fault_counts;
+	return 0;
+}
+
 int uverbs_alloc_mw(struct command *command)
 {
 	const struct ib_uverbs_alloc_mw *request = command->request;
@@ -140,9 +159,9 @@ int uverbs_alloc_mw(struct command *command)
 
 	if (!pd)
 		return ENOENT;
-	if (request->mw_type != 1 && request->mw_type != 2)
+	if (request->mw_type != IBV_MW_TYPE_1 && request->mw_type != IBV_MW_TYPE_2)
 		return EINVAL;
-	error = mw_create(command->context, pd, request->mw_type == 2, &mw);
+	error = mw_create(command->context, pd, request->mw_type == IBV_MW_TYPE_2, &mw);
 	if (error)
 		return error;
 	response->mw_handle = mw->object.index;

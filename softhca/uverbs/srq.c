@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Commands on shared receive queues. */
 #include <errno.h>
+#include <infiniband/verbs.h>
 #include <rdma/ib_user_ioctl_verbs.h>
 
 #include "softhca/base/check.h"
@@ -9,9 +10,6 @@
 #include "softhca/uverbs/host-ring.h"
 #include "softhca/verbs/qp.h"
 #include "softhca/verbs/srq.h"
-
-/* The bits of enum ibv_srq_attr_mask. */
-#define SRQ_LIMIT (1u << 1)
 
 static int create(struct command *command, const struct ib_uverbs_create_srq *request,
 		  struct srq **result)
@@ -106,7 +104,7 @@ int uverbs_modify_srq(struct command *command)
 
 	if (!srq)
 		return ENOENT;
-	if (request->attr_mask & ~SRQ_LIMIT)
+	if (request->attr_mask & ~IBV_SRQ_LIMIT)
 		return EINVAL;
 	if (!request->attr_mask)
 		return 0;

@@ -2,6 +2,7 @@
 #include "softhca/verbs/qp-modify.h"
 
 #include <errno.h>
+#include <infiniband/verbs.h>
 #include <linux/capability.h>
 #include <stdio.h>
 #include <string.h>
@@ -17,59 +18,34 @@
 #include "softhca/verbs/poller.h"
 #include "softhca/verbs/xrc-handle.h"
 
-/* Only so that the first post finds the peer mapped; a slower one is awaited by that post. */
+/* How long RTR waits to map the peer's segment. If that takes longer, the first post waits. */
 #define HELLO_TIMEOUT (200 * NSEC_PER_MSEC)
 #define MAX_TIMER_CODE 31
 #define MAX_RETRIES 7
-
-/* The bits of enum ibv_qp_attr_mask. */
-enum {
-	STATE = 1 << 0,
-	CUR_STATE = 1 << 1,
-	SQD_NOTIFY = 1 << 2,
-	ACCESS = 1 << 3,
-	PKEY = 1 << 4,
-	PORT = 1 << 5,
-	QKEY = 1 << 6,
-	AV = 1 << 7,
-	PATH_MTU = 1 << 8,
-	TIMEOUT = 1 << 9,
-	RETRY_COUNT = 1 << 10,
-	RNR_RETRY = 1 << 11,
-	RQ_PSN = 1 << 12,
-	RD_ATOMIC = 1 << 13,
-	ALT_PATH = 1 << 14,
-	RNR_TIMER = 1 << 15,
-	SQ_PSN = 1 << 16,
-	DEST_RD_ATOMIC = 1 << 17,
-	MIGRATION = 1 << 18,
-	DEST_QPN = 1 << 20,
-	STANDARD_BITS = 2 * DEST_QPN - 1,
-};
-
-enum {
-	MIGRATED,
-	REARM,
-	ARMED
-};
+#define STANDARD_BITS (2 * IBV_QP_DEST_QPN - 1)
 
 /* An attribute that a transport lacks is neither needed nor allowed, whatever the transition. */
-#define COMMON (STATE | CUR_STATE | SQD_NOTIFY | PKEY | PORT | SQ_PSN)
-#define CONNECTED (COMMON | ACCESS | AV | PATH_MTU | RQ_PSN | ALT_PATH | MIGRATION | DEST_QPN)
-#define RETRIES (TIMEOUT | RETRY_COUNT | RNR_RETRY | RD_ATOMIC)
+#define COMMON                                                                              \
+	(IBV_QP_STATE | IBV_QP_CUR_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY | IBV_QP_PKEY_INDEX | \
+	 IBV_QP_PORT | IBV_QP_SQ_PSN)
+#define CONNECTED                                                                     \
+	(COMMON | IBV_QP_ACCESS_FLAGS | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_RQ_PSN | \
+	 IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE | IBV_QP_DEST_QPN)
+#define RETRIES (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC)
 
 static const uint32_t attributes_of[TRANSPORT_END] = {
-	[TRANSPORT_RC] = CONNECTED | RETRIES | RNR_TIMER | DEST_RD_ATOMIC,
+	[TRANSPORT_RC] = CONNECTED | RETRIES | IBV_QP_MIN_RNR_TIMER | IBV_QP_MAX_DEST_RD_ATOMIC,
 	[TRANSPORT_UC] = CONNECTED,
-	[TRANSPORT_UD] = COMMON | QKEY,
+	[TRANSPORT_UD] = COMMON | IBV_QP_QKEY,
 	[TRANSPORT_XRC_SEND] = CONNECTED | RETRIES,
-	[TRANSPORT_XRC_RECV] = CONNECTED | TIMEOUT | RNR_TIMER | DEST_RD_ATOMIC,
+	[TRANSPORT_XRC_RECV] =
+		CONNECTED | IBV_QP_TIMEOUT | IBV_QP_MIN_RNR_TIMER | IBV_QP_MAX_DEST_RD_ATOMIC,
 };
 
 /* As in the kernel, so that one set of attributes serves both halves of an XRC connection. */
 static const uint32_t ignored_by[TRANSPORT_END] = {
-	[TRANSPORT_XRC_SEND] = DEST_RD_ATOMIC | RNR_TIMER,
-	[TRANSPORT_XRC_RECV] = RD_ATOMIC | RETRY_COUNT | RNR_RETRY,
+	[TRANSPORT_XRC_SEND] = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
+	[TRANSPORT_XRC_RECV] = IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY,
 };
 
 struct transition {
@@ -77,21 +53,33 @@ struct transition {
 	uint32_t optional_on_rc;
 };
 
-#define WHILE_SENDING (STATE | CUR_STATE | QKEY | ACCESS | ALT_PATH | MIGRATION | RNR_TIMER)
+#define WHILE_SENDING                                                                            \
+	(IBV_QP_STATE | IBV_QP_CUR_STATE | IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS | IBV_QP_ALT_PATH | \
+	 IBV_QP_PATH_MIG_STATE | IBV_QP_MIN_RNR_TIMER)
 
 /* Every state may also go to RESET, and every one but RESET to ERROR. */
 static const struct transition transitions[QP_STATES][QP_STATES] = {
-	[QP_RESET][QP_INIT] = { PKEY | PORT | QKEY | ACCESS, STATE, 0 },
-	[QP_INIT][QP_INIT] = { 0, STATE | PKEY | PORT | QKEY | ACCESS, 0 },
-	[QP_INIT][QP_RTR] = { AV | PATH_MTU | DEST_QPN | RQ_PSN | DEST_RD_ATOMIC | RNR_TIMER,
-			      STATE | PKEY | QKEY | ACCESS | ALT_PATH, 0 },
-	[QP_RTR][QP_RTS] = { SQ_PSN | RETRIES, WHILE_SENDING, 0 },
+	[QP_RESET][QP_INIT] = { IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS,
+				IBV_QP_STATE, 0 },
+	[QP_INIT][QP_INIT] = { 0,
+			       IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY |
+				       IBV_QP_ACCESS_FLAGS,
+			       0 },
+	[QP_INIT][QP_RTR] = { IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+				      IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
+			      IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS |
+				      IBV_QP_ALT_PATH,
+			      0 },
+	[QP_RTR][QP_RTS] = { IBV_QP_SQ_PSN | RETRIES, WHILE_SENDING, 0 },
 	[QP_RTS][QP_RTS] = { 0, WHILE_SENDING, 0 },
-	[QP_RTS][QP_SQD] = { 0, STATE | SQD_NOTIFY, 0 },
+	[QP_RTS][QP_SQD] = { 0, IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY, 0 },
 	[QP_SQD][QP_RTS] = { 0, WHILE_SENDING, 0 },
-	[QP_SQD][QP_SQD] = { 0, (WHILE_SENDING & ~CUR_STATE) | PKEY | AV | RETRIES | DEST_RD_ATOMIC,
-			     PORT },
-	[QP_SQE][QP_RTS] = { 0, STATE | CUR_STATE | QKEY | ACCESS, 0 },
+	[QP_SQD][QP_SQD] = { 0,
+			     (WHILE_SENDING & ~IBV_QP_CUR_STATE) | IBV_QP_PKEY_INDEX | IBV_QP_AV |
+				     RETRIES | IBV_QP_MAX_DEST_RD_ATOMIC,
+			     IBV_QP_PORT },
+	[QP_SQE][QP_RTS] = { 0, IBV_QP_STATE | IBV_QP_CUR_STATE | IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS,
+			     0 },
 };
 
 #define FIELD(bit, name)                                                \
@@ -104,24 +92,24 @@ static const struct {
 	uint32_t bit;
 	uint8_t offset, size;
 } fields[] = {
-	FIELD(ACCESS, qp_access_flags),
-	FIELD(PKEY, pkey_index),
-	FIELD(PORT, port_num),
-	FIELD(QKEY, qkey),
-	FIELD(AV, dest),
-	FIELD(PATH_MTU, path_mtu),
-	FIELD(TIMEOUT, timeout),
-	FIELD(RETRY_COUNT, retry_cnt),
-	FIELD(RNR_RETRY, rnr_retry),
-	FIELD(RD_ATOMIC, max_rd_atomic),
-	FIELD(ALT_PATH, alt_dest),
-	FIELD(ALT_PATH, alt_pkey_index),
-	FIELD(ALT_PATH, alt_port_num),
-	FIELD(ALT_PATH, alt_timeout),
-	FIELD(RNR_TIMER, min_rnr_timer),
-	FIELD(DEST_RD_ATOMIC, max_dest_rd_atomic),
-	FIELD(MIGRATION, path_mig_state),
-	FIELD(DEST_QPN, dest_qp_num),
+	FIELD(IBV_QP_ACCESS_FLAGS, qp_access_flags),
+	FIELD(IBV_QP_PKEY_INDEX, pkey_index),
+	FIELD(IBV_QP_PORT, port_num),
+	FIELD(IBV_QP_QKEY, qkey),
+	FIELD(IBV_QP_AV, dest),
+	FIELD(IBV_QP_PATH_MTU, path_mtu),
+	FIELD(IBV_QP_TIMEOUT, timeout),
+	FIELD(IBV_QP_RETRY_CNT, retry_cnt),
+	FIELD(IBV_QP_RNR_RETRY, rnr_retry),
+	FIELD(IBV_QP_MAX_QP_RD_ATOMIC, max_rd_atomic),
+	FIELD(IBV_QP_ALT_PATH, alt_dest),
+	FIELD(IBV_QP_ALT_PATH, alt_pkey_index),
+	FIELD(IBV_QP_ALT_PATH, alt_port_num),
+	FIELD(IBV_QP_ALT_PATH, alt_timeout),
+	FIELD(IBV_QP_MIN_RNR_TIMER, min_rnr_timer),
+	FIELD(IBV_QP_MAX_DEST_RD_ATOMIC, max_dest_rd_atomic),
+	FIELD(IBV_QP_PATH_MIG_STATE, path_mig_state),
+	FIELD(IBV_QP_DEST_QPN, dest_qp_num),
 };
 
 struct attribute_list {
@@ -130,27 +118,14 @@ struct attribute_list {
 
 static struct attribute_list name_attributes(uint32_t mask)
 {
-	static const char *const names[32] = { "STATE",
-					       "CUR_STATE",
-					       "EN_SQD_ASYNC_NOTIFY",
-					       "ACCESS_FLAGS",
-					       "PKEY_INDEX",
-					       "PORT",
-					       "QKEY",
-					       "AV",
-					       "PATH_MTU",
-					       "TIMEOUT",
-					       "RETRY_CNT",
-					       "RNR_RETRY",
-					       "RQ_PSN",
-					       "MAX_QP_RD_ATOMIC",
-					       "ALT_PATH",
-					       "MIN_RNR_TIMER",
-					       "SQ_PSN",
-					       "MAX_DEST_RD_ATOMIC",
-					       "PATH_MIG_STATE",
-					       "CAP",
-					       "DEST_QPN" };
+	/* clang-format off */
+	static const char *const names[32] = {
+		"STATE", "CUR_STATE", "EN_SQD_ASYNC_NOTIFY", "ACCESS_FLAGS", "PKEY_INDEX", "PORT",
+		"QKEY", "AV", "PATH_MTU", "TIMEOUT", "RETRY_CNT", "RNR_RETRY", "RQ_PSN",
+		"MAX_QP_RD_ATOMIC", "ALT_PATH", "MIN_RNR_TIMER", "SQ_PSN", "MAX_DEST_RD_ATOMIC",
+		"PATH_MIG_STATE", "CAP", "DEST_QPN"
+	};
+	/* clang-format on */
 	struct attribute_list list = {};
 
 	for (size_t used = 0; mask && used < sizeof(list.text); mask &= mask - 1)
@@ -163,13 +138,13 @@ static bool is_legal(enum transport transport, enum qp_state from, enum qp_state
 {
 	const struct transition *transition = &transitions[from][to];
 	uint32_t required = transition->required & attributes_of[transport];
-	uint32_t optional = transition->optional |
-			    (attributes_of[transport] & TIMEOUT ? transition->optional_on_rc : 0);
-
+	uint32_t optional =
+		transition->optional |
+		(attributes_of[transport] & IBV_QP_TIMEOUT ? transition->optional_on_rc : 0);
 	uint32_t stray;
 
 	if (to == QP_RESET || (to == QP_ERROR && from != QP_RESET))
-		optional = STATE;
+		optional = IBV_QP_STATE;
 	if (!optional)
 		return refuse(false, "no transition leads from %s to %s", qp_state_name(from),
 			      qp_state_name(to));
@@ -201,10 +176,12 @@ static int check_values(const struct qp *qp, const struct ib_uverbs_modify_qp *n
 		{ "max_dest_rd_atomic", true, next->max_dest_rd_atomic, 0,
 		  profile_limits()->incoming_reads },
 		{ "dest_qp_num", true, next->dest_qp_num, 0, QPN_MASK },
-		{ "path_mig_state", true, next->path_mig_state, 0, ARMED },
-		{ "port_num", mask & PORT, next->port_num, PORT_NUMBER, PORT_NUMBER },
-		{ "alt_port_num", mask & ALT_PATH, next->alt_port_num, PORT_NUMBER, PORT_NUMBER },
-		{ "path_mtu", mask & PATH_MTU, next->path_mtu, 1, port_get(device)->mtu },
+		{ "path_mig_state", true, next->path_mig_state, 0, IBV_MIG_ARMED },
+		{ "port_num", mask & IBV_QP_PORT, next->port_num, PORT_NUMBER, PORT_NUMBER },
+		{ "alt_port_num", mask & IBV_QP_ALT_PATH, next->alt_port_num, PORT_NUMBER,
+		  PORT_NUMBER },
+		{ "path_mtu", mask & IBV_QP_PATH_MTU, next->path_mtu, IBV_MTU_256,
+		  port_get(device)->mtu },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(ranges); i++)
@@ -212,18 +189,18 @@ static int check_values(const struct qp *qp, const struct ib_uverbs_modify_qp *n
 		    (ranges[i].value < ranges[i].least || ranges[i].value > ranges[i].most))
 			return refuse(EINVAL, "%s is %u, outside %u to %u", ranges[i].name,
 				      ranges[i].value, ranges[i].least, ranges[i].most);
-	if (mask & ALT_PATH && config_get()->link == LINK_ROCE)
+	if (mask & IBV_QP_ALT_PATH && config_get()->link == LINK_ROCE)
 		return refuse(EINVAL, "only InfiniBand has alternate paths");
-	return (mask & AV ? path_check(device, &next->dest) : 0) ?:
-		       (mask & ALT_PATH ? path_check(device, &next->alt_dest) : 0);
+	return (mask & IBV_QP_AV ? path_check(device, &next->dest) : 0) ?:
+		       (mask & IBV_QP_ALT_PATH ? path_check(device, &next->alt_dest) : 0);
 }
 
 /* There is one port, so a path never fails by itself; but a program may ask to switch. */
 static bool migrate(struct ib_uverbs_modify_qp *next, const struct ib_uverbs_modify_qp *before)
 {
-	if (next->path_mig_state == REARM && next->alt_port_num)
-		next->path_mig_state = ARMED;
-	if (before->path_mig_state != ARMED || next->path_mig_state != MIGRATED ||
+	if (next->path_mig_state == IBV_MIG_REARM && next->alt_port_num)
+		next->path_mig_state = IBV_MIG_ARMED;
+	if (before->path_mig_state != IBV_MIG_ARMED || next->path_mig_state != IBV_MIG_MIGRATED ||
 	    !next->alt_port_num)
 		return false;
 	next->dest = next->alt_dest;
@@ -231,7 +208,7 @@ static bool migrate(struct ib_uverbs_modify_qp *next, const struct ib_uverbs_mod
 	return true;
 }
 
-/* Gives the two halves of the card what they read on the data path. */
+/* Copies the attributes to where the requester and the responder read them. */
 static void load_contexts(struct qp *qp)
 {
 	const struct ib_uverbs_modify_qp *attributes = &qp->attributes;
@@ -273,22 +250,22 @@ static bool has_net_raw(void)
 	       sets[CAP_TO_INDEX(CAP_NET_RAW)].effective & CAP_TO_MASK(CAP_NET_RAW);
 }
 
-/* The QP is held. */
+/* The caller has done qp_hold(). */
 static int apply(struct qp *qp, const struct ib_uverbs_modify_qp *change, enum qp_state *entered)
 {
 	uint32_t mask = change->attr_mask & ~ignored_by[qp->type];
 	enum qp_state from = atomic_load(&qp->shared->state);
-	enum qp_state to = mask & STATE ? change->qp_state : from;
+	enum qp_state to = mask & IBV_QP_STATE ? change->qp_state : from;
 	struct ib_uverbs_modify_qp next = qp->attributes;
 	bool migrates;
 	int error;
 
-	if (mask & QKEY && change->qkey & ARBEL_QKEY_OWN && !has_net_raw())
+	if (mask & IBV_QP_QKEY && change->qkey & ARBEL_QKEY_OWN && !has_net_raw())
 		return refuse(EPERM,
 			      "a Q_Key with its high bit set is controlled, and needs CAP_NET_RAW");
 	if (to >= QP_STATES || !is_legal(qp->type, from, to, mask))
 		return EINVAL;
-	if (mask & CUR_STATE && change->cur_qp_state != from)
+	if (mask & IBV_QP_CUR_STATE && change->cur_qp_state != from)
 		return refuse(EINVAL, "the QP is in %s, not cur_qp_state", qp_state_name(from));
 	/* Until the queue has drained, its attributes are still in use. */
 	if (from == QP_SQD && to == QP_SQD && requester_is_busy(&qp->requester))
@@ -309,14 +286,15 @@ static int apply(struct qp *qp, const struct ib_uverbs_modify_qp *change, enum q
 		event_raise_on_qp(&self, qp->shared, ARBEL_EVENT_PATH_MIGRATED);
 	qp->attributes = next;
 	load_contexts(qp);
-	if (mask & RQ_PSN)
+	if (mask & IBV_QP_RQ_PSN)
 		qp->shared->psn = change->rq_psn & PSN_MASK;
-	if (mask & SQ_PSN)
+	if (mask & IBV_QP_SQ_PSN)
 		qp->requester.base.psn = change->sq_psn & PSN_MASK;
-	if (mask & SQ_PSN && qp->requester.wire_qp)
+	if (mask & IBV_QP_SQ_PSN && qp->requester.wire_qp)
 		remote_ops.start(qp->requester.wire_qp);
 	if (to != from)
-		qp->requester.notify_drained = mask & SQD_NOTIFY && change->en_sqd_async_notify;
+		qp->requester.notify_drained =
+			mask & IBV_QP_EN_SQD_ASYNC_NOTIFY && change->en_sqd_async_notify;
 	if (from < QP_ERROR)
 		qp->requester.report->cause = CAUSE_COMMAND;
 	if (to < QP_ERROR)
@@ -378,7 +356,7 @@ int qp_modify(struct qp *qp, const struct ib_uverbs_modify_qp *change)
 	if (!qp_hold(qp))
 		return EBUSY;
 	error = apply(qp, change, &entered);
-	/* A program zeroes its own records after a reset, and may bring them back unseen. */
+	/* After a reset the doorbell records restart at 0, and may reach the values last seen. */
 	qp->ring.low_seen = qp->ring.high_seen = 0;
 	if (entered == QP_RTR)
 		peer = requester_connect(&qp->requester);

@@ -51,7 +51,7 @@ target_link_options(fuzz-sync PRIVATE LINKER:--wrap=getaddrinfo)
 replay(sync 300 soft)
 
 # The connection manager, less its commands and its sockets.
-set(manager address binding channel connection group handshake id mad mad-format registry route)
+set(manager address binding channel connection handshake id mad mad-format multicast registry route)
 list(TRANSFORM manager REPLACE ".+" "${PROJECT_SOURCE_DIR}/softhca/cm/\\0.c")
 add_library(fuzz-manager OBJECT ${manager} ${PROJECT_SOURCE_DIR}/softhca/base/object.c
   ${PROJECT_SOURCE_DIR}/softhca/fabric/lock.c ${PROJECT_SOURCE_DIR}/softhca/fabric/permit.c

@@ -263,7 +263,7 @@ static void take_child(const struct cm_event *event)
 	require(IN6_ARE_ADDR_EQUAL(&id->path.dgid, peer));
 	require(IN6_ARE_ADDR_EQUAL(&id->destination.host, peer));
 	require(id->path.mtu >= IBV_MTU_256 && id->path.mtu <= HOST_MTU);
-	handshake_request_taken(event);
+	id_request_taken(event);
 	hold(id);
 	if (!take_chance(3))
 		accept_on(id, true);

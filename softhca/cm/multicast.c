@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "softhca/cm/group.h"
+#include "softhca/cm/multicast.h"
 
 #include <endian.h>
 #include <errno.h>
@@ -72,8 +72,8 @@ static bool aim_at_group(struct cm_path *path, const struct cm_address *address)
 	return true;
 }
 
-int group_join(struct cm_id *id, const struct cm_address *address, uint64_t user_handle,
-	       uint32_t *handle)
+int cm_multicast_join(struct cm_id *id, const struct cm_address *address, uint64_t user_handle,
+		      uint32_t *handle)
 {
 	struct cm_path path = id->path;
 	struct cm_group *group;
@@ -104,7 +104,7 @@ int group_join(struct cm_id *id, const struct cm_address *address, uint64_t user
 	return 0;
 }
 
-void group_leave(struct cm_group *group)
+void cm_multicast_leave(struct cm_group *group)
 {
 	struct cm_events events = TAILQ_HEAD_INITIALIZER(events);
 

@@ -3,8 +3,8 @@
  * An id's membership of a multicast group. Joining only names the group: it is
  * librdmacm that attaches the QP. Under the device lock.
  */
-#ifndef SOFTHCA_CM_GROUP_H
-#define SOFTHCA_CM_GROUP_H
+#ifndef SOFTHCA_CM_MULTICAST_H
+#define SOFTHCA_CM_MULTICAST_H
 
 #include "softhca/cm/id.h"
 
@@ -16,8 +16,8 @@ struct cm_group {
 };
 
 /* Returns 0 or an errno. */
-int group_join(struct cm_id *id, const struct cm_address *address, uint64_t user_handle,
-	       uint32_t *handle);
-void group_leave(struct cm_group *group);
+int cm_multicast_join(struct cm_id *id, const struct cm_address *address, uint64_t user_handle,
+		      uint32_t *handle);
+void cm_multicast_leave(struct cm_group *group);
 
 #endif

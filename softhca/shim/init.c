@@ -1,8 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Hooks that AddressSanitizer's runtime calls if they are defined. */
+/* What runs as a program starts: a constructor, and the hooks of AddressSanitizer's runtime. */
 #include <link.h>
 
+#include "softhca/base/config.h"
 #include "softhca/base/interpose.h"
+
+/* Before the program can change its environment. */
+__attribute__((constructor)) static void read_config_early(void)
+{
+	config_get();
+}
 
 EXPORT const char *asan_default_options(void) __asm__("__asan_default_options");
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "softhca/cm/record.h"
+#include "softhca/cm/path-record.h"
 
 #include <endian.h>
 #include <string.h>
@@ -22,7 +22,7 @@ static uint8_t exactly(uint8_t value)
 	return FIELD_PREP(SELECTOR, EXACTLY) | FIELD_PREP(VALUE, value);
 }
 
-struct ibv_path_record record_pack(const struct cm_path *path, uint64_t service_id)
+struct ibv_path_record path_record_pack(const struct cm_path *path, uint64_t service_id)
 {
 	struct ibv_path_record record = {
 		.service_id = htobe64(service_id),
@@ -44,7 +44,7 @@ struct ibv_path_record record_pack(const struct cm_path *path, uint64_t service_
 	return record;
 }
 
-struct cm_path record_unpack(const struct ibv_path_record *record)
+struct cm_path path_record_unpack(const struct ibv_path_record *record)
 {
 	uint32_t flow = be32toh(record->flowlabel_hoplimit);
 	struct cm_path path = {
@@ -63,7 +63,7 @@ struct cm_path record_unpack(const struct ibv_path_record *record)
 	return path;
 }
 
-struct ib_user_path_rec record_spell_out(const struct cm_path *path)
+struct ib_user_path_rec path_record_to_user(const struct cm_path *path)
 {
 	struct ib_user_path_rec record = {
 		.dlid = htobe16(path->dlid),
