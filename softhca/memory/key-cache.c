@@ -5,7 +5,7 @@
 #include "softhca/memory/region.h"
 
 void key_cache_fill(struct key_cache *cache, struct peer *peer, const struct qp_context *qp,
-		    uint32_t key, uint64_t iova)
+		    uint32_t key, uint16_t pd, uint64_t iova)
 {
 	struct segment *segment = peer->map.tables;
 	struct region *region = region_of_key(segment, key);
@@ -13,11 +13,9 @@ void key_cache_fill(struct key_cache *cache, struct peer *peer, const struct qp_
 
 	/* The count is read first, so a region_quiesce() that the check misses makes it stale. */
 	*cache = (struct key_cache){ .key = key,
-				     .pd = qp->pd,
+				     .pd = pd,
 				     .quiescences = atomic_load(&segment->quiescences) };
-	if (region_check(region, key, region_user(qp->number), qp->pd, 0, &address, 1) != KEY_GOOD)
-		return;
-	if (region->flags & REGION_TIED && region->qpn != qp->number)
+	if (region_check(region, key, qp->number, pd, 0, &address, 1) != KEY_GOOD)
 		return;
 	start = region->address;
 	end = start + region->length;
@@ -34,6 +32,7 @@ void key_cache_fill(struct key_cache *cache, struct peer *peer, const struct qp_
 		return;
 	cache->access = region->access;
 	cache->iova = iova - (address - start);
+	cache->address = start;
 	cache->length = end - start;
 	cache->sync = region_sync(segment, region);
 }

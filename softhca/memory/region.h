@@ -82,15 +82,15 @@ static inline uint64_t region_user(uint32_t qpn)
 }
 
 /*
- * The caller holds one of the locks of the QP that `user` stands for, and may use
- * the memory until it lets go. A good `*address` is translated from
- * the region's iova to the owner's address.
+ * The caller holds one of the locks of the QP `qpn`, and may use
+ * the memory until it lets go; or it gives 0, and holds the device lock. A good `*address` is
+ * translated from the region's iova to the owner's address.
  */
-static ALWAYS_INLINE enum key_check region_check(struct region *region, uint32_t key, uint64_t user,
+static ALWAYS_INLINE enum key_check region_check(struct region *region, uint32_t key, uint32_t qpn,
 						 uint16_t pd, uint8_t access, uint64_t *address,
 						 uint64_t length)
 {
-	uint64_t tag, offset;
+	uint64_t user = qpn ? region_user(qpn) : 0, tag, offset;
 
 	/* Sequentially consistent with region_quiesce(): it sees the user, or we see it closing. */
 	if (unlikely(!(atomic_load(&region->users) & user))) {
@@ -104,6 +104,8 @@ static ALWAYS_INLINE enum key_check region_check(struct region *region, uint32_t
 	offset = *address - region->iova;
 	if (unlikely(region->pd != pd || access & ~region->access || offset > region->length ||
 		     length > region->length - offset))
+		return KEY_BAD;
+	if (unlikely(region->flags & REGION_TIED) && region->qpn != qpn)
 		return KEY_BAD;
 	*address = region->address + offset;
 	return KEY_GOOD;

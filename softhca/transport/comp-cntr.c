@@ -141,7 +141,7 @@ enum answer comp_cntr_respond(struct peer *peer, struct qp_context *qp, struct r
 	bool failed, done;
 
 	request.counted = true;
-	answer = admit(peer, qp, &request) ?: carry_out_request(peer, qp, &request, data);
+	answer = admit_and_carry_out(peer, qp, &request, data, NULL);
 	failed = answer_is_refusal(answer);
 	/* One with immediate data was counted with its receive. */
 	done = answer == ANSWER_DONE && request_is_last(&request) && !(flags & OP_IMMEDIATE);

@@ -18,7 +18,6 @@ void destination_stop_waiting(struct requester *requester)
 static void forget_keys(struct requester *requester)
 {
 	requester->remote_cache = requester->receive_cache = (struct key_cache){};
-	requester->send_misses = 0;
 }
 
 void destination_drop(struct requester *requester)
@@ -78,8 +77,7 @@ enum answer destination_offer(struct requester *requester, struct request *reque
 
 	if (unlikely(turn->reply))
 		return take_reply(request, data, turn);
-	if (unlikely(atomic_load_explicit(&requester->shared->held, memory_order_relaxed) &
-		     HELD_OFFLINE))
+	if (unlikely(requester_is_offline(requester)))
 		return ANSWER_SILENCE;
 	if (unlikely(!to->qp || to->qpn != request->dest_qpn || !peer_is_ready(to->peer) ||
 		     !destination_is_alive(to))) {

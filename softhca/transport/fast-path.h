@@ -47,8 +47,7 @@ static ALWAYS_INLINE bool fast_path_run(struct requester *requester)
 
 		if (unlikely(atomic_load_explicit(&requester->shared->state,
 						  memory_order_relaxed) != QP_RTS ||
-			     atomic_load_explicit(&requester->shared->held, memory_order_relaxed) &
-				     HELD_OFFLINE ||
+			     requester_is_offline(requester) ||
 			     !destination_is_alive(&requester->to) || !send ||
 			     !send(requester, link.units)))
 			return false;

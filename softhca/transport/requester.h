@@ -127,8 +127,7 @@ struct requester {
 	struct destination to;
 
 	/* For the fast path. */
-	uint8_t refusal, send_misses;
-	uint32_t last_lkey, last_rkey, last_receive_key;
+	uint8_t refusal;
 	struct key_cache local_cache, remote_cache, receive_cache;
 
 	/* Set by commands. `base` has what every request shares, and the next PSN. */
@@ -161,6 +160,12 @@ static inline uint16_t requester_posted(const struct requester *requester)
 {
 	/* Pairs with the release in the provider's post. */
 	return be32toh(load_acquire(&requester->record->word[0]));
+}
+
+/* Its port is down, so nothing that it sends arrives. */
+static inline bool requester_is_offline(const struct requester *requester)
+{
+	return atomic_load_explicit(&requester->shared->held, memory_order_relaxed) & HELD_OFFLINE;
 }
 
 void requester_init(struct requester *requester, struct qp_context *shared, const struct ring *ring,

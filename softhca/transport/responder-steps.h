@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
  * The body of respond(). It is inline so that a caller which knows the opcode, and
- * that the message is whole, gets only the steps that apply.
+ * that the message is whole, gets only the steps that apply. Such a caller may also keep a
+ * `cache` for the request's key, or for the receive's if it is a send. Others pass NULL.
  */
 #ifndef SOFTHCA_TRANSPORT_RESPONDER_STEPS_H
 #define SOFTHCA_TRANSPORT_RESPONDER_STEPS_H
 
 #include "softhca/memory/access.h"
+#include "softhca/memory/key-cache.h"
 #include "softhca/memory/region.h"
 #include "softhca/queue/event.h"
 #include "softhca/queue/receive.h"
@@ -14,7 +16,6 @@
 #include "softhca/transport/comp-cntr.h"
 #include "softhca/transport/split-copy.h"
 
-#define RECEIVING_STATES (BIT(QP_RTR) | BIT(QP_RTS) | BIT(QP_SQD) | BIT(QP_SQE))
 enum fault {
 	FAULT_INVALID_REQUEST,
 	FAULT_ACCESS,
@@ -31,6 +32,10 @@ struct target {
 	uint64_t address;
 	uint32_t length;
 	uint32_t ahead; /* what the message has left for this region, from `address` */
+	/* If the key's cache had the range: where it is here, and the counter that it exports. */
+	bool is_cached;
+	char *mapped;
+	struct sync_context *sync;
 };
 
 /* What tells a QP that is still waiting for a message from one that has moved on. */
@@ -81,6 +86,58 @@ COLD enum answer responder_page_transfer(struct peer *peer, struct qp_context *q
 COLD enum answer responder_page_word(struct peer *peer, struct qp_context *qp,
 				     struct request request, struct target target, void *data);
 
+/* What take_send() does for a message that needs more than the receive's first entry. */
+enum answer responder_scatter_list(struct peer *peer, struct qp_context *qp, struct request request,
+				   char *data);
+
+/* Checks a key for `length` bytes, and describes them in `target`. */
+static ALWAYS_INLINE enum key_check check_key(struct peer *peer, const struct qp_context *qp,
+					      struct key_cache *cache, uint32_t key, uint16_t pd,
+					      uint8_t access, uint64_t iova, uint32_t length,
+					      struct target *target)
+{
+	*target = (struct target){ .region = region_of_key(peer->map.tables, key),
+				   .address = iova,
+				   .length = length,
+				   .ahead = length };
+	if (!cache || unlikely(!key_cache_allows(cache, peer, qp, key, pd, access, iova, length)))
+		return region_check(target->region, key, qp->number, pd, access, &target->address,
+				    length);
+	target->address = cache->address + (iova - cache->iova);
+	target->is_cached = true;
+	target->mapped = key_cache_pointer(cache, iova);
+	target->sync = cache->sync;
+	return KEY_GOOD;
+}
+
+static ALWAYS_INLINE void target_narrow(struct target *target, uint32_t offset, uint32_t length)
+{
+	target->address += offset;
+	target->length = length;
+	target->ahead -= offset;
+	if (target->is_cached)
+		target->mapped += offset;
+}
+
+static ALWAYS_INLINE bool target_is_guarded(const struct target *target)
+{
+	return !target->is_cached && target->region->flags & REGION_GUARDED;
+}
+
+/* NULL unless it is all in one piece here. */
+static ALWAYS_INLINE char *target_pointer(struct peer *peer, const struct target *target)
+{
+	return target->is_cached ?
+		       target->mapped :
+		       access_pointer(peer, target->region, target->address, target->length);
+}
+
+static ALWAYS_INLINE struct sync_context *target_sync(struct peer *peer,
+						      const struct target *target)
+{
+	return target->is_cached ? target->sync : region_sync(peer->map.tables, target->region);
+}
+
 static ALWAYS_INLINE enum answer hold_receive(struct peer *peer, struct qp_context *qp)
 {
 	enum answer answer = split_copy_is_over(peer, qp) ? receive_hold(peer, qp) : ANSWER_BUSY;
@@ -110,11 +167,11 @@ static ALWAYS_INLINE enum answer transfer(struct peer *peer, struct qp_context *
 	if (unlikely(poisoning) && responder_check(qp, *target, data_guarded ? NULL : data,
 						   direction, if_unmapped, &answer))
 		return answer;
-	if (unlikely(data_guarded || target->region->flags & REGION_GUARDED))
+	if (unlikely(data_guarded || target_is_guarded(target)))
 		return responder_page_transfer(peer, qp, *target, data, data_guarded, direction,
 					       if_unmapped);
-	mapped = access_pointer(peer, target->region, target->address, target->length);
-	if (likely(mapped))
+	mapped = target_pointer(peer, target);
+	if (likely(target->is_cached || mapped))
 		return copy_mapped(peer, mapped, data, target->length, direction) ? ANSWER_DONE :
 										    ANSWER_BUSY;
 	answer = access_in_parts(peer, target->region, target->address, data, target->length,
@@ -206,48 +263,34 @@ static ALWAYS_INLINE enum answer unless_completed(enum answer answer)
 }
 
 /*
- * Checks all the entries of the held WQE that the message needs, so that one
- * which is refused changes nothing, and lists the ranges that this fragment fills.
+ * Checks the entry of a receive WQE that takes the message from byte `start` on, and describes
+ * what it takes in `target`. That is nothing, if the entry is empty.
  */
-static ALWAYS_INLINE enum answer read_scatter_list(struct peer *peer, struct qp_context *qp,
-						   const struct request *request,
-						   struct target *targets, unsigned int *count)
+static ALWAYS_INLINE enum answer check_scatter_entry(struct peer *peer, struct qp_context *qp,
+						     const struct request *request,
+						     struct scatter_list list, uint32_t index,
+						     uint32_t start, struct key_cache *cache,
+						     struct target *target)
 {
-	const struct scatter_list list = receive_scatter_list(peer, qp);
-	uint32_t sges = list.count, fragment_end = request->offset + request->span;
-	struct segment *segment = peer->map.tables;
-	const struct arbel_data_seg *seg = list.first;
+	const struct arbel_data_seg *seg = list.first + index;
+	uint32_t key = index < list.count ? be32toh(load_relaxed(&seg->lkey)) : ARBEL_LKEY_END;
+	enum key_check check;
+	uint32_t length;
 
-	if (unlikely(!seg))
-		return ANSWER_OWNER;
-	for (uint32_t start = 0, end; start < request->length; start = end, seg++, sges--) {
-		uint32_t key = sges ? be32toh(load_relaxed(&seg->lkey)) : ARBEL_LKEY_END;
-		struct region *region = region_of_key(segment, key);
-		uint32_t from, to;
-		enum key_check check;
-		uint64_t address;
-
-		if (unlikely(key == ARBEL_LKEY_END)) {
-			peer_store(peer, &qp_report(peer, qp)->refused_length, request->length);
-			return responder_fail(peer, qp, FAULT_RECEIVE_LENGTH);
-		}
-		address = be64toh(load_relaxed(&seg->addr));
-		end = start +
-		      min_u64(be32toh(load_relaxed(&seg->byte_count)) ?: segment->zero_count_length,
-			      request->length - start);
-		if (unlikely(end == start))
-			continue;
-		check = region_check(region, key, region_user(request->dest_qpn), list.pd,
-				     ACCESS_LOCAL_WRITE, &address, end - start);
-		if (unlikely(check != KEY_GOOD))
-			return check == KEY_BAD ? responder_fail(peer, qp, FAULT_RECEIVE_KEY) :
-						  ANSWER_BUSY;
-		from = max_u64(start, request->offset);
-		to = min_u64(end, fragment_end);
-		if (from < to)
-			targets[(*count)++] = (struct target){ region, address + (from - start),
-							       to - from, end - from };
+	*target = (struct target){};
+	if (unlikely(key == ARBEL_LKEY_END)) {
+		peer_store(peer, &qp_report(peer, qp)->refused_length, request->length);
+		return responder_fail(peer, qp, FAULT_RECEIVE_LENGTH);
 	}
+	length = min_u64(be32toh(load_relaxed(&seg->byte_count)) ?:
+				 peer->map.tables->zero_count_length,
+			 request->length - start);
+	if (unlikely(!length))
+		return ANSWER_DONE;
+	check = check_key(peer, qp, cache, key, list.pd, ACCESS_LOCAL_WRITE,
+			  be64toh(load_relaxed(&seg->addr)), length, target);
+	if (unlikely(check != KEY_GOOD))
+		return check == KEY_BAD ? responder_fail(peer, qp, FAULT_RECEIVE_KEY) : ANSWER_BUSY;
 	return ANSWER_DONE;
 }
 
@@ -255,8 +298,7 @@ static ALWAYS_INLINE enum answer read_scatter_list(struct peer *peer, struct qp_
 static ALWAYS_INLINE bool should_inline(struct peer *peer, const struct target *target)
 {
 	return target->length <= ARBEL_PAYLOAD_MAX && peer->way == MEMORY_AUTO &&
-	       !(target->region->flags & REGION_GUARDED) &&
-	       !access_pointer(peer, target->region, target->address, target->length);
+	       !target_is_guarded(target) && !target->is_cached && !target_pointer(peer, target);
 }
 
 static ALWAYS_INLINE enum answer scatter(struct peer *peer, struct qp_context *qp,
@@ -266,7 +308,7 @@ static ALWAYS_INLINE enum answer scatter(struct peer *peer, struct qp_context *q
 	char *mapped = NULL;
 
 	if (unlikely(target->length >= SPLIT_LEAST) && request->source_key && peer != &self)
-		mapped = access_pointer(peer, target->region, target->address, target->length);
+		mapped = target_pointer(peer, target);
 	if (likely(!mapped))
 		return transfer(peer, qp, target, data, request->guarded, TO_PEER,
 				FAULT_RECEIVE_KEY);
@@ -275,33 +317,52 @@ static ALWAYS_INLINE enum answer scatter(struct peer *peer, struct qp_context *q
 				       target->length);
 }
 
-static ALWAYS_INLINE enum answer take_send(struct peer *peer, struct qp_context *qp,
-					   const struct request *request, char *data)
+/* Fills the one target, or the last, and writes the CQE if the message ends there. */
+static ALWAYS_INLINE enum answer end_scatter(struct peer *peer, struct qp_context *qp,
+					     const struct request *request,
+					     const struct target *target, char *data)
 {
-	bool invalidates = operation_of(request->opcode)->flags & OP_INVALIDATE;
-	struct target targets[MAX_SGES];
-	unsigned int count = 0;
-	enum answer answer;
-	bool is_inline;
+	/* A program may trust a counter, and read the buffer with no poll. */
+	bool is_inline = target->length && target->length == request->span &&
+			 request_is_last(request) && !request->guarded && !request->counted &&
+			 should_inline(peer, target);
+	enum answer answer = is_inline || unlikely(!target->length) ?
+				     ANSWER_DONE :
+				     scatter(peer, qp, target, request, data);
 
-	if (invalidates && qp->landed != landed_mark(request) &&
+	if (unlikely(answer != ANSWER_DONE) || unlikely(!request_is_last(request)))
+		return answer;
+	answer = complete_receive(peer, qp, request, is_inline ? target : NULL, data);
+	return operation_of(request->opcode)->flags & OP_INVALIDATE ? unless_completed(answer) :
+								      answer;
+}
+
+static ALWAYS_INLINE enum answer take_send(struct peer *peer, struct qp_context *qp,
+					   const struct request *request, char *data,
+					   struct key_cache *cache)
+{
+	struct target target = {};
+	struct scatter_list list;
+	enum answer answer;
+
+	if (operation_of(request->opcode)->flags & OP_INVALIDATE &&
+	    qp->landed != landed_mark(request) &&
 	    !window_may_close(peer->map.tables, qp, be32toh(request->immediate)))
 		return responder_fail_receive(peer, qp, FAULT_INVALIDATE);
-	answer = hold_receive(peer, qp) ?: read_scatter_list(peer, qp, request, targets, &count);
+	answer = hold_receive(peer, qp);
 	if (unlikely(answer != ANSWER_DONE))
 		return answer;
-	/* A program may trust a counter, and read the buffer with no poll. */
-	is_inline = count == 1 && request_is_last(request) && !request->guarded &&
-		    !request->counted && should_inline(peer, targets);
-	for (unsigned int i = 0; i < count && !is_inline; data += targets[i++].length) {
-		answer = scatter(peer, qp, &targets[i], request, data);
-		if (unlikely(answer != ANSWER_DONE))
-			return answer;
-	}
-	if (unlikely(!request_is_last(request)))
-		return ANSWER_DONE;
-	answer = complete_receive(peer, qp, request, is_inline ? targets : NULL, data);
-	return invalidates ? unless_completed(answer) : answer;
+	list = receive_scatter_list(peer, qp);
+	if (unlikely(!list.first))
+		return ANSWER_OWNER;
+	if (likely(request->length))
+		answer = check_scatter_entry(peer, qp, request, list, 0, 0, cache, &target);
+	if (unlikely(answer != ANSWER_DONE))
+		return answer;
+	if (unlikely(target.length < request->length))
+		return responder_scatter_list(peer, qp, *request, data);
+	target_narrow(&target, request->offset, request->span);
+	return end_scatter(peer, qp, request, &target, data);
 }
 
 /* Only the packet that has the immediate data takes a receive, and an earlier one fails first. */
@@ -317,25 +378,20 @@ static ALWAYS_INLINE enum answer deny_access(struct peer *peer, struct qp_contex
 /* The whole message's range is checked for each fragment. An empty one needs no key. */
 static ALWAYS_INLINE enum answer check_remote_access(struct peer *peer, struct qp_context *qp,
 						     const struct request *request, uint8_t access,
-						     struct target *target)
+						     struct key_cache *cache, struct target *target)
 {
-	struct segment *segment = peer->map.tables;
 	enum key_check check;
 
-	*target = (struct target){ region_of_key(segment, request->key), request->address,
-				   request->span, request->length - request->offset };
+	*target = (struct target){};
 	if (unlikely(!(qp->access & access)))
 		return responder_fail(peer, qp, FAULT_INVALID_REQUEST);
 	if (unlikely(!request->length))
 		return ANSWER_DONE;
-	check = region_check(target->region, request->key, region_user(request->dest_qpn), qp->pd,
-			     access, &target->address, request->length);
+	check = check_key(peer, qp, cache, request->key, qp->pd, access, request->address,
+			  request->length, target);
 	if (unlikely(check != KEY_GOOD))
 		return check == KEY_BAD ? deny_access(peer, qp, request) : ANSWER_BUSY;
-	if (unlikely(target->region->flags & REGION_TIED) &&
-	    target->region->qpn != request->dest_qpn)
-		return deny_access(peer, qp, request);
-	target->address += request->offset;
+	target_narrow(target, request->offset, request->span);
 	return ANSWER_DONE;
 }
 
@@ -390,13 +446,12 @@ static ALWAYS_INLINE enum answer update_word(struct peer *peer, struct qp_contex
 	if (unlikely(poisoning) &&
 	    responder_check(qp, *target, NULL, TO_PEER, FAULT_ACCESS, &answer))
 		return answer;
-	if (unlikely(target->region->flags & REGION_GUARDED))
+	if (unlikely(target_is_guarded(target)))
 		return responder_page_word(peer, qp, *request, *target, data);
-	mapped = access_pointer(peer, target->region, target->address, target->length);
-	if (unlikely(!mapped))
+	mapped = target_pointer(peer, target);
+	if (unlikely(!target->is_cached && !mapped))
 		return ANSWER_OWNER;
-	return change_word(peer, region_sync(peer->map.tables, target->region), request, mapped,
-			   data);
+	return change_word(peer, target_sync(peer, target), request, mapped, data);
 }
 
 static ALWAYS_INLINE enum answer take_write(struct peer *peer, struct qp_context *qp,
@@ -411,7 +466,7 @@ static ALWAYS_INLINE enum answer take_write(struct peer *peer, struct qp_context
 		return answer;
 	if (unlikely(!target->length || (completes && qp->landed == landed_mark(request))))
 		answer = ANSWER_DONE;
-	else if (unlikely(target->region->flags & REGION_SYNC) ||
+	else if (unlikely(target_sync(peer, target)) ||
 		 operation_of(request->opcode)->flags & OP_WORD)
 		answer = update_word(peer, qp, request, target, data);
 	else
@@ -424,17 +479,18 @@ static ALWAYS_INLINE enum answer take_write(struct peer *peer, struct qp_context
 }
 
 static ALWAYS_INLINE enum answer carry_out_request(struct peer *peer, struct qp_context *qp,
-						   const struct request *request, void *data)
+						   const struct request *request, void *data,
+						   struct key_cache *cache)
 {
 	const struct operation *operation = operation_of(request->opcode);
 	struct target target;
 	enum answer answer;
 
 	if (operation->flags & OP_SEND)
-		return take_send(peer, qp, request, data);
+		return take_send(peer, qp, request, data, cache);
 	if (unlikely(operation->flags & OP_WORD && request->address % sizeof(uint64_t)))
 		return responder_fail(peer, qp, FAULT_INVALID_REQUEST);
-	answer = check_remote_access(peer, qp, request, operation->access, &target);
+	answer = check_remote_access(peer, qp, request, operation->access, cache, &target);
 	if (unlikely(answer != ANSWER_DONE))
 		return answer;
 	/* A zero-based key may put an aligned address at an unaligned place. */
@@ -454,58 +510,75 @@ static inline enum answer held_answer(const struct qp_context *qp)
 	return atomic_load(&qp->held) & ~HELD_FOR_COMMAND ? ANSWER_SILENCE : ANSWER_BUSY;
 }
 
-/* The usual case of admit(): the next message of an RC connection that is under way. */
-static ALWAYS_INLINE bool expects(const struct qp_context *qp, const struct request *request)
+static ALWAYS_INLINE bool state_receives(uint8_t state)
 {
-	/* Relaxed: a command that sets `held` then waits for the lock. */
-	uint8_t state = atomic_load_explicit(&qp->state, memory_order_relaxed);
-
-	/* The compiler takes any one equality for unlikely. */
-	return likely(qp->number == request->dest_qpn) && likely(qp->type == TRANSPORT_RC) &&
-	       likely(request->transport == TRANSPORT_RC) &&
-	       (likely(state == QP_RTS) || (qp->established && state == QP_RTR)) &&
-	       likely(!atomic_load_explicit(&qp->held, memory_order_relaxed)) &&
-	       likely(qp->mtu == request->mtu) && likely(qp->source_qpn == request->source_qpn) &&
-	       likely(qp->psn == request->psn) && likely(!request->offset);
+	return likely(state == QP_RTS) || (state >= QP_RTR && state <= QP_SQE);
 }
 
 /*
- * A card would act on an RC packet from any QP and send its answer astray. The
+ * On RC. A card would act on a packet from any QP and send its answer astray. The
  * sender times out either way; we spare the receiver the stray bytes.
  */
+static ALWAYS_INLINE bool is_in_sequence(const struct request *request, uint32_t source_qpn,
+					 uint32_t psn)
+{
+	return likely(request->source_qpn == source_qpn) && likely(request->psn == psn);
+}
+
+/* Every packet but the last must be exactly as long as the responder's MTU. */
+static ALWAYS_INLINE bool suits_mtu(const struct request *request, uint8_t mtu)
+{
+	return likely(request->mtu == mtu) ||
+	       request->length <= mtu_bytes(min_u64(request->mtu, mtu));
+}
+
 static ALWAYS_INLINE enum answer admit(struct peer *peer, struct qp_context *qp,
 				       const struct request *request)
 {
+	/* Relaxed: a command that sets `held` then waits for the lock. */
 	uint8_t state = atomic_load_explicit(&qp->state, memory_order_relaxed);
+	bool is_reliable = likely(request->transport == TRANSPORT_RC);
 
-	if (likely(expects(qp, request)))
-		return ANSWER_DONE;
 	if (unlikely(atomic_load_explicit(&qp->held, memory_order_relaxed)))
 		return held_answer(qp);
-	if (unlikely(qp->number != request->dest_qpn || qp->type != request->transport ||
-		     !(BIT(state % 8) & RECEIVING_STATES)))
+	if (unlikely(qp->number != request->dest_qpn) || unlikely(qp->type != request->transport) ||
+	    unlikely(!state_receives(state)))
 		return ANSWER_SILENCE;
 	/* UC and UD take up the sequence of any new message. */
-	if (qp->type != TRANSPORT_RC && (qp->type == TRANSPORT_UD || !request->offset))
+	if (!is_reliable && (request->transport == TRANSPORT_UD || !request->offset))
 		peer_store(peer, &qp->landed, qp->psn == request->psn ? qp->landed : 0, &qp->psn,
 			   request->psn);
-	if (qp->type == TRANSPORT_UD)
+	if (!is_reliable && request->transport == TRANSPORT_UD)
 		return request->key == qp->qkey ? ANSWER_DONE : ANSWER_SILENCE;
-	if (unlikely(request->offset && request->offset != qp->offset))
+	if (unlikely(request->offset && request->offset != qp->offset) ||
+	    (is_reliable && unlikely(!is_in_sequence(request, qp->source_qpn, qp->psn))))
 		return ANSWER_SILENCE;
-
-	if (qp->type == TRANSPORT_RC &&
-	    unlikely(request->psn != qp->psn || request->source_qpn != qp->source_qpn))
-		return ANSWER_SILENCE;
-	if (unlikely(state == QP_RTR && !qp->established)) {
+	if (unlikely(state == QP_RTR) && unlikely(!qp->established)) {
 		event_raise_on_qp(peer, qp, ARBEL_EVENT_ESTABLISHED);
 		peer_store(peer, &qp->established, true);
 	}
-	/* Every packet but the last must be exactly as long as the responder's MTU. */
-	if (unlikely(request->mtu != qp->mtu) &&
-	    request->length > mtu_bytes(min_u64(request->mtu, qp->mtu)))
-		return responder_fail(peer, qp, FAULT_INVALID_REQUEST);
-	return ANSWER_DONE;
+	return likely(suits_mtu(request, qp->mtu)) ?
+		       ANSWER_DONE :
+		       responder_fail(peer, qp, FAULT_INVALID_REQUEST);
+}
+
+static ALWAYS_INLINE enum answer admit_and_carry_out(struct peer *peer, struct qp_context *qp,
+						     const struct request *request, void *data,
+						     struct key_cache *cache)
+{
+	enum answer answer = admit(peer, qp, request);
+
+	return likely(answer == ANSWER_DONE) ? carry_out_request(peer, qp, request, data, cache) :
+					       answer;
+}
+
+static ALWAYS_INLINE enum answer respond_locked(struct peer *peer, struct qp_context *qp,
+						const struct request *request, void *data,
+						struct key_cache *cache)
+{
+	if (unlikely(qp->counted))
+		return comp_cntr_respond(peer, qp, *request, data);
+	return admit_and_carry_out(peer, qp, request, data, cache);
 }
 
 /* Moves past a fragment that is done, and drops the lock. */
@@ -535,18 +608,13 @@ static ALWAYS_INLINE enum answer end_response(struct peer *peer, struct qp_conte
 }
 
 static ALWAYS_INLINE enum answer respond_inline(struct peer *peer, struct qp_context *qp,
-						const struct request *request, void *data)
+						const struct request *request, void *data,
+						struct key_cache *cache)
 {
-	enum answer answer;
-
 	peer_enter(peer);
 	if (unlikely(!receive_lock(peer, qp, DATA_TIMEOUT)))
 		return ANSWER_BUSY;
-	if (unlikely(qp->counted))
-		answer = comp_cntr_respond(peer, qp, *request, data);
-	else
-		answer = admit(peer, qp, request) ?: carry_out_request(peer, qp, request, data);
-	return end_response(peer, qp, request, answer);
+	return end_response(peer, qp, request, respond_locked(peer, qp, request, data, cache));
 }
 
 #endif

@@ -164,6 +164,37 @@ bool responder_merge(struct peer *peer, uint64_t *word, size_t offset, const voi
 	}
 }
 
+/* All the entries that the message needs are checked first, so that a refusal changes nothing. */
+enum answer responder_scatter_list(struct peer *peer, struct qp_context *qp, struct request request,
+				   char *data)
+{
+	const struct scatter_list list = receive_scatter_list(peer, qp);
+	struct target targets[MAX_SGES + 1];
+	enum answer answer = ANSWER_DONE;
+	unsigned int count = 0;
+
+	for (uint32_t start = 0, end, index = 0; start < request.length; start = end, index++) {
+		struct target *target = &targets[count];
+		uint32_t from = max_u64(start, request.offset), to;
+
+		answer = check_scatter_entry(peer, qp, &request, list, index, start, NULL, target);
+		if (answer != ANSWER_DONE)
+			return answer;
+		end = start + target->length;
+		to = min_u64(end, request.offset + request.span);
+		if (from < to) {
+			target_narrow(target, from - start, to - from);
+			count++;
+		}
+	}
+	if (!count)
+		targets[count++] = (struct target){};
+	for (unsigned int i = 0; i < count - 1 && answer == ANSWER_DONE;
+	     data += targets[i++].length)
+		answer = scatter(peer, qp, &targets[i], &request, data);
+	return answer ?: end_scatter(peer, qp, &request, &targets[count - 1], data);
+}
+
 static bool awaits(const struct qp_context *qp, struct message_id message)
 {
 	return qp->number == message.dest_qpn && atomic_load(&qp->state) != QP_RESET &&
@@ -220,13 +251,13 @@ enum answer respond(struct peer *peer, struct qp_context *qp, const struct reque
 {
 	if (unlikely(request->xrc_target))
 		return xrc_respond(peer, qp, request, data);
-	return respond_inline(peer, qp, request, data);
+	return respond_inline(peer, qp, request, data, NULL);
 }
 
 bool responder_is_open(const struct qp_context *qp)
 {
 	/* Relaxed: respond() looks again, under the lock. */
-	return BIT(atomic_load_explicit(&qp->state, memory_order_relaxed) % 8) & RECEIVING_STATES &&
+	return state_receives(atomic_load_explicit(&qp->state, memory_order_relaxed)) &&
 	       !atomic_load_explicit(&qp->held, memory_order_relaxed);
 }
 
@@ -234,16 +265,11 @@ bool responder_is_open(const struct qp_context *qp)
 enum answer respond_to_read(struct qp_context *qp, const struct request *read)
 {
 	struct request opening = *read;
-	enum answer answer;
 
 	opening.span = 0;
 	if (!receive_lock(&self, qp, DATA_TIMEOUT))
 		return ANSWER_BUSY;
-	if (qp->counted)
-		answer = comp_cntr_respond(&self, qp, opening, NULL);
-	else
-		answer = admit(&self, qp, &opening) ?: carry_out_request(&self, qp, &opening, NULL);
-	return end_response(&self, qp, read, answer);
+	return end_response(&self, qp, read, respond_locked(&self, qp, &opening, NULL, NULL));
 }
 
 enum answer respond_with_bytes(struct qp_context *qp, const struct request *read, void *data)
@@ -257,11 +283,11 @@ enum answer respond_with_bytes(struct qp_context *qp, const struct request *read
 	if (!responder_is_open(qp))
 		answer = ANSWER_SILENCE;
 	else if (read->length &&
-		 region_check(region, read->key, region_user(qp->number), qp->pd,
-			      ACCESS_REMOTE_READ, &address, read->length) == KEY_BAD)
+		 region_check(region, read->key, qp->number, qp->pd, ACCESS_REMOTE_READ, &address,
+			      read->length) == KEY_BAD)
 		answer = ANSWER_ACCESS_ERROR;
 	else
-		answer = carry_out_request(&self, qp, read, data);
+		answer = carry_out_request(&self, qp, read, data, NULL);
 	lock_release(&qp->responder);
 	return answer;
 }

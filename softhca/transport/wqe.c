@@ -28,7 +28,7 @@ uint8_t wqe_read_at(const struct requester *requester, uint16_t counter, struct 
 	for (wqe->count = 0; !syndrome && cursor.at < cursor.end;) {
 		struct sge *sge = &wqe->sges[wqe->count];
 
-		syndrome = wqe_read_sge(requester, request->opcode, &cursor, sge);
+		syndrome = wqe_read_sge(requester, request->opcode, &cursor, NULL, sge);
 		if (!syndrome && sge->length) {
 			total += sge->length;
 			wqe->count++;

@@ -130,9 +130,11 @@ static ALWAYS_INLINE uint8_t local_access(uint8_t operation_flags)
 	return operation_flags & OP_OUTBOUND ? ACCESS_LOCAL_READ : ACCESS_LOCAL_WRITE;
 }
 
-/* Reads one data segment, of which there is at least one left. An inline one is the last. */
+/* Reads one data segment, of which there is at least one left. An inline one is the last. `cache`
+ * may be NULL. */
 static ALWAYS_INLINE uint8_t wqe_read_sge(const struct requester *requester, uint8_t opcode,
-					  struct wqe_cursor *cursor, struct sge *sge)
+					  struct wqe_cursor *cursor, struct key_cache *cache,
+					  struct sge *sge)
 {
 	const struct arbel_data_seg *seg = (const void *)cursor->at;
 	uint32_t length = be32toh(load_relaxed(&seg->byte_count));
@@ -155,9 +157,15 @@ static ALWAYS_INLINE uint8_t wqe_read_sge(const struct requester *requester, uin
 		length = self.map.tables->zero_count_length;
 	if (flags & OP_ATOMIC && unlikely(length != sizeof(uint64_t) || cursor->at != cursor->end))
 		return ARBEL_SYNDROME_LOCAL_LENGTH;
+	if (cache &&
+	    likely(key_cache_allows(cache, &self, requester->shared, key, requester->shared->pd,
+				    local_access(flags), address, length))) {
+		*sge = (struct sge){ key_cache_pointer(cache, address), length, key, false };
+		return ARBEL_SYNDROME_NONE;
+	}
 	if (likely(length))
-		check = region_check(region, key, region_user(requester->base.source_qpn),
-				     requester->shared->pd, local_access(flags), &address, length);
+		check = region_check(region, key, requester->base.source_qpn, requester->shared->pd,
+				     local_access(flags), &address, length);
 	*sge = (struct sge){ u64_to_ptr(address), length, key, region->flags & REGION_GUARDED };
 	if (unlikely(check != KEY_GOOD))
 		return check == KEY_BAD ? ARBEL_SYNDROME_LOCAL_PROTECTION : SYNDROME_AGAIN;

@@ -55,16 +55,14 @@ static enum answer fail_target(struct xrc_target *target, uint8_t event, enum an
 
 static enum answer admit_to_target(struct xrc_target *target, const struct request *request)
 {
-	if (!xrc_target_lives(target, request->xrc_target) ||
-	    !(BIT(target->state % 8) & RECEIVING_STATES) ||
-	    request->source_qpn != target->source_qpn || request->psn != target->psn)
+	if (!xrc_target_lives(target, request->xrc_target) || !state_receives(target->state) ||
+	    !is_in_sequence(request, target->source_qpn, target->psn))
 		return ANSWER_SILENCE;
 	if (target->state == QP_RTR && !target->established) {
 		tell_holders(target, &target->establishments);
 		permit_store(&target->established, true);
 	}
-	if (request->mtu != target->mtu &&
-	    request->length > mtu_bytes(min_u64(request->mtu, target->mtu)))
+	if (!suits_mtu(request, target->mtu))
 		return fail_target(target, ARBEL_EVENT_QP_INVALID_REQUEST, ANSWER_INVALID_REQUEST);
 	return ANSWER_DONE;
 }
@@ -99,7 +97,7 @@ static enum answer carry_out_on_xrc_qp(struct xrc_target *target, struct peer *p
 	peer_store(peer, &qp->source_qpn, request->source_qpn, &qp->psn, request->psn, &qp->access,
 		   target->access, &qp->rnr_timer, target->rnr_timer);
 	peer_store(peer, &qp->landed, target->landed);
-	answer = carry_out_request(peer, qp, request, data);
+	answer = carry_out_request(peer, qp, request, data, NULL);
 	if (answer_is_refusal(answer)) {
 		answer = fail_target(target, qp->fault_event, answer);
 		if (receives)
