@@ -47,9 +47,9 @@ list_sources(model_sources fabric arena deferred fabric member-set lock member-s
   multicast number peer permit segment client)
 list_sources(model_sources memory adoption extent key-cache guarded in-place interval key lock-all
   notifier pages paging peer-file odp-map process access region shared-file vma)
-list_sources(model_sources queue completion cq eq event receive ring srq sync)
-list_sources(model_sources transport forward destination fast-path split-copy completer page-fault path
-  sge qp requester responder-paging responder retry comp-cntr transmit wqe xrc)
+list_sources(model_sources queue cqe cq eq event rq ring srq sync)
+list_sources(model_sources transport forward destination fast-path split-copy completer page-fault av
+  sge qp requester responder-paging responder retry comp-cntr transmit wqe responder-xrc)
 list_sources(model_sources verbs dm mr mw poller port-event prefetch qp-modify qp srq sync
   xrc-domain xrc-handle)
 list_sources(model_sources wire demux qp congestion rx link tx-batch receiver relay

@@ -91,7 +91,7 @@ struct debug_hooks {
 	/* Only if capture_is_on(). */
 	void (*capture_local_offer)(struct requester *requester, const struct send_wqe *wqe);
 	void (*capture_local_refusal)(struct requester *requester, const struct send_wqe *wqe,
-				      enum answer answer);
+				      enum resp_status answer);
 	void (*capture_local_progress)(struct requester *requester, const struct send_wqe *wqe);
 	void (*capture_local_datagram)(struct requester *requester, const struct send_wqe *wqe,
 				       const struct request *request,

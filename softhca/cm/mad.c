@@ -8,7 +8,7 @@
 #include "softhca/fabric/fabric.h"
 #include "softhca/port/counters.h"
 #include "softhca/roce/capture.h"
-#include "softhca/transport/path.h"
+#include "softhca/transport/av.h"
 #include "softhca/wire/receiver.h"
 #include "softhca/wire/steering.h"
 #include "softhca/wire/wire.h"

@@ -9,7 +9,7 @@
 #include "softhca/fabric/lock.h"
 #include "softhca/fabric/multicast.h"
 #include "softhca/port/port.h"
-#include "softhca/transport/path.h"
+#include "softhca/transport/av.h"
 
 #define MULTICAST_LIDS 0x3fff
 #define IPV4_GROUP_MASK 0x0fffffff

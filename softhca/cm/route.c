@@ -7,7 +7,7 @@
 #include "softhca/base/config.h"
 #include "softhca/fabric/fabric.h"
 #include "softhca/port/netdev.h"
-#include "softhca/transport/path.h"
+#include "softhca/transport/av.h"
 
 /* What Linux gives a RoCE path. */
 #define PACKET_LIFETIME 16

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "softhca/memory/guarded.h"
-#include "softhca/transport/path.h"
+#include "softhca/transport/av.h"
 #include "softhca/verbs/qp.h"
 
 /* 198.18.0.0/16, which is set aside for tests and so is nobody's. */
@@ -122,25 +122,25 @@ static struct packet acknowledgement(const struct requester *requester, const st
 }
 
 /* Returns 0 if a responder would send nothing. */
-static uint8_t syndrome_of(struct requester *requester, enum answer answer)
+static uint8_t syndrome_of(struct requester *requester, enum resp_status answer)
 {
-	static const uint8_t naks[ANSWER_RNR] = {
-		[ANSWER_INVALID_REQUEST] = AETH_NAK_INVALID_REQUEST,
-		[ANSWER_ACCESS_ERROR] = AETH_NAK_ACCESS,
-		[ANSWER_OPERATION_ERROR] = AETH_NAK_OPERATION,
+	static const uint8_t naks[RESP_RNR] = {
+		[RESP_INVALID_REQUEST] = AETH_NAK_INVALID_REQUEST,
+		[RESP_ACCESS_ERROR] = AETH_NAK_ACCESS,
+		[RESP_OPERATION_ERROR] = AETH_NAK_OPERATION,
 	};
 
-	if (answer < ANSWER_RNR)
+	if (answer < RESP_RNR)
 		return naks[answer];
 	/* Tries that come sooner than a card's would are not counted, and not shown either. */
 	if (requester->captured.rnrs == requester->report->rnrs)
 		return 0;
 	requester->captured.rnrs = requester->report->rnrs;
-	return AETH_RNR | ((answer - ANSWER_RNR) & AETH_VALUE);
+	return AETH_RNR | ((answer - RESP_RNR) & AETH_VALUE);
 }
 
 void capture_local_refusal(struct requester *requester, const struct send_wqe *wqe,
-			   enum answer answer)
+			   enum resp_status answer)
 {
 	const struct request *request = &wqe->request;
 	const struct ip_info ip_info = homeward(requester);
@@ -149,15 +149,15 @@ void capture_local_refusal(struct requester *requester, const struct send_wqe *w
 	struct packet packet;
 
 	/* A write needs its receive only for its last packet. */
-	if (answer >= ANSWER_RNR && request->opcode == ARBEL_OP_WRITE_IMM)
+	if (answer >= RESP_RNR && request->opcode == ARBEL_OP_WRITE_IMM)
 		index = request_packets(request) - 1;
-	if (syndrome || answer == ANSWER_SILENCE)
+	if (syndrome || answer == RESP_SILENCE)
 		record_requests(requester, wqe, index + 1);
 	if (!syndrome || request->transport != TRANSPORT_RC)
 		return;
 	packet = acknowledgement(requester, wqe, index, syndrome);
 	record(&ip_info, &packet, wqe, 0);
-	if (answer >= ANSWER_RNR)
+	if (answer >= RESP_RNR)
 		requester->captured.requests = index;
 }
 

@@ -15,7 +15,7 @@
 COLD void capture_local_offer(struct requester *requester, const struct send_wqe *wqe);
 /* After any answer but DONE has been judged. */
 COLD void capture_local_refusal(struct requester *requester, const struct send_wqe *wqe,
-				enum answer answer);
+				enum resp_status answer);
 /* Once the fragment is done, or lost. */
 COLD void capture_local_progress(struct requester *requester, const struct send_wqe *wqe);
 

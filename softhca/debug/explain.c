@@ -13,7 +13,7 @@
 #include "softhca/base/check.h"
 #include "softhca/memory/guarded.h"
 #include "softhca/port/port.h"
-#include "softhca/queue/receive.h"
+#include "softhca/queue/rq.h"
 #include "softhca/transport/wqe.h"
 #include "softhca/verbs/qp.h"
 #include "softhca/wire/qp.h"

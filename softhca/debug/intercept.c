@@ -164,9 +164,9 @@ static bool feign_rnr(struct requester *requester)
 			return false;
 		intercept->refusals--;
 	}
-	intercept->syndrome = retry_later(requester, ANSWER_RNR + (target && !requester->is_xrc ?
-									   target->rnr_timer % 32 :
-									   DEFAULT_RNR_TIMER));
+	intercept->syndrome = retry_later(requester, RESP_RNR + (target && !requester->is_xrc ?
+									 target->rnr_timer % 32 :
+									 DEFAULT_RNR_TIMER));
 	return !intercept->syndrome;
 }
 

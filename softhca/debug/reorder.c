@@ -52,20 +52,20 @@ bool reorder_hold(const struct request *request, const void *data, uint32_t devi
 }
 
 /* Nobody waits to hear what became of a datagram that went to the peer's agent. */
-static enum answer offer(struct peer *peer, struct qp_context *qp, struct reordered *reordered)
+static enum resp_status offer(struct peer *peer, struct qp_context *qp, struct reordered *reordered)
 {
-	enum answer answer = ANSWER_OWNER;
+	enum resp_status answer = RESP_OWNER;
 	struct waiter waiter = {};
 
 	if (!(reordered->devices & BIT(qp->device % CONFIG_MAX_DEVICES)))
-		return ANSWER_SILENCE;
+		return RESP_SILENCE;
 	if (peer->way != MEMORY_AGENT)
 		answer = respond(peer, qp, &reordered->request, reordered->data);
-	if (answer == ANSWER_OWNER) {
+	if (answer == RESP_OWNER) {
 		answer = forward_fragment(peer, &waiter, &reordered->request, reordered->data);
 		forward_cancel(peer, &waiter);
 	}
-	if (answer == ANSWER_DONE || answer == ANSWER_LATER)
+	if (answer == RESP_DONE || answer == RESP_LATER)
 		counters_received(qp->device, reordered->request.length - GRH_SIZE, 1);
 	return answer;
 }
@@ -76,14 +76,14 @@ static bool deliver(struct reordered *reordered)
 	uint32_t index,
 		member = fabric_find_number(NUMBERS_QP, reordered->request.dest_qpn, &index);
 	struct peer *peer = member && index < MAX_QPS ? peer_get(member) : NULL;
-	enum answer answer = ANSWER_BUSY;
+	enum resp_status answer = RESP_BUSY;
 
 	if (!peer)
 		return true;
 	if (peer_is_ready(peer))
 		answer = offer(peer, &peer->map.tables->qps[index], reordered);
 	peer_put(peer);
-	return (answer != ANSWER_BUSY && answer != ANSWER_FAULTED && answer != ANSWER_QUEUED) ||
+	return (answer != RESP_BUSY && answer != RESP_FAULTED && answer != RESP_QUEUED) ||
 	       ++reordered->tries == MAX_TRIES;
 }
 

@@ -29,18 +29,18 @@ void lock_pause(uint64_t waited)
 }
 
 /* False if the time runs out. Otherwise `*last` is the holder to take over from, or 0. */
-static bool watch_turn(struct lock *lock, uint64_t timeout, uint32_t *last)
+static bool watch_holder(struct lock *lock, uint64_t timeout, uint32_t *last)
 {
-	uint32_t turn = atomic_load_explicit(&lock->turns, memory_order_acquire);
+	uint32_t seq = atomic_load_explicit(&lock->seq, memory_order_acquire);
 	uint64_t start = 0;
 	uint32_t holder;
 
 	*last = 0;
 	while ((holder = atomic_load(&lock->holder)) &&
-	       atomic_load_explicit(&lock->turns, memory_order_acquire) == turn) {
+	       atomic_load_explicit(&lock->seq, memory_order_acquire) == seq) {
 		uint64_t now = monotonic_ns();
 
-		/* A takeover changes the holder and not the turn. */
+		/* A takeover changes the holder and not `seq`. */
 		if (holder != *last)
 			start = now;
 		*last = holder;
@@ -64,14 +64,14 @@ static bool watch_turn(struct lock *lock, uint64_t timeout, uint32_t *last)
 
 bool lock_outwait(struct lock *lock, uint64_t timeout)
 {
-	return watch_turn(lock, timeout, &(uint32_t){ 0 });
+	return watch_holder(lock, timeout, &(uint32_t){ 0 });
 }
 
 enum lock_result lock_contend(struct lock *lock, uint32_t holder, uint64_t timeout)
 {
 	uint32_t last;
 
-	while ((holder == member_self || permit_is_valid()) && watch_turn(lock, timeout, &last))
+	while ((holder == member_self || permit_is_valid()) && watch_holder(lock, timeout, &last))
 		if (atomic_compare_exchange_strong(&lock->holder, &last, holder))
 			return last ? LOCK_TAKEN_OVER : LOCK_TAKEN;
 	return LOCK_BUSY;

@@ -46,8 +46,8 @@ static ALWAYS_INLINE enum lock_result lock_acquire(struct lock *lock, uint64_t t
 }
 
 /* The stores by which its holder releases it. They pair with lock_try() and lock_outwait(). */
-#define LOCK_RELEASE(lock)                                                              \
-	&(lock)->turns, atomic_load_explicit(&(lock)->turns, memory_order_relaxed) + 1, \
+#define LOCK_RELEASE(lock)                                                          \
+	&(lock)->seq, atomic_load_explicit(&(lock)->seq, memory_order_relaxed) + 1, \
 		&(lock)->holder, 0
 
 static ALWAYS_INLINE void lock_release(struct lock *lock)

@@ -22,7 +22,7 @@ enum peer_state {
 
 /* The answer to a forwarded fragment. `data` is good until the waiter returns. */
 struct reply {
-	enum answer answer;
+	enum resp_status answer;
 	const void *data;
 };
 

@@ -56,14 +56,14 @@ int peer_message(struct peer *peer, const struct message *message, const int *fd
 	return 0;
 }
 
-static enum answer carry_out(const struct request *request, void *data)
+static enum resp_status carry_out(const struct request *request, void *data)
 {
 	uint32_t index;
 
 	if (fabric_find_number(NUMBERS_QP, request->dest_qpn, &index) != member_self ||
 	    index >= MAX_QPS || request->span > BOUNCE_SLOT_SIZE ||
 	    (uint64_t)request->offset + request->span > request->length)
-		return ANSWER_SILENCE;
+		return RESP_SILENCE;
 	return respond(&self, &self.map.tables->qps[index], request, data);
 }
 

@@ -43,7 +43,7 @@
 /* See fabric/lock.h. */
 struct lock {
 	_Atomic uint32_t holder; /* a member's id, a permit, or 0 */
-	_Atomic uint32_t turns; /* lets a watcher see progress without taking the lock */
+	_Atomic uint32_t seq; /* lets a watcher see progress without taking the lock */
 };
 
 struct gid {
@@ -146,10 +146,10 @@ struct steering_entry {
 	uint32_t member; /* or 0 */
 	uint32_t interface;
 	uint64_t namespace;
-	uint32_t place;
+	uint32_t sock_index; /* in the reuseport group */
 	uint32_t steered_blocks; /* the filter knows the QP numbers below this block */
 	uint32_t epoch;
-	/* In place of `member` until it has its place: who is about to bind which socket. */
+	/* In place of `member` until it has its index: who is about to bind which socket. */
 	uint32_t joiner;
 	uint64_t socket_inode;
 };

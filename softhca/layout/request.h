@@ -81,29 +81,29 @@ struct request {
 	uint64_t swap_add, compare;
 };
 
-enum answer {
-	ANSWER_DONE,
-	ANSWER_SILENCE, /* hardware would drop it */
-	ANSWER_BUSY, /* nothing is wrong: offer it again */
-	ANSWER_FAULTED, /* the same, and the wait is a new one */
-	ANSWER_OWNER, /* only the QP's own process can do this */
-	ANSWER_INVALID_REQUEST,
-	ANSWER_ACCESS_ERROR,
-	ANSWER_OPERATION_ERROR,
-	ANSWER_LOCAL_FAULT, /* the sender's own memory has gone */
-	ANSWER_RESTART, /* offer the message again from its first byte */
+enum resp_status {
+	RESP_DONE,
+	RESP_SILENCE, /* hardware would drop it */
+	RESP_BUSY, /* nothing is wrong: offer it again */
+	RESP_FAULTED, /* the same, and the wait is a new one */
+	RESP_OWNER, /* only the QP's own process can do this */
+	RESP_INVALID_REQUEST,
+	RESP_ACCESS_ERROR,
+	RESP_OPERATION_ERROR,
+	RESP_LOCAL_FAULT, /* the sender's own memory has gone */
+	RESP_RESTART, /* offer the message again from its first byte */
 	/* From the requester's own side: its waiter will be resumed. */
-	ANSWER_QUEUED,
-	ANSWER_LATER,
-	ANSWER_RNR = 32, /* plus the code of the timer */
+	RESP_QUEUED,
+	RESP_LATER,
+	RESP_RNR = 32, /* plus the code of the timer */
 	/* Added to BUSY or OWNER, within the responder: only the CQE is missing. */
-	ANSWER_LANDED = 64,
+	RESP_LANDED = 64,
 };
 
 /* The responder has failed the request, which must not be offered again. */
-static inline bool answer_is_refusal(enum answer answer)
+static inline bool resp_is_refusal(enum resp_status answer)
 {
-	return answer >= ANSWER_INVALID_REQUEST && answer <= ANSWER_OPERATION_ERROR;
+	return answer >= RESP_INVALID_REQUEST && answer <= RESP_OPERATION_ERROR;
 }
 
 enum operation_flag {

@@ -145,7 +145,7 @@ struct qp_context {
 	uint32_t qkey;
 	uint32_t recv_cq;
 	uint32_t srq;
-	uint32_t xrc_domain; /* of the QP behind an XRC SRQ, or 0; see transport/xrc.h */
+	uint32_t xrc_domain; /* of the QP behind an XRC SRQ, or 0; see transport/responder-xrc.h */
 	struct arbel_queue_geometry rq;
 	uint64_t buffer;
 	uint64_t rq_record;

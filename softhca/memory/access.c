@@ -121,8 +121,8 @@ static ssize_t kernel_copy(pid_t pid, uint64_t address, void *data, uint64_t len
 	return done;
 }
 
-static enum answer copy_guarded(char *theirs, char *data, uint64_t length,
-				enum copy_direction direction)
+static enum resp_status copy_guarded(char *theirs, char *data, uint64_t length,
+				     enum copy_direction direction)
 {
 	uint64_t tail = direction == TO_PEER_IN_ORDER ? tail_length((uintptr_t)theirs, length) : 0;
 	uint64_t body = length - tail;
@@ -131,38 +131,38 @@ static enum answer copy_guarded(char *theirs, char *data, uint64_t length,
 			      guarded_copy(theirs, data, body) &&
 				      guarded_copy(theirs + body, data + body, tail);
 
-	return copied ? ANSWER_DONE : ANSWER_ACCESS_ERROR;
+	return copied ? RESP_DONE : RESP_ACCESS_ERROR;
 }
 
 /* `process` is the peer; or ourselves, for an address where its memory is mapped here. */
-static enum answer copy_across(struct peer *process, uint64_t address, void *data, uint64_t length,
-			       enum copy_direction direction)
+static enum resp_status copy_across(struct peer *process, uint64_t address, void *data,
+				    uint64_t length, enum copy_direction direction)
 {
 	int saved_errno = errno;
 	ssize_t done = kernel_copy(process->pid, address, data, length, direction);
-	enum answer answer = (uint64_t)done == length ? ANSWER_DONE : ANSWER_ACCESS_ERROR;
+	enum resp_status answer = (uint64_t)done == length ? RESP_DONE : RESP_ACCESS_ERROR;
 
 	if (done < 0 && errno == EINVAL) {
-		answer = ANSWER_BUSY;
+		answer = RESP_BUSY;
 	} else if (done < 0 && errno != EFAULT) {
 		process->kernel_refuses = errno != ENOMEM;
-		answer = ANSWER_OWNER;
+		answer = RESP_OWNER;
 	}
 	errno = saved_errno;
 	return answer;
 }
 
-static enum answer access_by_kernel(struct peer *peer, uint64_t address, void *data,
-				    uint64_t length, enum copy_direction direction)
+static enum resp_status access_by_kernel(struct peer *peer, uint64_t address, void *data,
+					 uint64_t length, enum copy_direction direction)
 {
 	const struct segment *segment = peer->map.tables;
 
 	if (peer != &self && peer->kernel_refuses)
-		return ANSWER_OWNER;
+		return RESP_OWNER;
 	/* We hold the responder lock, so move_step() waits for us unless we see its range. */
 	if (address < atomic_load(&segment->moving_end) &&
 	    address + length > atomic_load(&segment->moving_start))
-		return ANSWER_BUSY;
+		return RESP_BUSY;
 	return peer == &self ? copy_guarded(u64_to_ptr(address), data, length, direction) :
 			       copy_across(peer, address, data, length, direction);
 }
@@ -179,13 +179,13 @@ static uint64_t part_length(const struct peer *peer, const struct region *region
 	return min_u64(end, ALIGN_UP(address + 1, WINDOW_SIZE)) - address;
 }
 
-enum answer access_in_parts(struct peer *peer, const struct region *region, uint64_t address,
-			    void *data, uint64_t length, enum copy_direction direction,
-			    bool guarded)
+enum resp_status access_in_parts(struct peer *peer, const struct region *region, uint64_t address,
+				 void *data, uint64_t length, enum copy_direction direction,
+				 bool guarded)
 {
-	enum answer answer = ANSWER_DONE;
+	enum resp_status answer = RESP_DONE;
 
-	for (uint64_t done = 0, part; done < length && answer == ANSWER_DONE; done += part) {
+	for (uint64_t done = 0, part; done < length && answer == RESP_DONE; done += part) {
 		enum copy_direction way = direction;
 		void *mapped;
 
@@ -200,8 +200,8 @@ enum answer access_in_parts(struct peer *peer, const struct region *region, uint
 					     way);
 		else if (mapped)
 			answer = copy_mapped(peer, mapped, (char *)data + done, part, way) ?
-					 ANSWER_DONE :
-					 ANSWER_BUSY;
+					 RESP_DONE :
+					 RESP_BUSY;
 		else
 			answer = access_by_kernel(peer, address + done, (char *)data + done, part,
 						  way);

@@ -78,13 +78,13 @@ static ALWAYS_INLINE bool copy_mapped(const struct peer *peer, void *mapped, voi
 }
 
 /*
- * Copies a checked range that access_pointer() has refused. Gives ANSWER_DONE,
+ * Copies a checked range that access_pointer() has refused. Gives RESP_DONE,
  * BUSY or OWNER; or ACCESS_ERROR if either end is unmapped. With `guarded`, our
  * own end is touched only by the kernel.
  */
-enum answer access_in_parts(struct peer *peer, const struct region *region, uint64_t address,
-			    void *data, uint64_t length, enum copy_direction direction,
-			    bool guarded);
+enum resp_status access_in_parts(struct peer *peer, const struct region *region, uint64_t address,
+				 void *data, uint64_t length, enum copy_direction direction,
+				 bool guarded);
 
 /* Whether the owner of a region lets its peers map all of this range. */
 static inline bool access_is_mappable(const struct region *region, uint64_t address,

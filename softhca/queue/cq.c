@@ -7,7 +7,7 @@
 #include "softhca/fabric/arena.h"
 #include "softhca/fabric/deferred.h"
 #include "softhca/memory/guarded.h"
-#include "softhca/queue/completion.h"
+#include "softhca/queue/cqe.h"
 #include "softhca/queue/event.h"
 #include "util/payload.h"
 

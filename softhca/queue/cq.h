@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* A completion queue, as its owner sees it. completion.h is the producers' side. */
+/* A completion queue, as its owner sees it. cqe.h is the producers' side. */
 #ifndef SOFTHCA_QUEUE_CQ_H
 #define SOFTHCA_QUEUE_CQ_H
 

@@ -6,7 +6,7 @@
 #include "softhca/layout/segment.h"
 
 struct ring {
-	uint64_t buffer; /* places */
+	uint64_t buffer; /* offsets in the segment */
 	uint64_t low_record, high_record;
 	size_t size;
 	struct arbel_queue_records *records; /* unless they are the program's */

@@ -56,7 +56,7 @@ bool srq_settle(struct peer *peer, struct srq_context *srq)
 	       peer_unlock(peer, &srq->lock);
 }
 
-enum answer srq_take(struct peer *peer, struct srq_context *srq, struct qp_context *qp)
+enum resp_status srq_take(struct peer *peer, struct srq_context *srq, struct qp_context *qp)
 {
 	union arbel_doorbell *record = segment_at(&peer->map, srq->record);
 	const char *buffer = segment_at(&peer->map, srq->buffer);
@@ -64,9 +64,9 @@ enum answer srq_take(struct peer *peer, struct srq_context *srq, struct qp_conte
 	uint16_t posted, left;
 
 	if (!record || !buffer)
-		return ANSWER_OWNER;
+		return RESP_OWNER;
 	if (!lock_srq(peer, srq, buffer, DATA_TIMEOUT))
-		return ANSWER_BUSY;
+		return RESP_BUSY;
 	posted = srq->posted;
 	/* Pairs with the release in the provider's post. */
 	if ((uint16_t)(posted - srq->cursor.taken) <= srq->limit)
@@ -82,8 +82,8 @@ enum answer srq_take(struct peer *peer, struct srq_context *srq, struct qp_conte
 			       qp - peer->map.tables->qps, &qp->cursor.whole, held.whole))
 		step_past(peer, srq, buffer);
 	if (!peer_unlock(peer, &srq->lock))
-		return ANSWER_BUSY;
-	return left ? ANSWER_DONE : ANSWER_RNR;
+		return RESP_BUSY;
+	return left ? RESP_DONE : RESP_RNR;
 }
 
 bool srq_serve(struct object *object)

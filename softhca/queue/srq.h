@@ -11,7 +11,7 @@ struct srq {
 	struct object object;
 	struct srq_context *shared;
 	struct object *pd;
-	struct qp *xrc_qp; /* of an XRC SRQ; see transport/xrc.h */
+	struct qp *xrc_qp; /* of an XRC SRQ; see transport/responder-xrc.h */
 	struct ring ring;
 	/* For --check. */
 	uint32_t asked_wrs;
@@ -22,8 +22,8 @@ struct srq {
 int srq_set_limit(struct srq *srq, uint32_t limit);
 bool srq_serve(struct object *object);
 
-/* Gives the oldest WQE to a QP whose responder lock is held. ANSWER_RNR if there is none. */
-enum answer srq_take(struct peer *peer, struct srq_context *srq, struct qp_context *qp);
+/* Gives the oldest WQE to a QP whose responder lock is held. RESP_RNR if there is none. */
+enum resp_status srq_take(struct peer *peer, struct srq_context *srq, struct qp_context *qp);
 
 /* Finishes the last taker's step, if it was cut short. False if the lock is busy. */
 bool srq_settle(struct peer *peer, struct srq_context *srq);

@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "softhca/fabric/deferred.h"
-#include "softhca/queue/completion.h"
+#include "softhca/queue/cqe.h"
 
 static uint32_t index_of(const struct peer *peer, const struct sync_context *sync)
 {
@@ -111,11 +111,11 @@ static bool unlock_sync(struct peer *peer, struct sync_context *sync)
 	return !due;
 }
 
-enum answer sync_begin_update(struct peer *peer, struct sync_context *sync)
+enum resp_status sync_begin_update(struct peer *peer, struct sync_context *sync)
 {
 	if (!segment_at(&peer->map, sync->arms))
-		return ANSWER_OWNER;
-	return lock_sync(peer, sync, DATA_TIMEOUT) ? ANSWER_DONE : ANSWER_BUSY;
+		return RESP_OWNER;
+	return lock_sync(peer, sync, DATA_TIMEOUT) ? RESP_DONE : RESP_BUSY;
 }
 
 void sync_end_update(struct peer *peer, struct sync_context *sync, uint64_t value)
@@ -126,7 +126,7 @@ void sync_end_update(struct peer *peer, struct sync_context *sync, uint64_t valu
 
 void sync_announce(struct peer *peer, struct sync_context *sync, uint64_t value)
 {
-	if (sync_begin_update(peer, sync) == ANSWER_DONE) {
+	if (sync_begin_update(peer, sync) == RESP_DONE) {
 		sync_end_update(peer, sync, value);
 		return;
 	}

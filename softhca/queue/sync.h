@@ -30,7 +30,7 @@ int sync_arm(struct sync *sync, const struct arbel_sync_arm *request);
 int sync_disarm(struct sync *sync, uint64_t wr_id);
 
 /* A remote update goes between these, so that it is made only if its arms can be tested. */
-enum answer sync_begin_update(struct peer *peer, struct sync_context *sync);
+enum resp_status sync_begin_update(struct peer *peer, struct sync_context *sync);
 void sync_end_update(struct peer *peer, struct sync_context *sync, uint64_t value);
 /* Tests the arms after an update that could not wait, or has the owner's agent do so. */
 void sync_announce(struct peer *peer, struct sync_context *sync, uint64_t value);

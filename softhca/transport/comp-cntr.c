@@ -5,7 +5,7 @@
 
 #include "softhca/base/check.h"
 #include "softhca/transport/qp.h"
-#include "softhca/transport/responder-steps.h"
+#include "softhca/transport/responder-inline.h"
 #include "softhca/transport/wqe.h"
 
 /* An addition whose arms have yet to be tested. */
@@ -131,20 +131,20 @@ void comp_cntr_request(struct requester *requester, struct send_status status)
 		count(&self, requester->shared, operation, status.syndrome, status.byte_count);
 }
 
-enum answer comp_cntr_respond(struct peer *peer, struct qp_context *qp, struct request request,
-			      void *data)
+enum resp_status comp_cntr_respond(struct peer *peer, struct qp_context *qp, struct request request,
+				   void *data)
 {
 	uint8_t flags = operation_of(request.opcode)->flags;
 	enum arbel_counted operation =
 		flags & OP_WRITE ? ARBEL_COUNT_REMOTE_WRITE : ARBEL_COUNT_REMOTE_READ;
-	enum answer answer;
+	enum resp_status answer;
 	bool failed, done;
 
 	request.counted = true;
 	answer = admit_and_carry_out(peer, qp, &request, data, NULL);
-	failed = answer_is_refusal(answer);
+	failed = resp_is_refusal(answer);
 	/* One with immediate data was counted with its receive. */
-	done = answer == ANSWER_DONE && request_is_last(&request) && !(flags & OP_IMMEDIATE);
+	done = answer == RESP_DONE && request_is_last(&request) && !(flags & OP_IMMEDIATE);
 	if (flags & (OP_WRITE | OP_READ) && (done || failed))
 		while (!count(peer, qp, operation, failed, request.length) &&
 		       responder_relock(peer, qp, message_of(&request)))

@@ -29,8 +29,8 @@ void comp_cntr_detach_all(struct qp_context *qp);
 void comp_cntr_request(struct requester *requester, struct send_status status);
 
 /* Under the responder lock: does what respond() would, and counts it. */
-enum answer comp_cntr_respond(struct peer *peer, struct qp_context *qp, struct request request,
-			      void *data);
+enum resp_status comp_cntr_respond(struct peer *peer, struct qp_context *qp, struct request request,
+				   void *data);
 /* For a read from the wire, once its bytes have been taken. The device lock is enough. */
 void comp_cntr_remote_read(struct qp_context *qp, bool failed, uint32_t length);
 /* In place of completion_end(), for the held receive. With no request, it has failed. */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/transport/completer.h"
 
-#include "softhca/queue/completion.h"
+#include "softhca/queue/cqe.h"
 #include "softhca/queue/event.h"
 #include "softhca/transport/comp-cntr.h"
 #include "softhca/transport/qp.h"

@@ -30,14 +30,14 @@ void destination_drop(struct requester *requester)
 	requester->fast_path = false;
 }
 
-enum answer destination_find(struct requester *requester, uint32_t qpn)
+enum resp_status destination_find(struct requester *requester, uint32_t qpn)
 {
 	struct destination *to = &requester->to;
 	uint32_t index, member = fabric_find_number(NUMBERS_QP, qpn, &index);
 
 	if (!member_is_alive(member) || index >= MAX_QPS) {
 		destination_drop(requester);
-		return ANSWER_SILENCE;
+		return RESP_SILENCE;
 	}
 	if (!to->peer || to->peer->id != member || atomic_load(&to->peer->state) == PEER_LOST) {
 		bool refused = to->peer && to->peer->id == member;
@@ -46,51 +46,52 @@ enum answer destination_find(struct requester *requester, uint32_t qpn)
 		/* Connecting again at once would go round for ever. */
 		to->peer = refused ? NULL : peer_get(member);
 		if (!to->peer)
-			return ANSWER_SILENCE;
+			return RESP_SILENCE;
 	}
 	to->qpn = qpn;
 	forget_keys(requester);
 	to->member = &fabric->members[member % FABRIC_MEMBERS];
 	to->qp = peer_is_ready(to->peer) ? &to->peer->map.tables->qps[index] : NULL;
 	to->device = to->qp ? to->qp->device % CONFIG_MAX_DEVICES : 0;
-	return to->qp ? ANSWER_DONE : forward_await_peer(to->peer, &requester->waiter);
+	return to->qp ? RESP_DONE : forward_await_peer(to->peer, &requester->waiter);
 }
 
-static COLD enum answer take_reply(struct request *request, void *data, struct turn *turn)
+static COLD enum resp_status take_reply(struct request *request, void *data,
+					struct requester_run *turn)
 {
 	const struct reply *reply = turn->reply;
 
 	turn->reply = NULL;
 	request->span = min_u64(request->span, BOUNCE_SLOT_SIZE);
-	if (reply->answer == ANSWER_DONE && request->span &&
+	if (reply->answer == RESP_DONE && request->span &&
 	    !(operation_of(request->opcode)->flags & OP_OUTBOUND) &&
 	    !copy_for(request, data, reply->data))
-		return ANSWER_LOCAL_FAULT;
+		return RESP_LOCAL_FAULT;
 	return reply->answer;
 }
 
-enum answer destination_offer(struct requester *requester, struct request *request, void *data,
-			      struct turn *turn)
+enum resp_status destination_offer(struct requester *requester, struct request *request, void *data,
+				   struct requester_run *turn)
 {
 	struct destination *to = &requester->to;
-	enum answer answer;
+	enum resp_status answer;
 
 	if (unlikely(turn->reply))
 		return take_reply(request, data, turn);
 	if (unlikely(requester_is_offline(requester)))
-		return ANSWER_SILENCE;
+		return RESP_SILENCE;
 	if (unlikely(!to->qp || to->qpn != request->dest_qpn || !peer_is_ready(to->peer) ||
 		     !destination_is_alive(to))) {
 		answer = destination_find(requester, request->dest_qpn);
-		if (answer != ANSWER_DONE)
+		if (answer != RESP_DONE)
 			return answer;
 	}
 	to->device = to->qp->device % CONFIG_MAX_DEVICES;
 	if (unlikely(!(requester->devices & BIT(to->device))))
-		return ANSWER_SILENCE;
+		return RESP_SILENCE;
 	if (likely(to->peer->way != MEMORY_AGENT)) {
 		answer = respond(to->peer, to->qp, request, data);
-		if (likely(answer != ANSWER_OWNER))
+		if (likely(answer != RESP_OWNER))
 			return answer;
 	}
 	request->span = min_u64(request->span, BOUNCE_SLOT_SIZE);

@@ -11,13 +11,13 @@ static inline bool destination_is_alive(const struct destination *to)
 	return slot_has_member(to->member, to->peer->id);
 }
 
-/* ANSWER_DONE if it now leads to that QP. */
-enum answer destination_find(struct requester *requester, uint32_t qpn);
+/* RESP_DONE if it now leads to that QP. */
+enum resp_status destination_find(struct requester *requester, uint32_t qpn);
 void destination_drop(struct requester *requester);
 
 /* Puts a fragment before its responder, here if we can. It may come back shorter. */
-enum answer destination_offer(struct requester *requester, struct request *request, void *data,
-			      struct turn *turn);
+enum resp_status destination_offer(struct requester *requester, struct request *request, void *data,
+				   struct requester_run *turn);
 void destination_stop_waiting(struct requester *requester);
 
 #endif

@@ -2,7 +2,7 @@
 #include "softhca/transport/fast-path.h"
 
 #include "softhca/transport/completer.h"
-#include "softhca/transport/responder-steps.h"
+#include "softhca/transport/responder-inline.h"
 
 static ALWAYS_INLINE bool finish(struct requester *requester, const struct request *request,
 				 bool signaled)
@@ -25,7 +25,7 @@ static ALWAYS_INLINE bool send_whole(struct requester *requester, struct peer *p
 	struct wqe_cursor cursor;
 	struct request request;
 	struct sge sge;
-	enum answer answer;
+	enum resp_status answer;
 
 	if (unlikely(wqe_read_header(requester, requester->completed, link, false, &cursor,
 				     &request, &signaled) ||
@@ -37,9 +37,9 @@ static ALWAYS_INLINE bool send_whole(struct requester *requester, struct peer *p
 	request.source_key = sge.key;
 	answer = respond_inline(peer, requester->to.qp, &request, sge.data,
 				is_send ? &requester->receive_cache : &requester->remote_cache);
-	if (likely(answer == ANSWER_DONE))
+	if (likely(answer == RESP_DONE))
 		return finish(requester, &request, signaled);
-	if (answer_is_refusal(answer))
+	if (resp_is_refusal(answer))
 		requester->refusal = answer;
 	return false;
 }

@@ -23,12 +23,12 @@ static struct {
 	atomic_bool is_taken[BOUNCE_AREAS];
 } bounce_file = { .fd = -1 };
 
-static enum answer enqueue(struct peer *peer, struct waiter *waiter)
+static enum resp_status enqueue(struct peer *peer, struct waiter *waiter)
 {
 	if (!waiter->queued)
 		TAILQ_INSERT_TAIL(&peer->queue, waiter, link);
 	waiter->queued = true;
-	return ANSWER_QUEUED;
+	return RESP_QUEUED;
 }
 
 static void dequeue(struct peer *peer, struct waiter *waiter)
@@ -84,8 +84,8 @@ void forward_drop_bounce(struct peer *peer)
 	bounce_file.is_taken[peer->bounce_area] = false;
 }
 
-static enum answer send_fragment(struct peer *peer, struct waiter *waiter,
-				 const struct request *request, const void *data)
+static enum resp_status send_fragment(struct peer *peer, struct waiter *waiter,
+				      const struct request *request, const void *data)
 {
 	uint32_t slot = __builtin_ctz(~peer->busy_slots);
 	struct message message = { .type = MESSAGE_REQUEST, .index = slot, .request = *request };
@@ -104,21 +104,21 @@ static enum answer send_fragment(struct peer *peer, struct waiter *waiter,
 	if (is_first && !sent)
 		forward_drop_bounce(peer);
 	if (!sent)
-		return copied ? ANSWER_BUSY : ANSWER_LOCAL_FAULT;
+		return copied ? RESP_BUSY : RESP_LOCAL_FAULT;
 	dequeue(peer, waiter);
 	peer->busy_slots |= BIT(slot);
 	peer->slot_waiters[slot] = waiter;
-	return ANSWER_LATER;
+	return RESP_LATER;
 }
 
-enum answer forward_fragment(struct peer *peer, struct waiter *waiter,
-			     const struct request *request, const void *data)
+enum resp_status forward_fragment(struct peer *peer, struct waiter *waiter,
+				  const struct request *request, const void *data)
 {
-	enum answer answer;
+	enum resp_status answer;
 
 	pthread_mutex_lock(&peer->mutex);
 	if (!peer_is_ready(peer))
-		answer = ANSWER_SILENCE;
+		answer = RESP_SILENCE;
 	else if (peer->busy_slots == ALL_SLOTS)
 		answer = enqueue(peer, waiter);
 	else
@@ -127,9 +127,9 @@ enum answer forward_fragment(struct peer *peer, struct waiter *waiter,
 	return answer;
 }
 
-enum answer forward_await_peer(struct peer *peer, struct waiter *waiter)
+enum resp_status forward_await_peer(struct peer *peer, struct waiter *waiter)
 {
-	enum answer answer = ANSWER_BUSY;
+	enum resp_status answer = RESP_BUSY;
 
 	pthread_mutex_lock(&peer->mutex);
 	if (atomic_load(&peer->state) == PEER_CONNECTING)
@@ -165,7 +165,7 @@ void forward_resume_queue(struct peer *peer)
 	}
 }
 
-static void finish_slot(struct peer *peer, uint32_t slot, enum answer answer)
+static void finish_slot(struct peer *peer, uint32_t slot, enum resp_status answer)
 {
 	struct waiter *waiter;
 
@@ -180,7 +180,7 @@ static void finish_slot(struct peer *peer, uint32_t slot, enum answer answer)
 	pthread_mutex_unlock(&peer->mutex);
 }
 
-void forward_answered(struct peer *peer, uint32_t slot, enum answer answer)
+void forward_answered(struct peer *peer, uint32_t slot, enum resp_status answer)
 {
 	device_handlers.activity();
 	finish_slot(peer, slot % BOUNCE_SLOTS, answer);
@@ -190,6 +190,6 @@ void forward_answered(struct peer *peer, uint32_t slot, enum answer answer)
 void forward_fail_all(struct peer *peer)
 {
 	for (uint32_t slot = 0; slot < BOUNCE_SLOTS; slot++)
-		finish_slot(peer, slot, ANSWER_SILENCE);
+		finish_slot(peer, slot, RESP_SILENCE);
 	forward_resume_queue(peer);
 }

@@ -28,19 +28,19 @@ static bool writes(uint8_t kind)
 	return !(kind & (ARBEL_FAULT_LOCAL_READ | ARBEL_FAULT_REMOTE_READ));
 }
 
-static enum answer check_holes(const struct peer *peer, const struct page_access *access)
+static enum resp_status check_holes(const struct peer *peer, const struct page_access *access)
 {
 	if (!(access->region->flags & REGION_HOLES))
-		return ANSWER_DONE;
+		return RESP_DONE;
 	if (peer != &self)
-		return ANSWER_OWNER;
+		return RESP_OWNER;
 	return notifier_has_hole(access->region, access->address, access->length) ?
-		       ANSWER_ACCESS_ERROR :
-		       ANSWER_DONE;
+		       RESP_ACCESS_ERROR :
+		       RESP_DONE;
 }
 
-enum answer fault_unless_present(struct peer *peer, struct qp_context *qp, enum qp_side side,
-				 struct page_access access)
+enum resp_status fault_unless_present(struct peer *peer, struct qp_context *qp, enum qp_side side,
+				      struct page_access access)
 {
 	struct page_fault *fault = &qp->faults[side];
 	uint32_t key = (uint32_t)atomic_load(&access.region->tag);
@@ -52,14 +52,13 @@ enum answer fault_unless_present(struct peer *peer, struct qp_context *qp, enum 
 		return check_holes(peer, &access);
 	/* The program may still be filling the pages, whatever else has made them present. */
 	if (state == FAULT_RAISED || state == FAULT_REPORTED)
-		return ANSWER_BUSY;
+		return RESP_BUSY;
 	if (state == FAULT_FAILED && fault->asker == asker && fault->key == key &&
 	    fault->address - access.address < access.length)
-		return peer_store(peer, &fault->state, FAULT_NONE) ? ANSWER_ACCESS_ERROR :
-								     ANSWER_BUSY;
+		return peer_store(peer, &fault->state, FAULT_NONE) ? RESP_ACCESS_ERROR : RESP_BUSY;
 	present = odp_map_extent(peer, access.address, access.length, writes(access.kind));
 	if (present == access.length)
-		return ANSWER_DONE;
+		return RESP_DONE;
 	address = access.address + present;
 	peer_store(peer, &fault->serial, fault->serial + 1, &fault->access, access.kind, &fault->pd,
 		   access.region->pd, &fault->key, key);
@@ -68,7 +67,7 @@ enum answer fault_unless_present(struct peer *peer, struct qp_context *qp, enum 
 		   access.region->iova + (address - access.region->address));
 	peer_store(peer, &fault->address, address, &fault->state, FAULT_RAISED);
 	deferred_add(peer, DEFERRED_QP, qp - peer->map.tables->qps);
-	return ANSWER_FAULTED;
+	return RESP_FAULTED;
 }
 
 static uint8_t ticket_of(const struct page_fault *fault, enum qp_side side)

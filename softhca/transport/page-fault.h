@@ -22,10 +22,10 @@ struct page_access {
 	enum arbel_fault_access kind;
 };
 
-/* Under that side's lock. ANSWER_DONE if it is all present, FAULTED or BUSY if not yet, else
+/* Under that side's lock. RESP_DONE if it is all present, FAULTED or BUSY if not yet, else
  * ACCESS_ERROR. */
-enum answer fault_unless_present(struct peer *peer, struct qp_context *qp, enum qp_side side,
-				 struct page_access access);
+enum resp_status fault_unless_present(struct peer *peer, struct qp_context *qp, enum qp_side side,
+				      struct page_access access);
 
 /* The rest are under the device lock. False if it must be tried again. */
 bool faults_serve(struct qp *qp);

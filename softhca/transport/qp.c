@@ -3,7 +3,7 @@
 
 #include "softhca/fabric/deferred.h"
 #include "softhca/queue/event.h"
-#include "softhca/queue/receive.h"
+#include "softhca/queue/rq.h"
 #include "softhca/transport/comp-cntr.h"
 
 /* Far longer than a store can stay in another core's buffer. */
@@ -68,7 +68,7 @@ static bool receive_flush_all(struct qp_context *qp)
 	do {
 		if (!receive_flush_held(&self, qp))
 			return false;
-	} while (qp->srq == NO_INDEX && receive_hold(&self, qp) == ANSWER_DONE);
+	} while (qp->srq == NO_INDEX && receive_hold(&self, qp) == RESP_DONE);
 
 	if (qp->srq != NO_INDEX && !qp->last_wqe_raised) {
 		qp->last_wqe_raised = true;

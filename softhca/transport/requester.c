@@ -23,9 +23,9 @@ bool requester_is_busy(const struct requester *requester)
 
 /* Whatever is to be done for the oldest WQE when it is not simply to be sent. */
 static COLD enum progress step_unusually(struct requester *requester, uint8_t state,
-					 struct turn *turn)
+					 struct requester_run *turn)
 {
-	static const struct reply silence = { .answer = ANSWER_SILENCE };
+	static const struct reply silence = { .answer = RESP_SILENCE };
 	struct send_status status = requester->status;
 
 	if (status.pending) {
@@ -45,7 +45,7 @@ static COLD enum progress step_unusually(struct requester *requester, uint8_t st
 	if (state != QP_RTS && !(state == QP_SQD && requester_is_busy(requester)))
 		return PROGRESS_STALLED;
 	if (requester->wait == WAIT_ANSWER && !turn->reply) {
-		uint8_t syndrome = retry_later(requester, ANSWER_LATER);
+		uint8_t syndrome = retry_later(requester, RESP_LATER);
 
 		if (!syndrome)
 			return PROGRESS_STALLED;
@@ -75,11 +75,11 @@ static COLD void note_drained(struct requester *requester)
 }
 
 /* Under the requester lock. */
-static __attribute__((noinline)) void run(struct requester *requester, const struct reply *reply,
-					  uint64_t budget)
+static __attribute__((noinline)) void run_within(struct requester *requester,
+						 const struct reply *reply, uint64_t budget)
 {
 	struct qp_context *shared = requester->shared;
-	struct turn turn = { .reply = reply };
+	struct requester_run turn = { .reply = reply };
 	uint16_t posted = requester_posted(requester);
 
 	while (requester->completed != posted) {
@@ -114,11 +114,11 @@ static __attribute__((noinline)) void run_for_doorbell(struct requester *request
 	const struct reply refusal = { .answer = requester->refusal };
 
 	requester->fast_path = false;
-	requester->refusal = ANSWER_DONE;
+	requester->refusal = RESP_DONE;
 	if (requester->intercept.is_on)
 		debug_hooks.intercept_note_posts(requester);
 	if (!requester->wait || retry_is_allowed(requester))
-		run(requester, refusal.answer ? &refusal : NULL, UINT64_MAX);
+		run_within(requester, refusal.answer ? &refusal : NULL, UINT64_MAX);
 }
 
 void requester_ring(struct requester *requester)
@@ -131,7 +131,7 @@ void requester_ring(struct requester *requester)
 
 void requester_run(struct requester *requester)
 {
-	run(requester, NULL, AGENT_BUDGET);
+	run_within(requester, NULL, AGENT_BUDGET);
 }
 
 static void resume_with(struct waiter *waiter, const struct reply *reply)
@@ -139,7 +139,7 @@ static void resume_with(struct waiter *waiter, const struct reply *reply)
 	struct requester *requester = container_of(waiter, struct requester, waiter);
 
 	biased_lock_visit(&requester->lock);
-	run(requester, requester->wait == WAIT_ANSWER ? reply : NULL, AGENT_BUDGET);
+	run_within(requester, requester->wait == WAIT_ANSWER ? reply : NULL, AGENT_BUDGET);
 	biased_unlock(&requester->lock);
 }
 
@@ -187,7 +187,7 @@ void requester_tidy(struct requester *requester)
 	if (peer && atomic_load(&peer->state) == PEER_LOST && !requester->wait)
 		destination_drop(requester);
 	if (atomic_load(&requester->shared->state) == QP_ERROR)
-		run(requester, NULL, AGENT_BUDGET);
+		run_within(requester, NULL, AGENT_BUDGET);
 	biased_unlock(&requester->lock);
 }
 

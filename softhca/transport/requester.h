@@ -35,7 +35,7 @@
 struct wire_qp;
 struct cq;
 
-/* Bounds one turn of the responder's lock, which deregistration and other senders wait for. */
+/* Bounds one hold of the responder's lock, which deregistration and other senders wait for. */
 #define FRAGMENT_SIZE (UINT32_C(1) << 20)
 
 enum progress {
@@ -44,7 +44,7 @@ enum progress {
 };
 
 /* What one run of the requester has to work with. */
-struct turn {
+struct requester_run {
 	const struct reply *reply; /* to the fragment that is offered first */
 	uint64_t copied;
 };

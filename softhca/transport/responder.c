@@ -10,50 +10,50 @@
 #include "softhca/memory/notifier.h"
 #include "softhca/memory/vma.h"
 #include "softhca/transport/qp.h"
-#include "softhca/transport/responder-steps.h"
-#include "softhca/transport/xrc.h"
+#include "softhca/transport/responder-inline.h"
+#include "softhca/transport/responder-xrc.h"
 
 /* How long an unreliable message waits for a receiver that is behind with its polling. */
 #define STARVED_GRACE (100 * NSEC_PER_MSEC)
 #define NO_EVENT ARBEL_EVENT_COMPLETION /* which is 0, and no fault's */
 
-/* A fault of a message that has a receive WQE is reported by its CQE; any other, by an event. */
+/* An error of a message that has a receive WQE is reported by its CQE; any other, by an event. */
 static const struct {
-	enum answer answer;
+	enum resp_status answer;
 	enum arbel_syndrome syndrome;
 	enum arbel_event event;
 	bool is_senders; /* an unreliable QP just drops the message */
 	enum error_cause cause;
-} faults[] = {
-	[FAULT_INVALID_REQUEST] = { ANSWER_INVALID_REQUEST, 0, ARBEL_EVENT_QP_INVALID_REQUEST, true,
-				    CAUSE_INVALID_REQUEST },
-	[FAULT_ACCESS] = { ANSWER_ACCESS_ERROR, 0, ARBEL_EVENT_QP_ACCESS_VIOLATION, true,
-			   CAUSE_ACCESS },
-	[FAULT_IMMEDIATE_ACCESS] = { ANSWER_ACCESS_ERROR, ARBEL_SYNDROME_LOCAL_ACCESS, NO_EVENT,
-				     true, CAUSE_ACCESS },
-	[FAULT_INVALIDATE] = { ANSWER_ACCESS_ERROR, ARBEL_SYNDROME_REMOTE_INVALID, NO_EVENT, true,
-			       CAUSE_ACCESS },
-	[FAULT_RECEIVE_LENGTH] = { ANSWER_INVALID_REQUEST, ARBEL_SYNDROME_LOCAL_LENGTH, NO_EVENT,
+} errors[] = {
+	[RESP_ERR_INVALID_REQUEST] = { RESP_INVALID_REQUEST, 0, ARBEL_EVENT_QP_INVALID_REQUEST,
+				       true, CAUSE_INVALID_REQUEST },
+	[RESP_ERR_ACCESS] = { RESP_ACCESS_ERROR, 0, ARBEL_EVENT_QP_ACCESS_VIOLATION, true,
+			      CAUSE_ACCESS },
+	[RESP_ERR_IMMEDIATE_ACCESS] = { RESP_ACCESS_ERROR, ARBEL_SYNDROME_LOCAL_ACCESS, NO_EVENT,
+					true, CAUSE_ACCESS },
+	[RESP_ERR_INVALIDATE] = { RESP_ACCESS_ERROR, ARBEL_SYNDROME_REMOTE_INVALID, NO_EVENT, true,
+				  CAUSE_ACCESS },
+	[RESP_ERR_RECEIVE_LENGTH] = { RESP_INVALID_REQUEST, ARBEL_SYNDROME_LOCAL_LENGTH, NO_EVENT,
+				      false, CAUSE_RECEIVE },
+	[RESP_ERR_RECEIVE_KEY] = { RESP_OPERATION_ERROR, ARBEL_SYNDROME_LOCAL_PROTECTION, NO_EVENT,
 				   false, CAUSE_RECEIVE },
-	[FAULT_RECEIVE_KEY] = { ANSWER_OPERATION_ERROR, ARBEL_SYNDROME_LOCAL_PROTECTION, NO_EVENT,
-				false, CAUSE_RECEIVE },
-	[FAULT_CQ] = { ANSWER_OPERATION_ERROR, 0, ARBEL_EVENT_QP_FATAL, false, CAUSE_FATAL },
+	[RESP_ERR_CQ] = { RESP_OPERATION_ERROR, 0, ARBEL_EVENT_QP_FATAL, false, CAUSE_FATAL },
 };
 
 /*
  * An unreliable QP outlives a message that is too long. Its own receive waits for
  * the next (error class D); an SRQ's completes in error (class E).
  */
-static enum answer drop_overlong(struct peer *peer, struct qp_context *qp)
+static enum resp_status drop_overlong(struct peer *peer, struct qp_context *qp)
 {
-	enum answer answer = faults[FAULT_RECEIVE_LENGTH].answer;
+	enum resp_status answer = errors[RESP_ERR_RECEIVE_LENGTH].answer;
 
-	if (!peer_store(peer, &qp->syndrome, faults[FAULT_RECEIVE_LENGTH].syndrome))
-		return ANSWER_BUSY;
+	if (!peer_store(peer, &qp->syndrome, errors[RESP_ERR_RECEIVE_LENGTH].syndrome))
+		return RESP_BUSY;
 	if (qp->srq == NO_INDEX && peer == &self)
 		debug_hooks.explain_receive(qp);
 	if (qp->srq != NO_INDEX && !receive_flush_held(peer, qp))
-		answer = peer == &self ? ANSWER_BUSY : ANSWER_OWNER;
+		answer = peer == &self ? RESP_BUSY : RESP_OWNER;
 	else
 		peer_store(peer, &qp->offset, 0);
 	peer_store(peer, &qp->syndrome, ARBEL_SYNDROME_NONE);
@@ -61,32 +61,33 @@ static enum answer drop_overlong(struct peer *peer, struct qp_context *qp)
 }
 
 /* The owner's agent flushes both queues. */
-enum answer responder_fail(struct peer *peer, struct qp_context *qp, enum fault fault)
+enum resp_status responder_fail(struct peer *peer, struct qp_context *qp, enum resp_error error)
 {
-	if (qp->type != TRANSPORT_RC && faults[fault].is_senders)
-		return ANSWER_SILENCE;
-	if (qp->type != TRANSPORT_RC && fault == FAULT_RECEIVE_LENGTH)
+	if (qp->type != TRANSPORT_RC && errors[error].is_senders)
+		return RESP_SILENCE;
+	if (qp->type != TRANSPORT_RC && error == RESP_ERR_RECEIVE_LENGTH)
 		return drop_overlong(peer, qp);
 	/* The fault is the target's. The SRQ goes on serving others. */
 	if (qp->xrc_domain)
-		return peer_store(peer, &qp->fault_event, faults[fault].event, &qp->syndrome,
-				  faults[fault].syndrome) ?
-			       faults[fault].answer :
-			       ANSWER_BUSY;
-	if (!peer_store(peer, &qp_report(peer, qp)->cause, faults[fault].cause, &qp->syndrome,
-			faults[fault].syndrome, &qp->fault_event, faults[fault].event, &qp->state,
+		return peer_store(peer, &qp->fault_event, errors[error].event, &qp->syndrome,
+				  errors[error].syndrome) ?
+			       errors[error].answer :
+			       RESP_BUSY;
+	if (!peer_store(peer, &qp_report(peer, qp)->cause, errors[error].cause, &qp->syndrome,
+			errors[error].syndrome, &qp->fault_event, errors[error].event, &qp->state,
 			QP_ERROR))
-		return ANSWER_BUSY;
+		return RESP_BUSY;
 	receive_raise_fault(peer, qp);
 	deferred_add(peer, DEFERRED_QP, qp - peer->map.tables->qps);
-	return faults[fault].answer;
+	return errors[error].answer;
 }
 
-enum answer responder_fail_receive(struct peer *peer, struct qp_context *qp, enum fault fault)
+enum resp_status responder_fail_receive(struct peer *peer, struct qp_context *qp,
+					enum resp_error error)
 {
-	enum answer answer = qp->type == TRANSPORT_RC ? hold_receive(peer, qp) : ANSWER_DONE;
+	enum resp_status answer = qp->type == TRANSPORT_RC ? hold_receive(peer, qp) : RESP_DONE;
 
-	return answer ?: responder_fail(peer, qp, fault);
+	return answer ?: responder_fail(peer, qp, error);
 }
 
 /*
@@ -94,24 +95,25 @@ enum answer responder_fail_receive(struct peer *peer, struct qp_context *qp, enu
  * that cannot be retried is held up, briefly, if the receiver has completions to
  * poll and will soon post again. One that has posted nothing loses it at once.
  */
-enum answer responder_not_ready(struct peer *peer, struct qp_context *qp)
+enum resp_status responder_not_ready(struct peer *peer, struct qp_context *qp)
 {
 	const struct cq_context *cq = receive_cq(peer, qp);
 	union arbel_doorbell *record = segment_at(&peer->map, cq->consumer_record);
 	uint64_t now;
 
 	if (qp->type == TRANSPORT_RC)
-		return ANSWER_RNR + qp->rnr_timer % 32;
+		return RESP_RNR + qp->rnr_timer % 32;
 	now = monotonic_ns();
 	if (!qp->starved_since && record &&
 	    load_relaxed(&cq->producer) != be32toh(load_relaxed(&record->word[0])))
 		peer_store(peer, &qp->starved_since, now);
-	return qp->starved_since && now - qp->starved_since < STARVED_GRACE ? ANSWER_BUSY :
-									      ANSWER_SILENCE;
+	return qp->starved_since && now - qp->starved_since < STARVED_GRACE ? RESP_BUSY :
+									      RESP_SILENCE;
 }
 
 /* A payload for this range that lies beside a CQE goes first, and only the owner can copy it. */
-enum answer responder_settle(struct peer *peer, struct qp_context *qp, uint64_t start, uint64_t end)
+enum resp_status responder_settle(struct peer *peer, struct qp_context *qp, uint64_t start,
+				  uint64_t end)
 {
 	struct cq_context *cq = receive_cq(peer, qp);
 	enum inline_payloads inlined = INLINE_NOWHERE;
@@ -119,14 +121,15 @@ enum answer responder_settle(struct peer *peer, struct qp_context *qp, uint64_t 
 	if (peer != &self)
 		inlined = cq_find_payloads(peer, cq, start, end);
 	else if (!cq_scatter_payloads(cq, DATA_TIMEOUT))
-		return ANSWER_BUSY;
+		return RESP_BUSY;
 	if (inlined == INLINE_NOWHERE)
 		peer_store(peer, &qp->inline_end, 0);
-	return inlined == INLINE_THERE ? ANSWER_OWNER : ANSWER_DONE;
+	return inlined == INLINE_THERE ? RESP_OWNER : RESP_DONE;
 }
 
 bool responder_check(struct qp_context *qp, struct target target, const void *data,
-		     enum copy_direction direction, enum fault if_unmapped, enum answer *answer)
+		     enum copy_direction direction, enum resp_error if_unmapped,
+		     enum resp_status *answer)
 {
 	debug_hooks.poison_release_range(target.address, target.length);
 	if (target.region->flags & REGION_ON_DEMAND)
@@ -141,12 +144,12 @@ bool responder_check(struct qp_context *qp, struct target target, const void *da
 		*answer = responder_fail(&self, qp, if_unmapped);
 		return true;
 	}
-	if (if_unmapped != FAULT_RECEIVE_KEY || !data || qp->counted)
+	if (if_unmapped != RESP_ERR_RECEIVE_KEY || !data || qp->counted)
 		return false;
 	/* Programs post one buffer for many datagrams, and make an address handle from its GRH. */
 	debug_hooks.poison_buffer(qp, target.address, data, target.length,
 				  qp->type == TRANSPORT_UD ? min_u64(target.length, GRH_SIZE) : 0);
-	*answer = ANSWER_DONE;
+	*answer = RESP_DONE;
 	return true;
 }
 
@@ -165,12 +168,12 @@ bool responder_merge(struct peer *peer, uint64_t *word, size_t offset, const voi
 }
 
 /* All the entries that the message needs are checked first, so that a refusal changes nothing. */
-enum answer responder_scatter_list(struct peer *peer, struct qp_context *qp, struct request request,
-				   char *data)
+enum resp_status responder_scatter_list(struct peer *peer, struct qp_context *qp,
+					struct request request, char *data)
 {
 	const struct scatter_list list = receive_scatter_list(peer, qp);
 	struct target targets[MAX_SGES + 1];
-	enum answer answer = ANSWER_DONE;
+	enum resp_status answer = RESP_DONE;
 	unsigned int count = 0;
 
 	for (uint32_t start = 0, end, index = 0; start < request.length; start = end, index++) {
@@ -178,7 +181,7 @@ enum answer responder_scatter_list(struct peer *peer, struct qp_context *qp, str
 		uint32_t from = max_u64(start, request.offset), to;
 
 		answer = check_scatter_entry(peer, qp, &request, list, index, start, NULL, target);
-		if (answer != ANSWER_DONE)
+		if (answer != RESP_DONE)
 			return answer;
 		end = start + target->length;
 		to = min_u64(end, request.offset + request.span);
@@ -189,8 +192,7 @@ enum answer responder_scatter_list(struct peer *peer, struct qp_context *qp, str
 	}
 	if (!count)
 		targets[count++] = (struct target){};
-	for (unsigned int i = 0; i < count - 1 && answer == ANSWER_DONE;
-	     data += targets[i++].length)
+	for (unsigned int i = 0; i < count - 1 && answer == RESP_DONE; data += targets[i++].length)
 		answer = scatter(peer, qp, &targets[i], &request, data);
 	return answer ?: end_scatter(peer, qp, &request, &targets[count - 1], data);
 }
@@ -219,35 +221,35 @@ bool responder_relock(struct peer *peer, struct qp_context *qp, struct message_i
 }
 
 static bool try_to_end(struct peer *peer, struct qp_context *qp, struct message_id message,
-		       uint32_t psn, uint32_t offset, enum answer answer)
+		       uint32_t psn, uint32_t offset, enum resp_status answer)
 {
-	if (answer == ANSWER_DONE)
+	if (answer == RESP_DONE)
 		return advance(peer, qp, psn, offset);
-	if (answer & ANSWER_LANDED)
+	if (answer & RESP_LANDED)
 		peer_store(peer, &qp->landed, message.landed_mark);
 	return peer_unlock(peer, &qp->responder);
 }
 
-enum answer responder_end_slowly(struct peer *peer, struct qp_context *qp,
-				 struct message_id message, uint32_t psn, uint32_t offset,
-				 enum answer answer)
+enum resp_status responder_end_slowly(struct peer *peer, struct qp_context *qp,
+				      struct message_id message, uint32_t psn, uint32_t offset,
+				      enum resp_status answer)
 {
 	bool ended = try_to_end(peer, qp, message, psn, offset, answer);
 
 	if (ended)
-		return answer & ~ANSWER_LANDED;
+		return answer & ~RESP_LANDED;
 	while (!ended && responder_relock(peer, qp, message))
 		ended = try_to_end(peer, qp, message, psn, offset, answer);
 	/* The owner is stopped with the lock. It changes these only by a reset, which overrules us.
 	 */
-	if (!ended && answer == ANSWER_DONE && qp->type != TRANSPORT_UD && awaits(qp, message))
+	if (!ended && answer == RESP_DONE && qp->type != TRANSPORT_UD && awaits(qp, message))
 		plain_store(&qp->landed, 0, &qp->offset, offset, &qp->psn, psn);
 	/* An answer that changed nothing may rest on what we read after others had changed it. */
-	return answer == ANSWER_DONE || answer_is_refusal(answer) ? answer : ANSWER_BUSY;
+	return answer == RESP_DONE || resp_is_refusal(answer) ? answer : RESP_BUSY;
 }
 
-enum answer respond(struct peer *peer, struct qp_context *qp, const struct request *request,
-		    void *data)
+enum resp_status respond(struct peer *peer, struct qp_context *qp, const struct request *request,
+			 void *data)
 {
 	if (unlikely(request->xrc_target))
 		return xrc_respond(peer, qp, request, data);
@@ -262,43 +264,43 @@ bool responder_is_open(const struct qp_context *qp)
 }
 
 /* As a first fragment with no bytes, so that it is judged as any read is. */
-enum answer respond_to_read(struct qp_context *qp, const struct request *read)
+enum resp_status respond_to_read(struct qp_context *qp, const struct request *read)
 {
 	struct request opening = *read;
 
 	opening.span = 0;
 	if (!receive_lock(&self, qp, DATA_TIMEOUT))
-		return ANSWER_BUSY;
+		return RESP_BUSY;
 	return end_response(&self, qp, read, respond_locked(&self, qp, &opening, NULL, NULL));
 }
 
-enum answer respond_with_bytes(struct qp_context *qp, const struct request *read, void *data)
+enum resp_status respond_with_bytes(struct qp_context *qp, const struct request *read, void *data)
 {
 	struct region *region = region_of_key(self.map.tables, read->key);
 	uint64_t address = read->address;
-	enum answer answer;
+	enum resp_status answer;
 
 	if (!receive_lock(&self, qp, DATA_TIMEOUT))
-		return ANSWER_BUSY;
+		return RESP_BUSY;
 	if (!responder_is_open(qp))
-		answer = ANSWER_SILENCE;
+		answer = RESP_SILENCE;
 	else if (read->length &&
 		 region_check(region, read->key, qp->number, qp->pd, ACCESS_REMOTE_READ, &address,
 			      read->length) == KEY_BAD)
-		answer = ANSWER_ACCESS_ERROR;
+		answer = RESP_ACCESS_ERROR;
 	else
 		answer = carry_out_request(&self, qp, read, data, NULL);
 	lock_release(&qp->responder);
 	return answer;
 }
 
-enum answer respond_to_nonsense(struct qp_context *qp)
+enum resp_status respond_to_nonsense(struct qp_context *qp)
 {
-	enum answer answer;
+	enum resp_status answer;
 
 	if (!receive_lock(&self, qp, DATA_TIMEOUT))
-		return ANSWER_BUSY;
-	answer = responder_fail(&self, qp, FAULT_INVALID_REQUEST);
+		return RESP_BUSY;
+	answer = responder_fail(&self, qp, RESP_ERR_INVALID_REQUEST);
 	lock_release(&qp->responder);
 	return answer;
 }

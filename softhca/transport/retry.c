@@ -126,26 +126,26 @@ static bool is_overdue(const struct requester *requester, uint64_t waited)
 	return waited > UNSEEN_PEER_LIMIT || (peer && peer_is_stopped(peer));
 }
 
-uint8_t retry_later(struct requester *requester, enum answer answer)
+uint8_t retry_later(struct requester *requester, enum resp_status answer)
 {
 	uint64_t now = monotonic_ns(), waited = retry_age(&requester->retry, now);
 
-	if (answer == ANSWER_FAULTED) {
+	if (answer == RESP_FAULTED) {
 		requester->retry.since = now;
 		waited = 0;
-		answer = ANSWER_BUSY;
+		answer = RESP_BUSY;
 	}
-	if (answer >= ANSWER_RNR)
-		return wait_for_receive(requester, answer - ANSWER_RNR, now);
-	if (answer == ANSWER_SILENCE)
+	if (answer >= RESP_RNR)
+		return wait_for_receive(requester, answer - RESP_RNR, now);
+	if (answer == RESP_SILENCE)
 		return wait_out_silence(requester, now);
 	if (is_overdue(requester, waited))
 		return ARBEL_SYNDROME_RETRY_EXCEEDED;
-	if (answer == ANSWER_BUSY)
+	if (answer == RESP_BUSY)
 		wait_until(requester, requester->wait == WAIT_ANSWER ? WAIT_TIMER : WAIT_BRIEFLY,
 			   now, now + backoff(waited));
 	else
-		wait_until(requester, answer == ANSWER_LATER ? WAIT_ANSWER : WAIT_TIMER, now,
+		wait_until(requester, answer == RESP_LATER ? WAIT_ANSWER : WAIT_TIMER, now,
 			   now + STOPPED_PEER_LIMIT / 2);
 	return ARBEL_SYNDROME_NONE;
 }

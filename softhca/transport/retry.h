@@ -11,7 +11,7 @@
 #include "softhca/transport/requester.h"
 
 /* Under the requester lock. Returns 0 if it now waits, or the syndrome to fail with. */
-uint8_t retry_later(struct requester *requester, enum answer answer);
+uint8_t retry_later(struct requester *requester, enum resp_status answer);
 
 /* The same, for a wait on something of our own, which has no limit. */
 void retry_locally(struct requester *requester);

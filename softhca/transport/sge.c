@@ -6,7 +6,7 @@
 #include "softhca/transport/page-fault.h"
 
 uint8_t sge_begin_access(struct requester *requester, const struct sge *sge, uint32_t span,
-			 uint8_t operation_flags, const struct turn *turn)
+			 uint8_t operation_flags, const struct requester_run *turn)
 {
 	const struct page_access access = {
 		.region = region_of_key(self.map.tables, sge->key),
@@ -16,17 +16,17 @@ uint8_t sge_begin_access(struct requester *requester, const struct sge *sge, uin
 		.kind = operation_flags & OP_OUTBOUND ? ARBEL_FAULT_LOCAL_READ :
 							ARBEL_FAULT_LOCAL_WRITE,
 	};
-	enum answer answer = ANSWER_DONE;
+	enum resp_status answer = RESP_DONE;
 
 	/* A fragment that has been answered cannot wait: it must not be sent twice. */
 	if (!notifier_hold_changes() && !turn->reply)
-		answer = ANSWER_BUSY;
+		answer = RESP_BUSY;
 	else if (!turn->reply || !(access.region->flags & REGION_ON_DEMAND))
 		answer = fault_unless_present(&self, requester->shared, SIDE_REQUESTER, access);
-	if (answer == ANSWER_DONE)
+	if (answer == RESP_DONE)
 		return ARBEL_SYNDROME_NONE;
 	sge_end_access();
-	return answer == ANSWER_ACCESS_ERROR ? ARBEL_SYNDROME_LOCAL_PROTECTION : SYNDROME_AGAIN;
+	return answer == RESP_ACCESS_ERROR ? ARBEL_SYNDROME_LOCAL_PROTECTION : SYNDROME_AGAIN;
 }
 
 void sge_end_access(void)
@@ -36,7 +36,7 @@ void sge_end_access(void)
 
 /* Copies between the start of the SGE and `data`, if that is given. */
 static uint8_t copy_part(struct requester *requester, const struct sge *sge, uint32_t span,
-			 uint8_t flags, char *data, const struct turn *turn)
+			 uint8_t flags, char *data, const struct requester_run *turn)
 {
 	char *to = flags & OP_OUTBOUND ? data : sge->data;
 	const char *from = flags & OP_OUTBOUND ? sge->data : data;
@@ -57,7 +57,7 @@ static uint8_t copy_part(struct requester *requester, const struct sge *sge, uin
 }
 
 uint8_t sge_copy(struct requester *requester, const struct send_wqe *wqe, uint32_t offset,
-		 uint32_t length, void *data, const struct turn *turn)
+		 uint32_t length, void *data, const struct requester_run *turn)
 {
 	uint8_t flags = operation_of(wqe->request.opcode)->flags;
 	uint8_t syndrome = ARBEL_SYNDROME_NONE;

@@ -4,7 +4,7 @@
 #include "softhca/memory/access.h"
 #include "softhca/memory/region.h"
 #include "softhca/queue/cq.h"
-#include "softhca/queue/receive.h"
+#include "softhca/queue/rq.h"
 
 /* Enough for a receiver that must first fault its pages in. */
 #define RECEIVER_TIMEOUT (2 * NSEC_PER_MSEC)
@@ -41,8 +41,8 @@ static enum split_state await_receiver(struct peer *peer, struct qp_context *qp)
 	return state;
 }
 
-enum answer split_copy_send(struct peer *peer, struct qp_context *qp, uint64_t address,
-			    char *mapped, uint32_t key, char *data, uint32_t length)
+enum resp_status split_copy_send(struct peer *peer, struct qp_context *qp, uint64_t address,
+				 char *mapped, uint32_t key, char *data, uint32_t length)
 {
 	/* The receiver's share comes first, since the last byte must land last. */
 	uint32_t share = ALIGN_DOWN(address + length / 2, CACHE_LINE) - address;
@@ -51,7 +51,7 @@ enum answer split_copy_send(struct peer *peer, struct qp_context *qp, uint64_t a
 	enum split_state state;
 
 	if (!records)
-		return copy_mapped(peer, mapped, data, length, TO_PEER) ? ANSWER_DONE : ANSWER_BUSY;
+		return copy_mapped(peer, mapped, data, length, TO_PEER) ? RESP_DONE : RESP_BUSY;
 	peer_store(peer, &qp->split.from, (uintptr_t)data, &qp->split.to, address,
 		   &qp->split.length, share);
 	peer_store(peer, &qp->split.permit, held_permit.id, &qp->split.key, key);
@@ -62,15 +62,16 @@ enum answer split_copy_send(struct peer *peer, struct qp_context *qp, uint64_t a
 	copy_mapped(peer, mapped + share, data + share, tail - share, TO_PEER);
 	state = await_receiver(peer, qp);
 	if (state == SPLIT_TAKEN)
-		return ANSWER_BUSY;
+		return RESP_BUSY;
 	/* A signal handler may have had the pages given back while the receiver read them. */
 	if (state != SPLIT_COPIED || !is_mappable(key, data, share))
 		copy_mapped(peer, mapped, data, share, TO_PEER);
-	return copy_mapped(peer, mapped + tail, data + tail, length - tail, TO_PEER) ? ANSWER_DONE :
-										       ANSWER_BUSY;
+	return copy_mapped(peer, mapped + tail, data + tail, length - tail, TO_PEER) ? RESP_DONE :
+										       RESP_BUSY;
 }
 
-/* The sender had checked our key, and its permit shows that it is still in that turn. */
+/* The sender had checked our key, and its permit shows that it is still holding the responder lock.
+ */
 static bool copy_from_sender(const struct split_copy *split)
 {
 	struct peer *sender = peer_find(permit_member(split->permit));

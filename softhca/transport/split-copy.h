@@ -17,10 +17,10 @@ struct cq;
 
 /*
  * Under the responder lock. Copies `data`, which lies in our own region
- * `key`, to `address` of the peer, which is `mapped` here. ANSWER_DONE or BUSY.
+ * `key`, to `address` of the peer, which is `mapped` here. RESP_DONE or BUSY.
  */
-enum answer split_copy_send(struct peer *peer, struct qp_context *qp, uint64_t address,
-			    char *mapped, uint32_t key, char *data, uint32_t length);
+enum resp_status split_copy_send(struct peer *peer, struct qp_context *qp, uint64_t address,
+				 char *mapped, uint32_t key, char *data, uint32_t length);
 
 /* For a poll that has found nothing. */
 void split_copy_receive(struct cq *cq);

@@ -7,25 +7,25 @@
 #include "softhca/fabric/multicast.h"
 #include "softhca/memory/guarded.h"
 #include "softhca/roce/capture.h"
+#include "softhca/transport/av.h"
 #include "softhca/transport/completer.h"
 #include "softhca/transport/destination.h"
-#include "softhca/transport/path.h"
 #include "softhca/transport/remote.h"
+#include "softhca/transport/responder-xrc.h"
 #include "softhca/transport/retry.h"
 #include "softhca/transport/sge.h"
 #include "softhca/transport/wqe.h"
-#include "softhca/transport/xrc.h"
 
 /* Returns 0 if the requester now waits. UC and UD hear no refusal: their message is just lost. */
-static uint8_t judge(struct requester *requester, enum answer answer)
+static uint8_t judge(struct requester *requester, enum resp_status answer)
 {
 	requester->begun = true;
 	switch (answer) {
-	case ANSWER_INVALID_REQUEST:
+	case RESP_INVALID_REQUEST:
 		return ARBEL_SYNDROME_REMOTE_INVALID;
-	case ANSWER_ACCESS_ERROR:
+	case RESP_ACCESS_ERROR:
 		return ARBEL_SYNDROME_REMOTE_ACCESS;
-	case ANSWER_OPERATION_ERROR:
+	case RESP_OPERATION_ERROR:
 		return ARBEL_SYNDROME_REMOTE_OP;
 	default:
 		return retry_later(requester, answer);
@@ -50,7 +50,7 @@ static COLD enum progress suspend(struct requester *requester)
 }
 
 /* For what is wrong, or not ready, at our own end. */
-static enum progress balk(struct requester *requester, uint8_t syndrome, struct turn *turn)
+static enum progress balk(struct requester *requester, uint8_t syndrome, struct requester_run *turn)
 {
 	turn->reply = NULL;
 	if (syndrome != SYNDROME_AGAIN)
@@ -85,27 +85,27 @@ static COLD bool cut_for_suspension(const struct requester *requester, struct re
 	return false;
 }
 
-static enum answer offer(struct requester *requester, struct request *request, char *data,
-			 struct turn *turn)
+static enum resp_status offer(struct requester *requester, struct request *request, char *data,
+			      struct requester_run *turn)
 {
-	enum answer answer;
+	enum resp_status answer;
 
 	if (unlikely(!requester->devices))
-		return ANSWER_SILENCE;
+		return RESP_SILENCE;
 	answer = destination_offer(requester, request, data, turn);
 	/* No process has that SRQ, but the target may be there to say so. */
-	if (unlikely(answer == ANSWER_SILENCE) && requester->is_xrc && !requester->to.peer &&
+	if (unlikely(answer == RESP_SILENCE) && requester->is_xrc && !requester->to.peer &&
 	    !port_is_down(requester->device))
 		return xrc_respond(NULL, NULL, request, NULL);
 	return answer;
 }
 
 /* A short fragment is staged, which spares the responder's small ways any care for it. */
-static COLD enum answer offer_guarded(struct requester *requester, struct request *request,
-				      char *data, struct turn *turn)
+static COLD enum resp_status offer_guarded(struct requester *requester, struct request *request,
+					   char *data, struct requester_run *turn)
 {
 	bool outbound = operation_of(request->opcode)->flags & OP_OUTBOUND;
-	enum answer answer = ANSWER_LOCAL_FAULT;
+	enum resp_status answer = RESP_LOCAL_FAULT;
 	char staged[ARBEL_PAYLOAD_MAX];
 
 	request->source_key = 0;
@@ -114,26 +114,25 @@ static COLD enum answer offer_guarded(struct requester *requester, struct reques
 		answer = offer(requester, request, data, turn);
 	} else if (!outbound || turn->reply || guarded_copy(staged, data, request->span)) {
 		answer = offer(requester, request, staged, turn);
-		if (!outbound && answer == ANSWER_DONE &&
-		    !guarded_copy(data, staged, request->span))
-			answer = ANSWER_LOCAL_FAULT;
+		if (!outbound && answer == RESP_DONE && !guarded_copy(data, staged, request->span))
+			answer = RESP_LOCAL_FAULT;
 	}
 	sge_end_access();
 	return answer;
 }
 
 static enum progress end_fragment(struct requester *requester, struct send_wqe *wqe,
-				  enum answer answer, struct turn *turn)
+				  enum resp_status answer, struct requester_run *turn)
 {
 	struct request *request = &wqe->request;
 
-	if (unlikely(answer == ANSWER_LOCAL_FAULT))
+	if (unlikely(answer == RESP_LOCAL_FAULT))
 		return completer_fail(requester, ARBEL_SYNDROME_LOCAL_PROTECTION);
-	if (unlikely(answer == ANSWER_RESTART)) {
+	if (unlikely(answer == RESP_RESTART)) {
 		requester->offset = 0;
-		answer = ANSWER_BUSY;
+		answer = RESP_BUSY;
 	}
-	if (unlikely(answer != ANSWER_DONE)) {
+	if (unlikely(answer != RESP_DONE)) {
 		uint8_t syndrome = judge(requester, answer);
 
 		if (capture_is_on())
@@ -150,7 +149,7 @@ static enum progress end_fragment(struct requester *requester, struct send_wqe *
 	retry_end(requester);
 	turn->copied += request->span;
 	if (likely(request_is_last(request))) {
-		completer_count(requester, request, answer == ANSWER_DONE);
+		completer_count(requester, request, answer == RESP_DONE);
 		return completer_succeed(requester, wqe);
 	}
 	requester->begun = true;
@@ -161,7 +160,7 @@ static enum progress end_fragment(struct requester *requester, struct send_wqe *
 }
 
 static enum progress send_fragment(struct requester *requester, struct send_wqe *wqe,
-				   struct turn *turn)
+				   struct requester_run *turn)
 {
 	struct request *request = &wqe->request;
 	uint8_t flags = operation_of(request->opcode)->flags;
@@ -209,24 +208,24 @@ COLD enum progress transmit_nothing(struct requester *requester, const struct se
 		return completer_finish(requester, wqe);
 	}
 	if (change == WINDOW_BUSY)
-		syndrome = retry_later(requester, ANSWER_BUSY);
+		syndrome = retry_later(requester, RESP_BUSY);
 	return syndrome ? completer_fail(requester, syndrome) : PROGRESS_STALLED;
 }
 
 /* False if it must wait. */
 static bool deliver_datagram(struct requester *requester, struct request *request, char *data,
-			     struct turn *turn)
+			     struct requester_run *turn)
 {
-	enum answer answer;
+	enum resp_status answer;
 
 	/* Its fate is drawn once, however often it must be offered. */
 	if (unlikely(requester->intercept.is_on) && !requester->retry.since &&
 	    debug_hooks.intercept_takes_datagram(requester, request, data))
 		return true;
 	answer = destination_offer(requester, request, data, turn);
-	if (answer != ANSWER_DONE && !judge(requester, answer))
+	if (answer != RESP_DONE && !judge(requester, answer))
 		return false;
-	if (answer == ANSWER_DONE)
+	if (answer == RESP_DONE)
 		counters_received(requester->to.device, request->length - GRH_SIZE, 1);
 	else
 		count_loss(requester);
@@ -235,7 +234,7 @@ static bool deliver_datagram(struct requester *requester, struct request *reques
 }
 
 static bool deliver_to_group(struct requester *requester, struct request *request, char *data,
-			     const uint8_t *gid, struct turn *turn)
+			     const uint8_t *gid, struct requester_run *turn)
 {
 	/* The reply is for the QP at this position, even if that has since left the group. */
 	if (turn->reply) {
@@ -263,7 +262,7 @@ static void send_to_wire(struct requester *requester, const struct request *requ
 }
 
 static enum progress send_datagram(struct requester *requester, struct send_wqe *wqe,
-				   struct turn *turn)
+				   struct requester_run *turn)
 {
 	const struct arbel_ud_seg seg = *wqe->datagram;
 	const struct ib_uverbs_qp_dest path = path_of_av(&seg.av);
@@ -321,7 +320,7 @@ static enum progress send_datagram(struct requester *requester, struct send_wqe 
 	return completer_succeed(requester, wqe);
 }
 
-enum progress transmit(struct requester *requester, struct turn *turn)
+enum progress transmit(struct requester *requester, struct requester_run *turn)
 {
 	struct send_wqe wqe;
 	uint8_t syndrome;

@@ -8,7 +8,7 @@
 #include "softhca/base/config.h"
 #include "softhca/base/profile.h"
 #include "softhca/fabric/multicast.h"
-#include "softhca/transport/path.h"
+#include "softhca/transport/av.h"
 #include "softhca/uverbs/command.h"
 #include "softhca/uverbs/context.h"
 #include "softhca/verbs/qp.h"

@@ -56,7 +56,7 @@ command_handler uverbs_create_qp, uverbs_query_qp, uverbs_modify_qp, uverbs_dest
 command_handler uverbs_create_srq, uverbs_create_xsrq, uverbs_query_srq, uverbs_modify_srq,
 	uverbs_destroy_srq;
 
-/* xrc.c */
+/* transport/responder-xrc.c */
 command_handler uverbs_open_xrcd, uverbs_close_xrcd, uverbs_open_qp;
 /* Answers with a handle on the XRC target that has this number or, for 0, on a new one. */
 int command_hold_target(struct command *command, uint32_t xrcd_handle, uint32_t number,

@@ -185,7 +185,7 @@ int uverbs_alloc_dm(struct command *command)
 
 	if (error)
 		return error;
-	response->address = (uintptr_t)segment_at(&self.map, dm->place);
+	response->address = (uintptr_t)segment_at(&self.map, dm->segment_offset);
 	response->handle = dm->object.index;
 	return 0;
 }

@@ -25,8 +25,8 @@ int dm_create(struct context *context, uint64_t length, uint32_t log_alignment, 
 		return ENOMEM;
 	dm->length = length;
 	dm->room = max_u64(length, BIT(log_alignment));
-	dm->place = arena_alloc(dm->room);
-	if (!dm->place) {
+	dm->segment_offset = arena_alloc(dm->room);
+	if (!dm->segment_offset) {
 		object_free(&dm->object);
 		return ENOMEM;
 	}
@@ -41,7 +41,7 @@ int dm_destroy(struct object *object)
 
 	if (object->users)
 		return EBUSY;
-	arena_free(dm->place, dm->room);
+	arena_free(dm->segment_offset, dm->room);
 	allocated -= dm->length;
 	object_free(object);
 	return 0;
@@ -51,10 +51,10 @@ int dm_register(struct dm *dm, struct object *pd, uint64_t offset, uint64_t leng
 		struct mr **result)
 {
 	const struct region_attributes attributes = {
-		.address = (uintptr_t)segment_at(&self.map, dm->place) + offset,
+		.address = (uintptr_t)segment_at(&self.map, dm->segment_offset) + offset,
 		.length = length,
 		.access = access,
-		.place = dm->place + offset,
+		.segment_offset = dm->segment_offset + offset,
 		.sync = NO_INDEX,
 		.backing = &dm->object,
 	};

@@ -10,7 +10,7 @@
 
 struct dm {
 	struct object object;
-	uint64_t place, length, room;
+	uint64_t segment_offset, length, room;
 };
 
 /* These return 0 or an errno. */

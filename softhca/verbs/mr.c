@@ -38,7 +38,7 @@ static int check_attributes(const struct region_attributes *attributes)
 	if (end < attributes->address || ALIGN_UP(end, getpagesize()) < end ||
 	    (attributes->length && attributes->iova + (attributes->length - 1) < attributes->iova))
 		return refuse(EINVAL, "the range wraps around the address space");
-	if (attributes->place || attributes->on_demand)
+	if (attributes->segment_offset || attributes->on_demand)
 		return 0;
 	error = vma_check_range(attributes->address, ALIGN_UP(end, getpagesize()),
 				writes ? PROT_READ | PROT_WRITE : PROT_READ);
@@ -61,14 +61,14 @@ static void describe(struct mr *mr, const struct object *pd,
 	region->pd = pd->index;
 	region->access = attributes->access | ACCESS_LOCAL_READ;
 	region->sync = attributes->sync;
-	region->flags = (attributes->place ? REGION_IN_SEGMENT : 0) |
+	region->flags = (attributes->segment_offset ? REGION_IN_SEGMENT : 0) |
 			(attributes->on_demand ? REGION_ON_DEMAND | REGION_GUARDED : 0) |
 			(attributes->sync == NO_INDEX ? 0 : REGION_SYNC);
-	region->mapped_start = attributes->place;
+	region->mapped_start = attributes->segment_offset;
 	region->mapped_end = 0;
 	mr->file = 0;
 	*mr_unmapped_reason(mr) = MAPPED;
-	if (!attributes->place)
+	if (!attributes->segment_offset)
 		notifier_add(mr);
 }
 
@@ -78,7 +78,7 @@ static enum unmapped_reason let_peers_map(struct mr *mr, const struct region_att
 	struct vma_walk walk;
 	struct vma vma;
 
-	if (attributes->place || attributes->on_demand)
+	if (attributes->segment_offset || attributes->on_demand)
 		return MAPPED;
 	if (self.map.tables->way != MEMORY_AUTO)
 		return UNMAPPED_FORCED;

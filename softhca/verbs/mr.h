@@ -8,7 +8,7 @@
 struct region_attributes {
 	uint64_t address, length, iova;
 	uint32_t access;
-	uint64_t place; /* if the memory lies in the segment; otherwise 0 */
+	uint64_t segment_offset; /* if the memory lies in the segment; otherwise 0 */
 	uint32_t sync; /* or NO_INDEX */
 	bool on_demand;
 	bool fresh; /* see ARBEL_MR_FRESH */

@@ -13,7 +13,7 @@
 #include "softhca/base/config.h"
 #include "softhca/base/profile.h"
 #include "softhca/queue/event.h"
-#include "softhca/transport/path.h"
+#include "softhca/transport/av.h"
 #include "softhca/transport/remote.h"
 #include "softhca/verbs/poller.h"
 #include "softhca/verbs/xrc-handle.h"

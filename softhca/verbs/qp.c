@@ -10,7 +10,7 @@
 #include "softhca/fabric/deferred.h"
 #include "softhca/fabric/number.h"
 #include "softhca/queue/event.h"
-#include "softhca/queue/receive.h"
+#include "softhca/queue/rq.h"
 #include "softhca/transport/comp-cntr.h"
 #include "softhca/transport/page-fault.h"
 #include "softhca/transport/remote.h"

@@ -43,7 +43,7 @@ int sync_create(struct context *context, struct object *pd, struct cq *cq, uint6
 	attributes.address = attributes.iova = (uintptr_t)sync->counter;
 	attributes.sync = sync->object.index;
 	if (!address)
-		attributes.place = (char *)sync->counter - (char *)self.map.tables;
+		attributes.segment_offset = (char *)sync->counter - (char *)self.map.tables;
 	error = cq && !sync->shared->arms ? ENOMEM : 0;
 	if (!error && pd)
 		error = mr_create(NULL, pd, &attributes, &sync->mr);

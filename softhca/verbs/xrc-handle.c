@@ -6,7 +6,7 @@
 
 #include "softhca/fabric/member-set.h"
 #include "softhca/queue/event.h"
-#include "softhca/transport/xrc.h"
+#include "softhca/transport/responder-xrc.h"
 
 #define GENERATIONS 256
 /* As for other objects, a freed number rests while this many others are used. */

@@ -7,7 +7,7 @@
 #include "softhca/fabric/multicast.h"
 #include "softhca/port/counters.h"
 #include "softhca/roce/capture.h"
-#include "softhca/transport/path.h"
+#include "softhca/transport/av.h"
 #include "softhca/transport/responder.h"
 #include "softhca/wire/qp.h"
 #include "softhca/wire/steering.h"
@@ -52,7 +52,7 @@ static void deliver_datagram(struct qp *qp, const struct ip_info *ip_info,
 	ip_write_grh(ip_info, packet_size(packet), data);
 	memcpy(data + GRH_SIZE, packet->payload, packet->payload_size);
 	if (packet->payload_size <= mtu_bytes(request.mtu) &&
-	    respond(&self, qp->shared, &request, data) == ANSWER_DONE)
+	    respond(&self, qp->shared, &request, data) == RESP_DONE)
 		counters_received(0, packet->payload_size, 1);
 	else
 		counters_error(0, PORT_RCV_ERRORS);

@@ -7,7 +7,7 @@
 #include "softhca/base/check.h"
 #include "softhca/base/config.h"
 #include "softhca/port/netdev.h"
-#include "softhca/transport/path.h"
+#include "softhca/transport/av.h"
 #include "softhca/wire/socket.h"
 
 static void have_polls_read_the_wire(const struct qp *qp)

@@ -2,8 +2,8 @@
 #include "softhca/wire/receiver.h"
 
 #include "softhca/port/counters.h"
+#include "softhca/transport/av.h"
 #include "softhca/transport/comp-cntr.h"
-#include "softhca/transport/path.h"
 #include "softhca/transport/responder.h"
 #include "softhca/wire/qp.h"
 #include "softhca/wire/wire.h"
@@ -98,14 +98,14 @@ static void send_nak(struct wire_qp *wire_qp, uint8_t syndrome, uint32_t psn)
 }
 
 /* A responder that is busy says nothing, as if the packet had been lost. */
-static void refuse_packet(struct wire_qp *wire_qp, uint32_t psn, enum answer answer)
+static void refuse_packet(struct wire_qp *wire_qp, uint32_t psn, enum resp_status answer)
 {
-	static const uint8_t naks[ANSWER_RNR] = {
-		[ANSWER_INVALID_REQUEST] = AETH_NAK_INVALID_REQUEST,
-		[ANSWER_ACCESS_ERROR] = AETH_NAK_ACCESS,
-		[ANSWER_OPERATION_ERROR] = AETH_NAK_OPERATION,
+	static const uint8_t naks[RESP_RNR] = {
+		[RESP_INVALID_REQUEST] = AETH_NAK_INVALID_REQUEST,
+		[RESP_ACCESS_ERROR] = AETH_NAK_ACCESS,
+		[RESP_OPERATION_ERROR] = AETH_NAK_OPERATION,
 	};
-	uint8_t syndrome = answer >= ANSWER_RNR ? AETH_RNR + answer - ANSWER_RNR : naks[answer];
+	uint8_t syndrome = answer >= RESP_RNR ? AETH_RNR + answer - RESP_RNR : naks[answer];
 
 	if (wire_qp->qp->type != TRANSPORT_RC) {
 		wire_qp->receiver.is_open = false;
@@ -129,18 +129,18 @@ static uint32_t due_psn(const struct wire_qp *wire_qp)
 /* A program that sees the count may use the buffer again. */
 static void count_read(struct wire_qp *wire_qp, bool failed)
 {
-	struct fetch *fetch = wire_qp->receiver.read_fetch;
+	struct resp_res *fetch = wire_qp->receiver.read_fetch;
 
 	if (fetch->uncounted && wire_qp->qp->shared->counted)
 		comp_cntr_remote_read(wire_qp->qp->shared, failed, fetch->uncounted);
 	fetch->uncounted = 0;
 }
 
-/* Returns ANSWER_DONE when the burst is out, or the read is. */
-static enum answer send_burst(struct wire_qp *wire_qp, struct request *read)
+/* Returns RESP_DONE when the burst is out, or the read is. */
+static enum resp_status send_burst(struct wire_qp *wire_qp, struct request *read)
 {
 	struct tx_batch *batch = tx_batch_open(&wire_qp->ip_info);
-	enum answer answer = ANSWER_DONE;
+	enum resp_status answer = RESP_DONE;
 
 	for (int i = 0; i < READ_BURST && wire_qp->receiver.is_reading; i++) {
 		struct packet packet = packet_of_response(read, read->offset);
@@ -149,14 +149,14 @@ static enum answer send_burst(struct wire_qp *wire_qp, struct request *read)
 		read->span = packet.payload_size;
 		answer = respond_with_bytes(wire_qp->qp->shared, read,
 					    tx_batch_begin(batch, &packet));
-		if (answer != ANSWER_DONE)
+		if (answer != RESP_DONE)
 			break;
 		tx_batch_commit(batch);
 		wire_qp->receiver.is_reading = !request_is_last(read);
 		read->offset += read->span;
 	}
-	if (!wire_qp->receiver.is_reading || answer == ANSWER_ACCESS_ERROR)
-		count_read(wire_qp, answer != ANSWER_DONE);
+	if (!wire_qp->receiver.is_reading || answer == RESP_ACCESS_ERROR)
+		count_read(wire_qp, answer != RESP_DONE);
 	tx_batch_close(batch);
 	return answer;
 }
@@ -169,15 +169,15 @@ static uint32_t read_position(const struct request *read)
 static void go_on_reading(struct wire_qp *wire_qp)
 {
 	struct receiver *receiver = &wire_qp->receiver;
-	enum answer answer;
+	enum resp_status answer;
 
 	receiver_flush_ack(true);
 	answer = send_burst(wire_qp, &receiver->read);
-	if (answer == ANSWER_BUSY || answer == ANSWER_FAULTED) {
+	if (answer == RESP_BUSY || answer == RESP_FAULTED) {
 		timer_start(&receiver->timer, monotonic_ns() + BUSY_DELAY);
-	} else if (answer != ANSWER_DONE) {
+	} else if (answer != RESP_DONE) {
 		receiver->is_reading = false;
-		if (answer == ANSWER_ACCESS_ERROR)
+		if (answer == RESP_ACCESS_ERROR)
 			send_nak(wire_qp, AETH_NAK_ACCESS, read_position(&receiver->read));
 	} else if (receiver->is_reading) {
 		timer_start(&receiver->timer, 0);
@@ -221,7 +221,8 @@ static struct request describe(const struct wire_qp *wire_qp, const struct packe
 				 .compare = packet->compare };
 }
 
-static void answer_fetch(struct wire_qp *wire_qp, struct fetch *fetch, const struct packet *packet)
+static void answer_fetch(struct wire_qp *wire_qp, struct resp_res *fetch,
+			 const struct packet *packet)
 {
 	struct receiver *receiver = &wire_qp->receiver;
 	struct packet response =
@@ -272,7 +273,7 @@ static void finish_message(struct wire_qp *wire_qp, const struct request *reques
 			   const struct packet *packet, uint64_t original)
 {
 	struct receiver *receiver = &wire_qp->receiver;
-	struct fetch *fetch = &receiver->fetches[receiver->fetch_count % MAX_RD_ATOMIC];
+	struct resp_res *fetch = &receiver->fetches[receiver->fetch_count % MAX_RD_ATOMIC];
 	bool is_read = request->opcode == ARBEL_OP_READ;
 
 	receiver->msn = psn_add(receiver->msn, 1);
@@ -281,13 +282,13 @@ static void finish_message(struct wire_qp *wire_qp, const struct request *reques
 		counters_sent(0, request->length, request_packets(request));
 	if (!operation_awaits_response(request->opcode))
 		return;
-	*fetch = (struct fetch){ .psn = request->psn,
-				 .packets = request_packets(request),
-				 .key = request->key,
-				 .length = request->length,
-				 .address = request->address,
-				 .original = original,
-				 .operation = request->opcode };
+	*fetch = (struct resp_res){ .psn = request->psn,
+				    .packets = request_packets(request),
+				    .key = request->key,
+				    .length = request->length,
+				    .address = request->address,
+				    .original = original,
+				    .operation = request->opcode };
 	if (is_read) {
 		receiver->parts_length += request->length;
 		if (packet->wants_ack || request->length != READ_PART * mtu_bytes(request->mtu)) {
@@ -308,7 +309,7 @@ static void take_in_sequence(struct wire_qp *wire_qp, const struct packet *packe
 	bool fits = traits & IS_FIRST ? !receiver->is_open || !is_reliable : receiver->is_open;
 	struct request request = {};
 	uint64_t original = 0;
-	enum answer answer;
+	enum resp_status answer;
 
 	if (fits && traits & IS_FIRST)
 		receiver->message = describe(wire_qp, packet);
@@ -319,7 +320,7 @@ static void take_in_sequence(struct wire_qp *wire_qp, const struct packet *packe
 	else
 		answer = respond(&self, shared, &request,
 				 traits & HAS_PAYLOAD ? packet->payload : (void *)&original);
-	if (unlikely(answer != ANSWER_DONE)) {
+	if (unlikely(answer != RESP_DONE)) {
 		refuse_packet(wire_qp, packet->psn, answer);
 		return;
 	}
@@ -334,7 +335,7 @@ static void take_in_sequence(struct wire_qp *wire_qp, const struct packet *packe
 }
 
 /* A read may be asked for again from any of its packets. */
-static bool repeats(const struct fetch *fetch, const struct packet *packet, uint32_t mtu)
+static bool repeats(const struct resp_res *fetch, const struct packet *packet, uint32_t mtu)
 {
 	uint64_t skipped = psn_distance(fetch->psn, packet->psn);
 
@@ -349,7 +350,7 @@ static bool repeats(const struct fetch *fetch, const struct packet *packet, uint
 static void acknowledge_again(struct wire_qp *wire_qp, uint32_t psn)
 {
 	const struct receiver *receiver = &wire_qp->receiver;
-	const struct fetch *newest =
+	const struct resp_res *newest =
 		&receiver->fetches[(receiver->fetch_count - 1) % MAX_RD_ATOMIC];
 	uint32_t due = due_psn(wire_qp);
 
@@ -369,7 +370,7 @@ static bool take_duplicate(struct wire_qp *wire_qp, const struct packet *packet)
 		return true;
 	}
 	for (uint64_t age = 1; age <= min_u64(receiver->fetch_count, MAX_RD_ATOMIC); age++) {
-		struct fetch *fetch =
+		struct resp_res *fetch =
 			&receiver->fetches[(receiver->fetch_count - age) % MAX_RD_ATOMIC];
 
 		if (repeats(fetch, packet, mtu_bytes(wire_qp->qp->shared->mtu))) {

@@ -12,7 +12,7 @@
 struct wire_qp;
 
 /* A read or an atomic that has been carried out, and may be asked for again. */
-struct fetch {
+struct resp_res {
 	uint32_t psn, packets;
 	uint32_t key, length;
 	uint64_t address;
@@ -33,7 +33,7 @@ struct receiver {
 
 	uint64_t fetch_count;
 	struct request read; /* that is being answered, from its offset on */
-	struct fetch *read_fetch;
+	struct resp_res *read_fetch;
 	uint32_t parts_length; /* of a long read so far */
 	bool is_reading;
 	bool has_missed; /* a request that came meanwhile */
@@ -44,7 +44,7 @@ struct receiver {
 	uint64_t held_at; /* when one last might have waited for a reply */
 	bool replies; /* and one came in time */
 
-	struct fetch fetches[MAX_RD_ATOMIC];
+	struct resp_res fetches[MAX_RD_ATOMIC];
 };
 
 void receiver_init(struct receiver *receiver);

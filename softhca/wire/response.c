@@ -71,7 +71,7 @@ static uint8_t take_rnr(struct wire_qp *wire_qp, uint8_t timer)
 	sender_go_back(sender);
 	sender->waited = 0;
 	congestion_refused(&wire_qp->share);
-	return retry_later(&wire_qp->qp->requester, ANSWER_RNR + timer);
+	return retry_later(&wire_qp->qp->requester, RESP_RNR + timer);
 }
 
 static uint8_t take_nak(struct wire_qp *wire_qp, uint8_t syndrome)
@@ -109,7 +109,7 @@ static uint8_t take_result(struct wire_qp *wire_qp, const struct packet *packet)
 	uint8_t flags = operation_of(inflight->opcode)->flags;
 	uint32_t size = flags & OP_OUTBOUND ? 0 : min_u64(inflight->length - offset, mtu);
 	uint64_t original = packet->original;
-	const struct turn turn = {};
+	const struct requester_run turn = {};
 	uint8_t syndrome;
 	struct send_wqe wqe;
 

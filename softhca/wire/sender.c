@@ -20,7 +20,7 @@
 /* One call's worth of sending. */
 struct burst {
 	struct wire_qp *wire_qp;
-	struct turn *turn;
+	struct requester_run *turn;
 	struct tx_batch *batch; /* once there is something to send */
 	uint64_t now;
 	uint32_t packets;
@@ -330,7 +330,7 @@ static void await_response(struct wire_qp *wire_qp, uint64_t now)
 	timer_start(&wire_qp->qp->requester.timer, sender->deadline);
 }
 
-enum progress sender_step(struct wire_qp *wire_qp, struct turn *turn)
+enum progress sender_step(struct wire_qp *wire_qp, struct requester_run *turn)
 {
 	struct requester *requester = &wire_qp->qp->requester;
 	struct burst burst = { .wire_qp = wire_qp, .turn = turn };

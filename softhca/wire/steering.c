@@ -19,7 +19,7 @@
 
 /* Of QP numbers with one owner. The filter must fit the smallest net.core.optmem_max. */
 #define MAX_RANGES 400
-/* No socket has this place, so the kernel picks one by the sender's address. */
+/* No socket has this index, so the kernel picks one by the sender's address. */
 #define ANY_PLACE UINT32_MAX
 /* A process is marked dead a little before its socket closes. */
 #define CLOSING_TIMEOUT NSEC_PER_SEC
@@ -58,7 +58,7 @@ bool steering_is_neighbour(uint32_t member)
 
 uint32_t steering_place(uint32_t member)
 {
-	return entry_of(member)->place;
+	return entry_of(member)->sock_index;
 }
 
 static uint32_t count_neighbours(void)
@@ -77,8 +77,8 @@ static void remove_entry(struct steering_entry *gone)
 
 	permit_store(&gone->member, 0);
 	for_each_neighbour(entry)
-		if (entry->place == last)
-			permit_store(&entry->place, gone->place);
+		if (entry->sock_index == last)
+			permit_store(&entry->sock_index, gone->sock_index);
 }
 
 /* Whatever a death in the middle of a change has left, the places become 0, 1, 2... again. */
@@ -88,14 +88,14 @@ static void renumber(void)
 	const struct steering_entry *holders[FABRIC_MEMBERS] = {};
 
 	for_each_neighbour(entry)
-		if (entry->place < count)
-			holders[entry->place] = entry;
+		if (entry->sock_index < count)
+			holders[entry->sock_index] = entry;
 	for_each_neighbour(entry) {
-		if (entry->place < count && holders[entry->place] == entry)
+		if (entry->sock_index < count && holders[entry->sock_index] == entry)
 			continue;
 		while (vacant < count && holders[vacant])
 			vacant++;
-		permit_store(&entry->place, vacant);
+		permit_store(&entry->sock_index, vacant);
 		vacant++;
 	}
 }
@@ -103,11 +103,11 @@ static void renumber(void)
 /* The kernel puts a new socket last. */
 static bool give_place(struct steering_entry *entry, uint32_t joiner)
 {
-	return permit_store(&entry->place, count_neighbours(), &entry->member, joiner,
+	return permit_store(&entry->sock_index, count_neighbours(), &entry->member, joiner,
 			    &entry->joiner, 0);
 }
 
-/* One that was stopped as it bound its socket could not take its place, but may have one. */
+/* One that was stopped as it bound its socket could not take its index, but may have one. */
 static void place_stopped_joiners(void)
 {
 	for (struct steering_entry *entry = fabric->steering;
@@ -152,7 +152,7 @@ static uint32_t add_ranges(struct sock_filter *program, unsigned int *length, un
 			return block;
 		program[(*length)++] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JGT, block, 1, 0);
 		program[(*length)++] =
-			(struct sock_filter)BPF_STMT(BPF_RET, entry_of(member)->place);
+			(struct sock_filter)BPF_STMT(BPF_RET, entry_of(member)->sock_index);
 		previous = member;
 	}
 	return FABRIC_NUMBER_BLOCKS;
@@ -232,7 +232,7 @@ static bool has_dead_neighbour(void)
 	return false;
 }
 
-/* Ours must be the place that it was thought to have. Each such swap puts one right for good. */
+/* Ours must be the index that it was thought to have. Each such swap puts one right for good. */
 void steering_correct(uint32_t epoch, uint32_t member, uint32_t qpn)
 {
 	struct steering_entry *ours = entry_of(member_self), *theirs = entry_of(member);
@@ -241,9 +241,9 @@ void steering_correct(uint32_t epoch, uint32_t member, uint32_t qpn)
 	    !lock_steering())
 		return;
 	if (epoch == steering_epoch() && !has_dead_neighbour()) {
-		uint32_t place = theirs->place;
+		uint32_t theirs_before = theirs->sock_index;
 
-		permit_store(&theirs->place, ours->place, &ours->place, place);
+		permit_store(&theirs->sock_index, ours->sock_index, &ours->sock_index, theirs_before);
 	}
 	steer_and_unlock();
 }

@@ -18,7 +18,7 @@
 #include "softhca/port/counters.h"
 #include "softhca/port/netdev.h"
 #include "softhca/roce/capture.h"
-#include "softhca/transport/path.h"
+#include "softhca/transport/av.h"
 #include "softhca/wire/receiver.h"
 #include "softhca/wire/steering.h"
 #include "tests/fuzz/target.h"

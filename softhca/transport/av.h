@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /* Addresses. The fabric is one HCA, so a path leads back to it, to the wire, or nowhere. */
-#ifndef SOFTHCA_TRANSPORT_PATH_H
-#define SOFTHCA_TRANSPORT_PATH_H
+#ifndef SOFTHCA_TRANSPORT_AV_H
+#define SOFTHCA_TRANSPORT_AV_H
 
 #include <rdma/ib_user_verbs.h>
 

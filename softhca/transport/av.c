@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "softhca/transport/path.h"
+#include "softhca/transport/av.h"
 
 #include <endian.h>
 #include <errno.h>

@@ -4,10 +4,10 @@
  * written, so a fragment that must be offered again finds the same WQE. All of
  * this needs the QP's responder lock.
  */
-#ifndef SOFTHCA_QUEUE_RECEIVE_H
-#define SOFTHCA_QUEUE_RECEIVE_H
+#ifndef SOFTHCA_QUEUE_RQ_H
+#define SOFTHCA_QUEUE_RQ_H
 
-#include "softhca/queue/completion.h"
+#include "softhca/queue/cqe.h"
 #include "softhca/queue/srq.h"
 
 #define RECEIVE_LOOKAHEAD 3
@@ -54,38 +54,38 @@ static inline struct srq_context *receive_srq(struct peer *peer, const struct qp
 	return qp->srq == NO_INDEX ? NULL : &peer->map.tables->srqs[qp->srq % MAX_SRQS];
 }
 
-/* ANSWER_DONE once a WQE is held; ANSWER_RNR if none is posted. */
-static ALWAYS_INLINE enum answer receive_hold(struct peer *peer, struct qp_context *qp)
+/* RESP_DONE once a WQE is held; RESP_RNR if none is posted. */
+static ALWAYS_INLINE enum resp_status receive_hold(struct peer *peer, struct qp_context *qp)
 {
 	union receive_cursor cursor = qp->cursor;
 	uint16_t taken = cursor.taken, posted = qp->posted;
 
 	if (unlikely(cursor.taken & RECEIVE_HOLDING))
-		return ANSWER_DONE;
+		return RESP_DONE;
 	if (qp->srq != NO_INDEX)
 		return srq_take(peer, receive_srq(peer, qp), qp);
 	if (taken == posted) {
 		union arbel_doorbell *record = segment_at(&peer->map, qp->rq_record);
 
 		if (unlikely(!record))
-			return ANSWER_OWNER;
+			return RESP_OWNER;
 		/* Pairs with the release in the provider's post. */
 		posted = be32toh(load_acquire(&record->word[0]));
 		/* More than the ring holds is a scribbled record. */
 		if ((uint16_t)(posted - taken - 1) >= qp->rq.depth)
-			return ANSWER_RNR;
+			return RESP_RNR;
 	}
 	cursor.wqe = arbel_wqe_offset(&qp->rq, taken);
 	cursor.taken = (uint16_t)(taken + 1) | RECEIVE_HOLDING;
 	if (!peer_store(peer, &qp->posted, posted, &qp->starved_since, 0, &qp->cursor.whole,
 			cursor.whole))
-		return ANSWER_BUSY;
+		return RESP_BUSY;
 	/* A WQE comes from another core's cache. A prefetch of NULL is harmless. */
 	if ((uint16_t)(posted - taken) > RECEIVE_LOOKAHEAD)
 		__builtin_prefetch(segment_at(
 			&peer->map,
 			qp->buffer + arbel_wqe_offset(&qp->rq, taken + RECEIVE_LOOKAHEAD)));
-	return ANSWER_DONE;
+	return RESP_DONE;
 }
 
 struct scatter_list {

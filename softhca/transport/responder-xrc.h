@@ -10,8 +10,8 @@
  *
  * Lock order: the target's, then the hidden QP's responder lock.
  */
-#ifndef SOFTHCA_TRANSPORT_XRC_H
-#define SOFTHCA_TRANSPORT_XRC_H
+#ifndef SOFTHCA_TRANSPORT_RESPONDER_XRC_H
+#define SOFTHCA_TRANSPORT_RESPONDER_XRC_H
 
 #include "softhca/fabric/peer.h"
 
@@ -25,7 +25,7 @@ struct xrc_target *xrc_target_at(uint32_t number);
 bool xrc_target_lives(struct xrc_target *target, uint32_t number);
 
 /* As respond(). With no `qp`, the request names an SRQ that nobody has. */
-enum answer xrc_respond(struct peer *peer, struct qp_context *qp, const struct request *request,
-			void *data);
+enum resp_status xrc_respond(struct peer *peer, struct qp_context *qp,
+			     const struct request *request, void *data);
 
 #endif

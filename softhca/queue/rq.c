@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "softhca/queue/receive.h"
+#include "softhca/queue/rq.h"
 
 #include "softhca/queue/event.h"
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /* Writing a CQE, in any member's CQ. Inline, since every message passes through it. */
-#ifndef SOFTHCA_QUEUE_COMPLETION_H
-#define SOFTHCA_QUEUE_COMPLETION_H
+#ifndef SOFTHCA_QUEUE_CQE_H
+#define SOFTHCA_QUEUE_CQE_H
 
 #include <endian.h>
 

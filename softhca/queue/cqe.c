@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "softhca/queue/completion.h"
+#include "softhca/queue/cqe.h"
 
 #include "softhca/base/check.h"
 #include "softhca/fabric/deferred.h"
