@@ -110,8 +110,8 @@ static uint64_t take_turn_on_link(uint64_t ready, uint32_t length, uint64_t rate
 	return end;
 }
 
-static void judge(struct requester *requester, const struct send_wqe *wqe,
-		  struct intercept_entry *entry)
+static void take_refusal(struct requester *requester, const struct send_wqe *wqe,
+			 struct intercept_entry *entry)
 {
 	const struct request *request = &wqe->request;
 	struct intercept *intercept = &requester->intercept;
@@ -206,7 +206,7 @@ enum intercept_verdict intercept_pass(struct requester *requester)
 		wqe.count = 0;
 	entry = entry_of(requester, requester->completed);
 	if (!intercept->judged)
-		judge(requester, &wqe, entry);
+		take_refusal(requester, &wqe, entry);
 	if (must_wait(requester, entry) || (!intercept->syndrome && feign_rnr(requester)))
 		return INTERCEPT_WAIT;
 	intercept->injected = intercept->syndrome;

@@ -57,11 +57,11 @@ enum resp_status destination_find(struct requester *requester, uint32_t qpn)
 }
 
 static COLD enum resp_status take_reply(struct request *request, void *data,
-					struct requester_run *turn)
+					struct requester_run *run)
 {
-	const struct reply *reply = turn->reply;
+	const struct reply *reply = run->reply;
 
-	turn->reply = NULL;
+	run->reply = NULL;
 	request->span = min_u64(request->span, BOUNCE_SLOT_SIZE);
 	if (reply->answer == RESP_DONE && request->span &&
 	    !(operation_of(request->opcode)->flags & OP_OUTBOUND) &&
@@ -71,13 +71,13 @@ static COLD enum resp_status take_reply(struct request *request, void *data,
 }
 
 enum resp_status destination_offer(struct requester *requester, struct request *request, void *data,
-				   struct requester_run *turn)
+				   struct requester_run *run)
 {
 	struct destination *to = &requester->to;
 	enum resp_status answer;
 
-	if (unlikely(turn->reply))
-		return take_reply(request, data, turn);
+	if (unlikely(run->reply))
+		return take_reply(request, data, run);
 	if (unlikely(requester_is_offline(requester)))
 		return RESP_SILENCE;
 	if (unlikely(!to->qp || to->qpn != request->dest_qpn || !peer_is_ready(to->peer) ||

@@ -17,7 +17,7 @@ void destination_drop(struct requester *requester);
 
 /* Puts a fragment before its responder, here if we can. It may come back shorter. */
 enum resp_status destination_offer(struct requester *requester, struct request *request, void *data,
-				   struct requester_run *turn);
+				   struct requester_run *run);
 void destination_stop_waiting(struct requester *requester);
 
 #endif

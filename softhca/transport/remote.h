@@ -13,7 +13,7 @@ struct remote_ops {
 
 	/* Under the requester lock; see wire/sender.h. */
 	void (*start)(struct wire_qp *wire_qp);
-	enum progress (*step)(struct wire_qp *wire_qp, struct requester_run *turn);
+	enum progress (*step)(struct wire_qp *wire_qp, struct requester_run *run);
 	void (*settle)(struct wire_qp *wire_qp);
 	bool (*is_busy)(const struct wire_qp *wire_qp);
 

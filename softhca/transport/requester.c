@@ -23,7 +23,7 @@ bool requester_is_busy(const struct requester *requester)
 
 /* Whatever is to be done for the oldest WQE when it is not simply to be sent. */
 static COLD enum progress step_unusually(struct requester *requester, uint8_t state,
-					 struct requester_run *turn)
+					 struct requester_run *run)
 {
 	static const struct reply silence = { .answer = RESP_SILENCE };
 	struct send_status status = requester->status;
@@ -36,7 +36,7 @@ static COLD enum progress step_unusually(struct requester *requester, uint8_t st
 		return PROGRESS_MADE;
 	}
 	if (state == QP_ERROR || state == QP_SQE) {
-		turn->reply = NULL;
+		run->reply = NULL;
 		retry_end(requester);
 		debug_hooks.explain_send(requester, ARBEL_SYNDROME_FLUSHED);
 		return completer_report(requester,
@@ -44,7 +44,7 @@ static COLD enum progress step_unusually(struct requester *requester, uint8_t st
 	}
 	if (state != QP_RTS && !(state == QP_SQD && requester_is_busy(requester)))
 		return PROGRESS_STALLED;
-	if (requester->wait == WAIT_ANSWER && !turn->reply) {
+	if (requester->wait == WAIT_ANSWER && !run->reply) {
 		uint8_t syndrome = retry_later(requester, RESP_LATER);
 
 		if (!syndrome)
@@ -52,7 +52,7 @@ static COLD enum progress step_unusually(struct requester *requester, uint8_t st
 		/* Overdue. An unreliable message is lost, as if the peer had said nothing. */
 		if (requester->base.transport == TRANSPORT_RC)
 			return completer_fail(requester, syndrome);
-		turn->reply = &silence;
+		run->reply = &silence;
 	}
 	if (requester->intercept.is_on) {
 		enum intercept_verdict verdict = debug_hooks.intercept_pass(requester);
@@ -62,7 +62,7 @@ static COLD enum progress step_unusually(struct requester *requester, uint8_t st
 				       PROGRESS_STALLED :
 				       completer_fail(requester, requester->intercept.syndrome);
 	}
-	return transmit(requester, turn);
+	return transmit(requester, run);
 }
 
 static COLD void note_drained(struct requester *requester)
@@ -79,7 +79,7 @@ static __attribute__((noinline)) void run_within(struct requester *requester,
 						 const struct reply *reply, uint64_t budget)
 {
 	struct qp_context *shared = requester->shared;
-	struct requester_run turn = { .reply = reply };
+	struct requester_run run = { .reply = reply };
 	uint16_t posted = requester_posted(requester);
 
 	while (requester->completed != posted) {
@@ -91,14 +91,14 @@ static __attribute__((noinline)) void run_within(struct requester *requester,
 				completer_fail_qp(requester);
 			break;
 		}
-		if (unlikely(turn.copied > budget)) {
+		if (unlikely(run.copied > budget)) {
 			timer_start(&requester->timer, 0);
 			break;
 		}
 		if (likely(state == QP_RTS && !requester->wait && !requester->intercept.is_on))
-			progress = transmit(requester, &turn);
+			progress = transmit(requester, &run);
 		else
-			progress = step_unusually(requester, state, &turn);
+			progress = step_unusually(requester, state, &run);
 		if (unlikely(progress == PROGRESS_STALLED))
 			break;
 	}

@@ -6,7 +6,7 @@
 #include "softhca/transport/page-fault.h"
 
 uint8_t sge_begin_access(struct requester *requester, const struct sge *sge, uint32_t span,
-			 uint8_t operation_flags, const struct requester_run *turn)
+			 uint8_t operation_flags, const struct requester_run *run)
 {
 	const struct page_access access = {
 		.region = region_of_key(self.map.tables, sge->key),
@@ -19,9 +19,9 @@ uint8_t sge_begin_access(struct requester *requester, const struct sge *sge, uin
 	enum resp_status answer = RESP_DONE;
 
 	/* A fragment that has been answered cannot wait: it must not be sent twice. */
-	if (!notifier_hold_changes() && !turn->reply)
+	if (!notifier_hold_changes() && !run->reply)
 		answer = RESP_BUSY;
-	else if (!turn->reply || !(access.region->flags & REGION_ON_DEMAND))
+	else if (!run->reply || !(access.region->flags & REGION_ON_DEMAND))
 		answer = fault_unless_present(&self, requester->shared, SIDE_REQUESTER, access);
 	if (answer == RESP_DONE)
 		return ARBEL_SYNDROME_NONE;
@@ -36,7 +36,7 @@ void sge_end_access(void)
 
 /* Copies between the start of the SGE and `data`, if that is given. */
 static uint8_t copy_part(struct requester *requester, const struct sge *sge, uint32_t span,
-			 uint8_t flags, char *data, const struct requester_run *turn)
+			 uint8_t flags, char *data, const struct requester_run *run)
 {
 	char *to = flags & OP_OUTBOUND ? data : sge->data;
 	const char *from = flags & OP_OUTBOUND ? sge->data : data;
@@ -47,7 +47,7 @@ static uint8_t copy_part(struct requester *requester, const struct sge *sge, uin
 			memcpy(to, from, span);
 		return ARBEL_SYNDROME_NONE;
 	}
-	syndrome = sge_begin_access(requester, sge, span, flags, turn);
+	syndrome = sge_begin_access(requester, sge, span, flags, run);
 	if (syndrome)
 		return syndrome;
 	if (data && !guarded_copy(to, from, span))
@@ -57,7 +57,7 @@ static uint8_t copy_part(struct requester *requester, const struct sge *sge, uin
 }
 
 uint8_t sge_copy(struct requester *requester, const struct send_wqe *wqe, uint32_t offset,
-		 uint32_t length, void *data, const struct requester_run *turn)
+		 uint32_t length, void *data, const struct requester_run *run)
 {
 	uint8_t flags = operation_of(wqe->request.opcode)->flags;
 	uint8_t syndrome = ARBEL_SYNDROME_NONE;
@@ -72,7 +72,7 @@ uint8_t sge_copy(struct requester *requester, const struct send_wqe *wqe, uint32
 		sge.length -= skipped;
 		if (span)
 			syndrome = copy_part(requester, &sge, span, flags,
-					     data ? (char *)data + done : NULL, turn);
+					     data ? (char *)data + done : NULL, run);
 		done += span;
 	}
 	return syndrome;

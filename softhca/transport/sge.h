@@ -10,7 +10,7 @@
  * program cannot change them until the access is ended.
  */
 uint8_t sge_begin_access(struct requester *requester, const struct sge *sge, uint32_t span,
-			 uint8_t operation_flags, const struct requester_run *turn);
+			 uint8_t operation_flags, const struct requester_run *run);
 void sge_end_access(void);
 
 /*
@@ -18,6 +18,6 @@ void sge_end_access(void);
  * With no `data`, it only sees to it that the pages are present.
  */
 uint8_t sge_copy(struct requester *requester, const struct send_wqe *wqe, uint32_t offset,
-		 uint32_t length, void *data, const struct requester_run *turn);
+		 uint32_t length, void *data, const struct requester_run *run);
 
 #endif

@@ -17,7 +17,7 @@
 #include "softhca/transport/wqe.h"
 
 /* Returns 0 if the requester now waits. UC and UD hear no refusal: their message is just lost. */
-static uint8_t judge(struct requester *requester, enum resp_status answer)
+static uint8_t take_refusal(struct requester *requester, enum resp_status answer)
 {
 	requester->begun = true;
 	switch (answer) {
@@ -50,9 +50,10 @@ static COLD enum progress suspend(struct requester *requester)
 }
 
 /* For what is wrong, or not ready, at our own end. */
-static enum progress balk(struct requester *requester, uint8_t syndrome, struct requester_run *turn)
+static enum progress fail_or_wait(struct requester *requester, uint8_t syndrome,
+				  struct requester_run *run)
 {
-	turn->reply = NULL;
+	run->reply = NULL;
 	if (syndrome != SYNDROME_AGAIN)
 		return completer_fail(requester, syndrome);
 	retry_locally(requester);
@@ -86,13 +87,13 @@ static COLD bool cut_for_suspension(const struct requester *requester, struct re
 }
 
 static enum resp_status offer(struct requester *requester, struct request *request, char *data,
-			      struct requester_run *turn)
+			      struct requester_run *run)
 {
 	enum resp_status answer;
 
 	if (unlikely(!requester->devices))
 		return RESP_SILENCE;
-	answer = destination_offer(requester, request, data, turn);
+	answer = destination_offer(requester, request, data, run);
 	/* No process has that SRQ, but the target may be there to say so. */
 	if (unlikely(answer == RESP_SILENCE) && requester->is_xrc && !requester->to.peer &&
 	    !port_is_down(requester->device))
@@ -102,7 +103,7 @@ static enum resp_status offer(struct requester *requester, struct request *reque
 
 /* A short fragment is staged, which spares the responder's small ways any care for it. */
 static COLD enum resp_status offer_guarded(struct requester *requester, struct request *request,
-					   char *data, struct requester_run *turn)
+					   char *data, struct requester_run *run)
 {
 	bool outbound = operation_of(request->opcode)->flags & OP_OUTBOUND;
 	enum resp_status answer = RESP_LOCAL_FAULT;
@@ -111,9 +112,9 @@ static COLD enum resp_status offer_guarded(struct requester *requester, struct r
 	request->source_key = 0;
 	request->guarded = request->span > sizeof(staged);
 	if (request->guarded) {
-		answer = offer(requester, request, data, turn);
-	} else if (!outbound || turn->reply || guarded_copy(staged, data, request->span)) {
-		answer = offer(requester, request, staged, turn);
+		answer = offer(requester, request, data, run);
+	} else if (!outbound || run->reply || guarded_copy(staged, data, request->span)) {
+		answer = offer(requester, request, staged, run);
 		if (!outbound && answer == RESP_DONE && !guarded_copy(data, staged, request->span))
 			answer = RESP_LOCAL_FAULT;
 	}
@@ -122,7 +123,7 @@ static COLD enum resp_status offer_guarded(struct requester *requester, struct r
 }
 
 static enum progress end_fragment(struct requester *requester, struct send_wqe *wqe,
-				  enum resp_status answer, struct requester_run *turn)
+				  enum resp_status answer, struct requester_run *run)
 {
 	struct request *request = &wqe->request;
 
@@ -133,7 +134,7 @@ static enum progress end_fragment(struct requester *requester, struct send_wqe *
 		answer = RESP_BUSY;
 	}
 	if (unlikely(answer != RESP_DONE)) {
-		uint8_t syndrome = judge(requester, answer);
+		uint8_t syndrome = take_refusal(requester, answer);
 
 		if (capture_is_on())
 			debug_hooks.capture_local_refusal(requester, wqe, answer);
@@ -147,7 +148,7 @@ static enum progress end_fragment(struct requester *requester, struct send_wqe *
 	if (capture_is_on())
 		debug_hooks.capture_local_progress(requester, wqe);
 	retry_end(requester);
-	turn->copied += request->span;
+	run->copied += request->span;
 	if (likely(request_is_last(request))) {
 		completer_count(requester, request, answer == RESP_DONE);
 		return completer_succeed(requester, wqe);
@@ -160,7 +161,7 @@ static enum progress end_fragment(struct requester *requester, struct send_wqe *
 }
 
 static enum progress send_fragment(struct requester *requester, struct send_wqe *wqe,
-				   struct requester_run *turn)
+				   struct requester_run *run)
 {
 	struct request *request = &wqe->request;
 	uint8_t flags = operation_of(request->opcode)->flags;
@@ -171,7 +172,7 @@ static enum progress send_fragment(struct requester *requester, struct send_wqe 
 	/* A short list goes as one fragment, and so in one copy by any way. */
 	if (unlikely(wqe->count > 1) && flags & OP_OUTBOUND &&
 	    request->length <= sizeof(gathered)) {
-		syndrome = sge_copy(requester, wqe, 0, request->length, gathered, turn);
+		syndrome = sge_copy(requester, wqe, 0, request->length, gathered, run);
 		wqe->sges[0] = (struct sge){ .data = gathered, .length = request->length };
 		wqe->count = 1;
 	}
@@ -181,16 +182,16 @@ static enum progress send_fragment(struct requester *requester, struct send_wqe 
 	if (unlikely(requester->suspends) && cut_for_suspension(requester, request))
 		return suspend(requester);
 	if (unlikely(sge.guarded))
-		syndrome = sge_begin_access(requester, &sge, request->span, flags, turn);
+		syndrome = sge_begin_access(requester, &sge, request->span, flags, run);
 	if (unlikely(syndrome))
-		return balk(requester, syndrome, turn);
+		return fail_or_wait(requester, syndrome, run);
 	if (capture_is_on())
 		debug_hooks.capture_local_offer(requester, wqe);
 	return end_fragment(requester, wqe,
 			    unlikely(sge.guarded) ?
-				    offer_guarded(requester, request, sge.data, turn) :
-				    offer(requester, request, sge.data, turn),
-			    turn);
+				    offer_guarded(requester, request, sge.data, run) :
+				    offer(requester, request, sge.data, run),
+			    run);
 }
 
 /* These must outlast any access through the window, and so may wait as a send would. */
@@ -214,7 +215,7 @@ COLD enum progress transmit_nothing(struct requester *requester, const struct se
 
 /* False if it must wait. */
 static bool deliver_datagram(struct requester *requester, struct request *request, char *data,
-			     struct requester_run *turn)
+			     struct requester_run *run)
 {
 	enum resp_status answer;
 
@@ -222,8 +223,8 @@ static bool deliver_datagram(struct requester *requester, struct request *reques
 	if (unlikely(requester->intercept.is_on) && !requester->retry.since &&
 	    debug_hooks.intercept_takes_datagram(requester, request, data))
 		return true;
-	answer = destination_offer(requester, request, data, turn);
-	if (answer != RESP_DONE && !judge(requester, answer))
+	answer = destination_offer(requester, request, data, run);
+	if (answer != RESP_DONE && !take_refusal(requester, answer))
 		return false;
 	if (answer == RESP_DONE)
 		counters_received(requester->to.device, request->length - GRH_SIZE, 1);
@@ -234,17 +235,17 @@ static bool deliver_datagram(struct requester *requester, struct request *reques
 }
 
 static bool deliver_to_group(struct requester *requester, struct request *request, char *data,
-			     const uint8_t *gid, struct requester_run *turn)
+			     const uint8_t *gid, struct requester_run *run)
 {
 	/* The reply is for the QP at this position, even if that has since left the group. */
-	if (turn->reply) {
-		if (!deliver_datagram(requester, request, data, turn))
+	if (run->reply) {
+		if (!deliver_datagram(requester, request, data, run))
 			return false;
 		requester->position++;
 	}
 	for (; (request->dest_qpn = multicast_next(gid, &requester->position));
 	     requester->position++)
-		if (!deliver_datagram(requester, request, data, turn))
+		if (!deliver_datagram(requester, request, data, run))
 			return false;
 	request->dest_qpn = MULTICAST_QPN;
 	return true;
@@ -262,7 +263,7 @@ static void send_to_wire(struct requester *requester, const struct request *requ
 }
 
 static enum progress send_datagram(struct requester *requester, struct send_wqe *wqe,
-				   struct requester_run *turn)
+				   struct requester_run *run)
 {
 	const struct arbel_ud_seg seg = *wqe->datagram;
 	const struct ib_uverbs_qp_dest path = path_of_av(&seg.av);
@@ -288,9 +289,9 @@ static enum progress send_datagram(struct requester *requester, struct send_wqe 
 	request.offset = path.is_global ? 0 : GRH_SIZE;
 	request.span = request.length - request.offset;
 	syndrome = in_place ? ARBEL_SYNDROME_NONE :
-			      sge_copy(requester, wqe, 0, wqe->request.length, data, turn);
+			      sge_copy(requester, wqe, 0, wqe->request.length, data, run);
 	if (syndrome)
-		return balk(requester, syndrome, turn);
+		return fail_or_wait(requester, syndrome, run);
 	if (path.is_global) {
 		request.source |= ARBEL_CQE_GRH;
 		path_write_grh(requester->device, &path, &request, (uint8_t *)packet);
@@ -303,15 +304,15 @@ static enum progress send_datagram(struct requester *requester, struct send_wqe 
 	if (capture_is_on() && !for_wire)
 		debug_hooks.capture_local_datagram(requester, wqe, &request, &path);
 	if (!requester->devices)
-		turn->reply = NULL;
+		run->reply = NULL;
 	else if (!path.is_global || !gid_is_multicast(path.dgid))
-		sent = deliver_datagram(requester, &request, data, turn);
+		sent = deliver_datagram(requester, &request, data, run);
 	else if (request.dest_qpn == MULTICAST_QPN)
-		sent = deliver_to_group(requester, &request, data, path.dgid, turn);
+		sent = deliver_to_group(requester, &request, data, path.dgid, run);
 	if (!sent)
 		return PROGRESS_STALLED;
 	retry_end(requester);
-	turn->copied += request.span;
+	run->copied += request.span;
 	if (for_wire)
 		send_to_wire(requester, &request, &path, data);
 	else if (!requester->devices)
@@ -320,19 +321,19 @@ static enum progress send_datagram(struct requester *requester, struct send_wqe 
 	return completer_succeed(requester, wqe);
 }
 
-enum progress transmit(struct requester *requester, struct requester_run *turn)
+enum progress transmit(struct requester *requester, struct requester_run *run)
 {
 	struct send_wqe wqe;
 	uint8_t syndrome;
 
 	if (unlikely(requester->wire_qp))
-		return remote_ops.step(requester->wire_qp, turn);
+		return remote_ops.step(requester->wire_qp, run);
 	syndrome = wqe_read(requester, &wqe);
 	if (unlikely(syndrome))
-		return balk(requester, syndrome, turn);
+		return fail_or_wait(requester, syndrome, run);
 	if (unlikely(operation_of(wqe.request.opcode)->flags & OP_LOCAL))
 		return transmit_nothing(requester, &wqe);
 	if (wqe.request.transport == TRANSPORT_UD)
-		return send_datagram(requester, &wqe, turn);
-	return send_fragment(requester, &wqe, turn);
+		return send_datagram(requester, &wqe, run);
+	return send_fragment(requester, &wqe, run);
 }

@@ -6,7 +6,7 @@
 #include "softhca/transport/wqe.h"
 
 /* Offers the next fragment of the oldest WQE, and ends the WQE if that was its last. */
-enum progress transmit(struct requester *requester, struct requester_run *turn);
+enum progress transmit(struct requester *requester, struct requester_run *run);
 
 /* The same, for one that binds or invalidates a window. */
 enum progress transmit_nothing(struct requester *requester, const struct send_wqe *wqe);

@@ -109,7 +109,7 @@ static uint8_t take_result(struct wire_qp *wire_qp, const struct packet *packet)
 	uint8_t flags = operation_of(inflight->opcode)->flags;
 	uint32_t size = flags & OP_OUTBOUND ? 0 : min_u64(inflight->length - offset, mtu);
 	uint64_t original = packet->original;
-	const struct requester_run turn = {};
+	const struct requester_run run = {};
 	uint8_t syndrome;
 	struct send_wqe wqe;
 
@@ -119,7 +119,7 @@ static uint8_t take_result(struct wire_qp *wire_qp, const struct packet *packet)
 		return ARBEL_SYNDROME_BAD_RESPONSE;
 	syndrome = sender_reread(wire_qp, wire_qp->sender.acked_wqe, &wqe) ?:
 			   sge_copy(requester, &wqe, offset, size,
-				    flags & OP_ATOMIC ? (void *)&original : packet->payload, &turn);
+				    flags & OP_ATOMIC ? (void *)&original : packet->payload, &run);
 	if (!syndrome)
 		advance(wire_qp, 1);
 	/* Then it is as good as lost. */

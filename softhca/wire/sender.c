@@ -20,7 +20,7 @@
 /* One call's worth of sending. */
 struct burst {
 	struct wire_qp *wire_qp;
-	struct requester_run *turn;
+	struct requester_run *run;
 	struct tx_batch *batch; /* once there is something to send */
 	uint64_t now;
 	uint32_t packets;
@@ -140,7 +140,7 @@ static void commit_packet(struct burst *burst, const struct send_wqe *wqe,
 
 	tx_batch_commit(burst->batch);
 	burst->packets++;
-	burst->turn->copied += packet->payload_size;
+	burst->run->copied += packet->payload_size;
 	if (sender->next_wqe == sender->new_wqe) {
 		*inflight = (struct inflight_wqe){ packet->psn, request_packets(&wqe->request),
 						   wqe->request.length, wqe->request.opcode,
@@ -177,7 +177,7 @@ static uint8_t send_data(struct burst *burst, const struct send_wqe *wqe, uint32
 		if (request->transport == TRANSPORT_RC)
 			packet.wants_ack |= room == 1 || (index + 1) % ACK_INTERVAL == 0;
 		syndrome = sge_copy(requester, wqe, index * mtu, packet.payload_size,
-				    begin_packet(burst, &packet), burst->turn);
+				    begin_packet(burst, &packet), burst->run);
 		if (syndrome)
 			return syndrome;
 		commit_packet(burst, wqe, &packet, 1);
@@ -205,7 +205,7 @@ static uint8_t send_fetch(struct burst *burst, const struct send_wqe *wqe, uint3
 	payload = begin_packet(burst, &packet);
 	/* A response cannot wait for a page, so its pages are brought in first. */
 	syndrome = sge_copy(&qp->requester, wqe, index * mtu, packet.length,
-			    packet.payload_size ? payload : NULL, burst->turn);
+			    packet.payload_size ? payload : NULL, burst->run);
 	if (syndrome)
 		return syndrome;
 	commit_packet(burst, wqe, &packet, end - index);
@@ -330,10 +330,10 @@ static void await_response(struct wire_qp *wire_qp, uint64_t now)
 	timer_start(&wire_qp->qp->requester.timer, sender->deadline);
 }
 
-enum progress sender_step(struct wire_qp *wire_qp, struct requester_run *turn)
+enum progress sender_step(struct wire_qp *wire_qp, struct requester_run *run)
 {
 	struct requester *requester = &wire_qp->qp->requester;
-	struct burst burst = { .wire_qp = wire_qp, .turn = turn };
+	struct burst burst = { .wire_qp = wire_qp, .run = run };
 	struct sender *sender = &wire_qp->sender;
 	uint8_t syndrome;
 	struct send_wqe wqe;

@@ -55,7 +55,7 @@ void sender_start(struct wire_qp *wire_qp);
 bool sender_is_busy(const struct wire_qp *wire_qp);
 
 /* What transmit() does on this host. */
-enum progress sender_step(struct wire_qp *wire_qp, struct requester_run *turn);
+enum progress sender_step(struct wire_qp *wire_qp, struct requester_run *run);
 
 /* After every run of the requester, since one that flushes or waits takes no step here. */
 void sender_settle(struct wire_qp *wire_qp);
