@@ -11,7 +11,7 @@
 #include "softhca/fabric/segment.h"
 #include "softhca/layout/message.h"
 
-#define PEER_WINDOWS 4096
+#define PEER_CHUNKS 4096
 #define PEER_INTERRUPTS 16
 
 enum peer_state {
@@ -34,8 +34,8 @@ struct waiter {
 };
 
 /* A mapped part of the peer's adoption file. Once set, it stays. */
-struct window {
-	_Atomic uint64_t tag; /* the window's index plus one */
+struct map_chunk {
+	_Atomic uint64_t tag; /* the chunk's index plus one */
 	char *base;
 };
 
@@ -54,13 +54,13 @@ struct interrupt {
 struct peer {
 	/* Fixed once the state is READY. */
 	struct segment_map map;
-	struct window *windows;
+	struct map_chunk *chunks;
 	uint32_t id;
 	_Atomic uint8_t state;
 	uint8_t way; /* the stricter of its memory_way and ours */
 	_Atomic bool kernel_refuses;
-	int memory_fd; /* or -1, and then the file is asked for with each window */
-	_Atomic bool wants_window;
+	int memory_fd; /* or -1, and then the file is asked for with each chunk */
+	_Atomic bool wants_chunk;
 	pid_t pid;
 	int fd; /* until it is ready, under the lock of the table of peers */
 
@@ -68,7 +68,7 @@ struct peer {
 	unsigned int references;
 	LIST_ENTRY(peer) link;
 
-	/* Guards the rest, and additions to `windows`. Nothing is locked inside it. */
+	/* Guards the rest, and additions to `chunks`. Nothing is locked inside it. */
 	pthread_mutex_t mutex;
 	TAILQ_HEAD(, waiter) queue;
 	char *bounce;

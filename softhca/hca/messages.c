@@ -46,7 +46,7 @@ int peer_message(struct peer *peer, const struct message *message, const int *fd
 	if (message->type == MESSAGE_INTERRUPT)
 		peer_keep_interrupt(peer, message, fds[0]);
 	else if (message->type == MESSAGE_MEMORY)
-		access_take_window(peer, message->value, fds[0]);
+		access_take_chunk(peer, message->value, fds[0]);
 	else if (message->type == MESSAGE_FILE)
 		peer_file_map(peer, message->value, fds[0]);
 	else if (message->type == MESSAGE_RECALL_FILE)

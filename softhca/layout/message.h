@@ -23,7 +23,7 @@ enum message_type {
 	MESSAGE_FILE, /* the shared file whose serial is `value`, with its descriptor if it has one
 		       */
 	MESSAGE_RECALL_FILE, /* unmap it, and answer with MESSAGE_FILE_UNMAPPED */
-	MESSAGE_MEMORY, /* with its adoption file, of which window `value` was wanted */
+	MESSAGE_MEMORY, /* with its adoption file, of which chunk `value` was wanted */
 	/* From the client */
 	MESSAGE_HELLO, /* from the member `value`, before anything else; answer with
 			* MESSAGE_HELLO_REPLY

@@ -26,16 +26,16 @@ int access_open(struct peer *peer, int memory_fd)
 	} else if (memory_fd >= 0) {
 		close(memory_fd);
 	}
-	peer->windows = maps ? calloc(PEER_WINDOWS, sizeof(*peer->windows)) : NULL;
-	return maps && !peer->windows ? ENOMEM : 0;
+	peer->chunks = maps ? calloc(PEER_CHUNKS, sizeof(*peer->chunks)) : NULL;
+	return maps && !peer->chunks ? ENOMEM : 0;
 }
 
 void access_close(struct peer *peer)
 {
-	for (size_t i = 0; peer->windows && i < PEER_WINDOWS; i++)
-		if (peer->windows[i].tag)
-			munmap(peer->windows[i].base, WINDOW_SIZE);
-	free(peer->windows);
+	for (size_t i = 0; peer->chunks && i < PEER_CHUNKS; i++)
+		if (peer->chunks[i].tag)
+			munmap(peer->chunks[i].base, MAP_CHUNK_SIZE);
+	free(peer->chunks);
 	peer_files_unmap(peer, true);
 	if (peer->memory_fd >= 0) {
 		close(peer->memory_fd);
@@ -43,50 +43,50 @@ void access_close(struct peer *peer)
 	}
 }
 
-static void map_into(struct window *window, uint64_t index, int fd)
+static void map_into(struct map_chunk *chunk, uint64_t index, int fd)
 {
-	void *base = sparse_map(fd, index << WINDOW_SHIFT, WINDOW_SIZE);
+	void *base = sparse_map(fd, index << MAP_CHUNK_SHIFT, MAP_CHUNK_SIZE);
 
 	if (!base)
 		return;
-	window->base = base;
-	atomic_store_explicit(&window->tag, index + 1, memory_order_release);
+	chunk->base = base;
+	atomic_store_explicit(&chunk->tag, index + 1, memory_order_release);
 }
 
-static char *find_window(struct peer *peer, uint64_t index, int fd)
+static char *find_chunk(struct peer *peer, uint64_t index, int fd)
 {
-	for (size_t probe = 0; probe < PEER_WINDOWS; probe++) {
-		struct window *window = &peer->windows[(index + probe) % PEER_WINDOWS];
-		uint64_t tag = atomic_load_explicit(&window->tag, memory_order_acquire);
+	for (size_t probe = 0; probe < PEER_CHUNKS; probe++) {
+		struct map_chunk *chunk = &peer->chunks[(index + probe) % PEER_CHUNKS];
+		uint64_t tag = atomic_load_explicit(&chunk->tag, memory_order_acquire);
 
 		if (!tag && fd >= 0) {
 			pthread_mutex_lock(&peer->mutex);
-			if (!window->tag)
-				map_into(window, index, fd);
-			tag = window->tag;
+			if (!chunk->tag)
+				map_into(chunk, index, fd);
+			tag = chunk->tag;
 			pthread_mutex_unlock(&peer->mutex);
 		}
 		if (!tag)
 			break;
 		if (tag == index + 1)
-			return window->base;
+			return chunk->base;
 	}
 	return NULL;
 }
 
-char *access_map_window(struct peer *peer, uint64_t index)
+char *access_map_chunk(struct peer *peer, uint64_t index)
 {
-	char *base = find_window(peer, index, peer->memory_fd);
+	char *base = find_chunk(peer, index, peer->memory_fd);
 
-	if (!base && peer->memory_fd < 0 && !atomic_exchange(&peer->wants_window, true))
+	if (!base && peer->memory_fd < 0 && !atomic_exchange(&peer->wants_chunk, true))
 		peer_notify(peer, MESSAGE_WANT_MEMORY, 0, index);
 	return base;
 }
 
-void access_take_window(struct peer *peer, uint64_t index, int fd)
+void access_take_chunk(struct peer *peer, uint64_t index, int fd)
 {
-	if (peer->windows && find_window(peer, index, fd))
-		peer->wants_window = false;
+	if (peer->chunks && find_chunk(peer, index, fd))
+		peer->wants_chunk = false;
 	if (fd >= 0)
 		close(fd);
 }
@@ -172,11 +172,11 @@ static uint64_t part_length(const struct peer *peer, const struct region *region
 {
 	uint64_t end = load_acquire(&region->mapped_end);
 
-	if (!peer->windows || address >= end)
+	if (!peer->chunks || address >= end)
 		return UINT64_MAX;
 	if (address < region->mapped_start)
 		return region->mapped_start - address;
-	return min_u64(end, ALIGN_UP(address + 1, WINDOW_SIZE)) - address;
+	return min_u64(end, ALIGN_UP(address + 1, MAP_CHUNK_SIZE)) - address;
 }
 
 enum resp_status access_in_parts(struct peer *peer, const struct region *region, uint64_t address,

@@ -20,16 +20,16 @@ enum copy_direction {
 int access_open(struct peer *peer, int memory_fd);
 void access_close(struct peer *peer);
 
-char *access_map_window(struct peer *peer, uint64_t index);
+char *access_map_chunk(struct peer *peer, uint64_t index);
 /* For the agent: `fd` is the file that was asked for, and is closed. */
-void access_take_window(struct peer *peer, uint64_t index, int fd);
+void access_take_chunk(struct peer *peer, uint64_t index, int fd);
 
 /* Our pointer to a checked range, if it is all in one piece here; otherwise NULL. */
 static ALWAYS_INLINE void *access_pointer(struct peer *peer, const struct region *region,
 					  uint64_t address, uint64_t length)
 {
-	uint64_t index = address >> WINDOW_SHIFT, offset = address % WINDOW_SIZE;
-	const struct window *window;
+	uint64_t index = address >> MAP_CHUNK_SHIFT, offset = address % MAP_CHUNK_SIZE;
+	const struct map_chunk *chunk;
 	char *base;
 
 	if (peer == &self)
@@ -40,13 +40,13 @@ static ALWAYS_INLINE void *access_pointer(struct peer *peer, const struct region
 		return peer_file_pointer(peer, region->mapped_start, address, length);
 	/* Pairs with the release in adoption_acquire(). */
 	if (address + length > load_acquire(&region->mapped_end) ||
-	    address < region->mapped_start || offset + length > WINDOW_SIZE || !peer->windows)
+	    address < region->mapped_start || offset + length > MAP_CHUNK_SIZE || !peer->chunks)
 		return NULL;
-	window = &peer->windows[index % PEER_WINDOWS];
-	/* Pairs with the release in access_map_window(). */
-	if (likely(atomic_load_explicit(&window->tag, memory_order_acquire) == index + 1))
-		return window->base + offset;
-	base = access_map_window(peer, index);
+	chunk = &peer->chunks[index % PEER_CHUNKS];
+	/* Pairs with the release in access_map_chunk(). */
+	if (likely(atomic_load_explicit(&chunk->tag, memory_order_acquire) == index + 1))
+		return chunk->base + offset;
+	base = access_map_chunk(peer, index);
 	return base ? base + offset : NULL;
 }
 

@@ -11,9 +11,9 @@
 
 #include "softhca/layout/segment.h"
 
-/* Peers map the file in windows of this size. */
-#define WINDOW_SHIFT 26
-#define WINDOW_SIZE (UINT64_C(1) << WINDOW_SHIFT)
+/* Peers map the file in chunks of this size. */
+#define MAP_CHUNK_SHIFT 26
+#define MAP_CHUNK_SIZE (UINT64_C(1) << MAP_CHUNK_SHIFT)
 
 struct extent;
 struct mr;

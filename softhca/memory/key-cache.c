@@ -21,8 +21,9 @@ void key_cache_fill(struct key_cache *cache, struct peer *peer, const struct qp_
 	end = start + region->length;
 	if (peer != &self && !(region->flags & (REGION_IN_SEGMENT | REGION_IN_FILE))) {
 		start = max_u64(max_u64(start, region->mapped_start),
-				ALIGN_DOWN(address, WINDOW_SIZE));
-		end = min_u64(min_u64(end, region->mapped_end), ALIGN_UP(address + 1, WINDOW_SIZE));
+				ALIGN_DOWN(address, MAP_CHUNK_SIZE));
+		end = min_u64(min_u64(end, region->mapped_end),
+			      ALIGN_UP(address + 1, MAP_CHUNK_SIZE));
 	}
 	cache->pointer = start < end ? access_pointer(peer, region, start, end - start) : NULL;
 	/* The file is on its way, so this must not be remembered. */
