@@ -17,7 +17,7 @@
 
 /* Kept out of the segment, where a stray write could redirect it. */
 struct free_list {
-	uint64_t *places;
+	uint64_t *offsets;
 	size_t count, capacity;
 };
 
@@ -76,7 +76,7 @@ void arena_close(bool keep_blank)
 {
 	segment_close(arena.map, keep_blank);
 	for (unsigned int order = 0; order < ORDERS; order++)
-		free(arena.free[order].places);
+		free(arena.free[order].offsets);
 	memset(&arena, 0, sizeof(arena));
 }
 
@@ -87,49 +87,49 @@ static unsigned int order_of(size_t size)
 
 static uint64_t extend(uint64_t size)
 {
-	uint64_t place = ALIGN_UP(arena.end, min_u64(size, getpagesize()));
-	unsigned int chunk = segment_chunk(place);
+	uint64_t offset = ALIGN_UP(arena.end, min_u64(size, getpagesize()));
+	unsigned int chunk = segment_chunk(offset);
 
-	while (place + size > segment_chunk_end(chunk))
-		place = segment_chunk_end(chunk++);
+	while (offset + size > segment_chunk_end(chunk))
+		offset = segment_chunk_end(chunk++);
 	if (chunk >= SEGMENT_CHUNKS)
 		return 0;
 	if (chunk != segment_chunk(arena.end - 1) &&
 	    ((!arena.is_whole && resize(arena.map->fd, segment_chunk_end(chunk))) ||
-	     !segment_at(arena.map, place)))
+	     !segment_at(arena.map, offset)))
 		return 0;
-	arena.end = place + size;
-	return place;
+	arena.end = offset + size;
+	return offset;
 }
 
 uint64_t arena_alloc(size_t size)
 {
 	struct free_list *list = &arena.free[order_of(size)];
 
-	return list->count ? list->places[--list->count] : extend(UINT64_C(1) << order_of(size));
+	return list->count ? list->offsets[--list->count] : extend(UINT64_C(1) << order_of(size));
 }
 
-void arena_free(uint64_t place, size_t size)
+void arena_free(uint64_t offset, size_t size)
 {
 	struct free_list *list = &arena.free[order_of(size)];
 	size_t rounded = (size_t)1 << order_of(size);
 
-	if (!place || place & PLACE_PRIVATE)
+	if (!offset || offset & OFFSET_PRIVATE)
 		return;
 	if (rounded < (size_t)getpagesize())
-		memset(segment_at(arena.map, place), 0, rounded);
+		memset(segment_at(arena.map, offset), 0, rounded);
 	else
-		sparse_file_punch(arena.map->fd, place, rounded);
+		sparse_file_punch(arena.map->fd, offset, rounded);
 
 	if (list->count == list->capacity) {
 		size_t capacity = 2 * list->capacity + 16;
-		uint64_t *places = reallocarray(list->places, capacity, sizeof(*places));
+		uint64_t *offsets = reallocarray(list->offsets, capacity, sizeof(*offsets));
 
 		/* The pages are returned; only the offsets are lost. */
-		if (!places)
+		if (!offsets)
 			return;
-		list->places = places;
+		list->offsets = offsets;
 		list->capacity = capacity;
 	}
-	list->places[list->count++] = place;
+	list->offsets[list->count++] = offset;
 }

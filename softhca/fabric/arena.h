@@ -9,11 +9,11 @@
 int arena_open(struct segment_map *map);
 void arena_close(bool keep_blank);
 
-/* The place of `size` zeroed bytes that take no memory until touched, or 0. */
+/* The offset of `size` zeroed bytes that take no memory until touched, or 0. */
 uint64_t arena_alloc(size_t size);
 
 /* No peer may still be using it. Ignores 0 and private places. */
-void arena_free(uint64_t place, size_t size);
+void arena_free(uint64_t offset, size_t size);
 
 /* A memfd of that size, or -1 with errno set. Never raises SIGXFSZ. */
 int sparse_file_create(const char *name, uint64_t size);

@@ -44,19 +44,19 @@ static char *map_chunk(struct segment_map *map, unsigned int chunk)
 	return earlier;
 }
 
-void *segment_at_far(struct segment_map *map, uint64_t place)
+void *segment_at_far(struct segment_map *map, uint64_t offset)
 {
-	unsigned int chunk = segment_chunk(place);
+	unsigned int chunk = segment_chunk(offset);
 	char *base;
 
-	if (place & PLACE_PRIVATE)
-		return u64_to_ptr(place & ~PLACE_PRIVATE);
+	if (offset & OFFSET_PRIVATE)
+		return u64_to_ptr(offset & ~OFFSET_PRIVATE);
 	if (chunk >= SEGMENT_CHUNKS)
 		return NULL;
 	/* Pairs with the exchange in map_chunk(). */
 	base = atomic_load_explicit(&map->chunks[chunk], memory_order_acquire) ?:
 		       map_chunk(map, chunk);
-	return base ? base + (place - chunk_start(chunk)) : NULL;
+	return base ? base + (offset - chunk_start(chunk)) : NULL;
 }
 
 int segment_open(struct segment_map *map, int fd)

@@ -14,9 +14,9 @@ struct segment_map {
 	int fd;
 };
 
-static inline unsigned int segment_chunk(uint64_t place)
+static inline unsigned int segment_chunk(uint64_t offset)
 {
-	return 63 - __builtin_clzll(place >> (SEGMENT_FIRST_SHIFT - 1) | 1);
+	return 63 - __builtin_clzll(offset >> (SEGMENT_FIRST_SHIFT - 1) | 1);
 }
 
 static inline uint64_t segment_chunk_end(unsigned int chunk)
@@ -32,14 +32,14 @@ int segment_open_peers(struct segment_map *map, int fd);
 /* With keep_blank, zeroed private pages stay behind for pointers that a fork has copied. */
 void segment_close(struct segment_map *map, bool keep_blank);
 
-void *segment_at_far(struct segment_map *map, uint64_t place);
+void *segment_at_far(struct segment_map *map, uint64_t offset);
 
 /* NULL only if a peer's chunk cannot be mapped. The owner's always are. */
-static ALWAYS_INLINE void *segment_at(struct segment_map *map, uint64_t place)
+static ALWAYS_INLINE void *segment_at(struct segment_map *map, uint64_t offset)
 {
-	if (likely(place < segment_chunk_end(0)))
-		return (char *)map->tables + place;
-	return segment_at_far(map, place);
+	if (likely(offset < segment_chunk_end(0)))
+		return (char *)map->tables + offset;
+	return segment_at_far(map, offset);
 }
 
 #endif

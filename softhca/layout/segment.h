@@ -32,10 +32,10 @@
 #define LINE_ALIGNED _Alignas(CACHE_LINE)
 
 /*
- * A "place" is an offset in the segment. With PLACE_PRIVATE it is instead an
- * address in the owner, where no peer can follow.
+ * Rings and records are found by their offset in the segment. With OFFSET_PRIVATE that is instead
+ * an address in the owner, where no peer can follow.
  */
-#define PLACE_PRIVATE (UINT64_C(1) << 63)
+#define OFFSET_PRIVATE (UINT64_C(1) << 63)
 
 /* Asynchronous events that an object has raised and no EQ has yet taken. */
 struct event_source {
@@ -70,7 +70,7 @@ struct region {
 	uint64_t iova;
 	uint64_t length;
 	uint64_t address;
-	/* The addresses in adopted pages. Or, with no end: a place, or a shared file's serial. */
+	/* The addresses in adopted pages. Or, with no end: an offset, or a shared file's serial. */
 	uint64_t mapped_start, mapped_end;
 	uint16_t pd;
 	uint8_t access;

@@ -14,15 +14,15 @@
 static bool copy_through_segment(char *to, const char *from, size_t length)
 {
 	struct lock *lock = &self.map.tables->scratch_lock;
-	const off_t place = offsetof(struct segment, scratch);
+	const off_t offset = offsetof(struct segment, scratch);
 	bool copied = true;
 
 	lock_acquire(lock, NO_TIMEOUT);
 	for (size_t done = 0; copied && done < length; done += SCRATCH_SIZE) {
 		long part = (long)min_u64(length - done, SCRATCH_SIZE);
 
-		copied = syscall(SYS_pwrite64, self.map.fd, from + done, part, place) == part &&
-			 syscall(SYS_pread64, self.map.fd, to + done, part, place) == part;
+		copied = syscall(SYS_pwrite64, self.map.fd, from + done, part, offset) == part &&
+			 syscall(SYS_pread64, self.map.fd, to + done, part, offset) == part;
 	}
 	lock_release(lock);
 	return copied;

@@ -24,13 +24,13 @@ struct branch {
 /* Nodes are never freed, so readers take no lock. */
 static void *follow(struct peer *peer, _Atomic uint64_t *link, size_t size_to_make)
 {
-	uint64_t place = atomic_load(link);
+	uint64_t offset = atomic_load(link);
 
-	if (!place && size_to_make) {
-		place = arena_alloc(size_to_make);
-		atomic_store(link, place);
+	if (!offset && size_to_make) {
+		offset = arena_alloc(size_to_make);
+		atomic_store(link, offset);
 	}
-	return place ? segment_at(&peer->map, place) : NULL;
+	return offset ? segment_at(&peer->map, offset) : NULL;
 }
 
 static struct branch *branch_at(struct peer *peer, uint64_t address, bool make)

@@ -99,7 +99,7 @@ int host_ring_map_uar(struct context *context, int protection, void **address)
 	return 0;
 }
 
-static int find_record(struct context *context, const struct record_name *name, uint64_t *place)
+static int find_record(struct context *context, const struct record_name *name, uint64_t *offset)
 {
 	int error;
 
@@ -110,8 +110,8 @@ static int find_record(struct context *context, const struct record_name *name, 
 		return EINVAL;
 	error = vma_check_range(name->page, name->page + ARBEL_RECORD_PAGE_SIZE, PROT_READ) ?:
 			pin(context, name->index / ARBEL_RECORDS_PER_PAGE, name->page);
-	*place = PLACE_PRIVATE |
-		 (name->page + name->index % ARBEL_RECORDS_PER_PAGE * sizeof(union arbel_doorbell));
+	*offset = OFFSET_PRIVATE | (name->page + name->index % ARBEL_RECORDS_PER_PAGE *
+							 sizeof(union arbel_doorbell));
 	return error;
 }
 
@@ -125,7 +125,7 @@ int host_ring_find(struct context *context, const struct ring_name *name, struct
 		return 0;
 	if (!mr || mr->pd->index != name->pdn || mr->shared->address % BIT(ARBEL_MIN_STRIDE_SHIFT))
 		return EINVAL;
-	ring->buffer = PLACE_PRIVATE | mr->shared->address;
+	ring->buffer = OFFSET_PRIVATE | mr->shared->address;
 	ring->size = mr->shared->length;
 	return find_record(context, name->low, &ring->low_record) ?:
 		       find_record(context, name->high, &ring->high_record);

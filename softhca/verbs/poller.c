@@ -13,9 +13,9 @@ static struct timer next_poll = { .expired = poll_records };
 static uint64_t last_activity;
 
 /* Returns whether the record had changed. */
-static bool poll_record(uint64_t place, uint64_t *seen)
+static bool poll_record(uint64_t offset, uint64_t *seen)
 {
-	union arbel_doorbell *record = segment_at(&self.map, place);
+	union arbel_doorbell *record = segment_at(&self.map, offset);
 	uint64_t before = *seen;
 
 	*seen = load_acquire(&record->whole);
