@@ -5,6 +5,7 @@
 
 #include "softhca/memory/guarded.h"
 #include "softhca/transport/av.h"
+#include "softhca/transport/sge.h"
 #include "softhca/verbs/qp.h"
 
 /* 198.18.0.0/16, which is set aside for tests and so is nobody's. */
@@ -51,18 +52,18 @@ static struct ip_info homeward(struct requester *requester)
 /* It asks for no page, so that a capture changes nothing that the program can see. */
 static void peek(const struct send_wqe *wqe, uint32_t offset, uint32_t length, uint8_t *to)
 {
-	for (unsigned int i = 0; i < wqe->count && length; i++) {
-		const struct sge *sge = &wqe->sges[i];
-		uint32_t skipped = min_u64(offset, sge->length);
-		uint32_t span = min_u64(sge->length - skipped, length);
+	struct sge_cursor cursor = sge_cursor_at(wqe, offset);
 
-		if (!sge->guarded)
-			memcpy(to, sge->data + skipped, span);
-		else if (!guarded_copy(to, sge->data + skipped, span))
+	for (uint32_t span; length; length -= span, to += span) {
+		const struct sge sge = sge_next(&cursor);
+
+		span = min_u64(sge.length, length);
+		if (!span)
+			break;
+		if (!sge.guarded)
+			memcpy(to, sge.data, span);
+		else if (!guarded_copy(to, sge.data, span))
 			memset(to, 0, span);
-		offset -= skipped;
-		length -= span;
-		to += span;
 	}
 }
 
@@ -124,19 +125,13 @@ static struct packet acknowledgement(const struct requester *requester, const st
 /* Returns 0 if a responder would send nothing. */
 static uint8_t syndrome_of(struct requester *requester, enum resp_status answer)
 {
-	static const uint8_t naks[RESP_RNR] = {
-		[RESP_INVALID_REQUEST] = AETH_NAK_INVALID_REQUEST,
-		[RESP_ACCESS_ERROR] = AETH_NAK_ACCESS,
-		[RESP_OPERATION_ERROR] = AETH_NAK_OPERATION,
-	};
-
 	if (answer < RESP_RNR)
-		return naks[answer];
+		return aeth_of_status(answer);
 	/* Tries that come sooner than a card's would are not counted, and not shown either. */
 	if (requester->captured.rnrs == requester->report->rnrs)
 		return 0;
 	requester->captured.rnrs = requester->report->rnrs;
-	return AETH_RNR | ((answer - RESP_RNR) & AETH_VALUE);
+	return aeth_of_status(answer);
 }
 
 void capture_local_refusal(struct requester *requester, const struct send_wqe *wqe,

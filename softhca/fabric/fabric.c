@@ -17,6 +17,7 @@
 #include "softhca/base/fd.h"
 #include "softhca/base/sparse.h"
 #include "softhca/fabric/member-set.h"
+#include "softhca/layout/segment.h"
 
 #define JOIN_TIMEOUT (10 * NSEC_PER_SEC)
 #define LONGEST_NAP (50 * NSEC_PER_MSEC)
@@ -477,4 +478,11 @@ uint32_t fabric_find_number(enum number_space space, uint32_t number, uint32_t *
 	entry = atomic_load_explicit(&fabric->blocks[space][block], memory_order_relaxed);
 	*index = (uint32_t)entry * NUMBERS_PER_BLOCK + number % NUMBERS_PER_BLOCK;
 	return entry >> 32;
+}
+
+uint32_t fabric_own_index(enum number_space space, uint32_t number)
+{
+	uint32_t index = NO_INDEX;
+
+	return fabric_find_number(space, number, &index) == member_self ? index : NO_INDEX;
 }

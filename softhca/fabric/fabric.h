@@ -67,6 +67,8 @@ uint32_t fabric_claim_numbers(enum number_space space, uint32_t own_block);
 
 /* The member that was given `number`, or 0; `index` is then its place in that member's table. */
 uint32_t fabric_find_number(enum number_space space, uint32_t number, uint32_t *index);
+/* That index, if the number is this member's; otherwise NO_INDEX. */
+uint32_t fabric_own_index(enum number_space space, uint32_t number);
 
 /* Gives the file room for an entry of its last tables. Returns 0 or an errno. */
 int fabric_reserve(const void *entry, size_t size);

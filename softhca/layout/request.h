@@ -3,6 +3,7 @@
 #ifndef SOFTHCA_LAYOUT_REQUEST_H
 #define SOFTHCA_LAYOUT_REQUEST_H
 
+#include <infiniband/verbs.h>
 #include <rdma/arbel-wqe.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -14,27 +15,9 @@
 #define PSN_MASK 0xffffffu
 #define QPN_MASK 0xffffffu
 
-/* The values of enum ibv_qp_type, ibv_qp_state and ibv_access_flags, which uverbs shares. */
-enum transport {
-	TRANSPORT_RC = 2,
-	TRANSPORT_UC = 3,
-	TRANSPORT_UD = 4,
-	/* Only commands see these two; their requests are RC. */
-	TRANSPORT_XRC_SEND = 9,
-	TRANSPORT_XRC_RECV = 10,
-	TRANSPORT_END,
-};
-
-enum qp_state {
-	QP_RESET,
-	QP_INIT,
-	QP_RTR,
-	QP_RTS,
-	QP_SQD,
-	QP_SQE,
-	QP_ERROR,
-	QP_STATES,
-};
+/* Only commands see the two XRC types of enum ibv_qp_type; their requests are RC. */
+#define QP_TYPES (IBV_QPT_XRC_RECV + 1)
+#define QP_STATES (IBV_QPS_ERR + 1)
 
 static inline const char *qp_state_name(unsigned int state)
 {
@@ -44,15 +27,9 @@ static inline const char *qp_state_name(unsigned int state)
 	return state < QP_STATES ? names[state] : "no state";
 }
 
-enum access {
-	ACCESS_LOCAL_WRITE = 1 << 0,
-	ACCESS_REMOTE_WRITE = 1 << 1,
-	ACCESS_REMOTE_READ = 1 << 2,
-	ACCESS_REMOTE_ATOMIC = 1 << 3,
-	ACCESS_BIND = 1 << 4,
-	ACCESS_LOCAL_READ = 1 << 7, /* ours: every region has it, and no window */
-	ACCESS_REMOTE = ACCESS_REMOTE_WRITE | ACCESS_REMOTE_READ | ACCESS_REMOTE_ATOMIC,
-};
+/* Ours, beside enum ibv_access_flags: every region has it, and no window. */
+#define ACCESS_LOCAL_READ (1 << 7)
+#define ACCESS_REMOTE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
 
 /*
  * One fragment of a message: `span` bytes from `offset`, of `length` in all.
@@ -100,10 +77,21 @@ enum resp_status {
 	RESP_LANDED = 64,
 };
 
-/* The responder has failed the request, which must not be offered again. */
-static inline bool resp_is_refusal(enum resp_status answer)
+/*
+ * If the responder has failed the request, which must not be offered again: the syndrome of the
+ * requester's CQE. Otherwise 0.
+ */
+static inline uint8_t resp_syndrome(enum resp_status status)
 {
-	return answer >= RESP_INVALID_REQUEST && answer <= RESP_OPERATION_ERROR;
+	return status == RESP_INVALID_REQUEST ? ARBEL_SYNDROME_REMOTE_INVALID :
+	       status == RESP_ACCESS_ERROR    ? ARBEL_SYNDROME_REMOTE_ACCESS :
+	       status == RESP_OPERATION_ERROR ? ARBEL_SYNDROME_REMOTE_OP :
+						ARBEL_SYNDROME_NONE;
+}
+
+static inline bool resp_is_refusal(enum resp_status status)
+{
+	return resp_syndrome(status);
 }
 
 enum operation_flag {

@@ -284,3 +284,21 @@ bool packet_decode(uint8_t *bytes, size_t size, struct packet *packet)
 	decode_extensions(bytes, traits, packet);
 	return true;
 }
+
+static const uint8_t naks[RESP_RNR] = {
+	[RESP_INVALID_REQUEST] = AETH_NAK_INVALID_REQUEST,
+	[RESP_ACCESS_ERROR] = AETH_NAK_ACCESS,
+	[RESP_OPERATION_ERROR] = AETH_NAK_OPERATION,
+};
+
+uint8_t aeth_of_status(enum resp_status status)
+{
+	return status < RESP_RNR ? naks[status] : AETH_RNR | ((status - RESP_RNR) & AETH_VALUE);
+}
+
+enum resp_status status_of_nak(uint8_t syndrome)
+{
+	const uint8_t *found = syndrome ? memchr(naks, syndrome, sizeof(naks)) : NULL;
+
+	return found ? found - naks : RESP_SILENCE;
+}

@@ -115,4 +115,9 @@ static inline uint32_t psn_distance(uint32_t from, uint32_t to)
 	return (to - from) & PSN_MASK;
 }
 
+/* The AETH's syndrome for a request that was not done; 0 if a responder would send nothing. */
+uint8_t aeth_of_status(enum resp_status status);
+/* The reverse, for a NAK that fails the request; RESP_SILENCE for any other syndrome. */
+enum resp_status status_of_nak(uint8_t syndrome);
+
 #endif

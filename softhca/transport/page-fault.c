@@ -157,11 +157,8 @@ int fault_answer(const struct context *context, uint32_t qpn, uint32_t ticket, u
 {
 	enum qp_side side = ticket % SIDES;
 	struct page_fault *fault;
-	struct qp *qp = NULL;
-	uint32_t index;
+	struct qp *qp = object_at(OBJECT_QP, fabric_own_index(NUMBERS_QP, qpn));
 
-	if (fabric_find_number(NUMBERS_QP, qpn, &index) == member_self)
-		qp = object_at(OBJECT_QP, index);
 	if (!qp || qp->shared->events.context != context->object.index)
 		return ENOENT;
 	fault = &qp->shared->faults[side];

@@ -60,20 +60,16 @@ uint8_t sge_copy(struct requester *requester, const struct send_wqe *wqe, uint32
 		 uint32_t length, void *data, const struct requester_run *run)
 {
 	uint8_t flags = operation_of(wqe->request.opcode)->flags;
+	struct sge_cursor cursor = sge_cursor_at(wqe, offset);
 	uint8_t syndrome = ARBEL_SYNDROME_NONE;
 
-	for (unsigned int i = 0, done = 0; i < wqe->count && done < length && !syndrome; i++) {
-		struct sge sge = wqe->sges[i];
-		uint32_t skipped = min_u64(offset, sge.length);
-		uint32_t span = min_u64(sge.length - skipped, length - done);
+	for (uint32_t done = 0, span = 1; done < length && span && !syndrome; done += span) {
+		const struct sge sge = sge_next(&cursor);
 
-		offset -= skipped;
-		sge.data += skipped;
-		sge.length -= skipped;
+		span = min_u64(sge.length, length - done);
 		if (span)
 			syndrome = copy_part(requester, &sge, span, flags,
 					     data ? (char *)data + done : NULL, run);
-		done += span;
 	}
 	return syndrome;
 }

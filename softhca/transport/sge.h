@@ -5,6 +5,35 @@
 
 #include "softhca/transport/wqe.h"
 
+/* A position in a WQE's list of SGEs. */
+struct sge_cursor {
+	const struct sge *sge, *end;
+	uint32_t skipped; /* bytes of `sge` */
+};
+
+static inline struct sge_cursor sge_cursor_at(const struct send_wqe *wqe, uint32_t offset)
+{
+	struct sge_cursor cursor = { wqe->sges, wqe->sges + wqe->count, offset };
+
+	for (; cursor.sge < cursor.end && cursor.skipped >= cursor.sge->length; cursor.sge++)
+		cursor.skipped -= cursor.sge->length;
+	return cursor;
+}
+
+/* Takes the rest of the SGE that the cursor is in. It is empty at the end of the list. */
+static inline struct sge sge_next(struct sge_cursor *cursor)
+{
+	struct sge sge = {};
+
+	if (cursor->sge < cursor->end) {
+		sge = *cursor->sge++;
+		sge.data += cursor->skipped;
+		sge.length -= cursor->skipped;
+		cursor->skipped = 0;
+	}
+	return sge;
+}
+
 /*
  * Sees to it that the first `span` bytes of a guarded SGE are present. If they are, the
  * program cannot change them until the access is ended.

@@ -20,16 +20,7 @@
 static uint8_t take_refusal(struct requester *requester, enum resp_status answer)
 {
 	requester->begun = true;
-	switch (answer) {
-	case RESP_INVALID_REQUEST:
-		return ARBEL_SYNDROME_REMOTE_INVALID;
-	case RESP_ACCESS_ERROR:
-		return ARBEL_SYNDROME_REMOTE_ACCESS;
-	case RESP_OPERATION_ERROR:
-		return ARBEL_SYNDROME_REMOTE_OP;
-	default:
-		return retry_later(requester, answer);
-	}
+	return resp_syndrome(answer) ?: retry_later(requester, answer);
 }
 
 static void count_loss(const struct requester *requester)
@@ -63,17 +54,13 @@ static enum progress fail_or_wait(struct requester *requester, uint8_t syndrome,
 /* Returns the SGE that has the fragment, cut to begin with it. */
 static struct sge choose_fragment(struct send_wqe *wqe, uint32_t offset)
 {
-	const struct sge *sge = wqe->sges;
-	uint32_t into = offset;
+	struct sge_cursor cursor = sge_cursor_at(wqe, offset);
+	const struct sge sge = sge_next(&cursor);
 
 	wqe->request.offset = offset;
-	if (unlikely(!wqe->count))
-		return (struct sge){};
-	for (; unlikely(into >= sge->length) && sge + 1 < wqe->sges + wqe->count; sge++)
-		into -= sge->length;
-	wqe->request.span = min_u64(sge->length - into, FRAGMENT_SIZE);
-	wqe->request.source_key = sge->key;
-	return (struct sge){ sge->data + into, sge->length - into, sge->key, sge->guarded };
+	wqe->request.span = min_u64(sge.length, FRAGMENT_SIZE);
+	wqe->request.source_key = sge.key;
+	return sge;
 }
 
 /* True if the request is to be suspended before its first byte. */

@@ -100,12 +100,7 @@ static void send_nak(struct wire_qp *wire_qp, uint8_t syndrome, uint32_t psn)
 /* A responder that is busy says nothing, as if the packet had been lost. */
 static void refuse_packet(struct wire_qp *wire_qp, uint32_t psn, enum resp_status answer)
 {
-	static const uint8_t naks[RESP_RNR] = {
-		[RESP_INVALID_REQUEST] = AETH_NAK_INVALID_REQUEST,
-		[RESP_ACCESS_ERROR] = AETH_NAK_ACCESS,
-		[RESP_OPERATION_ERROR] = AETH_NAK_OPERATION,
-	};
-	uint8_t syndrome = answer >= RESP_RNR ? AETH_RNR + answer - RESP_RNR : naks[answer];
+	uint8_t syndrome = aeth_of_status(answer);
 
 	if (wire_qp->qp->type != TRANSPORT_RC) {
 		wire_qp->receiver.is_open = false;

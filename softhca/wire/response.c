@@ -78,26 +78,16 @@ static uint8_t take_nak(struct wire_qp *wire_qp, uint8_t syndrome)
 {
 	struct sender *sender = &wire_qp->sender;
 
-	switch (syndrome) {
-	case AETH_NAK_SEQUENCE:
-		/* A peer that expects another PSN says this to every try, and the timeout must run.
-		 */
-		if (!sender->has_gone_back || sender->naks < MAX_NAKS) {
-			sender->naks = sender->has_gone_back ? sender->naks + 1 : 1;
-			sender->has_gone_back = true;
-			sender->gone_back_for = sender->acked_psn;
-			note_loss(wire_qp);
-		}
-		return ARBEL_SYNDROME_NONE;
-	case AETH_NAK_INVALID_REQUEST:
-		return ARBEL_SYNDROME_REMOTE_INVALID;
-	case AETH_NAK_ACCESS:
-		return ARBEL_SYNDROME_REMOTE_ACCESS;
-	case AETH_NAK_OPERATION:
-		return ARBEL_SYNDROME_REMOTE_OP;
-	default:
-		return ARBEL_SYNDROME_BAD_RESPONSE;
+	if (syndrome != AETH_NAK_SEQUENCE)
+		return resp_syndrome(status_of_nak(syndrome)) ?: ARBEL_SYNDROME_BAD_RESPONSE;
+	/* A peer that expects another PSN says this to every try, and the timeout must run. */
+	if (!sender->has_gone_back || sender->naks < MAX_NAKS) {
+		sender->naks = sender->has_gone_back ? sender->naks + 1 : 1;
+		sender->has_gone_back = true;
+		sender->gone_back_for = sender->acked_psn;
+		note_loss(wire_qp);
 	}
+	return ARBEL_SYNDROME_NONE;
 }
 
 static uint8_t take_result(struct wire_qp *wire_qp, const struct packet *packet)

@@ -69,8 +69,8 @@ void wire_send(const struct ip_info *ip_info, const struct packet *packet)
 
 static bool has_our_qp(const uint8_t gid[16])
 {
-	for (uint32_t position = 0, qpn, index; (qpn = multicast_next(gid, &position)); position++)
-		if (fabric_find_number(NUMBERS_QP, qpn, &index) == member_self)
+	for (uint32_t position = 0, qpn; (qpn = multicast_next(gid, &position)); position++)
+		if (fabric_own_index(NUMBERS_QP, qpn) != NO_INDEX)
 			return true;
 	return false;
 }
