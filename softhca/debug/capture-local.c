@@ -148,7 +148,7 @@ void capture_local_refusal(struct requester *requester, const struct send_wqe *w
 		index = request_packets(request) - 1;
 	if (syndrome || answer == RESP_SILENCE)
 		record_requests(requester, wqe, index + 1);
-	if (!syndrome || request->transport != TRANSPORT_RC)
+	if (!syndrome || request->transport != IBV_QPT_RC)
 		return;
 	packet = acknowledgement(requester, wqe, index, syndrome);
 	record(&ip_info, &packet, wqe, 0);
@@ -193,7 +193,7 @@ void capture_local_progress(struct requester *requester, const struct send_wqe *
 	const struct request *request = &wqe->request;
 
 	capture_local_offer(requester, wqe);
-	if (request->transport != TRANSPORT_RC)
+	if (request->transport != IBV_QPT_RC)
 		return;
 	if (request->opcode == ARBEL_OP_READ)
 		record_read_responses(requester, wqe);

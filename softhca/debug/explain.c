@@ -48,11 +48,11 @@ static const char *name_of_operation(uint8_t opcode)
 static const char *name_of_access(uint8_t access)
 {
 	if (access & ACCESS_REMOTE)
-		return access & ACCESS_REMOTE_WRITE ? "IBV_ACCESS_REMOTE_WRITE" :
-		       access & ACCESS_REMOTE_READ  ? "IBV_ACCESS_REMOTE_READ" :
-						      "IBV_ACCESS_REMOTE_ATOMIC";
-	return access & ACCESS_LOCAL_WRITE ? "IBV_ACCESS_LOCAL_WRITE" :
-					     "local access, being a window";
+		return access & IBV_ACCESS_REMOTE_WRITE ? "IBV_ACCESS_REMOTE_WRITE" :
+		       access & IBV_ACCESS_REMOTE_READ	? "IBV_ACCESS_REMOTE_READ" :
+							  "IBV_ACCESS_REMOTE_ATOMIC";
+	return access & IBV_ACCESS_LOCAL_WRITE ? "IBV_ACCESS_LOCAL_WRITE" :
+						 "local access, being a window";
 }
 
 static const char *subject_of(uint32_t qpn, uint64_t wr_ids, uint32_t slot,
@@ -119,7 +119,7 @@ static struct use use_of_segment(const struct arbel_data_seg *seg, const char *w
 static bool find_local_fault(struct text *text, const struct requester *requester,
 			     const struct request *request, struct wqe_cursor cursor)
 {
-	if (request->transport == TRANSPORT_UD)
+	if (request->transport == IBV_QPT_UD)
 		cursor.at += sizeof(struct arbel_ud_seg);
 	for (; cursor.at < cursor.end; cursor.at += sizeof(struct arbel_data_seg)) {
 		struct use use = use_of_segment(
@@ -216,7 +216,7 @@ static bool find_silence(struct text *text, const struct requester *requester,
 		return SAY(text, "no answer: the port of QP %#x is down", to->qpn);
 	if (qp->type != request->transport)
 		return SAY(text, "no answer: QP %#x is of another type", to->qpn);
-	if (qp->state < QP_RTR || qp->state >= QP_ERROR)
+	if (qp->state < IBV_QPS_RTR || qp->state >= IBV_QPS_ERR)
 		return SAY(text, "no answer: QP %#x of pid %d is in %s", to->qpn, to->peer->pid,
 			   qp_state_name(qp->state));
 	if (qp->source_qpn != request->source_qpn)
@@ -284,7 +284,7 @@ static bool find_send_fault(struct text *text, struct requester *requester, uint
 		return true;
 	switch (syndrome) {
 	case ARBEL_SYNDROME_LOCAL_LENGTH:
-		if (wqe.request.transport == TRANSPORT_UD)
+		if (wqe.request.transport == IBV_QPT_UD)
 			return SAY(text, "datagram of %u bytes exceeds the MTU of %u",
 				   wqe.request.length, mtu_bytes(wqe.request.mtu));
 		return SAY(text, "%s",
@@ -292,7 +292,7 @@ static bool find_send_fault(struct text *text, struct requester *requester, uint
 				   "an atomic takes exactly 8 bytes" :
 				   "the message exceeds 2 GiB");
 	case ARBEL_SYNDROME_LOCAL_QP_OP:
-		return wqe.request.transport == TRANSPORT_UD &&
+		return wqe.request.transport == IBV_QPT_UD &&
 		       SAY(text, "the address handle is of another PD");
 	case ARBEL_SYNDROME_MW_BIND:
 		return SAY(
@@ -367,8 +367,8 @@ static bool find_receive_fault(struct text *text, const struct qp_context *qp)
 		return SAY(text, "the peer's send names a key that it may not invalidate");
 	for (uint32_t left = srq ? srq->sges : qp->recv_sges;
 	     left && be32toh(seg->lkey) != ARBEL_LKEY_END; left--, seg++) {
-		struct use use =
-			use_of_segment(seg, "receive", srq ? srq->pd : qp->pd, ACCESS_LOCAL_WRITE);
+		struct use use = use_of_segment(seg, "receive", srq ? srq->pd : qp->pd,
+						IBV_ACCESS_LOCAL_WRITE);
 
 		if (qp->syndrome == ARBEL_SYNDROME_LOCAL_PROTECTION && use.length &&
 		    find_key_fault(text, &self, &use))
@@ -381,7 +381,7 @@ static bool find_receive_fault(struct text *text, const struct qp_context *qp)
 			"the receive's buffer is not mapped, or its page fault was not resolved");
 	return SAY(text, "receive of %" PRIu64 " bytes is too short for a message of %u%s", room,
 		   qp_report(&self, qp)->refused_length,
-		   qp->type == TRANSPORT_UD ? ", which counts 40 for the GRH" : "");
+		   qp->type == IBV_QPT_UD ? ", which counts 40 for the GRH" : "");
 }
 
 void explain_receive(const struct qp_context *shared)
@@ -396,7 +396,7 @@ void explain_receive(const struct qp_context *shared)
 
 	if (check_is_on() &&
 	    (shared->syndrome ? find_receive_fault(&text, shared) :
-				shared->state == QP_ERROR && find_flush(&text, qp)))
+				shared->state == IBV_QPS_ERR && find_flush(&text, qp)))
 		check_explain(
 			"%s: %s",
 			subject_of(shared->xrc_target ?: shared->number, wr_ids, slot, subject),

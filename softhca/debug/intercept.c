@@ -126,7 +126,7 @@ static void take_refusal(struct requester *requester, const struct send_wqe *wqe
 		entry->due += rule.duration;
 	if (inject_pick(RULE_BANDWIDTH, device, &rule))
 		entry->due = take_turn_on_link(entry->due, request->length, rule.amount);
-	if (request->transport == TRANSPORT_RC &&
+	if (request->transport == IBV_QPT_RC &&
 	    operation_of(request->opcode)->flags & (OP_SEND | OP_IMMEDIATE) &&
 	    inject_pick(RULE_RNR, device, &rule))
 		intercept->refusals = rule.amount;

@@ -108,29 +108,31 @@ enum operation_flag {
 
 struct operation {
 	uint8_t flags;
-	uint8_t transports; /* bit n: enum transport n */
+	uint8_t transports; /* bit n: enum ibv_qp_type n */
 	uint8_t access; /* that the responder's QP and region must grant */
 	bool is_extension;
 };
 
-#define ON_RC (1 << TRANSPORT_RC)
-#define ON_CONNECTED (ON_RC | 1 << TRANSPORT_UC)
-#define ON_ANY (ON_CONNECTED | 1 << TRANSPORT_UD)
+#define ON_RC (1 << IBV_QPT_RC)
+#define ON_CONNECTED (ON_RC | 1 << IBV_QPT_UC)
+#define ON_ANY (ON_CONNECTED | 1 << IBV_QPT_UD)
 
 static inline const struct operation *operation_of(uint8_t opcode)
 {
 	static const struct operation operations[ARBEL_OP_COUNT] = {
 		[ARBEL_OP_SEND] = { OP_SEND, ON_ANY, 0, false },
 		[ARBEL_OP_SEND_IMM] = { OP_SEND | OP_IMMEDIATE, ON_ANY, 0, false },
-		[ARBEL_OP_WRITE] = { OP_WRITE, ON_CONNECTED, ACCESS_REMOTE_WRITE, false },
-		[ARBEL_OP_WRITE_IMM] = { OP_WRITE | OP_IMMEDIATE, ON_CONNECTED, ACCESS_REMOTE_WRITE,
-					 false },
-		[ARBEL_OP_READ] = { OP_READ, ON_RC, ACCESS_REMOTE_READ, false },
-		[ARBEL_OP_COMPARE_SWAP] = { OP_ATOMIC | OP_WORD, ON_RC, ACCESS_REMOTE_ATOMIC,
+		[ARBEL_OP_WRITE] = { OP_WRITE, ON_CONNECTED, IBV_ACCESS_REMOTE_WRITE, false },
+		[ARBEL_OP_WRITE_IMM] = { OP_WRITE | OP_IMMEDIATE, ON_CONNECTED,
+					 IBV_ACCESS_REMOTE_WRITE, false },
+		[ARBEL_OP_READ] = { OP_READ, ON_RC, IBV_ACCESS_REMOTE_READ, false },
+		[ARBEL_OP_COMPARE_SWAP] = { OP_ATOMIC | OP_WORD, ON_RC, IBV_ACCESS_REMOTE_ATOMIC,
 					    false },
-		[ARBEL_OP_FETCH_ADD] = { OP_ATOMIC | OP_WORD, ON_RC, ACCESS_REMOTE_ATOMIC, false },
+		[ARBEL_OP_FETCH_ADD] = { OP_ATOMIC | OP_WORD, ON_RC, IBV_ACCESS_REMOTE_ATOMIC,
+					 false },
 		[ARBEL_OP_SEND_INVALIDATE] = { OP_SEND | OP_INVALIDATE, ON_CONNECTED, 0, true },
-		[ARBEL_OP_ATOMIC_WRITE] = { OP_WRITE | OP_WORD, ON_RC, ACCESS_REMOTE_WRITE, true },
+		[ARBEL_OP_ATOMIC_WRITE] = { OP_WRITE | OP_WORD, ON_RC, IBV_ACCESS_REMOTE_WRITE,
+					    true },
 		[ARBEL_OP_BIND_MW] = { OP_LOCAL, ON_CONNECTED, 0, true },
 		[ARBEL_OP_LOCAL_INVALIDATE] = { OP_LOCAL | OP_INVALIDATE, ON_CONNECTED, 0, true },
 	};

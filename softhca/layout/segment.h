@@ -200,7 +200,7 @@ struct qp_report {
 	uint32_t send_depth;
 	uint32_t send_cq; /* or NO_INDEX */
 	uint32_t xrc_target; /* that it is a handle on, or 0 */
-	uint8_t type; /* enum transport, XRC's included */
+	uint8_t type; /* enum ibv_qp_type, XRC's included */
 	uint8_t send_syndrome; /* of the last send that failed, flushes aside */
 	uint8_t cause; /* enum error_cause */
 	uint32_t refused_length; /* of a message that its receive could not hold */

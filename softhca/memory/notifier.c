@@ -220,7 +220,8 @@ static bool guard_regions(struct change *change, int protection)
 
 	notifier_lock();
 	for_each_mr_in(mr, change->start, change->end) {
-		int needed = PROT_READ | (mr->shared->access & ACCESS_LOCAL_WRITE ? PROT_WRITE : 0);
+		int needed =
+			PROT_READ | (mr->shared->access & IBV_ACCESS_LOCAL_WRITE ? PROT_WRITE : 0);
 
 		if (!(mr->shared->flags & REGION_ON_DEMAND)) {
 			if (protection != PROT_UNMAPPED && (protection & needed) == needed)

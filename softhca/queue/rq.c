@@ -20,7 +20,7 @@ void receive_repair(struct peer *peer, struct qp_context *qp)
 
 	if (!qp->number)
 		return;
-	if (atomic_load(&qp->state) == QP_ERROR)
+	if (atomic_load(&qp->state) == IBV_QPS_ERR)
 		receive_raise_fault(peer, qp);
 	else if (!qp->xrc_domain)
 		peer_store(peer, &qp->fault_event, 0, &qp->syndrome, ARBEL_SYNDROME_NONE);

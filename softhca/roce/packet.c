@@ -73,14 +73,14 @@ static const uint8_t request_rows[ARBEL_OP_COUNT][4] = {
 
 struct packet_kind packet_kind(uint8_t opcode)
 {
-	static const uint8_t transports[8] = { [OPCODES_RC >> 5] = TRANSPORT_RC,
-					       [OPCODES_UC >> 5] = TRANSPORT_UC,
-					       [OPCODES_UD >> 5] = TRANSPORT_UD };
+	static const uint8_t transports[8] = { [OPCODES_RC >> 5] = IBV_QPT_RC,
+					       [OPCODES_UC >> 5] = IBV_QPT_UC,
+					       [OPCODES_UD >> 5] = IBV_QPT_UD };
 	uint8_t transport = transports[opcode >> 5], row = opcode & OPCODE_ROW;
 
 	if (!(rows[row].transports & BIT(transport)))
 		return (struct packet_kind){};
-	return (struct packet_kind){ rows[row].traits | (transport == TRANSPORT_UD ? HAS_DETH : 0),
+	return (struct packet_kind){ rows[row].traits | (transport == IBV_QPT_UD ? HAS_DETH : 0),
 				     transport, rows[row].operation };
 }
 
@@ -91,8 +91,8 @@ static unsigned int position(bool first, bool last)
 
 uint8_t packet_opcode(uint8_t transport, uint8_t operation, bool first, bool last)
 {
-	static const uint8_t bases[TRANSPORT_END] = {
-		[TRANSPORT_UC] = OPCODES_UC, [TRANSPORT_UD] = OPCODES_UD
+	static const uint8_t bases[QP_TYPES] = {
+		[IBV_QPT_UC] = OPCODES_UC, [IBV_QPT_UD] = OPCODES_UD
 	};
 	const uint8_t *choices = request_rows[operation % ARBEL_OP_COUNT];
 	uint8_t only = choices[position(true, true)];
@@ -113,7 +113,7 @@ struct packet packet_of_request(const struct request *request, uint32_t offset)
 					last),
 		.solicited = last && request->solicited &&
 			     operation_of(request->opcode)->flags & (OP_SEND | OP_IMMEDIATE),
-		.wants_ack = last && request->transport == TRANSPORT_RC,
+		.wants_ack = last && request->transport == IBV_QPT_RC,
 		.dest_qpn = request->dest_qpn,
 		.psn = psn_add(request->psn, offset / mtu),
 		.key = request->key,
@@ -129,7 +129,7 @@ struct packet packet_of_request(const struct request *request, uint32_t offset)
 struct packet packet_of_datagram(const struct request *request)
 {
 	return (struct packet){
-		.opcode = packet_opcode(TRANSPORT_UD, request->opcode, true, true),
+		.opcode = packet_opcode(IBV_QPT_UD, request->opcode, true, true),
 		.solicited = request->solicited,
 		.dest_qpn = request->dest_qpn,
 		.psn = request->psn,

@@ -70,7 +70,7 @@ static int attach(struct qp_context *qp, uint32_t operations, struct comp_cntr c
 {
 	uint8_t state = atomic_load(&qp->state);
 
-	if (state != QP_RESET && state != QP_INIT)
+	if (state != IBV_QPS_RESET && state != IBV_QPS_INIT)
 		return refuse(EINVAL, "QP %#x is past the INIT state", qp->number);
 	if (operations & qp->counted)
 		return refuse(EBUSY, "QP %#x has a counter of one of those operations", qp->number);
@@ -93,7 +93,7 @@ int comp_cntr_attach(struct qp *qp, uint32_t operations, struct sync *successes,
 	if (!operations)
 		return refuse(EINVAL, "op_mask is 0");
 	/* Its requests are carried out behind the SRQs, which may be other processes'. */
-	if (qp->type == TRANSPORT_XRC_RECV)
+	if (qp->type == IBV_QPT_XRC_RECV)
 		return refuse(EOPNOTSUPP, "an XRC target takes no completion counter");
 	if (successes->mr || errors->mr)
 		return EINVAL;

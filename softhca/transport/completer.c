@@ -21,7 +21,7 @@ static void finish_with_wqe(const struct requester *requester)
 
 void completer_fail_qp(struct requester *requester)
 {
-	if (atomic_exchange(&requester->shared->state, QP_ERROR) != QP_ERROR) {
+	if (atomic_exchange(&requester->shared->state, IBV_QPS_ERR) != IBV_QPS_ERR) {
 		requester->report->cause = CAUSE_FATAL;
 		event_raise_on_qp(&self, requester->shared, ARBEL_EVENT_QP_FATAL);
 	}
@@ -77,15 +77,15 @@ enum progress completer_fail(struct requester *requester, uint8_t syndrome)
 
 	debug_hooks.explain_send(requester, syndrome);
 	requester->report->send_syndrome = syndrome;
-	if (before != QP_ERROR)
+	if (before != IBV_QPS_ERR)
 		requester->report->cause = CAUSE_SEND;
 	retry_end(requester);
-	if (requester->base.transport == TRANSPORT_RC)
-		atomic_store(state, QP_ERROR);
-	else if (before != QP_ERROR)
-		atomic_compare_exchange_strong(state, &before, QP_SQE);
+	if (requester->base.transport == IBV_QPT_RC)
+		atomic_store(state, IBV_QPS_ERR);
+	else if (before != IBV_QPS_ERR)
+		atomic_compare_exchange_strong(state, &before, IBV_QPS_SQE);
 	progress = completer_report(requester, (struct send_status){ .syndrome = syndrome });
-	if (requester->base.transport == TRANSPORT_RC)
+	if (requester->base.transport == IBV_QPT_RC)
 		qp_flush_receives(qp_of(requester));
 	return progress;
 }

@@ -46,7 +46,7 @@ static ALWAYS_INLINE bool fast_path_run(struct requester *requester)
 		fast_path_fn *send = fast_paths[link.opcode];
 
 		if (unlikely(atomic_load_explicit(&requester->shared->state,
-						  memory_order_relaxed) != QP_RTS ||
+						  memory_order_relaxed) != IBV_QPS_RTS ||
 			     requester_is_offline(requester) ||
 			     !destination_is_alive(&requester->to) || !send ||
 			     !send(requester, link.units)))

@@ -91,7 +91,7 @@ bool qp_try_to_flush_receives(struct qp *qp)
 		return false;
 	if (shared->xrc_domain && shared->syndrome)
 		done = receive_flush_held(&self, shared);
-	if (atomic_load(&shared->state) == QP_ERROR && qp->recv_cq) {
+	if (atomic_load(&shared->state) == IBV_QPS_ERR && qp->recv_cq) {
 		if (qp->ring.records && !qp->ring.records->attention) {
 			ring_want_call(&qp->ring, CALL_FOR_WORK, true);
 			qp->recheck_at = monotonic_ns() + STORE_DRAIN_TIME;

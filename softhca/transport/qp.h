@@ -31,7 +31,7 @@ struct qp {
 	struct srq *srq;
 	struct xrcd *xrcd;
 	struct xrc_hold target;
-	enum transport type;
+	enum ibv_qp_type type;
 	struct qp_capabilities capabilities;
 	struct attachment *attachments; /* to multicast groups */
 	/* For --check. */

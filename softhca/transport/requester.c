@@ -35,14 +35,14 @@ static COLD enum progress step_unusually(struct requester *requester, uint8_t st
 		retry_end(requester);
 		return PROGRESS_MADE;
 	}
-	if (state == QP_ERROR || state == QP_SQE) {
+	if (state == IBV_QPS_ERR || state == IBV_QPS_SQE) {
 		run->reply = NULL;
 		retry_end(requester);
 		debug_hooks.explain_send(requester, ARBEL_SYNDROME_FLUSHED);
 		return completer_report(requester,
 					(struct send_status){ .syndrome = ARBEL_SYNDROME_FLUSHED });
 	}
-	if (state != QP_RTS && !(state == QP_SQD && requester_is_busy(requester)))
+	if (state != IBV_QPS_RTS && !(state == IBV_QPS_SQD && requester_is_busy(requester)))
 		return PROGRESS_STALLED;
 	if (requester->wait == WAIT_ANSWER && !run->reply) {
 		uint8_t syndrome = retry_later(requester, RESP_LATER);
@@ -50,7 +50,7 @@ static COLD enum progress step_unusually(struct requester *requester, uint8_t st
 		if (!syndrome)
 			return PROGRESS_STALLED;
 		/* Overdue. An unreliable message is lost, as if the peer had said nothing. */
-		if (requester->base.transport == TRANSPORT_RC)
+		if (requester->base.transport == IBV_QPT_RC)
 			return completer_fail(requester, syndrome);
 		run->reply = &silence;
 	}
@@ -67,7 +67,7 @@ static COLD enum progress step_unusually(struct requester *requester, uint8_t st
 
 static COLD void note_drained(struct requester *requester)
 {
-	if (atomic_load(&requester->shared->state) != QP_SQD || requester_is_busy(requester) ||
+	if (atomic_load(&requester->shared->state) != IBV_QPS_SQD || requester_is_busy(requester) ||
 	    requester->status.pending)
 		return;
 	requester->notify_drained = false;
@@ -87,7 +87,7 @@ static __attribute__((noinline)) void run_within(struct requester *requester,
 		enum progress progress;
 
 		if (unlikely((uint16_t)(posted - requester->completed) > requester->queue.depth)) {
-			if (state >= QP_RTS)
+			if (state >= IBV_QPS_RTS)
 				completer_fail_qp(requester);
 			break;
 		}
@@ -95,7 +95,7 @@ static __attribute__((noinline)) void run_within(struct requester *requester,
 			timer_start(&requester->timer, 0);
 			break;
 		}
-		if (likely(state == QP_RTS && !requester->wait && !requester->intercept.is_on))
+		if (likely(state == IBV_QPS_RTS && !requester->wait && !requester->intercept.is_on))
 			progress = transmit(requester, &run);
 		else
 			progress = step_unusually(requester, state, &run);
@@ -160,7 +160,7 @@ bool requester_is_sending(struct requester *requester)
 
 	biased_lock_visit(&requester->lock);
 	moving = requester->completed != requester_posted(requester) &&
-		 atomic_load(&requester->shared->state) == QP_RTS && !retry->rnr_until &&
+		 atomic_load(&requester->shared->state) == IBV_QPS_RTS && !retry->rnr_until &&
 		 !retry->silent_since &&
 		 (!retry->since || monotonic_ns() < retry->since + DRAIN_TIMEOUT);
 	biased_unlock(&requester->lock);
@@ -186,7 +186,7 @@ void requester_tidy(struct requester *requester)
 	peer = requester->to.peer;
 	if (peer && atomic_load(&peer->state) == PEER_LOST && !requester->wait)
 		destination_drop(requester);
-	if (atomic_load(&requester->shared->state) == QP_ERROR)
+	if (atomic_load(&requester->shared->state) == IBV_QPS_ERR)
 		run_within(requester, NULL, AGENT_BUDGET);
 	biased_unlock(&requester->lock);
 }
@@ -236,7 +236,7 @@ void requester_reset(struct requester *requester)
 
 struct peer *requester_connect(struct requester *requester)
 {
-	if (!requester->devices || requester->base.transport == TRANSPORT_UD || requester->is_xrc)
+	if (!requester->devices || requester->base.transport == IBV_QPT_UD || requester->is_xrc)
 		return NULL;
 	destination_find(requester, requester->base.dest_qpn);
 	return requester->to.peer ? peer_get(requester->to.peer->id) : NULL;

@@ -185,7 +185,7 @@ static ALWAYS_INLINE enum resp_status transfer(struct peer *peer, struct qp_cont
 static ALWAYS_INLINE uint8_t receive_opcode(const struct request *request)
 {
 	bool one_packet =
-		request->transport == TRANSPORT_UD || request->length <= mtu_bytes(request->mtu);
+		request->transport == IBV_QPT_UD || request->length <= mtu_bytes(request->mtu);
 
 	switch (request->opcode) {
 	case ARBEL_OP_SEND:
@@ -291,7 +291,7 @@ static ALWAYS_INLINE enum resp_status check_scatter_entry(struct peer *peer, str
 			 request->length - start);
 	if (unlikely(!length))
 		return RESP_DONE;
-	check = check_key(peer, qp, cache, key, list.pd, ACCESS_LOCAL_WRITE,
+	check = check_key(peer, qp, cache, key, list.pd, IBV_ACCESS_LOCAL_WRITE,
 			  be64toh(load_relaxed(&seg->addr)), length, target);
 	if (unlikely(check != KEY_GOOD))
 		return check == KEY_BAD ? responder_fail(peer, qp, RESP_ERR_RECEIVE_KEY) :
@@ -518,7 +518,7 @@ static inline enum resp_status held_answer(const struct qp_context *qp)
 
 static ALWAYS_INLINE bool state_receives(uint8_t state)
 {
-	return likely(state == QP_RTS) || (state >= QP_RTR && state <= QP_SQE);
+	return likely(state == IBV_QPS_RTS) || (state >= IBV_QPS_RTR && state <= IBV_QPS_SQE);
 }
 
 /*
@@ -543,7 +543,7 @@ static ALWAYS_INLINE enum resp_status admit(struct peer *peer, struct qp_context
 {
 	/* Relaxed: a command that sets `held` then waits for the lock. */
 	uint8_t state = atomic_load_explicit(&qp->state, memory_order_relaxed);
-	bool is_reliable = likely(request->transport == TRANSPORT_RC);
+	bool is_reliable = likely(request->transport == IBV_QPT_RC);
 
 	if (unlikely(atomic_load_explicit(&qp->held, memory_order_relaxed)))
 		return held_answer(qp);
@@ -551,15 +551,15 @@ static ALWAYS_INLINE enum resp_status admit(struct peer *peer, struct qp_context
 	    unlikely(!state_receives(state)))
 		return RESP_SILENCE;
 	/* UC and UD take up the sequence of any new message. */
-	if (!is_reliable && (request->transport == TRANSPORT_UD || !request->offset))
+	if (!is_reliable && (request->transport == IBV_QPT_UD || !request->offset))
 		peer_store(peer, &qp->landed, qp->psn == request->psn ? qp->landed : 0, &qp->psn,
 			   request->psn);
-	if (!is_reliable && request->transport == TRANSPORT_UD)
+	if (!is_reliable && request->transport == IBV_QPT_UD)
 		return request->key == qp->qkey ? RESP_DONE : RESP_SILENCE;
 	if (unlikely(request->offset && request->offset != qp->offset) ||
 	    (is_reliable && unlikely(!is_in_sequence(request, qp->source_qpn, qp->psn))))
 		return RESP_SILENCE;
-	if (unlikely(state == QP_RTR) && unlikely(!qp->established)) {
+	if (unlikely(state == IBV_QPS_RTR) && unlikely(!qp->established)) {
 		event_raise_on_qp(peer, qp, ARBEL_EVENT_ESTABLISHED);
 		peer_store(peer, &qp->established, true);
 	}

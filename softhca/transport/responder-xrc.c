@@ -51,7 +51,7 @@ static enum resp_status fail_target(struct xrc_target *target, uint8_t event,
 {
 	if (permit_store(&target->last_event, event) && event)
 		tell_holders(target, &target->failures);
-	return permit_store(&target->state, QP_ERROR) ? refusal : RESP_BUSY;
+	return permit_store(&target->state, IBV_QPS_ERR) ? refusal : RESP_BUSY;
 }
 
 static enum resp_status admit_to_target(struct xrc_target *target, const struct request *request)
@@ -59,7 +59,7 @@ static enum resp_status admit_to_target(struct xrc_target *target, const struct 
 	if (!xrc_target_lives(target, request->xrc_target) || !state_receives(target->state) ||
 	    !is_in_sequence(request, target->source_qpn, target->psn))
 		return RESP_SILENCE;
-	if (target->state == QP_RTR && !target->established) {
+	if (target->state == IBV_QPS_RTR && !target->established) {
 		tell_holders(target, &target->establishments);
 		permit_store(&target->established, true);
 	}

@@ -63,9 +63,9 @@ static enum resp_status drop_overlong(struct peer *peer, struct qp_context *qp)
 /* The owner's agent flushes both queues. */
 enum resp_status responder_fail(struct peer *peer, struct qp_context *qp, enum resp_error error)
 {
-	if (qp->type != TRANSPORT_RC && errors[error].is_senders)
+	if (qp->type != IBV_QPT_RC && errors[error].is_senders)
 		return RESP_SILENCE;
-	if (qp->type != TRANSPORT_RC && error == RESP_ERR_RECEIVE_LENGTH)
+	if (qp->type != IBV_QPT_RC && error == RESP_ERR_RECEIVE_LENGTH)
 		return drop_overlong(peer, qp);
 	/* The fault is the target's. The SRQ goes on serving others. */
 	if (qp->xrc_domain)
@@ -75,7 +75,7 @@ enum resp_status responder_fail(struct peer *peer, struct qp_context *qp, enum r
 			       RESP_BUSY;
 	if (!peer_store(peer, &qp_report(peer, qp)->cause, errors[error].cause, &qp->syndrome,
 			errors[error].syndrome, &qp->fault_event, errors[error].event, &qp->state,
-			QP_ERROR))
+			IBV_QPS_ERR))
 		return RESP_BUSY;
 	receive_raise_fault(peer, qp);
 	deferred_add(peer, DEFERRED_QP, qp - peer->map.tables->qps);
@@ -85,7 +85,7 @@ enum resp_status responder_fail(struct peer *peer, struct qp_context *qp, enum r
 enum resp_status responder_fail_receive(struct peer *peer, struct qp_context *qp,
 					enum resp_error error)
 {
-	enum resp_status answer = qp->type == TRANSPORT_RC ? hold_receive(peer, qp) : RESP_DONE;
+	enum resp_status answer = qp->type == IBV_QPT_RC ? hold_receive(peer, qp) : RESP_DONE;
 
 	return answer ?: responder_fail(peer, qp, error);
 }
@@ -101,7 +101,7 @@ enum resp_status responder_not_ready(struct peer *peer, struct qp_context *qp)
 	union arbel_doorbell *record = segment_at(&peer->map, cq->consumer_record);
 	uint64_t now;
 
-	if (qp->type == TRANSPORT_RC)
+	if (qp->type == IBV_QPT_RC)
 		return RESP_RNR + qp->rnr_timer % 32;
 	now = monotonic_ns();
 	if (!qp->starved_since && record &&
@@ -148,7 +148,7 @@ bool responder_check(struct qp_context *qp, struct target target, const void *da
 		return false;
 	/* Programs post one buffer for many datagrams, and make an address handle from its GRH. */
 	debug_hooks.poison_buffer(qp, target.address, data, target.length,
-				  qp->type == TRANSPORT_UD ? min_u64(target.length, GRH_SIZE) : 0);
+				  qp->type == IBV_QPT_UD ? min_u64(target.length, GRH_SIZE) : 0);
 	*answer = RESP_DONE;
 	return true;
 }
@@ -199,9 +199,9 @@ enum resp_status responder_scatter_list(struct peer *peer, struct qp_context *qp
 
 static bool awaits(const struct qp_context *qp, struct message_id message)
 {
-	return qp->number == message.dest_qpn && atomic_load(&qp->state) != QP_RESET &&
-	       (qp->type == TRANSPORT_UD || qp->psn == message.psn) &&
-	       (qp->type != TRANSPORT_RC || qp->source_qpn == message.source_qpn);
+	return qp->number == message.dest_qpn && atomic_load(&qp->state) != IBV_QPS_RESET &&
+	       (qp->type == IBV_QPT_UD || qp->psn == message.psn) &&
+	       (qp->type != IBV_QPT_RC || qp->source_qpn == message.source_qpn);
 }
 
 bool responder_relock(struct peer *peer, struct qp_context *qp, struct message_id message)
@@ -242,7 +242,7 @@ enum resp_status responder_end_slowly(struct peer *peer, struct qp_context *qp,
 		ended = try_to_end(peer, qp, message, psn, offset, answer);
 	/* The owner is stopped with the lock. It changes these only by a reset, which overrules us.
 	 */
-	if (!ended && answer == RESP_DONE && qp->type != TRANSPORT_UD && awaits(qp, message))
+	if (!ended && answer == RESP_DONE && qp->type != IBV_QPT_UD && awaits(qp, message))
 		plain_store(&qp->landed, 0, &qp->offset, offset, &qp->psn, psn);
 	/* An answer that changed nothing may rest on what we read after others had changed it. */
 	return answer == RESP_DONE || resp_is_refusal(answer) ? answer : RESP_BUSY;
@@ -285,8 +285,8 @@ enum resp_status respond_with_bytes(struct qp_context *qp, const struct request 
 	if (!responder_is_open(qp))
 		answer = RESP_SILENCE;
 	else if (read->length &&
-		 region_check(region, read->key, qp->number, qp->pd, ACCESS_REMOTE_READ, &address,
-			      read->length) == KEY_BAD)
+		 region_check(region, read->key, qp->number, qp->pd, IBV_ACCESS_REMOTE_READ,
+			      &address, read->length) == KEY_BAD)
 		answer = RESP_ACCESS_ERROR;
 	else
 		answer = carry_out_request(&self, qp, read, data, NULL);

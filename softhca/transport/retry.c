@@ -30,7 +30,7 @@ static uint64_t rnr_delay(unsigned int code)
 
 static uint64_t retry_budget(const struct requester *requester)
 {
-	if (requester->base.transport != TRANSPORT_RC)
+	if (requester->base.transport != IBV_QPT_RC)
 		return 0;
 	if (!requester->timeout)
 		return UINT64_MAX / 2;

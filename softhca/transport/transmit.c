@@ -127,7 +127,7 @@ static enum progress end_fragment(struct requester *requester, struct send_wqe *
 			debug_hooks.capture_local_refusal(requester, wqe, answer);
 		if (!syndrome)
 			return PROGRESS_STALLED;
-		if (request->transport == TRANSPORT_RC)
+		if (request->transport == IBV_QPT_RC)
 			return completer_fail(requester, syndrome);
 		count_loss(requester);
 		request->span = request->length - request->offset;
@@ -320,7 +320,7 @@ enum progress transmit(struct requester *requester, struct requester_run *run)
 		return fail_or_wait(requester, syndrome, run);
 	if (unlikely(operation_of(wqe.request.opcode)->flags & OP_LOCAL))
 		return transmit_nothing(requester, &wqe);
-	if (wqe.request.transport == TRANSPORT_UD)
+	if (wqe.request.transport == IBV_QPT_UD)
 		return send_datagram(requester, &wqe, run);
 	return send_fragment(requester, &wqe, run);
 }

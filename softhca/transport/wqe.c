@@ -19,7 +19,7 @@ uint8_t wqe_read_at(const struct requester *requester, uint16_t counter, struct 
 								      ARBEL_SYNDROME_LOCAL_QP_OP;
 	}
 
-	if (!syndrome && request->transport == TRANSPORT_UD) {
+	if (!syndrome && request->transport == IBV_QPT_UD) {
 		wqe->datagram = (const void *)cursor.at;
 		cursor.at += sizeof(*wqe->datagram);
 		if (cursor.at > cursor.end)

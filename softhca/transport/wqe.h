@@ -127,7 +127,7 @@ static ALWAYS_INLINE uint8_t wqe_read_header(const struct requester *requester, 
 
 static ALWAYS_INLINE uint8_t local_access(uint8_t operation_flags)
 {
-	return operation_flags & OP_OUTBOUND ? ACCESS_LOCAL_READ : ACCESS_LOCAL_WRITE;
+	return operation_flags & OP_OUTBOUND ? ACCESS_LOCAL_READ : IBV_ACCESS_LOCAL_WRITE;
 }
 
 /* Reads one data segment, of which there is at least one left. An inline one is the last. `cache`

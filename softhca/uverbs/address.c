@@ -92,7 +92,7 @@ int uverbs_attach_mcast(struct command *command)
 
 	if (!qp)
 		return ENOENT;
-	if (qp->shared->type != TRANSPORT_UD || !gid_is_multicast(request->gid))
+	if (qp->shared->type != IBV_QPT_UD || !gid_is_multicast(request->gid))
 		return EINVAL;
 	if (config_get()->link == LINK_IB &&
 	    (request->mlid < MULTICAST_FIRST_LID || request->mlid == PERMISSIVE_LID))

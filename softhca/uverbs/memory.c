@@ -17,7 +17,7 @@
 #include "softhca/verbs/mw.h"
 #include "softhca/verbs/prefetch.h"
 
-#define GRANTED_ACCESS (ACCESS_LOCAL_WRITE | ACCESS_REMOTE | ACCESS_BIND)
+#define GRANTED_ACCESS (IBV_ACCESS_LOCAL_WRITE | ACCESS_REMOTE | IBV_ACCESS_MW_BIND)
 /* These are only hints to a device. */
 #define IGNORED_ACCESS (IB_UVERBS_ACCESS_HUGETLB | IB_UVERBS_ACCESS_OPTIONAL_RANGE)
 

@@ -11,9 +11,9 @@
 
 static bool is_offered(uint8_t type)
 {
-	if (type == TRANSPORT_XRC_SEND || type == TRANSPORT_XRC_RECV)
+	if (type == IBV_QPT_XRC_SEND || type == IBV_QPT_XRC_RECV)
 		return !profile_is_card();
-	return type >= TRANSPORT_RC && type <= TRANSPORT_UD;
+	return type >= IBV_QPT_RC && type <= IBV_QPT_UD;
 }
 
 int uverbs_create_qp(struct command *command)
@@ -45,15 +45,15 @@ int uverbs_create_qp(struct command *command)
 
 	if (!is_offered(request->qp_type))
 		return EOPNOTSUPP;
-	if (init.transport == TRANSPORT_XRC_RECV)
+	if (init.transport == IBV_QPT_XRC_RECV)
 		return command_hold_target(command, request->pd_handle, 0, request->user_handle);
-	if (init.transport == TRANSPORT_XRC_SEND) {
+	if (init.transport == IBV_QPT_XRC_SEND) {
 		init.recv_cq = init.send_cq;
 		init.capabilities.recv_wrs = init.capabilities.recv_sges = 0;
 	}
 	if (!init.pd || !init.send_cq || !init.recv_cq || (request->is_srq && !init.srq))
 		return ENOENT;
-	if (init.srq && (init.srq->xrc_qp || init.transport == TRANSPORT_XRC_SEND))
+	if (init.srq && (init.srq->xrc_qp || init.transport == IBV_QPT_XRC_SEND))
 		return EINVAL;
 	error = host_ring_find(command->context, &name, &init.ring) ?:
 			qp_create(command->context, &init, &qp);
@@ -112,7 +112,8 @@ int uverbs_query_qp(struct command *command)
 	biased_lock_visit(&qp->requester.lock);
 	response->qp_state = response->cur_qp_state = atomic_load(&qp->shared->state);
 	response->sq_psn = qp->requester.base.psn;
-	response->sq_draining = response->qp_state == QP_SQD && requester_is_busy(&qp->requester);
+	response->sq_draining =
+		response->qp_state == IBV_QPS_SQD && requester_is_busy(&qp->requester);
 	biased_unlock(&qp->requester.lock);
 	return 0;
 }

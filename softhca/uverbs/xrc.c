@@ -51,7 +51,7 @@ int uverbs_open_qp(struct command *command)
 {
 	const struct ib_uverbs_open_qp *request = command->request;
 
-	if (request->qp_type != TRANSPORT_XRC_RECV || !request->qpn)
+	if (request->qp_type != IBV_QPT_XRC_RECV || !request->qpn)
 		return EINVAL;
 	return command_hold_target(command, request->pd_handle, request->qpn, request->user_handle);
 }

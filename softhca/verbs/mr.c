@@ -27,10 +27,11 @@ static int check_attributes(const struct region_attributes *attributes)
 	uint64_t end = attributes->address + attributes->length;
 	uint32_t access = attributes->access;
 	/* Linux pins for writing whatever a window may be bound to. */
-	bool writes = access & (ACCESS_LOCAL_WRITE | ACCESS_BIND);
+	bool writes = access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND);
 	int error;
 
-	if (access & (ACCESS_REMOTE_WRITE | ACCESS_REMOTE_ATOMIC) && !(access & ACCESS_LOCAL_WRITE))
+	if (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC) &&
+	    !(access & IBV_ACCESS_LOCAL_WRITE))
 		return refuse(EINVAL,
 			      "remote write and atomic access need IBV_ACCESS_LOCAL_WRITE too");
 	if (is_implicit(attributes))

@@ -91,9 +91,9 @@ static uint8_t rights_of(const struct arbel_bind_seg *bind)
 {
 	uint32_t rights = be32toh(bind->rights);
 
-	return (rights & ARBEL_BIND_READ ? ACCESS_REMOTE_READ : 0) |
-	       (rights & ARBEL_BIND_WRITE ? ACCESS_REMOTE_WRITE : 0) |
-	       (rights & ARBEL_BIND_ATOMIC ? ACCESS_REMOTE_ATOMIC : 0);
+	return (rights & ARBEL_BIND_READ ? IBV_ACCESS_REMOTE_READ : 0) |
+	       (rights & ARBEL_BIND_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0) |
+	       (rights & ARBEL_BIND_ATOMIC ? IBV_ACCESS_REMOTE_ATOMIC : 0);
 }
 
 /* The region that may be exposed so, with the address of the window's first byte. */
@@ -101,11 +101,11 @@ static struct mr *find_region(const struct mw *mw, const struct arbel_bind_seg *
 			      uint64_t *address)
 {
 	struct mr *mr = mr_of_key(mw->object.context, be32toh(bind->lkey));
-	bool writes = rights_of(bind) & ~ACCESS_REMOTE_READ;
+	bool writes = rights_of(bind) & ~IBV_ACCESS_REMOTE_READ;
 
 	*address = be64toh(bind->addr);
 	if (!mr || region_check(mr->shared, mr->key, 0, mw->pd->index,
-				ACCESS_BIND | (writes ? ACCESS_LOCAL_WRITE : 0), address,
+				IBV_ACCESS_MW_BIND | (writes ? IBV_ACCESS_LOCAL_WRITE : 0), address,
 				be64toh(bind->length)) != KEY_GOOD)
 		return NULL;
 	return mr;

@@ -28,7 +28,7 @@ static bool poll_qp(struct qp *qp)
 
 	if (rung)
 		requester_resume(&qp->requester);
-	if (atomic_load(&qp->shared->state) == QP_ERROR &&
+	if (atomic_load(&qp->shared->state) == IBV_QPS_ERR &&
 	    poll_record(qp->ring.high_record, &qp->ring.high_seen))
 		qp_flush_receives(qp);
 	return rung;

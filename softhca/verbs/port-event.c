@@ -74,10 +74,10 @@ void port_event_fail(unsigned int device)
 		if (!qp)
 			continue;
 		atomic_fetch_or(&qp->shared->held, HELD_FAILED);
-		if (!qp->requester.cq || atomic_load(&qp->shared->state) == QP_RESET)
+		if (!qp->requester.cq || atomic_load(&qp->shared->state) == IBV_QPS_RESET)
 			continue;
 		qp_report(&self, qp->shared)->cause = CAUSE_FATAL;
-		atomic_store(&qp->shared->state, QP_ERROR);
+		atomic_store(&qp->shared->state, IBV_QPS_ERR);
 		requester_resume(&qp->requester);
 		qp_flush_receives(qp);
 	}

@@ -44,7 +44,7 @@ static int check_sge(const struct object *pd, const struct ib_uverbs_sge *sge, u
 			       ENOENT;
 	if (!(mr->shared->flags & REGION_ON_DEMAND))
 		return EINVAL;
-	if (mr->pd != pd || (writes && !(mr->shared->access & ACCESS_LOCAL_WRITE)))
+	if (mr->pd != pd || (writes && !(mr->shared->access & IBV_ACCESS_LOCAL_WRITE)))
 		return EPERM;
 	return region_check(mr->shared, mr->key, 0, pd->index, 0, &prefetch->address,
 			    sge->length) == KEY_GOOD ?

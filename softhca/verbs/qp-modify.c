@@ -33,19 +33,19 @@
 	 IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE | IBV_QP_DEST_QPN)
 #define RETRIES (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC)
 
-static const uint32_t attributes_of[TRANSPORT_END] = {
-	[TRANSPORT_RC] = CONNECTED | RETRIES | IBV_QP_MIN_RNR_TIMER | IBV_QP_MAX_DEST_RD_ATOMIC,
-	[TRANSPORT_UC] = CONNECTED,
-	[TRANSPORT_UD] = COMMON | IBV_QP_QKEY,
-	[TRANSPORT_XRC_SEND] = CONNECTED | RETRIES,
-	[TRANSPORT_XRC_RECV] =
+static const uint32_t attributes_of[QP_TYPES] = {
+	[IBV_QPT_RC] = CONNECTED | RETRIES | IBV_QP_MIN_RNR_TIMER | IBV_QP_MAX_DEST_RD_ATOMIC,
+	[IBV_QPT_UC] = CONNECTED,
+	[IBV_QPT_UD] = COMMON | IBV_QP_QKEY,
+	[IBV_QPT_XRC_SEND] = CONNECTED | RETRIES,
+	[IBV_QPT_XRC_RECV] =
 		CONNECTED | IBV_QP_TIMEOUT | IBV_QP_MIN_RNR_TIMER | IBV_QP_MAX_DEST_RD_ATOMIC,
 };
 
 /* As in the kernel, so that one set of attributes serves both halves of an XRC connection. */
-static const uint32_t ignored_by[TRANSPORT_END] = {
-	[TRANSPORT_XRC_SEND] = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
-	[TRANSPORT_XRC_RECV] = IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY,
+static const uint32_t ignored_by[QP_TYPES] = {
+	[IBV_QPT_XRC_SEND] = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
+	[IBV_QPT_XRC_RECV] = IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY,
 };
 
 struct transition {
@@ -59,27 +59,31 @@ struct transition {
 
 /* Every state may also go to RESET, and every one but RESET to ERROR. */
 static const struct transition transitions[QP_STATES][QP_STATES] = {
-	[QP_RESET][QP_INIT] = { IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS,
-				IBV_QP_STATE, 0 },
-	[QP_INIT][QP_INIT] = { 0,
-			       IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY |
-				       IBV_QP_ACCESS_FLAGS,
-			       0 },
-	[QP_INIT][QP_RTR] = { IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-				      IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
-			      IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS |
-				      IBV_QP_ALT_PATH,
-			      0 },
-	[QP_RTR][QP_RTS] = { IBV_QP_SQ_PSN | RETRIES, WHILE_SENDING, 0 },
-	[QP_RTS][QP_RTS] = { 0, WHILE_SENDING, 0 },
-	[QP_RTS][QP_SQD] = { 0, IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY, 0 },
-	[QP_SQD][QP_RTS] = { 0, WHILE_SENDING, 0 },
-	[QP_SQD][QP_SQD] = { 0,
-			     (WHILE_SENDING & ~IBV_QP_CUR_STATE) | IBV_QP_PKEY_INDEX | IBV_QP_AV |
-				     RETRIES | IBV_QP_MAX_DEST_RD_ATOMIC,
-			     IBV_QP_PORT },
-	[QP_SQE][QP_RTS] = { 0, IBV_QP_STATE | IBV_QP_CUR_STATE | IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS,
-			     0 },
+	[IBV_QPS_RESET][IBV_QPS_INIT] = { IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY |
+						  IBV_QP_ACCESS_FLAGS,
+					  IBV_QP_STATE, 0 },
+	[IBV_QPS_INIT][IBV_QPS_INIT] = { 0,
+					 IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
+						 IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS,
+					 0 },
+	[IBV_QPS_INIT][IBV_QPS_RTR] = { IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+						IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+						IBV_QP_MIN_RNR_TIMER,
+					IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_QKEY |
+						IBV_QP_ACCESS_FLAGS | IBV_QP_ALT_PATH,
+					0 },
+	[IBV_QPS_RTR][IBV_QPS_RTS] = { IBV_QP_SQ_PSN | RETRIES, WHILE_SENDING, 0 },
+	[IBV_QPS_RTS][IBV_QPS_RTS] = { 0, WHILE_SENDING, 0 },
+	[IBV_QPS_RTS][IBV_QPS_SQD] = { 0, IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY, 0 },
+	[IBV_QPS_SQD][IBV_QPS_RTS] = { 0, WHILE_SENDING, 0 },
+	[IBV_QPS_SQD][IBV_QPS_SQD] = { 0,
+				       (WHILE_SENDING & ~IBV_QP_CUR_STATE) | IBV_QP_PKEY_INDEX |
+					       IBV_QP_AV | RETRIES | IBV_QP_MAX_DEST_RD_ATOMIC,
+				       IBV_QP_PORT },
+	[IBV_QPS_SQE][IBV_QPS_RTS] = { 0,
+				       IBV_QP_STATE | IBV_QP_CUR_STATE | IBV_QP_QKEY |
+					       IBV_QP_ACCESS_FLAGS,
+				       0 },
 };
 
 #define FIELD(bit, name)                                                \
@@ -134,7 +138,8 @@ static struct attribute_list name_attributes(uint32_t mask)
 	return list;
 }
 
-static bool is_legal(enum transport transport, enum qp_state from, enum qp_state to, uint32_t mask)
+static bool is_legal(enum ibv_qp_type transport, enum ibv_qp_state from, enum ibv_qp_state to,
+		     uint32_t mask)
 {
 	const struct transition *transition = &transitions[from][to];
 	uint32_t required = transition->required & attributes_of[transport];
@@ -143,7 +148,7 @@ static bool is_legal(enum transport transport, enum qp_state from, enum qp_state
 		(attributes_of[transport] & IBV_QP_TIMEOUT ? transition->optional_on_rc : 0);
 	uint32_t stray;
 
-	if (to == QP_RESET || (to == QP_ERROR && from != QP_RESET))
+	if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET))
 		optional = IBV_QP_STATE;
 	if (!optional)
 		return refuse(false, "no transition leads from %s to %s", qp_state_name(from),
@@ -224,7 +229,7 @@ static void load_contexts(struct qp *qp)
 	requester->base.dest_qpn = requester->report->dest_qpn = attributes->dest_qp_num;
 	requester->base.source = path_source_word(device, &attributes->dest);
 	requester->base.mtu =
-		shared->type == TRANSPORT_UD ? port_get(device)->mtu : attributes->path_mtu;
+		shared->type == IBV_QPT_UD ? port_get(device)->mtu : attributes->path_mtu;
 
 	shared->mtu = requester->base.mtu;
 	shared->qkey = attributes->qkey;
@@ -238,7 +243,7 @@ static void load_contexts(struct qp *qp)
 	}
 	/* With no resources for them, reads and atomics are refused. */
 	shared->access = attributes->qp_access_flags &
-			 (attributes->max_dest_rd_atomic ? ACCESS_REMOTE : ACCESS_REMOTE_WRITE);
+			 (attributes->max_dest_rd_atomic ? ACCESS_REMOTE : IBV_ACCESS_REMOTE_WRITE);
 }
 
 static bool has_net_raw(void)
@@ -251,11 +256,12 @@ static bool has_net_raw(void)
 }
 
 /* The caller has done qp_hold(). */
-static int apply(struct qp *qp, const struct ib_uverbs_modify_qp *change, enum qp_state *entered)
+static int apply(struct qp *qp, const struct ib_uverbs_modify_qp *change,
+		 enum ibv_qp_state *entered)
 {
 	uint32_t mask = change->attr_mask & ~ignored_by[qp->type];
-	enum qp_state from = atomic_load(&qp->shared->state);
-	enum qp_state to = mask & IBV_QP_STATE ? change->qp_state : from;
+	enum ibv_qp_state from = atomic_load(&qp->shared->state);
+	enum ibv_qp_state to = mask & IBV_QP_STATE ? change->qp_state : from;
 	struct ib_uverbs_modify_qp next = qp->attributes;
 	bool migrates;
 	int error;
@@ -268,9 +274,9 @@ static int apply(struct qp *qp, const struct ib_uverbs_modify_qp *change, enum q
 	if (mask & IBV_QP_CUR_STATE && change->cur_qp_state != from)
 		return refuse(EINVAL, "the QP is in %s, not cur_qp_state", qp_state_name(from));
 	/* Until the queue has drained, its attributes are still in use. */
-	if (from == QP_SQD && to == QP_SQD && requester_is_busy(&qp->requester))
+	if (from == IBV_QPS_SQD && to == IBV_QPS_SQD && requester_is_busy(&qp->requester))
 		return refuse(EINVAL, "the send queue has not drained yet");
-	if (to == QP_RESET)
+	if (to == IBV_QPS_RESET)
 		return qp_reset(qp);
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
 		if (mask & fields[i].bit)
@@ -295,9 +301,9 @@ static int apply(struct qp *qp, const struct ib_uverbs_modify_qp *change, enum q
 	if (to != from)
 		qp->requester.notify_drained =
 			mask & IBV_QP_EN_SQD_ASYNC_NOTIFY && change->en_sqd_async_notify;
-	if (from < QP_ERROR)
+	if (from < IBV_QPS_ERR)
 		qp->requester.report->cause = CAUSE_COMMAND;
-	if (to < QP_ERROR)
+	if (to < IBV_QPS_ERR)
 		qp->flush_explained = false;
 	atomic_store(&qp->shared->state, to);
 	*entered = to;
@@ -321,7 +327,7 @@ struct target_change {
 static int apply_to_target(void *argument)
 {
 	const struct target_change *request = argument;
-	enum qp_state entered;
+	enum ibv_qp_state entered;
 	int error;
 
 	if (!qp_hold(request->handle))
@@ -343,7 +349,7 @@ static int modify_target(struct qp *qp, const struct ib_uverbs_modify_qp *change
 
 int qp_modify(struct qp *qp, const struct ib_uverbs_modify_qp *change)
 {
-	enum qp_state entered = QP_RESET;
+	enum ibv_qp_state entered = IBV_QPS_RESET;
 	struct peer *peer = NULL;
 	int error;
 
@@ -358,12 +364,12 @@ int qp_modify(struct qp *qp, const struct ib_uverbs_modify_qp *change)
 	error = apply(qp, change, &entered);
 	/* After a reset the doorbell records restart at 0, and may reach the values last seen. */
 	qp->ring.low_seen = qp->ring.high_seen = 0;
-	if (entered == QP_RTR)
+	if (entered == IBV_QPS_RTR)
 		peer = requester_connect(&qp->requester);
 	qp_release(qp);
 	/* The new state may have work of its own. */
 	requester_resume(&qp->requester);
-	if (entered == QP_ERROR)
+	if (entered == IBV_QPS_ERR)
 		qp_flush_receives(qp);
 	if (peer)
 		await_peer(peer);

@@ -27,8 +27,7 @@ static int lay_out(const struct qp_init *init, struct arbel_queue_geometry *rq,
 		   struct arbel_queue_geometry *sq, struct qp_capabilities *granted)
 {
 	const struct qp_capabilities *asked = &init->capabilities;
-	bool is_addressed =
-		init->transport == TRANSPORT_UD || init->transport == TRANSPORT_XRC_SEND;
+	bool is_addressed = init->transport == IBV_QPT_UD || init->transport == IBV_QPT_XRC_SEND;
 	uint32_t send_size, send_room;
 
 	if (asked->send_wrs > MAX_WRS || asked->recv_wrs > MAX_WRS || asked->send_sges > MAX_SGES ||
@@ -73,7 +72,7 @@ static void publish(struct qp *qp, const struct qp_init *init,
 {
 	struct qp_context *shared = qp->shared;
 
-	shared->type = init->transport == TRANSPORT_XRC_SEND ? TRANSPORT_RC : init->transport;
+	shared->type = init->transport == IBV_QPT_XRC_SEND ? IBV_QPT_RC : init->transport;
 	shared->xrc_domain = init->srq && init->xrcd ? init->xrcd->serial : 0;
 	shared->device = qp->object.context->device;
 	atomic_store(&shared->held, port_is_down(shared->device) ? HELD_OFFLINE : 0);
@@ -123,7 +122,7 @@ int qp_create(struct context *context, const struct qp_init *init, struct qp **r
 				    .type = init->transport };
 	publish(qp, init, &rq, number);
 	requester_init(&qp->requester, qp->shared, &qp->ring, &sq, init->send_cq);
-	qp->requester.is_xrc = init->transport == TRANSPORT_XRC_SEND;
+	qp->requester.is_xrc = init->transport == IBV_QPT_XRC_SEND;
 	qp->requester.signal_all = init->signal_all;
 	qp->requester.device = context->device;
 	qp->requester.uar = context->uar;
@@ -134,7 +133,7 @@ int qp_create(struct context *context, const struct qp_init *init, struct qp **r
 
 int qp_hold_target(struct xrcd *xrcd, uint32_t number, struct qp **result)
 {
-	const struct qp_init init = { .xrcd = xrcd, .transport = TRANSPORT_XRC_RECV };
+	const struct qp_init init = { .xrcd = xrcd, .transport = IBV_QPT_XRC_RECV };
 	int error = qp_create(xrcd->object.context, &init, result);
 
 	if (error)
@@ -151,7 +150,7 @@ int qp_hold_target(struct xrcd *xrcd, uint32_t number, struct qp **result)
 int qp_create_for_xrc_srq(struct srq *srq, struct xrcd *xrcd, struct cq *cq, struct qp **result)
 {
 	const struct qp_init init = {
-		.pd = srq->pd, .recv_cq = cq, .srq = srq, .xrcd = xrcd, .transport = TRANSPORT_RC
+		.pd = srq->pd, .recv_cq = cq, .srq = srq, .xrcd = xrcd, .transport = IBV_QPT_RC
 	};
 	int error = qp_create(srq->object.context, &init, result);
 
@@ -175,7 +174,7 @@ int qp_reset(struct qp *qp)
 	if ((shared->inline_end && !cq_scatter_payloads(qp->recv_cq->shared, COMMAND_TIMEOUT)) ||
 	    (qp->srq && !return_srq_wqe(qp)))
 		return EBUSY;
-	atomic_store(&shared->state, QP_RESET);
+	atomic_store(&shared->state, IBV_QPS_RESET);
 	memset(&shared->cursor, 0,
 	       offsetof(struct qp_context, events) - offsetof(struct qp_context, cursor));
 	if (poisoning)

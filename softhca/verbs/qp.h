@@ -15,7 +15,7 @@ struct qp_init {
 	struct cq *send_cq, *recv_cq;
 	struct srq *srq;
 	struct xrcd *xrcd;
-	enum transport transport;
+	enum ibv_qp_type transport;
 	bool signal_all;
 	struct qp_capabilities capabilities; /* as the program asked for them */
 	struct ring ring; /* see ring_open() */

@@ -21,11 +21,11 @@ int sync_create(struct context *context, struct object *pd, struct cq *cq, uint6
 		uint32_t access, struct sync **result)
 {
 	struct region_attributes attributes = { .length = sizeof(uint64_t),
-						.access = access | ACCESS_LOCAL_WRITE };
+						.access = access | IBV_ACCESS_LOCAL_WRITE };
 	struct sync *sync;
 	int error;
 
-	if (address % sizeof(uint64_t) || access & ~(ACCESS_REMOTE | ACCESS_LOCAL_WRITE) ||
+	if (address % sizeof(uint64_t) || access & ~(ACCESS_REMOTE | IBV_ACCESS_LOCAL_WRITE) ||
 	    (!pd && (address || access)))
 		return EINVAL;
 	sync = object_create(OBJECT_SYNC, sizeof(*sync), context);

@@ -76,7 +76,7 @@ static int create_target(void *argument)
 		 (target - fabric->targets);
 	member_set_reset(&target->holders);
 	permit_store(&target->number, number, &target->domain, qp->xrcd->serial,
-		     &target->live_holder, 0, &target->state, QP_RESET);
+		     &target->live_holder, 0, &target->state, IBV_QPS_RESET);
 	permit_store(&target->established, false, &target->landed, 0);
 	permit_copy(&target->attributes, &(struct ib_uverbs_modify_qp){},
 		    sizeof(target->attributes));
@@ -161,7 +161,7 @@ int xrc_handle_store(struct qp *qp)
 		     &target->source_qpn, shared->source_qpn);
 	permit_store(&target->access, shared->access, &target->mtu, shared->mtu, &target->rnr_timer,
 		     shared->rnr_timer);
-	return permit_store(&target->landed, shared->state == QP_RESET ? 0 : target->landed,
+	return permit_store(&target->landed, shared->state == IBV_QPS_RESET ? 0 : target->landed,
 			    &target->state, shared->state) ?
 		       0 :
 		       EAGAIN;

@@ -36,7 +36,7 @@ static void deliver_datagram(struct qp *qp, const struct ip_info *ip_info,
 			     const struct packet *packet)
 {
 	const struct request request = { .opcode = packet_kind(packet->opcode).operation,
-					 .transport = TRANSPORT_UD,
+					 .transport = IBV_QPT_UD,
 					 .mtu = qp->shared->mtu,
 					 .solicited = packet->solicited,
 					 .dest_qpn = qp->shared->number,
@@ -77,7 +77,7 @@ static bool deliver_to_qp(struct qp *qp, const struct ip_info *ip_info, const st
 
 	if (kind.transport != qp->type)
 		return false;
-	if (kind.transport == TRANSPORT_UD) {
+	if (kind.transport == IBV_QPT_UD) {
 		if (!is_port_address(&ip_info->destination))
 			return false;
 		deliver_datagram(qp, ip_info, packet);
@@ -105,7 +105,7 @@ uint32_t demux_packet(const struct ip_info *ip_info, const struct packet *packet
 	    packet->key == MANAGEMENT_QKEY && is_port_address(&ip_info->destination))
 		device_handlers.mad(ip_info, packet, relayed);
 	else if (packet->dest_qpn == MULTICAST_QPN &&
-		 packet_kind(packet->opcode).transport == TRANSPORT_UD &&
+		 packet_kind(packet->opcode).transport == IBV_QPT_UD &&
 		 gid_is_multicast(ip_info->destination.s6_addr))
 		deliver_to_group(ip_info, packet);
 	else

@@ -37,7 +37,7 @@ static int aim(struct wire_qp *wire_qp, struct ib_uverbs_qp_dest *path)
 	const struct ip_info ip_info = path_ip_info(0, path);
 	struct qp *qp = wire_qp->qp;
 
-	if (qp->type == TRANSPORT_RC &&
+	if (qp->type == IBV_QPT_RC &&
 	    congestion_join(&wire_qp->share, &qp->requester, &ip_info.destination))
 		return ENOMEM;
 	wire_qp->ip_info = ip_info;
@@ -50,7 +50,7 @@ int wire_qp_route(struct qp *qp, struct ib_uverbs_qp_dest *path)
 	bool is_remote = path_is_remote(path), was_remote = qp->requester.wire_qp;
 	int error;
 
-	if (qp->type == TRANSPORT_UD && config_get()->netdev) {
+	if (qp->type == IBV_QPT_UD && config_get()->netdev) {
 		have_polls_read_the_wire(qp);
 		socket_want_whole_ip_info();
 	}

@@ -102,7 +102,7 @@ static void refuse_packet(struct wire_qp *wire_qp, uint32_t psn, enum resp_statu
 {
 	uint8_t syndrome = aeth_of_status(answer);
 
-	if (wire_qp->qp->type != TRANSPORT_RC) {
+	if (wire_qp->qp->type != IBV_QPT_RC) {
 		wire_qp->receiver.is_open = false;
 		counters_error(0, PORT_RCV_ERRORS);
 	} else if (syndrome) {
@@ -300,7 +300,7 @@ static void take_in_sequence(struct wire_qp *wire_qp, const struct packet *packe
 	struct receiver *receiver = &wire_qp->receiver;
 	struct qp_context *shared = wire_qp->qp->shared;
 	uint16_t traits = packet_kind(packet->opcode).traits;
-	bool is_reliable = wire_qp->qp->type == TRANSPORT_RC;
+	bool is_reliable = wire_qp->qp->type == IBV_QPT_RC;
 	bool fits = traits & IS_FIRST ? !receiver->is_open || !is_reliable : receiver->is_open;
 	struct request request = {};
 	uint64_t original = 0;
@@ -413,7 +413,7 @@ bool receiver_take(struct wire_qp *wire_qp, const struct packet *packet)
 
 	if (unlikely(!responder_is_open(wire_qp->qp->shared)))
 		return false;
-	if (wire_qp->qp->type != TRANSPORT_RC)
+	if (wire_qp->qp->type != IBV_QPT_RC)
 		return take_unreliable(wire_qp, packet, due);
 	/* What follows a read must not overtake it, and there is nowhere to keep it. */
 	if (unlikely(receiver->is_reading) &&

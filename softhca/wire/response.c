@@ -146,7 +146,7 @@ bool response_take(struct wire_qp *wire_qp, const struct packet *packet)
 	biased_lock_visit(&requester->lock);
 	state = atomic_load_explicit(&requester->shared->state, memory_order_relaxed);
 	/* A sequence NAK names the PSN that the peer wants, which may be one not yet sent. */
-	is_awaited = (state == QP_RTS || state == QP_SQD) && !sender->syndrome &&
+	is_awaited = (state == IBV_QPS_RTS || state == IBV_QPS_SQD) && !sender->syndrome &&
 		     sender->acked_psn != sender->new_psn &&
 		     psn_distance(sender->acked_psn, packet->psn) <
 			     psn_distance(sender->acked_psn, sender->new_psn) + is_nak;

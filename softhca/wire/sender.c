@@ -118,7 +118,7 @@ static uint32_t claim_room(const struct burst *burst, uint32_t packets, bool ind
 {
 	struct wire_qp *wire_qp = burst->wire_qp;
 
-	if (wire_qp->qp->type != TRANSPORT_RC)
+	if (wire_qp->qp->type != IBV_QPT_RC)
 		return min_u64(packets, UC_BURST - burst->packets);
 	return congestion_claim(&wire_qp->share, packets_in_flight(&wire_qp->sender), packets,
 				indivisible);
@@ -159,7 +159,7 @@ static void commit_packet(struct burst *burst, const struct send_wqe *wqe,
 	}
 	if (psn_distance(inflight->psn, sender->next_psn) == inflight->packets)
 		sender->next_wqe++;
-	if (wire_qp->qp->type != TRANSPORT_RC)
+	if (wire_qp->qp->type != IBV_QPT_RC)
 		sender_advance(wire_qp, psns);
 }
 
@@ -174,7 +174,7 @@ static uint8_t send_data(struct burst *burst, const struct send_wqe *wqe, uint32
 		struct packet packet = packet_of_request(request, index * mtu);
 		uint8_t syndrome;
 
-		if (request->transport == TRANSPORT_RC)
+		if (request->transport == IBV_QPT_RC)
 			packet.wants_ack |= room == 1 || (index + 1) % ACK_INTERVAL == 0;
 		syndrome = sge_copy(requester, wqe, index * mtu, packet.payload_size,
 				    begin_packet(burst, &packet), burst->run);
@@ -221,7 +221,8 @@ static bool may_begin(const struct wire_qp *wire_qp)
 	/* Only the oldest is intercepted. */
 	return (uint16_t)(requester_posted(requester) - counter - 1) < requester->queue.depth &&
 	       (uint16_t)(counter - requester->completed) < requester->queue.depth &&
-	       atomic_load_explicit(&requester->shared->state, memory_order_relaxed) == QP_RTS &&
+	       atomic_load_explicit(&requester->shared->state, memory_order_relaxed) ==
+		       IBV_QPS_RTS &&
 	       (!requester->intercept.is_on || counter == requester->completed);
 }
 
@@ -365,8 +366,7 @@ enum progress sender_step(struct wire_qp *wire_qp, struct requester_run *run)
 		return syndrome == SYNDROME_LOCAL ? transmit_nothing(requester, &wqe) :
 						    completer_fail(requester, syndrome);
 	await_response(wire_qp, burst.now);
-	return wire_qp->qp->type != TRANSPORT_RC && burst.packets ? PROGRESS_MADE :
-								    PROGRESS_STALLED;
+	return wire_qp->qp->type != IBV_QPT_RC && burst.packets ? PROGRESS_MADE : PROGRESS_STALLED;
 }
 
 void sender_settle(struct wire_qp *wire_qp)
@@ -375,8 +375,8 @@ void sender_settle(struct wire_qp *wire_qp)
 	const struct sender *sender = &wire_qp->sender;
 	uint8_t state = atomic_load_explicit(&requester->shared->state, memory_order_relaxed);
 	/* One that waits for its CQ serves no timeout, and could keep its share for ever. */
-	bool is_active = (state == QP_RTS || state == QP_SQD) && !requester->wait;
+	bool is_active = (state == IBV_QPS_RTS || state == IBV_QPS_SQD) && !requester->wait;
 
-	if (wire_qp->qp->type == TRANSPORT_RC)
+	if (wire_qp->qp->type == IBV_QPT_RC)
 		congestion_settle(&wire_qp->share, is_active ? packets_in_flight(sender) : 0);
 }

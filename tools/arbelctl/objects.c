@@ -70,7 +70,7 @@ static const char *last_error(const struct qp_context *qp, const struct qp_repor
 		[CAUSE_FATAL] = "QP_FATAL",
 	};
 
-	if (qp->state == QP_ERROR && NAME_IN(causes, report->cause))
+	if (qp->state == IBV_QPS_ERR && NAME_IN(causes, report->cause))
 		return causes[report->cause];
 	if (!report->send_syndrome)
 		return NULL;
@@ -92,7 +92,7 @@ static void put_qp_queues(const struct process *process, const struct qp_context
 	read_entry(process, srqs, qp->srq % MAX_SRQS, &srq);
 	hex_if(qp->srq != NO_INDEX, "srq", srq.events.number);
 	hex_if(report->send_cq != NO_INDEX, "scq", CQ_NUMBER(report->send_cq));
-	hex_if(report->type != TRANSPORT_XRC_SEND && report->type != TRANSPORT_XRC_RECV, "rcq",
+	hex_if(report->type != IBV_QPT_XRC_SEND && report->type != IBV_QPT_XRC_RECV, "rcq",
 	       CQ_NUMBER(qp->recv_cq));
 }
 
@@ -121,11 +121,11 @@ static void put_qp(const struct process *process, const struct qp_context *qp, u
 {
 	static const char *const states[] = { "RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR" };
 	static const char *const types[] = {
-		[TRANSPORT_RC] = "RC",
-		[TRANSPORT_UC] = "UC",
-		[TRANSPORT_UD] = "UD",
-		[TRANSPORT_XRC_SEND] = "XRC_SEND",
-		[TRANSPORT_XRC_RECV] = "XRC_RECV",
+		[IBV_QPT_RC] = "RC",
+		[IBV_QPT_UC] = "UC",
+		[IBV_QPT_UD] = "UD",
+		[IBV_QPT_XRC_SEND] = "XRC_SEND",
+		[IBV_QPT_XRC_RECV] = "XRC_RECV",
 	};
 	struct qp_report report;
 
@@ -244,10 +244,10 @@ static void put_way(const struct process *process, const struct region *region, 
 
 static void put_region(const struct process *process, const struct region *region, uint32_t index)
 {
-	const char access[] = { region->access & ACCESS_LOCAL_WRITE ? 'l' : '-',
-				region->access & ACCESS_REMOTE_READ ? 'r' : '-',
-				region->access & ACCESS_REMOTE_WRITE ? 'w' : '-',
-				region->access & ACCESS_REMOTE_ATOMIC ? 'a' : '-', '\0' };
+	const char access[] = { region->access & IBV_ACCESS_LOCAL_WRITE ? 'l' : '-',
+				region->access & IBV_ACCESS_REMOTE_READ ? 'r' : '-',
+				region->access & IBV_ACCESS_REMOTE_WRITE ? 'w' : '-',
+				region->access & IBV_ACCESS_REMOTE_ATOMIC ? 'a' : '-', '\0' };
 
 	output_hex("key", (uint32_t)region->tag);
 	output_number("pd", region->pd);
