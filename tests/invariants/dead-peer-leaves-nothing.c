@@ -8,8 +8,8 @@
 #include <sys/wait.h>
 
 #include "tests/support/chance.h"
+#include "tests/support/client.h"
 #include "tests/support/process.h"
-#include "tests/support/visitor.h"
 
 #define VICTIMS 12
 
@@ -136,18 +136,19 @@ TEST(receive_that_a_dead_sender_had_begun_is_flushed)
 
 TEST(descriptors_mappings_and_files_are_reclaimed)
 {
-	struct endpoint *host = visitor_start();
+	struct client *client = client_start(NULL);
 	size_t descriptors, mappings, files;
 
-	assert_shared(host, host->mr, 1);
-	post(host, IBV_WR_RDMA_WRITE, .length = 8);
-	expect_wc(host->cq, 0, IBV_WC_SUCCESS);
+	assert_shared(client, client->server->mr, 1);
+	post(client->server, IBV_WR_RDMA_WRITE, .length = 8);
+	expect_wc(client->server->cq, 0, IBV_WC_SUCCESS);
 	descriptors = count_descriptors();
 	mappings = count_mappings("-s ");
 	files = count_fabric_files();
 
 	for (int round = 0; round < VICTIMS; round++) {
-		struct endpoint *ep = warm_pair(host->pd, opcodes[round % ARRAY_SIZE(opcodes)]);
+		struct endpoint *ep =
+			warm_pair(client->server->pd, opcodes[round % ARRAY_SIZE(opcodes)]);
 
 		if (in_child())
 			return;
@@ -160,7 +161,7 @@ TEST(descriptors_mappings_and_files_are_reclaimed)
 	wait_until(count_descriptors() <= descriptors);
 	wait_until(count_mappings("-s ") <= mappings);
 	wait_until(count_fabric_files() <= files);
-	assert_shared(host, host->mr, 2);
+	assert_shared(client, client->server->mr, 2);
 }
 
 static __attribute__((noreturn)) void come_and_go(struct peer *parent)
@@ -176,7 +177,7 @@ static __attribute__((noreturn)) void come_and_go(struct peer *parent)
 
 TEST(death_while_joining_or_leaving_spoils_nothing)
 {
-	struct endpoint *host = visitor_start();
+	struct client *client = client_start(NULL);
 	size_t files = count_fabric_files();
 
 	chance_seed(1);
@@ -189,9 +190,9 @@ TEST(death_while_joining_or_leaving_spoils_nothing)
 		usleep(pick(4000));
 		peer_kill(peer);
 	}
-	assert_shared(host, host->mr, 1);
-	host = visitor_start();
-	assert_shared(host, host->mr, 2);
-	peer_join(host->peer);
+	assert_shared(client, client->server->mr, 1);
+	client = client_start(NULL);
+	assert_shared(client, client->server->mr, 2);
+	peer_join(client->server->peer);
 	wait_until(count_fabric_files() <= files);
 }

@@ -7,9 +7,9 @@
 #include <sys/personality.h>
 #include <sys/prctl.h>
 
+#include "tests/support/client.h"
 #include "tests/support/process.h"
 #include "tests/support/seccomp.h"
-#include "tests/support/visitor.h"
 
 #ifndef __SANITIZE_ADDRESS__
 static size_t resident_bytes(void)
@@ -52,13 +52,13 @@ TEST_EACH(mlockall_gives_the_device_under_four_mebibytes, orders)
 
 TEST(nobody_new_may_trace_the_process)
 {
-	struct endpoint *host;
+	struct client *client;
 
 	if (!in_disposable_process())
 		return;
 	forbid_prctl(PR_SET_PTRACER);
-	host = visitor_start();
-	assert_shared(host, expose(host, buffer_alloc(BUFFER_MALLOC, 100), 100), 1);
+	client = client_start(NULL);
+	assert_shared(client, expose(client->server, buffer_alloc(BUFFER_MALLOC, 100), 100), 1);
 }
 
 /* With this personality the kernel calls itself 2.6. */

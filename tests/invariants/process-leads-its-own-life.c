@@ -11,8 +11,8 @@
 #include <sys/wait.h>
 
 #include "softhca/layout/fabric.h"
+#include "tests/support/harness.h"
 #include "tests/support/process.h"
-#include "tests/support/visitor.h"
 
 #define NOBODY 65534
 #define SIZE (100 * KIB)

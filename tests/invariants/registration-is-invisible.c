@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <sys/syscall.h>
 
+#include "tests/support/client.h"
 #include "tests/support/process.h"
 #include "tests/support/seccomp.h"
-#include "tests/support/visitor.h"
 #include "tests/support/workload.h"
 
 #define PROGRAMS 40
@@ -27,7 +27,7 @@ static struct journal *run(unsigned int seed, bool with_device)
 		deny_system_call(SYS_process_vm_readv);
 		deny_system_call(SYS_process_vm_writev);
 	}
-	program_run(seed, with_device ? visitor_start() : NULL, journal);
+	program_run(seed, with_device ? client_start(NULL) : NULL, journal);
 	_Exit(EXIT_SUCCESS);
 }
 

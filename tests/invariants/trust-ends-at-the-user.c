@@ -9,8 +9,8 @@
 #include <sys/un.h>
 
 #include "softhca/layout/fabric.h"
+#include "tests/support/client.h"
 #include "tests/support/process.h"
-#include "tests/support/visitor.h"
 
 #define NOBODY 65534
 
@@ -154,11 +154,11 @@ static size_t check_new_sockets(bool known[FD_SETSIZE], bool check)
 TEST(no_socket_faces_a_network)
 {
 	bool known[FD_SETSIZE] = { 0 };
-	struct endpoint *host;
+	struct client *client;
 
 	check_new_sockets(known, false);
-	host = visitor_start();
-	assert_shared(host, host->mr, 1);
+	client = client_start(NULL);
+	assert_shared(client, client->server->mr, 1);
 	/* One is the harness's. */
 	assert_true(check_new_sockets(known, true) > 1);
 }

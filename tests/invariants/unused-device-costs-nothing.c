@@ -8,8 +8,8 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include "tests/support/harness.h"
 #include "tests/support/process.h"
-#include "tests/support/visitor.h"
 
 #define IDLE_MS 300
 #define LONGEST_BACKOFF_MS 1000

@@ -2,8 +2,8 @@
 /* Registration takes neither memory that the program never touched nor its share of mappings. */
 #include <sys/mman.h>
 
+#include "tests/support/client.h"
 #include "tests/support/process.h"
-#include "tests/support/visitor.h"
 
 #define HUGE_SIZE (1024 * MIB)
 #define STRIDE (64 * MIB)
@@ -58,26 +58,26 @@ TEST(adopted_pages_are_not_kept_twice)
 }
 
 /* Every other page, so that each adoption would cost two mappings. */
-static void register_scattered(struct endpoint *host, size_t count, size_t mapping_limit)
+static void register_scattered(struct client *client, size_t count, size_t mapping_limit)
 {
 	struct ibv_mr **regions = own_zeroed(count * sizeof(struct ibv_mr *));
 	uint8_t *data = buffer_alloc(BUFFER_PAGES, 2 * count * PAGE);
 
 	for (size_t i = 0; i < count; i++)
-		regions[i] = expose(host, data + 2 * i * PAGE, PAGE);
+		regions[i] = expose(client->server, data + 2 * i * PAGE, PAGE);
 	assert_in_range(count_mappings(""), 0, mapping_limit);
 	assert_true(is_adopted(data));
-	assert_shared(host, regions[0], 1);
-	assert_shared(host, regions[count - 1], 2);
+	assert_shared(client, regions[0], 1);
+	assert_shared(client, regions[count - 1], 2);
 	while (count)
 		assert_ok(release(regions[--count]));
 }
 
 TEST(few_of_the_mappings_are_used)
 {
-	struct endpoint *host = visitor_start();
+	struct client *client = client_start(NULL);
 	size_t before = count_mappings("") + SPARE_MAPPINGS;
 
-	register_scattered(host, SCATTERED, before + MOST_MAPPINGS);
+	register_scattered(client, SCATTERED, before + MOST_MAPPINGS);
 	assert_in_range(count_mappings(""), 0, before);
 }

@@ -4,10 +4,11 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "tests/support/client.h"
 #include "tests/support/process.h"
-#include "tests/support/visitor.h"
 
 #define SIZE (16 * PAGE)
+#define SNAPSHOT_SIZE MIB
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 
 static uint8_t *patterned_pages(size_t size, uint32_t seed)
@@ -18,12 +19,12 @@ static uint8_t *patterned_pages(size_t size, uint32_t seed)
 	return data;
 }
 
-/* Has the visitor use the region, so that it maps whatever it can. */
-static struct ibv_mr *share(struct endpoint *host, void *data, size_t size, uint32_t seed)
+/* Has the client use the region, so that it maps whatever it can. */
+static struct ibv_mr *share(struct client *client, void *data, size_t size, uint32_t seed)
 {
-	struct ibv_mr *mr = expose(host, data, size);
+	struct ibv_mr *mr = expose(client->server, data, size);
 
-	assert_shared(host, mr, seed);
+	assert_shared(client, mr, seed);
 	return mr;
 }
 
@@ -80,42 +81,42 @@ TEST(protection_is_kept)
 
 TEST(forked_child_gets_a_snapshot)
 {
-	struct endpoint *host = visitor_start();
-	uint8_t *data = buffer_alloc(BUFFER_PAGES, VISIT_LIMIT);
-	struct ibv_mr *mr = share(host, data, VISIT_LIMIT, 1);
+	struct client *client = client_start(NULL);
+	uint8_t *data = buffer_alloc(BUFFER_PAGES, SNAPSHOT_SIZE);
+	struct ibv_mr *mr = share(client, data, SNAPSHOT_SIZE, 1);
 	struct peer *peer = peer_fork();
 
 	if (in_parent()) {
 		/* At once and from the far end, in case the child is still copying. */
-		for (size_t at = VISIT_LIMIT; at; at -= PAGE)
+		for (size_t at = SNAPSHOT_SIZE; at; at -= PAGE)
 			data[at - 1] = BLANK;
-		assert_shared(host, mr, 2);
+		assert_shared(client, mr, 2);
 	}
 	peer_sync(peer);
 	if (in_child()) {
-		assert_pattern(data, VISIT_LIMIT, 1);
-		fill_pattern(data, VISIT_LIMIT, 3);
+		assert_pattern(data, SNAPSHOT_SIZE, 1);
+		fill_pattern(data, SNAPSHOT_SIZE, 3);
 	}
 	peer_sync(peer);
 	if (in_parent()) {
-		assert_pattern(data, VISIT_LIMIT, 2);
+		assert_pattern(data, SNAPSHOT_SIZE, 2);
 		assert_ok(release(mr));
 	}
 	peer_sync(peer);
-	assert_pattern(data, VISIT_LIMIT, in_parent() ? 2 : 3);
+	assert_pattern(data, SNAPSHOT_SIZE, in_parent() ? 2 : 3);
 }
 
 TEST(forked_child_can_register_its_copy)
 {
-	struct endpoint *host = visitor_start();
-	struct ibv_mr *mr = share(host, buffer_alloc(BUFFER_PAGES, SIZE), SIZE, 1);
+	struct client *client = client_start(NULL);
+	struct ibv_mr *mr = share(client, buffer_alloc(BUFFER_PAGES, SIZE), SIZE, 1);
 
 	if (in_disposable_process()) {
-		share(visitor_start(), mr->addr, SIZE, 2);
+		share(client_start(NULL), mr->addr, SIZE, 2);
 		return;
 	}
 	assert_pattern(mr->addr, SIZE, 1);
-	assert_shared(host, mr, 3);
+	assert_shared(client, mr, 3);
 }
 
 static void expect_discard_zeroes(uint8_t *data)
@@ -136,7 +137,7 @@ static void expect_discard_zeroes(uint8_t *data)
 TEST(madv_dontneed_zeroes_during_and_after_registration)
 {
 	uint8_t *data = buffer_alloc(BUFFER_PAGES, SIZE);
-	struct ibv_mr *mr = share(visitor_start(), data + PAGE, SIZE - 2 * PAGE, 1);
+	struct ibv_mr *mr = share(client_start(NULL), data + PAGE, SIZE - 2 * PAGE, 1);
 
 	expect_discard_zeroes(data);
 	fill_pattern(data, SIZE, 4);
@@ -160,12 +161,12 @@ static const struct remapping {
 
 TEST_EACH(mremap_keeps_the_data_and_spares_the_neighbours, remappings)
 {
-	struct endpoint *host = visitor_start();
+	struct client *client = client_start(NULL);
 	size_t size = row->new_pages * PAGE, kept = min_u64(size, SIZE);
 	uint8_t *old = buffer_alloc(BUFFER_PAGES, 8 * SIZE);
 	uint8_t *moved = row->moves ? old + 4 * SIZE : old;
-	struct ibv_mr *mr = share(host, old + row->first * PAGE, row->count * PAGE, 1);
-	struct ibv_mr *next = share(host, old + 3 * SIZE, SIZE, 2);
+	struct ibv_mr *mr = share(client, old + row->first * PAGE, row->count * PAGE, 1);
+	struct ibv_mr *next = share(client, old + 3 * SIZE, SIZE, 2);
 
 	fill_pattern(old, SIZE, 3);
 	assert_ok(munmap(old + SIZE, 2 * SIZE));
@@ -183,13 +184,13 @@ TEST_EACH(mremap_keeps_the_data_and_spares_the_neighbours, remappings)
 	if (row->moves)
 		assert_filled(old, SIZE, 0);
 	assert_pattern(next->addr, SIZE, 2);
-	assert_shared(host, next, 5);
+	assert_shared(client, next, 5);
 }
 
 TEST(dereg_leaves_alone_what_has_replaced_part_of_the_region)
 {
 	uint8_t *data = buffer_alloc(BUFFER_PAGES, SIZE);
-	struct ibv_mr *mr = share(visitor_start(), data, SIZE, 1);
+	struct ibv_mr *mr = share(client_start(NULL), data, SIZE, 1);
 	uint8_t *replaced = data + 4 * PAGE, *hole = data + 8 * PAGE, *rest = hole + PAGE;
 
 	map_fresh(replaced, 4 * PAGE);
@@ -211,35 +212,35 @@ static const struct order {
 
 TEST_EACH(new_mapping_at_a_registered_address_is_new_memory, orders)
 {
-	struct endpoint *host = visitor_start();
+	struct client *client = client_start(NULL);
 	uint8_t *data = buffer_alloc(BUFFER_PAGES, SIZE);
-	struct ibv_mr *older = share(host, data, SIZE, 1), *newer;
+	struct ibv_mr *older = share(client, data, SIZE, 1), *newer;
 
 	assert_ok(munmap(data, SIZE));
 	map_fresh(data, SIZE);
-	newer = expose(host, data, SIZE);
+	newer = expose(client->server, data, SIZE);
 	assert_filled(data, SIZE, 0);
-	assert_shared(host, newer, 2);
+	assert_shared(client, newer, 2);
 	assert_ok(release(row->older_first ? older : newer));
 	assert_pattern(data, SIZE, 2);
 	if (row->older_first)
-		assert_shared(host, newer, 2);
+		assert_shared(client, newer, 2);
 	assert_ok(release(row->older_first ? newer : older));
 	assert_private(data, SIZE, 2);
 }
 
-static void overlap(struct endpoint *host, size_t offset, size_t size, bool older_first)
+static void overlap(struct client *client, size_t offset, size_t size, bool older_first)
 {
 	uint8_t *data = buffer_alloc(BUFFER_PAGES, SIZE);
-	struct ibv_mr *older = share(host, data + 4 * PAGE, 8 * PAGE, 1);
-	struct ibv_mr *newer = share(host, data + offset, size, 2);
+	struct ibv_mr *older = share(client, data + 4 * PAGE, 8 * PAGE, 1);
+	struct ibv_mr *newer = share(client, data + offset, size, 2);
 	struct ibv_mr *last = older_first ? newer : older;
 
-	assert_shared(host, older, 3);
+	assert_shared(client, older, 3);
 	fill_pattern(data, SIZE, 4);
 	assert_ok(release(older_first ? older : newer));
 	assert_pattern(data, SIZE, 4);
-	assert_shared(host, last, 5);
+	assert_shared(client, last, 5);
 	fill_pattern(data, SIZE, 6);
 	assert_ok(release(last));
 	for (size_t at = 0; at < SIZE; at += PAGE)
@@ -249,14 +250,14 @@ static void overlap(struct endpoint *host, size_t offset, size_t size, bool olde
 
 TEST_EACH(overlapping_regions_see_the_same_bytes, orders)
 {
-	struct endpoint *host = visitor_start();
+	struct client *client = client_start(NULL);
 
-	overlap(host, 4 * PAGE, 8 * PAGE, row->older_first);
-	overlap(host, 6 * PAGE + 1, 3 * PAGE, row->older_first);
-	overlap(host, 0, SIZE, row->older_first);
-	overlap(host, 100, 6 * PAGE, row->older_first);
-	overlap(host, 10 * PAGE, 5 * PAGE + 9, row->older_first);
-	overlap(host, 5 * PAGE + 8, 16, row->older_first);
+	overlap(client, 4 * PAGE, 8 * PAGE, row->older_first);
+	overlap(client, 6 * PAGE + 1, 3 * PAGE, row->older_first);
+	overlap(client, 0, SIZE, row->older_first);
+	overlap(client, 100, 6 * PAGE, row->older_first);
+	overlap(client, 10 * PAGE, 5 * PAGE + 9, row->older_first);
+	overlap(client, 5 * PAGE + 8, 16, row->older_first);
 }
 
 /* Above the threshold glibc maps a chunk, and resizes it with an mremap that no preload sees. */
@@ -284,7 +285,7 @@ static uint8_t *allocate(size_t size, uint32_t seed)
 	return data;
 }
 
-static struct ibv_mr *expose_chunk(struct endpoint *host, uint8_t *data, const struct chunk *chunk)
+static struct ibv_mr *expose_chunk(struct client *client, uint8_t *data, const struct chunk *chunk)
 {
 	uintptr_t start = (uintptr_t)data, end = start + chunk->size;
 
@@ -292,15 +293,16 @@ static struct ibv_mr *expose_chunk(struct endpoint *host, uint8_t *data, const s
 		start = ALIGN_DOWN(start, PAGE);
 		end = ALIGN_UP(end, PAGE);
 	}
-	return expose(host, u64_to_ptr(start), end - start);
+	return expose(client->server, u64_to_ptr(start), end - start);
 }
 
 TEST_EACH(realloc_keeps_the_data_and_spares_the_neighbours, chunks)
 {
-	struct endpoint *host = visitor_start();
+	struct client *client = client_start(NULL);
 	size_t size = row->size;
 	uint8_t *before = allocate(size, 1), *data = allocate(size, 2), *after = allocate(size, 3);
-	struct ibv_mr *mr = expose_chunk(host, data, row), *next = expose_chunk(host, after, row);
+	struct ibv_mr *mr = expose_chunk(client, data, row),
+		      *next = expose_chunk(client, after, row);
 
 	data = realloc(data, 3 * size);
 	assert_non_null(data);
@@ -327,7 +329,7 @@ TEST_EACH(realloc_keeps_the_data_and_spares_the_neighbours, chunks)
 TEST_EACH(dereg_after_free_spares_the_next_owner, chunks)
 {
 	uint8_t *data = allocate(row->size, 1);
-	struct ibv_mr *mr = expose_chunk(visitor_start(), data, row);
+	struct ibv_mr *mr = expose_chunk(client_start(NULL), data, row);
 
 	free(data);
 	malloc_trim(0);

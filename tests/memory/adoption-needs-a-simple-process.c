@@ -11,10 +11,10 @@
 #include <sys/wait.h>
 #include <ucontext.h>
 
+#include "tests/support/client.h"
 #include "tests/support/process.h"
 #include "tests/support/seccomp.h"
 #include "tests/support/uring.h"
-#include "tests/support/visitor.h"
 
 #define SIZE (16 * PAGE)
 
@@ -90,26 +90,26 @@ static const struct obstacle {
 
 TEST_EACH(pages_are_given_back_before_and_not_adopted_after, obstacles)
 {
-	struct endpoint *host;
+	struct client *client;
 	struct ibv_mr *mr;
 	uint8_t *data;
 
 	if (!in_disposable_process())
 		return;
-	host = visitor_start();
+	client = client_start(NULL);
 	data = buffer_alloc(BUFFER_PAGES, SIZE);
-	mr = expose(host, data, SIZE);
-	assert_shared(host, mr, 1);
+	mr = expose(client->server, data, SIZE);
+	assert_shared(client, mr, 1);
 	assert_true(is_adopted(data));
 	row->raise(data);
 	assert_false(is_adopted(data));
 	assert_pattern(data, SIZE, 1);
-	assert_shared(host, mr, 2);
+	assert_shared(client, mr, 2);
 
 	assert_ok(release(mr));
-	mr = expose(host, data, SIZE);
+	mr = expose(client->server, data, SIZE);
 	assert_false(is_adopted(data));
-	assert_shared(host, mr, 3);
+	assert_shared(client, mr, 3);
 	assert_true(!row->flag || has_vm_flag(data, row->flag));
 }
 

@@ -7,8 +7,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "tests/support/client.h"
 #include "tests/support/process.h"
-#include "tests/support/visitor.h"
 
 #define SIZE (3 * PAGE + 100)
 
@@ -30,16 +30,16 @@ static uint8_t *make_buf(struct ibv_pd *pd, struct arbeldv_buf **buf)
 
 TEST(buffer_is_mapped_in_a_threaded_program)
 {
-	struct endpoint *host;
+	struct client *client;
 	struct arbeldv_buf *buf;
 	uint8_t *data;
 
 	if (!in_disposable_process())
 		return;
-	host = visitor_start();
+	client = client_start(NULL);
 	start_idle_thread();
-	data = make_buf(host->pd, &buf);
-	assert_shared(host, own(ibv_reg_mr(host->pd, data, SIZE, ACCESS_ALL)), 1);
+	data = make_buf(client->server->pd, &buf);
+	assert_shared(client, own(ibv_reg_mr(client->server->pd, data, SIZE, ACCESS_ALL)), 1);
 	assert_int_equal(is_adopted(data), way_is("auto"));
 	assert_int_equal(is_adopted(data + SIZE - 1), way_is("auto"));
 }
@@ -137,17 +137,17 @@ TEST(child_that_shares_descriptors_leaves_the_buffers_file_open)
 
 TEST(buffer_stays_mapped_through_what_gives_other_pages_back)
 {
-	struct endpoint *host = visitor_start();
+	struct client *client = client_start(NULL);
 	struct arbeldv_buf *buf;
-	uint8_t *data = make_buf(host->pd, &buf);
-	struct ibv_mr *mr = expose(host, data, SIZE);
+	uint8_t *data = make_buf(client->server->pd, &buf);
+	struct ibv_mr *mr = expose(client->server, data, SIZE);
 
 	if (in_disposable_process())
 		return;
-	assert_shared(host, mr, 1);
+	assert_shared(client, mr, 1);
 	assert_ok(madvise(data, PAGE, MADV_DONTNEED));
 	assert_filled(data, PAGE, 0);
-	assert_shared(host, mr, 2);
+	assert_shared(client, mr, 2);
 	assert_int_equal(is_adopted(data), way_is("auto"));
 }
 
@@ -184,16 +184,17 @@ static int free_standard_buf(void *buf)
 
 TEST(standard_verb_gives_the_same_memory)
 {
-	struct endpoint *host = visitor_start();
-	struct ibv_pd *other = own(ibv_alloc_pd(host->context));
+	struct client *client = client_start(NULL);
+	struct ibv_pd *other = own(ibv_alloc_pd(client->server->context));
 	struct ibv_buf *buf;
-	uint8_t *data = ibv_alloc_buf(host->pd, SIZE, &buf);
+	uint8_t *data = ibv_alloc_buf(client->server->pd, SIZE, &buf);
 
 	assert_non_null(data);
 	own_with(buf, free_standard_buf);
 	assert_int_equal(is_adopted(data), way_is("auto"));
-	assert_shared(host, own(ibv_reg_buf_mr(host->pd, buf, data, SIZE, ACCESS_ALL)), 1);
-	assert_refused(ibv_reg_buf_mr(host->pd, buf, data + 1, SIZE, ACCESS_ALL), EINVAL);
+	assert_shared(client, own(ibv_reg_buf_mr(client->server->pd, buf, data, SIZE, ACCESS_ALL)),
+		      1);
+	assert_refused(ibv_reg_buf_mr(client->server->pd, buf, data + 1, SIZE, ACCESS_ALL), EINVAL);
 	assert_refused(ibv_reg_buf_mr(other, buf, data, SIZE, ACCESS_ALL), EINVAL);
 }
 #endif

@@ -22,7 +22,7 @@ static struct attempt *warm_attempt(const struct access *access, uint8_t *data, 
 {
 	struct attempt *attempt = attempt_open(access);
 
-	attempt_aim(attempt, pin(attempt->guest->host->pd, data, SIZE)->lkey, data + offset,
+	attempt_aim(attempt, pin(attempt->client->server->pd, data, SIZE)->lkey, data + offset,
 		    LENGTH);
 	for (int i = 0; i < WARM_ROUNDS; i++)
 		attempt_succeed(attempt);
@@ -89,61 +89,61 @@ static const struct unmapping {
 		   { "shrinking", shrink } };
 
 /* A new region on the same addresses must neither revive the old key nor suffer from it. */
-static void expect_only_new_key(struct guest *guest, uint32_t old_key, uint8_t *data)
+static void expect_only_new_key(struct client *client, uint32_t old_key, uint8_t *data)
 {
 	uint32_t new_key;
 
 	memset(data, BLANK, PAGE);
-	fill_pattern(guest->buffer, PAGE, 1);
-	expect_denied(guest, IBV_WR_RDMA_WRITE, old_key, data, PAGE);
-	new_key = pin(guest->host->pd, data, PAGE)->rkey;
-	expect_denied(guest, IBV_WR_RDMA_WRITE, old_key, data, PAGE);
+	fill_pattern(client->buffer, PAGE, 1);
+	expect_denied(client, IBV_WR_RDMA_WRITE, old_key, data, PAGE);
+	new_key = pin(client->server->pd, data, PAGE)->rkey;
+	expect_denied(client, IBV_WR_RDMA_WRITE, old_key, data, PAGE);
 	assert_blank(data, PAGE);
-	expect_granted(guest, IBV_WR_RDMA_WRITE, new_key, data, PAGE);
+	expect_granted(client, IBV_WR_RDMA_WRITE, new_key, data, PAGE);
 	assert_pattern(data, PAGE, 1);
 }
 
 TEST_EACH(old_key_is_refused_after, unmappings)
 {
-	struct guest *guest = guest_start(NULL);
+	struct client *client = client_start(NULL);
 	uint8_t *data = secluded_pages(2 * SIZE);
-	uint32_t key = pin(guest->host->pd, data, SIZE)->rkey;
+	uint32_t key = pin(client->server->pd, data, SIZE)->rkey;
 
-	expect_granted(guest, IBV_WR_RDMA_WRITE, key, data, SIZE);
+	expect_granted(client, IBV_WR_RDMA_WRITE, key, data, SIZE);
 	row->unmap(data);
 	map_afresh(data + PAGE, SIZE - PAGE);
-	expect_only_new_key(guest, key, data + PAGE);
+	expect_only_new_key(client, key, data + PAGE);
 }
 
 TEST_EACH(window_loses_the_pages_with_its_region, window_types)
 {
-	struct guest *guest = guest_start(NULL);
+	struct client *client = client_start(NULL);
 	uint8_t *data = secluded_pages(SIZE);
-	struct ibv_mr *mr = pin(guest->host->pd, data, SIZE);
-	struct ibv_mw *mw = make_window(guest->host->pd, row->type);
+	struct ibv_mr *mr = pin(client->server->pd, data, SIZE);
+	struct ibv_mw *mw = make_window(client->server->pd, row->type);
 
-	bind_window(guest->host, mw, VIEW(mr, data + PAGE, 2 * PAGE, IBV_ACCESS_REMOTE_WRITE));
+	bind_window(client->server, mw, VIEW(mr, data + PAGE, 2 * PAGE, IBV_ACCESS_REMOTE_WRITE));
 	for (int i = 0; i < WARM_ROUNDS; i++)
-		expect_granted(guest, IBV_WR_RDMA_WRITE, mw->rkey, data + PAGE, PAGE);
+		expect_granted(client, IBV_WR_RDMA_WRITE, mw->rkey, data + PAGE, PAGE);
 	map_afresh(data + PAGE, PAGE);
-	expect_granted(guest, IBV_WR_RDMA_WRITE, mw->rkey, data + 2 * PAGE, PAGE);
-	expect_only_new_key(guest, mw->rkey, data + PAGE);
+	expect_granted(client, IBV_WR_RDMA_WRITE, mw->rkey, data + 2 * PAGE, PAGE);
+	expect_only_new_key(client, mw->rkey, data + PAGE);
 }
 
 TEST(old_key_is_refused_after_shmdt)
 {
-	struct guest *guest = guest_start(NULL);
+	struct client *client = client_start(NULL);
 	uint8_t *data = secluded_pages(SIZE);
 	int id = shmget(IPC_PRIVATE, SIZE, 0600);
 	uint32_t key;
 
 	assert_ptr_equal(shmat(id, data, SHM_REMAP), data);
 	assert_ok(shmctl(id, IPC_RMID, NULL));
-	key = pin(guest->host->pd, data, SIZE)->rkey;
-	expect_granted(guest, IBV_WR_RDMA_WRITE, key, data, SIZE);
+	key = pin(client->server->pd, data, SIZE)->rkey;
+	expect_granted(client, IBV_WR_RDMA_WRITE, key, data, SIZE);
 	assert_ok(shmdt(data));
 	map_afresh(data, SIZE);
-	expect_only_new_key(guest, key, data);
+	expect_only_new_key(client, key, data);
 }
 
 #ifndef __SANITIZE_ADDRESS__
@@ -157,25 +157,25 @@ static const struct block {
 
 TEST_EACH(old_key_is_refused_after_the, blocks)
 {
-	struct guest *guest = guest_start(NULL);
+	struct client *client = client_start(NULL);
 	uint8_t *block, *page;
 	uint32_t key;
 
 	mallopt(M_MMAP_THRESHOLD, MIB);
 	mallopt(M_TRIM_THRESHOLD, 128 * KIB);
 	/* Made first, so that what the device allocates for a region lies below the block. */
-	assert_ok(release(pin(guest->host->pd, guest->host->buffer, PAGE)));
+	assert_ok(release(pin(client->server->pd, client->server->buffer, PAGE)));
 	free(malloc(64 * KIB));
 	block = malloc(row->size);
 	page = u64_to_ptr(ALIGN_DOWN((uintptr_t)block + row->size - PAGE, PAGE));
-	key = pin(guest->host->pd, block, row->size)->rkey;
-	expect_granted(guest, IBV_WR_RDMA_WRITE, key, page, PAGE);
+	key = pin(client->server->pd, block, row->size)->rkey;
+	expect_granted(client, IBV_WR_RDMA_WRITE, key, page, PAGE);
 	free(row->by_realloc ? realloc(block, 2 * MIB) : block);
 	/* Whatever is still in use above it can keep the heap from shrinking. */
 	if (!msync(page, PAGE, MS_ASYNC) && row->size < MIB)
 		skip();
 	map_afresh(page, PAGE);
-	expect_only_new_key(guest, key, page);
+	expect_only_new_key(client, key, page);
 	assert_ok(munmap(page, PAGE));
 }
 
@@ -191,7 +191,7 @@ static void *fill_two_heaps(void *list)
 
 TEST(old_key_is_refused_after_the_free_that_empties_a_threads_heap)
 {
-	struct guest *guest = guest_start(NULL);
+	struct client *client = client_start(NULL);
 	uint8_t **list = own_zeroed(BLOCKS * sizeof(*list)), *page;
 	pthread_t thread;
 	uint32_t key;
@@ -199,27 +199,27 @@ TEST(old_key_is_refused_after_the_free_that_empties_a_threads_heap)
 	assert_ok(pthread_create(&thread, NULL, fill_two_heaps, list));
 	assert_ok(pthread_join(thread, NULL));
 	page = u64_to_ptr(ALIGN_UP((uintptr_t)list[BLOCKS - 1], PAGE));
-	key = pin(guest->host->pd, page, PAGE)->rkey;
+	key = pin(client->server->pd, page, PAGE)->rkey;
 	for (int i = BLOCKS; i--;)
 		free(list[i]);
 	assert_int_equal(msync(page, PAGE, MS_ASYNC), -1);
 	map_afresh(page, PAGE);
-	expect_only_new_key(guest, key, page);
+	expect_only_new_key(client, key, page);
 	assert_ok(munmap(page, PAGE));
 }
 #endif
 
 TEST(message_lands_before_its_buffer_goes_and_not_in_the_next)
 {
-	struct guest *guest = guest_start(NULL);
+	struct client *client = client_start(NULL);
 	uint8_t *data = secluded_pages(SIZE);
-	uint32_t key = pin(guest->host->pd, data + 8, 64)->lkey;
+	uint32_t key = pin(client->server->pd, data + 8, 64)->lkey;
 
-	post_recv(guest->host, THROUGH(key, data + 8, 64));
-	fill_pattern(guest->buffer, 64, 1);
-	guest_post(guest, 0, IBV_WR_SEND, .length = 64);
-	guest_expect(guest, IBV_WC_SUCCESS);
+	post_recv(client->server, THROUGH(key, data + 8, 64));
+	fill_pattern(client->buffer, 64, 1);
+	client_post(client, 0, IBV_WR_SEND, .length = 64);
+	client_expect(client, IBV_WC_SUCCESS);
 	map_afresh(data, SIZE);
-	host_expect(guest, IBV_WC_SUCCESS);
+	server_expect(client, IBV_WC_SUCCESS);
 	assert_filled(data, SIZE, 0);
 }

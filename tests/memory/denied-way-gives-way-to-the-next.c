@@ -2,9 +2,9 @@
 /* Containers deny some system calls. Traffic then takes the next way without being told. */
 #include <sys/syscall.h>
 
+#include "tests/support/client.h"
 #include "tests/support/process.h"
 #include "tests/support/seccomp.h"
-#include "tests/support/visitor.h"
 
 #define SIZE (100 * KIB)
 
@@ -23,31 +23,31 @@ static void deny_cma(void)
 	deny_system_call(SYS_process_vm_writev);
 }
 
-static void expect_reachable(struct endpoint *host, uint8_t *data)
+static void expect_reachable(struct client *client, uint8_t *data)
 {
-	struct ibv_mr *mr = expose(host, data, SIZE);
+	struct ibv_mr *mr = expose(client->server, data, SIZE);
 
-	assert_shared(host, mr, 1);
+	assert_shared(client, mr, 1);
 	*(uint64_t *)data = 41;
-	visitor_increment(host, mr);
+	expect_granted(client, IBV_WR_ATOMIC_FETCH_AND_ADD, mr->rkey, data, sizeof(uint64_t));
 	assert_int_equal(*(uint64_t *)data, 42);
 }
 
 TEST_EACH(every_kind_of_memory_is_still_reached, denials)
 {
-	struct endpoint *host;
+	struct client *client;
 
 	if (!in_disposable_process())
 		return;
 	if (row->cma)
 		deny_cma();
-	host = visitor_start();
+	client = client_start(NULL);
 	if (row->threaded)
 		start_idle_thread();
 	for (enum buffer_kind kind = 0; kind < BUFFER_KINDS; kind++) {
 		uint8_t *data = buffer_alloc(kind, SIZE);
 
-		expect_reachable(host, data);
+		expect_reachable(client, data);
 		if (kind == BUFFER_PAGES)
 			assert_int_equal(is_adopted(data), way_is("auto") && !row->threaded);
 	}

@@ -120,7 +120,7 @@ TEST_EACH(region_counts_from_its_own_start_for, accesses)
 	static const uint32_t lengths[] = { 16, 400, 20000 };
 	const size_t start = 264, offset = 16;
 	struct attempt *attempt = attempt_open(row);
-	struct ibv_pd *pd = attempt->guest->host->pd;
+	struct ibv_pd *pd = attempt->client->server->pd;
 	struct ibv_dm *dm = make_dm(pd->context, .length = SIZE, .log_align_req = 3);
 	struct ibv_mr *mr = own(ibv_reg_dm_mr(pd, dm, start, SIZE / 2, ZERO_BASED));
 	uint8_t *copy = own_zeroed(SIZE);
@@ -143,19 +143,19 @@ TEST_EACH(region_counts_from_its_own_start_for, accesses)
 
 TEST(window_shows_device_memory)
 {
-	struct guest *guest = guest_start(NULL);
-	struct ibv_pd *pd = guest->host->pd;
+	struct client *client = client_start(NULL);
+	struct ibv_pd *pd = client->server->pd;
 	struct ibv_dm *dm = make_dm(pd->context, .length = 256);
 	struct ibv_mr *mr = own(ibv_reg_dm_mr(pd, dm, 64, 128, BINDABLE | IBV_ACCESS_ZERO_BASED));
 	struct ibv_mw *mw = make_window(pd, IBV_MW_TYPE_2);
 	uint64_t word;
 
-	bind_window(guest->host, mw, VIEW(mr, 32, 16, ACCESS_REMOTE));
-	fill_pattern(guest->buffer, 8, 1);
-	expect_granted(guest, IBV_WR_RDMA_WRITE, mw->rkey, 40, 8);
+	bind_window(client->server, mw, VIEW(mr, 32, 16, ACCESS_REMOTE));
+	fill_pattern(client->buffer, 8, 1);
+	expect_granted(client, IBV_WR_RDMA_WRITE, mw->rkey, 40, 8);
 	assert_ok(ibv_memcpy_from_dm(&word, dm, 64 + 40, 8));
 	assert_pattern(&word, 8, 1);
-	expect_denied(guest, IBV_WR_RDMA_WRITE, mw->rkey, 48, 8);
+	expect_denied(client, IBV_WR_RDMA_WRITE, mw->rkey, 48, 8);
 }
 
 /* Any way but the mapped one would need the owner for an atomic. */

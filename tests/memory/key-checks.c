@@ -17,7 +17,7 @@ static void wear_in(struct attempt *attempt)
 
 static struct ibv_mr *worn_region(struct attempt *attempt, uint8_t *data, int access)
 {
-	struct ibv_mr *mr = own(ibv_reg_mr(attempt->guest->host->pd, data, SIZE, access));
+	struct ibv_mr *mr = own(ibv_reg_mr(attempt->client->server->pd, data, SIZE, access));
 
 	attempt_aim(attempt, mr->lkey, data + PAGE, LENGTH);
 	wear_in(attempt);
@@ -39,14 +39,14 @@ TEST_EACH(deregistration_ends, accesses)
 
 	assert_ok(release(worn_region(attempt, data, ACCESS_ALL)));
 	/* This is likely to take the old region's place in the table. */
-	own(ibv_reg_mr(attempt->guest->host->pd, data, SIZE, ACCESS_ALL));
+	own(ibv_reg_mr(attempt->client->server->pd, data, SIZE, ACCESS_ALL));
 	expect_refused_and_harmless(attempt);
 }
 
 TEST_EACH(reregistration_redirects_or_ends, accesses)
 {
 	struct attempt *attempt = attempt_open(row);
-	struct ibv_pd *pd = attempt->guest->host->pd, *other = own(ibv_alloc_pd(pd->context));
+	struct ibv_pd *pd = attempt->client->server->pd, *other = own(ibv_alloc_pd(pd->context));
 	uint8_t *data = secluded_pages(2 * SIZE);
 	struct ibv_mr *mr = worn_region(attempt, data, ACCESS_ALL);
 
@@ -114,144 +114,146 @@ static const struct right {
 	{ "atomic", IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_ACCESS_REMOTE_ATOMIC },
 };
 
-static void visit_often(struct guest *guest, enum ibv_wr_opcode opcode, uint32_t key, void *data)
+static void access_often(struct client *client, enum ibv_wr_opcode opcode, uint32_t key, void *data)
 {
 	for (int i = 0; i < 8; i++)
-		expect_granted(guest, opcode, key, data, 8);
+		expect_granted(client, opcode, key, data, 8);
 }
 
 TEST_EACH(one_right_brings_no_other, rights)
 {
-	struct guest *guest = guest_start(NULL);
+	struct client *client = client_start(NULL);
 	uint8_t *data = secluded_pages(SIZE);
-	struct ibv_mr *mr =
-		own(ibv_reg_mr(guest->host->pd, data, SIZE, IBV_ACCESS_LOCAL_WRITE | row->access));
+	struct ibv_mr *mr = own(
+		ibv_reg_mr(client->server->pd, data, SIZE, IBV_ACCESS_LOCAL_WRITE | row->access));
 
 	for (const struct right *other = rights; other < rights + ARRAY_SIZE(rights); other++) {
-		visit_often(guest, row->opcode, mr->rkey, data);
+		access_often(client, row->opcode, mr->rkey, data);
 		if (other != row)
-			expect_denied(guest, other->opcode, mr->rkey, data, 8);
+			expect_denied(client, other->opcode, mr->rkey, data, 8);
 	}
 }
 
 TEST_EACH(qp_may_withdraw_the_right_to, rights)
 {
-	struct guest *guest = guest_start(NULL);
-	struct endpoint *host = guest->host;
+	struct client *client = client_start(NULL);
+	struct endpoint *server = client->server;
 
-	visit_often(guest, row->opcode, host->mr->rkey, host->buffer);
-	host->attr.qp_access_flags &= ~row->access;
-	assert_ok(endpoint_modify(host, IBV_QPS_RTS, IBV_QP_ACCESS_FLAGS));
-	assert_int_not_equal(visit(guest, row->opcode, host->mr->rkey, host->local.buffer, 8),
-			     IBV_WC_SUCCESS);
+	access_often(client, row->opcode, server->mr->rkey, server->buffer);
+	server->attr.qp_access_flags &= ~row->access;
+	assert_ok(endpoint_modify(server, IBV_QPS_RTS, IBV_QP_ACCESS_FLAGS));
+	assert_int_not_equal(
+		client_access(client, row->opcode, server->mr->rkey, server->local.buffer, 8),
+		IBV_WC_SUCCESS);
 }
 
-static void receive_often(struct guest *guest, uint32_t key, void *data)
+static void receive_often(struct client *client, uint32_t key, void *data)
 {
 	for (int i = 0; i < 8; i++) {
-		post_recv(guest->host, THROUGH(key, data, PAGE));
-		expect_granted(guest, IBV_WR_SEND, 0, 0, PAGE);
-		host_expect(guest, IBV_WC_SUCCESS);
+		post_recv(client->server, THROUGH(key, data, PAGE));
+		expect_granted(client, IBV_WR_SEND, 0, 0, PAGE);
+		server_expect(client, IBV_WC_SUCCESS);
 	}
 }
 
 TEST(key_that_was_good_for_receives_gives_no_remote_right)
 {
-	struct guest *guest = guest_start(NULL);
+	struct client *client = client_start(NULL);
 	uint8_t *data = secluded_pages(SIZE);
-	struct ibv_mr *mr = own(ibv_reg_mr(guest->host->pd, data, SIZE, IBV_ACCESS_LOCAL_WRITE));
+	struct ibv_mr *mr = own(ibv_reg_mr(client->server->pd, data, SIZE, IBV_ACCESS_LOCAL_WRITE));
 
-	receive_often(guest, mr->lkey, data);
-	expect_denied(guest, IBV_WR_RDMA_WRITE, mr->rkey, data, 8);
+	receive_often(client, mr->lkey, data);
+	expect_denied(client, IBV_WR_RDMA_WRITE, mr->rkey, data, 8);
 }
 
 TEST(short_receive_is_not_overrun_though_its_region_has_room)
 {
-	struct guest *guest = guest_start(NULL);
+	struct client *client = client_start(NULL);
 	uint8_t *data = secluded_pages(SIZE);
-	struct ibv_mr *mr = own(ibv_reg_mr(guest->host->pd, data, SIZE, IBV_ACCESS_LOCAL_WRITE));
+	struct ibv_mr *mr = own(ibv_reg_mr(client->server->pd, data, SIZE, IBV_ACCESS_LOCAL_WRITE));
 
-	receive_often(guest, mr->lkey, data);
+	receive_often(client, mr->lkey, data);
 	memset(data, BLANK, SIZE);
-	post_recv(guest->host, THROUGH(mr->lkey, data, LENGTH - 1));
-	guest_post(guest, 0, IBV_WR_SEND, .length = LENGTH);
-	guest_expect(guest, IBV_WC_REM_INV_REQ_ERR);
-	host_expect(guest, IBV_WC_LOC_LEN_ERR);
+	post_recv(client->server, THROUGH(mr->lkey, data, LENGTH - 1));
+	client_post(client, 0, IBV_WR_SEND, .length = LENGTH);
+	client_expect(client, IBV_WC_REM_INV_REQ_ERR);
+	server_expect(client, IBV_WC_LOC_LEN_ERR);
 	assert_blank(data + LENGTH - 1, 1);
 }
 
 TEST_EACH(window_is_checked_anew_after_each_change, window_types)
 {
-	struct guest *guest = guest_start(NULL);
-	struct endpoint *host = guest->host;
+	struct client *client = client_start(NULL);
+	struct endpoint *server = client->server;
 	uint8_t *data = secluded_pages(SIZE);
-	struct ibv_mr *mr = own(ibv_reg_mr(host->pd, data, SIZE, BINDABLE));
-	struct ibv_mw *mw = make_window(host->pd, row->type);
+	struct ibv_mr *mr = own(ibv_reg_mr(server->pd, data, SIZE, BINDABLE));
+	struct ibv_mw *mw = make_window(server->pd, row->type);
 	uint32_t key;
 
-	bind_window(host, mw, VIEW(mr, data, PAGE, ACCESS_REMOTE));
-	visit_often(guest, IBV_WR_RDMA_WRITE, key = mw->rkey, data);
+	bind_window(server, mw, VIEW(mr, data, PAGE, ACCESS_REMOTE));
+	access_often(client, IBV_WR_RDMA_WRITE, key = mw->rkey, data);
 	if (row->type == IBV_MW_TYPE_2)
-		unbind_window(host, mw);
-	bind_window(host, mw, VIEW(mr, data, PAGE, ACCESS_REMOTE));
-	expect_denied(guest, IBV_WR_RDMA_WRITE, key, data, 8);
+		unbind_window(server, mw);
+	bind_window(server, mw, VIEW(mr, data, PAGE, ACCESS_REMOTE));
+	expect_denied(client, IBV_WR_RDMA_WRITE, key, data, 8);
 
-	visit_often(guest, IBV_WR_RDMA_WRITE, mw->rkey, data);
-	expect_denied(guest, IBV_WR_RDMA_WRITE, mw->rkey, data + PAGE - 4, 8);
-	visit_often(guest, IBV_WR_RDMA_WRITE, key = mw->rkey, data);
-	unbind_window(host, mw);
-	expect_denied(guest, IBV_WR_RDMA_WRITE, key, data, 8);
+	access_often(client, IBV_WR_RDMA_WRITE, mw->rkey, data);
+	expect_denied(client, IBV_WR_RDMA_WRITE, mw->rkey, data + PAGE - 4, 8);
+	access_often(client, IBV_WR_RDMA_WRITE, key = mw->rkey, data);
+	unbind_window(server, mw);
+	expect_denied(client, IBV_WR_RDMA_WRITE, key, data, 8);
 
-	bind_window(host, mw, VIEW(mr, data, PAGE, ACCESS_REMOTE));
-	visit_often(guest, IBV_WR_RDMA_WRITE, key = mw->rkey, data);
+	bind_window(server, mw, VIEW(mr, data, PAGE, ACCESS_REMOTE));
+	access_often(client, IBV_WR_RDMA_WRITE, key = mw->rkey, data);
 	assert_ok(release(mw));
-	expect_denied(guest, IBV_WR_RDMA_WRITE, key, data, 8);
+	expect_denied(client, IBV_WR_RDMA_WRITE, key, data, 8);
 }
 
 TEST(window_that_is_bound_again_under_the_same_key_shows_its_new_range)
 {
-	struct guest *guest = guest_start(NULL);
-	struct endpoint *host = guest->host;
+	struct client *client = client_start(NULL);
+	struct endpoint *server = client->server;
 	uint8_t *data = secluded_pages(SIZE);
-	struct ibv_mr *mr = own(ibv_reg_mr(host->pd, data, SIZE, BINDABLE));
-	struct ibv_mw *mw = make_window(host->pd, IBV_MW_TYPE_2);
+	struct ibv_mr *mr = own(ibv_reg_mr(server->pd, data, SIZE, BINDABLE));
+	struct ibv_mw *mw = make_window(server->pd, IBV_MW_TYPE_2);
 	uint32_t unbound_key = mw->rkey;
 
 	for (size_t offset = 0; offset < SIZE; offset += PAGE) {
 		mw->rkey = unbound_key;
-		bind_window(host, mw,
+		bind_window(server, mw,
 			    VIEW(mr, data + offset, PAGE, ACCESS_REMOTE | IBV_ACCESS_ZERO_BASED));
-		visit_often(guest, IBV_WR_ATOMIC_FETCH_AND_ADD, mw->rkey, NULL);
+		access_often(client, IBV_WR_ATOMIC_FETCH_AND_ADD, mw->rkey, NULL);
 		assert_int_equal(*(uint64_t *)(data + offset), 8);
-		post_recv(host, .length = 8);
-		guest_post(guest, 0, IBV_WR_SEND_WITH_INV, INVALIDATING(mw->rkey));
-		guest_expect(guest, IBV_WC_SUCCESS);
-		host_expect(guest, IBV_WC_SUCCESS);
+		post_recv(server, .length = 8);
+		client_post(client, 0, IBV_WR_SEND_WITH_INV, INVALIDATING(mw->rkey));
+		client_expect(client, IBV_WC_SUCCESS);
+		server_expect(client, IBV_WC_SUCCESS);
 	}
-	expect_denied(guest, IBV_WR_ATOMIC_FETCH_AND_ADD, mw->rkey, 0, 8);
+	expect_denied(client, IBV_WR_ATOMIC_FETCH_AND_ADD, mw->rkey, 0, 8);
 }
 
 TEST(key_that_was_good_on_one_qp_is_no_good_on_another_domain_s)
 {
-	struct guest *guest = guest_start(NULL);
-	struct guest *stranger =
-		guest_start(OPTIONS(.pd = own(ibv_alloc_pd(guest->host->context))));
+	struct client *client = client_start(NULL);
+	struct client *stranger =
+		client_start(OPTIONS(.pd = own(ibv_alloc_pd(client->server->context))));
 
-	visit_often(guest, IBV_WR_RDMA_WRITE, guest->host->mr->rkey, guest->host->buffer);
-	expect_denied(stranger, IBV_WR_RDMA_WRITE, guest->host->mr->rkey, guest->host->buffer, 8);
+	access_often(client, IBV_WR_RDMA_WRITE, client->server->mr->rkey, client->server->buffer);
+	expect_denied(stranger, IBV_WR_RDMA_WRITE, client->server->mr->rkey, client->server->buffer,
+		      8);
 }
 
 TEST(window_follows_pages_that_mremap_has_handled)
 {
-	struct guest *guest = guest_start(NULL);
+	struct client *client = client_start(NULL);
 	uint8_t *data = secluded_pages(2 * SIZE);
-	struct ibv_mr *mr = own(ibv_reg_mr(guest->host->pd, data, SIZE, BINDABLE));
+	struct ibv_mr *mr = own(ibv_reg_mr(client->server->pd, data, SIZE, BINDABLE));
 	struct ibv_mw *mw = make_window(mr->pd, IBV_MW_TYPE_1);
 
-	bind_window(guest->host, mw, VIEW(mr, data, SIZE, ACCESS_REMOTE));
-	visit_often(guest, IBV_WR_ATOMIC_FETCH_AND_ADD, mw->rkey, data);
+	bind_window(client->server, mw, VIEW(mr, data, SIZE, ACCESS_REMOTE));
+	access_often(client, IBV_WR_ATOMIC_FETCH_AND_ADD, mw->rkey, data);
 	move_away_and_back(data);
-	visit_often(guest, IBV_WR_ATOMIC_FETCH_AND_ADD, mw->rkey, data);
+	access_often(client, IBV_WR_ATOMIC_FETCH_AND_ADD, mw->rkey, data);
 	assert_int_equal(*(uint64_t *)data, 16);
 }
 
@@ -272,7 +274,7 @@ TEST_EACH(on_demand_memory_is_never_remembered_as_a_pointer_for, rights)
 	}
 }
 
-/* The guest's memory cannot be mapped, and a local key's check is reused only where it can. */
+/* The client's memory cannot be mapped, and a local key's check is reused only where it can. */
 TEST_EACH(local_key_is_checked_anew_for, rights)
 {
 	enum {

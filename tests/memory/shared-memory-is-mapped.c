@@ -6,8 +6,8 @@
 #include <sys/shm.h>
 #include <sys/wait.h>
 
+#include "tests/support/client.h"
 #include "tests/support/process.h"
-#include "tests/support/visitor.h"
 
 #define SIZE (256 * KIB)
 #define HUGE_SIZE (2 * MIB)
@@ -128,13 +128,13 @@ TEST_EACH(stopped_owner_with_threads_is_reached_in, kinds)
 
 TEST(file_can_be_sealed_as_soon_as_it_is_deregistered)
 {
-	struct endpoint *host = visitor_start();
+	struct client *client = client_start(NULL);
 	int fd = own_fd(memfd_create("users", MFD_CLOEXEC | MFD_ALLOW_SEALING));
 	uint8_t *data = map_shared(fd, SIZE, 0);
-	struct ibv_mr *mr = expose(host, data, SIZE);
+	struct ibv_mr *mr = expose(client->server, data, SIZE);
 
 	for (uint32_t seed = 0; seed < 8; seed++)
-		assert_shared(host, mr, seed);
+		assert_shared(client, mr, seed);
 	assert_ok(release(mr));
 	assert_ok(munmap(data, SIZE));
 	assert_ok(fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE));
@@ -202,14 +202,14 @@ TEST(range_past_the_end_of_its_file_is_refused)
 
 TEST(more_files_than_can_be_lent_are_all_reached)
 {
-	struct endpoint *host = visitor_start();
+	struct client *client = client_start(NULL);
 
 	for (uint32_t i = 0; i < 140; i++) {
 		uint8_t *data = map_memfd();
-		struct ibv_mr *mr = expose(host, data, SIZE);
+		struct ibv_mr *mr = expose(client->server, data, SIZE);
 
-		assert_shared(host, mr, i);
-		assert_shared(host, mr, ~i);
+		assert_shared(client, mr, i);
+		assert_shared(client, mr, ~i);
 		assert_ok(munmap(data, SIZE));
 	}
 }

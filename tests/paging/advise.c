@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* ibv_advise_mr(): prefetching spares the faults. */
-#include "tests/support/guest.h"
+#include "tests/support/client.h"
 #include "tests/support/paging.h"
 #include "tests/support/window.h"
 
@@ -19,13 +19,13 @@ static int advise(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t 
 	return ibv_advise_mr(pd, advice, flags, &sge, 1);
 }
 
-/* How many faults a request of the guest's takes. */
-static uint64_t faults_of(struct guest *guest, enum ibv_wr_opcode opcode, const struct ibv_mr *mr,
+/* How many faults a request of the client's takes. */
+static uint64_t faults_of(struct client *client, enum ibv_wr_opcode opcode, const struct ibv_mr *mr,
 			  const void *data, uint32_t length)
 {
 	uint64_t before = faults_so_far(mr->context);
 
-	expect_granted(guest, opcode, mr->rkey, data, length);
+	expect_granted(client, opcode, mr->rkey, data, length);
 	return faults_so_far(mr->context) - before;
 }
 
@@ -43,8 +43,8 @@ static const struct prefetch {
 
 TEST_EACH(flushed_advice_spares_the_fault_of_its_ranges_only, prefetches)
 {
-	struct guest *guest = guest_start(NULL);
-	struct ibv_pd *pd = guest->host->pd;
+	struct client *client = client_start(NULL);
+	struct ibv_pd *pd = client->server->pd;
 	uint8_t *data = secluded_pages(SIZE);
 	struct ibv_mr *mr = row->implicit ? implicit_region(pd) : demand_region(pd, data, SIZE);
 	struct ibv_sge sges[] = { sge_of(mr->lkey, data + 100, 2 * PAGE),
@@ -53,49 +53,49 @@ TEST_EACH(flushed_advice_spares_the_fault_of_its_ranges_only, prefetches)
 	fill_pattern(data, PAGE, 1);
 	assert_ok(ibv_advise_mr(pd, row->advice, FLUSH, sges, ARRAY_SIZE(sges)));
 	assert_pattern(data, PAGE, 1);
-	assert_int_equal(faults_of(guest, row->opcode, mr, data, 3 * PAGE), 0);
-	assert_int_equal(faults_of(guest, row->opcode, mr, data + 8 * PAGE, PAGE), 0);
-	assert_int_equal(faults_of(guest, row->opcode, mr, data + 3 * PAGE, 1), 1);
+	assert_int_equal(faults_of(client, row->opcode, mr, data, 3 * PAGE), 0);
+	assert_int_equal(faults_of(client, row->opcode, mr, data + 8 * PAGE, PAGE), 0);
+	assert_int_equal(faults_of(client, row->opcode, mr, data + 3 * PAGE, 1), 1);
 }
 
 TEST(advice_without_flush_takes_effect_soon)
 {
-	struct guest *guest = guest_start(NULL);
+	struct client *client = client_start(NULL);
 	uint8_t *data = secluded_pages(SIZE);
-	struct ibv_mr *mr = demand_region(guest->host->pd, data, SIZE);
+	struct ibv_mr *mr = demand_region(client->server->pd, data, SIZE);
 
 	assert_ok(advise(mr->pd, PREFETCH_WRITE, 0, mr->lkey, data, SIZE));
 	wait_until(resident_pages(data, SIZE) == SIZE / PAGE);
 	/* The device is through with the first advice by the time that it returns from this one. */
 	assert_ok(advise(mr->pd, PREFETCH, FLUSH, mr->lkey, data, 1));
-	assert_int_equal(faults_of(guest, IBV_WR_RDMA_WRITE, mr, data, SIZE), 0);
+	assert_int_equal(faults_of(client, IBV_WR_RDMA_WRITE, mr, data, SIZE), 0);
 }
 
 TEST(region_and_pages_may_go_right_after_advice_without_flush)
 {
-	struct guest *guest = guest_start(NULL);
+	struct client *client = client_start(NULL);
 	uint8_t *data = secluded_pages(8 * MIB);
-	struct ibv_mr *mr = demand_region(guest->host->pd, data, 8 * MIB);
+	struct ibv_mr *mr = demand_region(client->server->pd, data, 8 * MIB);
 
 	assert_ok(advise(mr->pd, PREFETCH_WRITE, 0, mr->lkey, data, 8 * MIB));
 	assert_ok(release(mr));
 	map_afresh(data, 8 * MIB);
-	mr = demand_region(guest->host->pd, data, 8 * MIB);
+	mr = demand_region(client->server->pd, data, 8 * MIB);
 	sleep_ms(QUIET_MS);
-	assert_int_equal(faults_of(guest, IBV_WR_RDMA_WRITE, mr, data + 7 * MIB, PAGE), 1);
+	assert_int_equal(faults_of(client, IBV_WR_RDMA_WRITE, mr, data + 7 * MIB, PAGE), 1);
 }
 
 TEST(no_fault_advice_takes_only_what_the_cpu_has)
 {
-	struct guest *guest = guest_start(NULL);
+	struct client *client = client_start(NULL);
 	uint8_t *data = secluded_pages(SIZE);
-	struct ibv_mr *mr = demand_region(guest->host->pd, data, SIZE);
+	struct ibv_mr *mr = demand_region(client->server->pd, data, SIZE);
 
 	fill_pattern(data + PAGE, PAGE, 1);
 	assert_ok(advise(mr->pd, NO_FAULT, FLUSH, mr->lkey, data, SIZE));
 	assert_int_equal(resident_pages(data, SIZE), 1);
-	assert_int_equal(faults_of(guest, IBV_WR_RDMA_READ, mr, data + PAGE, PAGE), 0);
-	assert_int_equal(faults_of(guest, IBV_WR_RDMA_READ, mr, data, PAGE), 1);
+	assert_int_equal(faults_of(client, IBV_WR_RDMA_READ, mr, data + PAGE, PAGE), 0);
+	assert_int_equal(faults_of(client, IBV_WR_RDMA_READ, mr, data, PAGE), 1);
 }
 
 TEST(bad_advice_is_refused)

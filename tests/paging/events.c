@@ -11,32 +11,32 @@
 #define EQE_ACCESS_SHIFT 27
 #define EQE_NUMBER_MASK 0xffffff
 
-/* A guest, and an on-demand region of the host's whose faults come to an EQ. */
+/* A client, and an on-demand region of the server's whose faults come to an EQ. */
 struct scene {
-	struct guest *guest;
-	struct endpoint *host;
+	struct client *client;
+	struct endpoint *server;
 	struct ibv_context *context;
 	uint8_t *data;
 	struct ibv_mr *mr;
 	struct arbeldv_eq *eq;
 };
 
-static struct scene set_scene(struct guest *guest)
+static struct scene set_scene(struct client *client)
 {
-	struct scene scene = { guest, guest->host, guest->host->context,
+	struct scene scene = { client, client->server, client->server->context,
 			       .data = secluded_pages(SIZE) };
 
-	scene.mr = demand_region(scene.host->pd, scene.data, SIZE);
+	scene.mr = demand_region(scene.server->pd, scene.data, SIZE);
 	scene.eq = take_faults(scene.context, 16);
 	return scene;
 }
 
-/* Has the guest write pattern 1, and returns the fault that this raises. */
+/* Has the client write pattern 1, and returns the fault that this raises. */
 static struct arbeldv_page_fault provoke(const struct scene *scene, size_t offset, uint32_t length)
 {
-	fill_pattern(scene->guest->buffer, length, 1);
-	guest_post(scene->guest, scene->mr->rkey, IBV_WR_RDMA_WRITE, .length = length,
-		   .remote_offset = (uintptr_t)scene->data + offset);
+	fill_pattern(scene->client->buffer, length, 1);
+	client_post(scene->client, scene->mr->rkey, IBV_WR_RDMA_WRITE, .length = length,
+		    .remote_offset = (uintptr_t)scene->data + offset);
 	return next_fault(scene->eq);
 }
 
@@ -55,7 +55,7 @@ static void assert_raw_entry(const struct arbeldv_eqe *eqe, const struct arbeldv
 TEST_EACH(entry_describes_the_access_which_waits_for_the_answer, accesses)
 {
 	struct attempt *attempt = attempt_open(row);
-	struct scene scene = set_scene(attempt->guest);
+	struct scene scene = set_scene(attempt->client);
 	struct arbeldv_page_fault fault;
 	struct arbeldv_event event;
 
@@ -66,10 +66,10 @@ TEST_EACH(entry_describes_the_access_which_waits_for_the_answer, accesses)
 	assert_int_equal(fault.addr, attempt->address);
 	assert_int_equal(fault.key, attempt->key);
 	assert_int_equal(fault.access, row->kind);
-	assert_int_equal(fault.qp_num, scene.host->qp->qp_num);
-	assert_int_equal(fault.pd_handle, scene.host->pd->handle);
+	assert_int_equal(fault.qp_num, scene.server->qp->qp_num);
+	assert_int_equal(fault.pd_handle, scene.server->pd->handle);
 	assert_int_equal(fault.prefetch_len, attempt->length);
-	assert_ptr_equal(event.element.qp, scene.host->qp);
+	assert_ptr_equal(event.element.qp, scene.server->qp);
 	assert_raw_entry(&event.eqe, &fault);
 
 	attempt_expect_waiting(attempt);
@@ -86,7 +86,7 @@ TEST_EACH(entry_describes_the_access_which_waits_for_the_answer, accesses)
 TEST_EACH(failed_fault_ends_the_request_as_a_bad_key_would, accesses)
 {
 	struct attempt *attempt = attempt_open(row);
-	struct scene scene = set_scene(attempt->guest);
+	struct scene scene = set_scene(attempt->client);
 	uint64_t failed = paging_stats(scene.context).failed_faults;
 	struct arbeldv_page_fault fault;
 
@@ -97,7 +97,7 @@ TEST_EACH(failed_fault_ends_the_request_as_a_bad_key_would, accesses)
 	assert_ok(arbeldv_fail_page_fault(scene.context, &fault));
 	attempt_expect_refused(attempt);
 	assert_int_equal(paging_stats(scene.context).failed_faults, failed + 1);
-	if (writes_to_host(row))
+	if (writes_to_server(row))
 		assert_blank(scene.data, attempt->length);
 	else
 		assert_pattern(scene.data, attempt->length, attempt->seed);
@@ -112,7 +112,7 @@ TEST_EACH(failed_fault_ends_the_request_as_a_bad_key_would, accesses)
 TEST_EACH(region_may_be_deregistered_under_a_fault, accesses)
 {
 	struct attempt *attempt = attempt_open(row);
-	struct scene scene = set_scene(attempt->guest);
+	struct scene scene = set_scene(attempt->client);
 	struct arbeldv_page_fault fault;
 	int error;
 
@@ -124,24 +124,24 @@ TEST_EACH(region_may_be_deregistered_under_a_fault, accesses)
 	error = arbeldv_resume_page_fault(scene.context, &fault, fault.prefetch_len);
 	assert_true(!error || error == ENOENT);
 	attempt_expect_refused(attempt);
-	if (writes_to_host(row))
+	if (writes_to_server(row))
 		assert_blank(scene.data, attempt->length);
 }
 
 TEST(reader_sees_what_the_program_supplied)
 {
-	struct scene scene = set_scene(guest_start(NULL));
+	struct scene scene = set_scene(client_start(NULL));
 	struct arbeldv_page_fault fault;
 
 	assert_ok(munmap(scene.data, SIZE));
-	guest_post(scene.guest, scene.mr->rkey, IBV_WR_RDMA_READ, .length = LENGTH,
-		   .remote_offset = (uintptr_t)scene.data);
+	client_post(scene.client, scene.mr->rkey, IBV_WR_RDMA_READ, .length = LENGTH,
+		    .remote_offset = (uintptr_t)scene.data);
 	fault = next_fault(scene.eq);
 	map_afresh(scene.data, LENGTH);
 	fill_pattern(scene.data, LENGTH, 7);
 	resume_fully(scene.context, fault);
-	guest_expect(scene.guest, IBV_WC_SUCCESS);
-	assert_pattern(scene.guest->buffer, LENGTH, 7);
+	client_expect(scene.client, IBV_WC_SUCCESS);
+	assert_pattern(scene.client->buffer, LENGTH, 7);
 }
 
 static const struct eviction {
@@ -185,7 +185,7 @@ TEST_EACH(evicted_page_is_asked_for_again_and_never_read_as_zeros, evictions)
 
 TEST(partial_resume_faults_again_at_the_next_page)
 {
-	struct scene scene = set_scene(guest_start(NULL));
+	struct scene scene = set_scene(client_start(NULL));
 	struct arbeldv_page_fault fault = provoke(&scene, SKEW, LENGTH);
 
 	for (size_t offset = PAGE; offset < SKEW + LENGTH; offset += PAGE) {
@@ -199,17 +199,17 @@ TEST(partial_resume_faults_again_at_the_next_page)
 		assert_filled(scene.data + offset, SIZE - offset, 0);
 	}
 	resume_fully(scene.context, fault);
-	guest_expect(scene.guest, IBV_WC_SUCCESS);
+	client_expect(scene.client, IBV_WC_SUCCESS);
 	assert_pattern(scene.data + SKEW, LENGTH, 1);
 }
 
 TEST_EACH(prefetch_length_spans_a_message_of_many_fragments, accesses)
 {
 	struct attempt *attempt = attempt_open(row);
-	struct endpoint *host = attempt->guest->host;
+	struct endpoint *server = attempt->client->server;
 	uint8_t *data = secluded_pages(4 * MIB);
-	struct ibv_mr *mr = demand_region(host->pd, data, 4 * MIB);
-	struct arbeldv_eq *eq = take_faults(host->context, 4);
+	struct ibv_mr *mr = demand_region(server->pd, data, 4 * MIB);
+	struct arbeldv_eq *eq = take_faults(server->context, 4);
 	struct arbeldv_page_fault fault;
 
 	attempt_aim(attempt, mr->lkey, data, 2 * MIB + PAGE);
@@ -217,28 +217,28 @@ TEST_EACH(prefetch_length_spans_a_message_of_many_fragments, accesses)
 	attempt_post(attempt);
 	fault = next_fault(eq);
 	assert_int_equal(fault.prefetch_len, attempt->length);
-	resume_fully(host->context, fault);
+	resume_fully(server->context, fault);
 	attempt_complete(attempt);
 	attempt_verify(attempt);
 }
 
 TEST(fault_of_a_receive_covers_the_message_and_not_the_buffer)
 {
-	struct scene scene = set_scene(guest_start(NULL));
+	struct scene scene = set_scene(client_start(NULL));
 
-	post_recv(scene.host, THROUGH(scene.mr->lkey, scene.data, SIZE));
-	guest_post(scene.guest, 0, IBV_WR_SEND, .length = PAGE + 1);
+	post_recv(scene.server, THROUGH(scene.mr->lkey, scene.data, SIZE));
+	client_post(scene.client, 0, IBV_WR_SEND, .length = PAGE + 1);
 	assert_int_equal(next_fault(scene.eq).prefetch_len, PAGE + 1);
 }
 
 TEST(each_absent_entry_of_a_gather_list_faults)
 {
-	struct scene scene = set_scene(guest_start(NULL));
+	struct scene scene = set_scene(client_start(NULL));
 	struct ibv_sge sges[] = { sge_of(scene.mr->lkey, scene.data + 5 * PAGE, 100),
-				  sge_at(scene.host, 0, 100),
+				  sge_at(scene.server, 0, 100),
 				  sge_of(scene.mr->lkey, scene.data + SKEW, 200) };
 
-	post(scene.host, IBV_WR_RDMA_WRITE, .sges = sges, .sge_count = 3);
+	post(scene.server, IBV_WR_RDMA_WRITE, .sges = sges, .sge_count = 3);
 	for (size_t i = 0; i < ARRAY_SIZE(sges); i += 2) {
 		struct arbeldv_page_fault fault = next_fault(scene.eq);
 
@@ -247,81 +247,82 @@ TEST(each_absent_entry_of_a_gather_list_faults)
 		fill_pattern(u64_to_ptr(fault.addr), fault.prefetch_len, i);
 		resume_fully(scene.context, fault);
 	}
-	host_expect(scene.guest, IBV_WC_SUCCESS);
-	assert_pattern(scene.guest->buffer, 100, 0);
-	assert_blank(scene.guest->buffer + 100, 100);
-	assert_pattern(scene.guest->buffer + 200, 200, 2);
+	server_expect(scene.client, IBV_WC_SUCCESS);
+	assert_pattern(scene.client->buffer, 100, 0);
+	assert_blank(scene.client->buffer + 100, 100);
+	assert_pattern(scene.client->buffer + 200, 200, 2);
 }
 
 TEST(fault_through_a_window_gives_its_key_and_its_address)
 {
-	struct scene scene = set_scene(guest_start(NULL));
-	struct ibv_mr *mr =
-		own(ibv_reg_mr(scene.host->pd, scene.data, SIZE, BINDABLE | IBV_ACCESS_ON_DEMAND));
-	struct ibv_mw *mw = make_window(scene.host->pd, IBV_MW_TYPE_2);
+	struct scene scene = set_scene(client_start(NULL));
+	struct ibv_mr *mr = own(
+		ibv_reg_mr(scene.server->pd, scene.data, SIZE, BINDABLE | IBV_ACCESS_ON_DEMAND));
+	struct ibv_mw *mw = make_window(scene.server->pd, IBV_MW_TYPE_2);
 	struct arbeldv_page_fault fault;
 
-	bind_window(scene.host, mw,
+	bind_window(scene.server, mw,
 		    VIEW(mr, scene.data + 2 * PAGE, LENGTH, ACCESS_REMOTE | IBV_ACCESS_ZERO_BASED));
-	fill_pattern(scene.guest->buffer, PAGE, 1);
-	guest_post(scene.guest, mw->rkey, IBV_WR_RDMA_WRITE, .remote_offset = SKEW, .length = PAGE);
+	fill_pattern(scene.client->buffer, PAGE, 1);
+	client_post(scene.client, mw->rkey, IBV_WR_RDMA_WRITE, .remote_offset = SKEW,
+		    .length = PAGE);
 	fault = next_fault(scene.eq);
 	assert_int_equal(fault.key, mw->rkey);
 	assert_int_equal(fault.addr, SKEW);
 	resume_fully(scene.context, fault);
-	guest_expect(scene.guest, IBV_WC_SUCCESS);
+	client_expect(scene.client, IBV_WC_SUCCESS);
 	assert_pattern(scene.data + 2 * PAGE + SKEW, PAGE, 1);
 }
 
 TEST(refused_or_empty_request_raises_no_fault)
 {
-	struct scene scene = set_scene(guest_start(NULL));
-	struct ibv_mr *read_only = own(ibv_reg_mr(scene.host->pd, scene.data, SIZE,
+	struct scene scene = set_scene(client_start(NULL));
+	struct ibv_mr *read_only = own(ibv_reg_mr(scene.server->pd, scene.data, SIZE,
 						  IBV_ACCESS_REMOTE_READ | IBV_ACCESS_ON_DEMAND));
 
-	expect_denied(scene.guest, IBV_WR_RDMA_WRITE, read_only->rkey, scene.data, 8);
-	expect_denied(scene.guest, IBV_WR_RDMA_READ, scene.mr->rkey, scene.data + SIZE - 4, 8);
-	expect_granted(scene.guest, IBV_WR_RDMA_WRITE, scene.mr->rkey, scene.data, 0);
-	post(scene.host, IBV_WR_RDMA_WRITE, .flags = IBV_SEND_INLINE,
+	expect_denied(scene.client, IBV_WR_RDMA_WRITE, read_only->rkey, scene.data, 8);
+	expect_denied(scene.client, IBV_WR_RDMA_READ, scene.mr->rkey, scene.data + SIZE - 4, 8);
+	expect_granted(scene.client, IBV_WR_RDMA_WRITE, scene.mr->rkey, scene.data, 0);
+	post(scene.server, IBV_WR_RDMA_WRITE, .flags = IBV_SEND_INLINE,
 	     THROUGH(scene.mr->lkey, scene.data, 8));
-	host_expect(scene.guest, IBV_WC_SUCCESS);
+	server_expect(scene.client, IBV_WC_SUCCESS);
 	expect_empty_eq(scene.eq);
 }
 
 TEST(later_requests_wait_in_order_while_another_qp_runs)
 {
-	struct scene scene = set_scene(guest_start(NULL));
-	struct guest *other = guest_start(OPTIONS(.pd = scene.host->pd));
+	struct scene scene = set_scene(client_start(NULL));
+	struct client *other = client_start(OPTIONS(.pd = scene.server->pd));
 	struct arbeldv_page_fault fault = provoke(&scene, 0, PAGE);
 
-	guest_post(scene.guest, scene.host->mr->rkey, IBV_WR_RDMA_WRITE, .id = 1, .length = 8,
-		   .remote_offset = (uintptr_t)scene.host->buffer);
-	expect_granted(other, IBV_WR_RDMA_WRITE, other->host->mr->rkey, other->host->buffer, 8);
+	client_post(scene.client, scene.server->mr->rkey, IBV_WR_RDMA_WRITE, .id = 1, .length = 8,
+		    .remote_offset = (uintptr_t)scene.server->buffer);
+	expect_granted(other, IBV_WR_RDMA_WRITE, other->server->mr->rkey, other->server->buffer, 8);
 	/* Nor is the other direction of the same QP held up. */
-	complete(scene.host, IBV_WR_RDMA_READ, .offset = 64, .length = 8);
-	guest_expect_no_wc(scene.guest);
-	assert_blank(scene.host->buffer, 8);
+	complete(scene.server, IBV_WR_RDMA_READ, .offset = 64, .length = 8);
+	client_expect_no_wc(scene.client);
+	assert_blank(scene.server->buffer, 8);
 
 	resume_fully(scene.context, fault);
-	assert_int_equal(guest_next_wc(scene.guest).wr_id, 0);
-	assert_int_equal(guest_next_wc(scene.guest).wr_id, 1);
-	assert_pattern(scene.host->buffer, 8, 1);
+	assert_int_equal(client_next_wc(scene.client).wr_id, 0);
+	assert_int_equal(client_next_wc(scene.client).wr_id, 1);
+	assert_pattern(scene.server->buffer, 8, 1);
 }
 
 TEST(both_directions_of_a_qp_may_fault_at_once)
 {
-	struct scene scene = set_scene(guest_start(NULL));
+	struct scene scene = set_scene(client_start(NULL));
 	struct arbeldv_page_fault remote = provoke(&scene, 0, PAGE), local;
 
-	post(scene.host, IBV_WR_RDMA_WRITE, .remote_offset = PAGE,
+	post(scene.server, IBV_WR_RDMA_WRITE, .remote_offset = PAGE,
 	     THROUGH(scene.mr->lkey, scene.data + PAGE, PAGE));
 	local = next_fault(scene.eq);
 	assert_int_equal(local.access, ARBELDV_FAULT_LOCAL_READ);
 	resume_fully(scene.context, local);
-	host_expect(scene.guest, IBV_WC_SUCCESS);
-	guest_expect_no_wc(scene.guest);
+	server_expect(scene.client, IBV_WC_SUCCESS);
+	client_expect_no_wc(scene.client);
 	resume_fully(scene.context, remote);
-	guest_expect(scene.guest, IBV_WC_SUCCESS);
+	client_expect(scene.client, IBV_WC_SUCCESS);
 }
 
 TEST(slow_answer_spends_no_retries)
@@ -349,12 +350,12 @@ TEST(slow_answer_spends_no_retries)
 
 TEST(answer_counts_once_and_only_for_its_own_fault)
 {
-	struct scene scene = set_scene(guest_start(NULL));
+	struct scene scene = set_scene(client_start(NULL));
 	struct arbeldv_page_fault first = provoke(&scene, 0, PAGE), second, forged;
 
 	resume_fully(scene.context, first);
 	assert_int_equal(arbeldv_fail_page_fault(scene.context, &first), ENOENT);
-	guest_expect(scene.guest, IBV_WC_SUCCESS);
+	client_expect(scene.client, IBV_WC_SUCCESS);
 
 	/* The same QP, key and address again. */
 	assert_ok(madvise(scene.data, PAGE, MADV_DONTNEED));
@@ -367,57 +368,57 @@ TEST(answer_counts_once_and_only_for_its_own_fault)
 	assert_int_equal(arbeldv_fail_page_fault(open_device(), &second), ENOENT);
 	assert_int_equal(arbeldv_resume_page_fault(scene.context, &second, PAGE + 1), EINVAL);
 	assert_int_equal(arbeldv_resume_page_fault(scene.context, &second, 0), EINVAL);
-	guest_expect_no_wc(scene.guest);
+	client_expect_no_wc(scene.client);
 
 	resume_fully(scene.context, second);
-	guest_expect(scene.guest, IBV_WC_SUCCESS);
+	client_expect(scene.client, IBV_WC_SUCCESS);
 }
 
 TEST(resuming_without_the_pages_fails_the_request)
 {
-	struct scene scene = set_scene(guest_start(NULL));
+	struct scene scene = set_scene(client_start(NULL));
 	struct arbeldv_page_fault fault;
 
 	assert_ok(munmap(scene.data, SIZE));
 	fault = provoke(&scene, 0, PAGE);
 	resume_fully(scene.context, fault);
-	guest_expect(scene.guest, IBV_WC_REM_ACCESS_ERR);
+	client_expect(scene.client, IBV_WC_REM_ACCESS_ERR);
 }
 
 TEST(reset_forgets_a_fault)
 {
-	struct scene scene = set_scene(guest_start(NULL));
+	struct scene scene = set_scene(client_start(NULL));
 	struct arbeldv_page_fault stale = provoke(&scene, 0, PAGE), fresh;
 
-	guest_reconnect(scene.guest);
+	client_reconnect(scene.client);
 	assert_int_equal(arbeldv_resume_page_fault(scene.context, &stale, PAGE), ENOENT);
 	fresh = provoke(&scene, PAGE, PAGE);
 	assert_int_equal(fresh.addr, (uintptr_t)scene.data + PAGE);
 	assert_int_equal(arbeldv_fail_page_fault(scene.context, &stale), ENOENT);
 	resume_fully(scene.context, fresh);
-	guest_expect(scene.guest, IBV_WC_SUCCESS);
+	client_expect(scene.client, IBV_WC_SUCCESS);
 	assert_filled(scene.data, PAGE, 0);
 }
 
 TEST(error_state_flushes_a_request_that_waits)
 {
-	struct scene scene = set_scene(guest_start(NULL));
+	struct scene scene = set_scene(client_start(NULL));
 
-	post(scene.host, IBV_WR_RDMA_WRITE, THROUGH(scene.mr->lkey, scene.data, PAGE));
-	post(scene.host, IBV_WR_RDMA_WRITE, .id = 1, .length = 8);
+	post(scene.server, IBV_WR_RDMA_WRITE, THROUGH(scene.mr->lkey, scene.data, PAGE));
+	post(scene.server, IBV_WR_RDMA_WRITE, .id = 1, .length = 8);
 	next_fault(scene.eq);
-	assert_ok(endpoint_modify(scene.host, IBV_QPS_ERR, 0));
-	expect_wcs(scene.host->cq, 0, 2, IBV_WC_WR_FLUSH_ERR);
+	assert_ok(endpoint_modify(scene.server, IBV_QPS_ERR, 0));
+	expect_wcs(scene.server->cq, 0, 2, IBV_WC_WR_FLUSH_ERR);
 }
 
 TEST(sender_stops_waiting_for_a_qp_that_is_destroyed)
 {
-	struct scene scene = set_scene(guest_start(NULL));
+	struct scene scene = set_scene(client_start(NULL));
 	struct arbeldv_page_fault fault = provoke(&scene, 0, PAGE);
 
-	assert_ok(release(scene.host->qp));
+	assert_ok(release(scene.server->qp));
 	assert_int_equal(arbeldv_resume_page_fault(scene.context, &fault, PAGE), ENOENT);
-	guest_expect(scene.guest, IBV_WC_RETRY_EXC_ERR);
+	client_expect(scene.client, IBV_WC_RETRY_EXC_ERR);
 	assert_filled(scene.data, PAGE, 0);
 }
 
@@ -486,28 +487,28 @@ static const struct farewell {
 
 TEST_EACH(device_takes_over_the_faults_of_an_eq_that_is, farewells)
 {
-	struct scene scene = set_scene(guest_start(NULL));
+	struct scene scene = set_scene(client_start(NULL));
 
 	provoke(&scene, 0, PAGE);
 	/* This one is never polled. */
-	post(scene.host, IBV_WR_RDMA_READ, THROUGH(scene.mr->lkey, scene.data + PAGE, PAGE));
+	post(scene.server, IBV_WR_RDMA_READ, THROUGH(scene.mr->lkey, scene.data + PAGE, PAGE));
 	assert_ok(arbeldv_wait_eq(scene.eq, PATIENCE_MS));
 	assert_ok(row->destroy ? release(scene.eq) : arbeldv_subscribe_eq(scene.eq, 0));
-	guest_expect(scene.guest, IBV_WC_SUCCESS);
-	host_expect(scene.guest, IBV_WC_SUCCESS);
+	client_expect(scene.client, IBV_WC_SUCCESS);
+	server_expect(scene.client, IBV_WC_SUCCESS);
 	assert_pattern(scene.data, PAGE, 1);
 	assert_pattern(scene.data + PAGE, PAGE, 1);
-	expect_granted(scene.guest, IBV_WR_RDMA_WRITE, scene.mr->rkey, scene.data + 2 * PAGE, 8);
+	expect_granted(scene.client, IBV_WR_RDMA_WRITE, scene.mr->rkey, scene.data + 2 * PAGE, 8);
 	expect_no_event(scene.context);
 }
 
 TEST(subscription_is_for_one_eq_of_one_context)
 {
-	struct scene scene = set_scene(guest_start(NULL));
+	struct scene scene = set_scene(client_start(NULL));
 	struct arbeldv_eq *lossy =
 		make_eq(open_device(), .entries = 4, .flags = ARBELDV_EQ_OVERRUN_IGNORE);
-	struct guest *stranger = guest_start(NULL);
-	struct ibv_mr *mr = demand_region(stranger->host->pd, secluded_pages(PAGE), PAGE);
+	struct client *stranger = client_start(NULL);
+	struct ibv_mr *mr = demand_region(stranger->server->pd, secluded_pages(PAGE), PAGE);
 
 	assert_int_equal(arbeldv_subscribe_eq(lossy, FAULT_EVENTS), EINVAL);
 	assert_int_equal(arbeldv_subscribe_eq(make_eq(scene.context, .entries = 4), FAULT_EVENTS),
@@ -518,7 +519,7 @@ TEST(subscription_is_for_one_eq_of_one_context)
 
 TEST(waiting_fault_follows_the_subscription_to_another_eq_or_is_resolved)
 {
-	struct scene scene = set_scene(guest_start(NULL));
+	struct scene scene = set_scene(client_start(NULL));
 	struct arbeldv_eq *other = make_eq(scene.context, .entries = 4);
 	struct arbeldv_page_fault fault;
 	struct arbeldv_event event;
@@ -531,27 +532,27 @@ TEST(waiting_fault_follows_the_subscription_to_another_eq_or_is_resolved)
 		arbeldv_read_page_fault(&event.eqe, &fault);
 		resume_fully(scene.context, fault);
 	}
-	guest_expect(scene.guest, IBV_WC_SUCCESS);
+	client_expect(scene.client, IBV_WC_SUCCESS);
 }
 
-/* The guest is not polling meanwhile, so only its timers retry. */
+/* The client is not polling meanwhile, so only its timers retry. */
 TEST(long_message_may_be_supplied_a_page_at_a_time)
 {
-	struct guest *guest = guest_start(NULL);
+	struct client *client = client_start(NULL);
 	const size_t count = 100;
 	uint8_t *data = secluded_pages(count * PAGE);
-	struct ibv_mr *mr = demand_region(guest->host->pd, data, count * PAGE);
+	struct ibv_mr *mr = demand_region(client->server->pd, data, count * PAGE);
 	struct arbeldv_eq *eq = take_faults(mr->context, 4);
 
-	guest_post(guest, mr->rkey, IBV_WR_RDMA_READ, .remote_offset = (uintptr_t)data,
-		   .length = count * PAGE);
+	client_post(client, mr->rkey, IBV_WR_RDMA_READ, .remote_offset = (uintptr_t)data,
+		    .length = count * PAGE);
 	for (size_t i = 0; i < count; i++) {
 		struct arbeldv_page_fault fault = next_fault(eq);
 
 		fill_pattern(data + i * PAGE, 8, i);
 		assert_ok(arbeldv_resume_page_fault(mr->context, &fault, PAGE));
 	}
-	guest_expect(guest, IBV_WC_SUCCESS);
+	client_expect(client, IBV_WC_SUCCESS);
 	for (size_t i = 0; i < count; i++)
-		assert_pattern(guest->buffer + i * PAGE, 8, i);
+		assert_pattern(client->buffer + i * PAGE, 8, i);
 }

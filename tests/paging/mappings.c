@@ -54,70 +54,70 @@ static const struct change {
 
 TEST_EACH(new_pages_are_absent_and_then_used_after, changes)
 {
-	struct guest *guest = guest_start(NULL);
-	struct ibv_context *context = guest->host->context;
+	struct client *client = client_start(NULL);
+	struct ibv_context *context = client->server->context;
 	uint8_t *before = secluded_pages(PAGE + 2 * SIZE), *data = before + PAGE;
-	uint32_t key = demand_region(guest->host->pd, before, PAGE + SIZE)->rkey;
+	uint32_t key = demand_region(client->server->pd, before, PAGE + SIZE)->rkey;
 	uint64_t faults;
 
-	fill_pattern(guest->buffer, PAGE + SIZE, 1);
-	expect_granted(guest, IBV_WR_RDMA_WRITE, key, before, PAGE + SIZE);
+	fill_pattern(client->buffer, PAGE + SIZE, 1);
+	expect_granted(client, IBV_WR_RDMA_WRITE, key, before, PAGE + SIZE);
 	faults = faults_so_far(context);
 	row->make(data);
 
-	expect_granted(guest, IBV_WR_RDMA_READ, key, before, PAGE);
+	expect_granted(client, IBV_WR_RDMA_READ, key, before, PAGE);
 	assert_int_equal(faults_so_far(context), faults);
-	expect_granted(guest, IBV_WR_RDMA_READ, key, data + PAGE, SIZE - PAGE);
+	expect_granted(client, IBV_WR_RDMA_READ, key, data + PAGE, SIZE - PAGE);
 	assert_int_equal(faults_so_far(context), faults + 1);
-	assert_filled(guest->buffer, SIZE - PAGE, 0);
-	fill_pattern(guest->buffer, SIZE, 2);
-	expect_granted(guest, IBV_WR_RDMA_WRITE, key, data, SIZE);
+	assert_filled(client->buffer, SIZE - PAGE, 0);
+	fill_pattern(client->buffer, SIZE, 2);
+	expect_granted(client, IBV_WR_RDMA_WRITE, key, data, SIZE);
 	assert_pattern(data, SIZE, 2);
 }
 
 TEST(a_page_comes_and_goes_whole)
 {
-	struct guest *guest = guest_start(NULL);
+	struct client *client = client_start(NULL);
 	uint8_t *data = secluded_pages(PAGE), *last = data + PAGE - 1;
-	uint32_t key = demand_region(guest->host->pd, data, PAGE)->rkey;
-	uint64_t faults = faults_so_far(guest->host->context);
+	uint32_t key = demand_region(client->server->pd, data, PAGE)->rkey;
+	uint64_t faults = faults_so_far(client->server->context);
 
-	expect_granted(guest, IBV_WR_RDMA_WRITE, key, last, 1);
-	expect_granted(guest, IBV_WR_RDMA_WRITE, key, data, 1);
-	assert_int_equal(faults_so_far(guest->host->context), faults + 1);
+	expect_granted(client, IBV_WR_RDMA_WRITE, key, last, 1);
+	expect_granted(client, IBV_WR_RDMA_WRITE, key, data, 1);
+	assert_int_equal(faults_so_far(client->server->context), faults + 1);
 	assert_ok(madvise(data, 1, MADV_DONTNEED));
-	expect_granted(guest, IBV_WR_RDMA_WRITE, key, last, 1);
-	assert_int_equal(faults_so_far(guest->host->context), faults + 2);
+	expect_granted(client, IBV_WR_RDMA_WRITE, key, last, 1);
+	assert_int_equal(faults_so_far(client->server->context), faults + 2);
 }
 
 TEST(moved_pages_are_found_at_their_new_address_only)
 {
-	struct guest *guest = guest_start(NULL);
+	struct client *client = client_start(NULL);
 	uint8_t *data = secluded_pages(2 * SIZE);
-	uint32_t key = implicit_region(guest->host->pd)->rkey;
+	uint32_t key = implicit_region(client->server->pd)->rkey;
 
 	fill_pattern(data, SIZE, 1);
-	expect_granted(guest, IBV_WR_RDMA_READ, key, data, 2 * SIZE);
+	expect_granted(client, IBV_WR_RDMA_READ, key, data, 2 * SIZE);
 	move_pages(data, data + SIZE, SIZE);
-	expect_denied(guest, IBV_WR_RDMA_WRITE, key, data, SIZE);
-	expect_granted(guest, IBV_WR_RDMA_READ, key, data + SIZE, SIZE);
-	assert_pattern(guest->buffer, SIZE, 1);
+	expect_denied(client, IBV_WR_RDMA_WRITE, key, data, SIZE);
+	expect_granted(client, IBV_WR_RDMA_READ, key, data + SIZE, SIZE);
+	assert_pattern(client->buffer, SIZE, 1);
 }
 
 TEST(deregistration_makes_pages_absent)
 {
-	struct guest *guest = guest_start(NULL);
+	struct client *client = client_start(NULL);
 	uint8_t *data = secluded_pages(SIZE);
-	uint64_t faults = faults_so_far(guest->host->context);
+	uint64_t faults = faults_so_far(client->server->context);
 
 	for (uint64_t round = 1; round <= 2; round++) {
-		struct ibv_mr *mr = demand_region(guest->host->pd, data, SIZE);
+		struct ibv_mr *mr = demand_region(client->server->pd, data, SIZE);
 		uint32_t key = mr->rkey;
 
-		expect_granted(guest, IBV_WR_RDMA_WRITE, key, data, SIZE);
-		assert_int_equal(faults_so_far(guest->host->context), faults + round);
+		expect_granted(client, IBV_WR_RDMA_WRITE, key, data, SIZE);
+		assert_int_equal(faults_so_far(client->server->context), faults + round);
 		assert_ok(release(mr));
-		expect_denied(guest, IBV_WR_RDMA_WRITE, key, data, SIZE);
+		expect_denied(client, IBV_WR_RDMA_WRITE, key, data, SIZE);
 	}
 }
 
@@ -152,7 +152,7 @@ TEST_EACH(lost_pages_give_an_error_and_no_signal, accesses)
 							  map_empty_file };
 	struct attempt *attempt = attempt_open(row);
 	uint8_t *data = secluded_pages(SIZE);
-	uint32_t key = demand_region(attempt->guest->host->pd, data, SIZE)->lkey;
+	uint32_t key = demand_region(attempt->client->server->pd, data, SIZE)->lkey;
 
 	/* A short send would otherwise travel beside its completion. */
 	for (size_t i = 0; i < 2 * ARRAY_SIZE(losses); i++) {
@@ -170,13 +170,13 @@ TEST_EACH(read_only_pages_may_only_be_read, accesses)
 	struct attempt *attempt = attempt_open(row);
 	uint8_t *data = secluded_pages(SIZE);
 	bool reads = row->kind & (ARBELDV_FAULT_LOCAL_READ | ARBELDV_FAULT_REMOTE_READ);
-	uint32_t key = demand_region(attempt->guest->host->pd, data, SIZE)->lkey;
+	uint32_t key = demand_region(attempt->client->server->pd, data, SIZE)->lkey;
 
 	attempt_aim(attempt, key, data, SIZE);
 	attempt_fill(attempt);
 	assert_ok(mprotect(data, SIZE, PROT_READ));
 	/* So the page is present, though not for writing. */
-	assert_ok(ibv_advise_mr(attempt->guest->host->pd, IBV_ADVISE_MR_ADVICE_PREFETCH,
+	assert_ok(ibv_advise_mr(attempt->client->server->pd, IBV_ADVISE_MR_ADVICE_PREFETCH,
 				IBV_ADVISE_MR_FLAG_FLUSH,
 				&(struct ibv_sge){ (uintptr_t)data, SIZE, key }, 1));
 	attempt_post(attempt);
@@ -190,36 +190,36 @@ TEST_EACH(read_only_pages_may_only_be_read, accesses)
 
 TEST(hole_spoils_only_the_requests_that_touch_it)
 {
-	struct guest *guest = guest_start(NULL);
+	struct client *client = client_start(NULL);
 	uint8_t *data = secluded_pages(3 * PAGE);
-	uint32_t key = demand_region(guest->host->pd, data, 3 * PAGE)->rkey;
+	uint32_t key = demand_region(client->server->pd, data, 3 * PAGE)->rkey;
 
 	assert_ok(munmap(data + PAGE, PAGE));
-	expect_granted(guest, IBV_WR_RDMA_WRITE, key, data, PAGE);
-	expect_granted(guest, IBV_WR_RDMA_WRITE, key, data + 2 * PAGE, PAGE);
-	fill_pattern(guest->buffer, 3 * PAGE, 1);
-	expect_denied(guest, IBV_WR_RDMA_WRITE, key, data, 3 * PAGE);
+	expect_granted(client, IBV_WR_RDMA_WRITE, key, data, PAGE);
+	expect_granted(client, IBV_WR_RDMA_WRITE, key, data + 2 * PAGE, PAGE);
+	fill_pattern(client->buffer, 3 * PAGE, 1);
+	expect_denied(client, IBV_WR_RDMA_WRITE, key, data, 3 * PAGE);
 	assert_filled(data + 2 * PAGE, PAGE, 0);
 
 	/* A receive may be longer than its message. */
-	post_recv(guest->host, THROUGH(key, data, 3 * PAGE));
-	expect_granted(guest, IBV_WR_SEND, 0, 0, PAGE);
-	host_expect(guest, IBV_WC_SUCCESS);
+	post_recv(client->server, THROUGH(key, data, 3 * PAGE));
+	expect_granted(client, IBV_WR_SEND, 0, 0, PAGE);
+	server_expect(client, IBV_WC_SUCCESS);
 	assert_pattern(data, PAGE, 1);
 }
 
 TEST(buffer_may_be_unmapped_before_its_receive_is_polled)
 {
-	struct guest *guest = guest_start(NULL);
+	struct client *client = client_start(NULL);
 	uint8_t *data = secluded_pages(SIZE);
-	uint32_t key = demand_region(guest->host->pd, data, SIZE)->lkey;
+	uint32_t key = demand_region(client->server->pd, data, SIZE)->lkey;
 
 	for (int i = 0; i < 3; i++) {
-		post_recv(guest->host, .id = i, THROUGH(key, data, 16));
-		expect_granted(guest, IBV_WR_SEND, 0, 0, 16);
+		post_recv(client->server, .id = i, THROUGH(key, data, 16));
+		expect_granted(client, IBV_WR_SEND, 0, 0, 16);
 	}
 	unmap(data);
-	expect_wcs(guest->host->cq, 0, 3, IBV_WC_SUCCESS);
+	expect_wcs(client->server->cq, 0, 3, IBV_WC_SUCCESS);
 }
 
 #define TRAFFIC_SIZE (64 * PAGE)
@@ -360,18 +360,18 @@ static const struct list {
 
 TEST_EACH(hole_behind_a_good_entry_fails_a, lists)
 {
-	struct guest *guest = guest_start(NULL);
+	struct client *client = client_start(NULL);
 	uint8_t *data = secluded_pages(2 * PAGE);
-	uint32_t key = demand_region(guest->host->pd, data, 2 * PAGE)->lkey;
+	uint32_t key = demand_region(client->server->pd, data, 2 * PAGE)->lkey;
 	struct ibv_sge sges[] = { sge_of(key, data, row->length),
 				  sge_of(key, data + PAGE, row->length) };
 
 	assert_ok(munmap(data + PAGE, PAGE));
 	if (row->receives) {
-		post_recv(guest->host, .sges = sges, .sge_count = 2);
-		guest_post(guest, 0, row->opcode, .length = 2 * row->length);
+		post_recv(client->server, .sges = sges, .sge_count = 2);
+		client_post(client, 0, row->opcode, .length = 2 * row->length);
 	} else {
-		post(guest->host, row->opcode, .sges = sges, .sge_count = 2);
+		post(client->server, row->opcode, .sges = sges, .sge_count = 2);
 	}
-	host_expect(guest, IBV_WC_LOC_PROT_ERR);
+	server_expect(client, IBV_WC_LOC_PROT_ERR);
 }

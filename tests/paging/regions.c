@@ -17,26 +17,26 @@ static const uint32_t lengths[] = { 8, 200, 1000, 20000, MIB + 200 * KIB };
 
 static void succeed_cold_and_warm(struct attempt *attempt, bool implicit)
 {
-	struct endpoint *host = attempt->guest->host;
+	struct endpoint *server = attempt->client->server;
 	size_t size = ARRAY_SIZE(lengths) * SLOT;
 	uint8_t *data = secluded_pages(size);
 	struct ibv_mr *mr =
-		implicit ? implicit_region(host->pd) : demand_region(host->pd, data, size);
+		implicit ? implicit_region(server->pd) : demand_region(server->pd, data, size);
 
 	for (size_t i = 0; i < ARRAY_SIZE(lengths); i++) {
 		uint8_t *start = data + i * SLOT + PAGE - 104;
-		uint64_t faults = faults_so_far(host->context);
+		uint64_t faults = faults_so_far(server->context);
 
 		attempt_aim(attempt, mr->lkey, start, lengths[i]);
 		attempt_fill_source(attempt);
 		attempt_post(attempt);
 		attempt_complete(attempt);
 		attempt_verify(attempt);
-		assert_int_equal(faults_so_far(host->context), faults + 1);
+		assert_int_equal(faults_so_far(server->context), faults + 1);
 		assert_int_equal(start[-1] | start[attempt->length], 0);
 
 		attempt_succeed(attempt);
-		assert_int_equal(faults_so_far(host->context), faults + 1);
+		assert_int_equal(faults_so_far(server->context), faults + 1);
 	}
 }
 
@@ -62,7 +62,7 @@ TEST_EACH(pages_are_reached_and_holes_refused_without_cma, accesses)
 	deny_system_call(SYS_process_vm_writev);
 	attempt = attempt_open(row);
 	data = secluded_pages(MIB);
-	attempt_aim(attempt, demand_region(attempt->guest->host->pd, data, MIB)->lkey, data + 8,
+	attempt_aim(attempt, demand_region(attempt->client->server->pd, data, MIB)->lkey, data + 8,
 		    300 * KIB);
 	attempt_succeed(attempt);
 	assert_ok(syscall(SYS_munmap, data, MIB));
@@ -100,17 +100,17 @@ TEST(bad_registration_is_refused)
 
 TEST(implicit_region_reaches_every_kind_of_memory)
 {
-	struct guest *guest = guest_start(NULL);
-	uint32_t key = implicit_region(guest->host->pd)->rkey;
+	struct client *client = client_start(NULL);
+	uint32_t key = implicit_region(client->server->pd)->rkey;
 
 	for (enum buffer_kind kind = 0; kind < BUFFER_KINDS; kind++) {
 		uint8_t *data = buffer_alloc(kind, 3 * PAGE);
 
-		fill_pattern(guest->buffer, 3 * PAGE, kind);
-		expect_granted(guest, IBV_WR_RDMA_WRITE, key, data, 3 * PAGE);
+		fill_pattern(client->buffer, 3 * PAGE, kind);
+		expect_granted(client, IBV_WR_RDMA_WRITE, key, data, 3 * PAGE);
 		assert_pattern(data, 3 * PAGE, kind);
 		*(uint64_t *)data = 41;
-		expect_granted(guest, IBV_WR_ATOMIC_FETCH_AND_ADD, key, data, 8);
+		expect_granted(client, IBV_WR_ATOMIC_FETCH_AND_ADD, key, data, 8);
 		assert_int_equal(*(uint64_t *)data, 42);
 	}
 }
@@ -124,46 +124,46 @@ TEST(implicit_region_refuses_addresses_that_no_process_has)
 					      UINT64_C(1) << 63,
 					      UINT64_MAX - 15,
 					      UINT64_MAX - 7 };
-	struct guest *guest = guest_start(NULL);
-	uint32_t key = implicit_region(guest->host->pd)->rkey;
+	struct client *client = client_start(NULL);
+	uint32_t key = implicit_region(client->server->pd)->rkey;
 	uint8_t *present = secluded_pages(PAGE);
 
-	expect_granted(guest, IBV_WR_RDMA_WRITE, key, present, 8);
+	expect_granted(client, IBV_WR_RDMA_WRITE, key, present, 8);
 	for (size_t i = 0; i < ARRAY_SIZE(addresses); i++) {
-		expect_denied(guest, IBV_WR_RDMA_READ, key, addresses[i], 16);
-		expect_denied(guest, IBV_WR_ATOMIC_FETCH_AND_ADD, key, addresses[i], 8);
-		post(guest->host, IBV_WR_RDMA_WRITE, THROUGH(key, addresses[i], 16));
-		host_expect(guest, IBV_WC_LOC_PROT_ERR);
+		expect_denied(client, IBV_WR_RDMA_READ, key, addresses[i], 16);
+		expect_denied(client, IBV_WR_ATOMIC_FETCH_AND_ADD, key, addresses[i], 8);
+		post(client->server, IBV_WR_RDMA_WRITE, THROUGH(key, addresses[i], 16));
+		server_expect(client, IBV_WC_LOC_PROT_ERR);
 	}
-	expect_denied(guest, IBV_WR_RDMA_WRITE, key, (uintptr_t)present + (UINT64_C(1) << 48), 8);
+	expect_denied(client, IBV_WR_RDMA_WRITE, key, (uintptr_t)present + (UINT64_C(1) << 48), 8);
 }
 
 TEST(region_with_an_address_of_its_own_pages_in_the_right_memory)
 {
-	struct guest *guest = guest_start(NULL);
+	struct client *client = client_start(NULL);
 	uint8_t *data = secluded_pages(4 * PAGE);
 	uint64_t iova = 5 * MIB + 8;
 	struct ibv_mr *mr =
-		own(ibv_reg_mr_iova(guest->host->pd, data + 8, 3 * PAGE, iova, ON_DEMAND));
+		own(ibv_reg_mr_iova(client->server->pd, data + 8, 3 * PAGE, iova, ON_DEMAND));
 
-	fill_pattern(guest->buffer, PAGE, 1);
-	expect_granted(guest, IBV_WR_RDMA_WRITE, mr->rkey, iova + PAGE, PAGE);
+	fill_pattern(client->buffer, PAGE, 1);
+	expect_granted(client, IBV_WR_RDMA_WRITE, mr->rkey, iova + PAGE, PAGE);
 	assert_pattern(data + 8 + PAGE, PAGE, 1);
-	expect_denied(guest, IBV_WR_RDMA_WRITE, mr->rkey, data + 8, 8);
+	expect_denied(client, IBV_WR_RDMA_WRITE, mr->rkey, data + 8, 8);
 }
 
 TEST(pages_may_be_pinned_and_on_demand_at_once)
 {
-	struct guest *guest = guest_start(NULL);
+	struct client *client = client_start(NULL);
 	uint8_t *data = secluded_pages(4 * PAGE);
-	struct ibv_mr *paged = demand_region(guest->host->pd, data, 4 * PAGE), *pinned;
+	struct ibv_mr *paged = demand_region(client->server->pd, data, 4 * PAGE), *pinned;
 
-	expect_granted(guest, IBV_WR_ATOMIC_FETCH_AND_ADD, paged->rkey, data, 8);
-	pinned = own(ibv_reg_mr(guest->host->pd, data, 4 * PAGE, ACCESS_ALL));
-	expect_granted(guest, IBV_WR_ATOMIC_FETCH_AND_ADD, pinned->rkey, data, 8);
-	expect_granted(guest, IBV_WR_ATOMIC_FETCH_AND_ADD, paged->rkey, data, 8);
+	expect_granted(client, IBV_WR_ATOMIC_FETCH_AND_ADD, paged->rkey, data, 8);
+	pinned = own(ibv_reg_mr(client->server->pd, data, 4 * PAGE, ACCESS_ALL));
+	expect_granted(client, IBV_WR_ATOMIC_FETCH_AND_ADD, pinned->rkey, data, 8);
+	expect_granted(client, IBV_WR_ATOMIC_FETCH_AND_ADD, paged->rkey, data, 8);
 	assert_ok(release(pinned));
-	expect_granted(guest, IBV_WR_ATOMIC_FETCH_AND_ADD, paged->rkey, data, 8);
+	expect_granted(client, IBV_WR_ATOMIC_FETCH_AND_ADD, paged->rkey, data, 8);
 	assert_int_equal(*(uint64_t *)data, 4);
 }
 

@@ -5,10 +5,10 @@ set(harness buffer.c device.c endpoint.c host.c own.c peer.c post.c test.c wait.
 list(TRANSFORM harness PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(HARNESS_SOURCES ${harness} PARENT_SCOPE)
 
-add_library(arbel-test-support STATIC ${harness} chance.c cm.c dv.c process.c seccomp.c traffic.c
-  uring.c verbs.c visitor.c workload.c)
+add_library(arbel-test-support STATIC ${harness} chance.c client.c cm.c dv.c process.c seccomp.c
+  traffic.c uring.c verbs.c workload.c)
 if(HAVE_ATOMIC_WRITE)
-  target_sources(arbel-test-support PRIVATE access.c guest.c paging.c window.c xrc.c)
+  target_sources(arbel-test-support PRIVATE access.c paging.c window.c xrc.c)
 endif()
 target_link_libraries(arbel-test-support PUBLIC arbel PkgConfig::IBVERBS PkgConfig::RDMACM
   PkgConfig::CMOCKA Threads::Threads ${CMAKE_DL_LIBS})

@@ -3,9 +3,9 @@
 
 #define DATAGRAM_LIMIT 1000
 
-#define POSTED(name, type, opcode, kind)                                                     \
-	{                                                                                    \
-		name, IBV_QPT_##type, IBV_WR_##opcode, ARBELDV_FAULT_##kind, .by_host = true \
+#define POSTED(name, type, opcode, kind)                                                       \
+	{                                                                                      \
+		name, IBV_QPT_##type, IBV_WR_##opcode, ARBELDV_FAULT_##kind, .by_server = true \
 	}
 #define SERVED(name, type, opcode, kind, shared)                                             \
 	{                                                                                    \
@@ -33,7 +33,7 @@ const struct access accesses[] = {
 	SERVED("compare_and_swap", RC, ATOMIC_CMP_AND_SWP, ATOMIC, false),
 };
 
-bool writes_to_host(const struct access *access)
+bool writes_to_server(const struct access *access)
 {
 	return access->kind & (ARBELDV_FAULT_LOCAL_WRITE | ARBELDV_FAULT_REMOTE_WRITE);
 }
@@ -59,21 +59,21 @@ static uint32_t header_size(const struct access *access)
 	return access->type == IBV_QPT_UD ? GRH_SIZE : 0;
 }
 
-static uint8_t *guest_data(const struct attempt *attempt)
+static uint8_t *client_data(const struct attempt *attempt)
 {
 	const struct access *access = attempt->access;
 
-	return attempt->guest->buffer + (access->by_host ? header_size(access) : 0);
+	return attempt->client->buffer + (access->by_server ? header_size(access) : 0);
 }
 
 static uint8_t *source(const struct attempt *attempt)
 {
-	return writes_to_host(attempt->access) ? guest_data(attempt) : attempt->data;
+	return writes_to_server(attempt->access) ? client_data(attempt) : attempt->data;
 }
 
 uint8_t *attempt_destination(const struct attempt *attempt)
 {
-	return writes_to_host(attempt->access) ? attempt->data : guest_data(attempt);
+	return writes_to_server(attempt->access) ? attempt->data : client_data(attempt);
 }
 
 /* What the seed's pattern is, read as an atomic's operand. */
@@ -95,7 +95,7 @@ struct attempt *attempt_open(const struct access *access)
 	if (access->opcode == IBV_WR_ATOMIC_WRITE)
 		options.send_ops = IBV_QP_EX_WITH_ATOMIC_WRITE;
 	attempt->access = access;
-	attempt->guest = guest_start(&options);
+	attempt->client = client_start(&options);
 	return attempt;
 }
 
@@ -115,7 +115,7 @@ void attempt_aim(struct attempt *attempt, uint32_t key, void *data, uint32_t len
 
 void attempt_fill_source(struct attempt *attempt)
 {
-	memset(guest_data(attempt), BLANK, attempt->length);
+	memset(client_data(attempt), BLANK, attempt->length);
 	fill_pattern(source(attempt), attempt->length, ++attempt->seed);
 }
 
@@ -128,25 +128,25 @@ void attempt_fill(struct attempt *attempt)
 void attempt_post(struct attempt *attempt)
 {
 	const struct access *access = attempt->access;
-	struct endpoint *host = attempt->guest->host;
-	struct ibv_sge sges[] = { sge_at(host, 0, header_size(access)),
+	struct endpoint *server = attempt->client->server;
+	struct ibv_sge sges[] = { sge_at(server, 0, header_size(access)),
 				  { attempt->address, attempt->length, attempt->key } };
 	unsigned int first = header_size(access) ? 0 : 1;
 	uint64_t word = pattern_word(attempt->seed);
 
-	if (access->by_host) {
+	if (access->by_server) {
 		if (takes_receive(access))
-			guest_post_recv(attempt->guest, header_size(access) + attempt->length);
-		post(host, access->opcode, .sges = &sges[1], .sge_count = 1, .compare_add = 1);
+			client_post_recv(attempt->client, header_size(access) + attempt->length);
+		post(server, access->opcode, .sges = &sges[1], .sge_count = 1, .compare_add = 1);
 		return;
 	}
 	if (takes_receive(access))
-		post_recv(host, .sges = sges + first,
+		post_recv(server, .sges = sges + first,
 			  .sge_count = uses_remote_key(access) ? 0 : ARRAY_SIZE(sges) - first);
-	guest_post(attempt->guest, attempt->key, access->opcode, .length = attempt->length,
-		   .remote_offset = attempt->address,
-		   .compare_add = access->opcode == IBV_WR_ATOMIC_CMP_AND_SWP ? word : 1,
-		   .swap = word + fetches(access));
+	client_post(attempt->client, attempt->key, access->opcode, .length = attempt->length,
+		    .remote_offset = attempt->address,
+		    .compare_add = access->opcode == IBV_WR_ATOMIC_CMP_AND_SWP ? word : 1,
+		    .swap = word + fetches(access));
 }
 
 void attempt_complete(struct attempt *attempt)
@@ -154,13 +154,13 @@ void attempt_complete(struct attempt *attempt)
 	const struct access *access = attempt->access;
 	struct ibv_wc ours = { 0 }, theirs = { 0 };
 
-	if (access->by_host || takes_receive(access))
-		ours = expect_wc(attempt->guest->host->cq, 0, IBV_WC_SUCCESS);
-	if (!access->by_host || takes_receive(access))
-		theirs = guest_next_wc(attempt->guest);
+	if (access->by_server || takes_receive(access))
+		ours = expect_wc(attempt->client->server->cq, 0, IBV_WC_SUCCESS);
+	if (!access->by_server || takes_receive(access))
+		theirs = client_next_wc(attempt->client);
 	assert_int_equal(theirs.status, IBV_WC_SUCCESS);
 	if (takes_receive(access))
-		assert_int_equal((access->by_host ? theirs : ours).byte_len,
+		assert_int_equal((access->by_server ? theirs : ours).byte_len,
 				 header_size(access) + attempt->length);
 }
 
@@ -182,26 +182,26 @@ void attempt_succeed(struct attempt *attempt)
 
 void attempt_expect_waiting(struct attempt *attempt)
 {
-	expect_no_wc(attempt->guest->host->cq);
-	if (attempt->access->by_host || attempt->access->type == IBV_QPT_RC)
-		guest_expect_no_wc(attempt->guest);
+	expect_no_wc(attempt->client->server->cq);
+	if (attempt->access->by_server || attempt->access->type == IBV_QPT_RC)
+		client_expect_no_wc(attempt->client);
 }
 
 void attempt_expect_refused(struct attempt *attempt)
 {
 	const struct access *access = attempt->access;
-	struct guest *guest = attempt->guest;
+	struct client *client = attempt->client;
 	struct ibv_wc wc;
 
-	if (!access->by_host && access->type != IBV_QPT_RC)
-		guest_expect(guest, IBV_WC_SUCCESS);
-	else if (!access->by_host)
-		guest_expect(guest,
-			     uses_remote_key(access) ? IBV_WC_REM_ACCESS_ERR : IBV_WC_REM_OP_ERR);
+	if (!access->by_server && access->type != IBV_QPT_RC)
+		client_expect(client, IBV_WC_SUCCESS);
+	else if (!access->by_server)
+		client_expect(client,
+			      uses_remote_key(access) ? IBV_WC_REM_ACCESS_ERR : IBV_WC_REM_OP_ERR);
 
 	if (!uses_remote_key(access))
-		expect_wc(guest->host->cq, 0, IBV_WC_LOC_PROT_ERR);
-	else if (ibv_poll_cq(guest->host->cq, 1, &wc))
+		expect_wc(client->server->cq, 0, IBV_WC_LOC_PROT_ERR);
+	else if (ibv_poll_cq(client->server->cq, 1, &wc))
 		assert_int_not_equal(wc.status, IBV_WC_SUCCESS);
-	guest_reconnect(guest);
+	client_reconnect(client);
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "tests/support/window.h"
 
-#include "tests/support/guest.h"
+#include "tests/support/client.h"
 
 const struct window_type window_types[] = {
 	{ "type_1", IBV_MW_TYPE_1 },

@@ -17,9 +17,9 @@
 #include <sys/wait.h>
 
 #include "tests/support/chance.h"
+#include "tests/support/client.h"
 #include "tests/support/process.h"
 #include "tests/support/uring.h"
-#include "tests/support/visitor.h"
 
 #define STEPS 70
 #define BUFFERS 3
@@ -41,7 +41,7 @@ static struct buffer {
 	} regions[REGIONS];
 } buffers[BUFFERS];
 
-static struct endpoint *host;
+static struct client *client;
 static struct journal *journal;
 static const char *action;
 static unsigned int step;
@@ -110,9 +110,9 @@ static void toggle_region(struct buffer *buffer)
 	if (one_in(2))
 		region->offset = ALIGN_DOWN(region->offset, PAGE);
 	region->size = buffer->size - region->offset - (one_in(2) ? 0 : pick(buffer->size / 4));
-	if (host) {
-		region->mr = ibv_reg_mr(host->pd, buffer->data + region->offset, region->size,
-					ACCESS_ALL);
+	if (client) {
+		region->mr = ibv_reg_mr(client->server->pd, buffer->data + region->offset,
+					region->size, ACCESS_ALL);
 		assert_non_null(region->mr);
 	}
 }
@@ -124,8 +124,8 @@ static void have_peer_write(struct buffer *buffer)
 	size_t end = region->offset + region->size;
 	uint32_t seed = pick(1000);
 
-	if (offset < end && host)
-		assert_shared(host,
+	if (offset < end && client)
+		assert_shared(client,
 			      &((struct ibv_mr){ .addr = buffer->data + offset,
 						 .length = end - offset,
 						 .rkey = region->mr->rkey }),
@@ -460,11 +460,11 @@ static int open_data(void)
 	return fd;
 }
 
-void program_run(unsigned int seed, struct endpoint *endpoint, struct journal *record)
+void program_run(unsigned int seed, struct client *given, struct journal *record)
 {
 	size_t allowed_to_last = ARRAY_SIZE(actions) - seed % 4;
 
-	host = endpoint;
+	client = given;
 	journal = record;
 	file = open_data();
 	mallopt(M_MMAP_THRESHOLD, (int)(MOST_PAGES / 2 * PAGE));

@@ -6,7 +6,7 @@
 #ifndef TESTS_SUPPORT_WORKLOAD_H
 #define TESTS_SUPPORT_WORKLOAD_H
 
-#include "tests/support/harness.h"
+#include "tests/support/client.h"
 
 #define MAX_OBSERVATIONS 4096
 
@@ -23,9 +23,9 @@ struct journal {
 };
 
 /*
- * Changes the process for good. `endpoint` has a visitor; with NULL, registration is left out, and
- * the program itself stores what the visitor would.
+ * Changes the process for good. With no client, registration is left out, and the program itself
+ * stores what the client would.
  */
-void program_run(unsigned int seed, struct endpoint *endpoint, struct journal *record);
+void program_run(unsigned int seed, struct client *given, struct journal *record);
 
 #endif

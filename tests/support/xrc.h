@@ -5,7 +5,7 @@
 
 #include <fcntl.h>
 
-#include "tests/support/guest.h"
+#include "tests/support/client.h"
 
 #define NO_FILE (-1)
 

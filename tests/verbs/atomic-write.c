@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Atomic write: eight aligned bytes, stored at once, under the right to write. */
+#include "tests/support/client.h"
 #include "tests/support/dv.h"
-#include "tests/support/guest.h"
 
 #define WRITER .send_ops = IBV_QP_EX_WITH_ATOMIC_WRITE
 #define VALUE UINT64_C(0x0102030405060708)
@@ -35,30 +35,32 @@ TEST_EACH(reader_never_sees_half_a_word, buffer_kinds)
 
 TEST(it_takes_the_right_to_write_and_an_aligned_address)
 {
-	struct guest *guest = guest_start(OPTIONS(WRITER));
-	uint8_t *data = guest->host->buffer;
-	struct ibv_pd *pd = guest->host->pd;
+	struct client *client = client_start(OPTIONS(WRITER));
+	uint8_t *data = client->server->buffer;
+	struct ibv_pd *pd = client->server->pd;
 	uint32_t writable =
 		own(ibv_reg_mr(pd, data, 20, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE))
 			->rkey;
 	uint32_t other = own(ibv_reg_mr(pd, data, 20, ACCESS_ALL & ~IBV_ACCESS_REMOTE_WRITE))->rkey;
 
-	expect_denied(guest, IBV_WR_ATOMIC_WRITE, other, data, 8);
-	expect_denied(guest, IBV_WR_ATOMIC_WRITE, writable, data + 16, 8);
-	assert_int_equal(visit(guest, IBV_WR_ATOMIC_WRITE, writable, (uintptr_t)data + 4, 8),
-			 IBV_WC_REM_INV_REQ_ERR);
+	expect_denied(client, IBV_WR_ATOMIC_WRITE, other, data, 8);
+	expect_denied(client, IBV_WR_ATOMIC_WRITE, writable, data + 16, 8);
+	assert_int_equal(
+		client_access(client, IBV_WR_ATOMIC_WRITE, writable, (uintptr_t)data + 4, 8),
+		IBV_WC_REM_INV_REQ_ERR);
 	assert_blank(data, 24);
 
-	guest->host->attr.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
-	guest->host->attr.max_dest_rd_atomic = 0;
-	guest_reconnect(guest);
-	expect_granted(guest, IBV_WR_ATOMIC_WRITE, writable, data + 8, 8);
+	client->server->attr.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
+	client->server->attr.max_dest_rd_atomic = 0;
+	client_reconnect(client);
+	expect_granted(client, IBV_WR_ATOMIC_WRITE, writable, data + 8, 8);
 	assert_filled(data + 8, 8, 0);
 
-	guest->host->attr.qp_access_flags = IBV_ACCESS_REMOTE_ATOMIC;
-	guest_reconnect(guest);
-	assert_int_not_equal(visit(guest, IBV_WR_ATOMIC_WRITE, writable, (uintptr_t)data, 8),
-			     IBV_WC_SUCCESS);
+	client->server->attr.qp_access_flags = IBV_ACCESS_REMOTE_ATOMIC;
+	client_reconnect(client);
+	assert_int_not_equal(
+		client_access(client, IBV_WR_ATOMIC_WRITE, writable, (uintptr_t)data, 8),
+		IBV_WC_SUCCESS);
 	assert_blank(data, 8);
 }
 
@@ -79,16 +81,16 @@ TEST(it_lands_after_the_requests_before_it)
 
 TEST(it_meets_the_condition_of_a_sync_event)
 {
-	struct guest *guest = guest_start(OPTIONS(WRITER));
-	struct arbeldv_sync *sync = make_sync(guest->host->pd, .cq = guest->host->cq,
+	struct client *client = client_start(OPTIONS(WRITER));
+	struct arbeldv_sync *sync = make_sync(client->server->pd, .cq = client->server->cq,
 					      .access = IBV_ACCESS_REMOTE_WRITE);
 	struct arbeldv_sync_handle handle;
 
 	assert_ok(arbeldv_sync_export(sync, &handle));
 	assert_ok(arbeldv_sync_arm(sync, ALL_BITS, ARBELDV_SYNC_GT, 0, 3));
-	guest_post(guest, be32toh(handle.rkey), IBV_WR_ATOMIC_WRITE,
-		   .remote_offset = be64toh(handle.addr), .swap = VALUE);
-	expect_met(guest->host->cq, 3, VALUE);
+	client_post(client, be32toh(handle.rkey), IBV_WR_ATOMIC_WRITE,
+		    .remote_offset = be64toh(handle.addr), .swap = VALUE);
+	expect_met(client->server->cq, 3, VALUE);
 }
 
 TEST_EACH(it_is_not_for, unreliable)

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "tests/support/guest.h"
+#include "tests/support/client.h"
 #include "tests/support/paging.h"
 
 #define WITH_ALLOCATOR \
@@ -81,24 +81,24 @@ TEST_EACH(parent_domain_is_interchangeable_with_its_pd, transports)
 {
 	struct ibv_pd *pd = open_pd();
 	struct ibv_pd *parent = own(try_parent(pd->context, .pd = pd, .td = make_td(pd->context)));
-	struct guest *guest =
-		guest_start(OPTIONS(.type = row->type, .pd = parent, .cq = cq_in(parent),
-				    .srq = own(create_srq(parent, 4, 1))));
+	struct client *client =
+		client_start(OPTIONS(.type = row->type, .pd = parent, .cq = cq_in(parent),
+				     .srq = own(create_srq(parent, 4, 1))));
 	uint8_t *data = secluded_pages(PAGE);
 	struct ibv_mr *mr = demand_region(pd, data, PAGE);
 	struct ibv_sge sge = sge_of(mr->lkey, data, PAGE);
 
 	assert_ok(ibv_advise_mr(parent, IBV_ADVISE_MR_ADVICE_PREFETCH, 0, &sge, 1));
-	fill_pattern(guest->buffer, 100, 1);
-	post_recv(guest->host, .sges = &sge, .sge_count = 1);
-	expect_granted(guest, IBV_WR_SEND, 0, 0, 100);
-	host_expect(guest, IBV_WC_SUCCESS);
+	fill_pattern(client->buffer, 100, 1);
+	post_recv(client->server, .sges = &sge, .sge_count = 1);
+	expect_granted(client, IBV_WR_SEND, 0, 0, 100);
+	server_expect(client, IBV_WC_SUCCESS);
 	assert_pattern(data + row->header, 100, 1);
 
-	guest_post_recv(guest, PAGE);
-	complete(guest->host, IBV_WR_SEND, .length = 100);
-	guest_expect(guest, IBV_WC_SUCCESS);
-	assert_blank(guest->buffer + row->header, 100);
+	client_post_recv(client, PAGE);
+	complete(client->server, IBV_WR_SEND, .length = 100);
+	client_expect(client, IBV_WC_SUCCESS);
+	assert_blank(client->buffer + row->header, 100);
 }
 
 /* Counts what it lends, and checks what it is told. */
@@ -155,17 +155,17 @@ TEST_EACH(queues_work_and_give_back_what_an_allocator_that, moods)
 {
 	struct lender *lender = open_lender(row->mood, 0);
 	struct ibv_srq *srq = own(create_srq(lender->parent, 4, 1));
-	struct guest *guest = guest_start(OPTIONS(.pd = lender->parent, .srq = srq));
+	struct client *client = client_start(OPTIONS(.pd = lender->parent, .srq = srq));
 
 	assert_true(lender->calls >= 2);
 	assert_int_equal(lender->loans[ARBELDV_RES_TYPE_QP] > 0, row->mood == LEND);
 	assert_int_equal(lender->loans[ARBELDV_RES_TYPE_SRQ] > 0, row->mood == LEND);
-	post_recv(guest->host, .id = 7, .length = 8);
-	expect_granted(guest, IBV_WR_SEND, 0, 0, 8);
-	expect_wc(guest->host->cq, 7, IBV_WC_SUCCESS);
-	complete(guest->host, IBV_WR_RDMA_WRITE, .id = 8, .length = 8);
+	post_recv(client->server, .id = 7, .length = 8);
+	expect_granted(client, IBV_WR_SEND, 0, 0, 8);
+	expect_wc(client->server->cq, 7, IBV_WC_SUCCESS);
+	complete(client->server, IBV_WR_RDMA_WRITE, .id = 8, .length = 8);
 
-	assert_ok(release(guest->host->qp));
+	assert_ok(release(client->server->qp));
 	assert_ok(release(srq));
 	assert_filled(lender->loans, sizeof(lender->loans), 0);
 }
