@@ -8,8 +8,7 @@
 
 int main(int argc, char **argv)
 {
-	deny_system_call(SYS_process_vm_readv);
-	deny_system_call(SYS_process_vm_writev);
+	deny_cma();
 	deny_system_call(SYS_userfaultfd);
 	deny_system_call(SYS_membarrier);
 	if (argc > 1)

@@ -15,14 +15,6 @@
 	}                                    \
 	static void claim##_alone(void)
 
-static void expect_port_event(struct ibv_context *context, enum ibv_event_type type)
-{
-	struct ibv_async_event event = next_event(context);
-
-	assert_int_equal(event.event_type, type);
-	assert_int_equal(event.element.port_num, PORT);
-}
-
 OUTAGE(port_goes_down_and_up)
 {
 	struct ends doomed = connected_ends(.type = IBV_QPT_RC);

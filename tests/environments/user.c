@@ -58,8 +58,7 @@ TEST(not_dumpable)
 
 TEST(filtered)
 {
-	deny_system_call(SYS_process_vm_readv);
-	deny_system_call(SYS_process_vm_writev);
+	deny_cma();
 	deny_system_call(SYS_userfaultfd);
 	deny_system_call(SYS_membarrier);
 	exchange_in_all_memory();

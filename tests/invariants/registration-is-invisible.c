@@ -23,10 +23,8 @@ static struct journal *run(unsigned int seed, bool with_device)
 		return journal;
 	if (denied)
 		deny_system_call(SYS_userfaultfd);
-	if (denied && strcmp(denied, "cma") == 0) {
-		deny_system_call(SYS_process_vm_readv);
-		deny_system_call(SYS_process_vm_writev);
-	}
+	if (denied && strcmp(denied, "cma") == 0)
+		deny_cma();
 	program_run(seed, with_device ? client_start(NULL) : NULL, journal);
 	_Exit(EXIT_SUCCESS);
 }

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Containers deny some system calls. Traffic then takes the next way without being told. */
-#include <sys/syscall.h>
 
 #include "tests/support/client.h"
 #include "tests/support/process.h"
@@ -16,12 +15,6 @@ static const struct denial {
 	{ "cma", true, false },
 	{ "both", true, true },
 };
-
-static void deny_cma(void)
-{
-	deny_system_call(SYS_process_vm_readv);
-	deny_system_call(SYS_process_vm_writev);
-}
 
 static void expect_reachable(struct client *client, uint8_t *data)
 {

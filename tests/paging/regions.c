@@ -58,8 +58,7 @@ TEST_EACH(pages_are_reached_and_holes_refused_without_cma, accesses)
 
 	if (!in_disposable_process())
 		return;
-	deny_system_call(SYS_process_vm_readv);
-	deny_system_call(SYS_process_vm_writev);
+	deny_cma();
 	attempt = attempt_open(row);
 	data = secluded_pages(MIB);
 	attempt_aim(attempt, demand_region(attempt->client->server->pd, data, MIB)->lkey, data + 8,

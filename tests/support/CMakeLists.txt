@@ -6,9 +6,9 @@ list(TRANSFORM harness PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(HARNESS_SOURCES ${harness} PARENT_SCOPE)
 
 add_library(arbel-test-support STATIC ${harness} chance.c client.c cm.c dv.c process.c seccomp.c
-  traffic.c uring.c verbs.c workload.c)
+  traffic.c uring.c verbs.c window.c workload.c)
 if(HAVE_ATOMIC_WRITE)
-  target_sources(arbel-test-support PRIVATE access.c paging.c window.c xrc.c)
+  target_sources(arbel-test-support PRIVATE access.c paging.c xrc.c)
 endif()
 target_link_libraries(arbel-test-support PUBLIC arbel PkgConfig::IBVERBS PkgConfig::RDMACM
   PkgConfig::CMOCKA Threads::Threads ${CMAKE_DL_LIBS})

@@ -19,14 +19,6 @@
 #define REJECT_MTU 26
 #define REJECT_CONSUMER 28
 
-/* For calls that return -1 and set errno. */
-#define assert_fails(call, error)               \
-	do {                                    \
-		errno = 0;                      \
-		assert_int_equal(call, -1);     \
-		assert_int_equal(errno, error); \
-	} while (0)
-
 #define PARAMETERS(...) (&(struct rdma_conn_param){ __VA_ARGS__ })
 #define WITH_DATA(data, size) PARAMETERS(.private_data = (data), .private_data_len = (size))
 

@@ -37,6 +37,12 @@ void deny_system_call(int number)
 		SECCOMP_FILTER_FLAG_TSYNC);
 }
 
+void deny_cma(void)
+{
+	deny_system_call(SYS_process_vm_readv);
+	deny_system_call(SYS_process_vm_writev);
+}
+
 void forbid_system_call(int number)
 {
 	install(number, number, SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW,

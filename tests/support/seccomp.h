@@ -5,6 +5,8 @@
 
 /* Makes a system call fail with EPERM in every thread, as a container's profile does. */
 void deny_system_call(int number);
+/* Denies both calls of cross-memory attach. */
+void deny_cma(void);
 
 /* These kill the process if it makes this call, or asks for this prctl() option. */
 void forbid_system_call(int number);

@@ -42,6 +42,25 @@
 /* For calls that return 0 on success. */
 #define assert_ok(call) assert_int_equal(call, 0)
 
+/* For calls that return 0, or else set errno. A failure shows the errno. */
+#define assert_works(call) assert_int_equal((call) ? errno : 0, 0)
+
+/* For calls that return -1 and set errno. */
+#define assert_fails(call, error)                       \
+	do {                                            \
+		errno = 0;                              \
+		assert_int_equal((intptr_t)(call), -1); \
+		assert_int_equal(errno, error);         \
+	} while (0)
+
+/* For verbs that return their error, and must leave it in errno too. */
+#define assert_returns_errno(call, error)       \
+	do {                                    \
+		errno = 0;                      \
+		assert_int_equal(call, error);  \
+		assert_int_equal(errno, error); \
+	} while (0)
+
 /* For constructors, which return NULL and set errno. */
 #define assert_refused(call, error)             \
 	do {                                    \

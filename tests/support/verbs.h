@@ -10,14 +10,6 @@
 #define ABSENT_HOST 200
 #define BAD_KEY 0x7fedcb55
 
-/* For verbs that return their error, and must leave it in errno too. */
-#define assert_fails(call, error)               \
-	do {                                    \
-		errno = 0;                      \
-		assert_int_equal(call, error);  \
-		assert_int_equal(errno, error); \
-	} while (0)
-
 /* RC, UC and UD; then the last two alone. */
 extern const struct transport {
 	const char *name;

@@ -5,6 +5,8 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "tests/support/device.h"
+
 #define FIRST_NAP_US 20
 #define LONGEST_NAP_US 1000
 
@@ -108,6 +110,17 @@ void expect_event_at(struct site site, struct ibv_context *context, const void *
 	if (event.event_type != type || event.element.qp != object)
 		fail_at(site, "expected \"%s\" on %p, got \"%s\" on %p", ibv_event_type_str(type),
 			object, ibv_event_type_str(event.event_type), (void *)event.element.qp);
+}
+
+void expect_port_event_at(struct site site, struct ibv_context *context, enum ibv_event_type type)
+{
+	struct ibv_async_event event = next_event_at(site, context);
+
+	if (event.event_type != type)
+		fail_at(site, "expected '%s', got '%s'", ibv_event_type_str(type),
+			ibv_event_type_str(event.event_type));
+	if (type != IBV_EVENT_DEVICE_FATAL && event.element.port_num != PORT)
+		fail_at(site, "the event is for port %d", event.element.port_num);
 }
 
 void expect_no_event_at(struct site site, struct ibv_context *context)

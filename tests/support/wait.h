@@ -58,6 +58,10 @@ struct ibv_async_event next_event_at(struct site site, struct ibv_context *conte
 void expect_event_at(struct site site, struct ibv_context *context, const void *object,
 		     enum ibv_event_type type);
 
+/* The next asynchronous event must be of this type and, unless it is the device's, concern PORT. */
+#define expect_port_event(context, type) expect_port_event_at(HERE, context, type)
+void expect_port_event_at(struct site site, struct ibv_context *context, enum ibv_event_type type);
+
 #define expect_no_event(context) expect_no_event_at(HERE, context)
 void expect_no_event_at(struct site site, struct ibv_context *context);
 

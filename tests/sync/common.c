@@ -81,6 +81,14 @@ rdma_sync_t new_event(void)
 	return own_event(event);
 }
 
+rdma_sync_t look_up(const char *name)
+{
+	rdma_sync_t event;
+
+	assert_works(rdma_sync_lookup(test_path(name), NULL, 0, PATIENCE_NS, &event));
+	return own_event(event);
+}
+
 uint64_t value_of(rdma_sync_t event)
 {
 	uint64_t value;

@@ -15,17 +15,6 @@
 #define PATIENCE_NS ((int64_t)(PATIENCE_MS * NSEC_PER_MSEC))
 #define QUIET_NS ((int64_t)(QUIET_MS * NSEC_PER_MSEC))
 
-/* For calls that fail with -1 and errno. */
-#define assert_fails(call, error)               \
-	do {                                    \
-		errno = 0;                      \
-		assert_int_equal(call, -1);     \
-		assert_int_equal(errno, error); \
-	} while (0)
-
-/* A failure shows the errno. */
-#define assert_works(call) assert_int_equal((call) ? errno : 0, 0)
-
 /*
  * librdmacm is of no use in the child of a process that has used it. So a case that shares
  * events runs in a child of its own, and forks its peers before it shares any.
@@ -55,6 +44,8 @@ uint64_t own_handle(uint64_t handle, destructor *destroy);
 /* Destroys the event when the test ends, unless the test has. */
 rdma_sync_t own_event(rdma_sync_t event);
 rdma_sync_t new_event(void);
+/* Imports the event that is published at test_path(name), until the test ends. */
+rdma_sync_t look_up(const char *name);
 uint64_t value_of(rdma_sync_t event);
 struct rdma_sync_info info_of(rdma_sync_t event);
 void add(rdma_sync_t event, uint64_t amount);

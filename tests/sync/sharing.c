@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Blobs, names and addresses, good and bad; and events with several peers. */
-#include <dirent.h>
 #include <stdio.h>
 
+#include "tests/support/process.h"
 #include "tests/sync/pair.h"
 
 #define BLOB_VERSION_BYTE 4
@@ -29,14 +29,6 @@ static rdma_sync_export_t publish(rdma_sync_t event, const char *path)
 
 	assert_works(rdma_sync_publish(event, path, NULL, 0, &id));
 	return id;
-}
-
-static rdma_sync_t look_up(const char *name)
-{
-	rdma_sync_t event;
-
-	assert_works(rdma_sync_lookup(test_path(name), NULL, 0, PATIENCE_NS, &event));
-	return own_event(event);
 }
 
 ISOLATED_TEST(damaged_blob_names_its_fault)
@@ -262,19 +254,6 @@ ISOLATED_TEST(each_of_many_shared_events_wakes_its_waiter)
 		add(imports[i], 1);
 		expect_completion(async, i, 0);
 	}
-}
-
-static size_t count_descriptors(void)
-{
-	DIR *directory = opendir("/proc/self/fd");
-	size_t count = 0;
-
-	assert_non_null(directory);
-	while (directory && readdir(directory))
-		count++;
-	if (directory)
-		closedir(directory);
-	return count;
 }
 
 ISOLATED_TEST(sharing_again_and_again_leaks_no_descriptor)

@@ -74,9 +74,9 @@ TEST_EACH(pd_is_busy_exactly_while_it_holds_an_object, kinds)
 	void *first = row->add(pd), *second = row->add(pd);
 
 	if (row->in_pd) {
-		assert_fails(release(pd), EBUSY);
+		assert_returns_errno(release(pd), EBUSY);
 		assert_ok(release(first));
-		assert_fails(release(pd), EBUSY);
+		assert_returns_errno(release(pd), EBUSY);
 		assert_ok(release(second));
 	}
 	assert_ok(release(pd));
@@ -88,8 +88,8 @@ TEST(cq_is_busy_while_either_queue_of_a_qp_uses_it)
 	struct ibv_cq *send_cq = small_cq(pd->context), *recv_cq = small_cq(pd->context);
 	struct endpoint *ep = endpoint_open(OPTIONS(.pd = pd, .cq = send_cq, .recv_cq = recv_cq));
 
-	assert_fails(release(send_cq), EBUSY);
-	assert_fails(release(recv_cq), EBUSY);
+	assert_returns_errno(release(send_cq), EBUSY);
+	assert_returns_errno(release(recv_cq), EBUSY);
 	flush_receives(ep, 1, 1);
 	expect_wc(recv_cq, 1, IBV_WC_WR_FLUSH_ERR);
 	assert_ok(release(ep->qp));
@@ -103,7 +103,7 @@ TEST(srq_is_busy_while_a_qp_uses_it)
 	struct ibv_srq *srq = add_srq(pd);
 	struct endpoint *ep = endpoint_open(OPTIONS(.pd = pd, .srq = srq));
 
-	assert_fails(release(srq), EBUSY);
+	assert_returns_errno(release(srq), EBUSY);
 	assert_ok(release(ep->qp));
 	assert_ok(release(srq));
 }
@@ -144,7 +144,7 @@ static void assert_destroys_nothing(const struct kind *kind, void *object, uint3
 	uint32_t *handle = handle_of(kind, object), real = *handle;
 
 	*handle = bad_handle;
-	assert_fails(release(object), ENOENT);
+	assert_returns_errno(release(object), ENOENT);
 	*handle = real;
 }
 
@@ -203,13 +203,15 @@ TEST(stale_handles_cannot_be_queried_or_modified)
 	qp->handle ^= flip;
 	srq->handle ^= flip;
 	qp->send_cq->handle ^= flip;
-	assert_fails(ibv_modify_qp(qp, &attr, IBV_QP_STATE), ENOENT);
-	assert_fails(ibv_query_qp(qp, &attr, IBV_QP_STATE, &init), ENOENT);
-	assert_fails(ibv_modify_srq(srq, &srq_attr, IBV_SRQ_LIMIT), ENOENT);
-	assert_fails(ibv_query_srq(srq, &srq_attr), ENOENT);
+	assert_returns_errno(ibv_modify_qp(qp, &attr, IBV_QP_STATE), ENOENT);
+	assert_returns_errno(ibv_query_qp(qp, &attr, IBV_QP_STATE, &init), ENOENT);
+	assert_returns_errno(ibv_modify_srq(srq, &srq_attr, IBV_SRQ_LIMIT), ENOENT);
+	assert_returns_errno(ibv_query_srq(srq, &srq_attr), ENOENT);
 	assert_int_equal(ibv_resize_cq(qp->send_cq, 100), ENOENT);
-	assert_fails(ibv_attach_mcast(qp, &(union ibv_gid){ .raw = { 0xff } }, 0xc001), ENOENT);
-	assert_fails(ibv_detach_mcast(qp, &(union ibv_gid){ .raw = { 0xff } }, 0xc001), ENOENT);
+	assert_returns_errno(ibv_attach_mcast(qp, &(union ibv_gid){ .raw = { 0xff } }, 0xc001),
+			     ENOENT);
+	assert_returns_errno(ibv_detach_mcast(qp, &(union ibv_gid){ .raw = { 0xff } }, 0xc001),
+			     ENOENT);
 	qp->handle ^= flip;
 	srq->handle ^= flip;
 	qp->send_cq->handle ^= flip;
@@ -222,11 +224,11 @@ TEST(refusal_by_the_provider_sets_errno_too)
 	/* libmthca loses errno. */
 	if (on_libmthca())
 		skip();
-	assert_fails(try_post(ep, IBV_WR_SEND), EINVAL);
-	assert_fails(try_post_recv(ep, .length = 8), EINVAL);
-	assert_fails(ibv_resize_cq(ep->cq, 0), EINVAL);
-	assert_fails(ibv_modify_qp(ep->qp, &ep->attr, IBV_QP_RATE_LIMIT), EOPNOTSUPP);
-	assert_fails(ibv_modify_qp(ep->qp, &ep->attr, IBV_QP_DEST_QPN << 1), EOPNOTSUPP);
+	assert_returns_errno(try_post(ep, IBV_WR_SEND), EINVAL);
+	assert_returns_errno(try_post_recv(ep, .length = 8), EINVAL);
+	assert_returns_errno(ibv_resize_cq(ep->cq, 0), EINVAL);
+	assert_returns_errno(ibv_modify_qp(ep->qp, &ep->attr, IBV_QP_RATE_LIMIT), EOPNOTSUPP);
+	assert_returns_errno(ibv_modify_qp(ep->qp, &ep->attr, IBV_QP_DEST_QPN << 1), EOPNOTSUPP);
 }
 
 TEST(qp_cannot_use_another_contexts_queues)

@@ -8,7 +8,6 @@
 
 #define MTU SCRIPT_MTU
 #define LEAST_PATIENCE_MS 1000
-#define answer(script, code, number) say(script, ACKNOWLEDGE, .syndrome = (code), .psn = (number))
 
 static struct script *connect_impatiently(void)
 {

@@ -85,15 +85,6 @@ static bool file_says(const char *path, const char *line)
 	return !strcmp(text, line);
 }
 
-static void expect_port_event(struct ibv_context *context, enum ibv_event_type type)
-{
-	struct ibv_async_event event = next_event(context);
-
-	assert_int_equal(event.event_type, type);
-	if (type != IBV_EVENT_DEVICE_FATAL)
-		assert_int_equal(event.element.port_num, PORT);
-}
-
 /* Returns 0 or an errno. */
 static int reach(struct ibv_pd *pd, uint8_t source_index, const char *destination)
 {

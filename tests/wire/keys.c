@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "tests/support/harness.h"
+#include "tests/support/window.h"
 
 /* A bit that is random stays the same through so many keys once in 2^63. */
 #define SAMPLES 64
@@ -23,11 +23,6 @@ static void note(struct spread *spread, uint32_t value)
 static uint32_t varying_bits(const struct spread *spread)
 {
 	return spread->ones & spread->zeros;
-}
-
-static int destroy_mw(void *mw)
-{
-	return ibv_dealloc_mw(mw);
 }
 
 /* The device starts afresh each time that it is opened. */

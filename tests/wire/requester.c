@@ -4,7 +4,6 @@
 #include "tests/wire/script.h"
 
 #define MTU SCRIPT_MTU
-#define answer(script, code, number) say(script, ACKNOWLEDGE, .syndrome = (code), .psn = (number))
 
 static const struct mtu {
 	const char *name;

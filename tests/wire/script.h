@@ -42,6 +42,7 @@ void script_send_unsealed(const struct script *script, const uint8_t *bytes, siz
 void script_send_bytes(const struct script *script, uint8_t *bytes, size_t size);
 void script_send(const struct script *script, const struct frame *frame);
 #define say(script, ...) script_send(script, FRAME(__VA_ARGS__))
+#define answer(script, code, number) say(script, ACKNOWLEDGE, .syndrome = (code), .psn = (number))
 
 /* Fields of a frame: these bytes of the pattern with seed 1. */
 #define PAYLOAD(offset, bytes) .payload = script_pattern() + (offset), .size = (bytes)

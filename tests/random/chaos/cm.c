@@ -52,8 +52,6 @@ static struct rdma_event_channel *channel;
 static struct ibv_cq *cq;
 static LIST_HEAD(, session) sessions;
 
-#define assert_works(call) assert_int_equal((call) ? errno : 0, 0)
-
 static struct sockaddr *address_on(unsigned int host, uint16_t port)
 {
 	static struct sockaddr *addresses[PEER_HOST + 1];

@@ -4,14 +4,6 @@
 
 #define HANDOVERS 100
 
-static rdma_sync_t look_up(const char *name)
-{
-	rdma_sync_t event;
-
-	assert_works(rdma_sync_lookup(test_path(name), NULL, 0, PATIENCE_NS, &event));
-	return own_event(event);
-}
-
 static rdma_sync_t publish(rdma_sync_t event, const char *name)
 {
 	assert_works(rdma_sync_publish(event, test_path(name), NULL, 0, NULL));
