@@ -29,7 +29,7 @@ static bool next_line(char line[LINE_SIZE])
 }
 
 /* What is left includes cmocka's own account of a failure. */
-static int stop_overhearing(void *unused)
+static int stop_capture_stderring(void *unused)
 {
 	char line[LINE_SIZE];
 	int error = 0;
@@ -41,7 +41,7 @@ static int stop_overhearing(void *unused)
 	return error;
 }
 
-void overhear(void)
+void capture_stderr(void)
 {
 	int file = own_fd(memfd_create("transcript", MFD_CLOEXEC));
 
@@ -50,7 +50,7 @@ void overhear(void)
 	transcript.real_stderr = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
 	transcript.heard = 0;
 	assert_return_code(dup2(file, STDERR_FILENO), errno);
-	own_with(&transcript, stop_overhearing);
+	own_with(&transcript, stop_capture_stderring);
 }
 
 void expect_line_at(struct site site, const char *format, ...)

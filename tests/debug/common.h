@@ -6,7 +6,7 @@
 #include "tests/support/harness.h"
 
 /* Takes over stderr until the test ends. A line that nothing has expected then fails the test. */
-void overhear(void);
+void capture_stderr(void);
 
 /* The next line must match this pattern, in which * stands for any text. */
 #define expect_reason(...) expect_line_at(HERE, "arbel: check: " __VA_ARGS__)

@@ -8,7 +8,7 @@
 
 static struct ends open_ends(void)
 {
-	overhear();
+	capture_stderr();
 	return ends_open(NULL);
 }
 
@@ -41,7 +41,7 @@ TEST(region_of_another_process_is_named_by_its_pid)
 
 	if (in_child())
 		return;
-	overhear();
+	capture_stderr();
 	ep->remote.buffer -= 16;
 	post_write(ep);
 	expect_why(ep, IBV_WC_REM_ACCESS_ERR,
@@ -183,7 +183,7 @@ TEST(receive_that_leaves_no_room_for_the_grh)
 {
 	struct ends ends;
 
-	overhear();
+	capture_stderr();
 	ends = connected_ends(.type = IBV_QPT_UD);
 	post_recv(ends.b, .id = ID, .length = 100);
 	complete(ends.a, IBV_WR_SEND, .length = 100);
@@ -195,7 +195,7 @@ TEST(datagram_beyond_the_mtu)
 {
 	struct ends ends;
 
-	overhear();
+	capture_stderr();
 	ends = connected_ends(.type = IBV_QPT_UD);
 	post(ends.a, IBV_WR_SEND, .id = ID, .length = 5000);
 	expect_why(ends.a, IBV_WC_LOC_LEN_ERR, "datagram of 5000 bytes exceeds the MTU of *");

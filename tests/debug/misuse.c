@@ -14,7 +14,7 @@
 
 static struct ends open_ends(void)
 {
-	overhear();
+	capture_stderr();
 	return connected_ends(.by_gid = true, .channel = true);
 }
 
@@ -121,7 +121,7 @@ TEST(cq_that_is_too_small_for_its_queues)
 	struct ibv_pd *pd = open_pd();
 	struct ibv_cq *cq = own(ibv_create_cq(pd->context, 15, NULL, NULL, 0));
 
-	overhear();
+	capture_stderr();
 	assert_int_equal(cq->cqe, 15);
 	endpoint_open(OPTIONS(.pd = pd, .cq = cq, .cap = { 8, 7 }));
 	endpoint_open(OPTIONS(.pd = pd, .cq = cq, .cap = { 1, 1 }));
@@ -156,7 +156,7 @@ TEST(lid_is_an_address_only_on_infiniband)
 {
 	struct endpoint *ep;
 
-	overhear();
+	capture_stderr();
 	ep = endpoint_open(NULL);
 	endpoint_aim(ep, &ep->local);
 	endpoint_connect(ep);
@@ -183,7 +183,7 @@ static void leak_in_child(bool closes)
 
 TEST(leaks_are_counted_once)
 {
-	overhear();
+	capture_stderr();
 	leak_in_child(false);
 	expect_misuse("leaked at exit: CQ (1), region (1), PD (1)");
 	leak_in_child(true);

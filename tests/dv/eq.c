@@ -105,14 +105,15 @@ TEST(destroyed_cqs_event_is_skipped_even_if_its_number_is_reused)
 {
 	struct rig rig = make_rig(0, ARBELDV_EQ_FIRED);
 	uint32_t handle = rig.cqs[0]->handle;
-	struct ibv_cq *heir;
+	struct ibv_cq *successor;
 
 	/* The oldest entry of a ring that is quite full. */
 	raise_events(&rig, 0, ENTRIES);
 	assert_ok(release(rig.cqs[0]));
 	/* The device's handles and numbers go together. */
-	while ((heir = own(ibv_create_cq(rig.pd->context, 1, NULL, NULL, 0)))->handle != handle)
-		assert_ok(release(heir));
+	while ((successor = own(ibv_create_cq(rig.pd->context, 1, NULL, NULL, 0)))->handle !=
+	       handle)
+		assert_ok(release(successor));
 	expect_events(&rig, 1, ENTRIES - 2);
 	expect_eq_event(rig.eq, ARBELDV_EVENT_EQ_OVERFLOW, NULL);
 }
@@ -324,7 +325,7 @@ TEST(destroyed_qps_event_is_skipped_even_if_its_number_is_reused)
 	struct ibv_qp_init_attr attr = { .qp_type = IBV_QPT_RC };
 	struct endpoint *a, *b;
 	struct arbeldv_eq *eq;
-	struct ibv_qp *heir;
+	struct ibv_qp *successor;
 
 	endpoint_loopback(NULL, &a, &b);
 	eq = subscribed_eq(b->context, ARBELDV_EVENT_MASK(ARBELDV_EVENT_QP_ACCESS_ERR));
@@ -332,7 +333,7 @@ TEST(destroyed_qps_event_is_skipped_even_if_its_number_is_reused)
 	wait_until(eq_attr(eq).producer_index == 1);
 	assert_ok(release(b->qp));
 	attr.send_cq = attr.recv_cq = b->cq;
-	while ((heir = own(ibv_create_qp(b->pd, &attr)))->qp_num != b->local.qpn)
-		assert_ok(release(heir));
+	while ((successor = own(ibv_create_qp(b->pd, &attr)))->qp_num != b->local.qpn)
+		assert_ok(release(successor));
 	expect_empty_eq(eq);
 }

@@ -101,7 +101,7 @@ void wire_relay(uint32_t member, const struct ip_info *ip_info, const struct pac
 	milestones[RELAYED].visits++;
 }
 
-static struct ip_info take_envelope(void)
+static struct ip_info take_ip_info(void)
 {
 	bool ipv6 = take_chance(4);
 	struct ip_info ip_info = { .source = host_gid(HOST_SELF + 1 + take_chance(4), ipv6),
@@ -125,7 +125,7 @@ static struct cm_address address_for(const struct service *service, struct in6_a
 static struct letter take_request(void)
 {
 	const struct service *service = &take_from(services);
-	struct ip_info ip_info = take_envelope();
+	struct ip_info ip_info = take_ip_info();
 	struct cm_message request = {
 		.type = (service->qp_type == IBV_QPT_UD) != take_chance(16) ? CM_SIDR_REQ : CM_REQ,
 		.sender = ++serial,
@@ -161,7 +161,7 @@ static struct letter take_answer(void)
 	if (!answer.type || take_chance(3))
 		answer.type = CM_REQ + take_below(CM_MESSAGE_END - CM_REQ);
 	return (struct letter){ question->type && !take_chance(8) ? letter->ip_info :
-								    take_envelope(),
+								    take_ip_info(),
 				answer };
 }
 
@@ -226,7 +226,7 @@ static void say_again(void)
 
 static void say_anything(void)
 {
-	struct ip_info ip_info = take_envelope();
+	struct ip_info ip_info = take_ip_info();
 	uint8_t mad[MAD_SIZE];
 
 	take_bytes(mad, sizeof(mad));

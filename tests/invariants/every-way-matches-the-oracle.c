@@ -13,7 +13,7 @@
 #define MAX_BATCH 12
 #define REGIONS (BUFFER_KINDS + 1) /* and one of static data */
 #define REGION_SIZE (40 * KIB)
-#define CROWDED 700 /* bytes at each end of a region, where requests often overlap */
+#define HOT_BYTES 700 /* bytes at each end of a region, where requests often overlap */
 
 struct span {
 	uint32_t region, offset, length;
@@ -64,7 +64,7 @@ static uint32_t draw_length(void)
 static struct span draw_span(uint32_t region, uint32_t length)
 {
 	uint32_t room = REGION_SIZE - length;
-	uint32_t offset = pick((one_in(3) ? room : min_u64(room, CROWDED)) + 1);
+	uint32_t offset = pick((one_in(3) ? room : min_u64(room, HOT_BYTES)) + 1);
 
 	return (struct span){ region % REGIONS, one_in(2) ? offset : room - offset, length };
 }

@@ -43,17 +43,17 @@ TEST(generated_programs_observe_no_difference)
 {
 	unsigned long programs =
 		strtoul(getenv("ARBEL_TEST_PROGRAMS") ?: "0", NULL, 10) ?: PROGRAMS;
-	unsigned int adopted = 0, adopted_in_company = 0;
+	unsigned int adopted = 0, adopted_despite_obstacle = 0;
 
 	for (unsigned int seed = 1; seed <= programs; seed++) {
 		const struct journal *expected = run(seed, false), *got = run(seed, true);
 
 		compare(seed, expected, got);
 		adopted += got->adopted;
-		adopted_in_company += got->adopted_in_company;
+		adopted_despite_obstacle += got->adopted_despite_obstacle;
 		assert_true(peers_finish() && release_all());
 	}
 	/* Or the programs would show nothing about adoption. */
 	assert_int_equal(adopted > programs, way_is("auto"));
-	assert_int_equal(adopted_in_company > 0, way_is("auto"));
+	assert_int_equal(adopted_despite_obstacle > 0, way_is("auto"));
 }

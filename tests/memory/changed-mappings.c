@@ -31,7 +31,7 @@ static struct attempt *warm_attempt(const struct access *access, uint8_t *data, 
 
 TEST_EACH(new_mapping_is_out_of_reach_of_an_old, accesses)
 {
-	uint8_t *data = secluded_pages(SIZE);
+	uint8_t *data = isolated_pages(SIZE);
 	struct attempt *attempt = warm_attempt(row, data, 3 * PAGE);
 
 	map_afresh(data + 3 * PAGE, PAGE);
@@ -48,7 +48,7 @@ TEST_EACH(new_mapping_is_out_of_reach_of_an_old, accesses)
 
 TEST_EACH(protected_pages_give_an_error_and_no_signal, accesses)
 {
-	uint8_t *data = secluded_pages(SIZE);
+	uint8_t *data = isolated_pages(SIZE);
 	struct attempt *attempt = warm_attempt(row, data, 0);
 
 	attempt_fill(attempt);
@@ -106,7 +106,7 @@ static void expect_only_new_key(struct client *client, uint32_t old_key, uint8_t
 TEST_EACH(old_key_is_refused_after, unmappings)
 {
 	struct client *client = client_start(NULL);
-	uint8_t *data = secluded_pages(2 * SIZE);
+	uint8_t *data = isolated_pages(2 * SIZE);
 	uint32_t key = pin(client->server->pd, data, SIZE)->rkey;
 
 	expect_granted(client, IBV_WR_RDMA_WRITE, key, data, SIZE);
@@ -118,7 +118,7 @@ TEST_EACH(old_key_is_refused_after, unmappings)
 TEST_EACH(window_loses_the_pages_with_its_region, window_types)
 {
 	struct client *client = client_start(NULL);
-	uint8_t *data = secluded_pages(SIZE);
+	uint8_t *data = isolated_pages(SIZE);
 	struct ibv_mr *mr = pin(client->server->pd, data, SIZE);
 	struct ibv_mw *mw = make_window(client->server->pd, row->type);
 
@@ -133,7 +133,7 @@ TEST_EACH(window_loses_the_pages_with_its_region, window_types)
 TEST(old_key_is_refused_after_shmdt)
 {
 	struct client *client = client_start(NULL);
-	uint8_t *data = secluded_pages(SIZE);
+	uint8_t *data = isolated_pages(SIZE);
 	int id = shmget(IPC_PRIVATE, SIZE, 0600);
 	uint32_t key;
 
@@ -212,7 +212,7 @@ TEST(old_key_is_refused_after_the_free_that_empties_a_threads_heap)
 TEST(message_lands_before_its_buffer_goes_and_not_in_the_next)
 {
 	struct client *client = client_start(NULL);
-	uint8_t *data = secluded_pages(SIZE);
+	uint8_t *data = isolated_pages(SIZE);
 	uint32_t key = pin(client->server->pd, data + 8, 64)->lkey;
 
 	post_recv(client->server, THROUGH(key, data + 8, 64));

@@ -35,7 +35,7 @@ static void expect_refused_and_harmless(struct attempt *attempt)
 TEST_EACH(deregistration_ends, accesses)
 {
 	struct attempt *attempt = attempt_open(row);
-	uint8_t *data = secluded_pages(SIZE);
+	uint8_t *data = isolated_pages(SIZE);
 
 	assert_ok(release(worn_region(attempt, data, ACCESS_ALL)));
 	/* This is likely to take the old region's place in the table. */
@@ -47,7 +47,7 @@ TEST_EACH(reregistration_redirects_or_ends, accesses)
 {
 	struct attempt *attempt = attempt_open(row);
 	struct ibv_pd *pd = attempt->client->server->pd, *other = own(ibv_alloc_pd(pd->context));
-	uint8_t *data = secluded_pages(2 * SIZE);
+	uint8_t *data = isolated_pages(2 * SIZE);
 	struct ibv_mr *mr = worn_region(attempt, data, ACCESS_ALL);
 
 	assert_ok(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, data + SIZE, SIZE, 0));
@@ -78,7 +78,7 @@ static void move_away_and_back(uint8_t *data)
 TEST_EACH(pages_that_mremap_has_handled_still_get, accesses)
 {
 	struct attempt *attempt = attempt_open(row);
-	uint8_t *data = secluded_pages(2 * SIZE);
+	uint8_t *data = isolated_pages(2 * SIZE);
 
 	worn_region(attempt, data, ACCESS_ALL);
 	move_away_and_back(data);
@@ -88,7 +88,7 @@ TEST_EACH(pages_that_mremap_has_handled_still_get, accesses)
 TEST_EACH(bounds_still_hold_for, accesses)
 {
 	struct attempt *attempt = attempt_open(row);
-	uint8_t *data = secluded_pages(SIZE + 2 * PAGE) + PAGE;
+	uint8_t *data = isolated_pages(SIZE + 2 * PAGE) + PAGE;
 	uint32_t key = worn_region(attempt, data, ACCESS_ALL)->lkey;
 	/* Atomics are aligned, so they can only be wholly outside. */
 	size_t overhang = attempt->length == 8 ? 8 : 1;
@@ -123,7 +123,7 @@ static void access_often(struct client *client, enum ibv_wr_opcode opcode, uint3
 TEST_EACH(one_right_brings_no_other, rights)
 {
 	struct client *client = client_start(NULL);
-	uint8_t *data = secluded_pages(SIZE);
+	uint8_t *data = isolated_pages(SIZE);
 	struct ibv_mr *mr = own(
 		ibv_reg_mr(client->server->pd, data, SIZE, IBV_ACCESS_LOCAL_WRITE | row->access));
 
@@ -159,7 +159,7 @@ static void receive_often(struct client *client, uint32_t key, void *data)
 TEST(key_that_was_good_for_receives_gives_no_remote_right)
 {
 	struct client *client = client_start(NULL);
-	uint8_t *data = secluded_pages(SIZE);
+	uint8_t *data = isolated_pages(SIZE);
 	struct ibv_mr *mr = own(ibv_reg_mr(client->server->pd, data, SIZE, IBV_ACCESS_LOCAL_WRITE));
 
 	receive_often(client, mr->lkey, data);
@@ -169,7 +169,7 @@ TEST(key_that_was_good_for_receives_gives_no_remote_right)
 TEST(short_receive_is_not_overrun_though_its_region_has_room)
 {
 	struct client *client = client_start(NULL);
-	uint8_t *data = secluded_pages(SIZE);
+	uint8_t *data = isolated_pages(SIZE);
 	struct ibv_mr *mr = own(ibv_reg_mr(client->server->pd, data, SIZE, IBV_ACCESS_LOCAL_WRITE));
 
 	receive_often(client, mr->lkey, data);
@@ -185,7 +185,7 @@ TEST_EACH(window_is_checked_anew_after_each_change, window_types)
 {
 	struct client *client = client_start(NULL);
 	struct endpoint *server = client->server;
-	uint8_t *data = secluded_pages(SIZE);
+	uint8_t *data = isolated_pages(SIZE);
 	struct ibv_mr *mr = own(ibv_reg_mr(server->pd, data, SIZE, BINDABLE));
 	struct ibv_mw *mw = make_window(server->pd, row->type);
 	uint32_t key;
@@ -213,7 +213,7 @@ TEST(window_that_is_bound_again_under_the_same_key_shows_its_new_range)
 {
 	struct client *client = client_start(NULL);
 	struct endpoint *server = client->server;
-	uint8_t *data = secluded_pages(SIZE);
+	uint8_t *data = isolated_pages(SIZE);
 	struct ibv_mr *mr = own(ibv_reg_mr(server->pd, data, SIZE, BINDABLE));
 	struct ibv_mw *mw = make_window(server->pd, IBV_MW_TYPE_2);
 	uint32_t unbound_key = mw->rkey;
@@ -246,7 +246,7 @@ TEST(key_that_was_good_on_one_qp_is_no_good_on_another_domain_s)
 TEST(window_follows_pages_that_mremap_has_handled)
 {
 	struct client *client = client_start(NULL);
-	uint8_t *data = secluded_pages(2 * SIZE);
+	uint8_t *data = isolated_pages(2 * SIZE);
 	struct ibv_mr *mr = own(ibv_reg_mr(client->server->pd, data, SIZE, BINDABLE));
 	struct ibv_mw *mw = make_window(mr->pd, IBV_MW_TYPE_1);
 

@@ -79,7 +79,7 @@ TEST(new_rights_keep_the_region_s_own_address)
 TEST(region_becomes_on_demand_and_pinned_again)
 {
 	struct client *client = client_start(NULL);
-	uint8_t *data = secluded_pages(2 * SIZE);
+	uint8_t *data = isolated_pages(2 * SIZE);
 	struct ibv_mr *mr = own(ibv_reg_mr(client->server->pd, data, SIZE, ACCESS_ALL));
 	uint64_t faults = faults_so_far(mr->context);
 
@@ -97,7 +97,7 @@ TEST(region_becomes_on_demand_and_pinned_again)
 TEST(bad_change_is_refused_and_the_region_stays)
 {
 	struct client *client = client_start(NULL);
-	uint8_t *data = secluded_pages(3 * SIZE), *hole = data + SIZE, *read_only = hole + SIZE;
+	uint8_t *data = isolated_pages(3 * SIZE), *hole = data + SIZE, *read_only = hole + SIZE;
 	struct ibv_mr *mr = own(ibv_reg_mr(client->server->pd, data, SIZE, ACCESS_ALL)), *reader;
 
 	assert_ok(munmap(hole, SIZE));

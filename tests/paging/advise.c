@@ -45,7 +45,7 @@ TEST_EACH(flushed_advice_spares_the_fault_of_its_ranges_only, prefetches)
 {
 	struct client *client = client_start(NULL);
 	struct ibv_pd *pd = client->server->pd;
-	uint8_t *data = secluded_pages(SIZE);
+	uint8_t *data = isolated_pages(SIZE);
 	struct ibv_mr *mr = row->implicit ? implicit_region(pd) : demand_region(pd, data, SIZE);
 	struct ibv_sge sges[] = { sge_of(mr->lkey, data + 100, 2 * PAGE),
 				  sge_of(mr->lkey, data + 8 * PAGE, 1) };
@@ -61,7 +61,7 @@ TEST_EACH(flushed_advice_spares_the_fault_of_its_ranges_only, prefetches)
 TEST(advice_without_flush_takes_effect_soon)
 {
 	struct client *client = client_start(NULL);
-	uint8_t *data = secluded_pages(SIZE);
+	uint8_t *data = isolated_pages(SIZE);
 	struct ibv_mr *mr = demand_region(client->server->pd, data, SIZE);
 
 	assert_ok(advise(mr->pd, PREFETCH_WRITE, 0, mr->lkey, data, SIZE));
@@ -74,7 +74,7 @@ TEST(advice_without_flush_takes_effect_soon)
 TEST(region_and_pages_may_go_right_after_advice_without_flush)
 {
 	struct client *client = client_start(NULL);
-	uint8_t *data = secluded_pages(8 * MIB);
+	uint8_t *data = isolated_pages(8 * MIB);
 	struct ibv_mr *mr = demand_region(client->server->pd, data, 8 * MIB);
 
 	assert_ok(advise(mr->pd, PREFETCH_WRITE, 0, mr->lkey, data, 8 * MIB));
@@ -88,7 +88,7 @@ TEST(region_and_pages_may_go_right_after_advice_without_flush)
 TEST(no_fault_advice_takes_only_what_the_cpu_has)
 {
 	struct client *client = client_start(NULL);
-	uint8_t *data = secluded_pages(SIZE);
+	uint8_t *data = isolated_pages(SIZE);
 	struct ibv_mr *mr = demand_region(client->server->pd, data, SIZE);
 
 	fill_pattern(data + PAGE, PAGE, 1);
@@ -101,7 +101,7 @@ TEST(no_fault_advice_takes_only_what_the_cpu_has)
 TEST(bad_advice_is_refused)
 {
 	struct ibv_pd *pd = open_pd(), *other = own(ibv_alloc_pd(pd->context));
-	uint8_t *data = secluded_pages(SIZE);
+	uint8_t *data = isolated_pages(SIZE);
 	uint32_t key = demand_region(pd, data + PAGE, SIZE - 2 * PAGE)->lkey;
 	uint32_t read_only = own(ibv_reg_mr(pd, data, SIZE, IBV_ACCESS_ON_DEMAND))->lkey;
 	uint32_t pinned = own(ibv_reg_mr(pd, data, PAGE, ACCESS_ALL))->lkey;
@@ -129,7 +129,7 @@ TEST(advice_takes_a_long_list)
 {
 	struct ibv_pd *pd = open_pd();
 	const size_t count = 1000;
-	uint8_t *data = secluded_pages(count * PAGE);
+	uint8_t *data = isolated_pages(count * PAGE);
 	struct ibv_sge *sges = own_zeroed(count * sizeof(*sges));
 	uint32_t key = demand_region(pd, data, count * PAGE)->lkey;
 

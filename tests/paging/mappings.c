@@ -56,7 +56,7 @@ TEST_EACH(new_pages_are_absent_and_then_used_after, changes)
 {
 	struct client *client = client_start(NULL);
 	struct ibv_context *context = client->server->context;
-	uint8_t *before = secluded_pages(PAGE + 2 * SIZE), *data = before + PAGE;
+	uint8_t *before = isolated_pages(PAGE + 2 * SIZE), *data = before + PAGE;
 	uint32_t key = demand_region(client->server->pd, before, PAGE + SIZE)->rkey;
 	uint64_t faults;
 
@@ -78,7 +78,7 @@ TEST_EACH(new_pages_are_absent_and_then_used_after, changes)
 TEST(a_page_comes_and_goes_whole)
 {
 	struct client *client = client_start(NULL);
-	uint8_t *data = secluded_pages(PAGE), *last = data + PAGE - 1;
+	uint8_t *data = isolated_pages(PAGE), *last = data + PAGE - 1;
 	uint32_t key = demand_region(client->server->pd, data, PAGE)->rkey;
 	uint64_t faults = faults_so_far(client->server->context);
 
@@ -93,7 +93,7 @@ TEST(a_page_comes_and_goes_whole)
 TEST(moved_pages_are_found_at_their_new_address_only)
 {
 	struct client *client = client_start(NULL);
-	uint8_t *data = secluded_pages(2 * SIZE);
+	uint8_t *data = isolated_pages(2 * SIZE);
 	uint32_t key = implicit_region(client->server->pd)->rkey;
 
 	fill_pattern(data, SIZE, 1);
@@ -107,7 +107,7 @@ TEST(moved_pages_are_found_at_their_new_address_only)
 TEST(deregistration_makes_pages_absent)
 {
 	struct client *client = client_start(NULL);
-	uint8_t *data = secluded_pages(SIZE);
+	uint8_t *data = isolated_pages(SIZE);
 	uint64_t faults = faults_so_far(client->server->context);
 
 	for (uint64_t round = 1; round <= 2; round++) {
@@ -151,7 +151,7 @@ TEST_EACH(lost_pages_give_an_error_and_no_signal, accesses)
 	static void (*const losses[])(uint8_t * data) = { unmap, unmap_unseen, forbid,
 							  map_empty_file };
 	struct attempt *attempt = attempt_open(row);
-	uint8_t *data = secluded_pages(SIZE);
+	uint8_t *data = isolated_pages(SIZE);
 	uint32_t key = demand_region(attempt->client->server->pd, data, SIZE)->lkey;
 
 	/* A short send would otherwise travel beside its completion. */
@@ -168,7 +168,7 @@ TEST_EACH(lost_pages_give_an_error_and_no_signal, accesses)
 TEST_EACH(read_only_pages_may_only_be_read, accesses)
 {
 	struct attempt *attempt = attempt_open(row);
-	uint8_t *data = secluded_pages(SIZE);
+	uint8_t *data = isolated_pages(SIZE);
 	bool reads = row->kind & (ARBELDV_FAULT_LOCAL_READ | ARBELDV_FAULT_REMOTE_READ);
 	uint32_t key = demand_region(attempt->client->server->pd, data, SIZE)->lkey;
 
@@ -191,7 +191,7 @@ TEST_EACH(read_only_pages_may_only_be_read, accesses)
 TEST(hole_spoils_only_the_requests_that_touch_it)
 {
 	struct client *client = client_start(NULL);
-	uint8_t *data = secluded_pages(3 * PAGE);
+	uint8_t *data = isolated_pages(3 * PAGE);
 	uint32_t key = demand_region(client->server->pd, data, 3 * PAGE)->rkey;
 
 	assert_ok(munmap(data + PAGE, PAGE));
@@ -211,7 +211,7 @@ TEST(hole_spoils_only_the_requests_that_touch_it)
 TEST(buffer_may_be_unmapped_before_its_receive_is_polled)
 {
 	struct client *client = client_start(NULL);
-	uint8_t *data = secluded_pages(SIZE);
+	uint8_t *data = isolated_pages(SIZE);
 	uint32_t key = demand_region(client->server->pd, data, SIZE)->lkey;
 
 	for (int i = 0; i < 3; i++) {
@@ -361,7 +361,7 @@ static const struct list {
 TEST_EACH(hole_behind_a_good_entry_fails_a, lists)
 {
 	struct client *client = client_start(NULL);
-	uint8_t *data = secluded_pages(2 * PAGE);
+	uint8_t *data = isolated_pages(2 * PAGE);
 	uint32_t key = demand_region(client->server->pd, data, 2 * PAGE)->lkey;
 	struct ibv_sge sges[] = { sge_of(key, data, row->length),
 				  sge_of(key, data + PAGE, row->length) };

@@ -19,7 +19,7 @@ static void succeed_cold_and_warm(struct attempt *attempt, bool implicit)
 {
 	struct endpoint *server = attempt->client->server;
 	size_t size = ARRAY_SIZE(lengths) * SLOT;
-	uint8_t *data = secluded_pages(size);
+	uint8_t *data = isolated_pages(size);
 	struct ibv_mr *mr =
 		implicit ? implicit_region(server->pd) : demand_region(server->pd, data, size);
 
@@ -60,7 +60,7 @@ TEST_EACH(pages_are_reached_and_holes_refused_without_cma, accesses)
 		return;
 	deny_cma();
 	attempt = attempt_open(row);
-	data = secluded_pages(MIB);
+	data = isolated_pages(MIB);
 	attempt_aim(attempt, demand_region(attempt->client->server->pd, data, MIB)->lkey, data + 8,
 		    300 * KIB);
 	attempt_succeed(attempt);
@@ -73,7 +73,7 @@ TEST(registration_touches_nothing_and_needs_no_mapping)
 {
 	struct ibv_pd *pd = open_pd();
 	size_t size = 64 * KIB * MIB;
-	uint8_t *data = secluded_pages(size);
+	uint8_t *data = isolated_pages(size);
 	size_t before = committed_bytes();
 
 	demand_region(pd, data, size);
@@ -88,7 +88,7 @@ TEST(registration_touches_nothing_and_needs_no_mapping)
 TEST(bad_registration_is_refused)
 {
 	struct ibv_pd *pd = open_pd();
-	uint8_t *data = secluded_pages(PAGE);
+	uint8_t *data = isolated_pages(PAGE);
 
 	assert_null(ibv_reg_mr(pd, NULL, SIZE_MAX, ACCESS_ALL));
 	assert_refused(ibv_reg_mr(pd, data, SIZE_MAX, ON_DEMAND), EINVAL);
@@ -125,7 +125,7 @@ TEST(implicit_region_refuses_addresses_that_no_process_has)
 					      UINT64_MAX - 7 };
 	struct client *client = client_start(NULL);
 	uint32_t key = implicit_region(client->server->pd)->rkey;
-	uint8_t *present = secluded_pages(PAGE);
+	uint8_t *present = isolated_pages(PAGE);
 
 	expect_granted(client, IBV_WR_RDMA_WRITE, key, present, 8);
 	for (size_t i = 0; i < ARRAY_SIZE(addresses); i++) {
@@ -140,7 +140,7 @@ TEST(implicit_region_refuses_addresses_that_no_process_has)
 TEST(region_with_an_address_of_its_own_pages_in_the_right_memory)
 {
 	struct client *client = client_start(NULL);
-	uint8_t *data = secluded_pages(4 * PAGE);
+	uint8_t *data = isolated_pages(4 * PAGE);
 	uint64_t iova = 5 * MIB + 8;
 	struct ibv_mr *mr =
 		own(ibv_reg_mr_iova(client->server->pd, data + 8, 3 * PAGE, iova, ON_DEMAND));
@@ -154,7 +154,7 @@ TEST(region_with_an_address_of_its_own_pages_in_the_right_memory)
 TEST(pages_may_be_pinned_and_on_demand_at_once)
 {
 	struct client *client = client_start(NULL);
-	uint8_t *data = secluded_pages(4 * PAGE);
+	uint8_t *data = isolated_pages(4 * PAGE);
 	struct ibv_mr *paged = demand_region(client->server->pd, data, 4 * PAGE), *pinned;
 
 	expect_granted(client, IBV_WR_ATOMIC_FETCH_AND_ADD, paged->rkey, data, 8);

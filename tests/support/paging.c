@@ -13,7 +13,7 @@ static int unmap_range(void *object)
 	return munmap(range->iov_base, range->iov_len) ? errno : 0;
 }
 
-uint8_t *secluded_pages(size_t size)
+uint8_t *isolated_pages(size_t size)
 {
 	struct iovec *range = own_zeroed(sizeof(*range));
 	uint8_t *land = mmap(NULL, size + 2 * MOAT, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -50,7 +50,7 @@ struct ibv_mr *demand_region(struct ibv_pd *pd, void *data, size_t size)
 
 void page_on_demand(struct endpoint *ep, bool implicit)
 {
-	ep->buffer = secluded_pages(ep->size);
+	ep->buffer = isolated_pages(ep->size);
 	ep->mr = implicit ? implicit_region(ep->pd) : demand_region(ep->pd, ep->buffer, ep->size);
 	ep->local.buffer = (uintptr_t)ep->buffer;
 	ep->local.rkey = ep->mr->rkey;

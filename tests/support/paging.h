@@ -11,7 +11,7 @@
 #define FAULT_EVENTS ARBELDV_EVENT_MASK(ARBELDV_EVENT_PAGE_FAULT)
 
 /* Untouched pages far from any other mapping, so that a hole made in them stays a hole. */
-uint8_t *secluded_pages(size_t size);
+uint8_t *isolated_pages(size_t size);
 
 /* Fresh anonymous pages, in place of whatever is there. */
 void map_afresh(void *start, size_t size);

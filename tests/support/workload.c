@@ -46,7 +46,7 @@ static struct journal *journal;
 static const char *action;
 static unsigned int step;
 static int file;
-static bool has_company; /* a ring or a thread that libc did not tell the device of */
+static bool has_obstacle; /* a ring or a thread that libc did not tell the device of */
 
 /* What is under way on a buffer, which must then stay mapped. */
 static struct buffer *slept_on, *pinned, *being_read;
@@ -292,7 +292,7 @@ static void read_by_posix_aio(struct buffer *buffer)
 
 	if (buffer == being_read)
 		return;
-	has_company = true;
+	has_obstacle = true;
 	assert_ok(aio_read(&request));
 	toggle_region(buffer);
 	wait_until(aio_error(&request) != EINPROGRESS);
@@ -318,7 +318,7 @@ static void toggle_direct_read(struct buffer *buffer)
 	}
 	if (!aio && (is_bare ? bare_call(SYS_io_setup, 1, &aio) : syscall(SYS_io_setup, 1, &aio)))
 		return;
-	has_company = true;
+	has_obstacle = true;
 	assert_int_equal(syscall(SYS_io_submit, aio, 1, &list), 1);
 	being_read = buffer;
 	toggle_region(buffer);
@@ -328,7 +328,7 @@ static void use_fixed_buffer(struct buffer *buffer)
 {
 	if (!uring_open())
 		return;
-	has_company = true;
+	has_obstacle = true;
 	if (!pinned) {
 		pinned = uring_pin(buffer->data + PAGE, FILE_SIZE) ? buffer : NULL;
 	} else if (one_in(3)) {
@@ -481,7 +481,7 @@ void program_run(unsigned int seed, struct client *given, struct journal *record
 			look(&buffers[i]);
 		if (is_adopted(buffer->data + buffer->size / 2)) {
 			journal->adopted++;
-			journal->adopted_in_company += has_company;
+			journal->adopted_despite_obstacle += has_obstacle;
 		}
 	}
 	if (slept_on)

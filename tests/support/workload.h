@@ -19,7 +19,7 @@ struct journal {
 		int64_t value;
 	} seen[MAX_OBSERVATIONS];
 	/* Steps at which some buffer was adopted, and of those the ones with a ring or a thread. */
-	unsigned int adopted, adopted_in_company;
+	unsigned int adopted, adopted_despite_obstacle;
 };
 
 /*

@@ -107,7 +107,7 @@ TEST(bad_requests_are_refused_and_never_complete)
 	expect_no_completion(async);
 }
 
-struct tally {
+struct counts {
 	rdma_sync_async_t async;
 	rdma_sync_t event;
 	int met, cancelled, destroy_error;
@@ -115,31 +115,31 @@ struct tally {
 
 static void count_and_repost(void *argument, const struct rdma_sync_completion *completion)
 {
-	struct tally *tally = argument;
-	struct rdma_sync_request next = { .when = when(tally->event, RDMA_SYNC_GT,
+	struct counts *counts = argument;
+	struct rdma_sync_request next = { .when = when(counts->event, RDMA_SYNC_GT,
 						       completion->value) };
 
-	tally->met += !completion->status;
-	tally->cancelled += completion->status == ECANCELED;
-	tally->destroy_error = rdma_sync_destroy_async(tally->async) ? errno : 0;
-	rdma_sync_post(tally->async, &next, sizeof(next), NULL);
+	counts->met += !completion->status;
+	counts->cancelled += completion->status == ECANCELED;
+	counts->destroy_error = rdma_sync_destroy_async(counts->async) ? errno : 0;
+	rdma_sync_post(counts->async, &next, sizeof(next), NULL);
 }
 
 TEST(handler_may_post_and_sees_the_cancellation_at_the_end)
 {
-	struct tally tally = { .event = new_event() };
-	struct rdma_sync_async_attr attr = { .handler = count_and_repost, .argument = &tally };
+	struct counts counts = { .event = new_event() };
+	struct rdma_sync_async_attr attr = { .handler = count_and_repost, .argument = &counts };
 
-	assert_works(rdma_sync_create_async(&attr, sizeof(attr), &tally.async));
-	post_async(tally.async, .when = when(tally.event, RDMA_SYNC_GT, 0));
+	assert_works(rdma_sync_create_async(&attr, sizeof(attr), &counts.async));
+	post_async(counts.async, .when = when(counts.event, RDMA_SYNC_GT, 0));
 	for (int i = 0; i < 3; i++)
-		add(tally.event, 1);
-	assert_int_equal(tally.destroy_error, EDEADLK);
-	assert_works(rdma_sync_destroy_async(tally.async));
-	assert_int_equal(tally.met, 3);
-	assert_int_equal(tally.cancelled, 1);
-	assert_int_equal(info_of(tally.event).waiters, 0);
-	assert_fails(rdma_sync_async_fd(tally.async), EBADF);
+		add(counts.event, 1);
+	assert_int_equal(counts.destroy_error, EDEADLK);
+	assert_works(rdma_sync_destroy_async(counts.async));
+	assert_int_equal(counts.met, 3);
+	assert_int_equal(counts.cancelled, 1);
+	assert_int_equal(info_of(counts.event).waiters, 0);
+	assert_fails(rdma_sync_async_fd(counts.async), EBADF);
 }
 
 #define ORACLE_WAITS 200

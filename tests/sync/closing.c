@@ -5,7 +5,7 @@
 
 #include "tests/sync/pair.h"
 
-#define WARY (RDMA_SYNC_GE | RDMA_SYNC_FAIL_ON_DEATH)
+#define GE_OR_DEATH (RDMA_SYNC_GE | RDMA_SYNC_FAIL_ON_DEATH)
 
 static int wait_briefly(rdma_sync_t event, unsigned int how, uint64_t operand)
 {
@@ -85,7 +85,7 @@ TEST_EACH_WAY(revocation_ends_old_imports_and_refuses_new_ones)
 		assert_works(rdma_sync_revoke(pair->export));
 		assert_fails(rdma_sync_revoke(pair->export), EBADF);
 		assert_int_equal(info_of(pair->event).peers, 0);
-		assert_fails(wait_briefly(pair->event, WARY, 1), ETIMEDOUT);
+		assert_fails(wait_briefly(pair->event, GE_OR_DEATH, 1), ETIMEDOUT);
 		add(pair->event, 1);
 	}
 	peer_sync(pair->peer);
@@ -117,20 +117,20 @@ TEST_EACH_WAY(every_add_that_succeeds_lands_before_revocation_returns)
 TEST_EACH_WAY(dead_updater_fails_only_the_waits_that_ask)
 {
 	struct pair *pair = share(way);
-	struct sleeper *wary, *trusting;
+	struct sleeper *failing, *ordinary;
 
 	if (!pair->is_owner)
 		return;
-	wary = start_sleeper(when(pair->event, WARY, 1));
-	trusting = start_sleeper(when(pair->event, RDMA_SYNC_GE, 1));
+	failing = start_sleeper(when(pair->event, GE_OR_DEATH, 1));
+	ordinary = start_sleeper(when(pair->event, RDMA_SYNC_GE, 1));
 	peer_kill(pair->peer);
-	join_sleeper(wary, ECONNRESET);
-	assert_fails(wait_briefly(pair->event, WARY, 1), ECONNRESET);
+	join_sleeper(failing, ECONNRESET);
+	assert_fails(wait_briefly(pair->event, GE_OR_DEATH, 1), ECONNRESET);
 	add(pair->event, 1);
-	join_sleeper(trusting, 0);
-	assert_works(wait_briefly(pair->event, WARY, 1));
+	join_sleeper(ordinary, 0);
+	assert_works(wait_briefly(pair->event, GE_OR_DEATH, 1));
 	set(pair->event, 0);
-	assert_fails(wait_briefly(pair->event, WARY, 1), ETIMEDOUT);
+	assert_fails(wait_briefly(pair->event, GE_OR_DEATH, 1), ETIMEDOUT);
 }
 
 ISOLATED_TEST(dead_reader_is_no_dead_updater)
@@ -141,10 +141,10 @@ ISOLATED_TEST(dead_reader_is_no_dead_updater)
 		return;
 	/* On another host a death is noticed only while somebody waits. */
 	if (between_hosts())
-		post_async(new_async(), .when = when(pair->event, WARY, 1));
+		post_async(new_async(), .when = when(pair->event, GE_OR_DEATH, 1));
 	peer_kill(pair->peer);
 	wait_until(!info_of(pair->event).peers);
-	assert_fails(wait_briefly(pair->event, WARY, 1), ETIMEDOUT);
+	assert_fails(wait_briefly(pair->event, GE_OR_DEATH, 1), ETIMEDOUT);
 }
 
 static void post_adds(rdma_sync_t event, int count)
@@ -157,7 +157,7 @@ static void await_departure(const struct pair *pair, uint64_t total, int error)
 {
 	wait_for(pair->event, RDMA_SYNC_GE, total);
 	wait_until(!info_of(pair->event).peers);
-	assert_fails(wait_briefly(pair->event, WARY, total + 1), error);
+	assert_fails(wait_briefly(pair->event, GE_OR_DEATH, total + 1), error);
 }
 
 TEST_EACH_WAY(closing_an_import_drains_it)

@@ -130,14 +130,14 @@ static void climb(const struct pair *pair, bool waits)
 	peer_sync(pair->peer);
 }
 
-TEST_EACH_WAY(importer_wakes_a_crowd)
+TEST_EACH_WAY(importer_wakes_many_waiters)
 {
 	struct pair *pair = share(way);
 
 	climb(pair, pair->is_owner);
 }
 
-TEST_EACH_WAY(owner_wakes_a_remote_crowd)
+TEST_EACH_WAY(owner_wakes_many_remote_waiters)
 {
 	struct pair *pair = share(way);
 
@@ -145,7 +145,7 @@ TEST_EACH_WAY(owner_wakes_a_remote_crowd)
 }
 
 /* The owner's own add is one that an armed counter does not see. */
-TEST_EACH_WAY(crowd_notices_a_return_to_an_old_value)
+TEST_EACH_WAY(many_waiters_notice_a_return_to_an_old_value)
 {
 	struct pair *pair = share(way);
 	rdma_sync_async_t async = new_async();

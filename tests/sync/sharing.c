@@ -277,18 +277,18 @@ ISOLATED_TEST(sharing_again_and_again_leaks_no_descriptor)
 #define PARTIES 4
 #define ROUNDS 25
 
-/* Returns this process's rank, having made the others. Rank 0 owns the barrier and the tally. */
-static int gather(struct peer *peers[PARTIES], rdma_sync_t *barrier, rdma_sync_t *tally)
+/* Returns this process's rank, having made the others. Rank 0 owns the barrier and the counter. */
+static int gather(struct peer *peers[PARTIES], rdma_sync_t *barrier, rdma_sync_t *counter)
 {
 	for (int rank = 1; rank < PARTIES; rank++) {
 		peers[rank] = peer_fork();
 		if (is_new_child(peers[rank])) {
 			*barrier = look_up("barrier");
-			*tally = look_up("tally");
+			*counter = look_up("counter");
 			return rank;
 		}
 	}
-	publish(*tally = new_event(), test_path("tally"));
+	publish(*counter = new_event(), test_path("counter"));
 	publish(*barrier = new_event(), test_path("barrier"));
 	return 0;
 }
@@ -296,13 +296,13 @@ static int gather(struct peer *peers[PARTIES], rdma_sync_t *barrier, rdma_sync_t
 ISOLATED_TEST(barrier_holds_everyone_and_its_owner_may_leave_at_once)
 {
 	struct peer *peers[PARTIES];
-	rdma_sync_t barrier, tally;
-	int rank = gather(peers, &barrier, &tally);
+	rdma_sync_t barrier, counter;
+	int rank = gather(peers, &barrier, &counter);
 
 	for (uint64_t round = 1; round <= ROUNDS; round++) {
-		add(tally, 1);
+		add(counter, 1);
 		assert_works(rdma_sync_barrier(barrier, PARTIES, PATIENCE_NS));
-		assert_in_range(value_of(tally), round * PARTIES, (round + 1) * PARTIES - 1);
+		assert_in_range(value_of(counter), round * PARTIES, (round + 1) * PARTIES - 1);
 	}
 	assert_works(rdma_sync_barrier(barrier, PARTIES, PATIENCE_NS));
 	if (!rank)
@@ -312,8 +312,8 @@ ISOLATED_TEST(barrier_holds_everyone_and_its_owner_may_leave_at_once)
 ISOLATED_TEST(barrier_fails_everyone_if_a_party_dies)
 {
 	struct peer *peers[PARTIES];
-	rdma_sync_t barrier, tally;
-	int rank = gather(peers, &barrier, &tally);
+	rdma_sync_t barrier, counter;
+	int rank = gather(peers, &barrier, &counter);
 
 	assert_works(rdma_sync_barrier(barrier, PARTIES, PATIENCE_NS));
 	if (rank <= 1)

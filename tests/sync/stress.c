@@ -13,14 +13,14 @@
 #define LARGEST_ADD 8
 #define MAX_POSTS 20000
 #define POSTS_IN_FLIGHT 64
-#define MAX_ACTORS 12
+#define MAX_TASKS 12
 #define RUNNERS 7
 #define TURNS 1000
 /* Added last, so that every wait ends. */
 #define FINALE (UINT64_C(1) << 40)
 #define LONG_NS (6 * PATIENCE_NS)
 
-struct actor {
+struct task {
 	pthread_t thread;
 	size_t rank;
 	unsigned short seed[3];
@@ -30,88 +30,88 @@ struct actor {
 	const char *failure;
 };
 
-struct cast {
-	struct actor actors[MAX_ACTORS];
+struct task_group {
+	struct task tasks[MAX_TASKS];
 	size_t count;
 };
 
-#define require(actor, condition)                      \
-	do {                                           \
-		if (!(condition) && !(actor)->failure) \
-			(actor)->failure = #condition; \
+#define require(task, condition)                      \
+	do {                                          \
+		if (!(condition) && !(task)->failure) \
+			(task)->failure = #condition; \
 	} while (0)
 
-static uint64_t draw(struct actor *actor, uint64_t limit)
+static uint64_t draw(struct task *task, uint64_t limit)
 {
-	return nrand48(actor->seed) % limit;
+	return nrand48(task->seed) % limit;
 }
 
-static uint64_t current(struct actor *actor)
+static uint64_t current(struct task *task)
 {
 	uint64_t value = FINALE;
 
-	require(actor, !rdma_sync_get(actor->event, &value));
+	require(task, !rdma_sync_get(task->event, &value));
 	return value;
 }
 
 static void *update(void *argument)
 {
-	struct actor *actor = argument;
+	struct task *task = argument;
 	uint64_t floor = 0, previous = 0, end = monotonic_ns() + UPDATING_NS;
 
-	for (int i = 0; i < UPDATES && monotonic_ns() < end && !actor->failure; i++) {
-		uint64_t amount = 1 + draw(actor, LARGEST_ADD);
+	for (int i = 0; i < UPDATES && monotonic_ns() < end && !task->failure; i++) {
+		uint64_t amount = 1 + draw(task, LARGEST_ADD);
 
-		if (draw(actor, 2)) {
-			require(actor, !rdma_sync_post_add(actor->event, amount));
+		if (draw(task, 2)) {
+			require(task, !rdma_sync_post_add(task->event, amount));
 		} else {
-			require(actor, !rdma_sync_add(actor->event, amount, &previous));
-			require(actor, previous >= floor);
+			require(task, !rdma_sync_add(task->event, amount, &previous));
+			require(task, previous >= floor);
 			floor = previous;
 		}
 		floor += amount;
-		actor->added += amount;
-		if (!draw(actor, 4))
-			usleep(draw(actor, 200));
+		task->added += amount;
+		if (!draw(task, 4))
+			usleep(draw(task, 200));
 	}
-	require(actor, !rdma_sync_flush(actor->event));
+	require(task, !rdma_sync_flush(task->event));
 	return NULL;
 }
 
 static void *wait_with_timeouts(void *argument)
 {
-	struct actor *actor = argument;
+	struct task *task = argument;
 
-	for (uint64_t now; (now = current(actor)) < FINALE && !actor->failure;) {
+	for (uint64_t now; (now = current(task)) < FINALE && !task->failure;) {
 		struct rdma_sync_cond conds[] = {
-			when(actor->event, RDMA_SYNC_GT, now + draw(actor, 200)),
-			{ actor->event, RDMA_SYNC_EQ, draw(actor, 32), 31 },
+			when(task->event, RDMA_SYNC_GT, now + draw(task, 200)),
+			{ task->event, RDMA_SYNC_EQ, draw(task, 32), 31 },
 		};
 		uint64_t value;
 		size_t index;
 
-		if (rdma_sync_wait_any(conds, 1 + draw(actor, 2), draw(actor, 2 * NSEC_PER_MSEC),
+		if (rdma_sync_wait_any(conds, 1 + draw(task, 2), draw(task, 2 * NSEC_PER_MSEC),
 				       &index, &value)) {
-			require(actor, errno == ETIMEDOUT);
+			require(task, errno == ETIMEDOUT);
 			continue;
 		}
-		require(actor, index ? value % 32 == conds[1].operand : value > conds[0].operand);
-		require(actor, value >= now && value <= current(actor));
+		require(task, index ? value % 32 == conds[1].operand : value > conds[0].operand);
+		require(task, value >= now && value <= current(task));
 	}
 	return NULL;
 }
 
 static void *park(void *argument)
 {
-	struct actor *actor = argument;
+	struct task *task = argument;
 
-	for (uint64_t value = 0; value < FINALE && !actor->failure;) {
-		uint64_t goal = value + 1 + draw(actor, 40), deadline = monotonic_ns() + LONG_NS;
-		unsigned int how = RDMA_SYNC_GE | (draw(actor, 2) ? RDMA_SYNC_NO_SPIN : 0);
+	for (uint64_t value = 0; value < FINALE && !task->failure;) {
+		uint64_t goal = value + 1 + draw(task, 40), deadline = monotonic_ns() + LONG_NS;
+		unsigned int how = RDMA_SYNC_GE | (draw(task, 2) ? RDMA_SYNC_NO_SPIN : 0);
 
-		require(actor, !rdma_sync_wait(actor->event, how, goal, RDMA_SYNC_ALL_BITS, LONG_NS,
-					       &value));
-		require(actor, value >= goal && monotonic_ns() < deadline);
+		require(task, !rdma_sync_wait(task->event, how, goal, RDMA_SYNC_ALL_BITS, LONG_NS,
+					      &value));
+		require(task, value >= goal && monotonic_ns() < deadline);
 	}
 	return NULL;
 }
@@ -126,103 +126,103 @@ struct ledger {
 	} posts[MAX_POSTS];
 };
 
-static void post_one(struct actor *actor, struct ledger *ledger, uint64_t now)
+static void post_one(struct task *task, struct ledger *ledger, uint64_t now)
 {
 	struct post *post = &ledger->posts[ledger->posted];
 	struct rdma_sync_request request = {
 		.user_data = ledger->posted++,
-		.when = when(actor->event, RDMA_SYNC_GE, post->goal = now + draw(actor, 400)),
+		.when = when(task->event, RDMA_SYNC_GE, post->goal = now + draw(task, 400)),
 		.action = RDMA_SYNC_ADD,
-		.target = actor->echo,
+		.target = task->echo,
 		.value = 1,
 	};
 
-	require(actor, !rdma_sync_post(ledger->async, &request, sizeof(request), &post->id));
+	require(task, !rdma_sync_post(ledger->async, &request, sizeof(request), &post->id));
 }
 
-static void cancel_one(struct actor *actor, struct ledger *ledger)
+static void cancel_one(struct task *task, struct ledger *ledger)
 {
-	size_t age = draw(actor, min_u64(ledger->posted, POSTS_IN_FLIGHT));
+	size_t age = draw(task, min_u64(ledger->posted, POSTS_IN_FLIGHT));
 	struct post *post = &ledger->posts[ledger->posted - 1 - age];
 
 	if (rdma_sync_cancel(post->id)) {
-		require(actor, errno == EALREADY);
+		require(task, errno == EALREADY);
 		return;
 	}
-	require(actor, !post->cancelled && !post->completed);
+	require(task, !post->cancelled && !post->completed);
 	post->cancelled = true;
 }
 
-static void complete_one(struct actor *actor, struct ledger *ledger, int64_t timeout_ns)
+static void complete_one(struct task *task, struct ledger *ledger, int64_t timeout_ns)
 {
 	struct rdma_sync_completion completion;
 	int count = rdma_sync_poll(ledger->async, &completion, 1, timeout_ns);
 	struct post *post;
 
-	require(actor, count == 1 || (!count && !timeout_ns));
+	require(task, count == 1 || (!count && !timeout_ns));
 	if (count != 1)
 		return;
 	post = &ledger->posts[completion.user_data];
-	require(actor, !post->completed);
-	require(actor, completion.status == (post->cancelled ? ECANCELED : 0));
-	require(actor, post->cancelled || completion.value >= post->goal);
+	require(task, !post->completed);
+	require(task, completion.status == (post->cancelled ? ECANCELED : 0));
+	require(task, post->cancelled || completion.value >= post->goal);
 	post->completed = true;
 	ledger->completed++;
-	actor->echoed += !completion.status;
+	task->echoed += !completion.status;
 }
 
 static void *post_waits(void *argument)
 {
 	struct ledger *ledger = calloc(1, sizeof(*ledger));
-	struct actor *actor = argument;
+	struct task *task = argument;
 	uint64_t now;
 
-	require(actor, ledger && !rdma_sync_create_async(NULL, 0, &ledger->async));
+	require(task, ledger && !rdma_sync_create_async(NULL, 0, &ledger->async));
 	if (!ledger)
 		return NULL;
-	while (!actor->failure && ledger->posted < MAX_POSTS &&
-	       (now = current(actor)) < FINALE / 2) {
-		post_one(actor, ledger, now);
-		if (!draw(actor, 4))
-			cancel_one(actor, ledger);
-		complete_one(actor, ledger,
+	while (!task->failure && ledger->posted < MAX_POSTS && (now = current(task)) < FINALE / 2) {
+		post_one(task, ledger, now);
+		if (!draw(task, 4))
+			cancel_one(task, ledger);
+		complete_one(task, ledger,
 			     ledger->posted - ledger->completed < POSTS_IN_FLIGHT ? 0 : LONG_NS);
 	}
-	while (!actor->failure && ledger->completed < ledger->posted)
-		complete_one(actor, ledger, LONG_NS);
-	require(actor,
+	while (!task->failure && ledger->completed < ledger->posted)
+		complete_one(task, ledger, LONG_NS);
+	require(task,
 		!rdma_sync_poll(ledger->async, &(struct rdma_sync_completion){}, 1, QUIET_NS));
-	require(actor, !rdma_sync_destroy_async(ledger->async));
+	require(task, !rdma_sync_destroy_async(ledger->async));
 	free(ledger);
 	return NULL;
 }
 
-static void start(struct cast *cast, void *(*role)(void *), rdma_sync_t event, rdma_sync_t echo)
+static void start(struct task_group *group, void *(*role)(void *), rdma_sync_t event,
+		  rdma_sync_t echo)
 {
 	static unsigned short started;
-	struct actor *actor = &cast->actors[cast->count];
+	struct task *task = &group->tasks[group->count];
 	const char *seed = getenv("RDMA_SYNC_TEST_SEED") ?: "1";
 
-	*actor = (struct actor){
+	*task = (struct task){
 		.seed = { ++started, strtoul(seed, NULL, 0),
 			  !!(info_of(event).flags & RDMA_SYNC_INFO_REMOTE) },
-		.rank = cast->count++,
+		.rank = group->count++,
 		.event = event,
 		.echo = echo,
 	};
-	assert_ok(pthread_create(&actor->thread, NULL, role, actor));
+	assert_ok(pthread_create(&task->thread, NULL, role, task));
 }
 
 /* Returns the sums of what they did. */
-static struct actor join_all(struct cast *cast)
+static struct task join_all(struct task_group *group)
 {
-	struct actor sum = {};
+	struct task sum = {};
 
-	for (struct actor *actor = cast->actors; actor < cast->actors + cast->count; actor++) {
-		assert_ok(pthread_join(actor->thread, NULL));
-		sum.failure = sum.failure ?: actor->failure;
-		sum.added += actor->added;
-		sum.echoed += actor->echoed;
+	for (struct task *task = group->tasks; task < group->tasks + group->count; task++) {
+		assert_ok(pthread_join(task->thread, NULL));
+		sum.failure = sum.failure ?: task->failure;
+		sum.added += task->added;
+		sum.echoed += task->echoed;
 	}
 	if (sum.failure)
 		fail_at(HERE, "not true: %s", sum.failure);
@@ -243,8 +243,8 @@ static void stress_adds(enum way way)
 {
 	void *(*const waiting_roles[])(void *) = { wait_with_timeouts, park, park, post_waits };
 	struct pair *pair = share(way);
-	struct cast *updaters = own_zeroed(sizeof(*updaters)),
-		    *waiters = own_zeroed(sizeof(*waiters));
+	struct task_group *updaters = own_zeroed(sizeof(*updaters)),
+			  *waiters = own_zeroed(sizeof(*waiters));
 	rdma_sync_t echo = new_event(), target = pair->is_owner ? import_own(echo) : echo;
 	uint64_t added, echoed;
 
@@ -281,27 +281,27 @@ ISOLATED_TEST(adds_against_every_kind_of_waiter_on_a_shared_qp)
  */
 static void *run_relay(void *argument)
 {
-	struct actor *actor = argument;
+	struct task *task = argument;
 
-	for (uint64_t turn = actor->rank; turn < TURNS && !actor->failure; turn += RUNNERS) {
-		unsigned int how = (draw(actor, 2) ? RDMA_SYNC_EQ : RDMA_SYNC_GE) |
-				   (draw(actor, 2) ? RDMA_SYNC_NO_SPIN : 0);
+	for (uint64_t turn = task->rank; turn < TURNS && !task->failure; turn += RUNNERS) {
+		unsigned int how = (draw(task, 2) ? RDMA_SYNC_EQ : RDMA_SYNC_GE) |
+				   (draw(task, 2) ? RDMA_SYNC_NO_SPIN : 0);
 		uint64_t deadline = monotonic_ns() + PATIENCE_NS, value = 0;
 
-		require(actor, !rdma_sync_wait(actor->event, how, turn, RDMA_SYNC_ALL_BITS,
-					       PATIENCE_NS, &value));
-		require(actor, value == turn && monotonic_ns() < deadline);
-		if (draw(actor, 4))
-			require(actor, !rdma_sync_post_add(actor->event, 1));
+		require(task, !rdma_sync_wait(task->event, how, turn, RDMA_SYNC_ALL_BITS,
+					      PATIENCE_NS, &value));
+		require(task, value == turn && monotonic_ns() < deadline);
+		if (draw(task, 4))
+			require(task, !rdma_sync_post_add(task->event, 1));
 		else
-			require(actor, !rdma_sync_set(actor->event, turn + 1, NULL));
+			require(task, !rdma_sync_set(task->event, turn + 1, NULL));
 	}
 	return NULL;
 }
 
 ISOLATED_TEST(relay_loses_no_wake_up)
 {
-	struct cast *runners = own_zeroed(sizeof(*runners));
+	struct task_group *runners = own_zeroed(sizeof(*runners));
 	rdma_sync_t event = new_event(), remotes[] = { import_own(event), import_own(event) };
 
 	for (int i = 0; i < RUNNERS; i++)
@@ -312,23 +312,23 @@ ISOLATED_TEST(relay_loses_no_wake_up)
 
 static void *use_until_gone(void *argument)
 {
-	struct actor *actor = argument;
+	struct task *task = argument;
 	uint64_t value = 0;
 	int result;
 
 	do {
-		result = draw(actor, 2) ?
-				 rdma_sync_add(actor->event, 1, &value) :
-				 rdma_sync_wait(actor->event, RDMA_SYNC_GT, value + 1,
-						RDMA_SYNC_ALL_BITS, draw(actor, 100000), NULL);
+		result = draw(task, 2) ?
+				 rdma_sync_add(task->event, 1, &value) :
+				 rdma_sync_wait(task->event, RDMA_SYNC_GT, value + 1,
+						RDMA_SYNC_ALL_BITS, draw(task, 100000), NULL);
 	} while (!result || errno == ETIMEDOUT);
-	require(actor, errno == EBADF || errno == EIDRM);
+	require(task, errno == EBADF || errno == EIDRM);
 	return NULL;
 }
 
 ISOLATED_TEST(destroying_races_with_every_use)
 {
-	struct cast *users = own_zeroed(sizeof(*users));
+	struct task_group *users = own_zeroed(sizeof(*users));
 
 	for (int round = 0; round < 20; round++) {
 		rdma_sync_t event = new_event(), handles[] = { event, import_own(event) };

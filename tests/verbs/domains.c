@@ -84,7 +84,7 @@ TEST_EACH(parent_domain_is_interchangeable_with_its_pd, transports)
 	struct client *client =
 		client_start(OPTIONS(.type = row->type, .pd = parent, .cq = cq_in(parent),
 				     .srq = own(create_srq(parent, 4, 1))));
-	uint8_t *data = secluded_pages(PAGE);
+	uint8_t *data = isolated_pages(PAGE);
 	struct ibv_mr *mr = demand_region(pd, data, PAGE);
 	struct ibv_sge sge = sge_of(mr->lkey, data, PAGE);
 

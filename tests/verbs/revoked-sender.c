@@ -55,7 +55,7 @@ struct common {
 	uint32_t window_keys[BATCH];
 };
 
-struct scene {
+struct fixture {
 	const struct stream *stream;
 	struct endpoint *ep;
 	struct inbox *inbox;
@@ -108,7 +108,7 @@ static void revoke_own_permit(int signal)
 	errno = saved_errno;
 }
 
-static void prepare_revocations(struct scene *scene)
+static void prepare_revocations(struct fixture *fixture)
 {
 	const struct sigaction action = { .sa_handler = revoke_own_permit, .sa_flags = SA_RESTART };
 	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1 };
@@ -120,36 +120,36 @@ static void prepare_revocations(struct scene *scene)
 	fabric = mmap(NULL, sizeof(*fabric), PROT_READ | PROT_WRITE, MAP_SHARED,
 		      own_fd(open(path, O_RDWR | O_CLOEXEC)), 0);
 	assert_ptr_not_equal(fabric, MAP_FAILED);
-	member = fabric->blocks[NUMBERS_QP][scene->ep->qp->qp_num / NUMBERS_PER_BLOCK] >> 32;
+	member = fabric->blocks[NUMBERS_QP][fixture->ep->qp->qp_num / NUMBERS_PER_BLOCK] >> 32;
 	permits = &fabric->permits[member % FABRIC_MEMBERS];
 	assert_ok(bare_call(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_RSEQ, 0, 0));
 	assert_ok(sigaction(SIGUSR1, &action, NULL));
-	assert_ok(timer_create(CLOCK_MONOTONIC, &event, &scene->timer));
+	assert_ok(timer_create(CLOCK_MONOTONIC, &event, &fixture->timer));
 }
 
-static void connect_over_xrc(struct scene *scene, struct peer *peer)
+static void connect_over_xrc(struct fixture *fixture, struct peer *peer)
 {
 	struct ibv_qp *qp;
 
 	if (in_parent()) {
-		scene->inbox = inbox_open(NO_FILE, SIZE);
-		scene->ep = scene->inbox->ep;
-		scene->inbox->address.rkey =
-			own(ibv_reg_mr(scene->ep->pd, common->target, SIZE, ACCESS_ALL))->rkey;
-		scene->inbox->address.buffer = (uintptr_t)common->target;
-		qp = own(try_target(scene->inbox->xrcd));
-		peer_send(peer, &scene->inbox->address, sizeof(scene->remote));
+		fixture->inbox = inbox_open(NO_FILE, SIZE);
+		fixture->ep = fixture->inbox->ep;
+		fixture->inbox->address.rkey =
+			own(ibv_reg_mr(fixture->ep->pd, common->target, SIZE, ACCESS_ALL))->rkey;
+		fixture->inbox->address.buffer = (uintptr_t)common->target;
+		qp = own(try_target(fixture->inbox->xrcd));
+		peer_send(peer, &fixture->inbox->address, sizeof(fixture->remote));
 	} else {
-		scene->ep = sender_open(SIZE);
-		qp = scene->ep->qp;
-		peer_receive(peer, &scene->remote, sizeof(scene->remote));
+		fixture->ep = sender_open(SIZE);
+		qp = fixture->ep->qp;
+		peer_receive(peer, &fixture->remote, sizeof(fixture->remote));
 	}
 	xrc_connect(qp, peer_swap(peer, qp->qp_num));
 }
 
-static void connect_ends(struct scene *scene, struct peer *peer)
+static void connect_ends(struct fixture *fixture, struct peer *peer)
 {
-	const struct stream *stream = scene->stream;
+	const struct stream *stream = fixture->stream;
 	struct ibv_srq_init_attr init = { .attr = { BATCH, 1, 0 } };
 	struct ibv_pd *pd = open_pd();
 	struct endpoint *ep = endpoint_open(
@@ -159,19 +159,20 @@ static void connect_ends(struct scene *scene, struct peer *peer)
 	uint64_t address = (uintptr_t)common->target;
 	uint32_t key;
 
-	scene->ep = ep;
-	scene->target = own(ibv_reg_mr(pd, common->target, SIZE, ACCESS_ALL | IBV_ACCESS_MW_BIND));
-	key = scene->target->rkey;
+	fixture->ep = ep;
+	fixture->target =
+		own(ibv_reg_mr(pd, common->target, SIZE, ACCESS_ALL | IBV_ACCESS_MW_BIND));
+	key = fixture->target->rkey;
 	if (stream->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD && stream->is_armed) {
 		struct arbeldv_sync_handle handle;
 
-		scene->sync = make_sync(pd, .cq = ep->cq, .access = IBV_ACCESS_REMOTE_ATOMIC);
-		assert_ok(arbeldv_sync_export(scene->sync, &handle));
+		fixture->sync = make_sync(pd, .cq = ep->cq, .access = IBV_ACCESS_REMOTE_ATOMIC);
+		assert_ok(arbeldv_sync_export(fixture->sync, &handle));
 		address = be64toh(handle.addr);
 		key = be32toh(handle.rkey);
 	}
 	for (int i = 0; stream->opcode == IBV_WR_SEND_WITH_INV && i < BATCH; i++)
-		scene->windows[i] = make_window(pd, IBV_MW_TYPE_2);
+		fixture->windows[i] = make_window(pd, IBV_MW_TYPE_2);
 	endpoint_meet(ep, peer);
 	endpoint_connect(ep);
 	ep->remote.buffer = peer_swap(peer, address);
@@ -198,16 +199,16 @@ static uint8_t byte_of(uint32_t message)
 	return 1 + message % 200;
 }
 
-static void send_batch(struct scene *scene, uint32_t first)
+static void send_batch(struct fixture *fixture, uint32_t first)
 {
 	const struct itimerspec soon = { .it_value.tv_nsec = 1 + pick(12 * NSEC_PER_USEC) };
-	const struct stream *stream = scene->stream;
-	struct endpoint *ep = scene->ep;
+	const struct stream *stream = fixture->stream;
+	struct endpoint *ep = fixture->ep;
 
 	for (uint32_t i = 0; i < BATCH; i++)
 		memset(ep->buffer + i * SLOT, byte_of(first + i), stream->length);
 	watched_length = is_write(stream) ? stream->length : 0;
-	assert_ok(timer_settime(scene->timer, 0, &soon, NULL));
+	assert_ok(timer_settime(fixture->timer, 0, &soon, NULL));
 	for (uint32_t i = 0; i < BATCH; i++) {
 		const struct request request = {
 			.id = i,
@@ -222,65 +223,65 @@ static void send_batch(struct scene *scene, uint32_t first)
 		};
 
 		if (stream->type == IBV_QPT_XRC_SEND)
-			xrc_post_request(ep, scene->remote, &request);
+			xrc_post_request(ep, fixture->remote, &request);
 		else
 			assert_ok(post_request(ep, &request));
 	}
 	expect_wcs(ep->cq, 0, BATCH, IBV_WC_SUCCESS);
-	assert_ok(timer_settime(scene->timer, 0, &(struct itimerspec){}, NULL));
+	assert_ok(timer_settime(fixture->timer, 0, &(struct itimerspec){}, NULL));
 	watched_length = 0;
 	for (uint32_t i = 0; is_atomic(stream) && i < BATCH; i++)
 		assert_int_equal(*(uint64_t *)(ep->buffer + i * SLOT), first + i);
 }
 
-static void offer_receive(struct scene *scene, uint32_t slot)
+static void offer_receive(struct fixture *fixture, uint32_t slot)
 {
-	struct ibv_sge sge = sge_at(scene->ep, slot * SLOT, SLOT);
+	struct ibv_sge sge = sge_at(fixture->ep, slot * SLOT, SLOT);
 	struct ibv_recv_wr wr = { slot, NULL, &sge, 1 }, *bad;
-	struct ibv_srq *srq = scene->inbox ? scene->inbox->srq : scene->ep->qp->srq;
+	struct ibv_srq *srq = fixture->inbox ? fixture->inbox->srq : fixture->ep->qp->srq;
 
 	assert_ok(srq ? ibv_post_srq_recv(srq, &wr, &bad) :
-			ibv_post_recv(scene->ep->qp, &wr, &bad));
+			ibv_post_recv(fixture->ep->qp, &wr, &bad));
 }
 
-static void await_batch(struct scene *scene, uint32_t first)
+static void await_batch(struct fixture *fixture, uint32_t first)
 {
-	const struct stream *stream = scene->stream;
+	const struct stream *stream = fixture->stream;
 
 	for (uint32_t i = 0; i < BATCH; i++) {
 		if (takes_receives(stream))
-			offer_receive(scene, i);
+			offer_receive(fixture, i);
 		if (is_write(stream))
 			memset(common->target + i * SLOT, 0, stream->length);
 		common->was_taken[i] = false;
-		if (!scene->windows[i])
+		if (!fixture->windows[i])
 			continue;
-		bind_window(scene->ep, scene->windows[i],
-			    VIEW(scene->target, common->target, SIZE, IBV_ACCESS_REMOTE_READ));
-		common->window_keys[i] = scene->windows[i]->rkey;
+		bind_window(fixture->ep, fixture->windows[i],
+			    VIEW(fixture->target, common->target, SIZE, IBV_ACCESS_REMOTE_READ));
+		common->window_keys[i] = fixture->windows[i]->rkey;
 	}
-	for (uint32_t i = 1; scene->sync && i <= BATCH; i += BATCH / ARMS)
-		assert_ok(arbeldv_sync_arm(scene->sync, ALL_BITS, ARBELDV_SYNC_GE, first + i, i));
+	for (uint32_t i = 1; fixture->sync && i <= BATCH; i += BATCH / ARMS)
+		assert_ok(arbeldv_sync_arm(fixture->sync, ALL_BITS, ARBELDV_SYNC_GE, first + i, i));
 	if (stream->is_armed)
-		assert_ok(ibv_req_notify_cq(scene->ep->cq, false));
+		assert_ok(ibv_req_notify_cq(fixture->ep->cq, false));
 }
 
-static void check_batch(struct scene *scene, uint32_t first)
+static void check_batch(struct fixture *fixture, uint32_t first)
 {
-	const struct stream *stream = scene->stream;
+	const struct stream *stream = fixture->stream;
 	size_t header = stream->type == IBV_QPT_UD ? GRH_SIZE : 0;
-	struct ibv_cq *cq = scene->ep->cq;
+	struct ibv_cq *cq = fixture->ep->cq;
 
 	if (stream->is_armed)
 		expect_cq_event(cq);
 	for (uint32_t i = 0; i < BATCH; i++) {
 		const uint8_t *data =
-			is_write(stream) ? common->target : scene->ep->buffer + header;
+			is_write(stream) ? common->target : fixture->ep->buffer + header;
 
 		if (takes_receives(stream)) {
 			struct ibv_wc wc = expect_wc(cq, i, IBV_WC_SUCCESS);
 
-			if (scene->windows[i])
+			if (fixture->windows[i])
 				assert_int_equal(wc.invalidated_rkey, common->window_keys[i]);
 			else
 				assert_int_equal(be32toh(wc.imm_data), first + i);
@@ -291,12 +292,12 @@ static void check_batch(struct scene *scene, uint32_t first)
 		assert_int_equal(data[i * SLOT + stream->length - 1],
 				 common->was_taken[i] ? TAKEN : byte_of(first + i));
 	}
-	for (uint64_t met = 0; scene->sync && met < ARMS; met++)
+	for (uint64_t met = 0; fixture->sync && met < ARMS; met++)
 		assert_int_equal(next_wc(cq).status, IBV_WC_SUCCESS);
 	assert_int_equal(ibv_poll_cq(cq, 1, &(struct ibv_wc){}), 0);
 }
 
-static struct peer *set_up(struct scene *scene)
+static struct peer *set_up(struct fixture *fixture)
 {
 	struct peer *peer;
 
@@ -305,39 +306,39 @@ static struct peer *set_up(struct scene *scene)
 	common = (struct common *)buffer_alloc(BUFFER_FILE, sizeof(*common));
 	peer = peer_fork();
 	chance_seed(1);
-	if (scene->stream->type == IBV_QPT_XRC_SEND)
-		connect_over_xrc(scene, peer);
+	if (fixture->stream->type == IBV_QPT_XRC_SEND)
+		connect_over_xrc(fixture, peer);
 	else
-		connect_ends(scene, peer);
+		connect_ends(fixture, peer);
 	if (in_child())
-		prepare_revocations(scene);
+		prepare_revocations(fixture);
 	return peer;
 }
 
 TEST_EACH(each_request_takes_effect_once, streams)
 {
-	struct scene scene = { row };
-	struct peer *peer = set_up(&scene);
+	struct fixture fixture = { row };
+	struct peer *peer = set_up(&fixture);
 
 	for (uint32_t first = 0; first < ROUNDS * BATCH; first += BATCH) {
 		if (in_parent())
-			await_batch(&scene, first);
+			await_batch(&fixture, first);
 		peer_sync(peer);
 		if (in_child())
-			send_batch(&scene, first);
+			send_batch(&fixture, first);
 		peer_sync(peer);
 		if (in_parent())
-			check_batch(&scene, first);
+			check_batch(&fixture, first);
 	}
 }
 
 /* The signal is slow to come, so the request waits too. */
-static void revoke_within_next_request(const struct scene *scene)
+static void revoke_within_next_request(const struct fixture *fixture)
 {
 	const struct itimerspec soon = { .it_value.tv_nsec = 1 + pick(8 * NSEC_PER_USEC) };
 	uint64_t until = pick(8 * NSEC_PER_USEC);
 
-	assert_ok(timer_settime(scene->timer, 0, &soon, NULL));
+	assert_ok(timer_settime(fixture->timer, 0, &soon, NULL));
 	for (until += monotonic_ns(); monotonic_ns() < until;)
 		continue;
 }
@@ -352,45 +353,45 @@ static void expect_events(struct ibv_context *context, enum ibv_event_type type)
 
 TEST(limit_of_an_srq_is_always_reported)
 {
-	struct scene scene = { &(const struct stream){ .uses_srq = true } };
-	struct peer *peer = set_up(&scene);
+	struct fixture fixture = { &(const struct stream){ .uses_srq = true } };
+	struct peer *peer = set_up(&fixture);
 
 	for (int round = 0; round < 8 * ROUNDS; round++) {
 		if (in_parent()) {
-			offer_receive(&scene, 0);
-			assert_ok(ibv_modify_srq(scene.ep->qp->srq,
+			offer_receive(&fixture, 0);
+			assert_ok(ibv_modify_srq(fixture.ep->qp->srq,
 						 &(struct ibv_srq_attr){ .srq_limit = 1 },
 						 IBV_SRQ_LIMIT));
 		}
 		peer_sync(peer);
 		if (in_child()) {
-			revoke_within_next_request(&scene);
-			complete(scene.ep, IBV_WR_SEND, .length = 40);
+			revoke_within_next_request(&fixture);
+			complete(fixture.ep, IBV_WR_SEND, .length = 40);
 		}
 		peer_sync(peer);
 		if (in_parent()) {
-			expect_wc(scene.ep->cq, 0, IBV_WC_SUCCESS);
-			expect_events(scene.ep->context, IBV_EVENT_SRQ_LIMIT_REACHED);
+			expect_wc(fixture.ep->cq, 0, IBV_WC_SUCCESS);
+			expect_events(fixture.ep->context, IBV_EVENT_SRQ_LIMIT_REACHED);
 		}
 	}
 }
 
 TEST(refused_access_is_always_reported)
 {
-	struct scene scene = { &(const struct stream){} };
-	struct peer *peer = set_up(&scene);
+	struct fixture fixture = { &(const struct stream){} };
+	struct peer *peer = set_up(&fixture);
 
-	scene.ep->remote.rkey = ~scene.ep->remote.rkey;
+	fixture.ep->remote.rkey = ~fixture.ep->remote.rkey;
 	for (int round = 0; round < 8 * ROUNDS; round++) {
 		if (in_child()) {
-			revoke_within_next_request(&scene);
-			post(scene.ep, IBV_WR_RDMA_WRITE, .length = 40);
-			expect_wc(scene.ep->cq, 0, IBV_WC_REM_ACCESS_ERR);
+			revoke_within_next_request(&fixture);
+			post(fixture.ep, IBV_WR_RDMA_WRITE, .length = 40);
+			expect_wc(fixture.ep->cq, 0, IBV_WC_REM_ACCESS_ERR);
 		}
 		peer_sync(peer);
 		if (in_parent())
-			expect_events(scene.ep->context, IBV_EVENT_QP_ACCESS_ERR);
-		assert_ok(endpoint_modify(scene.ep, IBV_QPS_RESET, 0));
-		endpoint_connect(scene.ep);
+			expect_events(fixture.ep->context, IBV_EVENT_QP_ACCESS_ERR);
+		assert_ok(endpoint_modify(fixture.ep, IBV_QPS_RESET, 0));
+		endpoint_connect(fixture.ep);
 	}
 }

@@ -8,33 +8,33 @@
 
 #define SIZE (64 * KIB)
 
-struct scene {
+struct fixture {
 	struct inbox *inbox;
 	struct endpoint *sender;
 	struct ibv_qp *target;
 };
 
-static struct scene set_scene(void)
+static struct fixture make_fixture(void)
 {
-	struct scene scene = { inbox_open(NO_FILE, SIZE), .sender = sender_open(SIZE) };
+	struct fixture fixture = { inbox_open(NO_FILE, SIZE), .sender = sender_open(SIZE) };
 
-	scene.target = xrc_link(scene.sender, scene.inbox->xrcd);
-	return scene;
+	fixture.target = xrc_link(fixture.sender, fixture.inbox->xrcd);
+	return fixture;
 }
 
-static void relink(const struct scene *scene)
+static void relink(const struct fixture *fixture)
 {
-	xrc_connect(scene->target, scene->sender->qp->qp_num);
-	xrc_connect(scene->sender->qp, scene->target->qp_num);
+	xrc_connect(fixture->target, fixture->sender->qp->qp_num);
+	xrc_connect(fixture->sender->qp, fixture->target->qp_num);
 }
 
-static void expect_outcome(const struct scene *scene, struct inbox_address to,
+static void expect_outcome(const struct fixture *fixture, struct inbox_address to,
 			   enum ibv_wr_opcode opcode, enum ibv_wc_status status)
 {
-	xrc_post(scene->sender, to, opcode, .length = 8);
-	expect_wc(scene->sender->cq, 0, status);
+	xrc_post(fixture->sender, to, opcode, .length = 8);
+	expect_wc(fixture->sender->cq, 0, status);
 	if (status != IBV_WC_SUCCESS)
-		relink(scene);
+		relink(fixture);
 }
 
 TEST(domain_of_a_file_is_opened_as_the_flags_say)
@@ -69,16 +69,16 @@ TEST(new_file_does_not_inherit_the_domain_of_a_deleted_one)
 
 TEST(domain_and_cq_are_held_by_what_uses_them)
 {
-	struct scene scene = set_scene();
-	struct ibv_xrcd *xrcd = scene.inbox->xrcd;
-	struct ibv_qp *opened = own(try_opening(xrcd, scene.target->qp_num));
+	struct fixture fixture = make_fixture();
+	struct ibv_xrcd *xrcd = fixture.inbox->xrcd;
+	struct ibv_qp *opened = own(try_opening(xrcd, fixture.target->qp_num));
 
-	assert_ok(release(scene.inbox->ep->qp));
-	assert_int_equal(release(scene.inbox->ep->cq), EBUSY);
+	assert_ok(release(fixture.inbox->ep->qp));
+	assert_int_equal(release(fixture.inbox->ep->cq), EBUSY);
 	assert_int_equal(release(xrcd), EBUSY);
-	assert_ok(release(scene.inbox->srq));
-	assert_ok(release(scene.inbox->ep->cq));
-	assert_ok(release(scene.target));
+	assert_ok(release(fixture.inbox->srq));
+	assert_ok(release(fixture.inbox->ep->cq));
+	assert_ok(release(fixture.target));
 	assert_int_equal(release(xrcd), EBUSY);
 	assert_ok(release(opened));
 	assert_ok(release(xrcd));
@@ -86,78 +86,78 @@ TEST(domain_and_cq_are_held_by_what_uses_them)
 
 TEST(only_a_target_of_the_same_domain_can_be_opened)
 {
-	struct scene scene = set_scene();
-	struct ibv_xrcd *xrcd = scene.inbox->xrcd;
-	uint32_t qpn = scene.target->qp_num;
+	struct fixture fixture = make_fixture();
+	struct ibv_xrcd *xrcd = fixture.inbox->xrcd;
+	uint32_t qpn = fixture.target->qp_num;
 
 	assert_refused(try_opening(open_domain(xrcd->context, NO_FILE), qpn), EINVAL);
-	assert_refused(try_opening(xrcd, scene.sender->qp->qp_num), EINVAL);
+	assert_refused(try_opening(xrcd, fixture.sender->qp->qp_num), EINVAL);
 	assert_refused(try_opening(xrcd, ABSENT_QPN), EINVAL);
-	assert_ok(release(scene.target));
+	assert_ok(release(fixture.target));
 	assert_refused(try_opening(xrcd, qpn), EINVAL);
 }
 
 TEST(each_end_lacks_the_other_s_queue)
 {
-	struct scene scene = set_scene();
-	struct ibv_qp_init_attr attr = smallest_qp(scene.inbox->ep->cq, IBV_QPT_RC);
-	struct ibv_mw *mw = make_window(scene.sender->pd, IBV_MW_TYPE_2);
-	struct endpoint target = *scene.inbox->ep;
+	struct fixture fixture = make_fixture();
+	struct ibv_qp_init_attr attr = smallest_qp(fixture.inbox->ep->cq, IBV_QPT_RC);
+	struct ibv_mw *mw = make_window(fixture.sender->pd, IBV_MW_TYPE_2);
+	struct endpoint target = *fixture.inbox->ep;
 	uint32_t number;
 
-	target.qp = scene.target;
+	target.qp = fixture.target;
 	assert_int_equal(try_post(&target, IBV_WR_SEND), EINVAL);
 	assert_int_equal(try_post_recv(&target, .length = 8), EINVAL);
-	assert_int_equal(try_post_recv(scene.sender, .length = 8), EINVAL);
-	assert_int_equal(post_bind(scene.sender, mw, VIEW(scene.sender->mr, 0, 0, 0)), EINVAL);
+	assert_int_equal(try_post_recv(fixture.sender, .length = 8), EINVAL);
+	assert_int_equal(post_bind(fixture.sender, mw, VIEW(fixture.sender->mr, 0, 0, 0)), EINVAL);
 	assert_int_not_equal(ibv_get_srq_num(own(create_srq(target.pd, 1, 1)), &number), 0);
-	attr.srq = scene.inbox->srq;
+	attr.srq = fixture.inbox->srq;
 	assert_refused(ibv_create_qp(target.pd, &attr), EINVAL);
 }
 
 TEST(target_reports_its_attributes_and_keeps_to_the_state_machine)
 {
-	struct scene scene = set_scene();
-	struct ibv_qp *fresh = own(try_target(scene.inbox->xrcd));
+	struct fixture fixture = make_fixture();
+	struct ibv_qp *fresh = own(try_target(fixture.inbox->xrcd));
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RTS, .timeout = 14, .sq_psn = 5 };
 	const int to_rts = IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_SQ_PSN;
 	struct ibv_qp_init_attr init;
 
 	assert_int_equal(qp_state(fresh), IBV_QPS_RESET);
 	assert_int_equal(ibv_modify_qp(fresh, &attr, to_rts), EINVAL);
-	assert_ok(ibv_modify_qp(scene.target, &attr, to_rts));
-	assert_ok(ibv_query_qp(scene.target, &attr, IBV_QP_STATE | IBV_QP_DEST_QPN, &init));
+	assert_ok(ibv_modify_qp(fixture.target, &attr, to_rts));
+	assert_ok(ibv_query_qp(fixture.target, &attr, IBV_QP_STATE | IBV_QP_DEST_QPN, &init));
 	assert_int_equal(attr.qp_state, IBV_QPS_RTS);
-	assert_int_equal(attr.dest_qp_num, scene.sender->qp->qp_num);
+	assert_int_equal(attr.dest_qp_num, fixture.sender->qp->qp_num);
 	assert_int_equal(attr.min_rnr_timer, 12);
 	assert_int_equal(init.qp_type, IBV_QPT_XRC_RECV);
-	expect_outcome(&scene, scene.inbox->address, IBV_WR_RDMA_WRITE, IBV_WC_SUCCESS);
+	expect_outcome(&fixture, fixture.inbox->address, IBV_WR_RDMA_WRITE, IBV_WC_SUCCESS);
 
 	attr.qp_access_flags = IBV_ACCESS_REMOTE_READ;
-	assert_ok(ibv_modify_qp(scene.target, &attr, IBV_QP_STATE | IBV_QP_ACCESS_FLAGS));
-	xrc_post(scene.sender, scene.inbox->address, IBV_WR_RDMA_WRITE, .length = 8);
-	assert_int_not_equal(next_wc(scene.sender->cq).status, IBV_WC_SUCCESS);
+	assert_ok(ibv_modify_qp(fixture.target, &attr, IBV_QP_STATE | IBV_QP_ACCESS_FLAGS));
+	xrc_post(fixture.sender, fixture.inbox->address, IBV_WR_RDMA_WRITE, .length = 8);
+	assert_int_not_equal(next_wc(fixture.sender->cq).status, IBV_WC_SUCCESS);
 }
 
 TEST(request_needs_an_xrc_srq_of_the_target_s_domain)
 {
-	struct scene scene = set_scene();
-	struct inbox *ours = scene.inbox, *gone = inbox_create(ours->ep, ours->xrcd);
+	struct fixture fixture = make_fixture();
+	struct inbox *ours = fixture.inbox, *gone = inbox_create(ours->ep, ours->xrcd);
 	struct inbox *foreign = inbox_create(ours->ep, open_domain(ours->ep->context, NO_FILE));
 	const uint32_t numbers[] = { foreign->address.srq_num, gone->address.srq_num, 0, 0xfffffe,
-				     scene.target->qp_num };
+				     fixture.target->qp_num };
 
 	assert_ok(release(gone->srq));
 	inbox_post(foreign, 0, 0, 8);
-	memset(scene.sender->buffer, 0, 8);
+	memset(fixture.sender->buffer, 0, 8);
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
 		struct inbox_address to = ours->address;
 
 		if (numbers[i] == to.srq_num)
 			continue;
 		to.srq_num = numbers[i];
-		expect_outcome(&scene, to, IBV_WR_SEND, IBV_WC_REM_INV_REQ_ERR);
-		expect_outcome(&scene, to, IBV_WR_RDMA_WRITE, IBV_WC_REM_INV_REQ_ERR);
+		expect_outcome(&fixture, to, IBV_WR_SEND, IBV_WC_REM_INV_REQ_ERR);
+		expect_outcome(&fixture, to, IBV_WR_RDMA_WRITE, IBV_WC_REM_INV_REQ_ERR);
 	}
 	assert_blank(ours->ep->buffer, 8);
 	expect_no_wc(ours->ep->cq);
@@ -165,33 +165,33 @@ TEST(request_needs_an_xrc_srq_of_the_target_s_domain)
 
 TEST(remote_key_is_checked_in_the_domain_of_the_named_srq)
 {
-	struct scene scene = set_scene();
-	struct inbox *first = scene.inbox, *second;
+	struct fixture fixture = make_fixture();
+	struct inbox *first = fixture.inbox, *second;
 	struct inbox_address mixed = first->address;
 
 	second = inbox_create(endpoint_open(OPTIONS(.pd = own(ibv_alloc_pd(first->ep->context)))),
 			      first->xrcd);
 	for (int i = 0; i < 4; i++) {
-		expect_outcome(&scene, second->address, IBV_WR_RDMA_WRITE, IBV_WC_SUCCESS);
-		expect_outcome(&scene, first->address, IBV_WR_RDMA_WRITE, IBV_WC_SUCCESS);
+		expect_outcome(&fixture, second->address, IBV_WR_RDMA_WRITE, IBV_WC_SUCCESS);
+		expect_outcome(&fixture, first->address, IBV_WR_RDMA_WRITE, IBV_WC_SUCCESS);
 	}
 	mixed.srq_num = second->address.srq_num;
-	expect_outcome(&scene, mixed, IBV_WR_RDMA_WRITE, IBV_WC_REM_ACCESS_ERR);
+	expect_outcome(&fixture, mixed, IBV_WR_RDMA_WRITE, IBV_WC_REM_ACCESS_ERR);
 }
 
 TEST(target_ignores_any_sender_but_its_own)
 {
-	struct scene scene = set_scene(), intruder = scene;
+	struct fixture fixture = make_fixture(), intruder = fixture;
 	struct endpoint *rc = endpoint_open(NULL);
 
 	intruder.sender = sender_open(SIZE);
-	xrc_connect(intruder.sender->qp, scene.target->qp_num);
-	expect_outcome(&intruder, scene.inbox->address, IBV_WR_RDMA_WRITE, IBV_WC_RETRY_EXC_ERR);
+	xrc_connect(intruder.sender->qp, fixture.target->qp_num);
+	expect_outcome(&intruder, fixture.inbox->address, IBV_WR_RDMA_WRITE, IBV_WC_RETRY_EXC_ERR);
 
 	/* Nor do the two transports mix. */
-	xrc_connect(scene.target, rc->qp->qp_num);
-	endpoint_aim(rc, &scene.inbox->ep->local);
-	rc->attr.dest_qp_num = scene.target->qp_num;
+	xrc_connect(fixture.target, rc->qp->qp_num);
+	endpoint_aim(rc, &fixture.inbox->ep->local);
+	rc->attr.dest_qp_num = fixture.target->qp_num;
 	rc->attr.timeout = 8;
 	rc->attr.sq_psn = 0;
 	endpoint_connect(rc);
@@ -201,92 +201,93 @@ TEST(target_ignores_any_sender_but_its_own)
 
 TEST(send_waits_for_a_receive_and_fails_on_a_short_one)
 {
-	struct scene scene = set_scene();
-	struct inbox *inbox = scene.inbox;
+	struct fixture fixture = make_fixture();
+	struct inbox *inbox = fixture.inbox;
 
-	xrc_post(scene.sender, inbox->address, IBV_WR_SEND, .length = 8);
-	expect_no_wc(scene.sender->cq);
+	xrc_post(fixture.sender, inbox->address, IBV_WR_SEND, .length = 8);
+	expect_no_wc(fixture.sender->cq);
 	inbox_post(inbox, 1, 0, 8);
-	expect_wc(scene.sender->cq, 0, IBV_WC_SUCCESS);
+	expect_wc(fixture.sender->cq, 0, IBV_WC_SUCCESS);
 	expect_wc(inbox->ep->cq, 1, IBV_WC_SUCCESS);
 
 	inbox_post(inbox, 2, 0, 7);
 	inbox_post(inbox, 3, 0, 8);
-	xrc_post(scene.sender, inbox->address, IBV_WR_SEND, .length = 8);
-	expect_wc(scene.sender->cq, 0, IBV_WC_REM_INV_REQ_ERR);
+	xrc_post(fixture.sender, inbox->address, IBV_WR_SEND, .length = 8);
+	expect_wc(fixture.sender->cq, 0, IBV_WC_REM_INV_REQ_ERR);
 	expect_wc(inbox->ep->cq, 2, IBV_WC_LOC_LEN_ERR);
-	assert_int_equal(qp_state(scene.target), IBV_QPS_ERR);
+	assert_int_equal(qp_state(fixture.target), IBV_QPS_ERR);
 
 	/* The SRQ is not the worse for it. */
-	relink(&scene);
-	expect_outcome(&scene, inbox->address, IBV_WR_SEND, IBV_WC_SUCCESS);
+	relink(&fixture);
+	expect_outcome(&fixture, inbox->address, IBV_WR_SEND, IBV_WC_SUCCESS);
 	expect_wc(inbox->ep->cq, 3, IBV_WC_SUCCESS);
 }
 
 TEST(atomic_write_reaches_the_srq_s_process)
 {
-	struct scene scene = set_scene();
+	struct fixture fixture = make_fixture();
 
-	fill_pattern(scene.sender->buffer, 8, 1);
-	expect_outcome(&scene, scene.inbox->address, IBV_WR_ATOMIC_WRITE, IBV_WC_SUCCESS);
-	assert_pattern(scene.inbox->ep->buffer, 8, 1);
+	fill_pattern(fixture.sender->buffer, 8, 1);
+	expect_outcome(&fixture, fixture.inbox->address, IBV_WR_ATOMIC_WRITE, IBV_WC_SUCCESS);
+	assert_pattern(fixture.inbox->ep->buffer, 8, 1);
 }
 
 TEST(extended_batch_names_an_srq_for_each_request)
 {
-	struct scene scene = set_scene();
-	struct inbox *inboxes[] = { scene.inbox, inbox_create(scene.inbox->ep, scene.inbox->xrcd) };
-	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(scene.sender->qp);
-	uint32_t length = scene.sender->cap.max_inline_data;
+	struct fixture fixture = make_fixture();
+	struct inbox *inboxes[] = { fixture.inbox,
+				    inbox_create(fixture.inbox->ep, fixture.inbox->xrcd) };
+	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(fixture.sender->qp);
+	uint32_t length = fixture.sender->cap.max_inline_data;
 
 	ibv_wr_start(qp);
 	for (uint32_t i = 0; i < 2; i++) {
 		inbox_post(inboxes[i], i, (size_t)i * length, length);
-		fill_pattern(scene.sender->buffer, length, i);
+		fill_pattern(fixture.sender->buffer, length, i);
 		qp->wr_flags = 0;
 		ibv_wr_send(qp);
 		/* The setters may come in either order. */
 		if (i)
 			ibv_wr_set_xrc_srqn(qp, inboxes[i]->address.srq_num);
-		ibv_wr_set_inline_data(qp, scene.sender->buffer, length);
+		ibv_wr_set_inline_data(qp, fixture.sender->buffer, length);
 		if (!i)
 			ibv_wr_set_xrc_srqn(qp, inboxes[i]->address.srq_num);
 	}
 	assert_ok(ibv_wr_complete(qp));
 	for (uint32_t i = 0; i < 2; i++) {
-		expect_wc(scene.inbox->ep->cq, i, IBV_WC_SUCCESS);
-		assert_pattern(scene.inbox->ep->buffer + (size_t)i * length, length, i);
+		expect_wc(fixture.inbox->ep->cq, i, IBV_WC_SUCCESS);
+		assert_pattern(fixture.inbox->ep->buffer + (size_t)i * length, length, i);
 	}
 }
 
 TEST(completions_of_a_destroyed_srq_are_dropped_and_a_destroyed_target_s_are_not)
 {
-	struct scene scene = set_scene();
-	struct inbox *doomed = inbox_create(scene.inbox->ep, scene.inbox->xrcd);
+	struct fixture fixture = make_fixture();
+	struct inbox *doomed = inbox_create(fixture.inbox->ep, fixture.inbox->xrcd);
 
 	inbox_post(doomed, 1, 0, 8);
-	inbox_post(scene.inbox, 2, 0, 8);
-	expect_outcome(&scene, doomed->address, IBV_WR_SEND, IBV_WC_SUCCESS);
-	expect_outcome(&scene, scene.inbox->address, IBV_WR_SEND, IBV_WC_SUCCESS);
+	inbox_post(fixture.inbox, 2, 0, 8);
+	expect_outcome(&fixture, doomed->address, IBV_WR_SEND, IBV_WC_SUCCESS);
+	expect_outcome(&fixture, fixture.inbox->address, IBV_WR_SEND, IBV_WC_SUCCESS);
 	assert_ok(release(doomed->srq));
-	assert_ok(release(scene.target));
-	expect_wc(scene.inbox->ep->cq, 2, IBV_WC_SUCCESS);
-	expect_no_wc(scene.inbox->ep->cq);
+	assert_ok(release(fixture.target));
+	expect_wc(fixture.inbox->ep->cq, 2, IBV_WC_SUCCESS);
+	expect_no_wc(fixture.inbox->ep->cq);
 }
 
 TEST(srq_limit_raises_its_event)
 {
-	struct scene scene = set_scene();
+	struct fixture fixture = make_fixture();
 
-	inbox_post(scene.inbox, 0, 0, 8);
-	inbox_post(scene.inbox, 1, 0, 8);
-	assert_ok(ibv_modify_srq(scene.inbox->srq, &(struct ibv_srq_attr){ .srq_limit = 2 },
+	inbox_post(fixture.inbox, 0, 0, 8);
+	inbox_post(fixture.inbox, 1, 0, 8);
+	assert_ok(ibv_modify_srq(fixture.inbox->srq, &(struct ibv_srq_attr){ .srq_limit = 2 },
 				 IBV_SRQ_LIMIT));
-	expect_outcome(&scene, scene.inbox->address, IBV_WR_RDMA_READ, IBV_WC_SUCCESS);
-	expect_event(scene.target, IBV_EVENT_COMM_EST);
-	expect_outcome(&scene, scene.inbox->address, IBV_WR_SEND, IBV_WC_SUCCESS);
-	expect_event(scene.inbox->srq, IBV_EVENT_SRQ_LIMIT_REACHED);
-	expect_no_event(scene.target->context);
+	expect_outcome(&fixture, fixture.inbox->address, IBV_WR_RDMA_READ, IBV_WC_SUCCESS);
+	expect_event(fixture.target, IBV_EVENT_COMM_EST);
+	expect_outcome(&fixture, fixture.inbox->address, IBV_WR_SEND, IBV_WC_SUCCESS);
+	expect_event(fixture.inbox->srq, IBV_EVENT_SRQ_LIMIT_REACHED);
+	expect_no_event(fixture.target->context);
 }
 
 static const struct touch {

@@ -103,7 +103,7 @@ TEST(own_page_fault_in_mid_message_spends_no_retries)
 {
 	struct script *script = connect_impatiently();
 	struct endpoint *ep = script->ep;
-	struct ibv_mr *absent = demand_region(ep->pd, secluded_pages(PAGE), PAGE);
+	struct ibv_mr *absent = demand_region(ep->pd, isolated_pages(PAGE), PAGE);
 	struct ibv_sge sges[] = { sge_at(ep, 0, MTU),
 				  { (uintptr_t)absent->addr, 8, absent->lkey } };
 	struct arbeldv_eq *eq = take_faults(ep->context, 16);

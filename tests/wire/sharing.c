@@ -8,17 +8,17 @@
 #include "tests/support/harness.h"
 #include "util/rseq.h"
 
-#define TENANTS 3
+#define MEMBERS 3
 #define ROUNDS 40
 #define LENGTH (9 * KIB)
 
 static const struct victim {
 	const char *name;
 	int index; /* in the order in which they opened the device */
-} victims[TENANTS] = { { "first", 0 }, { "second", 1 }, { "last", 2 } };
+} victims[MEMBERS] = { { "first", 0 }, { "second", 1 }, { "last", 2 } };
 
-static struct peer *tenants[TENANTS + 1]; /* the extra one comes late */
-static struct endpoint *ends[TENANTS + 1];
+static struct peer *members[MEMBERS + 1]; /* the extra one comes late */
+static struct endpoint *ends[MEMBERS + 1];
 
 static bool stops_once_bound;
 
@@ -33,13 +33,13 @@ int bind(int fd, __CONST_SOCKADDR_ARG addr, socklen_t len)
 }
 
 /* Each opens the device when it is told to, and then leaves everything to its agent. */
-static bool fork_tenants(void)
+static bool fork_members(void)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(tenants); i++) {
-		tenants[i] = peer_fork();
+	for (size_t i = 0; i < ARRAY_SIZE(members); i++) {
+		members[i] = peer_fork();
 		if (in_child()) {
-			peer_sync(tenants[i]);
-			endpoint_to(tenants[i], NULL);
+			peer_sync(members[i]);
+			endpoint_to(members[i], NULL);
 			return false;
 		}
 	}
@@ -48,9 +48,9 @@ static bool fork_tenants(void)
 
 static void admit(int index)
 {
-	peer_sync(tenants[index]);
+	peer_sync(members[index]);
 	ends[index] = endpoint_open(NULL);
-	endpoint_meet(ends[index], tenants[index]);
+	endpoint_meet(ends[index], members[index]);
 	/* Two seconds: a loaded machine must not look like a death. */
 	ends[index]->attr.timeout = 16;
 	endpoint_connect(ends[index]);
@@ -58,9 +58,9 @@ static void admit(int index)
 
 static bool set_up(void)
 {
-	if (!fork_tenants())
+	if (!fork_members())
 		return false;
-	for (int i = 0; i < TENANTS; i++)
+	for (int i = 0; i < MEMBERS; i++)
 		admit(i);
 	return true;
 }
@@ -82,12 +82,12 @@ static void check_round(struct endpoint *ep, uint32_t seed)
 static void exercise_all_but(int spared, void (*blow)(struct peer *child))
 {
 	for (uint32_t round = 0; round < ROUNDS; round++) {
-		for (int i = 0; i <= TENANTS; i++)
+		for (int i = 0; i <= MEMBERS; i++)
 			if (i != spared && ends[i])
 				post_round(ends[i], round + i);
 		if (blow && round == ROUNDS / 2)
-			blow(tenants[spared]);
-		for (int i = 0; i <= TENANTS; i++)
+			blow(members[spared]);
+		for (int i = 0; i <= MEMBERS; i++)
 			if (i != spared && ends[i])
 				check_round(ends[i], round + i);
 	}
@@ -98,7 +98,7 @@ TEST_EACH(others_outlive_one_that_is_killed, victims)
 	if (!set_up())
 		return;
 	exercise_all_but(row->index, peer_kill);
-	admit(TENANTS);
+	admit(MEMBERS);
 	exercise_all_but(row->index, NULL);
 }
 
@@ -107,7 +107,7 @@ TEST_EACH(others_outlive_one_that_exits, victims)
 	if (!set_up())
 		return;
 	exercise_all_but(row->index, peer_join);
-	admit(TENANTS);
+	admit(MEMBERS);
 	exercise_all_but(row->index, NULL);
 }
 
@@ -116,11 +116,11 @@ TEST_EACH(others_do_not_wait_for_one_that_is_stopped, victims)
 	if (!set_up())
 		return;
 	exercise_all_but(row->index, peer_stop);
-	admit(TENANTS);
+	admit(MEMBERS);
 	post_round(ends[row->index], 1);
 	exercise_all_but(row->index, NULL);
 	expect_no_wc(ends[row->index]->cq);
-	peer_continue(tenants[row->index]);
+	peer_continue(members[row->index]);
 	check_round(ends[row->index], 1);
 }
 
@@ -129,32 +129,32 @@ TEST(one_is_stopped_and_then_another_dies)
 {
 	if (!set_up())
 		return;
-	peer_stop(tenants[2]);
+	peer_stop(members[2]);
 	ends[2] = NULL;
 	exercise_all_but(0, peer_kill);
-	admit(TENANTS);
+	admit(MEMBERS);
 	exercise_all_but(0, NULL);
 }
 
-TEST(newcomer_takes_the_port_from_the_dead_and_not_their_connections)
+TEST(new_member_takes_the_port_from_the_dead_and_not_their_connections)
 {
 	struct endpoint *old;
 
 	if (!set_up())
 		return;
 	old = ends[0];
-	for (int i = 0; i < TENANTS; i++) {
-		peer_kill(tenants[i]);
+	for (int i = 0; i < MEMBERS; i++) {
+		peer_kill(members[i]);
 		ends[i] = NULL;
 	}
-	admit(TENANTS);
+	admit(MEMBERS);
 	post_round(old, 1);
 	exercise_all_but(0, NULL);
 	assert_int_equal(next_wc(old->cq).status, IBV_WC_RETRY_EXC_ERR);
 }
 
 /* Its socket is in the group, but the others have not been told. */
-TEST(newcomer_follows_one_that_is_stopped_as_it_joins)
+TEST(new_member_follows_one_that_is_stopped_as_it_joins)
 {
 	struct peer *joiner;
 
@@ -171,6 +171,6 @@ TEST(newcomer_follows_one_that_is_stopped_as_it_joins)
 		return;
 	peer_sync(joiner);
 	assert_int_equal(waitpid(joiner->pid, NULL, WUNTRACED), joiner->pid);
-	admit(TENANTS);
+	admit(MEMBERS);
 	exercise_all_but(-1, NULL);
 }

@@ -10,16 +10,16 @@
 #include <sys/queue.h>
 
 #include "softhca/layout/fabric.h"
-#include "tests/random/chaos/conductor.h"
+#include "tests/random/chaos/supervisor.h"
 #include "tests/support/chance.h"
 #include "tests/support/cm.h"
 
 #define SERVER_PORT 7000
-#define FIRST_OWN_PORT 7100 /* one for each seat */
-#define CROWDED_PORT 7200
-/* A search for it passes the whole crowd, and so stays in the lock long enough to be hit. */
-#define CONTESTED_PORT (CROWDED_PORT + BINDING_COLUMNS)
-#define CROWD 1000
+#define FIRST_OWN_PORT 7100 /* one for each rank */
+#define BUSY_PORT 7200
+/* A search for it passes all those bindings, and so holds the lock long enough to be hit. */
+#define CONTESTED_PORT (BUSY_PORT + BINDING_COLUMNS)
+#define BUSY_BINDINGS 1000
 #define BINDS_PER_CYCLE 6
 #define MOST_MESSAGES 6
 #define LONGEST (2 * PAGE)
@@ -31,7 +31,7 @@
 
 /* A connection's private data. */
 struct greeting {
-	uint32_t tenant, host, messages;
+	uint32_t incarnation, host, messages;
 };
 
 struct session {
@@ -44,9 +44,9 @@ struct session {
 };
 
 static struct {
-	_Atomic uint32_t port_holders[PEER_HOST + 1][UINT16_MAX + 1]; /* tenants */
+	_Atomic uint32_t port_holders[PEER_HOST + 1][UINT16_MAX + 1]; /* incarnations */
 	_Atomic uint64_t connections, broken, binds, binds_refused;
-} * board;
+} * shared;
 
 static struct rdma_event_channel *channel;
 static struct ibv_cq *cq;
@@ -70,7 +70,7 @@ static struct rdma_cm_id *new_id(void)
 }
 
 /* Binds an id that keeps the device open, and makes the CQ that all connections share. */
-static struct rdma_cm_id *open_home(int seat, uint16_t port)
+static struct rdma_cm_id *open_home(int rank, uint16_t port)
 {
 	struct ibv_comp_channel *completions;
 	struct rdma_cm_id *id;
@@ -82,13 +82,13 @@ static struct rdma_cm_id *open_home(int seat, uint16_t port)
 	completions = own(ibv_create_comp_channel(id->verbs));
 	cq = own(ibv_create_cq(id->verbs, CQ_SIZE, NULL, completions, 0));
 	assert_ok(ibv_req_notify_cq(cq, false));
-	for (int i = 0; seat < FIRST_VICTIM && i < CROWD; i++) {
+	for (int i = 0; rank < FIRST_VICTIM && i < BUSY_BINDINGS; i++) {
 		struct rdma_cm_id *member = own_id(new_id());
 
 		set_flag(member, RDMA_OPTION_ID_REUSEADDR, 1);
-		assert_works(rdma_bind_addr(member, address_on(this_host(), CROWDED_PORT)));
+		assert_works(rdma_bind_addr(member, address_on(this_host(), BUSY_PORT)));
 	}
-	roster->seats[seat].ready = true;
+	job->ranks[rank].ready = true;
 	return id;
 }
 
@@ -135,8 +135,9 @@ static struct session *open_session(struct rdma_cm_id *id, const struct greeting
 	if (rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT,
 			    &(uint8_t){ ACK_TIMEOUT }, 1) ||
 	    rdma_create_qp(id, NULL, &init)) {
-		if (!was_killed(greeting->tenant))
-			fail_at(HERE, "no QP for tenant %u: %s", greeting->tenant, strerror(errno));
+		if (!was_killed(greeting->incarnation))
+			fail_at(HERE, "no QP for incarnation %u: %s", greeting->incarnation,
+				strerror(errno));
 		return NULL;
 	}
 	session = malloc(sizeof(*session));
@@ -174,9 +175,10 @@ static struct rdma_conn_param *parameters(const struct greeting *greeting)
 
 static void excuse(const struct session *session, const char *what)
 {
-	if (!was_killed(session->greeting.tenant))
-		fail_at(HERE, "tenant %u lives, but after %u of %u messages the server got: %s",
-			session->greeting.tenant, session->echoed, session->greeting.messages,
+	if (!was_killed(session->greeting.incarnation))
+		fail_at(HERE,
+			"incarnation %u lives, but after %u of %u messages the server got: %s",
+			session->greeting.incarnation, session->echoed, session->greeting.messages,
 			what);
 }
 
@@ -219,12 +221,12 @@ static void serve_cm_event(void)
 		   session->established && session->echoed == session->greeting.messages) {
 		assert_works(rdma_disconnect(event.id));
 		close_session(session);
-		board->connections++;
-		roster->seats[SERVER].cycles++;
+		shared->connections++;
+		job->ranks[SERVER].cycles++;
 	} else {
 		excuse(session, rdma_event_str(event.event));
 		close_session(session);
-		board->broken++;
+		shared->broken++;
 	}
 }
 
@@ -246,9 +248,10 @@ static void drop_the_remote_dead(void)
 {
 	for (struct session *session = LIST_FIRST(&sessions), *next; session; session = next) {
 		next = LIST_NEXT(session, link);
-		if (session->greeting.host != this_host() && was_killed(session->greeting.tenant)) {
+		if (session->greeting.host != this_host() &&
+		    was_killed(session->greeting.incarnation)) {
 			close_session(session);
-			board->broken++;
+			shared->broken++;
 		}
 	}
 }
@@ -257,7 +260,7 @@ static void serve(void)
 {
 	open_home(SERVER, SERVER_PORT);
 	assert_ok(fcntl(channel->fd, F_SETFL, O_NONBLOCK));
-	while (!roster->seats[SERVER].retire || !LIST_EMPTY(&sessions)) {
+	while (!job->ranks[SERVER].retire || !LIST_EMPTY(&sessions)) {
 		struct pollfd fds[] = { { cq->channel->fd, POLLIN, 0 },
 					{ channel->fd, POLLIN, 0 } };
 		struct ibv_wc wc;
@@ -315,10 +318,10 @@ static void exchange(struct session *session)
 	assert_memory_equal(half(session, 1), bytes, length);
 }
 
-static void visit(uint32_t tenant)
+static void visit(uint32_t incarnation)
 {
-	const struct greeting greeting = { tenant, this_host(), 1 + pick(MOST_MESSAGES) };
-	struct sockaddr *server = address_on(roster->seats[SERVER].host, SERVER_PORT);
+	const struct greeting greeting = { incarnation, this_host(), 1 + pick(MOST_MESSAGES) };
+	struct sockaddr *server = address_on(job->ranks[SERVER].host, SERVER_PORT);
 	struct rdma_cm_id *id = new_id();
 	struct session *session;
 
@@ -339,11 +342,11 @@ static void visit(uint32_t tenant)
 
 static _Atomic uint32_t *holder_of(struct rdma_cm_id *id)
 {
-	return &board->port_holders[this_host()][port_of(id)];
+	return &shared->port_holders[this_host()][port_of(id)];
 }
 
 /* Returns NULL if another has the port. */
-static struct rdma_cm_id *take_port(uint32_t tenant, uint16_t port)
+static struct rdma_cm_id *take_port(uint32_t incarnation, uint16_t port)
 {
 	struct rdma_cm_id *id = new_id();
 	uint32_t previous;
@@ -351,14 +354,16 @@ static struct rdma_cm_id *take_port(uint32_t tenant, uint16_t port)
 	if (rdma_bind_addr(id, address_on(this_host(), port))) {
 		assert_int_equal(errno, port ? EADDRINUSE : 0);
 		assert_works(rdma_destroy_id(id));
-		board->binds_refused++;
+		shared->binds_refused++;
 		return NULL;
 	}
-	previous = atomic_exchange(holder_of(id), tenant);
-	/* One that was killed may be too long ago for the roster to remember. */
-	if (previous && roster->seats[previous % SEATS].tenant == previous && !was_killed(previous))
-		fail_at(HERE, "tenants %u and %u both have port %u", previous, tenant, port_of(id));
-	board->binds++;
+	previous = atomic_exchange(holder_of(id), incarnation);
+	/* One that was killed may be too old to be still in job->killed. */
+	if (previous && job->ranks[previous % RANKS].incarnation == previous &&
+	    !was_killed(previous))
+		fail_at(HERE, "incarnations %u and %u both have port %u", previous, incarnation,
+			port_of(id));
+	shared->binds++;
 	return id;
 }
 
@@ -370,25 +375,25 @@ static void give_up_port(struct rdma_cm_id *id)
 	assert_works(rdma_destroy_id(id));
 }
 
-static void run(int seat)
+static void run(int rank)
 {
-	struct seat *place = &roster->seats[seat];
+	struct rank *place = &job->ranks[rank];
 
-	if (seat == SERVER) {
+	if (rank == SERVER) {
 		serve();
 		return;
 	}
 	/* Its forerunner had this port until it died. */
-	open_home(seat, FIRST_OWN_PORT + seat);
+	open_home(rank, FIRST_OWN_PORT + rank);
 	while (!place->retire) {
 		struct rdma_cm_id *id = NULL;
 
 		/* The last is kept for a while, so that a second holder would meet us. */
 		for (int i = 0; i < BINDS_PER_CYCLE; i++) {
 			give_up_port(id);
-			id = take_port(place->tenant, one_in(4) ? 0 : CONTESTED_PORT);
+			id = take_port(place->incarnation, one_in(4) ? 0 : CONTESTED_PORT);
 		}
-		visit(place->tenant);
+		visit(place->incarnation);
 		give_up_port(id);
 		place->cycles++;
 	}
@@ -396,13 +401,13 @@ static void run(int seat)
 
 TEST(clients_connect_and_bind_whatever_befalls_the_others)
 {
-	board = shared_zeroed(sizeof(*board));
-	conduct(&(struct play){ .first_stopped = FIRST_CLIENT,
-				.first_killed = FIRST_VICTIM,
-				.kills = 40,
-				.stops = 40,
-				.run = run });
+	shared = shared_zeroed(sizeof(*shared));
+	supervise(&(struct scenario){ .first_stopped = FIRST_CLIENT,
+				      .first_killed = FIRST_VICTIM,
+				      .kills = 40,
+				      .stops = 40,
+				      .run = run });
 	print_message("%" PRIu64 " connections, %" PRIu64 " more broken by a kill, %" PRIu64
 		      " ports bound, %" PRIu64 " found taken\n",
-		      board->connections, board->broken, board->binds, board->binds_refused);
+		      shared->connections, shared->broken, shared->binds, shared->binds_refused);
 }

@@ -3,7 +3,7 @@
 #ifndef TESTS_RANDOM_CHAOS_INBOX_H
 #define TESTS_RANDOM_CHAOS_INBOX_H
 
-#include "tests/random/chaos/board.h"
+#include "tests/random/chaos/connections.h"
 
 /* Fewer than a sender has in flight, so that there are RNRs. */
 #define RECEIVES 6

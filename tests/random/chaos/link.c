@@ -172,12 +172,12 @@ void link_advance(struct link *link, bool wanted)
 	}
 }
 
-/* The conductor marks the side before it clears the seat, so they are read the other way round. */
+/* The supervisor marks the side before it clears the rank, so they are read the other way round. */
 static bool has_overstayed(const struct stream *stream, const struct side *side)
 {
 	const struct connection *connection = stream->connection;
 
-	return is_overstaying(connection->seats[side - connection->sides]) || side->overstayed;
+	return is_overstaying(connection->ranks[side - connection->sides]) || side->overstayed;
 }
 
 static bool may_fail_with(const struct link *link, enum ibv_wc_status status)
@@ -220,7 +220,7 @@ static void complete_request(struct link *link, const struct ibv_wc *wc)
 			stream->completed, ibv_wc_status_str(wc->status));
 	if (!wc->status)
 		stream_succeeded(stream);
-	board->deaths_noticed += wc->status == IBV_WC_RETRY_EXC_ERR && stream->other->killed;
+	shared->deaths_noticed += wc->status == IBV_WC_RETRY_EXC_ERR && stream->other->killed;
 	link->failed |= wc->status != IBV_WC_SUCCESS;
 	stream->completed++;
 }

@@ -16,7 +16,7 @@
 /* A worker has few objects, and they take the first places. */
 #define PLACES 16
 
-static const struct segment *segments[SEATS];
+static const struct segment *segments[RANKS];
 static const struct fabric *fabrics[PEER_HOST + 1];
 
 bool locks_can_be_taken_over(void)
@@ -95,17 +95,17 @@ static bool holds_one_in(struct suspect suspect, const struct segment *segment)
 	return false;
 }
 
-enum lock_kind lock_held_by(int seat, const pid_t pids[SEATS])
+enum lock_kind lock_held_by(int rank, const pid_t pids[RANKS])
 {
-	unsigned int host = roster->seats[seat].host;
+	unsigned int host = job->ranks[rank].host;
 	const struct fabric *shared = fabric_of(host);
-	struct suspect suspect = { shared, pids[seat] };
+	struct suspect suspect = { shared, pids[rank] };
 
 	if (holds(suspect, &shared->binding_lock) || holds(suspect, &shared->steering_lock) ||
 	    holds(suspect, &shared->xrc_lock) || holds(suspect, &shared->multicast_lock))
 		return LOCK_OF_FABRIC;
-	for (int other = 0; other < SEATS; other++) {
-		if (!roster->seats[other].ready || roster->seats[other].host != host)
+	for (int other = 0; other < RANKS; other++) {
+		if (!job->ranks[other].ready || job->ranks[other].host != host)
 			continue;
 		segments[other] = segments[other] ?: map_segment(pids[other]);
 		if (holds_one_in(suspect, segments[other]))
@@ -114,17 +114,17 @@ enum lock_kind lock_held_by(int seat, const pid_t pids[SEATS])
 	return LOCK_NONE;
 }
 
-void locks_forget(int seat)
+void locks_forget(int rank)
 {
-	if (segments[seat])
-		munmap((void *)segments[seat], sizeof(struct segment));
-	segments[seat] = NULL;
+	if (segments[rank])
+		munmap((void *)segments[rank], sizeof(struct segment));
+	segments[rank] = NULL;
 }
 
 void locks_forget_all(void)
 {
-	for (int seat = 0; seat < SEATS; seat++)
-		locks_forget(seat);
+	for (int rank = 0; rank < RANKS; rank++)
+		locks_forget(rank);
 	for (size_t host = 0; host < ARRAY_SIZE(fabrics); host++) {
 		if (fabrics[host])
 			munmap((void *)fabrics[host], sizeof(struct fabric));

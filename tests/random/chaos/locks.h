@@ -4,7 +4,7 @@
 #ifndef TESTS_RANDOM_CHAOS_LOCKS_H
 #define TESTS_RANDOM_CHAOS_LOCKS_H
 
-#include "tests/random/chaos/roster.h"
+#include "tests/random/chaos/job.h"
 
 enum lock_kind {
 	LOCK_NONE,
@@ -16,11 +16,11 @@ enum lock_kind {
 /* That takes restartable sequences. Without them, a stopped holder keeps its lock. */
 bool locks_can_be_taken_over(void);
 
-/* For a worker that is stopped. `pids` has each seat's. */
-enum lock_kind lock_held_by(int seat, const pid_t pids[SEATS]);
+/* For a worker that is stopped. `pids` has each rank's. */
+enum lock_kind lock_held_by(int rank, const pid_t pids[RANKS]);
 
-/* Lets go of the segment of the seat's last worker. */
-void locks_forget(int seat);
+/* Lets go of the segment of the rank's last worker. */
+void locks_forget(int rank);
 void locks_forget_all(void);
 
 #endif

@@ -5,7 +5,7 @@
  */
 #include <inttypes.h>
 
-#include "tests/random/chaos/conductor.h"
+#include "tests/random/chaos/supervisor.h"
 #include "tests/support/chance.h"
 #include "tests/support/xrc.h"
 
@@ -22,7 +22,7 @@ static const struct service {
 /* The start of a message. The rest follows from it. */
 union label {
 	struct {
-		uint32_t number, tenant;
+		uint32_t number, incarnation;
 	};
 	uint64_t whole;
 };
@@ -30,9 +30,9 @@ union label {
 static struct {
 	struct address address;
 	struct inbox_address inbox;
-	_Atomic uint64_t next[SEATS]; /* the label that the server expects */
+	_Atomic uint64_t next[RANKS]; /* the label that the server expects */
 	_Atomic uint64_t messages;
-} * board;
+} * shared;
 
 static bool is_xrc;
 static int domain;
@@ -51,14 +51,14 @@ static void check_message(const uint8_t *message, uint32_t length)
 	memcpy(&label, message, sizeof(label));
 	assert_int_equal(length, length_of(label));
 	assert_memory_equal(message + sizeof(label), noise_at(label.whole), length - sizeof(label));
-	next.whole = board->next[label.tenant % SEATS];
+	next.whole = shared->next[label.incarnation % RANKS];
 	/* The agent may come to a dead sender's last message after its successor's first. */
-	if (label.tenant < next.tenant && was_killed(label.tenant))
+	if (label.incarnation < next.incarnation && was_killed(label.incarnation))
 		return;
-	assert_int_equal(label.number, label.tenant == next.tenant ? next.number : 0);
+	assert_int_equal(label.number, label.incarnation == next.incarnation ? next.number : 0);
 	label.number++;
-	board->next[label.tenant % SEATS] = label.whole;
-	board->messages++;
+	shared->next[label.incarnation % RANKS] = label.whole;
+	shared->messages++;
 }
 
 static void offer(struct endpoint *ep, struct inbox *inbox, uint64_t slot)
@@ -69,7 +69,7 @@ static void offer(struct endpoint *ep, struct inbox *inbox, uint64_t slot)
 		post_recv(ep, .id = slot, .offset = slot * SLOT, .length = SLOT);
 }
 
-static void serve(struct seat *place)
+static void serve(struct rank *place)
 {
 	struct endpoint *ep = endpoint_open(
 		OPTIONS(.type = IBV_QPT_UD, .size = DEFAULT_DEPTH * SLOT, .channel = true));
@@ -81,9 +81,9 @@ static void serve(struct seat *place)
 	endpoint_advance(ep, IBV_QPS_RTS);
 	for (uint64_t slot = 0; slot < DEFAULT_DEPTH; slot++)
 		offer(ep, inbox, slot);
-	board->address = ep->local;
+	shared->address = ep->local;
 	if (inbox)
-		board->inbox = inbox->address;
+		shared->inbox = inbox->address;
 	assert_ok(ibv_req_notify_cq(ep->cq, false));
 	place->ready = true;
 	while (!place->retire) {
@@ -115,29 +115,29 @@ static void send_burst(struct endpoint *ep, union label *label)
 		memcpy(message + sizeof(*label), noise_at(label->whole),
 		       request.length - sizeof(*label));
 		if (is_xrc)
-			xrc_post_request(ep, board->inbox, &request);
+			xrc_post_request(ep, shared->inbox, &request);
 		else
 			assert_ok(post_request(ep, &request));
 	}
 	expect_wcs(ep->cq, 0, BURST, IBV_WC_SUCCESS);
-	wait_until(board->next[label->tenant % SEATS] == label->whole);
+	wait_until(shared->next[label->incarnation % RANKS] == label->whole);
 }
 
 static struct endpoint *open_datagram_sender(void)
 {
 	struct endpoint *ep = endpoint_open(OPTIONS(.type = IBV_QPT_UD, .size = BURST * SLOT));
 
-	endpoint_aim(ep, &board->address);
+	endpoint_aim(ep, &shared->address);
 	endpoint_connect(ep);
 	return ep;
 }
 
-static void send_all(struct seat *place)
+static void send_all(struct rank *place)
 {
 	struct endpoint *ep = is_xrc ? sender_open(BURST * SLOT) : open_datagram_sender();
 	struct ibv_xrcd *xrcd = is_xrc ? open_domain(ep->context, domain) : NULL;
 	struct ibv_qp *target = is_xrc ? xrc_link(ep, xrcd) : NULL;
-	union label label = { .tenant = place->tenant };
+	union label label = { .incarnation = place->incarnation };
 
 	place->ready = true;
 	while (!place->retire) {
@@ -150,20 +150,20 @@ static void send_all(struct seat *place)
 	}
 }
 
-static void run(int seat)
+static void run(int rank)
 {
-	(seat == SERVER ? serve : send_all)(&roster->seats[seat]);
+	(rank == SERVER ? serve : send_all)(&job->ranks[rank]);
 }
 
 TEST_EACH(every_message_arrives_whatever_befalls_the_other_senders, services)
 {
-	board = shared_zeroed(sizeof(*board));
+	shared = shared_zeroed(sizeof(*shared));
 	is_xrc = row->is_xrc;
 	domain = domain_file();
-	conduct(&(struct play){ .first_stopped = FIRST_CLIENT,
-				.first_killed = FIRST_VICTIM,
-				.kills = 30,
-				.stops = 30,
-				.run = run });
-	print_message("%" PRIu64 " messages\n", board->messages);
+	supervise(&(struct scenario){ .first_stopped = FIRST_CLIENT,
+				      .first_killed = FIRST_VICTIM,
+				      .kills = 30,
+				      .stops = 30,
+				      .run = run });
+	print_message("%" PRIu64 " messages\n", shared->messages);
 }

@@ -130,8 +130,8 @@ void stream_succeeded(struct stream *stream)
 		fail_request(stream, stream->completed, &plan, "it left a wrong byte");
 	stream->added += plan.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
 	stream->own->succeeded = stream->completed + 1;
-	board->requests++;
-	board->bytes += plan.length;
+	shared->requests++;
+	shared->bytes += plan.length;
 }
 
 static uint64_t counter(const struct stream *stream)

@@ -6,12 +6,12 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "tests/random/chaos/board.h"
-#include "tests/random/chaos/conductor.h"
+#include "tests/random/chaos/connections.h"
+#include "tests/random/chaos/supervisor.h"
 #include "tests/random/chaos/worker.h"
 #include "tests/support/chance.h"
 
-struct board *board;
+struct shared_state *shared;
 
 static uint32_t last_id;
 /* The connections before this one have ended at both sides. */
@@ -20,8 +20,8 @@ static uint64_t teardowns;
 
 static void assign(int a, int b, uint32_t id)
 {
-	board->wanted[a][b] = id;
-	board->wanted[b][a] = id;
+	shared->wanted[a][b] = id;
+	shared->wanted[b][a] = id;
 }
 
 static void reconnect(int a, int b)
@@ -33,49 +33,49 @@ static void reconnect(int a, int b)
 	connection->id = last_id;
 	connection->longest = one_in(40) ? LONGEST_MESSAGE : sizes[pick(ARRAY_SIZE(sizes))];
 	connection->sides[0].arrived = connection->sides[1].arrived = UINT64_MAX;
-	connection->seats[0] = min_u64(a, b);
-	connection->seats[1] = max_u64(a, b);
-	connection->on_wire = roster->seats[a].host != roster->seats[b].host;
+	connection->ranks[0] = min_u64(a, b);
+	connection->ranks[1] = max_u64(a, b);
+	connection->on_wire = job->ranks[a].host != job->ranks[b].host;
 	assign(a, b, last_id);
 }
 
-static void renew_connections(int seat)
+static void renew_connections(int rank)
 {
-	for (int other = 0; other < SEATS; other++)
-		if (other != seat && roster->seats[other].tenant)
-			reconnect(seat, other);
+	for (int other = 0; other < RANKS; other++)
+		if (other != rank && job->ranks[other].incarnation)
+			reconnect(rank, other);
 }
 
-static void disconnect_all(int seat)
+static void disconnect_all(int rank)
 {
-	for (int other = 0; other < SEATS; other++)
-		assign(seat, other, 0);
+	for (int other = 0; other < RANKS; other++)
+		assign(rank, other, 0);
 }
 
-static bool joins(const struct connection *connection, int seat)
+static bool joins(const struct connection *connection, int rank)
 {
-	return connection->seats[0] == seat || connection->seats[1] == seat;
+	return connection->ranks[0] == rank || connection->ranks[1] == rank;
 }
 
-static void note(int seat, enum fate fate)
+static void note(int rank, enum worker_event event)
 {
 	for (uint32_t id = first_unsettled; id <= last_id; id++) {
 		struct connection *connection = connection_of(id);
-		struct side *side = &connection->sides[connection->seats[1] == seat];
+		struct side *side = &connection->sides[connection->ranks[1] == rank];
 
-		if (!joins(connection, seat))
+		if (!joins(connection, rank))
 			continue;
-		if (fate == FATE_KILLED)
+		if (event == WORKER_KILLED)
 			side->killed = true;
-		else if (fate == FATE_DEAD)
+		else if (event == WORKER_DEAD)
 			side->dead = true;
-		else if (fate == FATE_OVERSTAYED)
+		else if (event == WORKER_OVERSTAYED)
 			side->overstayed = true;
 	}
-	if (fate == FATE_DEAD || fate == FATE_RETIRING)
-		disconnect_all(seat);
-	else if (fate == FATE_SEATED || fate == FATE_OVERSTAYED)
-		renew_connections(seat);
+	if (event == WORKER_DEAD || event == WORKER_RETIRING)
+		disconnect_all(rank);
+	else if (event == WORKER_STARTED || event == WORKER_OVERSTAYED)
+		renew_connections(rank);
 }
 
 static bool has_ended(const struct connection *connection, int stopped)
@@ -83,7 +83,7 @@ static bool has_ended(const struct connection *connection, int stopped)
 	for (int i = 0; i < 2; i++) {
 		const struct side *side = &connection->sides[i];
 
-		if (connection->seats[i] != stopped && !side->dead && side->phase != PHASE_CLOSED &&
+		if (connection->ranks[i] != stopped && !side->dead && side->phase != PHASE_CLOSED &&
 		    side->phase != PHASE_UNAWARE)
 			return false;
 	}
@@ -92,7 +92,7 @@ static bool has_ended(const struct connection *connection, int stopped)
 
 static bool is_wanted(const struct connection *connection)
 {
-	return board->wanted[connection->seats[0]][connection->seats[1]] == connection->id;
+	return shared->wanted[connection->ranks[0]][connection->ranks[1]] == connection->id;
 }
 
 /* A message that is posted from now on has completed at both ends. */
@@ -116,9 +116,9 @@ static void describe(const struct connection *connection)
 	for (int i = 0; i < 2; i++) {
 		const struct side *side = &connection->sides[i];
 
-		print_error("connection %u, seat %d, QP %#x: phase %d%s, posted %" PRIu64
+		print_error("connection %u, rank %d, QP %#x: phase %d%s, posted %" PRIu64
 			    ", succeeded %" PRIu64 ", checked %" PRIu64 "\n",
-			    connection->id, connection->seats[i], side->address.qpn, side->phase,
+			    connection->id, connection->ranks[i], side->address.qpn, side->phase,
 			    side->dead ? ", dead" : "", side->posted, side->succeeded,
 			    side->checked);
 	}
@@ -130,7 +130,7 @@ static __attribute__((noreturn)) void fail_with_hang(const struct connection *co
 	for (uint32_t id = first_unsettled; id <= last_id; id++)
 		if (!has_ended(connection_of(id), NOBODY))
 			describe(connection_of(id));
-	fail_at(HERE, "connection %u %s; the stopped seat is %d", connection->id,
+	fail_at(HERE, "connection %u %s; the stopped rank is %d", connection->id,
 		is_wanted(connection) ? "stands still" : "does not end", stopped);
 }
 
@@ -160,36 +160,37 @@ static void settle(int stopped)
 }
 
 /* The others cut it off, and give the places of those QPs and keys to connections of their own. */
-static void meddle(int seat, bool held)
+static void disturb(int rank, bool held)
 {
 	if (held) {
-		disconnect_all(seat);
-		settle(seat);
-		for (int a = 0; a < SEATS; a++)
+		disconnect_all(rank);
+		settle(rank);
+		for (int a = 0; a < RANKS; a++)
 			for (int b = 0; b < a; b++)
-				if (a != seat && b != seat)
+				if (a != rank && b != rank)
 					reconnect(a, b);
-		settle(seat);
+		settle(rank);
 		teardowns++;
 	}
-	renew_connections(seat);
+	renew_connections(rank);
 }
 
 TEST(only_a_victims_own_connections_suffer)
 {
-	board = shared_zeroed(sizeof(*board));
-	conduct(&(struct play){ .first_stopped = ELDER,
-				.first_killed = between_hosts() ? FIRST_VICTIM : ELDER + 1,
-				.kills = 40,
-				.stops = 40,
-				.run = worker_run,
-				.note = note,
-				.settle = settle,
-				.meddle = meddle });
+	shared = shared_zeroed(sizeof(*shared));
+	supervise(
+		&(struct scenario){ .first_stopped = FIRST_RANK,
+				    .first_killed = between_hosts() ? FIRST_VICTIM : FIRST_RANK + 1,
+				    .kills = 40,
+				    .stops = 40,
+				    .run = worker_run,
+				    .note = note,
+				    .settle = settle,
+				    .disturb = disturb });
 	print_message("%u connections, %" PRIu64 " requests, %" PRIu64 " MiB, %" PRIu64
 		      " deaths reported, %" PRIu64 " stopped workers cut off\n",
-		      last_id, board->requests, board->bytes / MIB, board->deaths_noticed,
+		      last_id, shared->requests, shared->bytes / MIB, shared->deaths_noticed,
 		      teardowns);
 	if (!getenv("ARBEL_CHAOS_KILLS"))
-		assert_true(board->deaths_noticed > 0);
+		assert_true(shared->deaths_noticed > 0);
 }

@@ -7,13 +7,13 @@
 #include "tests/support/chance.h"
 #include "tests/support/process.h"
 
-#define CQ_SIZE (SEATS * (WINDOW + RECEIVES))
+#define CQ_SIZE (RANKS * (WINDOW + RECEIVES))
 #define NAP (300 * NSEC_PER_USEC)
 
 struct worker {
-	int seat;
+	int rank;
 	struct home home;
-	struct link links[SEATS];
+	struct link links[RANKS];
 	bool sleeps; /* it polls an armed CQ only when the event has come */
 	bool armed;
 	bool event_due; /* the CQ was armed and empty, so the next completion owes an event */
@@ -27,18 +27,18 @@ static void open_home(struct worker *worker)
 {
 	struct ibv_srq_init_attr init = { .attr = { RECEIVES, 1, 0 } };
 	struct home *home = &worker->home;
-	bool is_elder = worker->seat == ELDER;
+	bool is_first = worker->rank == FIRST_RANK;
 	struct ibv_comp_channel *channel = NULL;
 
 	/* Pages are adopted by other means when a program has threads. */
 	if (one_in(4))
 		start_idle_thread();
 	home->pd = open_pd();
-	if (is_elder || !one_in(4))
+	if (is_first || !one_in(4))
 		channel = own(ibv_create_comp_channel(home->pd->context));
 	worker->sleeps = channel && one_in(2);
 	home->cq = own(ibv_create_cq(home->pd->context, CQ_SIZE, NULL, channel, 0));
-	if (is_elder || one_in(2)) {
+	if (is_first || one_in(2)) {
 		home->shared.srq = own(ibv_create_srq(home->pd, &init));
 		inbox_open(&home->shared, home->pd, LONGEST_MESSAGE);
 	}
@@ -49,14 +49,14 @@ static bool tend_links(struct worker *worker)
 {
 	bool any = false;
 
-	for (int other = 0; other < SEATS; other++) {
+	for (int other = 0; other < RANKS; other++) {
 		struct link *link = &worker->links[other];
-		uint32_t wanted = board->wanted[worker->seat][other];
+		uint32_t wanted = shared->wanted[worker->rank][other];
 
 		if (link->id)
 			link_advance(link, link->id == wanted);
 		if (!link->id && wanted)
-			link_open(link, &worker->home, wanted, worker->seat > other);
+			link_open(link, &worker->home, wanted, worker->rank > other);
 		any |= link->id != 0;
 	}
 	return any;
@@ -64,7 +64,7 @@ static bool tend_links(struct worker *worker)
 
 static struct link *link_of(struct worker *worker, uint32_t qpn)
 {
-	for (struct link *link = worker->links; link < worker->links + SEATS; link++)
+	for (struct link *link = worker->links; link < worker->links + RANKS; link++)
 		if (link->id && link->stream.qp->qp_num == qpn)
 			return link;
 	fail_at(HERE, "a completion names QP %#x, which is not ours", qpn);
@@ -78,8 +78,8 @@ static void take_cq_event(struct worker *worker)
 
 static bool is_anyone_stopped(void)
 {
-	for (int seat = 0; seat < SEATS; seat++)
-		if (roster->seats[seat].stopped_since)
+	for (int rank = 0; rank < RANKS; rank++)
+		if (job->ranks[rank].stopped_since)
 			return true;
 	return false;
 }
@@ -97,7 +97,7 @@ static void claim_cq_event(struct worker *worker)
 /* A link that closes must see the CQ empty, for which no event comes. */
 static bool is_asleep(const struct worker *worker)
 {
-	for (const struct link *link = worker->links; link < worker->links + SEATS; link++)
+	for (const struct link *link = worker->links; link < worker->links + RANKS; link++)
 		if (link->id && link->stream.own->phase == PHASE_CLOSING)
 			return false;
 	return worker->sleeps && worker->event_due;
@@ -117,7 +117,7 @@ static bool poll_cq(struct worker *worker)
 	if (count)
 		return true;
 	worker->event_due = worker->armed;
-	for (struct link *link = worker->links; link < worker->links + SEATS; link++)
+	for (struct link *link = worker->links; link < worker->links + RANKS; link++)
 		if (link->id)
 			link_note_empty_cq(link);
 	return false;
@@ -132,7 +132,7 @@ static void take_async_event(struct ibv_context *context)
 	link_take_event(event.element.qp->qp_context, event.event_type);
 }
 
-/* The board wakes nobody, so the wait is short. */
+/* A change to the shared state wakes nobody, so the wait is short. */
 static void await_events(struct worker *worker, long ns)
 {
 	struct ibv_cq *cq = worker->home.cq;
@@ -154,7 +154,7 @@ static void await_events(struct worker *worker, long ns)
 /* Verbs that disturb what peers are using, and must not harm it. */
 static void fidget(struct worker *worker)
 {
-	const struct link *link = &worker->links[pick(SEATS)];
+	const struct link *link = &worker->links[pick(RANKS)];
 	const struct area *area = &link->stream.area;
 
 	if (one_in(2)) {
@@ -197,17 +197,17 @@ static void expect_no_more_than(struct belongings before)
 	wait_until(count_belongings().mappings <= before.mappings);
 }
 
-void worker_run(int seat)
+void worker_run(int rank)
 {
 	static struct worker worker;
 	struct belongings at_first = { 0 };
 
-	worker.seat = seat;
+	worker.rank = rank;
 	open_home(&worker);
-	if (seat == ELDER)
+	if (rank == FIRST_RANK)
 		at_first = count_belongings();
-	roster->seats[seat].ready = true;
-	while (tend_links(&worker) || !roster->seats[seat].retire) {
+	job->ranks[rank].ready = true;
+	while (tend_links(&worker) || !job->ranks[rank].retire) {
 		if (is_asleep(&worker) || !poll_cq(&worker))
 			await_events(&worker, NAP);
 		else if (one_in(8))
@@ -215,10 +215,10 @@ void worker_run(int seat)
 		if (one_in(64))
 			fidget(&worker);
 	}
-	for (int other = 0; other < SEATS; other++)
+	for (int other = 0; other < RANKS; other++)
 		for (size_t i = 0; i < ARRAY_SIZE(worker.links[other].revoked); i++)
 			area_close(&worker.links[other].revoked[i]);
-	if (seat == ELDER)
+	if (rank == FIRST_RANK)
 		expect_no_more_than(at_first);
 	if (worker.home.shared.srq)
 		count_receives(&worker.home);

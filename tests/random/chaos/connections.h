@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * The connections of the verbs play, as its conductor and workers share them. Each word has
+ * The connections of the verbs scenario, as its supervisor and workers share them. Each word has
  * one writer and nothing is locked.
  */
-#ifndef TESTS_RANDOM_CHAOS_BOARD_H
-#define TESTS_RANDOM_CHAOS_BOARD_H
+#ifndef TESTS_RANDOM_CHAOS_CONNECTIONS_H
+#define TESTS_RANDOM_CHAOS_CONNECTIONS_H
 
-#include "tests/random/chaos/roster.h"
+#include "tests/random/chaos/job.h"
 
 /* Far more than are made between two moments at which all the old ones have ended. */
 #define CONNECTIONS 1024
@@ -34,22 +34,22 @@ struct side {
 struct connection {
 	uint32_t id;
 	uint32_t longest; /* message */
-	int seats[2]; /* the lower first */
+	int ranks[2]; /* the lower first */
 	bool on_wire;
 	struct side sides[2];
 };
 
-struct board {
-	_Atomic uint32_t wanted[SEATS][SEATS]; /* the id that joins two seats, or 0 */
+struct shared_state {
+	_Atomic uint32_t wanted[RANKS][RANKS]; /* the id that joins two ranks, or 0 */
 	struct connection connections[CONNECTIONS];
 	_Atomic uint64_t requests, bytes, deaths_noticed;
 };
 
-extern struct board *board;
+extern struct shared_state *shared;
 
 static inline struct connection *connection_of(uint32_t id)
 {
-	return &board->connections[id % CONNECTIONS];
+	return &shared->connections[id % CONNECTIONS];
 }
 
 #endif

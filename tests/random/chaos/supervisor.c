@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "tests/random/chaos/conductor.h"
+#include "tests/random/chaos/supervisor.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -23,8 +23,8 @@
 #define LONG_STOP_MS 1200
 #define STOPS_PER_LONG_STOP 500
 
-static const struct play *play;
-static pid_t pids[SEATS];
+static const struct scenario *scenario;
+static pid_t pids[RANKS];
 static uint32_t arrivals;
 
 static struct totals {
@@ -40,228 +40,228 @@ struct patience hang_limit(void)
 
 bool keep_watching(struct patience *patience)
 {
-	for (int seat = 0, status; seat < SEATS; seat++) {
-		if (pids[seat] && waitpid(pids[seat], &status, WNOHANG)) {
-			pids[seat] = 0;
-			fail_at(HERE, "the worker in seat %d ended with wait status %#x", seat,
+	for (int rank = 0, status; rank < RANKS; rank++) {
+		if (pids[rank] && waitpid(pids[rank], &status, WNOHANG)) {
+			pids[rank] = 0;
+			fail_at(HERE, "the worker of rank %d ended with wait status %#x", rank,
 				status);
 		}
 	}
 	return !usleep(LONGEST_DELAY_US / 10) && keep_waiting(patience);
 }
 
-static void note(int seat, enum fate fate)
+static void note(int rank, enum worker_event event)
 {
-	if (play->note)
-		play->note(seat, fate);
+	if (scenario->note)
+		scenario->note(rank, event);
 }
 
 /* The cycle that is under way may have done its work already, so it does not count. */
 static void await_cycles(int stopped)
 {
 	struct patience patience = hang_limit();
-	uint64_t goals[SEATS];
+	uint64_t goals[RANKS];
 
-	for (int seat = 0; seat < SEATS; seat++)
-		goals[seat] = roster->seats[seat].cycles + 2;
-	for (int seat = SEATS - 1; seat >= 0; seat--)
-		while (seat != stopped && roster->seats[seat].cycles < goals[seat])
+	for (int rank = 0; rank < RANKS; rank++)
+		goals[rank] = job->ranks[rank].cycles + 2;
+	for (int rank = RANKS - 1; rank >= 0; rank--)
+		while (rank != stopped && job->ranks[rank].cycles < goals[rank])
 			if (!keep_watching(&patience))
-				fail_at(HERE, "seat %d stands still; the stopped seat is %d", seat,
+				fail_at(HERE, "rank %d stands still; the stopped rank is %d", rank,
 					stopped);
 }
 
 static void settle(int stopped)
 {
-	(play->settle ?: await_cycles)(stopped);
+	(scenario->settle ?: await_cycles)(stopped);
 }
 
-static __attribute__((noreturn)) void become_worker(int seat, pid_t conductor, uint32_t seed)
+static __attribute__((noreturn)) void become_worker(int rank, pid_t supervisor, uint32_t seed)
 {
-	/* Otherwise cmocka would catch a failure and carry on as the conductor. */
-	if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != conductor ||
+	/* Otherwise cmocka would catch a failure and carry on as the supervisor. */
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != supervisor ||
 	    setenv("CMOCKA_TEST_ABORT", "1", 1) || setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 }))
 		_Exit(EXIT_FAILURE);
 	own_after_fork();
 	locks_forget_all();
-	if (roster->seats[seat].host != this_host())
-		host_enter(roster->seats[seat].host);
+	if (job->ranks[rank].host != this_host())
+		host_enter(job->ranks[rank].host);
 	chance_seed(seed);
-	play->run(seat);
+	scenario->run(rank);
 	assert_true(release_all());
 	/* librdmacm keeps its contexts open, so only this tidies up after it. */
 	exit(EXIT_SUCCESS);
 }
 
-static void spawn(int seat)
+static void spawn(int rank)
 {
-	struct seat *place = &roster->seats[seat];
-	uint32_t seed = pick(UINT16_MAX), tenant = ++arrivals * SEATS + seat;
-	pid_t conductor = getpid(), pid;
+	struct rank *place = &job->ranks[rank];
+	uint32_t seed = pick(UINT16_MAX), incarnation = ++arrivals * RANKS + rank;
+	pid_t supervisor = getpid(), pid;
 
-	roster->killed[tenant % TENANTS] = false;
-	place->tenant = tenant;
+	job->killed[incarnation % INCARNATIONS] = false;
+	place->incarnation = incarnation;
 	place->retire = false;
 	if (between_hosts())
-		place->host = 1 + (seat < PEER_HOST ? (uint32_t)seat : pick(PEER_HOST));
+		place->host = 1 + (rank < PEER_HOST ? (uint32_t)rank : pick(PEER_HOST));
 	pid = fork();
 	assert_return_code(pid, errno);
 	if (!pid)
-		become_worker(seat, conductor, seed);
-	pids[seat] = pid;
-	note(seat, FATE_SEATED);
+		become_worker(rank, supervisor, seed);
+	pids[rank] = pid;
+	note(rank, WORKER_STARTED);
 }
 
-static void vacate(int seat)
+static void clear_rank(int rank)
 {
-	pids[seat] = 0;
-	roster->seats[seat].tenant = 0;
-	roster->seats[seat].ready = false;
-	roster->seats[seat].stopped_since = 0;
-	locks_forget(seat);
+	pids[rank] = 0;
+	job->ranks[rank].incarnation = 0;
+	job->ranks[rank].ready = false;
+	job->ranks[rank].stopped_since = 0;
+	locks_forget(rank);
 }
 
-static int signal_and_wait(int seat, int signal, int options)
+static int signal_and_wait(int rank, int signal, int options)
 {
 	int status;
 
-	assert_ok(kill(pids[seat], signal));
-	assert_int_equal(waitpid(pids[seat], &status, options), pids[seat]);
+	assert_ok(kill(pids[rank], signal));
+	assert_int_equal(waitpid(pids[rank], &status, options), pids[rank]);
 	if (!WIFSTOPPED(status))
-		pids[seat] = 0;
+		pids[rank] = 0;
 	return status;
 }
 
 /* Lets it go and stops it again, for up to `aim` nanoseconds, until it holds a lock. */
-static enum lock_kind stop(int seat, uint64_t aim)
+static enum lock_kind stop(int rank, uint64_t aim)
 {
 	uint64_t start = monotonic_ns();
 
-	roster->seats[seat].stopped_since = start;
+	job->ranks[rank].stopped_since = start;
 	for (;;) {
 		enum lock_kind kind;
 
-		assert_true(WIFSTOPPED(signal_and_wait(seat, SIGSTOP, WUNTRACED)));
-		kind = lock_held_by(seat, pids);
+		assert_true(WIFSTOPPED(signal_and_wait(rank, SIGSTOP, WUNTRACED)));
+		kind = lock_held_by(rank, pids);
 		if (kind || monotonic_ns() - start >= aim)
 			return kind;
-		assert_ok(kill(pids[seat], SIGCONT));
+		assert_ok(kill(pids[rank], SIGCONT));
 		usleep(pick(LONGEST_RUN_US));
 	}
 }
 
-static void resume(int seat)
+static void resume(int rank)
 {
-	assert_ok(kill(pids[seat], SIGCONT));
-	if (is_overstaying(seat)) {
+	assert_ok(kill(pids[rank], SIGCONT));
+	if (is_overstaying(rank)) {
 		totals.overstays++;
-		note(seat, FATE_OVERSTAYED);
+		note(rank, WORKER_OVERSTAYED);
 	}
-	roster->seats[seat].stopped_since = 0;
+	job->ranks[rank].stopped_since = 0;
 }
 
-static void kill_worker(int seat)
+static void kill_worker(int rank)
 {
 	if (!one_in(3))
-		totals.kills_in[stop(seat, one_in(2) ? AIM_AT_KILL : 0)]++;
-	roster->killed[roster->seats[seat].tenant % TENANTS] = true;
-	note(seat, FATE_KILLED);
+		totals.kills_in[stop(rank, one_in(2) ? AIM_AT_KILL : 0)]++;
+	job->killed[job->ranks[rank].incarnation % INCARNATIONS] = true;
+	note(rank, WORKER_KILLED);
 	/* Any other end means that it had already failed. */
-	assert_int_equal(signal_and_wait(seat, SIGKILL, 0), SIGKILL);
-	note(seat, FATE_DEAD);
-	vacate(seat);
+	assert_int_equal(signal_and_wait(rank, SIGKILL, 0), SIGKILL);
+	note(rank, WORKER_DEAD);
+	clear_rank(rank);
 	totals.kills++;
-	spawn(seat);
+	spawn(rank);
 }
 
-static void retire(int seat)
+static void retire(int rank)
 {
 	struct patience patience = hang_limit();
 	int status = -1;
 
-	note(seat, FATE_RETIRING);
-	roster->seats[seat].retire = true;
-	while (!waitpid(pids[seat], &status, WNOHANG))
+	note(rank, WORKER_RETIRING);
+	job->ranks[rank].retire = true;
+	while (!waitpid(pids[rank], &status, WNOHANG))
 		if (!keep_waiting(&patience))
-			fail_at(HERE, "the worker in seat %d does not finish", seat);
-	vacate(seat);
+			fail_at(HERE, "the worker of rank %d does not finish", rank);
+	clear_rank(rank);
 	assert_int_equal(status, 0);
 	totals.retirements++;
 }
 
 static int pick_from(int first)
 {
-	return first + (int)pick(SEATS - first);
+	return first + (int)pick(RANKS - first);
 }
 
-static void meddle(int seat, bool held)
+static void disturb(int rank, bool held)
 {
-	if (play->meddle)
-		play->meddle(seat, held);
+	if (scenario->disturb)
+		scenario->disturb(rank, held);
 }
 
-/* A newcomer must find its way in, and one that retires its way out. */
+/* Joining and leaving must work while a worker is stopped. */
 static void replace_another(int stopped, bool held)
 {
-	int seat = pick_from(play->first_killed);
+	int rank = pick_from(scenario->first_killed);
 
-	if (seat == stopped)
+	if (rank == stopped)
 		return;
 	if (held && one_in(4)) {
-		retire(seat);
-		spawn(seat);
+		retire(rank);
+		spawn(rank);
 	} else if (totals.kills < totals.kills_wanted) {
-		kill_worker(seat);
+		kill_worker(rank);
 	}
 }
 
-static void stop_worker(int seat)
+static void stop_worker(int rank)
 {
 	bool is_long = ++totals.stops % STOPS_PER_LONG_STOP == 0 && locks_can_be_taken_over();
 	bool held = is_long || (one_in(2) && locks_can_be_taken_over());
-	enum lock_kind kind = stop(seat, is_long || !one_in(4) ? AIM_AT_STOP : 0);
+	enum lock_kind kind = stop(rank, is_long || !one_in(4) ? AIM_AT_STOP : 0);
 
 	totals.stops_in[kind]++;
 	if (one_in(4))
-		replace_another(seat, held);
+		replace_another(rank, held);
 	if (one_in(3))
-		meddle(seat, held);
+		disturb(rank, held);
 	if (held) {
-		settle(seat);
+		settle(rank);
 		totals.held++;
 		totals.held_in_lock += kind != LOCK_NONE;
-		totals.takeovers += kind && !lock_held_by(seat, pids);
+		totals.takeovers += kind && !lock_held_by(rank, pids);
 	} else {
 		usleep(pick(LONGEST_DELAY_US));
 	}
 	if (is_long) {
 		sleep_ms(LONG_STOP_MS);
-		settle(seat);
+		settle(rank);
 		totals.long_stops++;
 	}
-	resume(seat);
+	resume(rank);
 }
 
-static uint64_t blows_left(void)
+static uint64_t signals_left(void)
 {
 	return totals.kills_wanted - totals.kills + totals.stops_wanted - totals.stops;
 }
 
-static void play_round(void)
+static void run_round(void)
 {
 	uint32_t act = pick(24);
-	int seat = pick_from(play->first_killed);
+	int rank = pick_from(scenario->first_killed);
 
 	usleep(pick(LONGEST_DELAY_US));
 	if (act == 0) {
-		meddle(pick_from(0), false);
+		disturb(pick_from(0), false);
 	} else if (act == 1) {
-		retire(seat);
-		spawn(seat);
-	} else if (pick(blows_left()) < totals.kills_wanted - totals.kills) {
-		kill_worker(seat);
+		retire(rank);
+		spawn(rank);
+	} else if (pick(signals_left()) < totals.kills_wanted - totals.kills) {
+		kill_worker(rank);
 	} else {
-		stop_worker(pick_from(play->first_stopped));
+		stop_worker(pick_from(scenario->first_stopped));
 	}
 }
 
@@ -290,50 +290,50 @@ static void print_totals(void)
 }
 
 /* A failed case must not leave its workers to the next. */
-static int dismiss_all(void *unused)
+static int kill_all(void *unused)
 {
-	for (int seat = 0; seat < SEATS; seat++) {
-		if (pids[seat] && !kill(pids[seat], SIGKILL))
-			waitpid(pids[seat], NULL, 0);
-		pids[seat] = 0;
+	for (int rank = 0; rank < RANKS; rank++) {
+		if (pids[rank] && !kill(pids[rank], SIGKILL))
+			waitpid(pids[rank], NULL, 0);
+		pids[rank] = 0;
 	}
 	locks_forget_all();
 	return 0;
 }
 
-static void spawn_and_await(int seat)
+static void spawn_and_await(int rank)
 {
 	struct patience patience = hang_limit();
 
-	spawn(seat);
-	while (!roster->seats[seat].ready)
+	spawn(rank);
+	while (!job->ranks[rank].ready)
 		if (!keep_watching(&patience))
-			fail_at(HERE, "the worker in seat %d does not start", seat);
+			fail_at(HERE, "the worker of rank %d does not start", rank);
 }
 
-void conduct(const struct play *given)
+void supervise(const struct scenario *given)
 {
 	size_t files;
 
-	play = given;
-	totals = (struct totals){ .kills_wanted = wanted("ARBEL_CHAOS_KILLS", play->kills),
-				  .stops_wanted = wanted("ARBEL_CHAOS_STOPS", play->stops) };
+	scenario = given;
+	totals = (struct totals){ .kills_wanted = wanted("ARBEL_CHAOS_KILLS", scenario->kills),
+				  .stops_wanted = wanted("ARBEL_CHAOS_STOPS", scenario->stops) };
 	chance_seed(1);
-	roster_open();
-	own_with(&totals, dismiss_all);
-	spawn_and_await(ELDER);
+	job_open();
+	own_with(&totals, kill_all);
+	spawn_and_await(FIRST_RANK);
 	files = count_fabric_files() - 1; /* its socket */
-	for (int seat = ELDER + 1; seat < SEATS; seat++)
-		spawn_and_await(seat);
-	while (blows_left()) {
+	for (int rank = FIRST_RANK + 1; rank < RANKS; rank++)
+		spawn_and_await(rank);
+	while (signals_left()) {
 		int rounds = one_in(2) ? 1 : 1 + (int)pick(ROUNDS_UNSETTLED);
 
-		while (rounds-- && blows_left())
-			play_round();
+		while (rounds-- && signals_left())
+			run_round();
 		settle(NOBODY);
 	}
-	for (int seat = SEATS - 1; seat >= ELDER; seat--)
-		retire(seat);
+	for (int rank = RANKS - 1; rank >= FIRST_RANK; rank--)
+		retire(rank);
 	print_totals();
 	/* There, the list of a dead process's connections waits for the next one to join. */
 	if (!between_hosts())

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "tests/random/chaos/roster.h"
+#include "tests/random/chaos/job.h"
 
 #include <sys/mman.h>
 
@@ -7,7 +7,7 @@
 /* A request waits a second for a stopped peer, some of which may have passed before the stop. */
 #define OVERSTAY (NSEC_PER_SEC * 3 / 4)
 
-struct roster *roster;
+struct job *job;
 
 static uint64_t noise[(NOISE_STARTS + 2 * LONGEST_MESSAGE) / sizeof(uint64_t)];
 
@@ -46,16 +46,16 @@ void *shared_zeroed(size_t size)
 	return own_with(mapping, unmap)->start;
 }
 
-void roster_open(void)
+void job_open(void)
 {
-	roster = shared_zeroed(sizeof(*roster));
+	job = shared_zeroed(sizeof(*job));
 	for (size_t i = 0; i < ARRAY_SIZE(noise); i++)
 		noise[i] = scramble(i);
 }
 
-bool is_overstaying(int seat)
+bool is_overstaying(int rank)
 {
-	uint64_t since = roster->seats[seat].stopped_since;
+	uint64_t since = job->ranks[rank].stopped_since;
 
 	return since && monotonic_ns() - since >= OVERSTAY;
 }

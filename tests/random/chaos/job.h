@@ -1,27 +1,27 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * Who sits where. The conductor and its workers share this outside the device.
+ * The workers of a job, by rank. They and their supervisor share this outside the device.
  * Nothing in it is locked, so a worker may die or stop anywhere here too.
  */
-#ifndef TESTS_RANDOM_CHAOS_ROSTER_H
-#define TESTS_RANDOM_CHAOS_ROSTER_H
+#ifndef TESTS_RANDOM_CHAOS_JOB_H
+#define TESTS_RANDOM_CHAOS_JOB_H
 
 #include <stdatomic.h>
 
 #include "tests/support/harness.h"
 
-#define SEATS 4
+#define RANKS 4
 #define NOBODY (-1)
 /* The first to come and the last to go. Whatever the others leave behind piles up in it. */
-#define ELDER 0
+#define FIRST_RANK 0
 /* Far more than come and go while any worker still deals with an old one. */
-#define TENANTS 4096
+#define INCARNATIONS 4096
 #define LONGEST_MESSAGE (320 * KIB)
 
-/* A tenant is one process in a seat. Its number is never 0, and modulo SEATS is the seat. */
-struct seat {
-	/* The conductor writes these. */
-	_Atomic uint32_t tenant; /* or 0 */
+/* An incarnation numbers one process of a rank. It is never 0, and modulo RANKS is the rank. */
+struct rank {
+	/* The supervisor writes these. */
+	_Atomic uint32_t incarnation; /* or 0 */
 	_Atomic unsigned int host;
 	_Atomic uint64_t stopped_since; /* set before the signal, and 0 again after SIGCONT */
 	_Atomic bool retire;
@@ -31,25 +31,25 @@ struct seat {
 	_Atomic uint64_t cycles; /* of its work, each of which needs the device */
 };
 
-struct roster {
-	struct seat seats[SEATS];
-	_Atomic bool killed[TENANTS]; /* set before the signal */
+struct job {
+	struct rank ranks[RANKS];
+	_Atomic bool killed[INCARNATIONS]; /* set before the signal */
 };
 
-extern struct roster *roster;
+extern struct job *job;
 
-void roster_open(void);
+void job_open(void);
 
 /* Zeroed, and shared with the workers that are forked later. It lasts as long as the test. */
 void *shared_zeroed(size_t size);
 
-static inline bool was_killed(uint32_t tenant)
+static inline bool was_killed(uint32_t incarnation)
 {
-	return roster->killed[tenant % TENANTS];
+	return job->killed[incarnation % INCARNATIONS];
 }
 
-/* Whether the stop that the seat is in has lasted so long that its peers may give up on it. */
-bool is_overstaying(int seat);
+/* Whether the stop that the rank is in has lasted so long that its peers may give up on it. */
+bool is_overstaying(int rank);
 
 /* Random bytes, LONGEST_MESSAGE of them and more, that depend on the key. */
 const uint8_t *noise_at(uint64_t key);
