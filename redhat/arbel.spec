@@ -99,7 +99,7 @@ cd build && ctest --output-on-failure --no-tests=error
 %{_libdir}/libibverbs/libarbel-rdmav*.so
 
 %files -n libarbel-devel
-%doc examples/paging/*.c examples/sync-wakeup.c
+%doc examples/dv/*.[ch]
 %{_includedir}/infiniband/arbeldv.h
 %{_libdir}/libarbel.so
 %{_libdir}/pkgconfig/libarbel.pc

@@ -70,7 +70,7 @@ class Installation(InstallationTest):
         self.succeed(self.build(source, "libarbel", "librdmacm-ext", compiler="CXX"))
 
     def test_the_examples_build_with_pkg_config_and_run(self) -> None:
-        wakeup = self.build(SOURCE_DIR / "examples/sync-wakeup.c", "libarbel", "libibverbs")
+        wakeup = self.build(SOURCE_DIR / "examples/dv/sync-wakeup.c", "libarbel", "libibverbs")
         self.assertIn("42", self.output("--require-traffic", wakeup))
         first = self.build(SOURCE_DIR / "examples/sync/first.c", "librdmacm-ext")
         script = '"$0" add "$1" & "$0" wait "$1" && wait $!'

@@ -6,29 +6,17 @@
  *
  *	cc lazy-file.c -pthread -larbel -libverbs && arbel-run ./a.out FILE
  */
-#include <err.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <infiniband/arbeldv.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define PORT 1
+#include "connect.h"
+
 #define SAMPLE_SIZE 6000
-
-#define REQUIRE(success)                                   \
-	do {                                               \
-		if (!(success))                            \
-			err(EXIT_FAILURE, "%s", #success); \
-	} while (0)
-
-/* For the verbs that return 0 or an errno. */
-#define VERB(call) REQUIRE(!(errno = (call)))
 
 static struct {
 	int fd;
@@ -115,30 +103,11 @@ static struct ibv_qp *loop_back(struct ibv_pd *pd)
 	struct ibv_qp_init_attr init = { .qp_type = IBV_QPT_RC,
 					 .cap = { .max_send_wr = 1, .max_send_sge = 1 },
 					 .sq_sig_all = true };
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
-				    .port_num = PORT,
-				    .qp_access_flags = IBV_ACCESS_REMOTE_READ };
-	struct ibv_port_attr port;
 	struct ibv_qp *qp;
 
-	VERB(ibv_query_port(pd->context, PORT, &port));
 	REQUIRE(init.send_cq = init.recv_cq = ibv_create_cq(pd->context, 1, NULL, NULL, 0));
 	REQUIRE(qp = ibv_create_qp(pd, &init));
-	VERB(ibv_modify_qp(qp, &attr,
-			   IBV_QP_STATE | IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_ACCESS_FLAGS));
-	attr = (struct ibv_qp_attr){ .qp_state = IBV_QPS_RTR,
-				     .ah_attr = { .dlid = port.lid, .port_num = PORT },
-				     .path_mtu = IBV_MTU_1024,
-				     .dest_qp_num = qp->qp_num,
-				     .max_dest_rd_atomic = 1 };
-	VERB(ibv_modify_qp(qp, &attr,
-			   IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-				   IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
-				   IBV_QP_MIN_RNR_TIMER));
-	attr = (struct ibv_qp_attr){ .qp_state = IBV_QPS_RTS, .timeout = 14, .max_rd_atomic = 1 };
-	VERB(ibv_modify_qp(qp, &attr,
-			   IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-				   IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC));
+	connect_qp(qp, address_of(qp), IBV_ACCESS_REMOTE_READ);
 	return qp;
 }
 
@@ -169,22 +138,6 @@ static void sample(struct ibv_qp *qp, const struct ibv_mr *buffer, size_t offset
 		errx(EXIT_FAILURE, "the region differs from the file");
 }
 
-static struct ibv_pd *open_arbel(void)
-{
-	struct ibv_device **list = ibv_get_device_list(NULL), **device = list;
-	struct ibv_context *context;
-	struct ibv_pd *pd;
-
-	while (device && *device && !arbeldv_is_supported(*device))
-		device++;
-	if (!device || !*device)
-		errx(EXIT_FAILURE, "no Arbel device; run this under arbel-run");
-	REQUIRE(context = ibv_open_device(*device));
-	ibv_free_device_list(list);
-	REQUIRE(pd = ibv_alloc_pd(context));
-	return pd;
-}
-
 int main(int argc, char **argv)
 {
 	char bytes[SAMPLE_SIZE];
@@ -196,7 +149,7 @@ int main(int argc, char **argv)
 
 	if (argc != 2)
 		errx(EXIT_FAILURE, "expected the name of one file");
-	pd = open_arbel();
+	REQUIRE(pd = ibv_alloc_pd(open_arbel()));
 	serve(pd, argv[1]);
 	qp = loop_back(pd);
 	REQUIRE(buffer = ibv_reg_mr(pd, bytes, sizeof(bytes), IBV_ACCESS_LOCAL_WRITE));

@@ -1,5 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
+add_executable(sync-wakeup sync-wakeup.c)
+target_link_libraries(sync-wakeup PRIVATE arbel PkgConfig::IBVERBS)
+
+add_test(NAME examples/sync-wakeup
+         COMMAND arbel-run --fabric ${CMAKE_CURRENT_BINARY_DIR}/fabric $<TARGET_FILE:sync-wakeup>)
+set_tests_properties(examples/sync-wakeup PROPERTIES TIMEOUT 120)
+
 add_executable(lazy-file lazy-file.c)
 target_link_libraries(lazy-file PRIVATE arbel PkgConfig::IBVERBS Threads::Threads)
 

@@ -5,19 +5,15 @@
  *
  *	cc sync-wakeup.c -larbel -libverbs && arbel-run ./a.out
  */
-#include <err.h>
-#include <errno.h>
-#include <infiniband/arbeldv.h>
-#include <infiniband/verbs.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define PORT 1
+#include "connect.h"
+
 #define INITIAL_VALUE UINT64_C(40)
 #define INCREMENT UINT64_C(2)
 #define AWAITED_VALUE (INITIAL_VALUE + INCREMENT)
@@ -32,28 +28,6 @@ struct endpoint {
 	struct ibv_qp *qp;
 };
 
-struct qp_address {
-	union ibv_gid gid;
-	uint32_t qpn;
-	uint32_t lid;
-};
-
-/* Most verbs return 0 or an errno. */
-static void check(int error, const char *what)
-{
-	errno = error;
-	if (error)
-		err(EXIT_FAILURE, "%s", what);
-}
-
-/* Constructors return NULL and set errno. */
-static void *created(void *object, const char *what)
-{
-	if (!object)
-		err(EXIT_FAILURE, "%s", what);
-	return object;
-}
-
 static void tell_peer(const struct endpoint *self, const void *message, size_t size)
 {
 	if (send(self->socket, message, size, MSG_NOSIGNAL) < 0)
@@ -66,20 +40,6 @@ static void hear_peer(const struct endpoint *self, void *message, size_t size)
 		errx(EXIT_FAILURE, "the other process has gone");
 }
 
-static struct ibv_context *open_arbel(void)
-{
-	struct ibv_device **devices = ibv_get_device_list(NULL);
-	struct ibv_context *context = NULL;
-
-	for (int i = 0; devices && devices[i] && !context; i++)
-		if (arbeldv_is_supported(devices[i]))
-			context = created(ibv_open_device(devices[i]), "ibv_open_device");
-	if (!context)
-		errx(EXIT_FAILURE, "no Arbel device; run this under arbel-run");
-	ibv_free_device_list(devices);
-	return context;
-}
-
 static void open_endpoint(struct endpoint *self)
 {
 	struct ibv_qp_init_attr attr = {
@@ -88,73 +48,32 @@ static void open_endpoint(struct endpoint *self)
 	};
 
 	self->context = open_arbel();
-	self->pd = created(ibv_alloc_pd(self->context), "ibv_alloc_pd");
-	self->channel = created(ibv_create_comp_channel(self->context), "ibv_create_comp_channel");
-	self->cq =
-		created(ibv_create_cq(self->context, 1, NULL, self->channel, 0), "ibv_create_cq");
-	check(ibv_req_notify_cq(self->cq, 0), "ibv_req_notify_cq");
+	REQUIRE(self->pd = ibv_alloc_pd(self->context));
+	REQUIRE(self->channel = ibv_create_comp_channel(self->context));
+	REQUIRE(self->cq = ibv_create_cq(self->context, 1, NULL, self->channel, 0));
+	VERB(ibv_req_notify_cq(self->cq, 0));
 	attr.send_cq = self->cq;
 	attr.recv_cq = self->cq;
-	self->qp = created(ibv_create_qp(self->pd, &attr), "ibv_create_qp");
+	REQUIRE(self->qp = ibv_create_qp(self->pd, &attr));
 }
 
 static void close_endpoint(const struct endpoint *self)
 {
-	check(ibv_destroy_qp(self->qp), "ibv_destroy_qp");
-	check(ibv_destroy_cq(self->cq), "ibv_destroy_cq");
-	check(ibv_destroy_comp_channel(self->channel), "ibv_destroy_comp_channel");
-	check(ibv_dealloc_pd(self->pd), "ibv_dealloc_pd");
+	VERB(ibv_destroy_qp(self->qp));
+	VERB(ibv_destroy_cq(self->cq));
+	VERB(ibv_destroy_comp_channel(self->channel));
+	VERB(ibv_dealloc_pd(self->pd));
 	if (ibv_close_device(self->context))
 		err(EXIT_FAILURE, "ibv_close_device");
 }
 
-static struct qp_address swap_addresses(const struct endpoint *self)
-{
-	struct qp_address address = { .qpn = self->qp->qp_num };
-	struct ibv_port_attr port;
-
-	check(ibv_query_port(self->context, PORT, &port), "ibv_query_port");
-	address.lid = port.lid;
-	if (ibv_query_gid(self->context, PORT, 0, &address.gid))
-		err(EXIT_FAILURE, "ibv_query_gid");
-
-	tell_peer(self, &address, sizeof(address));
-	hear_peer(self, &address, sizeof(address));
-	return address;
-}
-
-static void move_qp(struct ibv_qp *qp, enum ibv_qp_state state, struct ibv_qp_attr attr, int mask)
-{
-	attr.qp_state = state;
-	check(ibv_modify_qp(qp, &attr, IBV_QP_STATE | mask), "ibv_modify_qp");
-}
-
 static void connect_endpoint(const struct endpoint *self)
 {
-	struct qp_address peer = swap_addresses(self);
-	struct ibv_qp_attr attr = {
-		.port_num = PORT,
-		.qp_access_flags = IBV_ACCESS_REMOTE_ATOMIC,
-		.path_mtu = IBV_MTU_1024,
-		.dest_qp_num = peer.qpn,
-		.ah_attr.port_num = PORT,
-		.ah_attr.dlid = peer.lid,
-		.ah_attr.is_global = 1,
-		.ah_attr.grh = { .dgid = peer.gid, .hop_limit = 1 },
-		.max_rd_atomic = 1,
-		.max_dest_rd_atomic = 1,
-		.timeout = 14,
-		.retry_cnt = 7,
-	};
+	struct qp_address ours = address_of(self->qp), theirs;
 
-	move_qp(self->qp, IBV_QPS_INIT, attr,
-		IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_ACCESS_FLAGS);
-	move_qp(self->qp, IBV_QPS_RTR, attr,
-		IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_AV | IBV_QP_MAX_DEST_RD_ATOMIC |
-			IBV_QP_RQ_PSN | IBV_QP_MIN_RNR_TIMER);
-	move_qp(self->qp, IBV_QPS_RTS, attr,
-		IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-			IBV_QP_SQ_PSN);
+	tell_peer(self, &ours, sizeof(ours));
+	hear_peer(self, &theirs, sizeof(theirs));
+	connect_qp(self->qp, theirs, IBV_ACCESS_REMOTE_ATOMIC);
 }
 
 /* Sleeps in the kernel until the CQ has a completion. A sync event needs nothing special here. */
@@ -185,11 +104,10 @@ static void sleeper(const struct endpoint *self)
 	struct arbeldv_sync *sync;
 	struct ibv_wc wc;
 
-	sync = created(arbeldv_create_sync(self->pd, &attr, sizeof(attr)), "arbeldv_create_sync");
-	check(arbeldv_sync_set(sync, INITIAL_VALUE), "arbeldv_sync_set");
-	check(arbeldv_sync_arm(sync, UINT64_MAX, ARBELDV_SYNC_GE, AWAITED_VALUE, 0),
-	      "arbeldv_sync_arm");
-	check(arbeldv_sync_export(sync, &handle), "arbeldv_sync_export");
+	REQUIRE(sync = arbeldv_create_sync(self->pd, &attr, sizeof(attr)));
+	VERB(arbeldv_sync_set(sync, INITIAL_VALUE));
+	VERB(arbeldv_sync_arm(sync, UINT64_MAX, ARBELDV_SYNC_GE, AWAITED_VALUE, 0));
+	VERB(arbeldv_sync_export(sync, &handle));
 
 	printf("sleeper: the counter is %" PRIu64 "; sleeping until it reaches %" PRIu64 "\n",
 	       arbeldv_sync_get(sync), AWAITED_VALUE);
@@ -203,7 +121,7 @@ static void sleeper(const struct endpoint *self)
 
 	/* The counter and the QP must last until the waker has its answer. */
 	hear_peer(self, &(char){ 0 }, 1);
-	check(arbeldv_destroy_sync(sync), "arbeldv_destroy_sync");
+	VERB(arbeldv_destroy_sync(sync));
 }
 
 /* Returns the counter's previous value. */
@@ -211,10 +129,8 @@ static uint64_t fetch_and_add(const struct endpoint *self, const struct arbeldv_
 			      uint64_t amount)
 {
 	uint64_t previous = 0;
-	struct ibv_mr *mr =
-		created(ibv_reg_mr(self->pd, &previous, sizeof(previous), IBV_ACCESS_LOCAL_WRITE),
-			"ibv_reg_mr");
-	struct ibv_sge result = { (uintptr_t)&previous, sizeof(previous), mr->lkey };
+	struct ibv_sge result = { .addr = (uintptr_t)&previous, .length = sizeof(previous) };
+	struct ibv_mr *mr;
 	struct ibv_send_wr *bad_wr;
 	struct ibv_send_wr wr = {
 		.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
@@ -224,11 +140,12 @@ static uint64_t fetch_and_add(const struct endpoint *self, const struct arbeldv_
 		.wr.atomic.compare_add = amount,
 	};
 
-	check(arbeldv_sync_import(handle, &wr.wr.atomic.remote_addr, &wr.wr.atomic.rkey),
-	      "arbeldv_sync_import");
-	check(ibv_post_send(self->qp, &wr, &bad_wr), "ibv_post_send");
+	REQUIRE(mr = ibv_reg_mr(self->pd, &previous, sizeof(previous), IBV_ACCESS_LOCAL_WRITE));
+	result.lkey = mr->lkey;
+	VERB(arbeldv_sync_import(handle, &wr.wr.atomic.remote_addr, &wr.wr.atomic.rkey));
+	VERB(ibv_post_send(self->qp, &wr, &bad_wr));
 	sleep_for_completion(self);
-	check(ibv_dereg_mr(mr), "ibv_dereg_mr");
+	VERB(ibv_dereg_mr(mr));
 	return previous;
 }
 
@@ -248,7 +165,7 @@ static void waker(const struct endpoint *self)
 	tell_peer(self, "", 1);
 }
 
-static void play(void (*role)(const struct endpoint *), int socket)
+static void run_role(void (*role)(const struct endpoint *), int socket)
 {
 	struct endpoint self = { .socket = socket };
 
@@ -274,12 +191,12 @@ int main(void)
 		err(EXIT_FAILURE, "fork");
 	if (child == 0) {
 		close(sockets[0]);
-		play(waker, sockets[1]);
+		run_role(waker, sockets[1]);
 		return EXIT_SUCCESS;
 	}
 
 	close(sockets[1]);
-	play(sleeper, sockets[0]);
+	run_role(sleeper, sockets[0]);
 	if (waitpid(child, &status, 0) < 0 || status)
 		errx(EXIT_FAILURE, "the waker failed");
 	return EXIT_SUCCESS;
