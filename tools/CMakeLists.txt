@@ -15,7 +15,3 @@ target_link_libraries(arbel-run PRIVATE softhca-inspect)
 
 install_tools(arbel-run.bash arbel-run)
 add_subdirectory(man)
-
-# For the tests and the benchmark; it is not installed.
-add_executable(arbel-listening arbel-listening.c)
-target_include_directories(arbel-listening SYSTEM PRIVATE ${IBVERBS_INCLUDE_DIRS})
