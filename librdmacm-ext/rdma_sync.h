@@ -186,7 +186,7 @@ struct rdma_sync_request {
 
 int rdma_sync_create_async(const struct rdma_sync_async_attr *attr, size_t attr_size,
 			   rdma_sync_async_t *async);
-/* Cancels the requests that still wait, and outwaits the others and the handler. */
+/* Cancels the requests that still wait, and waits for the others and for the handler. */
 int rdma_sync_destroy_async(rdma_sync_async_t async);
 /* A descriptor, which stays the context's, that is readable while completions are queued. */
 int rdma_sync_async_fd(rdma_sync_async_t async);

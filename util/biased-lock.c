@@ -7,7 +7,7 @@
 
 #include "util/backoff.h"
 
-/* Enough turns to repay a withdrawal; doubled each time that threads turn out to share. */
+/* Acquisitions in a row that earn the bias. It doubles each time the bias is withdrawn. */
 #define FIRST_STREAK 1024u
 #define MAX_DOUBLINGS 10
 /* Far longer than a store can stay in another core's buffer. */
@@ -42,7 +42,7 @@ void biased_lock_contend(struct biased_lock *lock, bool may_bias)
 	void *me = __builtin_thread_pointer();
 	unsigned int spins = 0;
 
-	/* The load only spares the line. */
+	/* The load keeps a waiter from taking the cache line for writing. */
 	while (load_relaxed(&lock->held) ||
 	       __atomic_exchange_n(&lock->held, true, __ATOMIC_ACQUIRE))
 		back_off(&spins);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* Landing a payload that travelled beside its CQE; see struct arbel_wide_cqe. */
+/* Scatter to CQE: copies data that arrived beside its CQE to the receive buffer. */
 #ifndef UTIL_PAYLOAD_H
 #define UTIL_PAYLOAD_H
 
@@ -10,9 +10,12 @@
 #include "util/backoff.h"
 #include "util/util.h"
 
-/* Returns once `copy` has put the entry's payload, if any, in its buffer. For the CQ's process. */
-static ALWAYS_INLINE void payload_land(struct arbel_wide_cqe *ring, uint32_t entries, uint32_t slot,
-				       __typeof__(memcpy) *copy)
+/*
+ * Returns once `copy` has put the entry's payload, if any, in its buffer. Only the CQ's own
+ * process may call it. See struct arbel_wide_cqe.
+ */
+static ALWAYS_INLINE void payload_scatter(struct arbel_wide_cqe *ring, uint32_t entries,
+					  uint32_t slot, __typeof__(memcpy) *copy)
 {
 	struct arbel_wide_cqe *entry = &ring[slot];
 	unsigned int spins = 0;

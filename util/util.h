@@ -68,7 +68,7 @@ static inline struct timespec timespec_of(uint64_t nanoseconds)
 				  .tv_nsec = (long)(nanoseconds % NSEC_PER_SEC) };
 }
 
-/* Every x86-64 takes the instruction, but compilers emit it only when told of a newer one. */
+/* Every x86-64 accepts PREFETCHW, but compilers emit it only for a newer -march. */
 static inline void prefetch_for_write(const void *address)
 {
 #ifdef __x86_64__

@@ -682,7 +682,7 @@ int queue_post_receives(struct link *link, int count)
 	return count ? ibv_post_recv(link->qp, wrs, &bad_wr) : 0;
 }
 
-/* It cannot go on for ever, since it posts no receives. */
+/* The loop ends, since it posts no new receives. */
 int queue_poll_receives(struct link *link)
 {
 	int count = BATCH, total = 0, error = 0;

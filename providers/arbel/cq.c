@@ -295,12 +295,15 @@ int arbel_arm_cq(struct ibv_cq *ibcq, int solicited_only)
 		return arbel_refuse_inherited(ibcq->context, "ibv_req_notify_cq");
 	biased_lock(&cq->arm_lock);
 	if (load_relaxed(&cq->had_event)) {
-		/* An event that is noted meanwhile came of the old number too. */
+		/* An event that is noted meanwhile also belongs to the old sequence number. */
 		store_relaxed(&cq->had_event, false);
 		cq->arm_sequence++;
 		cq->armed = ARBEL_ARM_NONE;
 	}
-	/* A device that is not called may see only the latest record, so that must not narrow. */
+	/*
+	 * A device that polls may see only the latest record, so "next" must not become
+	 * "solicited".
+	 */
 	if (context->calls.arm_cq || cq->armed != ARBEL_ARM_NEXT)
 		cq->armed = solicited_only ? ARBEL_ARM_SOLICITED : ARBEL_ARM_NEXT;
 	ring_arm_doorbell(cq, context);

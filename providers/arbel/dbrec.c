@@ -45,7 +45,7 @@ static bool grow(struct arbel_dbrec_table *records, enum arbel_dbrec_group group
 {
 	struct arbel_dbrec_page *page = nth_page(records, group, records->group_pages[group]);
 
-	/* The groups have met. */
+	/* The two groups grow towards each other, and have met. */
 	if (page->records)
 		return false;
 	page->records = arbel_alloc_pages(ARBEL_RECORD_PAGE_SIZE);

@@ -145,7 +145,7 @@ static ALWAYS_INLINE struct arbel_qp *find_qp(struct arbel_cq *cq, uint32_t qpn)
 	return cq->last_qp;
 }
 
-/* The QP that it names is a target, which this process need not have opened. */
+/* An XRC CQE names a target QP, which this process need not have opened. */
 static inline int parse_xrc_cqe(struct arbel_cq *cq, const struct arbel_cqe *cqe, struct ibv_wc *wc)
 {
 	struct ibv_srq *srq =
@@ -214,8 +214,8 @@ static ALWAYS_INLINE bool is_written(struct arbel_cqe *cqe, uint32_t index, bool
 
 static ALWAYS_INLINE void scatter_payload(struct arbel_cq *cq, uint32_t index)
 {
-	payload_land((struct arbel_wide_cqe *)cq->ring.buffer, cq->mask + 1, index & cq->mask,
-		     memcpy);
+	payload_scatter((struct arbel_wide_cqe *)cq->ring.buffer, cq->mask + 1, index & cq->mask,
+			memcpy);
 }
 
 static ALWAYS_INLINE void return_to_hardware(struct arbel_cqe *cqe)

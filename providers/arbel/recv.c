@@ -12,7 +12,7 @@ static ALWAYS_INLINE struct arbel_next_seg *wqe_in(const struct arbel_queue *que
 	return (void *)(buffer + arbel_wqe_offset(&queue->geometry, slot));
 }
 
-/* Each post writes its own link, so a device's ring is not touched before it is used. */
+/* Each post writes its WQE's next pointer, so a device's ring is untouched until it is used. */
 static ALWAYS_INLINE void link_wqe(const struct arbel_queue *queue, struct arbel_next_seg *wqe,
 				   uint32_t next_slot, bool is_shared)
 {

@@ -41,7 +41,7 @@ static ALWAYS_INLINE int put_inline(struct arbel_wqe_builder *builder, struct ar
 	return 0;
 }
 
-/* The last three repeat fields of the request, so that a caller can give constants. */
+/* The last three parameters repeat fields of the request, so that a caller can give constants. */
 static ALWAYS_INLINE int put_request(struct arbel_wqe_builder *builder, struct arbel_qp *qp,
 				     uint32_t head, const struct ibv_send_wr *wr,
 				     enum ibv_wr_opcode opcode, bool is_inline, uint32_t sges)

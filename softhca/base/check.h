@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * --check's voice. An explanation says why something failed. A misuse is what
- * works here and may not on hardware; only that can fail the run.
+ * The messages of --check. An explanation says why a call or a request failed. A misuse is
+ * something that works here and may not on hardware; only a misuse can fail the run.
  */
 #ifndef SOFTHCA_BASE_CHECK_H
 #define SOFTHCA_BASE_CHECK_H
@@ -21,7 +21,9 @@ void check_misuse(const char *format, ...) __attribute__((format(printf, 1, 2)))
 void check_keep_reason(const char *format, ...) __attribute__((format(printf, 1, 2)));
 #define refuse(error, ...) (check_keep_reason(__VA_ARGS__), (error))
 
-/* Ends a command: explains a non-zero `error` by the reason kept, or else by what it must mean. */
+/*
+ * Called as a command ends. Explains a non-zero `error` by the reason kept, or else by its value.
+ */
 void check_refused(const char *call, int error);
 
 #endif

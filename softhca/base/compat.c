@@ -42,7 +42,7 @@ static int bare_close_range(unsigned int first, unsigned int last, int flags)
 	return (int)syscall(SYS_close_range, first, last, flags);
 }
 
-/* It cannot fail, though the kernel is as old as the library. */
+/* closefrom() may not fail, even where the kernel is too old for close_range(). */
 static void bare_closefrom(int first)
 {
 	if (bare_close_range(first, UINT_MAX, 0))
@@ -50,7 +50,7 @@ static void bare_closefrom(int first)
 			syscall(SYS_close, first);
 }
 
-/* It leaves libc's idea of the thread's id stale, as programs' own stand-ins do. */
+/* This leaves libc's cached thread id stale, as any direct clone() does. */
 static pid_t bare_fork(void)
 {
 	return (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);

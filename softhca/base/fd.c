@@ -18,7 +18,7 @@
 #define HIGH_DESCRIPTOR 512
 
 static _Atomic uint64_t bitmap[MAX_DESCRIPTORS / WORD_BITS];
-/* No bit has ever been set from here up. */
+/* No descriptor from this number up has ever been the model's. */
 static atomic_uint bound;
 
 static uint64_t bit_of(unsigned int fd)

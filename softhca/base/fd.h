@@ -17,11 +17,11 @@ int private_fd(int fd);
 /* For a file on which the program may hold locks, which a move would drop. */
 int private_fd_unmoved(int fd);
 
-/* The rest is for the shim, and is async-signal-safe. */
+/* The three calls below are for the shim's close() and dup2(), and are async-signal-safe. */
 
 bool private_has(int fd);
 
-/* The first from `fd` up, or -1. */
+/* The first of the model's descriptors from `fd` up, or -1. */
 int private_next(unsigned int fd);
 
 /* The model is about to close it. */

@@ -40,7 +40,7 @@ bool table_is_borrowed(void)
 	return owner != getpid();
 }
 
-/* The caller holds the lock, as for the next two functions. */
+/* The caller holds the lock. */
 static struct file *file_at(int fd)
 {
 	return table_has(fd) ? descriptor_table->slots[fd] : NULL;

@@ -39,10 +39,10 @@ dev_t table_device_number(int fd);
 /* `to` has just become a duplicate of `from`. Returns 0 or a negative errno. */
 int table_copy(int from, int to);
 
-/* These descriptors are about to be closed. */
 /* Before the program closes or replaces a descriptor, which the model may be using too. */
 void table_end_borrowing(int fd);
 
+/* These descriptors are about to be closed. */
 void table_remove(unsigned int first, unsigned int last);
 
 #endif

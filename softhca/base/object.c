@@ -8,8 +8,8 @@
 #include "softhca/base/sparse.h"
 #include "softhca/layout/segment.h"
 
-/* Freed indices rest this many deep, so that a stale handle or number finds nothing. */
-#define RESTING 256
+/* An index is reused only once this many are free, so that a stale handle finds nothing. */
+#define REUSE_DELAY 256
 
 static const struct {
 	uint32_t first, end;
@@ -56,7 +56,7 @@ static uint32_t take_index(enum object_kind kind)
 	}
 	if (!table->bound)
 		table->bound = ranges[kind].first;
-	if (table->free_count < RESTING && table->bound < end)
+	if (table->free_count < REUSE_DELAY && table->bound < end)
 		return table->bound++;
 	if (!table->free_count)
 		return NO_INDEX;
@@ -67,7 +67,7 @@ static uint32_t take_index(enum object_kind kind)
 
 void *object_create(enum object_kind kind, size_t size, struct context *context)
 {
-	/* Whole lines, as different threads post on neighbouring objects. */
+	/* Whole cache lines, as different threads post on neighbouring objects. */
 	struct object *object = aligned_alloc(CACHE_LINE, ALIGN_UP(size, CACHE_LINE));
 	uint32_t index = object ? take_index(kind) : NO_INDEX;
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * The private half of everything that a program can create. An object's index
- * in its kind's table is its handle, and the index of its context in the
- * segment. Tables change only under the device lock.
+ * The part of each verbs or CM object that only its own process sees. An object's index in the
+ * table of its kind is its uverbs handle, and also the index of its shared state in the segment.
+ * Tables change only under the device lock.
  */
 #ifndef SOFTHCA_BASE_OBJECT_H
 #define SOFTHCA_BASE_OBJECT_H
@@ -16,10 +16,10 @@
 #define MAX_XRCDS 4096u
 #define MAX_DMS 65536u
 #define MAX_CM_IDS 65536u
-/* Entry 1 would give the key that ends a scatter list, and entry 0 the key 0. */
+/* The first MR. Entry 0 would give the key 0, and entry 1 the key that ends a scatter list. */
 #define FIRST_REGION 2u
 
-/* Each kind may use those after it, so this is also the order in which they go. */
+/* Each kind may use those after it, so a context's objects are destroyed in this order. */
 enum object_kind {
 	OBJECT_QP,
 	OBJECT_SYNC,
@@ -57,7 +57,7 @@ struct context {
 	struct object object;
 	unsigned int device;
 	uint32_t async_eq;
-	bool failed; /* after a fatal event: it can only be taken apart */
+	bool failed; /* after a fatal event: only destructors work */
 	/* On mt25218; see host-ring.h. */
 	const char *uar;
 	struct pins *pins;
@@ -69,7 +69,7 @@ void object_free(struct object *object);
 
 /* NULL if the index is free, or out of range. */
 void *object_at(enum object_kind kind, uint32_t index);
-/* The same, and NULL too for another context's object. */
+/* As object_at(), but also NULL for another context's object. */
 void *object_lookup(const struct context *context, enum object_kind kind, uint32_t handle);
 
 /* No index in use is this high. */

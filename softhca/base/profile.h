@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* What sets the profiles apart, besides the extensions that only `soft` has. */
+/* The limits of each --profile. `soft` also has extensions, which `mt25218` lacks. */
 #ifndef SOFTHCA_BASE_PROFILE_H
 #define SOFTHCA_BASE_PROFILE_H
 
@@ -17,7 +17,7 @@ struct profile_limits {
 	uint8_t atomics; /* enum ibv_atomic_cap */
 };
 
-/* Whether the device is the bare card: rings and records are the program's, and it polls them. */
+/* True for --profile mt25218: rings and doorbell records are the program's, and are polled. */
 static inline bool profile_is_card(void)
 {
 	return config_get()->profile == PROFILE_MT25218;

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Built into arbel-run as well, since an inner one passes its finding outwards. */
 #include "softhca/base/run-status.h"
 
 #include <errno.h>
@@ -70,7 +69,7 @@ void run_status_note_misuse(void)
 	if (run_status) {
 		store_relaxed(&run_status->misuse, true);
 		store_relaxed(&noted, true);
-		/* Bare, as the caller may be inside one of the memory hooks. */
+		/* Not munmap(), as the caller may be inside one of the memory hooks. */
 		syscall(SYS_munmap, run_status, sizeof(*run_status));
 	}
 	pthread_setcancelstate(cancel_state, NULL);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * How arbel-run learns what its own descendants did: it names a small file of
- * zeros in their environment, and they set bytes in it. With no file, these do nothing.
+ * How arbel-run learns whether its descendants sent traffic or misused verbs. It names a small
+ * file of zeros in their environment, and they set bytes in it. With no such file, these calls do
+ * nothing.
  */
 #ifndef SOFTHCA_BASE_RUN_STATUS_H
 #define SOFTHCA_BASE_RUN_STATUS_H
@@ -16,7 +17,7 @@ struct run_status {
 void run_status_open(void);
 void run_status_close(void);
 
-/* For --require-traffic, between those two. Makes no system call. */
+/* For --require-traffic, while the file is mapped. Makes no system call. */
 void run_status_note_traffic(void);
 
 /* For --check=fail, at any time. Keeps errno, and cannot be cancelled. */

@@ -13,7 +13,7 @@
 
 /* Two for each QP, one for each connection, and the model's own few. */
 #define MAX_TIMERS (3 * MAX_QPS + 64)
-/* Then descriptors and commands get their turn. */
+/* After this many the agent returns to its loop, so that timers cannot starve other work. */
 #define EXPIRIES_PER_TURN 64
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;

@@ -28,7 +28,7 @@ int address_parse(const void *sockaddr, uint16_t space, struct cm_address *addre
 /* Fills in a zeroed socket address, and returns its size. */
 size_t address_format(const struct cm_address *address, void *sockaddr);
 
-/* These two keep the family and the port. */
+/* Each replaces the host, and keeps the family and the port. */
 void address_set_any(struct cm_address *address);
 void address_set_loopback(struct cm_address *address);
 

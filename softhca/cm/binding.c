@@ -17,7 +17,7 @@ static _Atomic uint32_t *depth_of(uint16_t port)
 	return &fabric->binding_depths[port % BINDING_COLUMNS];
 }
 
-/* Down the port's column and on into the next, so that a table in light use is one row. */
+/* The port's nth slot in the hash table. Slots go down a column, so light use touches one row. */
 static struct binding *probe(uint16_t port, uint32_t step)
 {
 	return &fabric->bindings[step % BINDING_ROWS]
@@ -65,7 +65,7 @@ static int check_conflicts(const struct binding *wanted, unsigned int flags)
 	return 0;
 }
 
-/* Ports go out in rotation, so that one rests before it returns. */
+/* Ports are given out in rotation, so that one is not reused at once. */
 static int choose_port(struct binding *wanted)
 {
 	for (uint32_t tries = 0; tries < EPHEMERAL_PORTS; tries++) {
@@ -146,7 +146,7 @@ int binding_listen(struct binding *binding)
 	return lock_and_change(&fabric->binding_lock, start_listening, binding);
 }
 
-/* These two need no lock: nobody else writes a living member's binding. */
+/* Neither this nor binding_release() needs the lock: only its owner writes a live binding. */
 void binding_set_flags(struct binding *binding, unsigned int flags)
 {
 	atomic_store(&binding->flags, flags);

@@ -24,7 +24,7 @@ struct cm_event *event_create(struct cm_id *id, enum cm_event_type type, int sta
 	return event;
 }
 
-/* The count itself means nothing. Whether the descriptor blocks is the program's choice. */
+/* Keeps the eventfd readable while there are events. Its count has no meaning. */
 static void update_descriptor(struct channel *channel)
 {
 	if (!TAILQ_EMPTY(&channel->events)) {

@@ -13,30 +13,31 @@
 /* How long a silent peer is given. One whose program is merely slow sends MRAs. */
 #define RESPONSE_TIME (10 * NSEC_PER_SEC)
 #define MRA_INTERVAL (2 * NSEC_PER_SEC)
-/* For how long: about what the service timeout and the retries of Linux come to. */
+/* How long MRAs go on: about what Linux's service timeout and retries come to. */
 #define SERVICE_TIME (1100 * NSEC_PER_SEC)
 /* Linux drops a request that finds the backlog full, and its sender retries for about this long. */
 #define BACKLOG_TIME (70 * NSEC_PER_SEC)
 /* When we know that no answer will come, a test need not wait so long. */
 #define LOST_REQUEST_TIME (100 * NSEC_PER_MSEC)
 /*
- * Some servers (perftest's, qperf's) tell their client to connect and only then listen.
- * Resolving a route here takes too little time to hide that, so a request looks twice.
+ * Some servers (perftest's, qperf's) tell their client to connect and only then listen. Resolving
+ * a route here takes too little time to hide that, so a request that finds no listener is tried
+ * once more, this much later.
  */
-#define SECOND_LOOK_TIME (100 * NSEC_PER_MSEC)
+#define NO_LISTENER_DELAY (100 * NSEC_PER_MSEC)
 /* Twice a packet's lifetime. */
 #define TIMEWAIT_TIME (537 * NSEC_PER_MSEC)
 
-/* The rest is for other hosts. The interval doubles, up to that of Linux. */
+/* Between hosts, messages are retransmitted. The interval doubles, up to that of Linux. */
 #define FIRST_RESEND_INTERVAL (250 * NSEC_PER_MSEC)
 #define LAST_RESEND_INTERVAL (4 * NSEC_PER_SEC)
-/* For an answer to the second look: three repeats. */
-#define SECOND_ANSWER_TIME (2 * NSEC_PER_SEC)
-/* What we ask of them: to repeat a REP every 1.07 s, and to wait 69 s after an MRA. */
+/* The wait for an answer after a host has said that it has no listener: three repeats. */
+#define NO_LISTENER_TIMEOUT (2 * NSEC_PER_SEC)
+/* What we ask of a peer: to repeat a REP every 1.07 s, and to wait 69 s after an MRA. */
 #define RESPONSE_TIMEOUT_CODE 18
 #define CM_RETRIES 15
 #define SERVICE_TIMEOUT_CODE 24
-/* However little they ask of us. */
+/* The least that we wait for an RTU, whatever timeout the REQ gives. */
 #define LEAST_TIMEOUT NSEC_PER_SEC
 /* How long a destroyed connection answers repeats, and how many may. */
 #define LINGER_TIME (10 * NSEC_PER_SEC)
@@ -45,7 +46,7 @@
 #define LAST_ROUNDS 3
 #define LAST_ROUND_TIME (30 * NSEC_PER_MSEC)
 
-/* Where a message takes the end that sends it. */
+/* The next state of the end that sends a message; 0 if it may not send it. */
 static const uint8_t after_sending[CONNECTION_STATES][CM_MESSAGE_END] = {
 	[CONNECTION_REQ_SENT] = { [CM_REJ] = CONNECTION_CLOSED },
 	[CONNECTION_REQ_RECEIVED] = { [CM_REP] = CONNECTION_REP_SENT,
@@ -61,7 +62,7 @@ static const uint8_t after_sending[CONNECTION_STATES][CM_MESSAGE_END] = {
 #define REJECTED [CM_REJ] = { CONNECTION_CLOSED, CM_EVENT_REJECTED }
 #define DISCONNECTED [CM_DREQ] = { CONNECTION_DREQ_RECEIVED, CM_EVENT_DISCONNECTED }
 
-/* And the end that receives it. A message that has no place here is a repeat, or came too late. */
+/* The next state of the receiver, and its event. A message with no entry is a repeat, or late. */
 static const struct step {
 	uint8_t state, event;
 } after_receiving[CONNECTION_STATES][CM_MESSAGE_END] = {
@@ -86,7 +87,7 @@ struct close_message {
 
 static const struct {
 	uint64_t time_limit;
-	struct close_message ours; /* what we say on leaving the state for good */
+	struct close_message ours; /* sent if the connection is destroyed in this state */
 	struct close_message theirs; /* what the kernel of a peer that has died would say */
 } states[CONNECTION_STATES] = {
 	[CONNECTION_REQ_SENT] = { RESPONSE_TIME,
@@ -114,26 +115,26 @@ static const struct {
 };
 
 /* What this end says when its peer repeats a message, and so has not heard the answer. */
-enum echo {
-	ECHO_NONE,
-	ECHO_LAST,
-	ECHO_MRA,
-	ECHO_RTU,
-	ECHO_DREP,
-	ECHO_REFUSAL, /* the last message if it was one, or else that the connection is stale */
+enum dup_reply {
+	REPLY_NONE,
+	REPLY_LAST,
+	REPLY_MRA,
+	REPLY_RTU,
+	REPLY_DREP,
+	REPLY_REFUSAL, /* the last message if it was one, or else that the connection is stale */
 };
 
 static const uint8_t after_repeat[CONNECTION_STATES][CM_MESSAGE_END] = {
-	[CONNECTION_CLOSED] = { [CM_REQ] = ECHO_REFUSAL,
-				[CM_REP] = ECHO_REFUSAL,
-				[CM_DREQ] = ECHO_DREP,
-				[CM_SIDR_REQ] = ECHO_LAST },
-	[CONNECTION_REQ_RECEIVED] = { [CM_REQ] = ECHO_MRA },
-	[CONNECTION_REP_SENT] = { [CM_REQ] = ECHO_LAST },
-	[CONNECTION_REP_RECEIVED] = { [CM_REP] = ECHO_MRA },
-	[CONNECTION_ESTABLISHED] = { [CM_REP] = ECHO_RTU },
-	[CONNECTION_DREQ_SENT] = { [CM_REP] = ECHO_RTU },
-	[CONNECTION_TIMEWAIT] = { [CM_REQ] = ECHO_REFUSAL, [CM_DREQ] = ECHO_DREP },
+	[CONNECTION_CLOSED] = { [CM_REQ] = REPLY_REFUSAL,
+				[CM_REP] = REPLY_REFUSAL,
+				[CM_DREQ] = REPLY_DREP,
+				[CM_SIDR_REQ] = REPLY_LAST },
+	[CONNECTION_REQ_RECEIVED] = { [CM_REQ] = REPLY_MRA },
+	[CONNECTION_REP_SENT] = { [CM_REQ] = REPLY_LAST },
+	[CONNECTION_REP_RECEIVED] = { [CM_REP] = REPLY_MRA },
+	[CONNECTION_ESTABLISHED] = { [CM_REP] = REPLY_RTU },
+	[CONNECTION_DREQ_SENT] = { [CM_REP] = REPLY_RTU },
+	[CONNECTION_TIMEWAIT] = { [CM_REQ] = REPLY_REFUSAL, [CM_DREQ] = REPLY_DREP },
 };
 
 /* Oldest first. */
@@ -174,14 +175,14 @@ static struct cm_message addressed(const struct connection *connection, struct c
 	return message;
 }
 
-/* For a message that need not be remembered. */
-static void remark(const struct connection *connection, struct cm_message message)
+/* Sends a message without keeping it for retransmission. */
+static void send_once(const struct connection *connection, struct cm_message message)
 {
 	message = addressed(connection, message);
 	transport_send(&connection->transport, &message);
 }
 
-/* From the state that the message leaves. */
+/* Sends a message and keeps it for retransmission. Call it before changing the state. */
 static void transmit(struct connection *connection, const struct cm_message *message)
 {
 	/* A disconnection is a transaction of its own. */
@@ -270,7 +271,7 @@ static void discard(struct connection *connection)
 	object_free(&connection->object);
 }
 
-/* Another host may not hear a DREQ the first time, so that goes on waiting for its answer. */
+/* Ends the connection. A DREQ to another host may be lost, so that still waits for its DREP. */
 static void send_close_message(struct connection *connection)
 {
 	struct close_message close_message = states[connection->state].ours;
@@ -287,8 +288,11 @@ static void send_close_message(struct connection *connection)
 		enter(connection, CONNECTION_DREQ_SENT);
 }
 
-/* Another host is answered when it repeats itself, so that a forged request has just one echo. */
-static void ask_for_time(struct connection *connection)
+/*
+ * Sends an MRA to a local peer. Another host gets one only when it repeats its message, so that a
+ * forged request causes just one packet.
+ */
+static void send_mra(struct connection *connection)
 {
 	uint64_t now = monotonic_ns();
 	uint64_t limit = connection->is_backlogged ? BACKLOG_TIME - RESPONSE_TIME : SERVICE_TIME;
@@ -296,7 +300,7 @@ static void ask_for_time(struct connection *connection)
 	if (connection->transport.kind != CM_TRANSPORT_LOCAL || now - connection->entered > limit)
 		return;
 	if (!transport_has_backlog(&connection->transport))
-		remark(connection, (struct cm_message){ .type = CM_MRA });
+		send_once(connection, (struct cm_message){ .type = CM_MRA });
 	timer_start(&connection->timer, now + MRA_INTERVAL);
 }
 
@@ -314,7 +318,7 @@ static void give_up(struct connection *connection)
 		tell_user(connection, CM_EVENT_REJECTED, REJECT_NO_LISTENER, NULL);
 }
 
-static void look_again(struct connection *connection);
+static void retry_request(struct connection *connection);
 
 static void expire(struct timer *timer)
 {
@@ -322,7 +326,7 @@ static void expire(struct timer *timer)
 	uint64_t now = monotonic_ns();
 
 	if (connection->awaits_listener) {
-		look_again(connection);
+		retry_request(connection);
 		return;
 	}
 	if (now < connection->deadline) {
@@ -351,7 +355,7 @@ static void expire(struct timer *timer)
 		discard(connection);
 		break;
 	default:
-		ask_for_time(connection);
+		send_mra(connection);
 	}
 }
 
@@ -382,7 +386,7 @@ struct connection *connection_create(void *user)
 	return connection;
 }
 
-/* Data outruns the agent, so a program may be done before its RTU has been read. */
+/* Reads a pending RTU: data bypasses the agent, so a program may finish before that is read. */
 static void catch_up(struct connection *connection)
 {
 	if (connection->state == CONNECTION_REP_SENT &&
@@ -422,7 +426,7 @@ static void take_offer(struct connection *connection, const struct cm_message *m
 	connection->rnr_retry_count = message->offer.rnr_retry_count;
 }
 
-/* Returns whether the message had a place in the state. */
+/* Takes the transition for a received message. False if the state has none for it. */
 static bool deliver(struct connection *connection, const struct cm_message *message)
 {
 	struct step step = after_receiving[connection->state][message->type];
@@ -435,7 +439,7 @@ static bool deliver(struct connection *connection, const struct cm_message *mess
 		connection->transaction = message->transaction;
 	/* Ours may be the one that was lost. */
 	if (message->type == CM_DREQ && step.state == CONNECTION_TIMEWAIT && is_remote(connection))
-		remark(connection, (struct cm_message){ .type = CM_DREP });
+		send_once(connection, (struct cm_message){ .type = CM_DREP });
 	if (message->type == CM_SIDR_REP && message->reason)
 		step.event = CM_EVENT_UNREACHABLE;
 	enter(connection, step.state);
@@ -518,7 +522,7 @@ static int send_request(struct connection *connection, struct cm_message *reques
 	return 0;
 }
 
-static void look_again(struct connection *connection)
+static void retry_request(struct connection *connection)
 {
 	struct cm_message request = connection->last_sent;
 	int error = send_request(connection, &request);
@@ -540,7 +544,7 @@ int connection_request(struct connection *connection, struct cm_message *request
 	await_answer(connection, request);
 	connection->last_sent = *request;
 	connection->awaits_listener = true;
-	timer_start(&connection->timer, connection->entered + SECOND_LOOK_TIME);
+	timer_start(&connection->timer, connection->entered + NO_LISTENER_DELAY);
 	return 0;
 }
 
@@ -560,7 +564,7 @@ int connection_send(struct connection *connection, struct cm_message *message)
 void connection_disconnect(struct connection *connection)
 {
 	catch_up(connection);
-	/* There is no catching up with an RTU that has been lost. */
+	/* The RTU may have been lost, so the DREQ is sent once it has been repeated. */
 	if (connection->state == CONNECTION_REP_SENT && is_remote(connection))
 		connection->wants_disconnect = true;
 	else if (connection_send(connection, &(struct cm_message){ .type = CM_DREQ }))
@@ -608,7 +612,7 @@ static enum reception receive_request(const struct cm_transport *transport,
 	struct connection *connection;
 	uint32_t reason;
 
-	/* Its next try may find our successor. */
+	/* Say nothing: the sender's retry may find the process that replaces us. */
 	if (finishing && transport_is_remote(transport))
 		return RECEPTION_REFUSED;
 	connection = connection_create(NULL);
@@ -625,24 +629,24 @@ static enum reception receive_request(const struct cm_transport *transport,
 static void answer_repeat(const struct connection *connection, const struct cm_message *message)
 {
 	switch (after_repeat[connection->state][message->type]) {
-	case ECHO_LAST:
+	case REPLY_LAST:
 		if (connection->last_sent.type)
 			resend(connection);
 		break;
-	case ECHO_MRA:
-		remark(connection,
-		       (struct cm_message){ .type = CM_MRA, .timeout = SERVICE_TIMEOUT_CODE });
+	case REPLY_MRA:
+		send_once(connection,
+			  (struct cm_message){ .type = CM_MRA, .timeout = SERVICE_TIMEOUT_CODE });
 		break;
-	case ECHO_RTU: {
+	case REPLY_RTU: {
 		struct cm_message rtu = answer_to(message, CM_RTU, 0);
 
 		transport_send(&connection->transport, &rtu);
 		break;
 	}
-	case ECHO_DREP:
+	case REPLY_DREP:
 		answer_dreq(&connection->transport, message);
 		break;
-	case ECHO_REFUSAL:
+	case REPLY_REFUSAL:
 		if (connection->last_sent.type == CM_REJ)
 			resend(connection);
 		else
@@ -653,7 +657,7 @@ static void answer_repeat(const struct connection *connection, const struct cm_m
 	}
 }
 
-static void grant_time(struct connection *connection, const struct cm_message *mra)
+static void receive_mra(struct connection *connection, const struct cm_message *mra)
 {
 	uint64_t now = monotonic_ns();
 
@@ -690,8 +694,8 @@ static bool is_from_peer(const struct connection *connection, const struct cm_tr
 	       (message->type != CM_DREQ || message->receiver_qpn == connection->local_qpn);
 }
 
-/* On another host the second look is the first repeat of the request. */
-static bool deserves_second_look(const struct connection *connection,
+/* True for another host's first "no listener", which is ignored so that the request is repeated. */
+static bool is_first_no_listener(const struct connection *connection,
 				 const struct cm_message *message)
 {
 	if (!is_remote(connection) || connection->resend_interval != FIRST_RESEND_INTERVAL)
@@ -713,21 +717,21 @@ enum reception connections_receive(const struct cm_transport *transport,
 	if (!connection && message_is_request(message))
 		return receive_request(transport, message);
 	if (!connection || !is_from_peer(connection, transport, message)) {
-		/* As with Linux: it is over, whether our DREP was lost or our process was. */
+		/* As in Linux, any DREQ is answered: our DREP was lost, or we have died. */
 		if (message->type == CM_DREQ && transport_is_remote(transport))
 			answer_dreq(transport, message);
 		return RECEPTION_STRAY;
 	}
-	if (deserves_second_look(connection, message)) {
+	if (is_first_no_listener(connection, message)) {
 		connection->found_no_listener = true;
-		connection->deadline = connection->entered + SECOND_ANSWER_TIME;
+		connection->deadline = connection->entered + NO_LISTENER_TIMEOUT;
 		return RECEPTION_TAKEN;
 	}
-	/* Only an established peer sends one, so its RTU has been lost or overtaken. */
+	/* Only an established peer sends a DREQ, so its RTU has been lost or overtaken. */
 	if (message->type == CM_DREQ)
 		connection_establish(connection);
 	if (message->type == CM_MRA) {
-		grant_time(connection, message);
+		receive_mra(connection, message);
 	} else if (!deliver(connection, message)) {
 		if (is_remote(connection))
 			answer_repeat(connection, message);

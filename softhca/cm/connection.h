@@ -34,12 +34,14 @@ struct connection_ops {
 	/* `message` is what caused the event, if any did. May destroy the connection. */
 	void (*report)(struct connection *connection, enum cm_event_type type, int status,
 		       const struct cm_message *message);
-	/* Takes a new connection, and returns 0; or a REJ's reason, or REJECT_TIMEOUT for silence.
+	/*
+	 * Accepts a new request and returns 0; or gives a REJ's reason, or REJECT_TIMEOUT to drop
+	 * it without an answer.
 	 */
 	uint32_t (*admit)(struct connection *connection, const struct cm_message *request);
 };
 
-/* Those of the layer above. */
+/* Defined in handshake.c, which ties connections to ids. */
 extern const struct connection_ops connection_user;
 
 struct connection {
@@ -49,7 +51,7 @@ struct connection {
 	struct cm_transport transport; /* CM_TRANSPORT_NONE once a local peer is gone */
 	struct registration registration; /* which has the local ID */
 	uint32_t remote_id;
-	bool knows_peer; /* and so that ID */
+	bool knows_peer; /* remote_id is valid */
 	uint64_t transaction, service;
 	struct timer timer;
 	uint64_t entered, deadline; /* of the state */
@@ -60,9 +62,9 @@ struct connection {
 	/* On a remote transport */
 	uint64_t resend_interval;
 	uint64_t timeout; /* with the requester, as it has asked */
-	bool found_no_listener; /* at first, which stands if nothing more is heard */
+	bool found_no_listener; /* the first answer, which stands if no other comes */
 	bool wants_disconnect, is_logged;
-	bool is_orphan; /* destroyed, but its last words may have been lost */
+	bool is_orphan; /* destroyed, and kept to repeat a last message that may be lost */
 	TAILQ_ENTRY(connection) orphan_entry;
 
 	/* What the two ends have agreed so far, for this end's QP. */
@@ -83,7 +85,7 @@ int connection_request(struct connection *connection, struct cm_message *request
 void connection_fail_request(struct connection *connection, const struct cm_message *request,
 			     uint32_t reason);
 
-/* Sends any later one. Returns 0, or EINVAL if the state does not allow it. */
+/* Sends any message but the first. Returns 0, or EINVAL if the state does not allow it. */
 int connection_send(struct connection *connection, struct cm_message *message);
 
 /* Begins a disconnection or answers one. In any other state it does nothing yet. */
@@ -95,7 +97,7 @@ int connection_establish(struct connection *connection);
 /* The program can now see the request, so its sender is asked to wait much longer. */
 void connection_leave_backlog(struct connection *connection);
 
-/* For transports. */
+/* What became of a message that a transport has delivered. */
 enum reception {
 	RECEPTION_TAKEN,
 	RECEPTION_REFUSED, /* a request that has left nothing behind */
@@ -112,7 +114,7 @@ void connections_lose(const struct cm_transport *transport);
 
 /* The device is about to go: ends the remote connections. Drops the lock for a moment. */
 void connections_finish(void);
-/* Once the agent has gone. Tells nobody, so a forked child uses it too. */
+/* Frees what is left once the agent has gone. Sends nothing, so a forked child uses it too. */
 void connections_forget(bool forked);
 
 #endif

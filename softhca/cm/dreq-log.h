@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * No kernel sends the DREQs of a process that is killed. So each member leaves them in a
- * file of the fabric, for the next that joins. Everything is under the device lock.
+ * No kernel sends the DREQs of a process that is killed. So each member logs the DREQs that it
+ * would send to other hosts in a file of the fabric, and the next member to join sends those of
+ * the dead. Everything is under the device lock.
  */
 #ifndef SOFTHCA_CM_DREQ_LOG_H
 #define SOFTHCA_CM_DREQ_LOG_H

@@ -123,7 +123,9 @@ int handshake_reject(struct cm_id *id, uint32_t reason, const void *data, size_t
 	return put_data(&message, data, size) ?: connection_send(id->connection, &message);
 }
 
-/* The peer's resources for reads are given as what they ask of this end. */
+/*
+ * As in Linux, the peer's initiator depth is reported as our responder resources, and vice versa.
+ */
 static void describe_connected(struct rdma_ucm_conn_param *parameters,
 			       const struct cm_message *message)
 {
@@ -164,7 +166,7 @@ static void describe(struct cm_event *event, const struct cm_message *message)
 	event->response.ece.attr_mod = message->offer.ece_options;
 }
 
-/* Programs print only the number. */
+/* Programs print only a REJ's reason as a number, so say once what it means. */
 static void explain_mtu(void)
 {
 	static bool explained;
@@ -215,7 +217,7 @@ static struct cm_id *create_child(const struct cm_id *listener, struct attachmen
 	return id;
 }
 
-/* Some such pairs can connect. The rest fail in rdma_accept(), which cannot say why. */
+/* Some mismatched pairs can connect. Others fail in rdma_accept(), which cannot say why. */
 static void warn_of_mismatch(const struct cm_message *request)
 {
 	static bool warned;
@@ -269,7 +271,7 @@ static uint32_t admit(struct connection *connection, const struct cm_message *re
 		free(event);
 		return REJECT_NO_RESOURCES;
 	}
-	/* As with Linux, the way back is ours to measure. */
+	/* As in Linux, the hop limit is that of our own route, and not the REQ's. */
 	if (transport_is_remote(&connection->transport))
 		id->path.hop_limit = route_hop_limit(&connection->transport.there);
 	connection->user = id;

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * A management packet must not pass through a third member, which may be stopped. A request
- * goes by its service, and any other by the slot in its receiver's id; no service is so low.
+ * Steers each CM MAD to the socket of the member that it is for, so that no third member, which
+ * may be stopped, has to pass it on. A request is steered by its service ID, and any other
+ * message by the member's slot in the receiver's communication ID. No service ID is as low as a
+ * slot.
  */
 #ifndef SOFTHCA_CM_MAD_FILTER_H
 #define SOFTHCA_CM_MAD_FILTER_H

@@ -11,7 +11,7 @@
 
 #define PERMISSIVE_LID 0xffff
 #define MAX_TIMEOUT 31
-/* Both are codes, as a lifetime is. */
+/* A timeout of n is 4.096 us times two to the power n. */
 #define REMOTE_RESPONSE_TIMEOUT 20
 
 struct mad_header {
@@ -172,7 +172,7 @@ static uint64_t get(const uint8_t *body, struct place place)
 	return be64toh(word) << place.bit >> (64 - place.width);
 }
 
-/* Into zeros. */
+/* The field must be zero beforehand. */
 static void put(uint8_t *body, struct place place, uint64_t value)
 {
 	__be64 word;
@@ -219,7 +219,7 @@ static void encode_req(const struct cm_message *request, uint8_t *body)
 	memcpy(body + REQ_DGID, &path->dgid, sizeof(path->dgid));
 	put(body, REQ_RATE, IBV_RATE_100_GBPS);
 	put(body, REQ_SUBNET_LOCAL, !is_routed);
-	/* One more doubles it, for the way there and back. */
+	/* The timeout is an exponent, so adding one makes a round trip of the packet lifetime. */
 	put(body, REQ_ACK_TIMEOUT, min_u64(path->lifetime + 1, MAX_TIMEOUT));
 }
 

@@ -13,7 +13,7 @@
 #define MAD_SECOND_ID_AT 28 /* the receiver's in any other answer */
 #define MAD_SERVICE_LOW_AT 36 /* a request's port space and port */
 
-#define FIRST_ATTRIBUTE 0x10 /* that of a REQ; the rest follow in our order */
+#define FIRST_ATTRIBUTE 0x10 /* that of a REQ; the others follow enum cm_message_type */
 #define MAD_ATTRIBUTE_OF(type) (FIRST_ATTRIBUTE - CM_REQ + (type))
 
 void mad_encode(const struct cm_message *message, uint8_t mad[MAD_SIZE]);

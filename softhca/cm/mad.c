@@ -57,7 +57,7 @@ static bool is_unicast(const struct in6_addr *host)
 	return !host_is_any(host) && !host_is_loopback(host) && !gid_is_multicast(host->s6_addr);
 }
 
-/* An answer to any other would go astray, or to many. */
+/* Both must be unicast addresses, or an answer would go astray or to many hosts. */
 static bool joins_two_hosts(const struct cm_transport *transport)
 {
 	return is_unicast(&transport->here) && is_unicast(&transport->there) &&
@@ -91,7 +91,10 @@ static void complete_request(const struct cm_transport *transport, struct cm_mes
 		request->path = route_of_arrival(&transport->there, &transport->here);
 }
 
-/* Else it could pass for a local client, reach a listener on loopback, or aim our QP at anyone. */
+/*
+ * A request's addresses must be those of its packet. Otherwise it could pass for a local client,
+ * reach a listener on loopback, or aim our QP at anyone.
+ */
 static bool names_its_transport(const struct cm_transport *transport,
 				const struct cm_message *request)
 {
@@ -101,7 +104,7 @@ static bool names_its_transport(const struct cm_transport *transport,
 	       IN6_ARE_ADDR_EQUAL(&request->path.dgid, &transport->here);
 }
 
-/* A repeat must go where the first went, though its listener may have gone since. */
+/* The member that a message is for, or 0. A repeat goes where the first went, listener or not. */
 static uint32_t addressee_of(const struct cm_transport *transport, const struct cm_message *message)
 {
 	struct request_name name = request_name_of(transport, message);

@@ -108,7 +108,7 @@ void cm_multicast_leave(struct cm_group *group)
 {
 	struct cm_events events = TAILQ_HEAD_INITIALIZER(events);
 
-	/* It has only the one. */
+	/* A group has at most one event queued. */
 	channel_withdraw(group->id, group, &events);
 	free(TAILQ_FIRST(&events));
 	LIST_REMOVE(group, entry);

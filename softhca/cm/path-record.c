@@ -15,7 +15,7 @@
 #define SELECTOR 0xc0
 #define VALUE 0x3f
 #define EXACTLY 2
-#define RATE IBV_RATE_100_GBPS /* PORT_RATE */
+#define RATE IBV_RATE_100_GBPS /* as PORT_RATE says */
 
 static uint8_t exactly(uint8_t value)
 {

@@ -28,7 +28,7 @@ enum cm_subject {
 	SUBJECT_OTHER,
 };
 
-/* Of a REJ */
+/* The reasons of a REJ. */
 #define REJECT_NO_RESOURCES 3
 #define REJECT_TIMEOUT 4
 #define REJECT_NO_LISTENER 8
@@ -38,11 +38,11 @@ enum cm_subject {
 #define REJECT_MTU 26
 #define REJECT_CONSUMER 28
 #define REJECT_VENDOR_OPTION 35
-/* Of a SIDR_REP, where 0 is success */
+/* The statuses of a SIDR_REP, where 0 is success. */
 #define SIDR_NO_LISTENER 1
 #define SIDR_REJECT 2
 
-/* Room for private data. In a request between IP addresses, those take the first of it. */
+/* Room for private data. In a request between IP addresses, it begins with the IP header. */
 #define REQ_DATA_SIZE 92
 #define REJ_DATA_SIZE 148
 #define REP_DATA_SIZE 196
@@ -84,7 +84,7 @@ struct cm_message {
 	uint8_t timeout;
 	uint8_t retries; /* in a REQ: how often a message is worth repeating */
 	struct cm_offer offer;
-	/* In requests only, but that REJECT_MTU tells the greatest that will do. */
+	/* In requests; and a REJ for REJECT_MTU has the greatest acceptable MTU in `path`. */
 	struct cm_address source, destination;
 	struct cm_path path;
 	uint8_t link, profile; /* the sender's settings, to name a mismatch by */

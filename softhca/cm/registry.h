@@ -5,7 +5,7 @@
 
 #include "softhca/cm/transport.h"
 
-/* A repeat of a request has the same, and so has its withdrawal. It has no padding. */
+/* Identifies a request, its repeats, and the REJ that withdraws it. It has no padding. */
 struct request_name {
 	struct in6_addr host; /* the sender's, if it is remote */
 	uint64_t transaction;
@@ -24,7 +24,7 @@ struct request_name request_name_of(const struct cm_transport *transport,
 
 /* Gives it an ID, which is `random` but for the slot of this member. False if out of memory. */
 bool registry_add(struct registration *registration, uint32_t random);
-/* Makes it the one that has taken that request. The same. */
+/* Records that this connection has taken the request. False if out of memory. */
 bool registry_add_request(struct registration *registration, const struct request_name *name);
 void registry_remove(struct registration *registration);
 
@@ -32,10 +32,10 @@ void registry_remove(struct registration *registration);
 struct registration *registry_find(uint32_t id);
 struct registration *registry_find_request(const struct request_name *name);
 
-/* The member to ask, which may be dead or have none; or 0. */
+/* The member that should have the connection, though it may be dead or have none; or 0. */
 uint32_t registry_member_of_id(uint32_t id);
 uint32_t registry_member_of_request(const struct request_name *name);
-/* Makes that this member, until some later request happens to take the same place. */
+/* Tells the fabric that this member has the request, until another hashes to the same slot. */
 void registry_advertise(const struct request_name *name);
 
 /* Abandons what is registered. */

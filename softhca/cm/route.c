@@ -73,7 +73,7 @@ static bool has_gid(struct attachment attachment)
 }
 
 /* Failing that any will do, since the path does not leave the fabric. */
-static struct attachment compat(const struct in6_addr *host)
+static struct attachment any_attachment(const struct in6_addr *host)
 {
 	struct attachment choice = of_same_family(host);
 
@@ -92,7 +92,7 @@ bool route_attach(const struct in6_addr *host, struct attachment *attachment)
 	if (!find_gid(host, attachment)) {
 		if (!is_unlisted_local(host))
 			return false;
-		*attachment = compat(host);
+		*attachment = any_attachment(host);
 	}
 	/* InfiniBand knows a port by the GID that is made from its GUID. */
 	if (!is_roce())
@@ -131,7 +131,7 @@ bool route_choose_source(const struct cm_address *destination, struct in6_addr *
 			destination->scope == port_interface()) &&
 		       !port_find_route(host->s6_addr, source->s6_addr);
 	if (!is_here(host) && is_elsewhere(host)) {
-		*source = gid_at(compat(host));
+		*source = gid_at(any_attachment(host));
 		return true;
 	}
 	*source = *host;
@@ -157,7 +157,7 @@ uint8_t route_hop_limit(const struct in6_addr *destination)
 
 void route_to(struct cm_path *path, const struct in6_addr *destination)
 {
-	struct attachment target = compat(destination);
+	struct attachment target = any_attachment(destination);
 	bool is_known = find_gid(destination, &target) || is_elsewhere(destination) ||
 			route_is_remote(destination);
 

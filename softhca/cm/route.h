@@ -9,7 +9,7 @@
 
 #define ROUTE_HOP_LIMIT 64
 
-/* This end of a path. */
+/* The device and source GID that an id is bound to. */
 struct attachment {
 	uint8_t device;
 	uint8_t gid_index;
@@ -21,13 +21,13 @@ bool route_attach(const struct in6_addr *host, struct attachment *attachment);
 /* Whether its port can send and receive. */
 bool route_is_up(struct attachment attachment);
 
-/* Whether it would be looked for on the wire. */
+/* Whether the address would be reached through --netdev, and not within the fabric. */
 bool route_is_remote(const struct in6_addr *host);
 
 /* The local address from which `destination` is reached. False if there is no way to it. */
 bool route_choose_source(const struct cm_address *destination, struct in6_addr *source);
 
-/* Of a RoCE path to there. */
+/* The hop limit of a RoCE path to `destination`. */
 uint8_t route_hop_limit(const struct in6_addr *destination);
 
 /* A path that has only its source. */

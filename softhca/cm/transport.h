@@ -9,7 +9,7 @@
 
 #include "softhca/cm/protocol.h"
 
-/* A value, which nobody owns. */
+/* The route to a peer. It may be copied, and is never freed. */
 struct cm_transport {
 	enum {
 		CM_TRANSPORT_NONE,
@@ -34,23 +34,21 @@ static inline bool transport_are_same(const struct cm_transport *a, const struct
 	       (IN6_ARE_ADDR_EQUAL(&a->here, &b->here) && IN6_ARE_ADDR_EQUAL(&a->there, &b->there));
 }
 
-/* The transport to whoever would hear the request. Returns 0 or an errno: ECONNREFUSED for nobody.
- */
+/* Finds the transport to the request's listener. Returns 0 or an errno: ECONNREFUSED for none. */
 int transport_find(const struct cm_message *request, struct cm_transport *transport);
 
-/* Keeps a duplicate of the socket that `member` has sent us. If it cannot, that transport is lost.
- */
+/* Keeps a duplicate of a socket that `member` has sent us. On failure that transport is lost. */
 void transport_adopt(uint32_t member, int fd);
 
-/* What a socket has no room for waits its turn. If it has broken, its loss will follow. */
+/* Queues the message if the socket is full. A broken socket is reported by connections_lose(). */
 void transport_send(const struct cm_transport *transport, const struct cm_message *message);
 
-/* These two are for a local transport. */
+/* For a local transport: whether messages are waiting for room in its socket. */
 bool transport_has_backlog(const struct cm_transport *transport);
-/* Delivers what has arrived without waiting for the agent. */
+/* For a local transport: delivers what has arrived, without waiting for the agent. */
 void transport_catch_up(const struct cm_transport *transport);
 
-/* Tells no connection, so a forked child uses it too. */
+/* Closes every socket. It tells no connection, so a forked child uses it too. */
 void transport_close(void);
 
 #endif

@@ -48,7 +48,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* For each line of our block, the thread_flows of the thread that has it. */
 static void *holders[BLOCK_LINES];
 
-/* Those of one thread, or with NULL of all. */
+/* Frees the lines that one thread holds or, for NULL, all of them. */
 static void return_lines(void *holder)
 {
 	pthread_mutex_lock(&lock);

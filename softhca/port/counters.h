@@ -20,7 +20,7 @@ enum direction {
 enum port_error {
 	PORT_XMIT_DISCARDS, /* a packet for an address that nobody has */
 	PORT_RCV_ERRORS, /* a packet that its QP could not accept */
-	/* The rest are of the wire. */
+	/* These count traffic with other hosts. */
 	PORT_MALFORMED,
 	PORT_BAD_ICRC,
 	PORT_STRANGER, /* for no QP, from the wrong address, or with a PSN outside the window */
@@ -33,7 +33,7 @@ enum port_error {
 
 #define PORT_FIRST_OF_WIRE PORT_MALFORMED
 
-/* As sysfs and arbelctl call one of the wire's. */
+/* The name that sysfs and arbelctl give a counter from PORT_FIRST_OF_WIRE on. */
 static inline const char *wire_counter_name(enum port_error error)
 {
 	static const char *const names[PORT_ERRORS] = {
@@ -62,8 +62,10 @@ struct port_counters {
 extern __thread struct flow *thread_flows[CONFIG_MAX_DEVICES][DIRECTION_BOTH + 1]
 	__attribute__((tls_model("initial-exec"), visibility("hidden")));
 
-/* Counting is allowed between these two, once the fabric is joined. Returns 0 or an errno. */
-/* The search for a free block starts at `first`, which should differ between processes. */
+/*
+ * Allows counting, once the fabric is joined. The search for a free block of the file starts at
+ * `first`, which should differ between processes. Returns 0 or an errno.
+ */
 int counters_open(unsigned int first);
 /* Does nothing if they are not open. A forked child must call it, as its lines are its parent's. */
 void counters_close(bool forked);
@@ -89,13 +91,13 @@ static ALWAYS_INLINE void counters_add(unsigned int device, enum direction direc
 	store_relaxed(&flow->packets, flow->packets + packets);
 }
 
-/* For a request that has succeeded, in its own process. --require-traffic relies on both. */
+/* Called in the requester's process for a request that has succeeded. */
 static ALWAYS_INLINE void counters_sent(unsigned int device, uint64_t bytes, uint32_t packets)
 {
 	counters_add(device, DIRECTION_SENT, bytes, packets);
 }
 
-/* In any thread of any process. */
+/* Any thread of any process may call it. --require-traffic relies on this and counters_sent(). */
 static ALWAYS_INLINE void counters_received(unsigned int device, uint64_t bytes, uint32_t packets)
 {
 	counters_add(device, DIRECTION_RECEIVED, bytes, packets);

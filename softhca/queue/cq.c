@@ -101,7 +101,7 @@ static void scatter_payloads(struct cq_context *cq)
 	struct arbel_wide_cqe *ring = segment_at(&self.map, cq->ring);
 
 	for (uint32_t i = first_unpolled(&self, cq); cq->wide && i != cq->producer; i++)
-		payload_land(ring, cq->entries, i & (cq->entries - 1), copy_if_mapped);
+		payload_scatter(ring, cq->entries, i & (cq->entries - 1), copy_if_mapped);
 }
 
 bool cq_scatter_payloads(struct cq_context *cq, uint64_t timeout)
@@ -124,7 +124,7 @@ enum inline_payloads cq_find_payloads(struct peer *peer, struct cq_context *cq, 
 	     inlined != INLINE_THERE && cq->producer - i - 1 < cq->entries; i++) {
 		struct arbel_wide_cqe *entry = completion_slot(peer, cq, i);
 
-		/* Pairs with the release in payload_land(). */
+		/* Pairs with the release in payload_scatter(). */
 		if (entry && load_acquire(&entry->payload) == ARBEL_PAYLOAD_NONE)
 			continue;
 		if (entry &&

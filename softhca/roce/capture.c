@@ -12,38 +12,38 @@
 #include "softhca/base/fd.h"
 #include "softhca/roce/pcap.h"
 
-#define FRAME_MAX_SIZE (ETH_HLEN + ENVELOPE_MAX_SIZE + PACKET_MAX_SIZE)
+#define FRAME_MAX_SIZE (ETH_HLEN + IP_UDP_MAX_SIZE + PACKET_MAX_SIZE)
 
 bool capturing;
 
-/* Guards the rest. It is taken last of all locks. */
+/* Guards the capture file. No other lock is taken under it. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct pcap file;
 static bool has_ended;
 
-struct calm {
+struct saved_state {
 	sigset_t signals;
 	int cancel_state, saved_errno;
 };
 
 /* A signal that ends the program would tear the record, and a post is no cancellation point. */
-static void enter(struct calm *calm)
+static void enter(struct saved_state *saved)
 {
 	sigset_t all;
 
-	calm->saved_errno = errno;
+	saved->saved_errno = errno;
 	sigfillset(&all);
-	pthread_sigmask(SIG_BLOCK, &all, &calm->signals);
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &calm->cancel_state);
+	pthread_sigmask(SIG_BLOCK, &all, &saved->signals);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &saved->cancel_state);
 	pthread_mutex_lock(&mutex);
 }
 
-static void leave(const struct calm *calm)
+static void leave(const struct saved_state *saved)
 {
 	pthread_mutex_unlock(&mutex);
-	pthread_setcancelstate(calm->cancel_state, NULL);
-	pthread_sigmask(SIG_SETMASK, &calm->signals, NULL);
-	errno = calm->saved_errno;
+	pthread_setcancelstate(saved->cancel_state, NULL);
+	pthread_sigmask(SIG_SETMASK, &saved->signals, NULL);
+	errno = saved->saved_errno;
 }
 
 int capture_open(void)
@@ -63,16 +63,16 @@ int capture_open(void)
 
 void capture_finish(void)
 {
-	struct calm calm;
+	struct saved_state saved;
 
 	if (!capturing)
 		return;
-	enter(&calm);
+	enter(&saved);
 	/* A peer may have been killed since we last wrote. */
 	if (!has_ended)
-		pcap_mend(&file);
+		pcap_repair(&file);
 	has_ended = true;
-	leave(&calm);
+	leave(&saved);
 }
 
 void capture_close(bool forked)
@@ -89,17 +89,17 @@ void capture_close(bool forked)
 
 static void add_frame(const uint8_t *frame, size_t size)
 {
-	struct calm calm;
+	struct saved_state saved;
 	int error;
 
-	enter(&calm);
+	enter(&saved);
 	error = has_ended ? 0 : pcap_append(&file, frame, size);
 	if (error) {
 		report("--pcap %s: %s; this process adds no more to it", config_get()->pcap,
 		       strerror(error));
 		has_ended = true;
 	}
-	leave(&calm);
+	leave(&saved);
 }
 
 /* A socket does not tell the real ones, so these are local addresses made from the IP address. */

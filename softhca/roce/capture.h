@@ -18,10 +18,10 @@ int capture_open(void);
 void capture_finish(void);
 void capture_close(bool forked);
 
-/* A whole sealed packet. `id` is IPv4's identification. Only if capture_is_on(). */
+/* A whole packet, with its ICRC. `id` is IPv4's identification. Only if capture_is_on(). */
 void capture_packet(const struct ip_info *ip_info, uint16_t id, const uint8_t *packet, size_t size);
 
-/* The same for one that never was on a wire, such as a MAD between two members. */
+/* Encodes and captures a packet that never was on a wire, such as a MAD between two members. */
 void capture_unsent(const struct ip_info *ip_info, const struct packet *packet);
 
 #endif

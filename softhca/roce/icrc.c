@@ -26,11 +26,11 @@
 /* Entry n is x to the power -32n: it undoes the CRC's shifts over n words. */
 static uint32_t rewinds[(ID_TO_PACKET + PACKET_MAX_SIZE) / sizeof(uint32_t) + 1];
 
-/* What a router may change counts as ones. */
+/* The fields that a router may change are counted as all ones. */
 static uint32_t compute(const struct ip_info *ip_info, uint16_t id, const uint8_t *packet,
 			size_t size)
 {
-	uint8_t joined[LRH_SIZE + ENVELOPE_MAX_SIZE + JOINED_SIZE], *ip = joined + LRH_SIZE;
+	uint8_t joined[LRH_SIZE + IP_UDP_MAX_SIZE + JOINED_SIZE], *ip = joined + LRH_SIZE;
 	uint8_t *bth = ip + ip_write(ip_info, size, id, ip);
 	size_t covered = size - ICRC_SIZE, copied = covered <= JOINED_SIZE ? covered : BTH_SIZE;
 	uint32_t crc;
@@ -80,8 +80,9 @@ static void make_rewinds(void)
 }
 
 /*
- * A CRC is linear. Wound back to the identification, the difference between two is
- * the change in that word, of which the other half is known and so must be none.
+ * A CRC is linear, so the difference between the packet's and ours, wound back to the word with
+ * IPv4's identification, is the change to that word that would make them agree. The other half of
+ * the word is known, so the packet is good if that half needs no change.
  */
 bool icrc_check(const struct ip_info *ip_info, uint16_t *id, const uint8_t *packet, size_t size)
 {

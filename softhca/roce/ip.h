@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* The IP and UDP headers around a RoCEv2 packet. The kernel writes them, but the ICRC covers them.
- */
+/* The IP and UDP headers of a RoCEv2 packet. The kernel writes them, but the ICRC covers them. */
 #ifndef SOFTHCA_ROCE_IP_H
 #define SOFTHCA_ROCE_IP_H
 
@@ -12,9 +11,9 @@
 #include <stddef.h>
 
 #define ROCE_PORT 4791
-#define ENVELOPE_MAX_SIZE (sizeof(struct ip6_hdr) + sizeof(struct udphdr))
+#define IP_UDP_MAX_SIZE (sizeof(struct ip6_hdr) + sizeof(struct udphdr))
 
-/* The addresses are GIDs, so IPv4 is mapped. The rest is host-endian. */
+/* The addresses are GIDs, so IPv4 is mapped. The numbers are host-endian. */
 struct ip_info {
 	struct in6_addr source, destination;
 	uint32_t flow_label;
@@ -41,7 +40,7 @@ static inline bool ip_keeps_hop_limit(const struct ip_info *ip_info)
  */
 size_t ip_write(const struct ip_info *ip_info, size_t size, uint16_t id, void *headers);
 
-/* What a datagram's receiver finds in the room of the GRH. IPv4 takes the last half. */
+/* Writes the 40 bytes of GRH that begin a UD receive. An IPv4 header fills the last 20. */
 void ip_write_grh(const struct ip_info *ip_info, size_t size, void *grh);
 
 /* An InfiniBand GRH has this layout too. Returns its length. */

@@ -15,7 +15,7 @@
 #define MANAGEMENT_QPN 1
 #define MANAGEMENT_QKEY 0x80010000u
 
-/* Of RC. Those of requests come from packet_opcode(). */
+/* The BTH opcodes of RC responses. packet_opcode() gives those of requests. */
 enum response_opcode {
 	OPCODE_READ_FIRST = 0x0d,
 	OPCODE_READ_MIDDLE = 0x0e,
@@ -29,7 +29,7 @@ enum response_opcode {
 #define OPCODE_CONGESTION 0x81
 #define NO_OPCODE 0xff
 
-/* The first byte of an acknowledgement. */
+/* The two fields of the AETH's syndrome. */
 #define AETH_CLASS 0x60u
 #define AETH_VALUE 0x1fu
 enum aeth_syndrome {
@@ -43,7 +43,7 @@ enum aeth_syndrome {
 	AETH_NAK_OPERATION,
 };
 
-/* The headers are in the order in which they come. */
+/* What an opcode implies. The headers are listed in the order in which a packet has them. */
 enum packet_trait {
 	HAS_DETH = 1 << 0,
 	HAS_RETH = 1 << 1,

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Built into arbel-run as well, so that it refuses a file before the program starts. */
 #include "softhca/roce/pcap.h"
 
 #include <errno.h>
@@ -40,8 +39,9 @@ struct record_header {
 };
 
 /*
- * An append is indivisible anyway. The lock keeps it from following a torn one, and the
- * times in order, which is not worth waiting for a process that a debugger has stopped.
+ * O_APPEND already keeps records whole. The lock only keeps a record from following a torn one,
+ * and the timestamps in order. That is not worth waiting for a process that a debugger has
+ * stopped.
  */
 static void lock_file(struct pcap *pcap)
 {
@@ -110,7 +110,7 @@ static int find_end(struct pcap *pcap)
 	return 0;
 }
 
-int pcap_mend(struct pcap *pcap)
+int pcap_repair(struct pcap *pcap)
 {
 	int error;
 
@@ -167,7 +167,7 @@ int pcap_open(struct pcap *pcap)
 		return errno;
 	}
 	retry = check_file(pcap->fd);
-	error = retry ? EINVAL : pcap_mend(pcap);
+	error = retry ? EINVAL : pcap_repair(pcap);
 	if (error) {
 		report("--pcap %s: %s", path, retry ?: strerror(error));
 		close(pcap->fd);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * The file that --pcap names, to which any number of processes add Ethernet frames.
- * Its user lets one thread at a time call these.
+ * The file that --pcap names, to which any number of processes add Ethernet frames. The caller
+ * must serialize the calls on one struct pcap.
  */
 #ifndef SOFTHCA_ROCE_PCAP_H
 #define SOFTHCA_ROCE_PCAP_H
@@ -19,7 +19,7 @@ struct pcap {
 int pcap_open(struct pcap *pcap);
 
 /* Cuts off a record whose writer was killed. Returns 0 or an errno. */
-int pcap_mend(struct pcap *pcap);
+int pcap_repair(struct pcap *pcap);
 
 /* Adds all of it or nothing. Returns 0 or an errno. */
 int pcap_append(struct pcap *pcap, const void *frame, size_t size);

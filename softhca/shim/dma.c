@@ -27,7 +27,7 @@ BYPASS(memset, int)
 
 void tsan_init(void) __asm__("__tsan_init") __attribute__((weak, visibility("default")));
 
-/* It would see our copies but not the atomics that order them, and so report races. */
+/* ThreadSanitizer would see our copies but not the atomics that order them, and report races. */
 static void hide_from_tsan(void)
 {
 	void *libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);

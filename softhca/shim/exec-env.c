@@ -10,7 +10,7 @@
 #include "softhca/base/libraries.h"
 #include "util/util.h"
 
-/* Set to 0 in the new environment, it has that taken as it is. */
+/* If a new program's environment sets this to 0, we add nothing to it. */
 #define FOLLOW_EXEC "ARBEL_FOLLOW_EXEC"
 
 #ifndef ASAN_RUNTIME
@@ -58,7 +58,7 @@ static const char *look_up(char *const environment[], const char *name)
 	return value && *value ? value : NULL;
 }
 
-/* By its last name only: an inner arbel-run may have brought another build. */
+/* Compares only the file's name: an inner arbel-run may have brought another build. */
 static bool list_has(const struct list *list, const char *entries, const char *path)
 {
 	const char *wanted = basename(path);

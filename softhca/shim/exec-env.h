@@ -35,8 +35,8 @@ size_t exec_env_plan(struct exec_env *exec_env, char *const environment[]);
 /* The new environment, which begins with the `count` overrides. */
 char *const *exec_env_apply(const struct exec_env *exec_env, void *room);
 
-/* Good until the calling function returns. */
-#define WITH_HERITAGE(environment)                                                 \
+/* The environment with what it lacks added. It lasts until the calling function returns. */
+#define WITH_EXEC_ENV(environment)                                                 \
 	({                                                                         \
 		struct exec_env exec_env_;                                         \
 		size_t room_ = exec_env_plan(&exec_env_, environment);             \

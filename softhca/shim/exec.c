@@ -13,23 +13,23 @@
 
 INTERPOSE(int, execve, const char *path, char *const argv[], char *const envp[])
 {
-	return NEXT(execve)(path, argv, WITH_HERITAGE(envp));
+	return NEXT(execve)(path, argv, WITH_EXEC_ENV(envp));
 }
 
 INTERPOSE(int, execvpe, const char *name, char *const argv[], char *const envp[])
 {
-	return NEXT(execvpe)(name, argv, WITH_HERITAGE(envp));
+	return NEXT(execvpe)(name, argv, WITH_EXEC_ENV(envp));
 }
 
 INTERPOSE(int, execveat, int at, const char *path, char *const argv[], char *const envp[],
 	  int flags)
 {
-	return NEXT(execveat)(at, path, argv, WITH_HERITAGE(envp), flags);
+	return NEXT(execveat)(at, path, argv, WITH_EXEC_ENV(envp), flags);
 }
 
 INTERPOSE(int, fexecve, int fd, char *const argv[], char *const envp[])
 {
-	return NEXT(fexecve)(fd, argv, WITH_HERITAGE(envp));
+	return NEXT(fexecve)(fd, argv, WITH_EXEC_ENV(envp));
 }
 
 INTERPOSE(int, execv, const char *path, char *const argv[])
@@ -81,7 +81,7 @@ INTERPOSE_LIST(execlp, shim_execvpe, false)
 	INTERPOSE(int, name, pid_t *pid, const char *path, const void *actions,               \
 		  const void *attributes, char *const argv[], char *const envp[])             \
 	{                                                                                     \
-		return NEXT(name)(pid, path, actions, attributes, argv, WITH_HERITAGE(envp)); \
+		return NEXT(name)(pid, path, actions, attributes, argv, WITH_EXEC_ENV(envp)); \
 	}
 
 INTERPOSE_SPAWN(posix_spawn)

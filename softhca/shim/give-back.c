@@ -33,7 +33,7 @@ static const struct {
 	long selector;
 	enum scope scope;
 } calls[] = {
-	/* Something else could be using the pages from then on. */
+	/* Another thread or the kernel could be using the pages from then on. */
 	{ SYS_clone, ANY, EVERYTHING },
 	{ SYS_io_setup, ANY, EVERYTHING },
 	{ SYSTEM_CALL_IO_URING_SETUP, ANY, EVERYTHING },

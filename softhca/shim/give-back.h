@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* The calls after which adoption could show, other than those of memory.h. */
+/*
+ * Adopted pages (memory/adoption.h) must become private again before any call that could tell
+ * them from ordinary ones. These are such calls, other than those in memory.h.
+ */
 #ifndef SOFTHCA_SHIM_GIVE_BACK_H
 #define SOFTHCA_SHIM_GIVE_BACK_H
 

@@ -40,7 +40,7 @@ static void put_file(void *file)
 	file_put(file);
 }
 
-/* These four are out of line so that the path for other descriptors needs no stack frame. */
+/* The file operations are out of line, so that other descriptors need no stack frame. */
 
 static __attribute__((noinline)) ssize_t read_file(int fd, void *buffer, size_t size)
 {

@@ -96,7 +96,7 @@ static void close_directory(void *directory)
 	closedir(directory);
 }
 
-/* Has glob() walk through our functions, so that it returns the names that the program knows. */
+/* Makes glob() use our functions, so that it returns /sys paths and not the fabric's. */
 static int glob_flags(const char *pattern, int flags, glob_t *result)
 {
 	if (!path_is_ours(pattern) || (flags & GLOB_ALTDIRFUNC))

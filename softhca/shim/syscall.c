@@ -156,7 +156,7 @@ INTERPOSE(long, syscall, long number, long a, long b, long c, long d, long e, lo
 	return NEXT(syscall)(number, a, b, c, d, e, f);
 }
 
-/* By name after all: ThreadSanitizer must see it, or takes the number's next use for a race. */
+/* Through close(), which ThreadSanitizer must see, or it takes the number's next use for a race. */
 static int close_uncancelled(int fd)
 {
 	int result, cancel_state;

@@ -50,7 +50,7 @@ static const char *const idle_counters[] = {
 	"symbol_error",
 };
 
-/* Spares other programs a system call for each seek. Relaxed: the descriptor orders it. */
+/* Until it is set, a seek needs no extra system call. Relaxed: the descriptor orders it. */
 static bool any_was_opened;
 
 void counter_files_describe(struct tree *tree, unsigned int device)

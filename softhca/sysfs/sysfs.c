@@ -240,7 +240,10 @@ static void describe_all(struct tree *tree)
 	for (unsigned int i = 0; i < config_get()->devices; i++) {
 		if (!port_is_unplugged(i))
 			describe_device(tree, &devices[i]);
-		/* The node stays, to refuse: libibverbs would wait five seconds for it. */
+		/*
+		 * An unplugged device keeps its node, or libibverbs would wait five seconds for
+		 * it.
+		 */
 		tree_enter(tree, SYSFS_NODES);
 		tree_add_node(tree, devices[i].uverbs);
 	}

@@ -24,16 +24,15 @@ struct sysfs_node {
 };
 
 /*
- * The directory that holds those as / would, made on first use and anew when
- * a port has changed. NULL if it cannot be made, which is reported once.
+ * The root of our copy of these directories, made on first use and anew when a port has changed.
+ * NULL if it cannot be made, which is reported once.
  */
 const char *sysfs_root(void);
 
 /* The device node that a file in that directory stands for, or NULL. Makes nothing. */
 const struct sysfs_node *sysfs_find_node(dev_t filesystem, ino_t inode);
 
-/* Whether the host itself has `name` in `directory`, which is one of those. Its rdma_cm is hidden.
- */
+/* Whether the host's own `directory`, one of those above, has `name`. Its rdma_cm is hidden. */
 bool sysfs_host_has(const char *directory, const char *name);
 
 #endif

@@ -163,17 +163,17 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 
 static int write_tree(const struct tree *tree, const char *parent, const char *path)
 {
-	char draft[PATH_MAX];
+	char staging[PATH_MAX];
 	int error;
 
-	if (format_path(draft, parent, "draft-XXXXXX") || !mkdtemp(draft))
+	if (format_path(staging, parent, "staging-XXXXXX") || !mkdtemp(staging))
 		return -1;
-	if (!write_entries(tree, draft) && !nftw(draft, clear_time, 1, FTW_DEPTH | FTW_PHYS) &&
-	    !rename(draft, path))
+	if (!write_entries(tree, staging) && !nftw(staging, clear_time, 1, FTW_DEPTH | FTW_PHYS) &&
+	    !rename(staging, path))
 		return 0;
 
 	error = errno;
-	nftw(draft, remove_entry, 1, FTW_DEPTH | FTW_PHYS);
+	nftw(staging, remove_entry, 1, FTW_DEPTH | FTW_PHYS);
 	errno = error;
 	/* Another process was first, with the same tree. */
 	return error == ENOTEMPTY || error == EEXIST ? 0 : -1;

@@ -188,7 +188,7 @@ int ucma_disconnect(struct cm_command *command)
 	return 0;
 }
 
-/* The other event that it takes is a migration, and no connection has an alternate path. */
+/* Linux also takes a path migration here, but no connection has an alternate path. */
 int ucma_notify(struct cm_command *command)
 {
 	const struct rdma_ucm_notify *request = command->request;
@@ -214,7 +214,7 @@ int ucma_join_ip_mcast(struct cm_command *command)
 	return join(command, &request->addr, sizeof(request->addr), request->uid);
 }
 
-/* A member that only sends differs in that librdmacm does not attach its QP. */
+/* A send-only join is the same here: it is librdmacm that does not attach the QP. */
 int ucma_join_mcast(struct cm_command *command)
 {
 	const struct rdma_ucm_join_mcast *request = command->request;

@@ -23,7 +23,7 @@ static uint64_t node_guid(const struct cm_id *id)
 	return id->is_attached ? htobe64(port_get(id->attachment.device)->guid) : 0;
 }
 
-/* The older query has no room for an AF_IB address, and gives the front of it. */
+/* RDMA_USER_CM_CMD_QUERY_ROUTE has no room for an AF_IB address, and gives the front of it. */
 static void format_short(const struct cm_address *address, struct sockaddr_in6 *sockaddr)
 {
 	struct sockaddr_storage whole = {};
@@ -151,7 +151,7 @@ static void attributes_for_rts(const struct cm_id *id, struct ib_uverbs_qp_attr 
 		return;
 	attributes->qp_attr_mask |=
 		IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
-	/* One more doubles it, for the way there and back. */
+	/* The timeout is an exponent, so adding one makes a round trip of the packet lifetime. */
 	attributes->timeout = id->has_ack_timeout ? id->ack_timeout :
 						    min_u64(id->path.lifetime + 1, MAX_ACK_TIMEOUT);
 	attributes->retry_cnt = id->connection->retry_count;

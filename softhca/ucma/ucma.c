@@ -124,7 +124,7 @@ static int run(const struct form *form, struct cm_command *command, const struct
 	return error;
 }
 
-/* Files come and go outside the device lock, which their release takes. */
+/* Files are looked up and put outside the device lock, since releasing one takes that lock. */
 static int run_migration(const struct form *form, struct cm_command *command)
 {
 	int fd = ((const struct rdma_ucm_migrate_id *)command->request)->fd;

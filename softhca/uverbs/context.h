@@ -16,7 +16,7 @@ struct ah {
 int context_destroy_object(struct context *context, enum object_kind kind, uint32_t handle,
 			   uint32_t *events_read);
 
-/* Destroys all that is left in it. False if a stopped peer is in the way of some of that. */
+/* Destroys the context's objects. False if a stopped peer keeps some from being destroyed. */
 bool context_destroy(struct context *context);
 
 #endif

@@ -85,7 +85,10 @@ static bool take_event(struct eq *eq, struct ib_uverbs_async_event_desc *event)
 	return subject || is_devices;
 }
 
-/* The descriptor counts the entries, so it does the blocking. A completion's is the first field. */
+/*
+ * The eventfd counts the EQ's entries, so reading it does the blocking. A completion event is
+ * just the first field of an async event.
+ */
 static ssize_t read_event(struct file *file, int fd, void *buffer, size_t size, size_t event_size)
 {
 	struct ib_uverbs_async_event_desc event = {};
@@ -125,7 +128,7 @@ static void release(struct file *file)
 	hca_put();
 }
 
-/* A poster may be signalling the old one, under the EQ's lock. */
+/* Whoever raises an event signals the old descriptor under the EQ's lock. */
 static void replace_fd(struct file *file, int fd)
 {
 	struct eq *eq = container_of(file, struct event_file, file)->eq;

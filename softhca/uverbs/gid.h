@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* Querying a GID by ioctl, as libibverbs prefers: after chroot() or setuid() sysfs is out of reach.
- */
+/* The ioctl that queries a GID. libibverbs prefers it to sysfs, which chroot() may hide. */
 #ifndef SOFTHCA_UVERBS_GID_H
 #define SOFTHCA_UVERBS_GID_H
 

@@ -85,7 +85,7 @@ void host_rings_close(struct context *context)
 	contexts_with_pins--;
 }
 
-/* It is plain memory, and keeps only the last doorbell; so the model goes by the records. */
+/* The UAR is plain memory and keeps only the last doorbell, so the model reads the records. */
 int host_ring_map_uar(struct context *context, int protection, void **address)
 {
 	void *page = mmap(NULL, getpagesize(), protection | PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS,

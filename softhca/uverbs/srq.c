@@ -53,7 +53,7 @@ int uverbs_create_srq(struct command *command)
 	return create(command, command->request, &srq);
 }
 
-/* Its events bear the number in the driver's response; senders use the one in the core's. */
+/* Events carry the SRQ number of the driver's response; senders use that of the core's. */
 int uverbs_create_xsrq(struct command *command)
 {
 	const struct ib_uverbs_create_xsrq *request = command->request;

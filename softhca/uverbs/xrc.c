@@ -33,7 +33,7 @@ int command_hold_target(struct command *command, uint32_t xrcd_handle, uint32_t 
 	struct qp *qp;
 	int error;
 
-	/* Linux has the one exception to ENOENT in OPEN_QP. */
+	/* For a bad XRCD handle Linux gives ENOENT, except that OPEN_QP gives EINVAL. */
 	if (!xrcd)
 		return number ? EINVAL : ENOENT;
 	error = qp_hold_target(xrcd, number, &qp);

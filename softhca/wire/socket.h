@@ -12,7 +12,7 @@
 
 #include "softhca/roce/ip.h"
 
-#define DATAGRAM_MAX_SIZE (UINT16_MAX - ENVELOPE_MAX_SIZE)
+#define DATAGRAM_MAX_SIZE (UINT16_MAX - IP_UDP_MAX_SIZE)
 #define DATAGRAM_MAX_PACKETS 64
 #define SOCKET_BATCH 8
 

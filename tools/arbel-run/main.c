@@ -25,7 +25,7 @@ enum {
 
 struct options {
 	const char *settings[SETTING_COUNT];
-	char faults[CONFIG_FAULT_MAX + 1]; /* one more, so that too much stays too much */
+	char faults[CONFIG_FAULT_MAX + 1]; /* one more, to detect a text that is too long */
 	bool require_traffic, print_env;
 	enum format format;
 };

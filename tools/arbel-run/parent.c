@@ -18,7 +18,7 @@
 #define EXIT_SIGNALLED 128
 
 /* Returns its descriptor. It is written now, as a full disk would be a SIGBUS later. */
-static int make_witness(char path[PATH_MAX])
+static int make_status_file(char path[PATH_MAX])
 {
 	const struct run_status blank = { 0 };
 	int fd = config_open_fabric();
@@ -27,7 +27,7 @@ static int make_witness(char path[PATH_MAX])
 		exit(EXIT_LAUNCHER_FAILED);
 	close(fd);
 
-	snprintf(path, PATH_MAX, "%s/witness-XXXXXX", config_get()->fabric);
+	snprintf(path, PATH_MAX, "%s/status-XXXXXX", config_get()->fabric);
 	fd = mkostemp(path, O_CLOEXEC);
 	if (fd >= 0 && write(fd, &blank, sizeof(blank)) == sizeof(blank) &&
 	    !setenv(CONFIG_WITNESS, path, true))
@@ -87,7 +87,7 @@ static _Noreturn void die_of(int number)
 	exit(EXIT_SIGNALLED + number);
 }
 
-/* An outer launcher may be asking too. */
+/* Passes the status on to any outer arbel-run, which may be checking too. */
 static struct run_status read_and_pass_on(int fd)
 {
 	struct run_status run_status;
@@ -129,7 +129,7 @@ void parent_stay(const char *program, bool require_traffic)
 	char path[PATH_MAX];
 
 	sigprocmask(SIG_BLOCK, &signals, &mask);
-	fd = make_witness(path);
+	fd = make_status_file(path);
 	child = fork();
 	if (!child) {
 		/* The one signal that cannot be relayed. */

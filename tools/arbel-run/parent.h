@@ -6,8 +6,8 @@
 #include <stdbool.h>
 
 /*
- * Returns only in a new child, which is to run the program. The parent ends as
- * that does, unless it succeeds and the witness is against it.
+ * Returns only in a new child, which is to run the program. The parent exits as the child does,
+ * but fails if the run's status file shows no traffic, or a misuse.
  */
 void parent_stay(const char *program, bool require_traffic);
 

@@ -13,7 +13,7 @@ struct options {
 	const char *fabric, *netdev; /* or NULL */
 	pid_t pid; /* the one process to act on, or 0 */
 	bool json;
-	uint64_t watch; /* nanoseconds between looks, or 0 for one look */
+	uint64_t watch; /* nanoseconds between reports, or 0 for just one */
 	char **operands; /* NULL ends them */
 };
 

@@ -22,7 +22,7 @@
 
 #define DESCRIPTORS_PER_PEER 2
 #define USUAL_DESCRIPTORS 1024
-/* A call that seccomp punishes with a signal. */
+/* A probe's result if a seccomp filter killed it. */
 #define KILLED EOWNERDEAD
 
 /* In a child, which a filter may kill for it. Returns the probe's result, 0 or an errno. */
@@ -50,7 +50,7 @@ static int copy_to_parent(void)
 	return process_vm_writev(getppid(), &word, 1, &word, 1, 0) < 0 ? errno : 0;
 }
 
-/* Yama lets a parent copy to its child, but a child has no more rights than a stranger. */
+/* Copies to the parent, since Yama would let a parent copy to its child but not to a peer. */
 static int probe_cma(void)
 {
 	return try_in_child(copy_to_parent) ?: copied ? 0 : EIO;

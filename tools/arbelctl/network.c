@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* What --netdev needs of the host. Without an interface, nothing here is a fault. */
+/* What --netdev needs of the host. Without an interface, nothing here counts as broken. */
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>

@@ -12,9 +12,9 @@
 #define NAME_IN(names, value) ((value) < ARRAY_SIZE(names) ? (names)[value] : NULL)
 
 /* The counter in a doorbell record. False if that is in the program's own memory. */
-static bool read_record(const struct process *process, uint64_t place, uint32_t *counter)
+static bool read_record(const struct process *process, uint64_t offset, uint32_t *counter)
 {
-	bool readable = place && process_read(process, place, counter, sizeof(*counter));
+	bool readable = offset && process_read(process, offset, counter, sizeof(*counter));
 
 	*counter = readable ? be32toh(*counter) : 0;
 	return readable;
@@ -292,7 +292,7 @@ void objects_list(const struct process *process)
 	struct eq_context eq;
 	struct region region;
 
-	/* The QP behind an XRC SRQ is not the program's. */
+	/* An XRC SRQ's internal QP is not the program's. */
 	LIST("qps", qps, qp, qp.number && !qp.xrc_domain, put_qp);
 	LIST("srqs", srqs, srq, srq.events.number, put_srq);
 	LIST("cqs", cqs, cq, cq.entries, put_cq);

@@ -52,7 +52,7 @@ static void put_wire(const struct port_counters *counters, bool as_json)
 	output_close();
 }
 
-static bool look(const struct options *options)
+static bool print_fabric(const struct options *options)
 {
 	struct port_counters counters;
 	unsigned int count = 0;
@@ -96,7 +96,7 @@ int stat_command(const struct options *options)
 		return EXIT_FAILURE;
 	/* Not by the line, which would make a terminal flicker. */
 	setvbuf(stdout, NULL, _IOFBF, 0);
-	while (look(options)) {
+	while (print_fabric(options)) {
 		if (!options->watch)
 			return EXIT_SUCCESS;
 		nanosleep(&interval, NULL);

@@ -19,10 +19,10 @@
 #define PORT 1
 #define BUFFER_SIZE (1 << 20)
 #define RIGHTS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)
-#define PATIENCE_SECONDS 30
+#define TIMEOUT_SECONDS 30
 
 /* What each end tells the other. */
-struct card {
+struct endpoint {
 	uint64_t address;
 	uint32_t rkey, qpn;
 	struct ibv_ah_attr path;
@@ -72,15 +72,15 @@ static struct ibv_mr *register_pages(struct ibv_pd *pd, int fill)
 }
 
 /* Also a barrier. If the other end has failed, it has said why. */
-static struct card swap(int socket, struct card card)
+static struct endpoint swap(int socket, struct endpoint endpoint)
 {
-	if (send(socket, &card, sizeof(card), MSG_NOSIGNAL) < 0 ||
-	    recv(socket, &card, sizeof(card), 0) != sizeof(card))
+	if (send(socket, &endpoint, sizeof(endpoint), MSG_NOSIGNAL) < 0 ||
+	    recv(socket, &endpoint, sizeof(endpoint), 0) != sizeof(endpoint))
 		exit(EXIT_FAILURE);
-	return card;
+	return endpoint;
 }
 
-static void connect_qp(struct ibv_qp *qp, const struct card *other)
+static void connect_qp(struct ibv_qp *qp, const struct endpoint *other)
 {
 	static const int masks[] = {
 		[IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
@@ -100,7 +100,7 @@ static void connect_qp(struct ibv_qp *qp, const struct card *other)
 		CALL(ibv_modify_qp, qp, &attr, IBV_QP_STATE | masks[attr.qp_state]);
 }
 
-static void write_to(struct ibv_qp *qp, const struct ibv_mr *source, const struct card *other)
+static void write_to(struct ibv_qp *qp, const struct ibv_mr *source, const struct endpoint *other)
 {
 	struct ibv_sge sge = { (uintptr_t)source->addr, BUFFER_SIZE, source->lkey };
 	struct ibv_send_wr wr = { .sg_list = &sge,
@@ -130,18 +130,18 @@ static struct ibv_mr *exchange(int socket)
 		.send_cq = cq, .recv_cq = cq, .cap = { 1, 1, 1, 1, 0 }, .qp_type = IBV_QPT_RC
 	};
 	struct ibv_qp *qp = CREATE(ibv_create_qp, pd, &init);
-	struct card card = {
+	struct endpoint endpoint = {
 		(uintptr_t)target->addr, target->rkey, qp->qp_num, { .port_num = PORT }
 	};
 	struct ibv_port_attr port;
 
 	CALL(ibv_query_port, pd->context, PORT, &port);
-	card.path.dlid = port.lid;
-	card = swap(socket, card);
-	connect_qp(qp, &card);
-	swap(socket, card);
-	write_to(qp, source, &card);
-	swap(socket, card);
+	endpoint.path.dlid = port.lid;
+	endpoint = swap(socket, endpoint);
+	connect_qp(qp, &endpoint);
+	swap(socket, endpoint);
+	write_to(qp, source, &endpoint);
+	swap(socket, endpoint);
 	require(!memcmp(source->addr, target->addr, BUFFER_SIZE), "comparing the bytes", EIO);
 	return target;
 }
@@ -201,10 +201,10 @@ int trial_command(const struct options *options)
 	require(!socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), "socketpair", errno);
 	child = fork();
 	require(child >= 0, "fork", errno);
-	alarm(PATIENCE_SECONDS);
+	alarm(TIMEOUT_SECONDS);
 	close(sockets[!child]);
 	target = exchange(sockets[!!child]);
-	swap(sockets[!!child], (struct card){ 0 });
+	swap(sockets[!!child], (struct endpoint){ 0 });
 	/* The device is left open, which is no leak to look for. */
 	if (!child)
 		_exit(EXIT_SUCCESS);

@@ -12,7 +12,7 @@
 #include "tools/sync-perf/report.h"
 
 #define DEFAULT_PORT 18515
-#define DEFAULT_PATIENCE_S 10
+#define DEFAULT_TIMEOUT_S 10
 
 /* Clear of the characters that getopt_long() returns. */
 enum {
@@ -55,7 +55,7 @@ static void print_help(const struct tool *tool)
 	       "  -h, --help            show this help\n"
 	       "  -V, --version         show the version\n",
 	       tool->name, tool->name, tool->purpose, DEFAULT_PORT, tool->default_iterations,
-	       DEFAULT_PATIENCE_S);
+	       DEFAULT_TIMEOUT_S);
 }
 
 static uint64_t positive_argument(const char *what, uint64_t most)
@@ -98,7 +98,7 @@ static void take_option(struct options *options, int option)
 		options->source = optarg;
 		break;
 	case OPTION_WAIT:
-		options->patience_s = positive_argument("the seconds to wait", UINT32_MAX);
+		options->timeout_s = positive_argument("the seconds to wait", UINT32_MAX);
 		break;
 	case 'h':
 		print_help(options->tool);
@@ -118,7 +118,7 @@ struct options parse_options(const struct tool *tool, int argc, char **argv)
 		.tool = tool,
 		.iterations = tool->default_iterations,
 		.port = DEFAULT_PORT,
-		.patience_s = DEFAULT_PATIENCE_S,
+		.timeout_s = DEFAULT_TIMEOUT_S,
 	};
 	int option;
 

@@ -23,7 +23,7 @@ struct options {
 	const char *device;
 	uint64_t iterations;
 	unsigned int port;
-	unsigned int patience_s;
+	unsigned int timeout_s;
 	bool sleeps;
 	bool json;
 };

@@ -105,7 +105,7 @@ static rdma_sync_t look_up(const struct options *options, const char *name)
 	rdma_sync_t event;
 
 	if (rdma_sync_lookup(path_of(options->server, options->port, name).text, &link,
-			     sizeof(link), options->patience_s * NSEC_PER_SEC, &event))
+			     sizeof(link), options->timeout_s * NSEC_PER_SEC, &event))
 		err(EXIT_FAILURE, "no server at %s, port %u%s", options->server, options->port,
 		    device_hint());
 	return event;
