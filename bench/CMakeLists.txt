@@ -1,22 +1,23 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 # The measurements that stock tools cannot take. ./run starts them; they are not installed.
 
-add_library(bench-common STATIC common/buffer.c common/endpoint.c common/program.c common/team.c)
+add_library(bench-common STATIC
+  common/buffer.c common/endpoint.c common/link.c common/program.c common/team.c)
 target_include_directories(bench-common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(bench-common PUBLIC arbel PkgConfig::IBVERBS Threads::Threads)
 
-foreach(name all-to-all big-message big-region connect-rate idle many-objects open-at-once
-             post-ways ready-cq registration threaded-send)
+foreach(name all-to-all big-message big-region connect-rate eventfd-wakeup idle many-objects
+             open-at-once paging-registration paging-transfer post-ways ready-cq registration
+             sync-add sync-parked sync-posted tcp-stream threaded-send udp-pingpong)
   add_executable(bench-${name} programs/${name}.c)
   target_link_libraries(bench-${name} PRIVATE bench-common)
 endforeach()
 target_link_libraries(bench-connect-rate PRIVATE PkgConfig::RDMACM)
+foreach(name sync-add sync-parked sync-posted)
+  target_link_libraries(bench-${name} PRIVATE rdmacm-ext m)
+endforeach()
 
 add_library(bench-idle-thread MODULE programs/idle-thread.c)
 target_link_libraries(bench-idle-thread PRIVATE Threads::Threads)
 set_target_properties(bench-idle-thread PROPERTIES PREFIX "" SUFFIX ""
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
-
-add_subdirectory(paging)
-add_subdirectory(sync)
-add_subdirectory(wire)

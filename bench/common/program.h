@@ -5,7 +5,7 @@
 
 #include <err.h>
 #include <errno.h>
-#include <stdint.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "util/util.h"
@@ -38,6 +38,12 @@
 			err(EXIT_FAILURE, "%s", #call); \
 		created;                                \
 	})
+
+static inline void expect_value(uint64_t value, uint64_t expected)
+{
+	if (unlikely(value != expected))
+		errx(EXIT_FAILURE, "got %" PRIu64 " in place of %" PRIu64, value, expected);
+}
 
 void expect_arguments(int argc, int count, const char *synopsis);
 uint64_t parse_number(const char *text, uint64_t least, uint64_t most);

@@ -2,7 +2,7 @@
 /* rdma_sync_lat's pingpong with nothing but an eventfd for each process to sleep on. */
 #include <sys/eventfd.h>
 
-#include "check.h"
+#include "common/program.h"
 #include "common/team.h"
 
 static uint64_t iterations;

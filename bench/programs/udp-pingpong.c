@@ -2,8 +2,8 @@
 /* ib_send_lat's pingpong of 8 bytes, on connected UDP sockets that never sleep. */
 #include <sys/socket.h>
 
+#include "common/link.h"
 #include "common/team.h"
-#include "link.h"
 
 static char **holders;
 static uint64_t iterations;

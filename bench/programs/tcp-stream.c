@@ -3,8 +3,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "common/link.h"
 #include "common/team.h"
-#include "link.h"
 
 static char **holders;
 static uint64_t size, iterations;

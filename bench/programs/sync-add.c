@@ -7,7 +7,7 @@
 #include <rdma/rdma_sync.h>
 #include <stdatomic.h>
 
-#include "check.h"
+#include "common/program.h"
 
 #define SLICE 100000
 

@@ -2,7 +2,7 @@
 /* The cost of an update to an event that has many posted waits, each for its own threshold. */
 #include <rdma/rdma_sync.h>
 
-#include "check.h"
+#include "common/program.h"
 
 /* Updates between two looks at the clock. The waits that they meet are then posted again. */
 #define BATCH 20

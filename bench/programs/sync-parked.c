@@ -9,7 +9,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "check.h"
+#include "common/program.h"
 
 #define STACK_SIZE (256 << 10)
 #define SETTLE_US 20000
