@@ -6,9 +6,10 @@ add_library(bench-common STATIC
 target_include_directories(bench-common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(bench-common PUBLIC arbel PkgConfig::IBVERBS Threads::Threads)
 
-foreach(name all-to-all big-message big-region connect-rate eventfd-wakeup idle many-objects
-             open-at-once paging-registration paging-transfer post-ways ready-cq registration
-             sync-add sync-parked sync-posted tcp-stream threaded-send udp-pingpong)
+foreach(name all-to-all big-message big-region cma-pingpong connect-rate deny-calls eventfd-wakeup
+             idle many-objects open-at-once paging-registration paging-transfer post-ways ready-cq
+             registration sweep sync-add sync-parked sync-posted tcp-stream threaded-send
+             udp-pingpong)
   add_executable(bench-${name} programs/${name}.c)
   target_link_libraries(bench-${name} PRIVATE bench-common)
 endforeach()

@@ -7,6 +7,7 @@
 #include "team.h"
 
 #define PORT 1
+#define READS_IN_FLIGHT 16
 #define ALL_ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ)
 
 static struct ibv_context *open_arbel(void)
@@ -83,12 +84,12 @@ void endpoint_connect(const struct endpoint *endpoint, struct ibv_qp *qp, uint32
 		.ah_attr = { .dlid = endpoint->lid, .port_num = PORT },
 		.path_mtu = IBV_MTU_4096,
 		.dest_qp_num = peer_qpn,
-		.max_dest_rd_atomic = 1,
+		.max_dest_rd_atomic = READS_IN_FLIGHT,
 		.min_rnr_timer = 12,
 		.timeout = 14,
 		.retry_cnt = 7,
 		.rnr_retry = 7,
-		.max_rd_atomic = 1,
+		.max_rd_atomic = READS_IN_FLIGHT,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {

@@ -2,9 +2,10 @@
 #include "program.h"
 
 #include <ctype.h>
-#include <inttypes.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 void expect_arguments(int argc, int count, const char *synopsis)
 {
@@ -27,6 +28,20 @@ void print_figure(const char *name, double value)
 {
 	if (printf("%s %.9g\n", name, value) < 0 || fflush(stdout))
 		err(EXIT_FAILURE, "standard output");
+}
+
+static void *sleep_forever(void *unused)
+{
+	for (;;)
+		pause();
+	return NULL;
+}
+
+void start_idle_thread(void)
+{
+	pthread_t thread;
+
+	CHECK(pthread_create(&thread, NULL, sleep_forever, NULL));
 }
 
 double memory_kib(void)

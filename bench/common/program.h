@@ -53,6 +53,9 @@ static inline double ns_since(uint64_t start)
 	return (double)(monotonic_ns() - start);
 }
 
+/* Peers do not map the malloc()'ed memory of a process that has a second thread. */
+void start_idle_thread(void);
+
 /* Resident pages, shared ones included, and page tables. */
 double memory_kib(void);
 

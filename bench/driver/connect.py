@@ -4,9 +4,9 @@
 from dataclasses import dataclass
 
 from .host import Host, pinned
-from .probes import Perftest, Program, Ucx
+from .probes import Perftest, Program, UcxOnDevice
 from .process import Command, run_pair
-from .speed import KIB, MIB, SEND_LAT, SIZE_NAMES, UNITS, WRITE_BW, WRITE_RATE
+from .speed import KIB, MIB, SEND_LAT, UNITS, WRITE_BW, WRITE_RATE, fastest_ucx, size_name
 from .table import Figure, Peer, Row, Table, Target, Unit, at_least, at_most
 
 RATE = Program("connect-rate", (5_000,))
@@ -27,14 +27,6 @@ class PerftestByCm(Perftest):
         return run_pair(server, [*pinned(host.cpus[1]), *wait, *command, "127.0.0.1"])
 
 
-@dataclass(frozen=True)
-class UcxOnDevice(Ucx):
-    def _run(self, host: Host, tool: Command, options: Command) -> str:
-        # rc_v sets its connections up through ud_v.
-        tool = [*host.launcher(), "env", "UCX_TLS=rc_v,ud_v", "ucx_perftest"]
-        return super()._run(host, tool, options)
-
-
 def _growth(name: str, unit: str) -> Row:
     title = f"growth in {name} over {ENDURANCE.arguments[0]:,} cycles"
     return Row(title, Unit(unit), Figure(ENDURANCE, name), target=NONE)
@@ -42,15 +34,15 @@ def _growth(name: str, unit: str) -> Row:
 
 def _by_cm(plain: Perftest, target: Target) -> Row:
     ours = PerftestByCm(plain.test, plain.size, plain.iterations, plain.reading)
-    name = f"{plain.test} -R, {SIZE_NAMES[plain.size]}"
+    name = f"{plain.test} -R, {size_name(plain.size)}"
     peer = Peer("without -R", Figure(plain, plain.reading))
     return Row(name, UNITS[plain.reading], Figure(ours, plain.reading), peer, target)
 
 
 def _ucx(test: str, size: int, iterations: int, reading: str) -> Row:
     ours = Figure(UcxOnDevice(test, size, iterations), reading)
-    peer = Peer("UCX_TLS=sm", Figure(Ucx(test, size, iterations), reading))
-    return Row(f"rc_v: {test}, {SIZE_NAMES[size]}", UNITS[reading], ours, peer)
+    peer = fastest_ucx(test, size, reading)
+    return Row(f"rc_v: {test}, {size_name(size)}", UNITS[reading], ours, peer)
 
 
 TABLES = [

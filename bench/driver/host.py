@@ -17,23 +17,51 @@ class Host:
     build: Path
     fabric: Path
     cpus: tuple[int, int]
+    memory: str  # arbel-run's option, for the probes that do not choose
 
     def program(self, name: str) -> str:
         return str(self.build / "bin" / name)
 
-    def launcher(self, memory: str = "auto") -> list[str]:
+    def launcher(self, memory: str | None = None) -> list[str]:
+        memory = memory or self.memory
         return [self.program("arbel-run"), "--fabric", str(self.fabric), "--memory", memory, "--"]
 
     def describe(self) -> list[str]:
-        cpu = _find(Path("/proc/cpuinfo"), r"model name\s*: (.+)")
         build_type = _find(self.build / "CMakeCache.txt", r"CMAKE_BUILD_TYPE:\w+=(.+)")
         sanitizers = _find(self.build / "CMakeCache.txt", r"ARBEL_SANITIZE:\w+=(.+)")
         return [
-            f"CPU: {cpu}; CPUs {self.cpus[0]} and {self.cpus[1]} of {os.cpu_count()}",
+            f"CPU: {cpu_model()}; CPUs {self.cpus[0]} and {self.cpus[1]} of {os.cpu_count()}",
             f"Kernel: {platform.system()} {platform.release()} {platform.machine()}",
             "Packages: " + ", ".join(f"{name} {_package_version(name)}" for name in PACKAGES),
-            f"Build: {build_type}, sanitizers {sanitizers.lower()}",
+            f"Build: {build_type}, sanitizers {sanitizers.lower()}; --memory {self.memory}",
         ]
+
+
+@dataclass(frozen=True)
+class Confinement:
+    """Stands for a container, by denying the system calls that would fail in it."""
+
+    name: str
+    title: str
+    denied: tuple[str, ...]
+
+    def enter(self, host: Host) -> list[str]:
+        return [host.program("bench-deny-calls"), *self.denied, "--"]
+
+    def obstacle(self, host: Host) -> str | None:
+        try:
+            run([*self.enter(host), "true"])
+        except MeasurementError as error:
+            return f"a seccomp filter cannot be installed here: {error}"
+        return None
+
+
+DOCKER = Confinement("docker", "In Docker", ("userfaultfd",))
+POD = Confinement("pod", "Between pods", (*DOCKER.denied, "process_vm_readv", "process_vm_writev"))
+
+
+def cpu_model() -> str:
+    return _find(Path("/proc/cpuinfo"), r"model name\s*: (.+)")
 
 
 def pinned(*cpus: int) -> list[str]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from .host import Host
 from .process import Command, MeasurementError, run
 
 INTERFACE = "eth0"
@@ -70,7 +71,7 @@ def linked() -> Iterator[tuple[End, End]]:
         yield first, second
 
 
-def obstacle() -> str | None:
+def obstacle(host: Host) -> str | None:
     """Why there can be no such link here."""
     for tool in ("unshare", "nsenter", "ip", "ethtool", "nft"):
         if not shutil.which(tool, path=ADMIN_PATH):

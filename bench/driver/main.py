@@ -11,13 +11,14 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from . import connect, paging, scale, speed, sync, wire
-from .host import Host, choose_cpus
+from . import chart, connect, containers, paging, scale, speed, sync, wire
+from .host import Host, choose_cpus, cpu_model
 from .rounds import Results
-from .table import Table
+from .table import Grid, Table
 
 DESCRIPTOR_LIMIT = 1024
-TABLES = [table for part in (speed, scale, paging, connect, sync, wire) for table in part.TABLES]
+PARTS = (speed, containers, scale, paging, connect, sync, wire)
+TABLES = [table for part in PARTS for table in part.TABLES]
 
 
 def _build_directory(text: str) -> Path:
@@ -33,34 +34,54 @@ def _rounds(text: str) -> int:
     return int(text)
 
 
-def _matching_tables(text: str) -> list[Table]:
+def _matching_tables(text: str) -> list[Table | Grid]:
     try:
         pattern = re.compile(text, re.IGNORECASE)
     except re.error as error:
         raise argparse.ArgumentTypeError(f"'{text}' is not a regular expression: {error}") from None
 
-    tables = []
+    tables: list[Table | Grid] = []
     for table in TABLES:
         if rows := [row for row in table.rows if any(map(pattern.search, (row.name, table.title)))]:
             tables.append(replace(table, rows=rows))
+    if "sweep" in text.lower():
+        tables += [grid for grid in containers.SWEEPS if pattern.search(grid.title)]
     if not tables:
         raise argparse.ArgumentTypeError(f"no row or table title matches '{text}'")
     return tables
+
+
+def _chart_file(text: str) -> Path:
+    path = Path(text)
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f"cannot write {text}")
+    return path
 
 
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Print Arbel's speed and scale tables.")
     parser.add_argument("build", type=_build_directory, help="the build directory")
     parser.add_argument(
-        "--rounds", type=_rounds, default=9, metavar="N", help="take the best of N (default: 9)"
+        "--rounds", type=_rounds, default=9, metavar="N", help="measure N times (default: 9)"
     )
     parser.add_argument(
+        "--memory", default="auto", metavar="MODE", help="give arbel-run this --memory option"
+    )
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument(
         "--only",
         type=_matching_tables,
         default="",
         dest="tables",
         metavar="PATTERN",
-        help="measure the rows whose name or table title matches this regular expression",
+        help="measure the rows whose name or table title matches this regular expression;"
+        " the sweep runs only if it has the word 'sweep'",
+    )
+    choice.add_argument(
+        "--chart",
+        type=_chart_file,
+        metavar="FILE",
+        help="measure only the headline figures, and draw them in this SVG file",
     )
     return parser.parse_args()
 
@@ -74,14 +95,15 @@ def _set_conditions() -> None:
             del os.environ[name]
 
 
-def _report(host: Host, tables: list[Table], rounds: int) -> Results:
+def _report(host: Host, tables: list[Table | Grid], rounds: int) -> Results:
     limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    for line in [*host.describe(), f"Rounds: {rounds}; descriptor limit: {limit}"]:
+    method = f"Rounds: {rounds}, given as best (median); descriptor limit: {limit}"
+    for line in [*host.describe(), method]:
         print(f"- {line}", flush=True)
 
     results = Results()
     for table in tables:
-        if table.obstacle and (reason := table.obstacle()):
+        if table.obstacle and (reason := table.obstacle(host)):
             print(f"\n### {table.title}\n\nSkipped: {reason}", flush=True)
             continue
         results.collect(host, (probe for row in table.rows for probe in row.probes()), rounds)
@@ -100,6 +122,12 @@ def main() -> int:
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, frame: sys.exit(128 + received))
     with tempfile.TemporaryDirectory(prefix="arbel-bench-") as fabric:
-        host = Host(arguments.build, Path(fabric), cpus)
-        results = _report(host, arguments.tables, arguments.rounds)
+        host = Host(arguments.build, Path(fabric), cpus, arguments.memory)
+        tables = [chart.HEADLINE] if arguments.chart else arguments.tables
+        results = _report(host, tables, arguments.rounds)
+    if arguments.chart:
+        if results.failed or not results.readings:
+            sys.exit(f"{arguments.chart} is not written, as figures are missing")
+        caption = f"Best of {arguments.rounds} rounds, between two processes on {cpu_model()}"
+        arguments.chart.write_text(chart.svg(results, caption), encoding="utf-8")
     return 1 if results.failed else 0

@@ -9,10 +9,11 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
-from .host import Host, pinned
-from .process import Command, MeasurementError, free_port, run, run_pair
+from .host import Confinement, Host, pinned
+from .process import TIME_LIMIT_S, Command, MeasurementError, free_port, run, run_pair
 
 Readings = dict[str, float]
 
@@ -21,11 +22,16 @@ MIB_PER_GIB = 1024
 
 @dataclass(frozen=True)
 class Probe(ABC):
-    max_rounds: int | None = field(default=None, kw_only=True)
+    max_rounds: int | None = field(default=None, kw_only=True, repr=False)
+    time_limit_s: int = field(default=TIME_LIMIT_S, kw_only=True, repr=False)
+    confinement: Confinement | None = field(default=None, kw_only=True, repr=False)
 
     @abstractmethod
     def measure(self, host: Host) -> Readings:
         """Runs once. Raises MeasurementError rather than return a doubtful figure."""
+
+    def _confined(self, host: Host) -> Command:
+        return self.confinement.enter(host) if self.confinement else []
 
 
 @dataclass(frozen=True)
@@ -38,10 +44,11 @@ class StockTool(Probe):
 
     def _run(self, host: Host, tool: Command, options: Command) -> str:
         port = free_port()
-        command = [*tool, "-p", str(port), "-s", str(self.size), "-n", str(self.iterations)]
+        command = [*self._confined(host), *tool, "-p", str(port)]
+        command += ["-s", str(self.size), "-n", str(self.iterations)]
         server = [*pinned(host.cpus[0]), *command, *options]
         client = [*pinned(host.cpus[1]), *command, *options, "127.0.0.1"]
-        return run_pair(server, client, port)
+        return run_pair(server, client, port, self.time_limit_s)
 
 
 @dataclass(frozen=True)
@@ -51,7 +58,7 @@ class Perftest(StockTool):
     ATTEMPTS = 3
 
     reading: str
-    memory: str = "auto"
+    memory: str | None = None
     threaded: bool = field(default=False, kw_only=True)
 
     def measure(self, host: Host) -> Readings:
@@ -82,9 +89,16 @@ class Perftest(StockTool):
 
 @dataclass(frozen=True)
 class Ucx(StockTool):
+    settings: tuple[str, ...] = ()
+
+    def _launcher(self, host: Host) -> Command:
+        # "sm" includes cma, which UCX tries even where it is denied.
+        transports = "posix,self" if self.confinement else "sm,self"
+        return ["env", f"UCX_TLS={transports}", *(f"UCX_{each}" for each in self.settings)]
+
     def measure(self, host: Host) -> Readings:
         options = ["-t", self.test, "-f", "-v"]
-        output = self._run(host, ["env", "UCX_TLS=sm,self", "ucx_perftest"], options)
+        output = self._run(host, [*self._launcher(host), "ucx_perftest"], options)
         with parsing(f"ucx_perftest -t {self.test}", output):
             (final,) = csv.DictReader(line for line in output.splitlines() if "," in line)
             return {
@@ -95,18 +109,57 @@ class Ucx(StockTool):
 
 
 @dataclass(frozen=True)
-class Program(Probe):
-    """One of the C programs beside this package, which print a name and a value on each line."""
+class UcxOnDevice(Ucx):
+    def _launcher(self, host: Host) -> Command:
+        # rc_v sets its connections up through ud_v.
+        return [*host.launcher(), "env", "UCX_TLS=rc_v,ud_v"]
 
-    name: str
-    arguments: tuple[int, ...]
+
+@dataclass(frozen=True)
+class Timed(Probe):
+    """Runs a stock tool for about AIM_S, however fast it is. The tool's own count is ignored."""
+
+    AIM_S = 0.3
+    LEAST_S = 0.1  # a shorter run only serves to choose the next one's length
+    LIMIT_S = 20
+    FIRST_ITERATIONS = {"latency": 500, "message_rate": 20_000, "bandwidth": 200}
+    WHOLE_ROUND_TRIPS = ("ib_read_lat", "ib_atomic_lat", "ucp_get", "ucp_fadd")
+    _iterations: ClassVar[dict["Timed", int]] = {}
+
+    tool: StockTool
+    reading: str
 
     def measure(self, host: Host) -> Readings:
-        return self._read(host, host.launcher(), self.arguments)
+        while True:
+            count = self._iterations.get(self, self.FIRST_ITERATIONS[self.reading])
+            readings = replace(self.tool, iterations=count, time_limit_s=self.LIMIT_S).measure(host)
+            each_s = self._seconds_each(readings[self.reading])
+            self._iterations[self] = max(count, round(self.AIM_S / each_s))
+            if count * each_s >= self.LEAST_S:
+                return readings
 
-    def _read(self, host: Host, prefix: Command, arguments: tuple[int, ...]) -> Readings:
+    def _seconds_each(self, value: float) -> float:
+        if self.reading == "latency":
+            return value / 1e6 * (1 if self.tool.test in self.WHOLE_ROUND_TRIPS else 2)
+        if self.reading == "message_rate":
+            return 1 / (value * 1e6)
+        return self.tool.size / (value * (1 << 30))
+
+
+@dataclass(frozen=True)
+class Program(Probe):
+    """One of bench/programs/, which print a name and a value on each line."""
+
+    name: str
+    arguments: tuple[int | str, ...]
+
+    def measure(self, host: Host) -> Readings:
+        return self._read(host, [*self._confined(host), *host.launcher()], self.arguments)
+
+    def _read(self, host: Host, prefix: Command, arguments: tuple[int | str, ...]) -> Readings:
         program = host.program(f"bench-{self.name}")
-        output = run([*pinned(*host.cpus), *prefix, program, *map(str, arguments)])
+        command = [*pinned(*host.cpus), *prefix, program, *map(str, arguments)]
+        output = run(command, self.time_limit_s)
         with parsing(program, output):
             return {name: float(value) for name, value in map(str.split, output.splitlines())}
 

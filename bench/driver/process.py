@@ -85,20 +85,20 @@ def _failure(cause: str, *processes: Process) -> MeasurementError:
     return MeasurementError("\n".join([cause, *(process.transcript() for process in processes)]))
 
 
-def _watch(*processes: Process, period_s: float) -> Iterator[None]:
+def _watch(*processes: Process, period_s: float, limit_s: int) -> Iterator[None]:
     """Yields periodically; raises once a process has failed or the time is up."""
-    deadline = time.monotonic() + TIME_LIMIT_S
+    deadline = time.monotonic() + limit_s
     while time.monotonic() < deadline:
         if any(process.status() for process in processes):
             raise _failure("a program failed", *processes)
         yield
         time.sleep(period_s)
-    raise _failure(f"no result after {TIME_LIMIT_S} s", *processes)
+    raise _failure(f"no result after {limit_s} s", *processes)
 
 
-def _finish(*processes: Process) -> None:
+def _finish(*processes: Process, limit_s: int) -> None:
     # Rarely, as each look may take a CPU from the programs being measured.
-    for _ in _watch(*processes, period_s=0.05):
+    for _ in _watch(*processes, period_s=0.05, limit_s=limit_s):
         if all(process.status() == 0 for process in processes):
             return
 
@@ -109,18 +109,23 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def run(command: Command) -> str:
+def run(command: Command, limit_s: int = TIME_LIMIT_S) -> str:
     with _started(command) as process:
-        _finish(process)
+        _finish(process, limit_s=limit_s)
         return process.output()
 
 
-def run_pair(server_command: Command, client_command: Command, port: int | None = None) -> str:
-    """Starts the client once the server listens on the TCP port, if any. Returns the client's output."""
+def run_pair(
+    server_command: Command,
+    client_command: Command,
+    port: int | None = None,
+    limit_s: int = TIME_LIMIT_S,
+) -> str:
+    """Starts the client once the server listens on the port, if any. Returns the client's output."""
     with _started(server_command) as server:
-        for _ in _watch(server, period_s=0.005):
+        for _ in _watch(server, period_s=0.005, limit_s=limit_s):
             if port is None or server.is_listening(port):
                 break
         with _started(client_command) as client:
-            _finish(server, client)
+            _finish(server, client, limit_s=limit_s)
             return client.output()

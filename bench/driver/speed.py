@@ -3,14 +3,23 @@
 
 from dataclasses import replace
 
-from .probes import Perftest, Program, Ucx
-from .table import GIB_PER_S, NS, US, Figure, Peer, Row, Table, Target, Unit
+from .host import Confinement
+from .probes import Perftest, Program, Timed, Ucx
+from .table import GIB_PER_S, NS, US, Fastest, Figure, Peer, Row, Table, Target, Unit
 from .table import at_least, at_most, within
 
 KIB = 1 << 10
 MIB = 1 << 20
-SIZE_NAMES = {8: "8 B", 64 * KIB: "64 KiB", MIB: "1 MiB"}
 UNITS = {"latency": US, "message_rate": Unit("M/s", max), "bandwidth": GIB_PER_S}
+
+# What may make tag_bw faster than UCX's defaults do, which depends on the CPU. UCX 1.13 hangs with
+# segments of more than 64 KiB.
+Tunings = dict[str, tuple[str, ...]]
+UCX_SHORT_TUNINGS: Tunings = {"long FIFO": ("MM_FIFO_SIZE=1024",)}
+UCX_LONG_TUNINGS: Tunings = {
+    "32 KiB segments": ("MM_SEG_SIZE=33k", "MM_FIFO_SIZE=16", "RNDV_THRESH=inf"),
+    "63 KiB segments": ("MM_SEG_SIZE=63k", "RNDV_THRESH=inf"),
+}
 
 WRITE_LAT = Perftest("ib_write_lat", 8, 300_000, "latency")
 SEND_LAT = Perftest("ib_send_lat", 8, 300_000, "latency")
@@ -28,24 +37,41 @@ POST_WAYS = Program("post-ways", (1_000_000,))
 READY_CQ = Program("ready-cq", (10_000, 100_000))
 
 
+def size_name(size: int) -> str:
+    if size < KIB:
+        return f"{size} B"
+    return f"{size // KIB} KiB" if size < MIB else f"{size // MIB} MiB"
+
+
+def fastest_ucx(test: str, size: int, reading: str, place: Confinement | None = None) -> Peer:
+    def figure(note: str = "", settings: tuple[str, ...] = ()) -> Figure:
+        tool = Ucx(test, size, 0, settings, confinement=place)
+        return Figure(Timed(tool, reading), reading, note)
+
+    if test != "tag_bw":
+        return Peer(test, figure())
+    tunings = UCX_SHORT_TUNINGS if size < KIB else UCX_LONG_TUNINGS
+    return Peer(test, Fastest([figure(), *(figure(*tuning) for tuning in tunings.items())]))
+
+
 def _name(probe: Perftest) -> str:
-    return f"{probe.test}, {SIZE_NAMES[probe.size]}"
+    return f"{probe.test}, {size_name(probe.size)}"
 
 
 def _beside_ucx(ours: Perftest, ucx_test: str, target: Target) -> Row:
-    ucx = Peer(ucx_test, Figure(Ucx(ucx_test, ours.size, ours.iterations), ours.reading))
+    ucx = fastest_ucx(ucx_test, ours.size, ours.reading)
     return Row(_name(ours), UNITS[ours.reading], Figure(ours, ours.reading), ucx, target)
 
 
 def _threaded(simple: Perftest, ucx_test: str, iterations: int) -> Row:
     ours = Figure(replace(simple, threaded=True, iterations=iterations), simple.reading)
-    ucx = Peer(ucx_test, Figure(Ucx(ucx_test, simple.size, simple.iterations), simple.reading))
+    ucx = fastest_ucx(ucx_test, simple.size, simple.reading)
     return Row(f"threaded: {_name(simple)}", UNITS[simple.reading], ours, ucx)
 
 
 def _forced_way(memory: str, auto: Perftest, iterations: int) -> Row:
     ours = Figure(replace(auto, memory=memory, iterations=iterations), auto.reading)
-    peer = Peer("--memory auto", Figure(auto, auto.reading))
+    peer = Peer("by default", Figure(auto, auto.reading))
     return Row(f"{memory}: {_name(auto)}", UNITS[auto.reading], ours, peer)
 
 
@@ -70,12 +96,12 @@ TABLES = [
     Table(
         "Speed beside UCX",
         [
-            _beside_ucx(WRITE_LAT, "ucp_put_lat", at_most(2) | within(0.1, US)),
+            _beside_ucx(WRITE_LAT, "ucp_put_lat", at_most(1.4)),
             _beside_ucx(SEND_LAT, "tag_lat", at_most(2) | within(0.1, US)),
             _beside_ucx(READ_LAT, "ucp_get", within(0.15, US)),
             _beside_ucx(ATOMIC_LAT, "ucp_fadd", within(0.15, US)),
-            _beside_ucx(SEND_RATE, "tag_bw", at_least(0.8)),
-            _beside_ucx(WRITE_RATE, "ucp_put_bw", at_least(0.3)),
+            _beside_ucx(SEND_RATE, "tag_bw", at_least(1.1)),
+            _beside_ucx(WRITE_RATE, "ucp_put_bw", at_least(0.5)),
             _beside_ucx(WRITE_BW, "ucp_put_bw", at_least(0.9)),
             _beside_ucx(READ_BW, "ucp_put_bw", at_least(0.9)),
             _beside_ucx(SEND_BW, "tag_bw", at_least(2)),

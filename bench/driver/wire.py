@@ -81,7 +81,7 @@ TABLES = [
                 GIB_PER_S,
                 _bandwidth(WRITE_BW),
                 Peer("one TCP stream", _bandwidth(TCP)),
-                at_least(0.5),
+                at_least(1),
             ),
             Row(
                 "wire: the same, as single packets",

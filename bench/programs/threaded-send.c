@@ -3,10 +3,6 @@
  * ib_send_lat's pingpong, in the case least favourable to the device: a second
  * thread exists, and the buffer is a few bytes from malloc().
  */
-#include <inttypes.h>
-#include <pthread.h>
-#include <unistd.h>
-
 #include "common/endpoint.h"
 #include "common/program.h"
 #include "common/team.h"
@@ -21,13 +17,6 @@ struct message_buffers {
 
 static uint64_t iterations;
 static uint32_t *qpns;
-
-static void *sleep_forever(void *unused)
-{
-	for (;;)
-		pause();
-	return NULL;
-}
 
 static void send_number(struct ibv_qp *qp, const struct ibv_mr *mr, uint64_t number)
 {
@@ -70,10 +59,9 @@ static void pingpong(unsigned int rank)
 	struct endpoint endpoint;
 	struct ibv_qp *qp;
 	struct ibv_mr *mr;
-	pthread_t thread;
 	uint64_t start;
 
-	CHECK(pthread_create(&thread, NULL, sleep_forever, NULL));
+	start_idle_thread();
 	endpoint = endpoint_open();
 	mr = endpoint_register(&endpoint, buffers, sizeof(*buffers));
 	qp = endpoint_pair(&endpoint, rank, RECEIVE_DEPTH, qpns);
