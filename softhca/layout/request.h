@@ -4,6 +4,7 @@
 #define SOFTHCA_LAYOUT_REQUEST_H
 
 #include <infiniband/verbs.h>
+#include <rdma/arbel-cqe.h>
 #include <rdma/arbel-wqe.h>
 #include <stdbool.h>
 #include <stdint.h>

@@ -33,15 +33,13 @@ static const uint8_t verbs_events[ARBEL_EVENT_COUNT] = {
 
 static struct object *subject_of(const struct arbel_eqe *entry)
 {
-	uint32_t number = be32toh(entry->number), type = BIT(entry->type % ARBEL_EVENT_COUNT),
-		 index;
+	uint32_t number = be32toh(entry->number), type = BIT(entry->type % ARBEL_EVENT_COUNT);
 
-	if (!(type & (QP_EVENTS | SRQ_EVENTS)))
-		return object_at(OBJECT_CQ, CQ_INDEX(number));
-	if (fabric_find_number(type & QP_EVENTS ? NUMBERS_QP : NUMBERS_SRQ, number, &index) !=
-	    member_self)
-		return NULL;
-	return object_at(type & QP_EVENTS ? OBJECT_QP : OBJECT_SRQ, index);
+	if (type & QP_EVENTS)
+		return object_at(OBJECT_QP, fabric_own_index(NUMBERS_QP, number));
+	if (type & SRQ_EVENTS)
+		return object_at(OBJECT_SRQ, fabric_own_index(NUMBERS_SRQ, number));
+	return object_at(OBJECT_CQ, CQ_INDEX(number));
 }
 
 static void describe_device_event(const struct arbel_eqe *entry,
