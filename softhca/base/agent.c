@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "softhca/base/fd.h"
+#include "softhca/base/hooks.h"
 #include "softhca/base/sparse.h"
 #include "softhca/base/timer.h"
 #include "util/util.h"
@@ -69,10 +70,17 @@ bool device_lock_within(uint64_t timeout)
 		return false;
 	clock_gettime(CLOCK_REALTIME, &until);
 	until = timespec_of(until.tv_sec * NSEC_PER_SEC + until.tv_nsec + timeout);
+	waiters++;
 	error = pthread_mutex_timedlock(&device_mutex, &until);
+	waiters--;
 	if (!error)
 		note_locked();
 	return !error;
+}
+
+bool device_has_waiters(void)
+{
+	return atomic_load_explicit(&waiters, memory_order_relaxed);
 }
 
 /* The mutex is not fair: locked again at once, it would never reach a thread that has to wake. */
@@ -194,6 +202,11 @@ void agent_outrank(int priority)
 	errno = saved_errno;
 }
 
+bool agent_is_real_time(void)
+{
+	return highest_priority;
+}
+
 static void *run(void *unused)
 {
 	struct epoll_event events[BATCH];
@@ -205,13 +218,17 @@ static void *run(void *unused)
 	agent.id = (pid_t)syscall(SYS_gettid);
 	agent.begin();
 	while (agent.running) {
-		unsigned int removals = agent.removals;
+		bool is_busy = device_handlers.busy_poll();
+		unsigned int removals;
 		int count;
 
 		pthread_cond_broadcast(&worked);
+		if (is_busy)
+			device_yield();
+		removals = agent.removals;
 		store_relaxed(&agent.working, false);
 		device_unlock();
-		count = epoll_wait(agent.epoll, events, BATCH, -1);
+		count = epoll_wait(agent.epoll, events, BATCH, is_busy ? 0 : -1);
 		/* The program closed our descriptors. Dying tells the peers. */
 		if (count < 0 && errno != EINTR)
 			return unused;

@@ -18,6 +18,8 @@ bool device_trylock(void);
 /* For a hook. False if the time runs out, or this thread has the lock already. */
 bool device_lock_within(uint64_t timeout);
 void device_unlock(void);
+/* Only a hint. One who takes the lock again and again stands back for them. */
+bool device_has_waiters(void);
 /* Lets those who are waiting for the lock have it, and takes it again. */
 void device_yield(void);
 /* For a hook that our own use of the program's allocator can reach. */
@@ -45,6 +47,7 @@ void agent_unwatch(struct watch *watch);
 
 /* Keeps a thread of this real-time priority from starving the agent. Needs no lock. */
 void agent_outrank(int priority);
+bool agent_is_real_time(void);
 
 /* Returns 0, once the thread has run `begin` under the device lock, or an errno. */
 int agent_start(void (*begin)(void));

@@ -8,6 +8,7 @@
 #define SOFTHCA_BASE_HOOKS_H
 
 #include "softhca/layout/message.h"
+#include "softhca/layout/request.h"
 #include "softhca/layout/segment.h"
 
 struct arbel_bind_seg;
@@ -35,6 +36,11 @@ struct device_handlers {
 	/* Its connection has ended; and later, its last reference has gone. */
 	void (*peer_lost)(struct peer *peer);
 	void (*peer_freed)(struct peer *peer);
+	void (*client_freed)(struct client *client);
+	/* The kernel has copied much to or from the peer, whose own process might do better. */
+	void (*invite)(struct peer *peer);
+	/* For the agent, before it sleeps. True if it has more to do. */
+	bool (*busy_poll)(void);
 	/* Does the work that was left on an object. False if it must be tried again. */
 	bool (*serve[DEFERRED_KINDS])(struct object *object);
 	/* This member has claimed more QP or SRQ numbers. */

@@ -8,7 +8,6 @@
 #include "softhca/base/timer.h"
 #include "softhca/port/counters.h"
 #include "softhca/transport/forward.h"
-#include "softhca/transport/responder.h"
 
 #define MAX_REORDERED 4096
 #define RETRY_GAP NSEC_PER_MSEC
@@ -51,20 +50,14 @@ bool reorder_hold(const struct request *request, const void *data, uint32_t devi
 	return reordered;
 }
 
-/* Nobody waits to hear what became of a datagram that went to the peer's agent. */
+/* Nobody waits to hear what became of a datagram that went by the request ring. */
 static enum resp_status offer(struct peer *peer, struct qp_context *qp, struct reordered *reordered)
 {
-	enum resp_status answer = RESP_OWNER;
-	struct waiter waiter = {};
+	enum resp_status answer;
 
 	if (!(reordered->devices & BIT(qp->device % CONFIG_MAX_DEVICES)))
 		return RESP_SILENCE;
-	if (peer->way != MEMORY_AGENT)
-		answer = respond(peer, qp, &reordered->request, reordered->data);
-	if (answer == RESP_OWNER) {
-		answer = forward_fragment(peer, &waiter, &reordered->request, reordered->data);
-		forward_cancel(peer, &waiter);
-	}
+	answer = respond_or_forward(peer, qp, NULL, &reordered->request, reordered->data);
 	if (answer == RESP_DONE || answer == RESP_LATER)
 		counters_received(qp->device, reordered->request.length - GRH_SIZE, 1);
 	return answer;

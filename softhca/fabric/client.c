@@ -2,8 +2,8 @@
 #include "softhca/fabric/client.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 
+#include "softhca/base/hooks.h"
 #include "softhca/fabric/message.h"
 #include "softhca/fabric/peer.h"
 
@@ -11,12 +11,13 @@
 
 static LIST_HEAD(, client) clients = LIST_HEAD_INITIALIZER(clients);
 
-struct client *client_create(int socket)
+struct client *client_create(int socket, uint32_t member)
 {
 	struct client *client = calloc(1, sizeof(*client));
 
 	if (client) {
 		client->socket = socket;
+		client->member = member;
 		LIST_INSERT_HEAD(&clients, client, link);
 	}
 	return client;
@@ -24,8 +25,7 @@ struct client *client_create(int socket)
 
 void client_destroy(struct client *client)
 {
-	if (client->bounce)
-		munmap(client->bounce, BOUNCE_SIZE);
+	device_handlers.client_freed(client);
 	LIST_REMOVE(client, link);
 	free(client);
 }

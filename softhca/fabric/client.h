@@ -10,7 +10,8 @@
 
 struct client {
 	int socket;
-	char *bounce;
+	uint32_t member; /* or 0, for arbelctl */
+	struct ring_server *ring_server;
 	uint32_t lent_files[MAX_SHARED_FILES]; /* their serials */
 	LIST_ENTRY(client) link;
 };
@@ -21,7 +22,7 @@ static inline bool client_has_file(const struct client *client, uint32_t serial)
 }
 
 /* The socket stays the caller's. */
-struct client *client_create(int socket);
+struct client *client_create(int socket, uint32_t member);
 void client_destroy(struct client *client);
 
 /* Returns 0, or an errno if the connection is of no more use. */

@@ -87,7 +87,7 @@ static int greet(struct member_socket *socket, uint32_t member)
 	peers_unlock();
 	if (socket->client)
 		return EPROTO;
-	socket->client = client_create(socket->watch.fd);
+	socket->client = client_create(socket->watch.fd, member);
 	if (!socket->client)
 		return ENOMEM;
 	return socket->is_duplicate ? 0 : client_answer_hello(socket->client);

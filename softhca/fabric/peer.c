@@ -122,6 +122,7 @@ static struct peer *connect_to(uint32_t id)
 		peer->interrupts[i].fd = -1;
 	pthread_mutex_init(&peer->mutex, NULL);
 	TAILQ_INIT(&peer->queue);
+	peer->copies_before_invitation = FIRST_INVITATION;
 	error = member_socket_attach(peer);
 	if (error) {
 		if (error != EAGAIN && member_is_alive(id))

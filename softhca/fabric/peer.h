@@ -10,9 +10,13 @@
 #include "softhca/fabric/fabric.h"
 #include "softhca/fabric/segment.h"
 #include "softhca/layout/message.h"
+#include "softhca/layout/request-ring.h"
+#include "util/biased-lock.h"
 
 #define PEER_CHUNKS 4096
 #define PEER_INTERRUPTS 16
+/* After this many short copies by the kernel, a peer is first asked to watch its ring. */
+#define FIRST_INVITATION 16
 
 enum peer_state {
 	PEER_CONNECTING,
@@ -20,16 +24,20 @@ enum peer_state {
 	PEER_LOST,
 };
 
-/* The answer to a forwarded fragment. `data` is good until the waiter returns. */
+/* The answer to a fragment; see transport/forward.h. `sent` is good until the waiter returns. */
 struct reply {
 	enum resp_status answer;
-	const void *data;
+	const struct forwarded *sent;
 };
 
-/* Waits for a peer to be ready, a free slot, or an answer. Resumed by the agent. */
+/* Waits for a peer to be ready, for room in its request ring, or for answers. */
 struct waiter {
-	void (*resume)(struct waiter *waiter, const struct reply *reply);
+	/* False if it cannot take the reply yet, which it may not say of RESP_SILENCE. */
+	bool (*resume)(struct waiter *waiter, const struct reply *reply);
+	/* Optional: the peer has answered nothing for so long. */
+	void (*time_out)(struct waiter *waiter, uint64_t waited);
 	TAILQ_ENTRY(waiter) link;
+	uint16_t in_flight;
 	bool queued;
 };
 
@@ -68,13 +76,16 @@ struct peer {
 	unsigned int references;
 	LIST_ENTRY(peer) link;
 
+	/* See transport/forward.h. The lock guards the queue, and the filling of the ring. */
+	struct biased_lock ring_lock;
+	struct request_ring *ring; /* NULL until it is first needed */
+	struct forwarder *forwarder;
+	TAILQ_HEAD(, waiter) queue;
+	struct waiter *resumed; /* whose turn it is */
+	int32_t copies_before_invitation;
+
 	/* Guards the rest, and additions to `chunks`. Nothing is locked inside it. */
 	pthread_mutex_t mutex;
-	TAILQ_HEAD(, waiter) queue;
-	char *bounce;
-	uint32_t bounce_area;
-	uint32_t busy_slots;
-	struct waiter *slot_waiters[BOUNCE_SLOTS];
 	struct interrupt interrupts[PEER_INTERRUPTS];
 
 	struct peer_file files[MAX_SHARED_FILES];

@@ -27,6 +27,7 @@
 #include "softhca/port/counters.h"
 #include "softhca/queue/eq.h"
 #include "softhca/roce/capture.h"
+#include "softhca/transport/busy-poll.h"
 #include "softhca/transport/forward.h"
 #include "softhca/verbs/dm.h"
 #include "softhca/verbs/prefetch.h"
@@ -76,6 +77,8 @@ static void close_all(bool forked)
 	member_sockets_close();
 	forward_close();
 	peers_close();
+	busy_poll_reset();
+	cqs_forget();
 	eqs_close();
 	inject_stop(forked);
 	reorder_forget();

@@ -14,8 +14,10 @@
 #include "softhca/memory/access.h"
 #include "softhca/queue/eq.h"
 #include "softhca/queue/sync.h"
+#include "softhca/transport/busy-poll.h"
 #include "softhca/transport/forward.h"
 #include "softhca/transport/remote.h"
+#include "softhca/transport/ring-server.h"
 #include "softhca/verbs/mw.h"
 #include "softhca/verbs/poller.h"
 #include "softhca/verbs/qp.h"
@@ -25,7 +27,7 @@
 
 static void free_peer(struct peer *peer)
 {
-	forward_drop_bounce(peer);
+	forward_free(peer);
 	access_close(peer);
 }
 
@@ -34,6 +36,9 @@ const struct device_handlers device_handlers = {
 	.client_message = client_message,
 	.peer_lost = forward_fail_all,
 	.peer_freed = free_peer,
+	.client_freed = ring_server_close,
+	.invite = forward_invite,
+	.busy_poll = busy_poll_by_agent,
 	.serve = {
 		[DEFERRED_QP] = qp_serve,
 		[DEFERRED_SYNC] = sync_serve,

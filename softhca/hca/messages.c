@@ -3,7 +3,6 @@
 
 #include <errno.h>
 
-#include "softhca/base/sparse.h"
 #include "softhca/cm/transport.h"
 #include "softhca/debug/inject.h"
 #include "softhca/fabric/deferred.h"
@@ -13,8 +12,7 @@
 #include "softhca/memory/shared-file.h"
 #include "softhca/queue/eq.h"
 #include "softhca/transport/forward.h"
-#include "softhca/transport/responder.h"
-#include "softhca/verbs/poller.h"
+#include "softhca/transport/ring-server.h"
 #include "softhca/wire/relay.h"
 
 static int take_hello_reply(struct peer *peer, const struct message *message, const int *fds)
@@ -28,7 +26,9 @@ static int take_hello_reply(struct peer *peer, const struct message *message, co
 		return error;
 	}
 	peer->way = max_u64(peer->map.tables->way, self.map.tables->way);
-	atomic_store_explicit(&peer->state, PEER_READY, memory_order_release);
+	atomic_store(&peer->state, PEER_READY);
+	/* Pairs with the fence in forward_await_peer(). */
+	atomic_thread_fence(memory_order_seq_cst);
 	forward_resume_queue(peer);
 	return 0;
 }
@@ -51,34 +51,9 @@ int peer_message(struct peer *peer, const struct message *message, const int *fd
 		peer_file_map(peer, message->value, fds[0]);
 	else if (message->type == MESSAGE_RECALL_FILE)
 		return_file(peer, message->value);
-	else if (message->type == MESSAGE_ANSWER)
-		forward_answered(peer, message->index, message->value);
+	else if (message->type == MESSAGE_RING_ANSWERED)
+		forward_answered(peer);
 	return 0;
-}
-
-static enum resp_status carry_out(const struct request *request, void *data)
-{
-	uint32_t index;
-
-	if (fabric_find_number(NUMBERS_QP, request->dest_qpn, &index) != member_self ||
-	    index >= MAX_QPS || request->span > BOUNCE_SLOT_SIZE ||
-	    (uint64_t)request->offset + request->span > request->length)
-		return RESP_SILENCE;
-	return respond(&self, &self.map.tables->qps[index], request, data);
-}
-
-static int serve_request(struct client *client, struct message *message, int bounce_fd)
-{
-	client->bounce =
-		client->bounce ?: sparse_map(bounce_fd, message->area * BOUNCE_SIZE, BOUNCE_SIZE);
-	if (!client->bounce)
-		return errno;
-	poller_wake();
-	message->type = MESSAGE_ANSWER;
-	message->value = carry_out(&message->request,
-				   client->bounce + (size_t)(message->index % BOUNCE_SLOTS) *
-							    BOUNCE_SLOT_SIZE);
-	return message_send(client->socket, message, sizeof(*message), NULL, 0);
 }
 
 /* Sent only while the socket has room to spare for answers, which must not be lost. */
@@ -120,8 +95,8 @@ static void lend_memory(struct client *client, struct message *message)
 int client_message(struct client *client, struct message *message, int fd)
 {
 	switch (message->type) {
-	case MESSAGE_REQUEST:
-		return serve_request(client, message, fd);
+	case MESSAGE_RING:
+		return ring_server_wake(client, fd, message->index);
 	case MESSAGE_FAULT:
 		return take_fault(client, message);
 	case MESSAGE_WANT_INTERRUPT:

@@ -6,19 +6,15 @@
 #ifndef SOFTHCA_LAYOUT_MESSAGE_H
 #define SOFTHCA_LAYOUT_MESSAGE_H
 
-#include "softhca/layout/fault-rule.h"
-#include "softhca/layout/request.h"
+#include <stdint.h>
 
-/* A forwarded fragment's bytes lie in an area of the client's bounce file. Its slots are its
- * credits. */
-#define BOUNCE_SLOTS 8
-#define BOUNCE_SLOT_SIZE (UINT32_C(256) << 10)
-#define BOUNCE_SIZE ((size_t)BOUNCE_SLOTS * BOUNCE_SLOT_SIZE)
+#include "softhca/layout/fault-rule.h"
 
 enum message_type {
 	/* From the owner */
 	MESSAGE_HELLO_REPLY, /* with its segment and, if `value` says 2, its adoption file */
-	MESSAGE_ANSWER, /* `value`, for the slot `index` */
+	MESSAGE_ANSWER, /* to MESSAGE_FAULT, with an errno in `value` */
+	MESSAGE_RING_ANSWERED, /* look at the answers in your request ring */
 	MESSAGE_INTERRUPT, /* with the descriptor of EQ `index`, whose serial is `value` */
 	MESSAGE_FILE, /* the shared file whose serial is `value`, with its descriptor if it has one
 		       */
@@ -29,8 +25,7 @@ enum message_type {
 			* MESSAGE_HELLO_REPLY
 			*/
 	MESSAGE_WANT_MEMORY, /* answer with MESSAGE_MEMORY */
-	MESSAGE_REQUEST, /* using the slot `index`; the first comes with the bounce file and `area`
-			  */
+	MESSAGE_RING, /* look at my request ring; the first has its file, and its area in `index` */
 	MESSAGE_DEFERRED, /* look at the segment's bits of deferred work */
 	MESSAGE_ALERT, /* look at every object */
 	MESSAGE_FAULT, /* from arbelctl: put `fault` in force, and answer with an errno */
@@ -45,11 +40,7 @@ struct message {
 	uint32_t type;
 	uint32_t index;
 	uint32_t value;
-	uint32_t area;
-	union {
-		struct request request;
-		struct fault_rule fault;
-	};
+	struct fault_rule fault;
 };
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* What passes between the requester and the responder, by a call or by a message. */
+/* What passes between the requester and the responder, by a call or by a ring. */
 #ifndef SOFTHCA_LAYOUT_REQUEST_H
 #define SOFTHCA_LAYOUT_REQUEST_H
 
@@ -70,6 +70,7 @@ enum resp_status {
 	RESP_OPERATION_ERROR,
 	RESP_LOCAL_FAULT, /* the sender's own memory has gone */
 	RESP_RESTART, /* offer the message again from its first byte */
+	RESP_WITHDRAWN, /* taken back from a request ring: offer it again at once */
 	/* From the requester's own side: its waiter will be resumed. */
 	RESP_QUEUED,
 	RESP_LATER,

@@ -7,11 +7,15 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "softhca/base/hooks.h"
 #include "softhca/base/sparse.h"
 #include "softhca/memory/guarded.h"
 
 /* The share of the process's descriptors that peers' adoption files may take. */
 #define DESCRIPTOR_SHARE 8
+
+/* A copy of this many bytes takes the kernel as long as its call does. */
+#define CALL_BYTES 8192
 
 static atomic_uint kept_files;
 
@@ -179,12 +183,29 @@ static uint64_t part_length(const struct peer *peer, const struct region *region
 	return min_u64(end, ALIGN_UP(address + 1, MAP_CHUNK_SIZE)) - address;
 }
 
+/* Threads may lose each other's counts, which only puts the invitation off. */
+static void count_kernel_copy(struct peer *peer, uint64_t length)
+{
+	int32_t left =
+		load_relaxed(&peer->copies_before_invitation) - (int32_t)(1 + length / CALL_BYTES);
+
+	store_relaxed(&peer->copies_before_invitation, left);
+	if (left <= 0)
+		device_handlers.invite(peer);
+}
+
 enum resp_status access_in_parts(struct peer *peer, const struct region *region, uint64_t address,
 				 void *data, uint64_t length, enum copy_direction direction,
 				 bool guarded)
 {
 	enum resp_status answer = RESP_DONE;
 
+	if (peer != &self && !guarded) {
+		if (access_is_for_owner(peer, region, address, length, false))
+			return RESP_OWNER;
+		if (access_is_private(peer, region, address, length))
+			count_kernel_copy(peer, length);
+	}
 	for (uint64_t done = 0, part; done < length && answer == RESP_DONE; done += part) {
 		enum copy_direction way = direction;
 		void *mapped;

@@ -95,4 +95,33 @@ static inline bool access_is_mappable(const struct region *region, uint64_t addr
 		address >= region->mapped_start);
 }
 
+/* Whether the peer's own process, by its request ring, would copy sooner than the kernel. */
+static inline bool peer_copies_better(const struct peer *peer)
+{
+	const struct request_ring *ring = load_acquire(&peer->ring);
+
+	return atomic_load_explicit(&peer->kernel_refuses, memory_order_relaxed) ||
+	       (peer->way == MEMORY_AUTO && ring && ring_is_watched(&ring->slot_watcher));
+}
+
+/* Whether all of the range is memory that only its owner or the kernel can reach, with no fault. */
+static inline bool access_is_private(const struct peer *peer, const struct region *region,
+				     uint64_t address, uint64_t length)
+{
+	return peer->way == MEMORY_AUTO &&
+	       !(region->flags & (REGION_IN_SEGMENT | REGION_IN_FILE | REGION_GUARDED)) &&
+	       (address >= load_acquire(&region->mapped_end) ||
+		address + length <= region->mapped_start);
+}
+
+/* Whether an access to another process is best left to it. The kernel makes no atomic one. */
+static inline bool access_is_for_owner(const struct peer *peer, const struct region *region,
+				       uint64_t address, uint64_t length, bool is_atomic)
+{
+	if (!is_atomic && !atomic_load_explicit(&peer->kernel_refuses, memory_order_relaxed))
+		return peer_copies_better(peer) && access_is_private(peer, region, address, length);
+	return !(region->flags & REGION_IN_SEGMENT) &&
+	       (peer->way != MEMORY_AUTO || !access_is_mappable(region, address, length));
+}
+
 #endif

@@ -89,7 +89,7 @@ static enum vma_kind classify(const struct vma *vma, bool shared)
 		return VMA_ADOPTED;
 	if (starts_with(vma->name, "/memfd:" ADOPTION_FILE_NAME " ") ||
 	    starts_with(vma->name, "/memfd:arbel-segment ") ||
-	    starts_with(vma->name, "/memfd:arbel-bounce "))
+	    starts_with(vma->name, "/memfd:arbel-rings "))
 		return VMA_DEVICE;
 	if (starts_with(vma->name, "/[aio]") || starts_with(vma->name, "anon_inode:[io_uring]"))
 		return VMA_IO_RING;

@@ -11,6 +11,8 @@
 #include "softhca/queue/event.h"
 #include "util/payload.h"
 
+static LIST_HEAD(, cq) ignoring_rings;
+
 static size_t ring_size(uint32_t entries, bool wide)
 {
 	if (!wide)
@@ -43,8 +45,36 @@ int cq_create(struct context *context, const struct cq_init *init, struct cq **r
 					   .consumer_record = cq->ring.high_record };
 	event_source_open(&cq->shared->events, context, CQ_NUMBER(cq->object.index));
 	cq_bind(cq, NULL);
+	ring_want_call(&cq->ring, CALL_FOR_RINGS, true);
 	*result = cq;
 	return 0;
+}
+
+void cq_stop_calling_for_rings(struct cq *cq)
+{
+	if (cq->ignores_rings)
+		return;
+	ring_want_call(&cq->ring, CALL_FOR_RINGS, false);
+	cq->ignores_rings = true;
+	LIST_INSERT_HEAD(&ignoring_rings, cq, ignoring_link);
+}
+
+bool cqs_call_for_rings(void)
+{
+	bool any = !LIST_EMPTY(&ignoring_rings);
+	struct cq *cq;
+
+	LIST_FOREACH(cq, &ignoring_rings, ignoring_link) {
+		ring_want_call(&cq->ring, CALL_FOR_RINGS, true);
+		cq->ignores_rings = false;
+	}
+	LIST_INIT(&ignoring_rings);
+	return any;
+}
+
+void cqs_forget(void)
+{
+	LIST_INIT(&ignoring_rings);
 }
 
 void cq_bind(struct cq *cq, struct eq *eq)
@@ -74,6 +104,8 @@ int cq_destroy(struct object *object)
 		eq_purge(cq->channel, BIT(ARBEL_EVENT_COMPLETION), cq->shared->events.number);
 		eq_put(cq->channel);
 	}
+	if (cq->ignores_rings)
+		LIST_REMOVE(cq, ignoring_link);
 	cq->shared->entries = 0;
 	ring_free(&cq->ring);
 	object_free(object);

@@ -17,6 +17,8 @@ struct cq {
 	uint32_t pdn; /* of a ring that is the program's */
 	uint32_t completion_events_read;
 	_Atomic bool arm_pending;
+	bool ignores_rings;
+	LIST_ENTRY(cq) ignoring_link;
 	/* For --check. */
 	uint64_t load;
 	bool called_small;
@@ -44,6 +46,15 @@ int cq_resize(struct cq *cq, uint32_t entries, const struct ring *given);
 void cq_bind(struct cq *cq, struct eq *eq);
 int cq_destroy(struct object *object);
 bool cq_serve(struct object *object);
+
+/*
+ * Under the device lock: whether empty polls look at request rings. A new CQ's do. The second has
+ * all do so again, and returns whether any had stopped.
+ */
+void cq_stop_calling_for_rings(struct cq *cq);
+bool cqs_call_for_rings(void);
+/* Along with objects_reset(). */
+void cqs_forget(void);
 
 /* The doorbell. */
 void cq_arm(struct cq *cq);

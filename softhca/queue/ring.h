@@ -25,6 +25,7 @@ enum call_reason {
 	CALL_FOR_WORK = 1 << 0,
 	CALL_FOR_SPLIT_COPY = 1 << 1,
 	CALL_FOR_WIRE = 1 << 2,
+	CALL_FOR_RINGS = 1 << 3, /* of requests; see transport/busy-poll.h */
 };
 
 static inline void ring_want_call(const struct ring *ring, enum call_reason reason, bool wanted)

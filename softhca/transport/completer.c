@@ -90,18 +90,20 @@ enum progress completer_fail(struct requester *requester, uint8_t syndrome)
 	return progress;
 }
 
-enum progress completer_succeed(struct requester *requester, const struct send_wqe *wqe)
+enum progress completer_succeed(struct requester *requester, const struct request *request,
+				bool signaled)
 {
-	requester->base.psn = request_next_psn(&wqe->request);
-	return completer_finish(requester, wqe);
+	requester->base.psn = request_next_psn(request);
+	return completer_finish(requester, request, signaled);
 }
 
-enum progress completer_finish(struct requester *requester, const struct send_wqe *wqe)
+enum progress completer_finish(struct requester *requester, const struct request *request,
+			       bool signaled)
 {
-	const struct send_status status = { .opcode = wqe->request.opcode,
-					    .byte_count = wqe->request.length };
+	const struct send_status status = { .opcode = request->opcode,
+					    .byte_count = request->length };
 
-	if (wqe->signaled)
+	if (signaled)
 		return completer_report(requester, status);
 	if (unlikely(requester->shared->counted))
 		comp_cntr_request(requester, status);

@@ -6,9 +6,11 @@
 #include "softhca/port/counters.h"
 #include "softhca/transport/wqe.h"
 
-enum progress completer_succeed(struct requester *requester, const struct send_wqe *wqe);
+enum progress completer_succeed(struct requester *requester, const struct request *request,
+				bool signaled);
 /* The same, for a request that took no PSN. */
-enum progress completer_finish(struct requester *requester, const struct send_wqe *wqe);
+enum progress completer_finish(struct requester *requester, const struct request *request,
+			       bool signaled);
 enum progress completer_fail(struct requester *requester, uint8_t syndrome);
 
 /* Counts it, and then does as completer_write(). Once for each WQE. */

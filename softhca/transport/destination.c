@@ -6,11 +6,11 @@
 #include "softhca/base/config.h"
 #include "softhca/memory/guarded.h"
 #include "softhca/transport/forward.h"
-#include "softhca/transport/responder.h"
+#include "softhca/transport/pipeline.h"
 
 void destination_stop_waiting(struct requester *requester)
 {
-	if (requester->to.peer && requester->to.peer != &self)
+	if (requester->to.peer)
 		forward_cancel(requester->to.peer, &requester->waiter);
 	requester->wait = WAIT_NONE;
 }
@@ -23,6 +23,7 @@ static void forget_keys(struct requester *requester)
 void destination_drop(struct requester *requester)
 {
 	destination_stop_waiting(requester);
+	pipeline_cancel(requester);
 	if (requester->to.peer)
 		peer_put(requester->to.peer);
 	requester->to = (struct destination){};
@@ -62,10 +63,10 @@ static COLD enum resp_status take_reply(struct request *request, void *data,
 	const struct reply *reply = run->reply;
 
 	run->reply = NULL;
-	request->span = min_u64(request->span, BOUNCE_SLOT_SIZE);
+	request->span = min_u64(request->span, RING_MAX_SPAN);
 	if (reply->answer == RESP_DONE && request->span &&
 	    !(operation_of(request->opcode)->flags & OP_OUTBOUND) &&
-	    !copy_for(request, data, reply->data))
+	    !copy_for(request, data, reply->sent->data))
 		return RESP_LOCAL_FAULT;
 	return reply->answer;
 }
@@ -89,11 +90,8 @@ enum resp_status destination_offer(struct requester *requester, struct request *
 	to->device = to->qp->device % CONFIG_MAX_DEVICES;
 	if (unlikely(!(requester->devices & BIT(to->device))))
 		return RESP_SILENCE;
-	if (likely(to->peer->way != MEMORY_AGENT)) {
-		answer = respond(to->peer, to->qp, request, data);
-		if (likely(answer != RESP_OWNER))
-			return answer;
-	}
-	request->span = min_u64(request->span, BOUNCE_SLOT_SIZE);
-	return forward_fragment(to->peer, &requester->waiter, request, data);
+	answer = respond_or_forward(to->peer, to->qp, &requester->waiter, request, data);
+	if (unlikely(answer == RESP_LATER || answer == RESP_QUEUED))
+		requester->pipeline.credit = PIPELINE_CREDIT;
+	return answer;
 }

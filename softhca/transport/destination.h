@@ -11,6 +11,16 @@ static inline bool destination_is_alive(const struct destination *to)
 	return slot_has_member(to->member, to->peer->id);
 }
 
+/* Whether a request of a connected QP would reach the QP that was last found. */
+static inline bool destination_is_current(const struct requester *requester)
+{
+	const struct destination *to = &requester->to;
+
+	return to->qp && to->qpn == requester->base.dest_qpn &&
+	       requester->devices & BIT(to->device) && !requester_is_offline(requester) &&
+	       destination_is_alive(to);
+}
+
 /* RESP_DONE if it now leads to that QP. */
 enum resp_status destination_find(struct requester *requester, uint32_t qpn);
 void destination_drop(struct requester *requester);

@@ -22,18 +22,15 @@ static ALWAYS_INLINE bool send_whole(struct requester *requester, struct peer *p
 				     struct wqe_link link)
 {
 	bool signaled, is_send = operation_of(link.opcode)->flags & OP_SEND;
-	struct wqe_cursor cursor;
 	struct request request;
 	struct sge sge;
 	enum resp_status answer;
 
-	if (unlikely(wqe_read_header(requester, requester->completed, link, false, &cursor,
-				     &request, &signaled) ||
-		     cursor.at == cursor.end ||
-		     wqe_read_sge(requester, link.opcode, &cursor, &requester->local_cache, &sge) ||
-		     cursor.at != cursor.end || sge.guarded || sge.length - 1 >= FRAGMENT_SIZE))
+	if (unlikely(!wqe_read_simple(requester, requester->completed, link, &request, &sge,
+				      &signaled) ||
+		     sge.guarded || sge.length > FRAGMENT_SIZE))
 		return false;
-	request.length = request.span = sge.length;
+	request.span = sge.length;
 	request.source_key = sge.key;
 	answer = respond_inline(peer, requester->to.qp, &request, sge.data,
 				is_send ? &requester->receive_cache : &requester->remote_cache);

@@ -12,14 +12,13 @@
 #include "softhca/roce/capture.h"
 #include "softhca/transport/comp-cntr.h"
 #include "softhca/transport/destination.h"
+#include "softhca/transport/pipeline.h"
 #include "softhca/transport/wqe.h"
 
 static inline bool fast_path_is_open(const struct requester *requester)
 {
-	return requester->to.peer && requester->to.qp && !requester->intercept.is_on &&
-	       requester->to.qpn == requester->base.dest_qpn &&
-	       requester->to.peer->way != MEMORY_AGENT &&
-	       requester->devices & BIT(requester->to.device) &&
+	return destination_is_current(requester) && requester->to.peer->way != MEMORY_AGENT &&
+	       !requester->intercept.is_on && !pipeline_is_on(requester) &&
 	       BIT(requester->base.transport) & ON_CONNECTED && !requester->wait &&
 	       !requester->begun && !requester->suspends && !requester->uar &&
 	       !requester->notify_drained && !requester->is_xrc && !capture_is_on() &&

@@ -2,33 +2,68 @@
 #include "softhca/transport/forward.h"
 
 #include <errno.h>
-#include <string.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "softhca/base/config.h"
 #include "softhca/base/hooks.h"
 #include "softhca/base/sparse.h"
+#include "softhca/base/timer.h"
 #include "softhca/fabric/arena.h"
 #include "softhca/fabric/message.h"
 #include "softhca/memory/guarded.h"
+#include "softhca/transport/busy-poll.h"
+#include "softhca/transport/responder.h"
 
-#define ALL_SLOTS (BIT(BOUNCE_SLOTS) - 1)
-/* A peer that is lost keeps its area until its QPs let go. */
-#define BOUNCE_AREAS (2 * FABRIC_MEMBERS)
+/* A peer that is lost keeps its area until its QPs let go, and until it is dead. */
+#define AREAS (2 * FABRIC_MEMBERS)
+
+/* A watcher that has taken nothing for this long has stopped watching. */
+#define WATCHER_TIMEOUT (30 * NSEC_PER_USEC)
+#define POLLS_PER_CLOCK 16
+/* While fragments are in flight, the agent checks this often that both ends are attending. */
+#define REVIEW_INTERVAL NSEC_PER_MSEC
+/* The gap between invitations doubles, up to this, while they come to nothing. */
+#define LAST_INVITATION 65536
+#define ANSWERS_PER_POLL 64
+#define PREFETCH_DISTANCE 4
+
+struct forwarder {
+	/* Under the peer's ring lock. */
+	uint32_t head; /* the next slot to fill */
+	uint32_t head_at_begin;
+	uint32_t data_head;
+	bool is_reviewed;
+	uint32_t area;
+	uint32_t invitation_gap, head_at_invitation;
+
+	/* Under the device lock. */
+	uint32_t tail; /* the oldest slot whose answer has not been taken */
+	struct ring_end end;
+	struct peer *peer;
+	uint32_t vain_polls;
+	uint64_t vain_since;
+	struct timer review;
+	uint32_t reviewed_head, reviewed_tail, reviewed_polls;
+	uint64_t stall; /* in reviews, so that time which we spend stopped does not count */
+
+	struct forwarded sent[RING_SLOTS];
+};
 
 static struct {
 	int fd;
 	uint32_t areas;
-	atomic_bool is_taken[BOUNCE_AREAS];
-} bounce_file = { .fd = -1 };
+	atomic_bool is_taken[AREAS];
+	uint32_t last_owner[AREAS];
+} file = { .fd = -1 };
 
-static enum resp_status enqueue(struct peer *peer, struct waiter *waiter)
+static void enqueue(struct peer *peer, struct waiter *waiter)
 {
 	if (!waiter->queued)
 		TAILQ_INSERT_TAIL(&peer->queue, waiter, link);
 	waiter->queued = true;
-	return RESP_QUEUED;
 }
 
 static void dequeue(struct peer *peer, struct waiter *waiter)
@@ -38,158 +73,545 @@ static void dequeue(struct peer *peer, struct waiter *waiter)
 	waiter->queued = false;
 }
 
-static char *slot_data(const struct peer *peer, uint32_t slot)
+static struct waiter *first_queued(struct peer *peer)
 {
-	return peer->bounce + (size_t)slot * BOUNCE_SLOT_SIZE;
+	struct waiter *waiter;
+
+	/* Whoever queues behind this look has fragments of its own or others' still to be answered.
+	 */
+	if (likely(!load_relaxed(&TAILQ_FIRST(&peer->queue))))
+		return NULL;
+	biased_lock_visit(&peer->ring_lock);
+	waiter = TAILQ_FIRST(&peer->queue);
+	if (waiter)
+		dequeue(peer, waiter);
+	peer->resumed = waiter;
+	biased_unlock(&peer->ring_lock);
+	return waiter;
 }
 
-/* It is made at once, as the program may later limit the size of files. */
+static uint32_t data_in_use(const struct forwarder *forwarder, uint32_t tail, uint32_t data_head)
+{
+	return data_head - forwarder->sent[tail % RING_SLOTS].data_position;
+}
+
+/* Enough to be worth a waiter's turn. The heads are read without their lock, as hints. */
+static bool has_room(const struct forwarder *forwarder)
+{
+	uint32_t tail = forwarder ? forwarder->tail : 0;
+
+	return !forwarder || load_acquire(&forwarder->head) == tail ||
+	       (load_relaxed(&forwarder->head) - tail <= RING_SLOTS - ANSWERS_PER_POLL &&
+		data_in_use(forwarder, tail, load_relaxed(&forwarder->data_head)) <=
+			RING_DATA_SIZE - 2 * RING_MAX_SPAN);
+}
+
+static void resume_queue(struct peer *peer, bool regardless)
+{
+	struct waiter *waiter;
+
+	while ((regardless || has_room(peer->forwarder)) && (waiter = first_queued(peer))) {
+		waiter->resume(waiter, NULL);
+		store_relaxed(&peer->resumed, NULL);
+		if (waiter->queued)
+			break;
+	}
+}
+
+void forward_resume_queue(struct peer *peer)
+{
+	resume_queue(peer, false);
+}
+
+/* False if the waiter cannot take it yet. */
+static bool deliver(struct forwarder *forwarder, enum resp_status status)
+{
+	const struct forwarded *sent = &forwarder->sent[forwarder->tail % RING_SLOTS];
+	struct waiter *waiter = load_relaxed(&sent->waiter);
+
+	if (waiter && !waiter->resume(waiter, &(struct reply){ status, sent }))
+		return false;
+	/* Pairs with the acquire in forward_reserve(). */
+	store_release(&forwarder->tail, forwarder->tail + 1);
+	return true;
+}
+
+static unsigned int take_answers(struct forwarder *forwarder)
+{
+	struct request_ring *ring = forwarder->peer->ring;
+	/* Pairs with the release in forward_commit(). */
+	uint32_t most = min_u64(load_acquire(&forwarder->head) - forwarder->tail, ANSWERS_PER_POLL);
+	unsigned int count = 0;
+
+	for (uint32_t bytes = 0; count < most && bytes < RING_MAX_SPAN; count++) {
+		uint32_t index = forwarder->tail;
+		/* Pairs with the release in the ring server's answer(). */
+		uint8_t status = atomic_load_explicit(&ring->answers[index % RING_SLOTS],
+						      memory_order_acquire) ^
+				 ring_stamp(index);
+
+		if (status & RING_STAMP)
+			break;
+		if (unlikely(status > RESP_WITHDRAWN) &&
+		    (status < RESP_RNR || status >= RESP_LANDED))
+			status = RESP_SILENCE;
+		bytes += forwarder->sent[index % RING_SLOTS].span;
+		if (!deliver(forwarder, status))
+			break;
+	}
+	if (count)
+		resume_queue(forwarder->peer, false);
+	return count;
+}
+
+static void wake_owner(struct peer *peer)
+{
+	peer_notify(peer, MESSAGE_RING, 0, 0);
+}
+
+/* Takes back every fragment, unless the owner is in the middle of some. */
+static void withdraw(struct forwarder *forwarder)
+{
+	struct request_ring *ring = forwarder->peer->ring;
+	uint32_t head = load_acquire(&forwarder->head), index = forwarder->tail;
+
+	if (!atomic_compare_exchange_strong(&ring->claimed, &index, head))
+		return;
+	for (; index != head; index++)
+		atomic_store(&ring->answers[index % RING_SLOTS],
+			     RESP_WITHDRAWN | ring_stamp(index));
+	while (forwarder->tail != head && take_answers(forwarder))
+		;
+}
+
+/* Until the owner says otherwise, requests go by the kernel if they can. */
+static COLD void give_up_on_watcher(struct forwarder *forwarder)
+{
+	struct peer *peer = forwarder->peer;
+
+	atomic_store(&peer->ring->slot_watcher, WATCHER_WOKEN);
+	if (peer->way == MEMORY_AUTO && !peer->kernel_refuses)
+		withdraw(forwarder);
+	wake_owner(peer);
+}
+
+static unsigned int poll_answers(struct ring_end *end)
+{
+	struct forwarder *forwarder = container_of(end, struct forwarder, end);
+	unsigned int count = take_answers(forwarder);
+
+	if (count || forwarder->tail == load_relaxed(&forwarder->head)) {
+		forwarder->vain_polls = 0;
+	} else if (++forwarder->vain_polls == POLLS_PER_CLOCK) {
+		forwarder->vain_since = monotonic_ns();
+	} else if (forwarder->vain_polls % POLLS_PER_CLOCK == 0 &&
+		   ring_is_watched(&forwarder->peer->ring->slot_watcher) &&
+		   monotonic_ns() - forwarder->vain_since > WATCHER_TIMEOUT) {
+		give_up_on_watcher(forwarder);
+		forwarder->vain_polls = 0;
+	}
+	return count;
+}
+
+static void time_out(struct forwarder *forwarder)
+{
+	struct peer *peer = forwarder->peer;
+	uint32_t head;
+
+	/* Some of them may not need the owner at all. */
+	if (peer->way != MEMORY_AGENT)
+		withdraw(forwarder);
+	resume_queue(peer, true);
+	head = load_acquire(&forwarder->head);
+	for (uint32_t index = forwarder->tail; index != head; index++) {
+		struct waiter *waiter = load_relaxed(&forwarder->sent[index % RING_SLOTS].waiter);
+
+		if (waiter && waiter->time_out)
+			waiter->time_out(waiter, forwarder->stall);
+	}
+}
+
+static uint64_t review_interval(const struct forwarder *forwarder)
+{
+	return min_u64(max_u64(forwarder->stall, REVIEW_INTERVAL), FORWARD_STALL);
+}
+
+/* A fragment has been in flight since the last review, and no answer has been taken. */
+static void review_stall(struct forwarder *forwarder)
+{
+	if (take_answers(forwarder)) {
+		store_relaxed(&forwarder->stall, 0);
+		busy_poll_wake(&forwarder->end);
+		return;
+	}
+	store_relaxed(&forwarder->stall, forwarder->stall + review_interval(forwarder));
+	if (forwarder->stall < FORWARD_STALL ||
+	    ring_is_watched(&forwarder->peer->ring->slot_watcher))
+		give_up_on_watcher(forwarder);
+	else
+		wake_owner(forwarder->peer);
+	if (forwarder->stall >= FORWARD_STALL)
+		time_out(forwarder);
+}
+
+static bool end_reviews(struct forwarder *forwarder)
+{
+	bool is_idle;
+
+	biased_lock_visit(&forwarder->peer->ring_lock);
+	is_idle = forwarder->head == forwarder->tail && TAILQ_EMPTY(&forwarder->peer->queue);
+	forwarder->is_reviewed = !is_idle;
+	biased_unlock(&forwarder->peer->ring_lock);
+	return is_idle;
+}
+
+/* It touches no requester while the program is getting on, as that would cost its lock's bias. */
+static void review(struct timer *timer)
+{
+	struct forwarder *forwarder = container_of(timer, struct forwarder, review);
+	uint32_t head = load_acquire(&forwarder->head), polls = busy_poll_count();
+
+	busy_poll_add(&forwarder->end);
+	if (forwarder->tail == forwarder->reviewed_tail &&
+	    forwarder->tail != forwarder->reviewed_head) {
+		review_stall(forwarder);
+	} else {
+		store_relaxed(&forwarder->stall, 0);
+		if (head == forwarder->tail)
+			resume_queue(forwarder->peer, false);
+		else if (polls == forwarder->reviewed_polls &&
+			 atomic_load(forwarder->end.watcher) == WATCHER_POLL)
+			busy_poll_wake(&forwarder->end);
+		if (head == forwarder->reviewed_head && end_reviews(forwarder))
+			return;
+	}
+	forwarder->reviewed_head = load_acquire(&forwarder->head);
+	forwarder->reviewed_tail = forwarder->tail;
+	forwarder->reviewed_polls = polls;
+	timer_start(timer, monotonic_ns() + review_interval(forwarder));
+}
+
+uint64_t forward_stall(const struct peer *peer)
+{
+	const struct forwarder *forwarder = load_acquire(&peer->forwarder);
+
+	return forwarder ? load_relaxed(&forwarder->stall) : 0;
+}
+
+/* The file is made at once, as the program may later limit the size of files. */
 int forward_open(void)
 {
 	struct rlimit limit = {};
 
 	getrlimit(RLIMIT_FSIZE, &limit);
-	bounce_file.areas = min_u64(limit.rlim_cur / BOUNCE_SIZE, BOUNCE_AREAS);
-	bounce_file.fd = sparse_file_create("arbel-bounce", bounce_file.areas * BOUNCE_SIZE);
-	return bounce_file.fd < 0 ? errno : 0;
+	file.areas = min_u64(limit.rlim_cur / RING_AREA_SIZE, AREAS);
+	file.fd = sparse_file_create("arbel-rings", file.areas * RING_AREA_SIZE);
+	busy_poll_reset();
+	return file.fd < 0 ? errno : 0;
 }
 
 void forward_close(void)
 {
-	if (bounce_file.fd >= 0)
-		close(bounce_file.fd);
-	bounce_file.fd = -1;
+	if (file.fd >= 0)
+		close(file.fd);
+	file.fd = -1;
 }
 
-static void make_bounce(struct peer *peer)
+/* An owner that has not yet seen its connection end would still answer in its old area. */
+static uint32_t take_area(uint32_t owner)
 {
-	for (uint32_t area = 0; area < bounce_file.areas; area++) {
-		if (atomic_exchange(&bounce_file.is_taken[area], true))
+	for (uint32_t area = 0; area < file.areas; area++) {
+		if (atomic_exchange(&file.is_taken[area], true))
 			continue;
-		peer->bounce = sparse_map(bounce_file.fd, area * BOUNCE_SIZE, BOUNCE_SIZE);
-		peer->bounce_area = area;
-		bounce_file.is_taken[area] = peer->bounce;
-		return;
+		if (!member_is_alive(file.last_owner[area])) {
+			file.last_owner[area] = owner;
+			return area;
+		}
+		file.is_taken[area] = false;
 	}
+	return NO_INDEX;
 }
 
-void forward_drop_bounce(struct peer *peer)
+/* The first message hands the ring over, and so must not be lost. */
+static struct request_ring *lend_ring(struct peer *peer, uint32_t area)
 {
-	if (!peer->bounce)
+	const struct message message = { .type = MESSAGE_RING, .index = area };
+	struct request_ring *ring;
+
+	/* The last owner may have stored in it since it was freed. */
+	sparse_file_punch(file.fd, area * RING_AREA_SIZE, RING_AREA_SIZE);
+	ring = sparse_map(file.fd, area * RING_AREA_SIZE, RING_AREA_SIZE);
+	if (!ring)
+		return NULL;
+	ring->slot_watcher = WATCHER_WOKEN;
+	if (!message_send(peer->fd, &message, sizeof(message), &file.fd, 1))
+		return ring;
+	munmap(ring, RING_AREA_SIZE);
+	return NULL;
+}
+
+static COLD bool open_ring(struct peer *peer)
+{
+	uint32_t area = take_area(peer->id);
+	struct forwarder *forwarder = area == NO_INDEX ? NULL : calloc(1, sizeof(*forwarder));
+	struct request_ring *ring = forwarder ? lend_ring(peer, area) : NULL;
+
+	if (!ring) {
+		if (area != NO_INDEX) {
+			file.last_owner[area] = 0;
+			file.is_taken[area] = false;
+		}
+		free(forwarder);
+		return false;
+	}
+	forwarder->area = area;
+	forwarder->peer = peer;
+	forwarder->end =
+		(struct ring_end){ .watcher = &ring->answer_watcher, .poll = poll_answers };
+	forwarder->review.expired = review;
+	store_release(&peer->ring, ring);
+	store_release(&peer->forwarder, forwarder);
+	return true;
+}
+
+void forward_free(struct peer *peer)
+{
+	struct forwarder *forwarder = peer->forwarder;
+
+	if (!forwarder)
 		return;
-	munmap(peer->bounce, BOUNCE_SIZE);
-	peer->bounce = NULL;
+	munmap(peer->ring, RING_AREA_SIZE);
 	/* A forked child has closed the file by now, and leaves its parent's bytes alone. */
-	sparse_file_punch(bounce_file.fd, peer->bounce_area * BOUNCE_SIZE, BOUNCE_SIZE);
-	bounce_file.is_taken[peer->bounce_area] = false;
+	sparse_file_punch(file.fd, forwarder->area * RING_AREA_SIZE, RING_AREA_SIZE);
+	file.is_taken[forwarder->area] = false;
+	free(forwarder);
 }
 
-static enum resp_status send_fragment(struct peer *peer, struct waiter *waiter,
-				      const struct request *request, const void *data)
+bool forward_begin(struct peer *peer)
 {
-	uint32_t slot = __builtin_ctz(~peer->busy_slots);
-	struct message message = { .type = MESSAGE_REQUEST, .index = slot, .request = *request };
-	bool is_first = !peer->bounce, sent = false, copied = true;
-
-	if (is_first)
-		make_bounce(peer);
-	message.area = peer->bounce_area;
-	message.request.guarded = false;
-	if (peer->bounce) {
-		if (operation_of(request->opcode)->flags & OP_OUTBOUND && request->span)
-			copied = copy_for(request, slot_data(peer, slot), data);
-		sent = copied && !message_send(peer->fd, &message, sizeof(message), &bounce_file.fd,
-					       is_first);
+	biased_lock(&peer->ring_lock);
+	if (unlikely(!peer_is_ready(peer)) || (unlikely(!peer->forwarder) && !open_ring(peer))) {
+		biased_unlock(&peer->ring_lock);
+		return false;
 	}
-	if (is_first && !sent)
-		forward_drop_bounce(peer);
-	if (!sent)
-		return copied ? RESP_BUSY : RESP_LOCAL_FAULT;
-	dequeue(peer, waiter);
-	peer->busy_slots |= BIT(slot);
-	peer->slot_waiters[slot] = waiter;
-	return RESP_LATER;
+	peer->forwarder->head_at_begin = peer->forwarder->head;
+	return true;
 }
 
-enum resp_status forward_fragment(struct peer *peer, struct waiter *waiter,
-				  const struct request *request, const void *data)
+void forward_end(struct peer *peer, struct waiter *waiter, bool wants_room)
 {
-	enum resp_status answer;
+	struct forwarder *forwarder = peer->forwarder;
+	bool has_sent = forwarder->head != forwarder->head_at_begin;
 
-	pthread_mutex_lock(&peer->mutex);
-	if (!peer_is_ready(peer))
-		answer = RESP_SILENCE;
-	else if (peer->busy_slots == ALL_SLOTS)
-		answer = enqueue(peer, waiter);
+	if (unlikely(wants_room))
+		enqueue(peer, waiter);
+	else if (waiter && unlikely(waiter->queued))
+		dequeue(peer, waiter);
+	if (unlikely(!forwarder->is_reviewed) && (has_sent || wants_room)) {
+		forwarder->is_reviewed = true;
+		/* Polls look at the ring only once the agent has listed it. */
+		timer_start(&forwarder->review, load_relaxed(&forwarder->end.is_listed) ?
+							monotonic_ns() + REVIEW_INTERVAL :
+							0);
+	}
+	biased_unlock(&peer->ring_lock);
+	if (has_sent && ring_must_wake(&peer->ring->slot_watcher))
+		wake_owner(peer);
+}
+
+static ALWAYS_INLINE bool is_inline(const struct request *request)
+{
+	return request->length <= sizeof(((struct ring_slot *)NULL)->bytes) &&
+	       request->span == request->length;
+}
+
+char *forward_reserve(struct peer *peer, struct waiter *waiter, const struct request *request)
+{
+	struct forwarder *forwarder = peer->forwarder;
+	uint32_t head = forwarder->head, tail = load_acquire(&forwarder->tail);
+	struct forwarded *sent = &forwarder->sent[head % RING_SLOTS];
+	uint32_t position = forwarder->data_head;
+
+	/* Those who are waiting for room get it first. */
+	if (unlikely(head - tail == RING_SLOTS) ||
+	    (unlikely(!TAILQ_EMPTY(&peer->queue)) && waiter != load_relaxed(&peer->resumed)))
+		return NULL;
+	if (is_inline(request)) {
+		sent->data = peer->ring->slots[head % RING_SLOTS].bytes;
+	} else {
+		/* An empty ring starts again at the front, so that light use touches few pages. */
+		if (head == tail || position % RING_DATA_SIZE + request->span > RING_DATA_SIZE)
+			position = ALIGN_UP(position, RING_DATA_SIZE);
+		if (head != tail &&
+		    data_in_use(forwarder, tail, position + request->span) > RING_DATA_SIZE)
+			return NULL;
+		sent->data = peer->ring->data + position % RING_DATA_SIZE;
+	}
+	sent->data_position = position;
+	return sent->data;
+}
+
+void forward_commit(struct peer *peer, struct waiter *waiter, const struct request *request,
+		    bool signaled)
+{
+	struct forwarder *forwarder = peer->forwarder;
+	uint32_t head = forwarder->head;
+	struct forwarded *sent = &forwarder->sent[head % RING_SLOTS];
+	struct ring_slot *slot = &peer->ring->slots[head % RING_SLOTS];
+
+	store_relaxed(&sent->waiter, waiter);
+	sent->span = request->span;
+	sent->length = request->length;
+	sent->opcode = request->opcode;
+	sent->signaled = signaled;
+	slot->opcode = request->opcode;
+	slot->incarnation = request->incarnation;
+	slot->flags = FIELD_PREP(SLOT_TRANSPORT, request->transport) |
+		      FIELD_PREP(SLOT_MTU, request->mtu) |
+		      (request->solicited ? SLOT_SOLICITED : 0) |
+		      (is_inline(request) ? SLOT_INLINE : 0);
+	slot->dest_qpn = request->dest_qpn;
+	slot->source_qpn = request->source_qpn;
+	slot->xrc_target = request->xrc_target;
+	slot->psn = request->psn;
+	slot->key = request->key;
+	slot->immediate = request->immediate;
+	slot->source = request->source;
+	slot->length = request->length;
+	slot->address = request->address;
+	if (operation_of(request->opcode)->flags & OP_ATOMIC) {
+		slot->swap_add = request->swap_add;
+		slot->compare = request->compare;
+	} else if (!is_inline(request)) {
+		slot->offset = request->offset;
+		slot->span = request->span;
+		slot->data = sent->data_position % RING_DATA_SIZE;
+		store_relaxed(&forwarder->data_head,
+			      sent->data_position + ALIGN_UP(request->span, CACHE_LINE));
+	}
+	/* Pairs with the acquire in count_filled(). Withdrawing a slot needs it stamped. */
+	atomic_store_explicit(&slot->stamp, ring_stamp(head), memory_order_release);
+	store_release(&forwarder->head, head + 1);
+	prefetch_for_write(&peer->ring->slots[(head + PREFETCH_DISTANCE) % RING_SLOTS]);
+	if (waiter)
+		waiter->in_flight++;
+}
+
+static enum resp_status forward_fragment(struct peer *peer, struct waiter *waiter,
+					 const struct request *request, const void *data)
+{
+	enum resp_status status = RESP_LATER;
+	char *room;
+
+	if (!forward_begin(peer))
+		return peer_is_ready(peer) ? RESP_BUSY : RESP_SILENCE;
+	room = forward_reserve(peer, waiter, request);
+	if (!room)
+		status = RESP_QUEUED;
+	else if (operation_of(request->opcode)->flags & OP_OUTBOUND && request->span &&
+		 !copy_for(request, room, data))
+		status = RESP_LOCAL_FAULT;
 	else
-		answer = send_fragment(peer, waiter, request, data);
-	pthread_mutex_unlock(&peer->mutex);
-	return answer;
+		forward_commit(peer, waiter, request, false);
+	forward_end(peer, waiter, !room && waiter);
+	return status;
+}
+
+enum resp_status respond_or_forward(struct peer *peer, struct qp_context *qp, struct waiter *waiter,
+				    struct request *request, void *data)
+{
+	enum resp_status status =
+		likely(peer->way != MEMORY_AGENT) ? respond(peer, qp, request, data) : RESP_OWNER;
+
+	if (likely(status != RESP_OWNER))
+		return status;
+	if (peer == &self)
+		return RESP_BUSY;
+	request->span = min_u64(request->span, RING_MAX_SPAN);
+	return forward_fragment(peer, waiter, request, data);
 }
 
 enum resp_status forward_await_peer(struct peer *peer, struct waiter *waiter)
 {
-	enum resp_status answer = RESP_BUSY;
+	bool waits;
 
-	pthread_mutex_lock(&peer->mutex);
-	if (atomic_load(&peer->state) == PEER_CONNECTING)
-		answer = enqueue(peer, waiter);
-	pthread_mutex_unlock(&peer->mutex);
-	return answer;
+	biased_lock_visit(&peer->ring_lock);
+	enqueue(peer, waiter);
+	/* The agent sets the state and then looks at the queue. */
+	atomic_thread_fence(memory_order_seq_cst);
+	waits = atomic_load(&peer->state) == PEER_CONNECTING;
+	if (!waits)
+		dequeue(peer, waiter);
+	biased_unlock(&peer->ring_lock);
+	return waits ? RESP_QUEUED : RESP_BUSY;
 }
 
 void forward_cancel(struct peer *peer, struct waiter *waiter)
 {
-	pthread_mutex_lock(&peer->mutex);
+	struct forwarder *forwarder;
+
+	if (!waiter->in_flight && !load_relaxed(&waiter->queued))
+		return;
+	biased_lock_visit(&peer->ring_lock);
 	dequeue(peer, waiter);
-	/* The slot stays busy, since the peer may yet write to it. */
-	for (uint32_t slot = 0; slot < BOUNCE_SLOTS; slot++)
-		if (peer->slot_waiters[slot] == waiter)
-			peer->slot_waiters[slot] = NULL;
-	pthread_mutex_unlock(&peer->mutex);
-}
+	forwarder = peer->forwarder;
+	for (uint32_t i = 1; waiter->in_flight && i <= RING_SLOTS; i++) {
+		uint32_t slot = (forwarder->head - i) % RING_SLOTS;
 
-void forward_resume_queue(struct peer *peer)
-{
-	for (;;) {
-		struct waiter *waiter;
-
-		pthread_mutex_lock(&peer->mutex);
-		waiter = peer->busy_slots == ALL_SLOTS ? NULL : TAILQ_FIRST(&peer->queue);
-		if (waiter)
-			dequeue(peer, waiter);
-		pthread_mutex_unlock(&peer->mutex);
-		if (!waiter)
-			return;
-		waiter->resume(waiter, NULL);
+		if (forwarder->sent[slot].waiter != waiter)
+			continue;
+		store_relaxed(&forwarder->sent[slot].waiter, NULL);
+		/* Lest it land after its QP has been reset and connected again. */
+		store_relaxed(&peer->ring->slots[slot].opcode, ARBEL_OP_COUNT);
+		waiter->in_flight--;
 	}
+	biased_unlock(&peer->ring_lock);
 }
 
-static void finish_slot(struct peer *peer, uint32_t slot, enum resp_status answer)
+void forward_invite(struct peer *peer)
 {
-	struct waiter *waiter;
+	bool is_new = !load_acquire(&peer->forwarder);
+	struct forwarder *forwarder;
 
-	pthread_mutex_lock(&peer->mutex);
-	waiter = peer->slot_waiters[slot];
-	peer->slot_waiters[slot] = NULL;
-	pthread_mutex_unlock(&peer->mutex);
-	if (waiter)
-		waiter->resume(waiter, &(struct reply){ answer, slot_data(peer, slot) });
-	pthread_mutex_lock(&peer->mutex);
-	peer->busy_slots &= ~BIT(slot);
-	pthread_mutex_unlock(&peer->mutex);
+	store_relaxed(&peer->copies_before_invitation, LAST_INVITATION);
+	if (!forward_begin(peer))
+		return;
+	forwarder = peer->forwarder;
+	forwarder->invitation_gap =
+		is_new || forwarder->head - forwarder->head_at_invitation > RING_SLOTS ?
+			FIRST_INVITATION :
+			min_u64(2 * forwarder->invitation_gap + FIRST_INVITATION, LAST_INVITATION);
+	forwarder->head_at_invitation = forwarder->head;
+	store_relaxed(&peer->copies_before_invitation, forwarder->invitation_gap);
+	forward_end(peer, NULL, false);
+	if (ring_must_wake(&peer->ring->slot_watcher))
+		wake_owner(peer);
 }
 
-void forward_answered(struct peer *peer, uint32_t slot, enum resp_status answer)
+void forward_answered(struct peer *peer)
 {
+	struct forwarder *forwarder = load_acquire(&peer->forwarder);
+
 	device_handlers.activity();
-	finish_slot(peer, slot % BOUNCE_SLOTS, answer);
-	forward_resume_queue(peer);
+	if (forwarder)
+		busy_poll_wake(&forwarder->end);
 }
 
 void forward_fail_all(struct peer *peer)
 {
-	for (uint32_t slot = 0; slot < BOUNCE_SLOTS; slot++)
-		finish_slot(peer, slot, RESP_SILENCE);
-	forward_resume_queue(peer);
+	struct forwarder *forwarder;
+
+	/* After this, nobody adds to the ring. */
+	biased_lock_visit(&peer->ring_lock);
+	forwarder = peer->forwarder;
+	biased_unlock(&peer->ring_lock);
+	if (forwarder) {
+		while (take_answers(forwarder))
+			;
+		while (forwarder->tail != forwarder->head)
+			deliver(forwarder, RESP_SILENCE);
+		busy_poll_remove(&forwarder->end);
+		timer_cancel(&forwarder->review);
+	}
+	resume_queue(peer, true);
 }

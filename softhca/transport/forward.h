@@ -1,34 +1,67 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* The agent way, from the requester's end: the peer's own process runs the responder. */
+/*
+ * The client's end of a request ring (layout/request-ring.h): fragments that the peer's own
+ * process is to carry out. A waiter's calls here are under its requester's lock, and it is resumed
+ * under the device lock, by the agent or by a poll.
+ */
 #ifndef SOFTHCA_TRANSPORT_FORWARD_H
 #define SOFTHCA_TRANSPORT_FORWARD_H
 
 #include "softhca/fabric/peer.h"
 
-/*
- * Sends a fragment of at most BOUNCE_SLOT_SIZE bytes. On RESP_LATER the waiter
- * will be resumed with the reply; on RESP_QUEUED, with none, when the peer is ready and a slot is
- * free.
- */
-enum resp_status forward_fragment(struct peer *peer, struct waiter *waiter,
-				  const struct request *request, const void *data);
+/* A peer that has answered nothing for this long is taken for stopped or starved. */
+#define FORWARD_STALL (100 * NSEC_PER_MSEC)
 
-/* Waits only for the peer to be ready. RESP_QUEUED, or RESP_BUSY if the state has just changed.
+/* What the client remembers of a fragment, and gives back with its answer. */
+struct forwarded {
+	struct waiter *waiter; /* NULL once it has cancelled */
+	char *data;
+	uint32_t data_position; /* counting freely */
+	uint32_t span, length;
+	uint8_t opcode;
+	bool signaled;
+};
+
+/*
+ * Puts a fragment before its responder: here if that can be done, and otherwise by the ring, cut
+ * to RING_MAX_SPAN. On RESP_LATER the waiter, which may be NULL, will be resumed with the reply; on
+ * RESP_QUEUED, with none, once the ring has room.
  */
+enum resp_status respond_or_forward(struct peer *peer, struct qp_context *qp, struct waiter *waiter,
+				    struct request *request, void *data);
+
+/* Waits for the peer to be ready. RESP_QUEUED, or RESP_BUSY if its state has just changed. */
 enum resp_status forward_await_peer(struct peer *peer, struct waiter *waiter);
 
-/* A fragment that was sent may still be carried out, as a packet in flight would be. */
+/*
+ * For many fragments at once. Unless this gives false, it has taken the ring's lock, and
+ * forward_end() drops that. With `wants_room`, the waiter is resumed when there is more.
+ */
+bool forward_begin(struct peer *peer);
+void forward_end(struct peer *peer, struct waiter *waiter, bool wants_room);
+/* Where the fragment's bytes go, or NULL if it must wait for room. */
+char *forward_reserve(struct peer *peer, struct waiter *waiter, const struct request *request);
+void forward_commit(struct peer *peer, struct waiter *waiter, const struct request *request,
+		    bool signaled);
+
+/* A fragment that the peer has claimed may still be carried out, as a packet in flight would be. */
 void forward_cancel(struct peer *peer, struct waiter *waiter);
 
-/* For the agent, as it hears from the peer. */
-void forward_answered(struct peer *peer, uint32_t slot, enum resp_status answer);
+/* For how long the peer has left its oldest fragment unanswered, roughly. */
+uint64_t forward_stall(const struct peer *peer);
+
+/* Asks a peer to watch its ring, since the kernel is copying much for us. */
+void forward_invite(struct peer *peer);
+
+/* For the agent: the peer is ready, has answered, or is lost. */
 void forward_resume_queue(struct peer *peer);
+void forward_answered(struct peer *peer);
 void forward_fail_all(struct peer *peer);
 
-/* The file that fragments travel in. Returns 0 or an errno. */
+/* The file that the rings lie in. Returns 0 or an errno. */
 int forward_open(void);
 /* Before the peers are closed. */
 void forward_close(void);
-void forward_drop_bounce(struct peer *peer);
+void forward_free(struct peer *peer);
 
 #endif

@@ -6,6 +6,8 @@
 #include "softhca/transport/completer.h"
 #include "softhca/transport/destination.h"
 #include "softhca/transport/fast-path.h"
+#include "softhca/transport/forward.h"
+#include "softhca/transport/pipeline.h"
 #include "softhca/transport/remote.h"
 #include "softhca/transport/retry.h"
 #include "softhca/transport/transmit.h"
@@ -18,7 +20,8 @@ static uint8_t incarnations;
 
 bool requester_is_busy(const struct requester *requester)
 {
-	return requester->begun || (requester->wire_qp && remote_ops.is_busy(requester->wire_qp));
+	return requester->begun || requester->pipeline.waiter.in_flight ||
+	       (requester->wire_qp && remote_ops.is_busy(requester->wire_qp));
 }
 
 /* Whatever is to be done for the oldest WQE when it is not simply to be sent. */
@@ -38,12 +41,15 @@ static COLD enum progress step_unusually(struct requester *requester, uint8_t st
 	if (state == IBV_QPS_ERR || state == IBV_QPS_SQE) {
 		run->reply = NULL;
 		retry_end(requester);
+		pipeline_cancel(requester);
 		debug_hooks.explain_send(requester, ARBEL_SYNDROME_FLUSHED);
 		return completer_report(requester,
 					(struct send_status){ .syndrome = ARBEL_SYNDROME_FLUSHED });
 	}
 	if (state != IBV_QPS_RTS && !(state == IBV_QPS_SQD && requester_is_busy(requester)))
 		return PROGRESS_STALLED;
+	if (requester->pipeline.waiter.in_flight)
+		return transmit(requester, run);
 	if (requester->wait == WAIT_ANSWER && !run->reply) {
 		uint8_t syndrome = retry_later(requester, RESP_LATER);
 
@@ -52,6 +58,7 @@ static COLD enum progress step_unusually(struct requester *requester, uint8_t st
 		/* Overdue. An unreliable message is lost, as if the peer had said nothing. */
 		if (requester->base.transport == IBV_QPT_RC)
 			return completer_fail(requester, syndrome);
+		forward_cancel(requester->to.peer, &requester->waiter);
 		run->reply = &silence;
 	}
 	if (requester->intercept.is_on) {
@@ -134,18 +141,85 @@ void requester_run(struct requester *requester)
 	run_within(requester, NULL, AGENT_BUDGET);
 }
 
-static void resume_with(struct waiter *waiter, const struct reply *reply)
+static void run_with_reply(struct requester *requester, const struct reply *reply)
+{
+	bool is_withdrawn = reply->answer == RESP_WITHDRAWN;
+
+	requester->wait = is_withdrawn ? WAIT_NONE : WAIT_ANSWER;
+	run_within(requester, is_withdrawn ? NULL : reply, AGENT_BUDGET);
+}
+
+/* A reply that finds nothing in flight was on its way while the fragment was cancelled. */
+static bool resume_lone(struct waiter *waiter, const struct reply *reply)
 {
 	struct requester *requester = container_of(waiter, struct requester, waiter);
 
 	biased_lock_visit(&requester->lock);
-	run_within(requester, requester->wait == WAIT_ANSWER ? reply : NULL, AGENT_BUDGET);
+	if (reply && waiter->in_flight) {
+		waiter->in_flight--;
+		run_with_reply(requester, reply);
+	} else {
+		requester_run(requester);
+	}
+	biased_unlock(&requester->lock);
+	return true;
+}
+
+static bool take_from_pipeline(struct requester *requester, const struct reply *reply)
+{
+	enum resp_status status = RESP_DONE;
+
+	/* A CQE is still owed, or a flush. */
+	if (unlikely(requester->status.pending ||
+		     atomic_load_explicit(&requester->shared->state, memory_order_relaxed) ==
+			     IBV_QPS_ERR))
+		requester_run(requester);
+	if (unlikely(!requester->pipeline.waiter.in_flight))
+		return true;
+	if (unlikely(requester->status.pending) && reply->answer != RESP_SILENCE)
+		return false;
+	if (!pipeline_take(requester, reply, &status))
+		return true;
+	if (likely(status == RESP_DONE) || requester->status.pending)
+		requester_run(requester);
+	else
+		run_with_reply(requester, &(struct reply){ .answer = status });
+	return true;
+}
+
+static bool resume_pipeline(struct waiter *waiter, const struct reply *reply)
+{
+	struct requester *requester = container_of(waiter, struct requester, pipeline.waiter);
+	bool is_taken = true;
+
+	biased_lock_visit(&requester->lock);
+	if (likely(reply))
+		is_taken = take_from_pipeline(requester, reply);
+	else
+		requester_run(requester);
+	biased_unlock(&requester->lock);
+	return is_taken;
+}
+
+static void time_out_pipeline(struct waiter *waiter, uint64_t waited)
+{
+	struct requester *requester = container_of(waiter, struct requester, pipeline.waiter);
+
+	biased_lock_visit(&requester->lock);
+	if (waiter->in_flight && !requester->status.pending &&
+	    retry_is_overdue(requester, waited)) {
+		uint8_t syndrome = resp_syndrome(requester->pipeline.status);
+
+		pipeline_cancel(requester);
+		completer_fail(requester, syndrome ?: ARBEL_SYNDROME_RETRY_EXCEEDED);
+		requester_run(requester);
+	}
 	biased_unlock(&requester->lock);
 }
 
 void requester_resume(struct requester *requester)
 {
-	resume_with(&requester->waiter, NULL);
+	resume_lone(&requester->waiter, NULL);
 }
 
 static void resume_on_time(struct timer *timer)
@@ -159,10 +233,12 @@ bool requester_is_sending(struct requester *requester)
 	bool moving;
 
 	biased_lock_visit(&requester->lock);
-	moving = requester->completed != requester_posted(requester) &&
-		 atomic_load(&requester->shared->state) == IBV_QPS_RTS && !retry->rnr_until &&
-		 !retry->silent_since &&
-		 (!retry->since || monotonic_ns() < retry->since + DRAIN_TIMEOUT);
+	moving =
+		requester->completed != requester_posted(requester) &&
+		atomic_load(&requester->shared->state) == IBV_QPS_RTS && !retry->rnr_until &&
+		!retry->silent_since &&
+		(!pipeline_is_on(requester) || forward_stall(requester->to.peer) < DRAIN_TIMEOUT) &&
+		(!retry->since || monotonic_ns() < retry->since + DRAIN_TIMEOUT);
 	biased_unlock(&requester->lock);
 	return moving;
 }
@@ -184,7 +260,8 @@ void requester_tidy(struct requester *requester)
 
 	biased_lock_visit(&requester->lock);
 	peer = requester->to.peer;
-	if (peer && atomic_load(&peer->state) == PEER_LOST && !requester->wait)
+	if (peer && atomic_load(&peer->state) == PEER_LOST && !requester->wait &&
+	    !requester->pipeline.waiter.in_flight)
 		destination_drop(requester);
 	if (atomic_load(&requester->shared->state) == IBV_QPS_ERR)
 		run_within(requester, NULL, AGENT_BUDGET);
@@ -217,7 +294,8 @@ void requester_init(struct requester *requester, struct qp_context *shared, cons
 
 		.suspends = config_get()->suspend,
 		.timer = { .expired = resume_on_time },
-		.waiter = { .resume = resume_with },
+		.waiter = { .resume = resume_lone },
+		.pipeline.waiter = { .resume = resume_pipeline, .time_out = time_out_pipeline },
 	};
 }
 

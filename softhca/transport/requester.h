@@ -8,8 +8,8 @@
  *
  *   mapped or cma  transmit() -> destination_offer() -> respond() -> completer_succeed()
  *                  fast-path.c does the same in one function, for a single SGE
- *   agent          transmit() -> forward_fragment(); the peer's agent calls respond(), and
- *                  ours resumes transmit() with the answer
+ *   ring           transmit() -> pipeline_send() -> forward_commit(); the peer's ring server
+ *                  calls respond(), and a poll or our agent brings its answer to pipeline_take()
  *   wire           transmit() -> sender_step(); the other host's receiver_take() calls
  *                  respond(), and its ACK comes to response_take()
  *
@@ -17,6 +17,7 @@
  *
  *   device             this process's objects; a doorbell never waits for it
  *   requester          this structure; only its own process takes it
+ *   ring               the client's end of a request ring; nothing is locked inside it
  *   responder          the receiving QP's context, for one fragment
  *   sync, SRQ, CQ, EQ  those contexts, in whichever process's segment they lie
  */
@@ -53,7 +54,7 @@ enum wait {
 	WAIT_NONE,
 	WAIT_BRIEFLY, /* for a receive or a lock: any call may try again */
 	WAIT_TIMER,
-	WAIT_ANSWER, /* a fragment is with the peer's agent */
+	WAIT_ANSWER, /* a lone fragment is in the peer's request ring */
 };
 
 /* A request that has finished and awaits its CQE. */
@@ -80,6 +81,17 @@ struct retry_state {
 	uint64_t rnr_until;
 	uint32_t permit; /* that was in force at `since` */
 	uint8_t rnr_retries;
+};
+
+/* See pipeline.h. */
+struct pipeline {
+	struct waiter waiter;
+	uint16_t credit; /* while it has any, each WQE is considered for the ring */
+	uint16_t fetches; /* fragments of reads and atomics in flight */
+	uint8_t status; /* of the first fragment that was not carried out */
+	/* The first fragment that is not in flight, while any is. */
+	uint16_t next_wqe;
+	uint32_t next_offset, next_psn;
 };
 
 /* See debug/intercept.h. */
@@ -144,6 +156,7 @@ struct requester {
 	uint8_t device;
 	uint8_t timeout, retry_count, rnr_retry;
 
+	struct pipeline pipeline;
 	struct wire_qp *wire_qp; /* if the peer is on another host */
 	struct intercept intercept;
 	struct retry_state retry;
@@ -183,7 +196,7 @@ void requester_update_intercept(struct requester *requester);
 
 /*
  * Before a QP is stopped. A card would already have sent what was posted, so this
- * waits briefly for requests that are only on their way through an agent. It may
+ * waits briefly for requests that are only on their way through a request ring. It may
  * drop the device lock.
  */
 void requester_drain(struct requester *requester);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "softhca/transport/retry.h"
 
+#include "softhca/base/config.h"
 #include "softhca/transport/destination.h"
 
 #define ENDLESS_RNR_RETRY 7
@@ -75,11 +76,21 @@ static uint64_t retry_age(struct retry_state *retry, uint64_t now)
 	return now - retry->since;
 }
 
+/* Whether another try would take a packet, or would wake the peer's agent. */
+static bool is_retry_costly(const struct requester *requester)
+{
+	const struct peer *peer = requester->to.peer;
+
+	return requester->wire_qp ||
+	       (requester->wait == WAIT_ANSWER && peer && peer->way == MEMORY_AGENT &&
+		!(peer->ring && ring_is_watched(&peer->ring->slot_watcher)));
+}
+
 /* Only a refusal that comes after the delay has run counts as a retry. */
 static uint8_t wait_for_receive(struct requester *requester, unsigned int code, uint64_t now)
 {
 	struct retry_state *retry = &requester->retry;
-	bool is_costly = requester->wait == WAIT_ANSWER || requester->wire_qp;
+	bool is_costly = is_retry_costly(requester);
 
 	if (now >= retry->rnr_until) {
 		requester->report->rnrs++;
@@ -117,7 +128,7 @@ uint64_t retry_timeout(const struct requester *requester)
 	return max_u64(retry_budget(requester), STOPPED_PEER_LIMIT);
 }
 
-static bool is_overdue(const struct requester *requester, uint64_t waited)
+bool retry_is_overdue(const struct requester *requester, uint64_t waited)
 {
 	const struct peer *peer = requester->to.peer;
 
@@ -139,11 +150,11 @@ uint8_t retry_later(struct requester *requester, enum resp_status answer)
 		return wait_for_receive(requester, answer - RESP_RNR, now);
 	if (answer == RESP_SILENCE)
 		return wait_out_silence(requester, now);
-	if (is_overdue(requester, waited))
+	if (retry_is_overdue(requester, waited))
 		return ARBEL_SYNDROME_RETRY_EXCEEDED;
 	if (answer == RESP_BUSY)
-		wait_until(requester, requester->wait == WAIT_ANSWER ? WAIT_TIMER : WAIT_BRIEFLY,
-			   now, now + backoff(waited));
+		wait_until(requester, is_retry_costly(requester) ? WAIT_TIMER : WAIT_BRIEFLY, now,
+			   now + backoff(waited));
 	else
 		wait_until(requester, answer == RESP_LATER ? WAIT_ANSWER : WAIT_TIMER, now,
 			   now + STOPPED_PEER_LIMIT / 2);

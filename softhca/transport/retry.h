@@ -21,6 +21,7 @@ void retry_at(struct requester *requester, uint64_t deadline);
 
 /* How long a peer that may only be slow is waited for. */
 uint64_t retry_timeout(const struct requester *requester);
+bool retry_is_overdue(const struct requester *requester, uint64_t waited);
 
 /* The request has got on, or is over. */
 void retry_end(struct requester *requester);

@@ -10,6 +10,7 @@
 #include "softhca/transport/av.h"
 #include "softhca/transport/completer.h"
 #include "softhca/transport/destination.h"
+#include "softhca/transport/pipeline.h"
 #include "softhca/transport/remote.h"
 #include "softhca/transport/responder-xrc.h"
 #include "softhca/transport/retry.h"
@@ -138,7 +139,7 @@ static enum progress end_fragment(struct requester *requester, struct send_wqe *
 	run->copied += request->span;
 	if (likely(request_is_last(request))) {
 		completer_count(requester, request, answer == RESP_DONE);
-		return completer_succeed(requester, wqe);
+		return completer_succeed(requester, &wqe->request, wqe->signaled);
 	}
 	requester->begun = true;
 	requester->offset += request->span;
@@ -193,7 +194,7 @@ COLD enum progress transmit_nothing(struct requester *requester, const struct se
 
 	if (change == WINDOW_CHANGED) {
 		retry_end(requester);
-		return completer_finish(requester, wqe);
+		return completer_finish(requester, &wqe->request, wqe->signaled);
 	}
 	if (change == WINDOW_BUSY)
 		syndrome = retry_later(requester, RESP_BUSY);
@@ -305,7 +306,7 @@ static enum progress send_datagram(struct requester *requester, struct send_wqe 
 	else if (!requester->devices)
 		count_loss(requester);
 	completer_count(requester, &wqe->request, false);
-	return completer_succeed(requester, wqe);
+	return completer_succeed(requester, &wqe->request, wqe->signaled);
 }
 
 enum progress transmit(struct requester *requester, struct requester_run *run)
@@ -315,6 +316,8 @@ enum progress transmit(struct requester *requester, struct requester_run *run)
 
 	if (unlikely(requester->wire_qp))
 		return remote_ops.step(requester->wire_qp, run);
+	if (pipeline_is_on(requester) && !run->reply && pipeline_send(requester))
+		return PROGRESS_STALLED;
 	syndrome = wqe_read(requester, &wqe);
 	if (unlikely(syndrome))
 		return fail_or_wait(requester, syndrome, run);

@@ -172,6 +172,22 @@ static ALWAYS_INLINE uint8_t wqe_read_sge(const struct requester *requester, uin
 	return ARBEL_SYNDROME_NONE;
 }
 
+/* Reads a WQE of a connected QP that has one data segment and no fault. False for any other. */
+static ALWAYS_INLINE bool wqe_read_simple(struct requester *requester, uint16_t counter,
+					  struct wqe_link link, struct request *request,
+					  struct sge *sge, bool *signaled)
+{
+	struct wqe_cursor cursor;
+
+	if (unlikely(wqe_read_header(requester, counter, link, false, &cursor, request, signaled) ||
+		     cursor.at == cursor.end ||
+		     wqe_read_sge(requester, link.opcode, &cursor, &requester->local_cache, sge) ||
+		     cursor.at != cursor.end || sge->length - 1 >= MAX_MESSAGE))
+		return false;
+	request->length = sge->length;
+	return true;
+}
+
 /* Reads all of one. Its PSN is right only if it is the oldest. */
 uint8_t wqe_read_at(const struct requester *requester, uint16_t counter, struct send_wqe *wqe);
 

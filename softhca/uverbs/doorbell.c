@@ -7,6 +7,7 @@
 #include "softhca/base/check.h"
 #include "softhca/debug/poison.h"
 #include "softhca/queue/sync.h"
+#include "softhca/transport/busy-poll.h"
 #include "softhca/transport/retry.h"
 #include "softhca/transport/split-copy.h"
 #include "softhca/verbs/qp.h"
@@ -26,6 +27,7 @@ static void ring_arm_cq(__u64 cq)
 {
 	cq_arm(u64_to_ptr(cq));
 	rx_end_busy_poll();
+	busy_poll_stop();
 }
 
 static void ring_poll_cq(__u64 token)
@@ -35,6 +37,8 @@ static void ring_poll_cq(__u64 token)
 
 	if (reasons & CALL_FOR_SPLIT_COPY)
 		split_copy_receive(cq);
+	if (reasons & CALL_FOR_RINGS)
+		busy_poll_cq(cq);
 	if (reasons & CALL_FOR_WIRE)
 		rx_poll(cq);
 	if (reasons & CALL_FOR_WORK)
@@ -45,6 +49,7 @@ static void ring_arm_eq(__u64 eq)
 {
 	eq_arm(u64_to_ptr(eq));
 	rx_end_busy_poll();
+	busy_poll_stop();
 }
 
 static int ring_sync_updated(__u64 sync, __u64 value)

@@ -278,15 +278,13 @@ static enum progress retire(struct wire_qp *wire_qp)
 {
 	struct requester *requester = &wire_qp->qp->requester;
 	const struct inflight_wqe *inflight = inflight_at(wire_qp, requester->completed);
-	struct send_wqe wqe;
+	struct request request = requester->base;
 
-	wqe.request = requester->base;
-	wqe.request.psn = inflight->psn;
-	wqe.request.opcode = inflight->opcode;
-	wqe.request.length = inflight->length;
-	wqe.signaled = inflight->signaled;
-	completer_count(requester, &wqe.request, false);
-	return completer_succeed(requester, &wqe);
+	request.psn = inflight->psn;
+	request.opcode = inflight->opcode;
+	request.length = inflight->length;
+	completer_count(requester, &request, false);
+	return completer_succeed(requester, &request, inflight->signaled);
 }
 
 /* The QP's own timeout says when to give up. We try again much sooner, which does no harm. */

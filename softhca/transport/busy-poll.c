@@ -1,0 +1,284 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/transport/busy-poll.h"
+
+#include <errno.h>
+#include <sched.h>
+
+#include "softhca/base/agent.h"
+#include "softhca/base/timer.h"
+#include "softhca/queue/cq.h"
+
+/* More empty polls than a program makes between two sleeps. */
+#define POLLING_STREAK 16
+/* How long the agent spins after the last entry. A wake-up costs about as much. */
+#define SPIN_TIME (50 * NSEC_PER_USEC)
+/* Then the agent looks at its descriptors, and lets commands have the lock. */
+#define SLICE (200 * NSEC_PER_USEC)
+/* A gap this long in the agent's spin means that another thread wants its CPU. */
+#define PREEMPTION_GAP (500 * NSEC_PER_USEC)
+#define LOOKS_PER_CLOCK 8
+/* A spell of watching has paid for itself once it has found this many entries. */
+#define PAYOFF 8
+#define LEAST_PENALTY (100 * NSEC_PER_USEC)
+#define LONGEST_PENALTY (250 * NSEC_PER_MSEC)
+/* An end is dropped once looking at it in vain has cost this much. A poll's look costs 1. */
+#define IDLE_LIMIT BIT(20)
+#define COST_OF_WAKING 4096
+
+/* Keeps a watcher that has not paid from starting again, for longer each time. */
+struct penalty {
+	uint64_t until, length;
+};
+
+static struct {
+	LIST_HEAD(, ring_end) ends;
+	uint32_t count;
+	uint8_t watcher; /* never WATCHER_WOKEN */
+	uint32_t found; /* by that watcher, since it began or last missed an entry */
+	bool is_woken; /* the agent has yet to look */
+	bool expects_poll; /* the program has had no chance to show that it polls */
+	uint64_t last_found; /* by the spinning agent */
+	uint32_t polls_at_sleep;
+	struct penalty polling, spinning;
+	struct timer stop;
+
+	/* Without the lock, and relaxed: they are hints, so threads may lose each other's counts.
+	 */
+	uint32_t polls, streak;
+} state;
+
+static void punish(struct penalty *penalty, uint64_t now, uint64_t at_least)
+{
+	penalty->length = min_u64(2 * penalty->length + at_least, LONGEST_PENALTY);
+	penalty->until = now + penalty->length;
+}
+
+static void announce(void)
+{
+	struct ring_end *end;
+
+	/* A store would take the line from the other end, which reads it with every entry. */
+	LIST_FOREACH(end, &state.ends, link)
+		if (atomic_load_explicit(end->watcher, memory_order_relaxed) != state.watcher)
+			atomic_store_explicit(end->watcher, state.watcher, memory_order_relaxed);
+}
+
+static void set_watcher(enum watcher watcher)
+{
+	store_relaxed(&state.watcher, watcher);
+	state.found = 0;
+	announce();
+}
+
+void busy_poll_add(struct ring_end *end)
+{
+	end->idle_cost = 0;
+	if (end->is_listed)
+		return;
+	end->is_listed = true;
+	LIST_INSERT_HEAD(&state.ends, end, link);
+	state.count++;
+	state.expects_poll |= cqs_call_for_rings();
+	if (state.watcher)
+		atomic_store(end->watcher, state.watcher);
+}
+
+void busy_poll_remove(struct ring_end *end)
+{
+	if (!end->is_listed)
+		return;
+	end->is_listed = false;
+	LIST_REMOVE(end, link);
+	state.count--;
+}
+
+void busy_poll_wake(struct ring_end *end)
+{
+	bool was_missed = end->is_listed && state.watcher == WATCHER_POLL;
+
+	busy_poll_add(end);
+	state.is_woken = true;
+	if (!was_missed)
+		return;
+	/* A program that has been polling to good effect may only have lost its CPU for a moment.
+	 */
+	if (state.found >= PAYOFF) {
+		state.polling.length /= 2;
+		state.found = 0;
+	} else {
+		punish(&state.polling, monotonic_ns(), LEAST_PENALTY);
+		store_relaxed(&state.streak, 0);
+		set_watcher(WATCHER_NONE);
+	}
+}
+
+static COLD unsigned int drop_if_empty(struct ring_end *end)
+{
+	unsigned int count;
+
+	atomic_store(end->watcher, WATCHER_NONE);
+	atomic_thread_fence(memory_order_seq_cst);
+	count = end->poll(end);
+	busy_poll_remove(end);
+	if (count)
+		busy_poll_add(end);
+	return count;
+}
+
+/* `cost` is that of one look at one end. Each idle end bears that of all, so few stay listed. */
+static unsigned int look(uint32_t cost)
+{
+	unsigned int total = 0;
+
+	for (struct ring_end *end = LIST_FIRST(&state.ends), *next; end; end = next) {
+		unsigned int count = end->poll(end);
+
+		next = LIST_NEXT(end, link);
+		end->idle_cost = count ? 0 : end->idle_cost + cost * state.count;
+		total += unlikely(end->idle_cost > IDLE_LIMIT) ? drop_if_empty(end) : count;
+	}
+	return total;
+}
+
+/* True if an entry came before the other ends could know. */
+static bool announce_sleep(void)
+{
+	announce();
+	atomic_thread_fence(memory_order_seq_cst);
+	return look(COST_OF_WAKING);
+}
+
+uint32_t busy_poll_count(void)
+{
+	return load_relaxed(&state.polls);
+}
+
+static bool is_program_polling(uint64_t now)
+{
+	return load_relaxed(&state.streak) >= POLLING_STREAK && now >= state.polling.until;
+}
+
+void busy_poll_cq(struct cq *cq)
+{
+	uint32_t streak = load_relaxed(&state.streak);
+	int saved_errno = errno;
+
+	store_relaxed(&state.polls, load_relaxed(&state.polls) + 1);
+	if (streak < POLLING_STREAK)
+		store_relaxed(&state.streak, streak + 1);
+	if (unlikely(device_has_waiters() || !device_trylock())) {
+		/* The agent may be waiting for this very CPU. */
+		if (agent_is_working())
+			sched_yield();
+		return;
+	}
+	state.found += look(1);
+	if (unlikely(!state.count))
+		cq_stop_calling_for_rings(cq);
+	else if (unlikely(state.watcher == WATCHER_NONE) && streak >= POLLING_STREAK &&
+		 is_program_polling(monotonic_ns()))
+		set_watcher(WATCHER_POLL);
+	device_unlock();
+	errno = saved_errno;
+}
+
+static void stop_on_time(struct timer *timer)
+{
+	if (state.watcher != WATCHER_POLL)
+		return;
+	set_watcher(WATCHER_NONE);
+	state.is_woken = true;
+}
+
+void busy_poll_stop(void)
+{
+	int saved_errno = errno;
+	bool is_done = false;
+
+	if (load_relaxed(&state.streak))
+		store_relaxed(&state.streak, 0);
+	if (likely(load_relaxed(&state.watcher) != WATCHER_POLL))
+		return;
+	if (device_trylock()) {
+		if (state.watcher == WATCHER_POLL)
+			set_watcher(WATCHER_NONE);
+		is_done = !announce_sleep();
+		state.is_woken |= !is_done;
+		device_unlock();
+	}
+	if (!is_done)
+		timer_start(&state.stop, 0);
+	errno = saved_errno;
+}
+
+/* Returns true at the end of a slice, and false once the agent is to spin no more. */
+static bool spin(uint64_t start)
+{
+	for (uint64_t now = start, before;;) {
+		unsigned int found = 0;
+
+		for (int i = 0; i < LOOKS_PER_CLOCK && !found; i++)
+			found = look(1);
+		before = now;
+		now = monotonic_ns();
+		state.found += found;
+		if (found)
+			state.last_found = now;
+		if (is_program_polling(now)) {
+			set_watcher(WATCHER_POLL);
+			return false;
+		}
+		if (now - before > PREEMPTION_GAP) {
+			punish(&state.spinning, now, now - before);
+			break;
+		}
+		if (now - state.last_found > SPIN_TIME) {
+			if (state.found < PAYOFF)
+				punish(&state.spinning, now, LEAST_PENALTY);
+			break;
+		}
+		if (now - start > SLICE || device_has_waiters()) {
+			state.spinning.length -= min_u64(state.spinning.length, now - start);
+			return true;
+		}
+	}
+	set_watcher(WATCHER_NONE);
+	return false;
+}
+
+/* A program that has just polled will do so again, perhaps on this CPU. */
+static bool may_spin(uint64_t now)
+{
+	return state.watcher == WATCHER_NONE && now >= state.spinning.until &&
+	       !state.expects_poll && state.polls_at_sleep == busy_poll_count() &&
+	       !agent_is_real_time();
+}
+
+bool busy_poll_by_agent(void)
+{
+	uint64_t start;
+
+	if (!state.is_woken && state.watcher != WATCHER_AGENT)
+		return false;
+	start = monotonic_ns();
+	if (may_spin(start)) {
+		store_relaxed(&state.streak, 0);
+		look(1);
+		state.last_found = start = monotonic_ns();
+		set_watcher(WATCHER_AGENT);
+	}
+	if (state.watcher == WATCHER_AGENT && spin(start))
+		return true;
+	while (state.watcher == WATCHER_NONE && look(1))
+		if (monotonic_ns() - start > SLICE || device_has_waiters())
+			return state.is_woken = true;
+	state.is_woken = announce_sleep() && state.watcher == WATCHER_NONE;
+	state.polls_at_sleep = busy_poll_count();
+	state.expects_poll = false;
+	return state.is_woken;
+}
+
+void busy_poll_reset(void)
+{
+	state = (typeof(state)){ .stop.expired = stop_on_time };
+}

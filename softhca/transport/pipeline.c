@@ -1,0 +1,241 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/transport/pipeline.h"
+
+#include "softhca/memory/access.h"
+#include "softhca/roce/capture.h"
+#include "softhca/transport/completer.h"
+#include "softhca/transport/destination.h"
+#include "softhca/transport/forward.h"
+#include "softhca/transport/sge.h"
+
+/* Short enough for the two ends to copy one message at the same time. */
+#define PIPELINE_SPAN (UINT32_C(32) << 10)
+/* What a request that does better without the ring takes off the credit. */
+#define DIRECT_COST (PIPELINE_CREDIT / 16)
+
+enum step {
+	STEP_SENT,
+	STEP_NO_ROOM,
+	STEP_NOT_NOW, /* it needs transmit(), or the results of earlier requests */
+};
+
+static bool may_start(const struct requester *requester)
+{
+	const struct destination *to = &requester->to;
+
+	return requester->base.transport == IBV_QPT_RC && !requester->is_xrc &&
+	       !requester->suspends && !requester->intercept.is_on && !capture_is_on() &&
+	       !requester->retry.since && destination_is_current(requester) && to->peer != &self &&
+	       forward_stall(to->peer) < FORWARD_STALL;
+}
+
+static ALWAYS_INLINE bool prefers_ring(const struct requester *requester,
+				       const struct request *request)
+{
+	const struct pipeline *pipeline = &requester->pipeline;
+	uint8_t flags = operation_of(request->opcode)->flags;
+	struct peer *peer = requester->to.peer;
+	const struct region *region;
+	uint32_t length;
+
+	if (peer->way == MEMORY_AGENT)
+		return true;
+	/* A receive's buffer is unknown until it is taken. A short send can go beside its CQE. */
+	if (flags & OP_SEND)
+		return pipeline->credit && peer_copies_better(peer) &&
+		       (request->length > ARBEL_PAYLOAD_MAX || pipeline->waiter.in_flight);
+	if (!request->length)
+		return pipeline->waiter.in_flight;
+	/* Unchecked, since a wrong guess only costs time. */
+	region = region_of_key(peer->map.tables, request->key);
+	length = min_u64(request->length - pipeline->next_offset, FRAGMENT_SIZE);
+	return access_is_for_owner(peer, region,
+				   region->address + (request->address - region->iova) +
+					   pipeline->next_offset,
+				   length, flags & OP_WORD);
+}
+
+static ALWAYS_INLINE void advance(struct pipeline *pipeline, const struct request *request)
+{
+	pipeline->fetches += !(operation_of(request->opcode)->flags & OP_OUTBOUND);
+	if (!request_is_last(request)) {
+		pipeline->next_offset += request->span;
+		return;
+	}
+	pipeline->credit -= pipeline->credit && operation_of(request->opcode)->flags & OP_SEND;
+	pipeline->next_wqe++;
+	pipeline->next_offset = 0;
+	pipeline->next_psn = request_next_psn(request);
+}
+
+/* `sge` has the next fragment's first byte. */
+static ALWAYS_INLINE enum step send_fragment(struct requester *requester, struct request *request,
+					     struct sge sge, bool signaled)
+{
+	bool is_outbound = operation_of(request->opcode)->flags & OP_OUTBOUND;
+	struct pipeline *pipeline = &requester->pipeline;
+	struct peer *peer = requester->to.peer;
+	char *room;
+
+	/* Every route behaves as if each request were fenced. */
+	if (unlikely(sge.guarded) || (is_outbound && unlikely(pipeline->fetches)))
+		return STEP_NOT_NOW;
+	if (unlikely(!prefers_ring(requester, request))) {
+		pipeline->credit -= min_u64(pipeline->credit, DIRECT_COST);
+		return STEP_NOT_NOW;
+	}
+	request->psn = pipeline->next_psn;
+	request->offset = pipeline->next_offset;
+	request->span = min_u64(sge.length, PIPELINE_SPAN);
+	room = forward_reserve(peer, &pipeline->waiter, request);
+	if (unlikely(!room))
+		return STEP_NO_ROOM;
+	if (is_outbound && request->span == sizeof(uint64_t))
+		memcpy(room, sge.data, sizeof(uint64_t));
+	else if (is_outbound && request->span)
+		memcpy(room, sge.data, request->span);
+	forward_commit(peer, &pipeline->waiter, request, signaled);
+	advance(pipeline, request);
+	return STEP_SENT;
+}
+
+static __attribute__((noinline)) enum step send_any(struct requester *requester)
+{
+	const struct pipeline *pipeline = &requester->pipeline;
+	struct sge_cursor cursor;
+	struct send_wqe wqe;
+
+	if (wqe_read_at(requester, pipeline->next_wqe, &wqe) ||
+	    operation_of(wqe.request.opcode)->flags & OP_LOCAL ||
+	    (pipeline->next_offset && pipeline->next_offset >= wqe.request.length) ||
+	    (operation_of(wqe.request.opcode)->flags & OP_WORD && wqe.count != 1))
+		return STEP_NOT_NOW;
+	cursor = sge_cursor_at(&wqe, pipeline->next_offset);
+	return send_fragment(requester, &wqe.request, sge_next(&cursor), wqe.signaled);
+}
+
+/* The same steps, compiled for one opcode and a WQE with one data segment. */
+static ALWAYS_INLINE enum step send_simple(struct requester *requester, struct wqe_link link)
+{
+	struct request request;
+	struct sge sge;
+	bool signaled;
+
+	if (unlikely(!wqe_read_simple(requester, requester->pipeline.next_wqe, link, &request, &sge,
+				      &signaled)))
+		return send_any(requester);
+	return send_fragment(requester, &request, sge, signaled);
+}
+
+static ALWAYS_INLINE enum step send_next(struct requester *requester)
+{
+	struct wqe_link link = wqe_link_in(wqe_at(requester, requester->pipeline.next_wqe - 1));
+
+	switch (requester->pipeline.next_offset ? ARBEL_OP_COUNT : link.opcode) {
+	case ARBEL_OP_SEND:
+		return send_simple(requester, (struct wqe_link){ ARBEL_OP_SEND, link.units });
+	case ARBEL_OP_WRITE:
+		return send_simple(requester, (struct wqe_link){ ARBEL_OP_WRITE, link.units });
+	case ARBEL_OP_READ:
+		return send_simple(requester, (struct wqe_link){ ARBEL_OP_READ, link.units });
+	default:
+		return send_any(requester);
+	}
+}
+
+/* Once a QP is draining, it only ends the message that it has begun. */
+static bool has_more(const struct requester *requester, uint16_t posted)
+{
+	return requester->pipeline.next_wqe != posted &&
+	       (requester->pipeline.next_offset ||
+		atomic_load_explicit(&requester->shared->state, memory_order_relaxed) ==
+			IBV_QPS_RTS);
+}
+
+bool pipeline_send(struct requester *requester)
+{
+	struct pipeline *pipeline = &requester->pipeline;
+	uint16_t posted = requester_posted(requester);
+	struct peer *peer = requester->to.peer;
+	enum step step = STEP_SENT;
+
+	if (!pipeline->waiter.in_flight) {
+		if (!may_start(requester)) {
+			pipeline_cancel(requester);
+			return false;
+		}
+		pipeline->next_wqe = requester->completed;
+		pipeline->next_offset = requester->offset;
+		pipeline->next_psn = requester->base.psn;
+	} else if (unlikely(pipeline->status || requester->intercept.is_on ||
+			    requester_is_offline(requester))) {
+		return true;
+	}
+	if (unlikely((uint16_t)(posted - pipeline->next_wqe) > requester->queue.depth) ||
+	    unlikely(!forward_begin(peer)))
+		return pipeline->waiter.in_flight;
+	while (step == STEP_SENT && has_more(requester, posted))
+		step = send_next(requester);
+	forward_end(peer, &pipeline->waiter, step == STEP_NO_ROOM);
+	return pipeline->waiter.in_flight || step == STEP_NO_ROOM;
+}
+
+/* The WQE is read afresh, as its key may have gone. */
+static bool scatter_result(struct requester *requester, const struct reply *reply)
+{
+	const struct forwarded *sent = reply->sent;
+	const struct requester_run run = { .reply = reply };
+	struct send_wqe wqe;
+
+	return !wqe_read(requester, &wqe) && wqe.request.opcode == sent->opcode &&
+	       !sge_copy(requester, &wqe, requester->offset, sent->span, sent->data, &run);
+}
+
+static enum resp_status take_success(struct requester *requester, const struct reply *reply)
+{
+	const struct forwarded *sent = reply->sent;
+	const struct request request = { .opcode = sent->opcode,
+					 .mtu = requester->base.mtu,
+					 .psn = requester->base.psn,
+					 .length = sent->length };
+
+	if (!(operation_of(sent->opcode)->flags & OP_OUTBOUND) && !scatter_result(requester, reply))
+		return RESP_LOCAL_FAULT;
+	if (requester->offset + sent->span < sent->length) {
+		requester->offset += sent->span;
+		requester->begun = true;
+	} else {
+		completer_count(requester, &request, true);
+		completer_succeed(requester, &request, sent->signaled);
+	}
+	return RESP_DONE;
+}
+
+bool pipeline_take(struct requester *requester, const struct reply *reply, enum resp_status *status)
+{
+	struct pipeline *pipeline = &requester->pipeline;
+	bool is_fetch = !(operation_of(reply->sent->opcode)->flags & OP_OUTBOUND);
+
+	pipeline->waiter.in_flight--;
+	pipeline->fetches -= is_fetch;
+	if (likely(!pipeline->status))
+		pipeline->status = likely(reply->answer == RESP_DONE) ?
+					   take_success(requester, reply) :
+					   reply->answer;
+	if (pipeline->waiter.in_flight)
+		return is_fetch && !pipeline->fetches;
+	*status = pipeline->status;
+	if (unlikely(*status))
+		pipeline_cancel(requester);
+	return true;
+}
+
+void pipeline_cancel(struct requester *requester)
+{
+	struct pipeline *pipeline = &requester->pipeline;
+
+	if (requester->to.peer)
+		forward_cancel(requester->to.peer, &pipeline->waiter);
+	pipeline->credit = pipeline->fetches = 0;
+	pipeline->status = RESP_DONE;
+}

@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "softhca/transport/ring-server.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "softhca/base/hooks.h"
+#include "softhca/base/sparse.h"
+#include "softhca/fabric/message.h"
+#include "softhca/transport/busy-poll.h"
+#include "softhca/transport/responder-inline.h"
+#include "softhca/transport/responder.h"
+
+/* Slots are claimed and answered in batches, which end at this many slots or bytes. */
+#define BATCH_SLOTS 32u
+#define BATCH_BYTES (16u << 10)
+
+struct ring_server {
+	struct ring_end end;
+	struct request_ring *ring;
+	const struct client *client;
+	/* The last pair of QPs that was found to be the client's and ours. */
+	uint32_t source_qpn, dest_qpn;
+	struct qp_context *qp;
+	struct key_cache remote_cache, receive_cache;
+};
+
+static COLD bool find_qp(struct ring_server *server, uint32_t source_qpn, uint32_t dest_qpn)
+{
+	uint32_t index = fabric_own_index(NUMBERS_QP, dest_qpn);
+
+	if (index >= MAX_QPS ||
+	    fabric_find_number(NUMBERS_QP, source_qpn, &(uint32_t){ 0 }) != server->client->member)
+		return false;
+	server->source_qpn = source_qpn;
+	server->dest_qpn = dest_qpn;
+	server->qp = &self.map.tables->qps[index];
+	return true;
+}
+
+/* Loads each field once. Gives the fragment's bytes, or NULL if the slot makes no sense. */
+static ALWAYS_INLINE char *read_slot(struct request_ring *ring, struct ring_slot *slot,
+				     uint8_t opcode, uint8_t flags, struct request *request)
+{
+	const struct operation *operation = operation_of(opcode);
+	uint32_t data;
+
+	*request = (struct request){ .opcode = opcode,
+				     .transport = FIELD_GET(SLOT_TRANSPORT, flags),
+				     .mtu = FIELD_GET(SLOT_MTU, flags),
+				     .solicited = flags & SLOT_SOLICITED,
+				     .dest_qpn = load_relaxed(&slot->dest_qpn),
+				     .source_qpn = load_relaxed(&slot->source_qpn),
+				     .xrc_target = load_relaxed(&slot->xrc_target),
+				     .psn = load_relaxed(&slot->psn),
+				     .key = load_relaxed(&slot->key),
+				     .immediate = load_relaxed(&slot->immediate),
+				     .source = load_relaxed(&slot->source),
+				     .length = load_relaxed(&slot->length),
+				     .incarnation = load_relaxed(&slot->incarnation),
+				     .address = load_relaxed(&slot->address) };
+	if (unlikely(!(operation->transports & BIT(request->transport)) ||
+		     operation->flags & OP_LOCAL || request->length > MAX_MESSAGE))
+		return NULL;
+	if (operation->flags & OP_WORD &&
+	    unlikely(!(flags & SLOT_INLINE) || request->length != sizeof(uint64_t)))
+		return NULL;
+	if (operation->flags & OP_ATOMIC) {
+		request->swap_add = load_relaxed(&slot->swap_add);
+		request->compare = load_relaxed(&slot->compare);
+	}
+	if (flags & SLOT_INLINE) {
+		request->span = request->length;
+		return likely(request->span <= sizeof(slot->bytes)) ? slot->bytes : NULL;
+	}
+	request->offset = load_relaxed(&slot->offset);
+	request->span = load_relaxed(&slot->span);
+	data = load_relaxed(&slot->data);
+	if (unlikely(request->span > RING_MAX_SPAN || data > RING_DATA_SIZE - request->span ||
+		     (uint64_t)request->offset + request->span > request->length))
+		return NULL;
+	return ring->data + data;
+}
+
+/* With `cache`, the responder's steps are compiled in, for a constant opcode. */
+static ALWAYS_INLINE enum resp_status carry_out(struct ring_server *server, struct ring_slot *slot,
+						uint8_t opcode, struct key_cache *cache)
+{
+	struct request request;
+	char *data = read_slot(server->ring, slot, opcode, load_relaxed(&slot->flags), &request);
+
+	if (unlikely(!data))
+		return RESP_SILENCE;
+	if (unlikely(!server->qp || request.dest_qpn != server->dest_qpn ||
+		     request.source_qpn != server->source_qpn) &&
+	    !find_qp(server, request.source_qpn, request.dest_qpn))
+		return RESP_SILENCE;
+	if (!cache || unlikely(request.xrc_target)) {
+		/* If its own address escaped, all of it would have to live in memory. */
+		const struct request copy = request;
+
+		return respond(&self, server->qp, &copy, data);
+	}
+	return respond_inline(&self, server->qp, &request, data, cache);
+}
+
+static __attribute__((noinline)) enum resp_status serve_slot(struct ring_server *server,
+							     struct ring_slot *slot)
+{
+	uint8_t opcode = load_relaxed(&slot->opcode);
+
+	switch (opcode) {
+	case ARBEL_OP_SEND:
+		return carry_out(server, slot, ARBEL_OP_SEND, &server->receive_cache);
+	case ARBEL_OP_WRITE:
+		return carry_out(server, slot, ARBEL_OP_WRITE, &server->remote_cache);
+	case ARBEL_OP_READ:
+		return carry_out(server, slot, ARBEL_OP_READ, &server->remote_cache);
+	default:
+		return opcode < ARBEL_OP_COUNT ? carry_out(server, slot, opcode, NULL) :
+						 RESP_SILENCE;
+	}
+}
+
+static uint32_t count_filled(const struct request_ring *ring, uint32_t first)
+{
+	uint32_t count = 0;
+
+	for (uint64_t bytes = 0; count < BATCH_SLOTS && bytes < BATCH_BYTES; count++) {
+		const struct ring_slot *slot = &ring->slots[(first + count) % RING_SLOTS];
+
+		/* Pairs with the release in forward_commit(). */
+		if (atomic_load_explicit(&slot->stamp, memory_order_acquire) !=
+		    ring_stamp(first + count))
+			break;
+		if (!(load_relaxed(&slot->flags) & SLOT_INLINE))
+			bytes += load_relaxed(&slot->span);
+	}
+	return count;
+}
+
+static void answer(const struct ring_server *server, uint32_t first, const uint8_t *statuses,
+		   uint32_t count)
+{
+	static const struct message answered = { .type = MESSAGE_RING_ANSWERED };
+	struct request_ring *ring = server->ring;
+
+	/* Pairs with the acquire in take_answers(). */
+	for (uint32_t i = 0; i < count; i++)
+		atomic_store_explicit(&ring->answers[(first + i) % RING_SLOTS],
+				      statuses[i] | ring_stamp(first + i), memory_order_release);
+	/* If there is no room, the client's timer finds them. */
+	if (ring_must_wake(&ring->answer_watcher) && message_has_room(server->client->socket))
+		message_send(server->client->socket, &answered, sizeof(answered), NULL, 0);
+}
+
+static unsigned int serve(struct ring_end *end)
+{
+	struct ring_server *server = container_of(end, struct ring_server, end);
+	struct request_ring *ring = server->ring;
+	uint32_t first = atomic_load_explicit(&ring->claimed, memory_order_relaxed);
+	uint32_t count = count_filled(ring, first), done;
+	uint8_t statuses[BATCH_SLOTS];
+
+	if (!count || !atomic_compare_exchange_strong(&ring->claimed, &first, first + count))
+		return 0;
+	for (done = 0; done < count; done++) {
+		statuses[done] = serve_slot(server, &ring->slots[(first + done) % RING_SLOTS]);
+		/* The batch has used up the receives, which the program may be about to replace. */
+		if (unlikely(statuses[done] >= RESP_RNR) && done) {
+			atomic_store(&ring->claimed, first + done);
+			break;
+		}
+	}
+	answer(server, first, statuses, done);
+	device_handlers.activity();
+	return done;
+}
+
+static int open_ring(struct client *client, int fd, uint32_t area)
+{
+	struct ring_server *server = calloc(1, sizeof(*server));
+
+	if (!server)
+		return ENOMEM;
+	server->ring = sparse_map(fd, area * RING_AREA_SIZE, RING_AREA_SIZE);
+	if (!server->ring) {
+		free(server);
+		return ENOMEM;
+	}
+	server->client = client;
+	server->end = (struct ring_end){ .watcher = &server->ring->slot_watcher, .poll = serve };
+	client->ring_server = server;
+	return 0;
+}
+
+int ring_server_wake(struct client *client, int fd, uint32_t area)
+{
+	int error = client->ring_server ? 0 : open_ring(client, fd, area);
+
+	if (!error)
+		busy_poll_wake(&client->ring_server->end);
+	return error;
+}
+
+void ring_server_close(struct client *client)
+{
+	struct ring_server *server = client->ring_server;
+
+	if (!server)
+		return;
+	busy_poll_remove(&server->end);
+	munmap(server->ring, RING_AREA_SIZE);
+	free(server);
+}
