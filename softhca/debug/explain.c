@@ -267,7 +267,7 @@ static bool find_send_fault(struct text *text, struct requester *requester, uint
 	const struct destination *to = &requester->to;
 	struct wqe_cursor cursor;
 	struct send_wqe wqe;
-	bool signaled;
+	uint32_t signaled;
 
 	if (wqe_read_header(requester, requester->completed,
 			    wqe_read_link(requester, requester->completed), requester->is_xrc,

@@ -28,12 +28,14 @@ enum peer_state {
 struct reply {
 	enum resp_status answer;
 	const struct forwarded *sent;
+	unsigned int count; /* of `sent`, which all have that answer */
 };
 
 /* Waits for a peer to be ready, for room in its request ring, or for answers. */
 struct waiter {
-	/* False if it cannot take the reply yet, which it may not say of RESP_SILENCE. */
-	bool (*resume)(struct waiter *waiter, const struct reply *reply);
+	/* Returns how many of the reply's fragments it has taken: at least one, for RESP_SILENCE.
+	 */
+	unsigned int (*resume)(struct waiter *waiter, const struct reply *reply);
 	/* Optional: the peer has answered nothing for so long. */
 	void (*time_out)(struct waiter *waiter, uint64_t waited);
 	TAILQ_ENTRY(waiter) link;

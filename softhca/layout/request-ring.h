@@ -53,6 +53,8 @@ struct ring_slot {
 };
 
 #define RING_STAMP 0x80
+/* Beside a slot's stamp: the client is not waiting for this one alone, and may send more. */
+#define SLOT_IN_STREAM 0x01
 
 /* Marks the slot and the answer that have this index, counting freely, as this lap's. */
 static inline uint8_t ring_stamp(uint32_t index)

@@ -40,10 +40,12 @@ static inline const char *qp_state_name(unsigned int state)
  * steps over that room when there is no GRH.
  */
 struct request {
-	uint8_t opcode; /* enum arbel_opcode */
-	uint8_t transport;
-	uint8_t mtu; /* enum ibv_mtu */
-	bool solicited;
+	/* Whole words: GCC spills a byte and reloads a word, which stalls behind every store. */
+	uint32_t opcode; /* enum arbel_opcode */
+	uint32_t transport;
+	uint32_t mtu; /* enum ibv_mtu */
+	uint32_t solicited; /* 0 or 1 */
+	uint32_t incarnation; /* a byte, which differs after its sender's QP has been reset */
 	uint32_t dest_qpn, source_qpn;
 	uint32_t xrc_target; /* 0 unless dest_qpn is an XRC SRQ, reached through this QP */
 	uint32_t psn; /* of the message's first packet */
@@ -54,7 +56,7 @@ struct request {
 	uint32_t source_key; /* of the sender's region that has the fragment, or 0 */
 	bool guarded; /* those bytes may be touched only by guarded_copy() or the kernel */
 	bool counted; /* set by the responder, for a QP that has a completion counter */
-	uint8_t incarnation; /* differs after its sender's QP has been reset */
+	struct copy_timing *timing; /* set if a read's bytes go to a request ring */
 	uint64_t address;
 	uint64_t swap_add, compare;
 };

@@ -36,6 +36,7 @@ static struct {
 	uint8_t watcher; /* never WATCHER_WOKEN */
 	uint32_t found; /* by that watcher, since it began or last missed an entry */
 	bool is_woken; /* the agent has yet to look */
+	bool wants_spin;
 	bool expects_poll; /* the program has had no chance to show that it polls */
 	uint64_t last_found; /* by the spinning agent */
 	uint32_t polls_at_sleep;
@@ -98,6 +99,7 @@ void busy_poll_wake(struct ring_end *end)
 
 	busy_poll_add(end);
 	state.is_woken = true;
+	state.wants_spin |= end->is_worth_spinning;
 	if (!was_missed)
 		return;
 	/* A program that has been polling to good effect may only have lost its CPU for a moment.
@@ -249,7 +251,7 @@ static bool spin(uint64_t start)
 /* A program that has just polled will do so again, perhaps on this CPU. */
 static bool may_spin(uint64_t now)
 {
-	return state.watcher == WATCHER_NONE && now >= state.spinning.until &&
+	return state.wants_spin && state.watcher == WATCHER_NONE && now >= state.spinning.until &&
 	       !state.expects_poll && state.polls_at_sleep == busy_poll_count() &&
 	       !agent_is_real_time();
 }
@@ -267,6 +269,7 @@ bool busy_poll_by_agent(void)
 		state.last_found = start = monotonic_ns();
 		set_watcher(WATCHER_AGENT);
 	}
+	state.wants_spin = false;
 	if (state.watcher == WATCHER_AGENT && spin(start))
 		return true;
 	while (state.watcher == WATCHER_NONE && look(1))

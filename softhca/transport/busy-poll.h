@@ -19,6 +19,8 @@ struct ring_end {
 	_Atomic uint8_t *watcher;
 	/* Does a bounded amount of work, and returns how many entries it took. */
 	unsigned int (*poll)(struct ring_end *end);
+	/* Not so for answers: the program that waits for them usually polls, and needs the CPU. */
+	bool is_worth_spinning;
 
 	bool is_listed;
 	uint32_t idle_cost; /* of the looks at it since it last had an entry */

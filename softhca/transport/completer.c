@@ -28,7 +28,8 @@ void completer_fail_qp(struct requester *requester)
 	qp_flush_receives(qp_of(requester));
 }
 
-enum progress completer_write(struct requester *requester, struct send_status status)
+__attribute__((noinline)) enum progress completer_write(struct requester *requester,
+							struct send_status status)
 {
 	struct cq_context *cq = requester->cq->shared;
 	struct arbel_cqe *entry;

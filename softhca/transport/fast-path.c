@@ -5,7 +5,7 @@
 #include "softhca/transport/responder-inline.h"
 
 static ALWAYS_INLINE bool finish(struct requester *requester, const struct request *request,
-				 bool signaled)
+				 uint32_t signaled)
 {
 	requester->base.psn = request_next_psn(request);
 	completer_count(requester, request, true);
@@ -21,9 +21,10 @@ static ALWAYS_INLINE bool finish(struct requester *requester, const struct reque
 static ALWAYS_INLINE bool send_whole(struct requester *requester, struct peer *peer,
 				     struct wqe_link link)
 {
-	bool signaled, is_send = operation_of(link.opcode)->flags & OP_SEND;
+	bool is_send = operation_of(link.opcode)->flags & OP_SEND;
 	struct request request;
 	struct sge sge;
+	uint32_t signaled;
 	enum resp_status answer;
 
 	if (unlikely(!wqe_read_simple(requester, requester->completed, link, &request, &sge,

@@ -13,6 +13,7 @@
 #include "softhca/base/timer.h"
 #include "softhca/fabric/arena.h"
 #include "softhca/fabric/message.h"
+#include "softhca/memory/copy-out.h"
 #include "softhca/memory/guarded.h"
 #include "softhca/transport/busy-poll.h"
 #include "softhca/transport/responder.h"
@@ -27,8 +28,10 @@
 #define REVIEW_INTERVAL NSEC_PER_MSEC
 /* The gap between invitations doubles, up to this, while they come to nothing. */
 #define LAST_INVITATION 65536
-#define ANSWERS_PER_POLL 64
+#define ANSWERS_PER_POLL 128
+#define BYTES_PER_POLL RING_MAX_SPAN
 #define PREFETCH_DISTANCE 4
+#define LEAST_STREAM 8 /* fragments in flight */
 
 struct forwarder {
 	/* Under the peer's ring lock. */
@@ -37,6 +40,7 @@ struct forwarder {
 	uint32_t data_head;
 	bool is_reviewed;
 	uint32_t area;
+	struct copy_timing timing;
 	uint32_t invitation_gap, head_at_invitation;
 
 	/* Under the device lock. */
@@ -123,45 +127,61 @@ void forward_resume_queue(struct peer *peer)
 	resume_queue(peer, false);
 }
 
-/* False if the waiter cannot take it yet. */
-static bool deliver(struct forwarder *forwarder, enum resp_status status)
+/* Returns how many the waiter has taken. */
+static unsigned int deliver(struct forwarder *forwarder, enum resp_status status,
+			    unsigned int count)
 {
 	const struct forwarded *sent = &forwarder->sent[forwarder->tail % RING_SLOTS];
 	struct waiter *waiter = load_relaxed(&sent->waiter);
 
-	if (waiter && !waiter->resume(waiter, &(struct reply){ status, sent }))
-		return false;
+	if (waiter)
+		count = waiter->resume(waiter, &(struct reply){ status, sent, count });
 	/* Pairs with the acquire in forward_reserve(). */
-	store_release(&forwarder->tail, forwarder->tail + 1);
-	return true;
+	store_release(&forwarder->tail, forwarder->tail + count);
+	return count;
+}
+
+/* With RING_STAMP if it has not been answered. */
+static uint8_t answer_at(const struct request_ring *ring, uint32_t index)
+{
+	/* Pairs with the release in the ring server's answer(). */
+	return atomic_load_explicit(&ring->answers[index % RING_SLOTS], memory_order_acquire) ^
+	       ring_stamp(index);
+}
+
+/* Delivers the oldest answer, and those like it that follow for the same waiter. */
+static unsigned int take_run(struct forwarder *forwarder, uint32_t most, uint32_t *bytes)
+{
+	const struct request_ring *ring = forwarder->peer->ring;
+	uint32_t first = forwarder->tail, count = 1;
+	const struct forwarded *sent = &forwarder->sent[first % RING_SLOTS];
+	const struct waiter *waiter = load_relaxed(&sent->waiter);
+	uint8_t status = answer_at(ring, first);
+
+	if (status & RING_STAMP)
+		return 0;
+	most = min_u64(most, RING_SLOTS - first % RING_SLOTS);
+	for (*bytes += sent->span;
+	     count < most && *bytes < BYTES_PER_POLL && answer_at(ring, first + count) == status &&
+	     load_relaxed(&sent[count].waiter) == waiter;
+	     count++)
+		*bytes += sent[count].span;
+	if (unlikely(status > RESP_WITHDRAWN) && (status < RESP_RNR || status >= RESP_LANDED))
+		status = RESP_SILENCE;
+	return deliver(forwarder, status, count);
 }
 
 static unsigned int take_answers(struct forwarder *forwarder)
 {
-	struct request_ring *ring = forwarder->peer->ring;
 	/* Pairs with the release in forward_commit(). */
 	uint32_t most = min_u64(load_acquire(&forwarder->head) - forwarder->tail, ANSWERS_PER_POLL);
-	unsigned int count = 0;
+	uint32_t total = 0, bytes = 0;
 
-	for (uint32_t bytes = 0; count < most && bytes < RING_MAX_SPAN; count++) {
-		uint32_t index = forwarder->tail;
-		/* Pairs with the release in the ring server's answer(). */
-		uint8_t status = atomic_load_explicit(&ring->answers[index % RING_SLOTS],
-						      memory_order_acquire) ^
-				 ring_stamp(index);
-
-		if (status & RING_STAMP)
-			break;
-		if (unlikely(status > RESP_WITHDRAWN) &&
-		    (status < RESP_RNR || status >= RESP_LANDED))
-			status = RESP_SILENCE;
-		bytes += forwarder->sent[index % RING_SLOTS].span;
-		if (!deliver(forwarder, status))
-			break;
-	}
-	if (count)
+	for (uint32_t count = 1; count && total < most && bytes < BYTES_PER_POLL; total += count)
+		count = take_run(forwarder, most - total, &bytes);
+	if (total)
 		resume_queue(forwarder->peer, false);
-	return count;
+	return total;
 }
 
 static void wake_owner(struct peer *peer)
@@ -451,6 +471,16 @@ char *forward_reserve(struct peer *peer, struct waiter *waiter, const struct req
 	return sent->data;
 }
 
+void forward_fill(struct peer *peer, char *room, const void *data, uint32_t span)
+{
+	if (span == sizeof(uint64_t))
+		memcpy(room, data, sizeof(uint64_t));
+	else if (span >= COPY_OUT_LEAST)
+		copy_out(&peer->forwarder->timing, room, data, span);
+	else if (span)
+		memcpy(room, data, span);
+}
+
 void forward_commit(struct peer *peer, struct waiter *waiter, const struct request *request,
 		    bool signaled)
 {
@@ -458,6 +488,8 @@ void forward_commit(struct peer *peer, struct waiter *waiter, const struct reque
 	uint32_t head = forwarder->head;
 	struct forwarded *sent = &forwarder->sent[head % RING_SLOTS];
 	struct ring_slot *slot = &peer->ring->slots[head % RING_SLOTS];
+	bool is_stream = request->span < COPY_OUT_LEAST &&
+			 head - load_relaxed(&forwarder->tail) >= LEAST_STREAM;
 
 	store_relaxed(&sent->waiter, waiter);
 	sent->span = request->span;
@@ -490,7 +522,8 @@ void forward_commit(struct peer *peer, struct waiter *waiter, const struct reque
 			      sent->data_position + ALIGN_UP(request->span, CACHE_LINE));
 	}
 	/* Pairs with the acquire in count_filled(). Withdrawing a slot needs it stamped. */
-	atomic_store_explicit(&slot->stamp, ring_stamp(head), memory_order_release);
+	atomic_store_explicit(&slot->stamp, ring_stamp(head) | (is_stream ? SLOT_IN_STREAM : 0),
+			      memory_order_release);
 	store_release(&forwarder->head, head + 1);
 	prefetch_for_write(&peer->ring->slots[(head + PREFETCH_DISTANCE) % RING_SLOTS]);
 	if (waiter)
@@ -609,7 +642,7 @@ void forward_fail_all(struct peer *peer)
 		while (take_answers(forwarder))
 			;
 		while (forwarder->tail != forwarder->head)
-			deliver(forwarder, RESP_SILENCE);
+			deliver(forwarder, RESP_SILENCE, 1);
 		busy_poll_remove(&forwarder->end);
 		timer_cancel(&forwarder->review);
 	}

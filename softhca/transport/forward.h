@@ -41,6 +41,7 @@ bool forward_begin(struct peer *peer);
 void forward_end(struct peer *peer, struct waiter *waiter, bool wants_room);
 /* Where the fragment's bytes go, or NULL if it must wait for room. */
 char *forward_reserve(struct peer *peer, struct waiter *waiter, const struct request *request);
+void forward_fill(struct peer *peer, char *room, const void *data, uint32_t span);
 void forward_commit(struct peer *peer, struct waiter *waiter, const struct request *request,
 		    bool signaled);
 

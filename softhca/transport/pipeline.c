@@ -70,7 +70,7 @@ static ALWAYS_INLINE void advance(struct pipeline *pipeline, const struct reques
 
 /* `sge` has the next fragment's first byte. */
 static ALWAYS_INLINE enum step send_fragment(struct requester *requester, struct request *request,
-					     struct sge sge, bool signaled)
+					     struct sge sge, uint32_t signaled)
 {
 	bool is_outbound = operation_of(request->opcode)->flags & OP_OUTBOUND;
 	struct pipeline *pipeline = &requester->pipeline;
@@ -90,10 +90,8 @@ static ALWAYS_INLINE enum step send_fragment(struct requester *requester, struct
 	room = forward_reserve(peer, &pipeline->waiter, request);
 	if (unlikely(!room))
 		return STEP_NO_ROOM;
-	if (is_outbound && request->span == sizeof(uint64_t))
-		memcpy(room, sge.data, sizeof(uint64_t));
-	else if (is_outbound && request->span)
-		memcpy(room, sge.data, request->span);
+	if (is_outbound)
+		forward_fill(peer, room, sge.data, request->span);
 	forward_commit(peer, &pipeline->waiter, request, signaled);
 	advance(pipeline, request);
 	return STEP_SENT;
@@ -119,7 +117,7 @@ static ALWAYS_INLINE enum step send_simple(struct requester *requester, struct w
 {
 	struct request request;
 	struct sge sge;
-	bool signaled;
+	uint32_t signaled;
 
 	if (unlikely(!wqe_read_simple(requester, requester->pipeline.next_wqe, link, &request, &sge,
 				      &signaled)))
@@ -152,7 +150,7 @@ static bool has_more(const struct requester *requester, uint16_t posted)
 			IBV_QPS_RTS);
 }
 
-bool pipeline_send(struct requester *requester)
+__attribute__((flatten)) bool pipeline_send(struct requester *requester)
 {
 	struct pipeline *pipeline = &requester->pipeline;
 	uint16_t posted = requester_posted(requester);
@@ -180,54 +178,74 @@ bool pipeline_send(struct requester *requester)
 	return pipeline->waiter.in_flight || step == STEP_NO_ROOM;
 }
 
-/* The WQE is read afresh, as its key may have gone. */
-static bool scatter_result(struct requester *requester, const struct reply *reply)
+static __attribute__((noinline)) bool scatter_any(struct requester *requester,
+						  const struct forwarded *sent)
 {
-	const struct forwarded *sent = reply->sent;
-	const struct requester_run run = { .reply = reply };
+	const struct requester_run run = { .reply = &(struct reply){} };
 	struct send_wqe wqe;
 
 	return !wqe_read(requester, &wqe) && wqe.request.opcode == sent->opcode &&
 	       !sge_copy(requester, &wqe, requester->offset, sent->span, sent->data, &run);
 }
 
-static enum resp_status take_success(struct requester *requester, const struct reply *reply)
+/* The WQE is read afresh, as its key may have gone. */
+static __attribute__((noinline)) bool scatter_result(struct requester *requester,
+						     const struct forwarded *sent)
 {
-	const struct forwarded *sent = reply->sent;
+	struct wqe_link link = wqe_link_in(wqe_at(requester, requester->completed - 1));
+	struct request request;
+	struct sge sge;
+	uint32_t signaled;
+
+	if (link.opcode != ARBEL_OP_READ ||
+	    !wqe_read_simple(requester, requester->completed,
+			     (struct wqe_link){ ARBEL_OP_READ, link.units }, &request, &sge,
+			     &signaled) ||
+	    sge.guarded || sge.length != sent->length)
+		return scatter_any(requester, sent);
+	memcpy(sge.data + requester->offset, sent->data, sent->span);
+	return true;
+}
+
+/* False if the requester is left with a CQE that it could not write. */
+static ALWAYS_INLINE bool take_success(struct requester *requester, const struct forwarded *sent)
+{
 	const struct request request = { .opcode = sent->opcode,
 					 .mtu = requester->base.mtu,
 					 .psn = requester->base.psn,
 					 .length = sent->length };
 
-	if (!(operation_of(sent->opcode)->flags & OP_OUTBOUND) && !scatter_result(requester, reply))
-		return RESP_LOCAL_FAULT;
 	if (requester->offset + sent->span < sent->length) {
 		requester->offset += sent->span;
 		requester->begun = true;
-	} else {
-		completer_count(requester, &request, true);
-		completer_succeed(requester, &request, sent->signaled);
+		return true;
 	}
-	return RESP_DONE;
+	completer_count(requester, &request, true);
+	return completer_succeed(requester, &request, sent->signaled) == PROGRESS_MADE;
 }
 
-bool pipeline_take(struct requester *requester, const struct reply *reply, enum resp_status *status)
+__attribute__((flatten)) unsigned int pipeline_take(struct requester *requester,
+						    const struct reply *reply)
 {
 	struct pipeline *pipeline = &requester->pipeline;
-	bool is_fetch = !(operation_of(reply->sent->opcode)->flags & OP_OUTBOUND);
+	const struct forwarded *sent = reply->sent;
+	unsigned int count = 0;
 
-	pipeline->waiter.in_flight--;
-	pipeline->fetches -= is_fetch;
-	if (likely(!pipeline->status))
-		pipeline->status = likely(reply->answer == RESP_DONE) ?
-					   take_success(requester, reply) :
-					   reply->answer;
-	if (pipeline->waiter.in_flight)
-		return is_fetch && !pipeline->fetches;
-	*status = pipeline->status;
-	if (unlikely(*status))
-		pipeline_cancel(requester);
-	return true;
+	pipeline->status = pipeline->status ?: reply->answer;
+	for (bool may_go_on = true; may_go_on && count < reply->count; count++, sent++) {
+		if (!(operation_of(sent->opcode)->flags & OP_OUTBOUND)) {
+			pipeline->fetches--;
+			if (likely(!pipeline->status) && unlikely(!scatter_result(requester, sent)))
+				pipeline->status = RESP_LOCAL_FAULT;
+		}
+		/* A CQ that overruns fails the QP, whose other requests are then flushed. */
+		if (likely(!pipeline->status))
+			may_go_on = take_success(requester, sent) &&
+				    atomic_load_explicit(&requester->shared->state,
+							 memory_order_relaxed) != IBV_QPS_ERR;
+	}
+	pipeline->waiter.in_flight -= count;
+	return count;
 }
 
 void pipeline_cancel(struct requester *requester)

@@ -22,11 +22,10 @@ static inline bool pipeline_is_on(const struct requester *requester)
 bool pipeline_send(struct requester *requester);
 
 /*
- * Takes the answer to the oldest fragment in flight. True if the requester is to run; and then, if
- * `*status` is not RESP_DONE, with that as the reply to its oldest WQE.
+ * Takes answers to the oldest fragments in flight, and returns how many. It stops early if a CQE
+ * must wait. Once none is in flight, `status` says what became of the oldest WQE's next fragment.
  */
-bool pipeline_take(struct requester *requester, const struct reply *reply,
-		   enum resp_status *status);
+unsigned int pipeline_take(struct requester *requester, const struct reply *reply);
 
 /* Forgets what is in flight. */
 void pipeline_cancel(struct requester *requester);

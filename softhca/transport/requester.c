@@ -131,8 +131,14 @@ static __attribute__((noinline)) void run_for_doorbell(struct requester *request
 void requester_ring(struct requester *requester)
 {
 	biased_lock(&requester->lock);
-	if (unlikely(!requester->fast_path || !fast_path_run(requester)))
+	if (likely(requester->fast_path)) {
+		if (unlikely(!fast_path_run(requester)))
+			run_for_doorbell(requester);
+	} else if (requester->pipeline.waiter.in_flight && !requester->intercept.is_on) {
+		pipeline_send(requester);
+	} else {
 		run_for_doorbell(requester);
+	}
 	biased_unlock(&requester->lock);
 }
 
@@ -150,7 +156,7 @@ static void run_with_reply(struct requester *requester, const struct reply *repl
 }
 
 /* A reply that finds nothing in flight was on its way while the fragment was cancelled. */
-static bool resume_lone(struct waiter *waiter, const struct reply *reply)
+static unsigned int resume_lone(struct waiter *waiter, const struct reply *reply)
 {
 	struct requester *requester = container_of(waiter, struct requester, waiter);
 
@@ -162,43 +168,51 @@ static bool resume_lone(struct waiter *waiter, const struct reply *reply)
 		requester_run(requester);
 	}
 	biased_unlock(&requester->lock);
-	return true;
+	return 1;
 }
 
-static bool take_from_pipeline(struct requester *requester, const struct reply *reply)
+static unsigned int take_from_pipeline(struct requester *requester, const struct reply *reply)
 {
-	enum resp_status status = RESP_DONE;
+	struct pipeline *pipeline = &requester->pipeline;
+	uint16_t fetches = pipeline->fetches;
+	enum resp_status status;
+	unsigned int taken;
 
 	/* A CQE is still owed, or a flush. */
 	if (unlikely(requester->status.pending ||
 		     atomic_load_explicit(&requester->shared->state, memory_order_relaxed) ==
 			     IBV_QPS_ERR))
 		requester_run(requester);
-	if (unlikely(!requester->pipeline.waiter.in_flight))
-		return true;
+	if (unlikely(!pipeline->waiter.in_flight))
+		return reply->count;
 	if (unlikely(requester->status.pending) && reply->answer != RESP_SILENCE)
-		return false;
-	if (!pipeline_take(requester, reply, &status))
-		return true;
+		return 0;
+	taken = pipeline_take(requester, reply);
+	/* What follows may be waiting for the results of reads. */
+	if (pipeline->waiter.in_flight && !(fetches && !pipeline->fetches))
+		return taken;
+	status = pipeline->waiter.in_flight ? RESP_DONE : pipeline->status;
+	if (unlikely(status != RESP_DONE))
+		pipeline_cancel(requester);
 	if (likely(status == RESP_DONE) || requester->status.pending)
 		requester_run(requester);
 	else
 		run_with_reply(requester, &(struct reply){ .answer = status });
-	return true;
+	return taken;
 }
 
-static bool resume_pipeline(struct waiter *waiter, const struct reply *reply)
+static unsigned int resume_pipeline(struct waiter *waiter, const struct reply *reply)
 {
 	struct requester *requester = container_of(waiter, struct requester, pipeline.waiter);
-	bool is_taken = true;
+	unsigned int taken = 0;
 
 	biased_lock_visit(&requester->lock);
 	if (likely(reply))
-		is_taken = take_from_pipeline(requester, reply);
+		taken = take_from_pipeline(requester, reply);
 	else
 		requester_run(requester);
 	biased_unlock(&requester->lock);
-	return is_taken;
+	return taken;
 }
 
 static void time_out_pipeline(struct waiter *waiter, uint64_t waited)

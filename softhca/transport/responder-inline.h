@@ -8,6 +8,7 @@
 #define SOFTHCA_TRANSPORT_RESPONDER_INLINE_H
 
 #include "softhca/memory/access.h"
+#include "softhca/memory/copy-out.h"
 #include "softhca/memory/key-cache.h"
 #include "softhca/memory/region.h"
 #include "softhca/queue/event.h"
@@ -36,6 +37,7 @@ struct target {
 	bool is_cached;
 	char *mapped;
 	struct sync_context *sync;
+	struct copy_timing *timing; /* the request's */
 };
 
 /* What tells a QP that is still waiting for a message from one that has moved on. */
@@ -174,6 +176,11 @@ static ALWAYS_INLINE enum resp_status transfer(struct peer *peer, struct qp_cont
 		return responder_page_transfer(peer, qp, *target, data, data_guarded, direction,
 					       if_unmapped);
 	mapped = target_pointer(peer, target);
+	if (direction == FROM_PEER && target->timing && target->length >= COPY_OUT_LEAST &&
+	    mapped) {
+		copy_out(target->timing, data, mapped, target->length);
+		return RESP_DONE;
+	}
 	if (likely(target->is_cached || mapped))
 		return copy_mapped(peer, mapped, data, target->length, direction) ? RESP_DONE :
 										    RESP_BUSY;
@@ -508,6 +515,7 @@ static ALWAYS_INLINE enum resp_status carry_out_request(struct peer *peer, struc
 		return RESP_DONE;
 	if (operation->flags & OP_ATOMIC)
 		return update_word(peer, qp, request, &target, data);
+	target.timing = request->timing;
 	return transfer(peer, qp, &target, data, request->guarded, FROM_PEER, RESP_ERR_ACCESS);
 }
 

@@ -16,6 +16,12 @@
 #define BATCH_SLOTS 32u
 #define BATCH_BYTES (16u << 10)
 
+/*
+ * Each look at a slot that is about to be filled takes its line from the client. So an owner that
+ * has caught up with a stream of short requests lets it get ahead again.
+ */
+#define REST_TIME 500 /* ns */
+
 struct ring_server {
 	struct ring_end end;
 	struct request_ring *ring;
@@ -24,6 +30,8 @@ struct ring_server {
 	uint32_t source_qpn, dest_qpn;
 	struct qp_context *qp;
 	struct key_cache remote_cache, receive_cache;
+	struct copy_timing timing;
+	uint64_t rest_until; /* or 0 */
 };
 
 static COLD bool find_qp(struct ring_server *server, uint32_t source_qpn, uint32_t dest_qpn)
@@ -49,7 +57,7 @@ static ALWAYS_INLINE char *read_slot(struct request_ring *ring, struct ring_slot
 	*request = (struct request){ .opcode = opcode,
 				     .transport = FIELD_GET(SLOT_TRANSPORT, flags),
 				     .mtu = FIELD_GET(SLOT_MTU, flags),
-				     .solicited = flags & SLOT_SOLICITED,
+				     .solicited = FIELD_GET(SLOT_SOLICITED, flags),
 				     .dest_qpn = load_relaxed(&slot->dest_qpn),
 				     .source_qpn = load_relaxed(&slot->source_qpn),
 				     .xrc_target = load_relaxed(&slot->xrc_target),
@@ -92,6 +100,7 @@ static ALWAYS_INLINE enum resp_status carry_out(struct ring_server *server, stru
 
 	if (unlikely(!data))
 		return RESP_SILENCE;
+	request.timing = &server->timing;
 	if (unlikely(!server->qp || request.dest_qpn != server->dest_qpn ||
 		     request.source_qpn != server->source_qpn) &&
 	    !find_qp(server, request.source_qpn, request.dest_qpn))
@@ -131,7 +140,7 @@ static uint32_t count_filled(const struct request_ring *ring, uint32_t first)
 		const struct ring_slot *slot = &ring->slots[(first + count) % RING_SLOTS];
 
 		/* Pairs with the release in forward_commit(). */
-		if (atomic_load_explicit(&slot->stamp, memory_order_acquire) !=
+		if ((atomic_load_explicit(&slot->stamp, memory_order_acquire) & RING_STAMP) !=
 		    ring_stamp(first + count))
 			break;
 		if (!(load_relaxed(&slot->flags) & SLOT_INLINE))
@@ -160,9 +169,14 @@ static unsigned int serve(struct ring_end *end)
 	struct ring_server *server = container_of(end, struct ring_server, end);
 	struct request_ring *ring = server->ring;
 	uint32_t first = atomic_load_explicit(&ring->claimed, memory_order_relaxed);
-	uint32_t count = count_filled(ring, first), done;
 	uint8_t statuses[BATCH_SLOTS];
+	uint32_t count, done;
 
+	if (server->rest_until && ring_is_watched(&ring->slot_watcher) &&
+	    monotonic_ns() < server->rest_until)
+		return 0;
+	server->rest_until = 0;
+	count = count_filled(ring, first);
 	if (!count || !atomic_compare_exchange_strong(&ring->claimed, &first, first + count))
 		return 0;
 	for (done = 0; done < count; done++) {
@@ -174,6 +188,11 @@ static unsigned int serve(struct ring_end *end)
 		}
 	}
 	answer(server, first, statuses, done);
+	if (count < BATCH_SLOTS &&
+	    atomic_load_explicit(&ring->slots[(first + count - 1) % RING_SLOTS].stamp,
+				 memory_order_relaxed) &
+		    SLOT_IN_STREAM)
+		server->rest_until = monotonic_ns() + REST_TIME;
 	device_handlers.activity();
 	return done;
 }
@@ -190,7 +209,9 @@ static int open_ring(struct client *client, int fd, uint32_t area)
 		return ENOMEM;
 	}
 	server->client = client;
-	server->end = (struct ring_end){ .watcher = &server->ring->slot_watcher, .poll = serve };
+	server->end = (struct ring_end){ .watcher = &server->ring->slot_watcher,
+					 .poll = serve,
+					 .is_worth_spinning = true };
 	client->ring_server = server;
 	return 0;
 }

@@ -25,7 +25,7 @@ struct sge {
 
 struct send_wqe {
 	struct request request; /* its offset and span are not yet set */
-	bool signaled;
+	uint32_t signaled;
 	union {
 		const struct arbel_ud_seg *datagram;
 		const struct arbel_bind_seg *bind;
@@ -36,8 +36,8 @@ struct send_wqe {
 
 /* A WQE does not describe itself: the one before it does. */
 struct wqe_link {
-	uint8_t opcode;
-	uint8_t units;
+	uint32_t opcode;
+	uint32_t units;
 };
 
 static ALWAYS_INLINE struct arbel_next_seg *wqe_at(const struct requester *requester,
@@ -73,7 +73,7 @@ struct wqe_cursor {
 static ALWAYS_INLINE uint8_t wqe_read_header(const struct requester *requester, uint16_t counter,
 					     struct wqe_link link, bool is_xrc,
 					     struct wqe_cursor *cursor, struct request *request,
-					     bool *signaled)
+					     uint32_t *signaled)
 {
 	const struct arbel_next_seg *control = wqe_at(requester, counter);
 	const struct operation *operation = operation_of(link.opcode);
@@ -84,13 +84,13 @@ static ALWAYS_INLINE uint8_t wqe_read_header(const struct requester *requester, 
 	*request = (struct request){ .opcode = link.opcode,
 				     .transport = requester->base.transport,
 				     .mtu = requester->base.mtu,
-				     .solicited = flags & ARBEL_WQE_SOLICITED,
+				     .solicited = FIELD_GET(ARBEL_WQE_SOLICITED, flags),
 				     .dest_qpn = requester->base.dest_qpn,
 				     .source_qpn = requester->base.source_qpn,
 				     .psn = requester->base.psn,
 				     .source = requester->base.source,
 				     .incarnation = requester->base.incarnation };
-	*signaled = flags & ARBEL_WQE_SIGNALED || requester->signal_all;
+	*signaled = (flags & ARBEL_WQE_SIGNALED) | requester->signal_all;
 	if (operation->flags & (OP_IMMEDIATE | OP_INVALIDATE))
 		request->immediate = load_relaxed(&control->immediate);
 
@@ -175,7 +175,7 @@ static ALWAYS_INLINE uint8_t wqe_read_sge(const struct requester *requester, uin
 /* Reads a WQE of a connected QP that has one data segment and no fault. False for any other. */
 static ALWAYS_INLINE bool wqe_read_simple(struct requester *requester, uint16_t counter,
 					  struct wqe_link link, struct request *request,
-					  struct sge *sge, bool *signaled)
+					  struct sge *sge, uint32_t *signaled)
 {
 	struct wqe_cursor cursor;
 

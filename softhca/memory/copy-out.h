@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * Copies into shared memory that another CPU has just read, and will read again. Between cores
+ * that share a cache, ordinary stores are fastest. Between others, each must first take its line
+ * back, and stores that bypass the cache are several times faster. Threads move, and so do the
+ * CPUs of a virtual machine, so the two are timed against each other every so often.
+ */
+#ifndef SOFTHCA_MEMORY_COPY_OUT_H
+#define SOFTHCA_MEMORY_COPY_OUT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Shorter copies are not worth the fence that ends a bypass. */
+#define COPY_OUT_LEAST 2048u
+
+/* All zero to begin with. One thread at a time may use it. */
+struct copy_timing {
+	bool bypasses;
+	bool is_trial; /* of the method that was slower */
+	uint64_t copied; /* by this method, since it was chosen */
+	uint64_t timed_bytes, timed_ns;
+	uint64_t other_cost; /* of the other method, in ns for each MiB */
+};
+
+void copy_out(struct copy_timing *timing, void *to, const void *from, uint32_t length);
+
+#endif
