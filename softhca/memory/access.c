@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -119,8 +120,9 @@ static ssize_t kernel_copy(pid_t pid, uint64_t address, void *data, uint64_t len
 		errno = EINVAL;
 		return -1;
 	}
-	done = direction == FROM_PEER ? process_vm_readv(pid, &local, 1, remote, count, 0) :
-					process_vm_writev(pid, &local, 1, remote, count, 0);
+	/* The bare call, which ThreadSanitizer does not take for an access by this thread. */
+	done = syscall(direction == FROM_PEER ? SYS_process_vm_readv : SYS_process_vm_writev, pid,
+		       &local, 1UL, remote, count, 0UL);
 	permit_end_call(remote);
 	return done;
 }

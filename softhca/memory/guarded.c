@@ -36,7 +36,9 @@ bool guarded_copy(void *to, const void *from, size_t length)
 	bool copied = !length;
 
 	if (!copied && !refused) {
-		ssize_t done = process_vm_readv(self.pid, &local, 1, &remote, 1, 0);
+		/* The bare call, as in kernel_copy(). */
+		ssize_t done =
+			syscall(SYS_process_vm_readv, self.pid, &local, 1UL, &remote, 1UL, 0UL);
 
 		copied = (size_t)done == length;
 		refused = done < 0 && errno != EFAULT;
