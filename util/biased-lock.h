@@ -76,4 +76,14 @@ static ALWAYS_INLINE bool biased_lock_is_taken(const struct biased_lock *lock)
 	return load_acquire(&lock->inside) || load_acquire(&lock->held);
 }
 
+/* For a signal handler: whether it has interrupted a biased_lock() of its thread's. */
+static inline bool biased_lock_is_ours(const struct biased_lock *lock)
+{
+	void *me = __builtin_thread_pointer();
+
+	return load_relaxed(&lock->inside) ?
+		       load_relaxed(&lock->favourite) == me :
+		       load_relaxed(&lock->held) && load_relaxed(&lock->last) == me;
+}
+
 #endif

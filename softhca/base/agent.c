@@ -24,10 +24,12 @@
 #define SHORTEST_SLICE (100 * NSEC_PER_USEC)
 
 static pthread_mutex_t device_mutex = PTHREAD_MUTEX_INITIALIZER;
+/* Not the device lock, which a waiter must take again as one of `waiters`. */
+static pthread_mutex_t worked_mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t worked = PTHREAD_COND_INITIALIZER;
 static atomic_uint waiters;
 static __thread struct {
-	bool locked;
+	volatile bool locked;
 	bool is_agent;
 	int cancel_state;
 } holder __attribute__((tls_model("initial-exec")));
@@ -51,13 +53,18 @@ static void note_locked(void)
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &holder.cancel_state);
 }
 
+static void wait_for_mutex(void)
+{
+	waiters++;
+	pthread_mutex_lock(&device_mutex);
+	waiters--;
+}
+
 void device_lock(void)
 {
 	if (device_trylock())
 		return;
-	waiters++;
-	pthread_mutex_lock(&device_mutex);
-	waiters--;
+	wait_for_mutex();
 	note_locked();
 }
 
@@ -96,18 +103,22 @@ void device_yield(void)
 	device_lock();
 }
 
+/* Polls come here, and a signal handler that exits must not find the lock held and unmarked. */
 bool device_trylock(void)
 {
-	if (pthread_mutex_trylock(&device_mutex))
+	if (holder.locked)
 		return false;
-	note_locked();
-	return true;
+	holder.locked = true;
+	holder.locked = !pthread_mutex_trylock(&device_mutex);
+	if (holder.locked)
+		note_locked();
+	return holder.locked;
 }
 
 void device_unlock(void)
 {
-	holder.locked = false;
 	pthread_mutex_unlock(&device_mutex);
+	holder.locked = false;
 	pthread_setcancelstate(holder.cancel_state, NULL);
 }
 
@@ -134,8 +145,14 @@ bool agent_is_working(void)
 bool device_wait(uint64_t deadline)
 {
 	struct timespec until = timespec_of(deadline);
+	int error;
 
-	return !pthread_cond_clockwait(&worked, &device_mutex, CLOCK_MONOTONIC, &until);
+	pthread_mutex_lock(&worked_mutex);
+	pthread_mutex_unlock(&device_mutex);
+	error = pthread_cond_clockwait(&worked, &worked_mutex, CLOCK_MONOTONIC, &until);
+	pthread_mutex_unlock(&worked_mutex);
+	wait_for_mutex();
+	return !error;
 }
 
 int agent_watch(struct watch *watch)
@@ -222,7 +239,9 @@ static void *run(void *unused)
 		unsigned int removals;
 		int count;
 
+		pthread_mutex_lock(&worked_mutex);
 		pthread_cond_broadcast(&worked);
+		pthread_mutex_unlock(&worked_mutex);
 		if (is_busy)
 			device_yield();
 		removals = agent.removals;
@@ -328,6 +347,7 @@ void agent_stop(void)
 
 void agent_forget(void)
 {
+	pthread_mutex_init(&worked_mutex, NULL);
 	pthread_cond_init(&worked, NULL);
 	waiters = 0;
 	agent.exists = agent.is_kept = false;

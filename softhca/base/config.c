@@ -293,7 +293,8 @@ static void read_environment(void)
 {
 	static const char *const no_options[SETTING_COUNT];
 
-	if (snprintf(run_status_path, sizeof(run_status_path), "%s", getenv(CONFIG_WITNESS) ?: ""))
+	if (snprintf(run_status_path, sizeof(run_status_path), "%s",
+		     getenv(CONFIG_RUN_STATUS) ?: ""))
 		config.run_status = run_status_path;
 	config_is_valid = parse_settings(no_options);
 	config.under_valgrind = strstr(getenv("LD_PRELOAD") ?: "", "vgpreload_");

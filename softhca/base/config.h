@@ -37,7 +37,7 @@ enum check {
 
 #define CONFIG_MAX_DEVICES 32
 #define CONFIG_FAULT_MAX 4096 /* bytes of text, with the terminator */
-#define CONFIG_WITNESS "ARBEL_WITNESS"
+#define CONFIG_RUN_STATUS "ARBEL_WITNESS"
 
 struct config {
 	const char *fabric; /* absolute */

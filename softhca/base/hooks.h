@@ -36,6 +36,8 @@ struct device_handlers {
 	/* Its connection has ended; and later, its last reference has gone. */
 	void (*peer_lost)(struct peer *peer);
 	void (*peer_freed)(struct peer *peer);
+	/* The same two, for a client. */
+	void (*client_lost)(struct client *client);
 	void (*client_freed)(struct client *client);
 	/* The kernel has copied much to or from the peer, whose own process might do better. */
 	void (*invite)(struct peer *peer);

@@ -100,6 +100,8 @@ static void hang_up(struct member_socket *socket)
 
 	agent_unwatch(&socket->watch);
 	shutdown(socket->watch.fd, SHUT_RDWR);
+	if (socket->client)
+		device_handlers.client_lost(socket->client);
 	peers_lock();
 	peer = socket->peer;
 	destroy(socket);

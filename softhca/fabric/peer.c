@@ -205,7 +205,7 @@ void peer_notify(struct peer *peer, enum message_type type, uint32_t index, uint
 {
 	struct message message = { .type = type, .index = index, .value = value };
 
-	/* Requests and answers must find room. */
+	/* Leaves room for the messages that must not be lost, such as a ring's first. */
 	if (message_has_room(peer->fd))
 		message_send(peer->fd, &message, sizeof(message), NULL, 0);
 }

@@ -40,7 +40,7 @@ struct waiter {
 	void (*time_out)(struct waiter *waiter, uint64_t waited);
 	TAILQ_ENTRY(waiter) link;
 	uint16_t in_flight;
-	bool queued;
+	struct peer *queued_on; /* or NULL */
 };
 
 /* A mapped part of the peer's adoption file. Once set, it stays. */

@@ -231,6 +231,18 @@ void hca_put(void)
 	pthread_mutex_unlock(&lifecycle);
 }
 
+/* A signal handler that exits may have interrupted a post, whose locks the agent may then want. */
+static bool is_within_post(void)
+{
+	for (uint32_t index = 0; index < object_bound(OBJECT_QP); index++) {
+		const struct qp *qp = object_at(OBJECT_QP, index);
+
+		if (qp && biased_lock_is_ours(&qp->requester.lock))
+			return true;
+	}
+	return false;
+}
+
 /* Another thread may destroy a QP, or close the device, whenever we drop the lock. */
 static void drain_all(void)
 {
@@ -239,7 +251,6 @@ static void drain_all(void)
 	for (uint32_t index = 0; index < object_bound(OBJECT_QP); index++) {
 		struct qp *qp = object_at(OBJECT_QP, index);
 
-		/* A signal handler that exits may have interrupted a post. */
 		if (!qp || biased_lock_is_taken(&qp->requester.lock))
 			continue;
 		requester_resume(&qp->requester);
@@ -253,11 +264,11 @@ static void drain_all(void)
 /* Most programs exit with the device open. The kernel takes back all but the socket. */
 __attribute__((destructor)) static void finish_at_exit(void)
 {
-	if (!fabric_is_joined() || device_is_locked_by_us())
+	if (!fabric_is_joined() || !device_lock_within(COMMAND_TIMEOUT))
 		return;
-	device_lock();
 	receiver_flush_ack(true);
-	drain_all();
+	if (!is_within_post())
+		drain_all();
 	if (member_self) {
 		connections_finish();
 		member_remove_socket(member_self);

@@ -36,6 +36,7 @@ const struct device_handlers device_handlers = {
 	.client_message = client_message,
 	.peer_lost = forward_fail_all,
 	.peer_freed = free_peer,
+	.client_lost = ring_server_drain,
 	.client_freed = ring_server_close,
 	.invite = forward_invite,
 	.busy_poll = busy_poll_by_agent,

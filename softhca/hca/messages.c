@@ -53,10 +53,12 @@ int peer_message(struct peer *peer, const struct message *message, const int *fd
 		return_file(peer, message->value);
 	else if (message->type == MESSAGE_RING_ANSWERED)
 		forward_answered(peer);
+	else if (message->type == MESSAGE_WANT_RING)
+		forward_lend_again(peer);
 	return 0;
 }
 
-/* Sent only while the socket has room to spare for answers, which must not be lost. */
+/* Sent only while the socket has room to spare for the messages that must not be lost. */
 static void lend_interrupt(struct client *client, struct message *message)
 {
 	const struct eq *eq = object_at(OBJECT_EQ, message->index);
@@ -96,7 +98,8 @@ int client_message(struct client *client, struct message *message, int fd)
 {
 	switch (message->type) {
 	case MESSAGE_RING:
-		return ring_server_wake(client, fd, message->index);
+		ring_server_wake(client, fd, message->index);
+		break;
 	case MESSAGE_FAULT:
 		return take_fault(client, message);
 	case MESSAGE_WANT_INTERRUPT:

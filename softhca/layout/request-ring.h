@@ -13,6 +13,8 @@
 #include "softhca/layout/request.h"
 #include "softhca/layout/segment.h"
 
+/* Two for each member, and as many for those that have gone and are not yet forgotten. */
+#define MAX_RING_ENDS (4 * FABRIC_MEMBERS)
 #define RING_SLOTS 512u
 #define RING_DATA_SIZE (UINT32_C(512) << 10)
 #define RING_MAX_SPAN (RING_DATA_SIZE / 4)
@@ -53,7 +55,7 @@ struct ring_slot {
 };
 
 #define RING_STAMP 0x80
-/* Beside a slot's stamp: the client is not waiting for this one alone, and may send more. */
+/* In a slot's stamp while many short requests are in flight: the owner may wait for a batch. */
 #define SLOT_IN_STREAM 0x01
 
 /* Marks the slot and the answer that have this index, counting freely, as this lap's. */
@@ -65,8 +67,8 @@ static inline uint8_t ring_stamp(uint32_t index)
 struct request_ring {
 	LINE_ALIGNED _Atomic uint8_t slot_watcher;
 	LINE_ALIGNED _Atomic uint8_t answer_watcher;
-	LINE_ALIGNED _Atomic uint32_t claimed; /* the index of the first slot that is not */
-	/* Each is a stamp and a resp_status. Apart from the slots, one line brings many. */
+	LINE_ALIGNED _Atomic uint32_t claimed; /* the index of the first unclaimed slot */
+	/* A stamp and a resp_status for each slot. Kept apart from them, 64 fit in a line. */
 	LINE_ALIGNED _Atomic uint8_t answers[RING_SLOTS];
 	struct ring_slot slots[RING_SLOTS];
 	_Alignas(4096) char data[RING_DATA_SIZE];

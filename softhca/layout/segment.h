@@ -28,6 +28,10 @@
 #define MAX_WINDOWS (1u << 16)
 #define FIRST_WINDOW (MAX_REGIONS - MAX_WINDOWS)
 
+/* 0 is never a CQ's number. */
+#define CQ_NUMBER(index) ((index) + 1)
+#define CQ_INDEX(number) ((number)-1)
+
 #define NO_INDEX UINT32_MAX
 #define LINE_ALIGNED _Alignas(CACHE_LINE)
 
@@ -70,7 +74,10 @@ struct region {
 	uint64_t iova;
 	uint64_t length;
 	uint64_t address;
-	/* The addresses in adopted pages. Or, with no end: an offset, or a shared file's serial. */
+	/*
+	 * The addresses that peers may map. With REGION_IN_SEGMENT, `mapped_start` is an offset in
+	 * the segment; with REGION_IN_FILE, the file's serial.
+	 */
 	uint64_t mapped_start, mapped_end;
 	uint16_t pd;
 	uint8_t access;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* The ways to a peer's registered memory, best first: mapped, or copied by the kernel. */
+/* The ways to a peer's registered memory: mapped, copied by the kernel, or left to its owner. */
 #ifndef SOFTHCA_MEMORY_ACCESS_H
 #define SOFTHCA_MEMORY_ACCESS_H
 

@@ -10,7 +10,7 @@
 #include <emmintrin.h>
 
 #define MIB (UINT64_C(1) << 20)
-/* Only the end of a spell is timed, when the caches are as that method leaves them. */
+/* Each method is used for a spell, of which only the end is timed, once the caches have settled. */
 #define TRIAL_BYTES MIB
 #define USUAL_BYTES (48 * MIB)
 #define TIMED_BYTES (MIB / 4)

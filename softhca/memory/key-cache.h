@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * A key check, remembered. A QP tends to use the same keys again and again, and
- * what was found of one holds until its owner next quiesces any region.
+ * A key check, remembered for one QP, which tends to use the same keys again and again.
+ * It holds until the key's owner next withdraws or restricts any key.
  */
 #ifndef SOFTHCA_MEMORY_KEY_CACHE_H
 #define SOFTHCA_MEMORY_KEY_CACHE_H

@@ -42,8 +42,8 @@ void notifier_add_hole(struct mr *mr, uint64_t start, uint64_t end);
 bool notifier_has_hole(const struct region *region, uint64_t address, uint64_t length);
 
 /*
- * Between these two, which always come as a pair, the program's calls leave registered pages as
- * they are. False if one is under way.
+ * Keeps the program's munmap() and mprotect() off registered pages until notifier_allow_changes(),
+ * which must follow even on failure. False if such a call is under way.
  */
 bool notifier_hold_changes(void);
 void notifier_allow_changes(void);

@@ -36,10 +36,6 @@ struct cq_init {
 	struct ring ring; /* see ring_open() */
 };
 
-/* 0 is never a CQ's number. */
-#define CQ_NUMBER(index) ((index) + 1)
-#define CQ_INDEX(number) ((number)-1)
-
 /* Under the device lock. These return 0 or an errno. */
 int cq_create(struct context *context, const struct cq_init *init, struct cq **result);
 int cq_resize(struct cq *cq, uint32_t entries, const struct ring *given);
@@ -47,11 +43,9 @@ void cq_bind(struct cq *cq, struct eq *eq);
 int cq_destroy(struct object *object);
 bool cq_serve(struct object *object);
 
-/*
- * Under the device lock: whether empty polls look at request rings. A new CQ's do. The second has
- * all do so again, and returns whether any had stopped.
- */
+/* Under the device lock. A new CQ's empty polls serve request rings, until this. */
 void cq_stop_calling_for_rings(struct cq *cq);
+/* Has all CQs serve them again. True if any had stopped. */
 bool cqs_call_for_rings(void);
 /* Along with objects_reset(). */
 void cqs_forget(void);

@@ -125,7 +125,7 @@ size_t exec_env_plan(struct exec_env *exec_env, char *const environment[])
 	if (!model[0] || !strcmp(look_up(environment, FOLLOW_EXEC) ?: "", "0"))
 		return 0;
 
-	plan_setting(exec_env, CONFIG_WITNESS, config_get()->run_status);
+	plan_setting(exec_env, CONFIG_RUN_STATUS, config_get()->run_status);
 	for (unsigned int i = 0; i < SETTING_COUNT; i++)
 		plan_setting(exec_env, config_variable(i), config_text(i));
 	/* In the order that arbel-run gives them. */

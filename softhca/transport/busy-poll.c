@@ -7,9 +7,13 @@
 #include "softhca/base/agent.h"
 #include "softhca/base/timer.h"
 #include "softhca/queue/cq.h"
+#include "softhca/transport/ring-map.h"
 
 /* More empty polls than a program makes between two sleeps. */
 #define POLLING_STREAK 16
+/* Polls that see no entry still take the lock once in so many, to notice how time passes. */
+#define POLLS_PER_LOOK 4096
+#define POLLS_PER_LOOK_FOR_ANSWER 128
 /* How long the agent spins after the last entry. A wake-up costs about as much. */
 #define SPIN_TIME (50 * NSEC_PER_USEC)
 /* Then the agent looks at its descriptors, and lets commands have the lock. */
@@ -18,7 +22,8 @@
 #define PREEMPTION_GAP (500 * NSEC_PER_USEC)
 #define LOOKS_PER_CLOCK 8
 /* A spell of watching has paid for itself once it has found this many entries. */
-#define PAYOFF 8
+#define SPIN_PAYOFF 8
+#define POLL_PAYOFF 64
 #define LEAST_PENALTY (100 * NSEC_PER_USEC)
 #define LONGEST_PENALTY (250 * NSEC_PER_MSEC)
 /* An end is dropped once looking at it in vain has cost this much. A poll's look costs 1. */
@@ -31,22 +36,46 @@ struct penalty {
 };
 
 static struct {
-	LIST_HEAD(, ring_end) ends;
 	uint32_t count;
 	uint8_t watcher; /* never WATCHER_WOKEN */
-	uint32_t found; /* by that watcher, since it began or last missed an entry */
+	uint32_t found; /* by that watcher */
 	bool is_woken; /* the agent has yet to look */
 	bool wants_spin;
 	bool expects_poll; /* the program has had no chance to show that it polls */
 	uint64_t last_found; /* by the spinning agent */
-	uint32_t polls_at_sleep;
+	uint32_t polls, polls_at_sleep;
 	struct penalty polling, spinning;
 	struct timer stop;
 
-	/* Without the lock, and relaxed: they are hints, so threads may lose each other's counts.
-	 */
-	uint32_t polls, streak;
+	/* Hints, which need no lock. In a steady state nobody stores to them. */
+	LINE_ALIGNED uint32_t streak;
+	bool was_polled, awaits_answer;
 } state;
+
+static struct ring_end *ends[MAX_RING_ENDS];
+/* Each end's `next` and `stamp` in one word, for polls to read with no lock; see ring-map.h. */
+static uint64_t peeks[MAX_RING_ENDS];
+static __thread uint32_t vain_polls __attribute__((tls_model("initial-exec")));
+
+static void publish_next(const struct ring_end *end)
+{
+	uint64_t peek = (uint64_t)(uintptr_t)end->next << 8 | end->stamp;
+
+	if (peeks[end->index] != peek)
+		store_release(&peeks[end->index], peek);
+}
+
+static bool has_entry(void)
+{
+	for (uint32_t i = load_relaxed(&state.count); i--;) {
+		uint64_t peek = load_acquire(&peeks[i]);
+		const uint8_t *next = u64_to_ptr(peek >> 8);
+
+		if (!next || (load_relaxed(next) & RING_STAMP) == (uint8_t)peek)
+			return true;
+	}
+	return false;
+}
 
 static void punish(struct penalty *penalty, uint64_t now, uint64_t at_least)
 {
@@ -54,64 +83,69 @@ static void punish(struct penalty *penalty, uint64_t now, uint64_t at_least)
 	penalty->until = now + penalty->length;
 }
 
-static void announce(void)
+static void announce_to(const struct ring_end *end)
 {
-	struct ring_end *end;
-
 	/* A store would take the line from the other end, which reads it with every entry. */
-	LIST_FOREACH(end, &state.ends, link)
-		if (atomic_load_explicit(end->watcher, memory_order_relaxed) != state.watcher)
-			atomic_store_explicit(end->watcher, state.watcher, memory_order_relaxed);
+	if (atomic_load_explicit(end->watcher, memory_order_relaxed) != state.watcher)
+		atomic_store_explicit(end->watcher, state.watcher, memory_order_relaxed);
 }
 
 static void set_watcher(enum watcher watcher)
 {
 	store_relaxed(&state.watcher, watcher);
 	state.found = 0;
-	announce();
-}
-
-void busy_poll_add(struct ring_end *end)
-{
-	end->idle_cost = 0;
-	if (end->is_listed)
-		return;
-	end->is_listed = true;
-	LIST_INSERT_HEAD(&state.ends, end, link);
-	state.count++;
-	state.expects_poll |= cqs_call_for_rings();
-	if (state.watcher)
-		atomic_store(end->watcher, state.watcher);
+	for (uint32_t i = 0; i < state.count; i++)
+		announce_to(ends[i]);
 }
 
 void busy_poll_remove(struct ring_end *end)
 {
 	if (!end->is_listed)
 		return;
-	end->is_listed = false;
-	LIST_REMOVE(end, link);
-	state.count--;
+	store_relaxed(&end->is_listed, false);
+	store_relaxed(&state.count, state.count - 1);
+	ends[end->index] = ends[state.count];
+	ends[end->index]->index = end->index;
+	publish_next(ends[end->index]);
+	if (!state.count && state.watcher == WATCHER_POLL)
+		set_watcher(WATCHER_NONE);
+}
+
+void busy_poll_add(struct ring_end *end)
+{
+	end->idle_cost = 0;
+	if (!end->is_listed) {
+		if (state.count == MAX_RING_ENDS) {
+			atomic_store(ends[0]->watcher, WATCHER_NONE);
+			busy_poll_remove(ends[0]);
+		}
+		store_relaxed(&end->is_listed, true);
+		end->index = state.count;
+		end->next = NULL;
+		ends[end->index] = end;
+		publish_next(end);
+		store_relaxed(&state.count, state.count + 1);
+		state.expects_poll |= cqs_call_for_rings();
+	}
+	if (state.watcher)
+		announce_to(end);
 }
 
 void busy_poll_wake(struct ring_end *end)
 {
-	bool was_missed = end->is_listed && state.watcher == WATCHER_POLL;
-
-	busy_poll_add(end);
-	state.is_woken = true;
-	state.wants_spin |= end->is_worth_spinning;
-	if (!was_missed)
-		return;
-	/* A program that has been polling to good effect may only have lost its CPU for a moment.
-	 */
-	if (state.found >= PAYOFF) {
-		state.polling.length /= 2;
-		state.found = 0;
-	} else {
-		punish(&state.polling, monotonic_ns(), LEAST_PENALTY);
+	/* The program has stopped polling, or lost its CPU. If it goes on, it soon takes over
+	 * again. */
+	if (end->is_listed && state.watcher == WATCHER_POLL) {
+		if (state.found >= POLL_PAYOFF)
+			state.polling.length /= 2;
+		else
+			punish(&state.polling, monotonic_ns(), LEAST_PENALTY);
 		store_relaxed(&state.streak, 0);
 		set_watcher(WATCHER_NONE);
 	}
+	busy_poll_add(end);
+	state.is_woken = true;
+	state.wants_spin |= end->is_worth_spinning;
 }
 
 static COLD unsigned int drop_if_empty(struct ring_end *end)
@@ -127,32 +161,49 @@ static COLD unsigned int drop_if_empty(struct ring_end *end)
 	return count;
 }
 
-/* `cost` is that of one look at one end. Each idle end bears that of all, so few stay listed. */
+/* Polls each end once. An idle one is charged `cost` for every end listed, so that few stay. */
 static unsigned int look(uint32_t cost)
 {
+	bool awaits_answer = false;
 	unsigned int total = 0;
 
-	for (struct ring_end *end = LIST_FIRST(&state.ends), *next; end; end = next) {
+	for (uint32_t i = state.count; i--;) {
+		struct ring_end *end = ends[i];
 		unsigned int count = end->poll(end);
 
-		next = LIST_NEXT(end, link);
+		publish_next(end);
+		awaits_answer |= end->awaits_answer;
 		end->idle_cost = count ? 0 : end->idle_cost + cost * state.count;
 		total += unlikely(end->idle_cost > IDLE_LIMIT) ? drop_if_empty(end) : count;
 	}
+	if (load_relaxed(&state.awaits_answer) != awaits_answer)
+		store_relaxed(&state.awaits_answer, awaits_answer);
 	return total;
 }
 
-/* True if an entry came before the other ends could know. */
+/* Says who watches, and looks once more. True if that finds an entry, which may have woken nobody.
+ */
 static bool announce_sleep(void)
 {
-	announce();
+	for (uint32_t i = 0; i < state.count; i++)
+		announce_to(ends[i]);
 	atomic_thread_fence(memory_order_seq_cst);
 	return look(COST_OF_WAKING);
 }
 
 uint32_t busy_poll_count(void)
 {
-	return load_relaxed(&state.polls);
+	if (load_relaxed(&state.was_polled)) {
+		store_relaxed(&state.was_polled, false);
+		state.polls++;
+	}
+	return state.polls;
+}
+
+void busy_poll_await_answer(void)
+{
+	if (!load_relaxed(&state.awaits_answer))
+		store_relaxed(&state.awaits_answer, true);
 }
 
 static bool is_program_polling(uint64_t now)
@@ -160,35 +211,45 @@ static bool is_program_polling(uint64_t now)
 	return load_relaxed(&state.streak) >= POLLING_STREAK && now >= state.polling.until;
 }
 
-void busy_poll_cq(struct cq *cq)
+static __attribute__((noinline)) void look_for_poll(struct cq *cq)
 {
-	uint32_t streak = load_relaxed(&state.streak);
 	int saved_errno = errno;
 
-	store_relaxed(&state.polls, load_relaxed(&state.polls) + 1);
-	if (streak < POLLING_STREAK)
-		store_relaxed(&state.streak, streak + 1);
 	if (unlikely(device_has_waiters() || !device_trylock())) {
 		/* The agent may be waiting for this very CPU. */
 		if (agent_is_working())
 			sched_yield();
 		return;
 	}
-	state.found += look(1);
+	state.found += look(min_u64(vain_polls, POLLS_PER_LOOK) + 1);
+	vain_polls = 0;
 	if (unlikely(!state.count))
 		cq_stop_calling_for_rings(cq);
-	else if (unlikely(state.watcher == WATCHER_NONE) && streak >= POLLING_STREAK &&
-		 is_program_polling(monotonic_ns()))
+	else if (unlikely(state.watcher == WATCHER_NONE) && is_program_polling(monotonic_ns()))
 		set_watcher(WATCHER_POLL);
 	device_unlock();
 	errno = saved_errno;
 }
 
+/* A poll that held the lock most of the time would keep the agent out whenever it lost its CPU. */
+void busy_poll_cq(struct cq *cq)
+{
+	uint32_t streak = load_relaxed(&state.streak);
+
+	if (unlikely(!load_relaxed(&state.was_polled)))
+		store_relaxed(&state.was_polled, true);
+	if (unlikely(streak < POLLING_STREAK))
+		store_relaxed(&state.streak, streak + 1);
+	if (has_entry() || streak == POLLING_STREAK - 1 || !load_relaxed(&state.count) ||
+	    ++vain_polls >= (load_relaxed(&state.awaits_answer) ? POLLS_PER_LOOK_FOR_ANSWER :
+								  POLLS_PER_LOOK))
+		look_for_poll(cq);
+}
+
 static void stop_on_time(struct timer *timer)
 {
-	if (state.watcher != WATCHER_POLL)
-		return;
-	set_watcher(WATCHER_NONE);
+	if (state.watcher == WATCHER_POLL)
+		set_watcher(WATCHER_NONE);
 	state.is_woken = true;
 }
 
@@ -235,7 +296,7 @@ static bool spin(uint64_t start)
 			break;
 		}
 		if (now - state.last_found > SPIN_TIME) {
-			if (state.found < PAYOFF)
+			if (state.found < SPIN_PAYOFF)
 				punish(&state.spinning, now, LEAST_PENALTY);
 			break;
 		}
@@ -283,5 +344,6 @@ bool busy_poll_by_agent(void)
 
 void busy_poll_reset(void)
 {
+	ring_maps_close();
 	state = (typeof(state)){ .stop.expired = stop_on_time };
 }

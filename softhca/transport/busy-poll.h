@@ -9,22 +9,25 @@
 #ifndef SOFTHCA_TRANSPORT_BUSY_POLL_H
 #define SOFTHCA_TRANSPORT_BUSY_POLL_H
 
-#include <sys/queue.h>
-
 #include "softhca/layout/request-ring.h"
 
 struct cq;
 
 struct ring_end {
 	_Atomic uint8_t *watcher;
-	/* Does a bounded amount of work, and returns how many entries it took. */
+	/* Does a bounded amount of work, sets the next two, and returns how many entries it took.
+	 */
 	unsigned int (*poll)(struct ring_end *end);
+	/* There is more to do once this byte has this stamp. NULL: there may be at any time. */
+	const _Atomic uint8_t *next;
+	uint8_t stamp;
+	bool awaits_answer;
 	/* Not so for answers: the program that waits for them usually polls, and needs the CPU. */
 	bool is_worth_spinning;
 
 	bool is_listed;
 	uint32_t idle_cost; /* of the looks at it since it last had an entry */
-	LIST_ENTRY(ring_end) link;
+	uint32_t index;
 };
 
 /* For the agent. The end is looked at from now on, until it has long been idle. */
@@ -33,11 +36,12 @@ void busy_poll_remove(struct ring_end *end);
 /* The same as adding it, for an end whose entries nobody may have seen. */
 void busy_poll_wake(struct ring_end *end);
 
-/* How often the program has polled. It needs no lock. */
+/* Differs from what it last gave if the program has polled since. */
 uint32_t busy_poll_count(void);
+/* A ring of ours has requests in flight, whose watcher polls should keep an eye on. No lock. */
+void busy_poll_await_answer(void);
 
-/* For a poll that has found nothing, and for an arm, which may precede a sleep. They take the lock.
- */
+/* For an empty poll, and for an arm, which may precede a sleep. They take the lock if need be. */
 void busy_poll_cq(struct cq *cq);
 void busy_poll_stop(void);
 

@@ -3,13 +3,11 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "softhca/base/config.h"
 #include "softhca/base/hooks.h"
-#include "softhca/base/sparse.h"
 #include "softhca/base/timer.h"
 #include "softhca/fabric/arena.h"
 #include "softhca/fabric/message.h"
@@ -17,15 +15,17 @@
 #include "softhca/memory/guarded.h"
 #include "softhca/transport/busy-poll.h"
 #include "softhca/transport/responder.h"
+#include "softhca/transport/ring-map.h"
 
 /* A peer that is lost keeps its area until its QPs let go, and until it is dead. */
 #define AREAS (2 * FABRIC_MEMBERS)
 
 /* A watcher that has taken nothing for this long has stopped watching. */
 #define WATCHER_TIMEOUT (30 * NSEC_PER_USEC)
-#define POLLS_PER_CLOCK 16
 /* While fragments are in flight, the agent checks this often that both ends are attending. */
 #define REVIEW_INTERVAL NSEC_PER_MSEC
+/* Sooner, if no poll of ours would notice that the owner has stopped polling. */
+#define SHORT_REVIEW_INTERVAL (200 * NSEC_PER_USEC)
 /* The gap between invitations doubles, up to this, while they come to nothing. */
 #define LAST_INVITATION 65536
 #define ANSWERS_PER_POLL 128
@@ -47,8 +47,8 @@ struct forwarder {
 	uint32_t tail; /* the oldest slot whose answer has not been taken */
 	struct ring_end end;
 	struct peer *peer;
-	uint32_t vain_polls;
-	uint64_t vain_since;
+	uint64_t vain_since; /* when a poll first found the oldest fragment unanswered; or 0 */
+	bool must_lend;
 	struct timer review;
 	uint32_t reviewed_head, reviewed_tail, reviewed_polls;
 	uint64_t stall; /* in reviews, so that time which we spend stopped does not count */
@@ -65,24 +65,23 @@ static struct {
 
 static void enqueue(struct peer *peer, struct waiter *waiter)
 {
-	if (!waiter->queued)
+	if (!waiter->queued_on)
 		TAILQ_INSERT_TAIL(&peer->queue, waiter, link);
-	waiter->queued = true;
+	waiter->queued_on = peer;
 }
 
 static void dequeue(struct peer *peer, struct waiter *waiter)
 {
-	if (waiter->queued)
+	if (waiter->queued_on)
 		TAILQ_REMOVE(&peer->queue, waiter, link);
-	waiter->queued = false;
+	waiter->queued_on = NULL;
 }
 
 static struct waiter *first_queued(struct peer *peer)
 {
 	struct waiter *waiter;
 
-	/* Whoever queues behind this look has fragments of its own or others' still to be answered.
-	 */
+	/* Read without the lock. A waiter that we miss is resumed by the next answer or review. */
 	if (likely(!load_relaxed(&TAILQ_FIRST(&peer->queue))))
 		return NULL;
 	biased_lock_visit(&peer->ring_lock);
@@ -117,7 +116,7 @@ static void resume_queue(struct peer *peer, bool regardless)
 	while ((regardless || has_room(peer->forwarder)) && (waiter = first_queued(peer))) {
 		waiter->resume(waiter, NULL);
 		store_relaxed(&peer->resumed, NULL);
-		if (waiter->queued)
+		if (load_relaxed(&waiter->queued_on) == peer)
 			break;
 	}
 }
@@ -184,9 +183,21 @@ static unsigned int take_answers(struct forwarder *forwarder)
 	return total;
 }
 
+static bool send_ring_file(const struct peer *peer, uint32_t area)
+{
+	const struct message message = { .type = MESSAGE_RING, .index = area };
+
+	return !message_send(peer->fd, &message, sizeof(message), &file.fd, 1);
+}
+
 static void wake_owner(struct peer *peer)
 {
-	peer_notify(peer, MESSAGE_RING, 0, 0);
+	struct forwarder *forwarder = peer->forwarder;
+
+	if (likely(!load_relaxed(&forwarder->must_lend)))
+		peer_notify(peer, MESSAGE_RING, 0, 0);
+	else if (message_has_room(peer->fd) && send_ring_file(peer, forwarder->area))
+		store_relaxed(&forwarder->must_lend, false);
 }
 
 /* Takes back every fragment, unless the owner is in the middle of some. */
@@ -215,21 +226,35 @@ static COLD void give_up_on_watcher(struct forwarder *forwarder)
 	wake_owner(peer);
 }
 
+static void check_watcher(struct forwarder *forwarder)
+{
+	_Atomic uint8_t *watcher = &forwarder->peer->ring->slot_watcher;
+	uint64_t now = monotonic_ns();
+
+	forwarder->vain_since = forwarder->vain_since ?: now;
+	/* The owner may have gone to sleep just as we saw it watching. */
+	if (ring_must_wake(watcher)) {
+		wake_owner(forwarder->peer);
+	} else if (!ring_is_watched(watcher)) {
+		forwarder->vain_since = 0;
+	} else if (now - forwarder->vain_since > WATCHER_TIMEOUT) {
+		give_up_on_watcher(forwarder);
+		forwarder->vain_since = 0;
+	}
+}
+
 static unsigned int poll_answers(struct ring_end *end)
 {
 	struct forwarder *forwarder = container_of(end, struct forwarder, end);
 	unsigned int count = take_answers(forwarder);
 
-	if (count || forwarder->tail == load_relaxed(&forwarder->head)) {
-		forwarder->vain_polls = 0;
-	} else if (++forwarder->vain_polls == POLLS_PER_CLOCK) {
-		forwarder->vain_since = monotonic_ns();
-	} else if (forwarder->vain_polls % POLLS_PER_CLOCK == 0 &&
-		   ring_is_watched(&forwarder->peer->ring->slot_watcher) &&
-		   monotonic_ns() - forwarder->vain_since > WATCHER_TIMEOUT) {
-		give_up_on_watcher(forwarder);
-		forwarder->vain_polls = 0;
-	}
+	if (count || forwarder->tail == load_relaxed(&forwarder->head))
+		forwarder->vain_since = 0;
+	else
+		check_watcher(forwarder);
+	end->awaits_answer = forwarder->tail != load_relaxed(&forwarder->head);
+	end->next = &forwarder->peer->ring->answers[forwarder->tail % RING_SLOTS];
+	end->stamp = ring_stamp(forwarder->tail);
 	return count;
 }
 
@@ -253,7 +278,13 @@ static void time_out(struct forwarder *forwarder)
 
 static uint64_t review_interval(const struct forwarder *forwarder)
 {
-	return min_u64(max_u64(forwarder->stall, REVIEW_INTERVAL), FORWARD_STALL);
+	const struct request_ring *ring = forwarder->peer->ring;
+	bool is_exposed =
+		ring->slot_watcher == WATCHER_POLL && ring->answer_watcher != WATCHER_POLL;
+
+	return min_u64(max_u64(load_relaxed(&forwarder->stall),
+			       is_exposed ? SHORT_REVIEW_INTERVAL : REVIEW_INTERVAL),
+		       FORWARD_STALL);
 }
 
 /* A fragment has been in flight since the last review, and no answer has been taken. */
@@ -274,18 +305,25 @@ static void review_stall(struct forwarder *forwarder)
 		time_out(forwarder);
 }
 
+/* Unless anyone waits for the ring. What was cancelled may stay in it while its owner is stopped.
+ */
 static bool end_reviews(struct forwarder *forwarder)
 {
 	bool is_idle;
 
 	biased_lock_visit(&forwarder->peer->ring_lock);
-	is_idle = forwarder->head == forwarder->tail && TAILQ_EMPTY(&forwarder->peer->queue);
+	is_idle = TAILQ_EMPTY(&forwarder->peer->queue);
+	for (uint32_t index = forwarder->tail; is_idle && index != forwarder->head; index++)
+		is_idle = !forwarder->sent[index % RING_SLOTS].waiter;
 	forwarder->is_reviewed = !is_idle;
 	biased_unlock(&forwarder->peer->ring_lock);
 	return is_idle;
 }
 
-/* It touches no requester while the program is getting on, as that would cost its lock's bias. */
+/*
+ * The periodic check for a stalled ring. It locks no requester while answers are being taken, since
+ * that would cost the lock's bias.
+ */
 static void review(struct timer *timer)
 {
 	struct forwarder *forwarder = container_of(timer, struct forwarder, review);
@@ -295,6 +333,8 @@ static void review(struct timer *timer)
 	if (forwarder->tail == forwarder->reviewed_tail &&
 	    forwarder->tail != forwarder->reviewed_head) {
 		review_stall(forwarder);
+		if (forwarder->stall >= FORWARD_STALL && end_reviews(forwarder))
+			return;
 	} else {
 		store_relaxed(&forwarder->stall, 0);
 		if (head == forwarder->tail)
@@ -302,7 +342,8 @@ static void review(struct timer *timer)
 		else if (polls == forwarder->reviewed_polls &&
 			 atomic_load(forwarder->end.watcher) == WATCHER_POLL)
 			busy_poll_wake(&forwarder->end);
-		if (head == forwarder->reviewed_head && end_reviews(forwarder))
+		if (head == forwarder->reviewed_head && head == forwarder->tail &&
+		    end_reviews(forwarder))
 			return;
 	}
 	forwarder->reviewed_head = load_acquire(&forwarder->head);
@@ -355,18 +396,17 @@ static uint32_t take_area(uint32_t owner)
 /* The first message hands the ring over, and so must not be lost. */
 static struct request_ring *lend_ring(struct peer *peer, uint32_t area)
 {
-	const struct message message = { .type = MESSAGE_RING, .index = area };
 	struct request_ring *ring;
 
 	/* The last owner may have stored in it since it was freed. */
 	sparse_file_punch(file.fd, area * RING_AREA_SIZE, RING_AREA_SIZE);
-	ring = sparse_map(file.fd, area * RING_AREA_SIZE, RING_AREA_SIZE);
+	ring = ring_map(file.fd, area);
 	if (!ring)
 		return NULL;
 	ring->slot_watcher = WATCHER_WOKEN;
-	if (!message_send(peer->fd, &message, sizeof(message), &file.fd, 1))
+	if (send_ring_file(peer, area))
 		return ring;
-	munmap(ring, RING_AREA_SIZE);
+	ring_unmap(ring);
 	return NULL;
 }
 
@@ -400,7 +440,7 @@ void forward_free(struct peer *peer)
 
 	if (!forwarder)
 		return;
-	munmap(peer->ring, RING_AREA_SIZE);
+	ring_unmap(peer->ring);
 	/* A forked child has closed the file by now, and leaves its parent's bytes alone. */
 	sparse_file_punch(file.fd, forwarder->area * RING_AREA_SIZE, RING_AREA_SIZE);
 	file.is_taken[forwarder->area] = false;
@@ -425,17 +465,21 @@ void forward_end(struct peer *peer, struct waiter *waiter, bool wants_room)
 
 	if (unlikely(wants_room))
 		enqueue(peer, waiter);
-	else if (waiter && unlikely(waiter->queued))
+	else if (waiter && unlikely(waiter->queued_on))
 		dequeue(peer, waiter);
 	if (unlikely(!forwarder->is_reviewed) && (has_sent || wants_room)) {
 		forwarder->is_reviewed = true;
 		/* Polls look at the ring only once the agent has listed it. */
-		timer_start(&forwarder->review, load_relaxed(&forwarder->end.is_listed) ?
-							monotonic_ns() + REVIEW_INTERVAL :
-							0);
+		timer_start(&forwarder->review,
+			    load_relaxed(&forwarder->end.is_listed) ?
+				    monotonic_ns() + review_interval(forwarder) :
+				    0);
 	}
 	biased_unlock(&peer->ring_lock);
-	if (has_sent && ring_must_wake(&peer->ring->slot_watcher))
+	if (!has_sent)
+		return;
+	busy_poll_await_answer();
+	if (ring_must_wake(&peer->ring->slot_watcher))
 		wake_owner(peer);
 }
 
@@ -583,7 +627,7 @@ void forward_cancel(struct peer *peer, struct waiter *waiter)
 {
 	struct forwarder *forwarder;
 
-	if (!waiter->in_flight && !load_relaxed(&waiter->queued))
+	if (!waiter->in_flight && !load_relaxed(&waiter->queued_on))
 		return;
 	biased_lock_visit(&peer->ring_lock);
 	dequeue(peer, waiter);
@@ -628,6 +672,14 @@ void forward_answered(struct peer *peer)
 	device_handlers.activity();
 	if (forwarder)
 		busy_poll_wake(&forwarder->end);
+}
+
+void forward_lend_again(struct peer *peer)
+{
+	struct forwarder *forwarder = load_acquire(&peer->forwarder);
+
+	if (forwarder)
+		store_relaxed(&forwarder->must_lend, true);
 }
 
 void forward_fail_all(struct peer *peer)

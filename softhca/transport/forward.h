@@ -54,9 +54,10 @@ uint64_t forward_stall(const struct peer *peer);
 /* Asks a peer to watch its ring, since the kernel is copying much for us. */
 void forward_invite(struct peer *peer);
 
-/* For the agent: the peer is ready, has answered, or is lost. */
+/* For the agent: the peer is ready, has answered, could not map the ring, or is lost. */
 void forward_resume_queue(struct peer *peer);
 void forward_answered(struct peer *peer);
+void forward_lend_again(struct peer *peer);
 void forward_fail_all(struct peer *peer);
 
 /* The file that the rings lie in. Returns 0 or an errno. */

@@ -77,7 +77,8 @@ static ALWAYS_INLINE enum step send_fragment(struct requester *requester, struct
 	struct peer *peer = requester->to.peer;
 	char *room;
 
-	/* Every route behaves as if each request were fenced. */
+	/* A send or write waits for earlier reads and atomics, as if fenced; so it does when
+	 * mapped. */
 	if (unlikely(sge.guarded) || (is_outbound && unlikely(pipeline->fetches)))
 		return STEP_NOT_NOW;
 	if (unlikely(!prefers_ring(requester, request))) {

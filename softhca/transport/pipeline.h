@@ -18,6 +18,12 @@ static inline bool pipeline_is_on(const struct requester *requester)
 	return requester->pipeline.credit || requester->pipeline.waiter.in_flight;
 }
 
+static inline bool pipeline_is_waiting(const struct requester *requester)
+{
+	return requester->pipeline.waiter.in_flight ||
+	       load_relaxed(&requester->pipeline.waiter.queued_on);
+}
+
 /* Sends what is best sent by the ring. False if the oldest WQE is left to the caller. */
 bool pipeline_send(struct requester *requester);
 

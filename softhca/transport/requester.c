@@ -151,6 +151,7 @@ static void run_with_reply(struct requester *requester, const struct reply *repl
 {
 	bool is_withdrawn = reply->answer == RESP_WITHDRAWN;
 
+	requester->begun |= !is_withdrawn;
 	requester->wait = is_withdrawn ? WAIT_NONE : WAIT_ANSWER;
 	run_within(requester, is_withdrawn ? NULL : reply, AGENT_BUDGET);
 }
@@ -206,7 +207,11 @@ static unsigned int resume_pipeline(struct waiter *waiter, const struct reply *r
 	struct requester *requester = container_of(waiter, struct requester, pipeline.waiter);
 	unsigned int taken = 0;
 
-	biased_lock_visit(&requester->lock);
+	/* Where one thread posts and another polls, neither should keep winning the bias. */
+	if (agent_is_calling())
+		biased_lock_visit(&requester->lock);
+	else
+		biased_lock(&requester->lock);
 	if (likely(reply))
 		taken = take_from_pipeline(requester, reply);
 	else
@@ -275,7 +280,7 @@ void requester_tidy(struct requester *requester)
 	biased_lock_visit(&requester->lock);
 	peer = requester->to.peer;
 	if (peer && atomic_load(&peer->state) == PEER_LOST && !requester->wait &&
-	    !requester->pipeline.waiter.in_flight)
+	    !pipeline_is_waiting(requester))
 		destination_drop(requester);
 	if (atomic_load(&requester->shared->state) == IBV_QPS_ERR)
 		run_within(requester, NULL, AGENT_BUDGET);

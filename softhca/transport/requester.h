@@ -17,8 +17,8 @@
  *
  *   device             this process's objects; a doorbell never waits for it
  *   requester          this structure; only its own process takes it
- *   ring               the client's end of a request ring; nothing is locked inside it
  *   responder          the receiving QP's context, for one fragment
+ *   ring               the client's end of a request ring
  *   sync, SRQ, CQ, EQ  those contexts, in whichever process's segment they lie
  */
 #ifndef SOFTHCA_TRANSPORT_REQUESTER_H

@@ -71,7 +71,7 @@ COLD enum resp_status responder_end_slowly(struct peer *peer, struct qp_context 
 /* The rare steps. They take values, so that a request can stay in registers. */
 COLD enum resp_status responder_fail(struct peer *peer, struct qp_context *qp,
 				     enum resp_error error);
-/* For a fault that a reliable QP reports on the receive which the message would have used. */
+/* For an error that a reliable QP reports on the receive which the message would have used. */
 COLD enum resp_status responder_fail_receive(struct peer *peer, struct qp_context *qp,
 					     enum resp_error error);
 COLD enum resp_status responder_not_ready(struct peer *peer, struct qp_context *qp);

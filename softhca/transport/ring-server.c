@@ -3,14 +3,13 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "softhca/base/hooks.h"
-#include "softhca/base/sparse.h"
 #include "softhca/fabric/message.h"
 #include "softhca/transport/busy-poll.h"
 #include "softhca/transport/responder-inline.h"
 #include "softhca/transport/responder.h"
+#include "softhca/transport/ring-map.h"
 
 /* Slots are claimed and answered in batches, which end at this many slots or bytes. */
 #define BATCH_SLOTS 32u
@@ -41,6 +40,8 @@ static COLD bool find_qp(struct ring_server *server, uint32_t source_qpn, uint32
 	if (index >= MAX_QPS ||
 	    fabric_find_number(NUMBERS_QP, source_qpn, &(uint32_t){ 0 }) != server->client->member)
 		return false;
+	if (dest_qpn != server->dest_qpn)
+		server->remote_cache = server->receive_cache = (struct key_cache){};
 	server->source_qpn = source_qpn;
 	server->dest_qpn = dest_qpn;
 	server->qp = &self.map.tables->qps[index];
@@ -126,6 +127,10 @@ static __attribute__((noinline)) enum resp_status serve_slot(struct ring_server 
 		return carry_out(server, slot, ARBEL_OP_WRITE, &server->remote_cache);
 	case ARBEL_OP_READ:
 		return carry_out(server, slot, ARBEL_OP_READ, &server->remote_cache);
+	case ARBEL_OP_FETCH_ADD:
+		return carry_out(server, slot, ARBEL_OP_FETCH_ADD, &server->remote_cache);
+	case ARBEL_OP_COMPARE_SWAP:
+		return carry_out(server, slot, ARBEL_OP_COMPARE_SWAP, &server->remote_cache);
 	default:
 		return opcode < ARBEL_OP_COUNT ? carry_out(server, slot, opcode, NULL) :
 						 RESP_SILENCE;
@@ -149,24 +154,29 @@ static uint32_t count_filled(const struct request_ring *ring, uint32_t first)
 	return count;
 }
 
+/* If the socket has no room, the client's periodic review makes up for it. */
+static void tell_client(const struct client *client, const struct message *message)
+{
+	if (message_has_room(client->socket))
+		message_send(client->socket, message, sizeof(*message), NULL, 0);
+}
+
 static void answer(const struct ring_server *server, uint32_t first, const uint8_t *statuses,
 		   uint32_t count)
 {
 	static const struct message answered = { .type = MESSAGE_RING_ANSWERED };
 	struct request_ring *ring = server->ring;
 
-	/* Pairs with the acquire in take_answers(). */
+	/* Pairs with the acquire in answer_at(). */
 	for (uint32_t i = 0; i < count; i++)
 		atomic_store_explicit(&ring->answers[(first + i) % RING_SLOTS],
 				      statuses[i] | ring_stamp(first + i), memory_order_release);
-	/* If there is no room, the client's timer finds them. */
-	if (ring_must_wake(&ring->answer_watcher) && message_has_room(server->client->socket))
-		message_send(server->client->socket, &answered, sizeof(answered), NULL, 0);
+	if (ring_must_wake(&ring->answer_watcher))
+		tell_client(server->client, &answered);
 }
 
-static unsigned int serve(struct ring_end *end)
+static unsigned int serve_batch(struct ring_server *server)
 {
-	struct ring_server *server = container_of(end, struct ring_server, end);
 	struct request_ring *ring = server->ring;
 	uint32_t first = atomic_load_explicit(&ring->claimed, memory_order_relaxed);
 	uint8_t statuses[BATCH_SLOTS];
@@ -197,32 +207,58 @@ static unsigned int serve(struct ring_end *end)
 	return done;
 }
 
-static int open_ring(struct client *client, int fd, uint32_t area)
+static unsigned int serve(struct ring_end *end)
+{
+	struct ring_server *server = container_of(end, struct ring_server, end);
+	unsigned int count = serve_batch(server);
+	uint32_t next = atomic_load_explicit(&server->ring->claimed, memory_order_relaxed);
+
+	end->next = server->rest_until ? NULL : &server->ring->slots[next % RING_SLOTS].stamp;
+	end->stamp = ring_stamp(next);
+	return count;
+}
+
+static struct ring_server *open_ring(const struct client *client, int fd, uint32_t area)
 {
 	struct ring_server *server = calloc(1, sizeof(*server));
 
 	if (!server)
-		return ENOMEM;
-	server->ring = sparse_map(fd, area * RING_AREA_SIZE, RING_AREA_SIZE);
+		return NULL;
+	server->ring = ring_map(fd, area);
 	if (!server->ring) {
 		free(server);
-		return ENOMEM;
+		return NULL;
 	}
 	server->client = client;
 	server->end = (struct ring_end){ .watcher = &server->ring->slot_watcher,
 					 .poll = serve,
 					 .is_worth_spinning = true };
-	client->ring_server = server;
-	return 0;
+	return server;
 }
 
-int ring_server_wake(struct client *client, int fd, uint32_t area)
+/* The connection outlives a failure, since the client may have other ways to us. */
+void ring_server_wake(struct client *client, int fd, uint32_t area)
 {
-	int error = client->ring_server ? 0 : open_ring(client, fd, area);
+	static const struct message refusal = { .type = MESSAGE_WANT_RING };
 
-	if (!error)
+	if (!client->ring_server && fd >= 0)
+		client->ring_server = open_ring(client, fd, area);
+	if (client->ring_server) {
 		busy_poll_wake(&client->ring_server->end);
-	return error;
+	} else {
+		peer_report_unreachable(fd < 0 ? EMFILE : errno);
+		tell_client(client, &refusal);
+	}
+}
+
+void ring_server_drain(struct client *client)
+{
+	struct ring_server *server = client->ring_server;
+
+	for (uint32_t total = 0, count = 1; server && count && total < RING_SLOTS; total += count) {
+		server->rest_until = 0;
+		count = serve_batch(server);
+	}
 }
 
 void ring_server_close(struct client *client)
@@ -232,6 +268,6 @@ void ring_server_close(struct client *client)
 	if (!server)
 		return;
 	busy_poll_remove(&server->end);
-	munmap(server->ring, RING_AREA_SIZE);
+	ring_unmap(server->ring);
 	free(server);
 }

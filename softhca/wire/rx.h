@@ -2,8 +2,8 @@
 /*
  * Who reads the socket. Waking the agent costs more than a packet does, so a program that
  * keeps polling an empty CQ is left to busy-poll: its polls read the socket, and the agent only
- * looks in each millisecond. A program that leaves packets waiting, as one that spins on
- * its memory does, is left to do so less and less often.
+ * looks in each millisecond. If its polls leave packets waiting, as when it spins on its
+ * memory, the agent takes the socket back, and waits longer each time before handing it over.
  */
 #ifndef SOFTHCA_WIRE_RX_H
 #define SOFTHCA_WIRE_RX_H

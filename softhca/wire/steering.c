@@ -81,7 +81,7 @@ static void remove_entry(struct steering_entry *gone)
 			permit_store(&entry->sock_index, gone->sock_index);
 }
 
-/* Whatever a death in the middle of a change has left, the places become 0, 1, 2... again. */
+/* Whatever a death in the middle of a change has left, the indices become 0, 1, 2... again. */
 static void renumber(void)
 {
 	uint32_t count = count_neighbours(), vacant = 0;
@@ -243,7 +243,8 @@ void steering_correct(uint32_t epoch, uint32_t member, uint32_t qpn)
 	if (epoch == steering_epoch() && !has_dead_neighbour()) {
 		uint32_t theirs_before = theirs->sock_index;
 
-		permit_store(&theirs->sock_index, ours->sock_index, &ours->sock_index, theirs_before);
+		permit_store(&theirs->sock_index, ours->sock_index, &ours->sock_index,
+			     theirs_before);
 	}
 	steer_and_unlock();
 }

@@ -3,7 +3,7 @@
  * How the members on one interface share the port. Each has a socket of its own in one
  * SO_REUSEPORT group, and a filter picks the socket by the packet's QP number. The filter
  * names a socket by its index in the group, which the kernel changes as others close and
- * never tells. So places are a belief: a packet that goes astray is relayed, and corrects it.
+ * never tells. So each index is a guess: a packet that goes astray is relayed, and corrects it.
  * Under the device lock.
  */
 #ifndef SOFTHCA_WIRE_STEERING_H

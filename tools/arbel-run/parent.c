@@ -30,7 +30,7 @@ static int make_status_file(char path[PATH_MAX])
 	snprintf(path, PATH_MAX, "%s/status-XXXXXX", config_get()->fabric);
 	fd = mkostemp(path, O_CLOEXEC);
 	if (fd >= 0 && write(fd, &blank, sizeof(blank)) == sizeof(blank) &&
-	    !setenv(CONFIG_WITNESS, path, true))
+	    !setenv(CONFIG_RUN_STATUS, path, true))
 		return fd;
 	report("fabric %s: cannot make a file in it: %m", config_get()->fabric);
 	if (fd >= 0)

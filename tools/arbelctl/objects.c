@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "softhca/base/config.h"
-#include "softhca/queue/cq.h"
+#include "softhca/layout/request.h"
 #include "tools/arbelctl/output.h"
 
 #define NAME_IN(names, value) ((value) < ARRAY_SIZE(names) ? (names)[value] : NULL)
