@@ -63,12 +63,6 @@ def _beside_ucx(ours: Perftest, ucx_test: str, target: Target) -> Row:
     return Row(_name(ours), UNITS[ours.reading], Figure(ours, ours.reading), ucx, target)
 
 
-def _threaded(simple: Perftest, ucx_test: str, iterations: int) -> Row:
-    ours = Figure(replace(simple, threaded=True, iterations=iterations), simple.reading)
-    ucx = fastest_ucx(ucx_test, simple.size, simple.reading)
-    return Row(f"threaded: {_name(simple)}", UNITS[simple.reading], ours, ucx)
-
-
 def _forced_way(memory: str, auto: Perftest, iterations: int) -> Row:
     ours = Figure(replace(auto, memory=memory, iterations=iterations), auto.reading)
     peer = Peer("by default", Figure(auto, auto.reading))
@@ -114,20 +108,6 @@ TABLES = [
             ),
         ],
     ),
-    Table(
-        "With threads",
-        [
-            _threaded(WRITE_LAT, "ucp_put_lat", 20_000),
-            _threaded(SEND_LAT, "tag_lat", 300_000),
-            _threaded(READ_LAT, "ucp_get", 100_000),
-            _threaded(ATOMIC_LAT, "ucp_fadd", 10_000),
-            _threaded(SEND_RATE, "tag_bw", 2_000_000),
-            _threaded(WRITE_RATE, "ucp_put_bw", 100_000),
-            _threaded(WRITE_BW, "ucp_put_bw", 20_000),
-            _threaded(READ_BW, "ucp_put_bw", 20_000),
-            _threaded(SEND_BW, "tag_bw", 1_000),
-        ],
-    ),
     Table("Extended posting", [_extended_post(1), _extended_post(16)]),
     Table(
         "Other ways to memory",
@@ -136,8 +116,8 @@ TABLES = [
             _forced_way("cma", SEND_LAT, 20_000),
             _forced_way("cma", WRITE_BW, 10_000),
             _forced_way("agent", WRITE_LAT, 1_000),
-            _forced_way("agent", SEND_LAT, 1_000),
-            _forced_way("agent", WRITE_BW, 2_000),
+            _forced_way("agent", SEND_LAT, 100_000),
+            _forced_way("agent", WRITE_BW, 20_000),
         ],
     ),
     Table(

@@ -86,7 +86,7 @@ static const struct {
 	const char *with, *without, *remedy;
 } calls[] = {
 	{ "cma", probe_cma, "process_vm_writev reaches memory that is not mapped",
-	  "memory that is not mapped goes through its owner's agent thread",
+	  "memory that is not mapped is reached only by a ring, which its owner must serve",
 	  "Allow process_vm_readv and process_vm_writev; kernel.yama.ptrace_scope must be 0." },
 	{ "membarrier", probe_membarrier, "a queue that one thread uses needs no atomic lock",
 	  "every post and poll takes an atomic lock", "Allow membarrier in the seccomp profile." },
