@@ -43,6 +43,16 @@ function(arbel_add_run name)
     ENVIRONMENT "${ARG_ENVIRONMENT}" SKIP_RETURN_CODE 77 TIMEOUT ${backstop})
 endfunction()
 
+# arbel_add_threaded_runs(<name> [<variable>=<value>...])
+#
+# Runs test-<name> with a second thread in each process, as <name>.threaded, where requests go now
+# by the request ring and now by cma; and as <name>.threaded-without-cma, as between two pods.
+function(arbel_add_threaded_runs name)
+  set(run COMMAND $<TARGET_FILE:test-${name}> ENVIRONMENT ARBEL_TEST_THREADED=1 ${ARGN})
+  arbel_add_run(${name}.threaded ${run})
+  arbel_add_run(${name}.threaded-without-cma ${run} ARBEL_TEST_DENY=cma)
+endfunction()
+
 # arbel_add_test(<name> SOURCES <file>... [LIBS <target>...] [TIMEOUT <seconds>]
 #                [ONCE | EACH_LINK] [CARD] [MTHCA])
 #
@@ -101,7 +111,7 @@ function(python_suite prefix suite)
 endfunction()
 
 # A folder may use the functions and programs of those before it.
-foreach(folder support verbs invariants memory paging dv cm sync launcher shim environments
+foreach(folder support verbs invariants memory ring paging dv cm sync launcher shim environments
                random/chaos random/oracle fuzz wire stock debug packaging)
   add_subdirectory(${folder})
 endforeach()

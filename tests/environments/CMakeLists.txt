@@ -5,7 +5,7 @@ arbel_add_test(habits SOURCES habits.c exchange.c)
 
 # user_program(<name> [<compiler option>...])
 function(user_program name)
-  add_executable(${name} user.c exchange.c ../support/seccomp.c ${HARNESS_SOURCES})
+  add_executable(${name} user.c exchange.c ${HARNESS_SOURCES})
   target_link_libraries(${name} PRIVATE PkgConfig::IBVERBS PkgConfig::CMOCKA Threads::Threads)
   target_compile_options(${name} PRIVATE -O1 ${ARGN})
   target_link_options(${name} PRIVATE ${ARGN})

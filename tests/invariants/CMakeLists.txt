@@ -33,3 +33,5 @@ endforeach()
 # With threads nothing is adopted, and the same must hold.
 arbel_add_run(nothing-lands-after-revocation.threaded
   COMMAND $<TARGET_FILE:test-nothing-lands-after-revocation> ENVIRONMENT ARBEL_TEST_THREADED=1)
+arbel_add_threaded_runs(every-way-matches-the-oracle)
+arbel_add_threaded_runs(requests-land-in-order)

@@ -17,14 +17,11 @@
 static struct journal *run(unsigned int seed, bool with_device)
 {
 	struct journal *journal = (void *)buffer_alloc(BUFFER_FILE, sizeof(*journal));
-	const char *denied = getenv("ARBEL_TEST_DENY");
 
 	if (!in_disposable_process())
 		return journal;
-	if (denied)
+	if (getenv("ARBEL_TEST_DENY"))
 		deny_system_call(SYS_userfaultfd);
-	if (denied && strcmp(denied, "cma") == 0)
-		deny_cma();
 	program_run(seed, with_device ? client_start(NULL) : NULL, journal);
 	_Exit(EXIT_SUCCESS);
 }

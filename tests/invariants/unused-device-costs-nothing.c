@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <malloc.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -110,44 +109,15 @@ TEST(agent_takes_none_of_the_programs_signals)
 	assert_ok(sigprocmask(SIG_SETMASK, &before, NULL));
 }
 
-/* Grows if any other thread is woken, or runs without ever sleeping. */
-static uint64_t activity_of_other_threads(void)
-{
-	const glob_t *threads = list_paths("/proc/self/task/*");
-	uint64_t sum = 0;
-
-	assert_true(threads->gl_pathc > 1);
-	for (size_t i = 0; i < threads->gl_pathc; i++) {
-		char path[PATH_MAX];
-
-		if (strtol(basename(threads->gl_pathv[i]), NULL, 10) == getpid())
-			continue;
-		snprintf(path, sizeof(path), "%s/status", threads->gl_pathv[i]);
-		sum += read_number(path, "voluntary_ctxt_switches:");
-		sum += read_number(path, "nonvoluntary_ctxt_switches:");
-		snprintf(path, sizeof(path), "%s/schedstat", threads->gl_pathv[i]);
-		sum += read_number(path, "");
-	}
-	return sum;
-}
-
-static bool stays_asleep(unsigned int ms)
-{
-	uint64_t before = activity_of_other_threads();
-
-	sleep_ms(ms);
-	return activity_of_other_threads() == before;
-}
-
 TEST(idle_connection_wakes_no_thread)
 {
 	struct endpoint *ep = endpoint_pair(OPTIONS(.channel = true));
 
 	use_device(ep);
-	if (!stays_asleep(IDLE_MS)) {
+	if (!others_stay_asleep(IDLE_MS)) {
 		/* The timers that the last requests left may fire for this long. */
 		sleep_ms(LONGEST_BACKOFF_MS);
-		assert_true(stays_asleep(4 * IDLE_MS));
+		assert_true(others_stay_asleep(4 * IDLE_MS));
 	}
 	peer_sync(ep->peer);
 }

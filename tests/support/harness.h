@@ -34,6 +34,7 @@
 #include "tests/support/own.h"
 #include "tests/support/peer.h"
 #include "tests/support/post.h"
+#include "tests/support/setting.h"
 #include "tests/support/test.h"
 #include "tests/support/wait.h"
 #include "util/util.h"

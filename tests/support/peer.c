@@ -13,6 +13,7 @@
 #include "tests/support/device.h"
 #include "tests/support/host.h"
 #include "tests/support/own.h"
+#include "tests/support/setting.h"
 #include "tests/support/wait.h"
 
 #define MAX_CHILDREN 256
@@ -61,6 +62,7 @@ struct peer *peer_fork_on(unsigned int host)
 		become_child(self, sockets[1]);
 		if (host != this_host())
 			host_enter(host);
+		setting_after_fork();
 		return &parent;
 	}
 	close(sockets[1]);

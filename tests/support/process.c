@@ -3,7 +3,6 @@
 
 #include <dirent.h>
 #include <limits.h>
-#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -167,24 +166,33 @@ bool has_vm_flag(const void *address, const char *flag)
 	return found && strstr(line + strlen("VmFlags:"), flag);
 }
 
-static void *idle(void *unused)
+/* Grows if any other thread is woken, or runs without ever sleeping. */
+static uint64_t activity_of_other_threads(void)
 {
-	for (;;)
-		pause();
-	return NULL;
+	const glob_t *threads = list_paths("/proc/self/task/*");
+	uint64_t sum = 0;
+
+	assert_true(threads->gl_pathc > 1);
+	for (size_t i = 0; i < threads->gl_pathc; i++) {
+		char path[PATH_MAX];
+
+		if (strtol(basename(threads->gl_pathv[i]), NULL, 10) == getpid())
+			continue;
+		snprintf(path, sizeof(path), "%s/status", threads->gl_pathv[i]);
+		sum += read_number(path, "voluntary_ctxt_switches:");
+		sum += read_number(path, "nonvoluntary_ctxt_switches:");
+		snprintf(path, sizeof(path), "%s/schedstat", threads->gl_pathv[i]);
+		sum += read_number(path, "");
+	}
+	return sum;
 }
 
-void start_idle_thread(void)
+bool others_stay_asleep(unsigned int ms)
 {
-	pthread_t thread;
+	uint64_t before = activity_of_other_threads();
 
-	assert_ok(pthread_create(&thread, NULL, idle, NULL));
-}
-
-__attribute__((constructor)) static void start_thread_if_asked(void)
-{
-	if (getenv("ARBEL_TEST_THREADED"))
-		start_idle_thread();
+	sleep_ms(ms);
+	return activity_of_other_threads() == before;
 }
 
 static int set_affinity(void *cpus)

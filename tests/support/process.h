@@ -36,8 +36,8 @@ bool can_adopt(void);
 /* Whether smaps shows this flag, such as "dd", for the mapping at the address. */
 bool has_vm_flag(const void *address, const char *flag);
 
-/* Gives the process a second thread for good. ARBEL_TEST_THREADED does so before main(). */
-void start_idle_thread(void);
+/* Sleeps, and says whether every other thread of the process did so throughout. */
+bool others_stay_asleep(unsigned int ms);
 
 /* Keeps the calling thread, until the test ends, on the nth CPU that it may use, or the last. */
 void confine_to_cpu(int n);

@@ -10,6 +10,7 @@
 #include "tests/support/host.h"
 #include "tests/support/own.h"
 #include "tests/support/peer.h"
+#include "tests/support/setting.h"
 
 #define MAX_CASES 512
 #define MAX_NAME 128
@@ -73,8 +74,10 @@ static int run_each_apart(const char *pattern)
 		if (fnmatch(pattern, cases[i].name, FNM_EXTMATCH))
 			continue;
 		pid = fork();
-		if (!pid)
+		if (!pid) {
+			setting_after_fork();
 			exit(run_cases(&cases[i], 1));
+		}
 		failures += pid < 0 || waitpid(pid, &status, 0) != pid || status;
 		runs++;
 	}
@@ -93,6 +96,7 @@ int main(int argc, char **argv)
 	if (argc > 1 && !between_hosts())
 		cmocka_set_test_filter(argv[1]);
 	buffer_lend_stack(stack);
+	setting_apply();
 	if (between_hosts())
 		failures = run_each_apart(argc > 1 ? argv[1] : "*");
 	else

@@ -6,6 +6,7 @@ target_link_libraries(chaos-supervisor PUBLIC arbel-test-support)
 
 arbel_add_test(chaos-verbs SOURCES inbox.c link.c stream.c verbs.c worker.c
   LIBS chaos-supervisor CARD)
+arbel_add_threaded_runs(chaos-verbs ARBEL_CHAOS_STOPS=15)
 arbel_add_test(chaos-cm SOURCES cm.c LIBS chaos-supervisor CARD)
 arbel_add_test(chaos-sync SOURCES sync.c LIBS chaos-supervisor sync-test-support CARD)
 if(HAVE_ATOMIC_WRITE)

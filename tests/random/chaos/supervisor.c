@@ -86,6 +86,7 @@ static __attribute__((noreturn)) void become_worker(int rank, pid_t supervisor, 
 	locks_forget_all();
 	if (job->ranks[rank].host != this_host())
 		host_enter(job->ranks[rank].host);
+	setting_after_fork();
 	chance_seed(seed);
 	scenario->run(rank);
 	assert_true(release_all());
