@@ -3,7 +3,7 @@ option(ARBEL_FUZZ "Build the fuzz targets with libFuzzer; tests/fuzz/run sets it
 
 if(ARBEL_FUZZ)
   set(instrument -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
-  foreach(library softhca-shim softhca-inspect arbel-softhca arbel rdmacm-ext)
+  foreach(library softhca-shim arbel-softhca arbel rdmacm-ext)
     target_compile_options(${library} PRIVATE ${instrument})
     # Clang puts the sanitizers' runtime in the program.
     target_link_options(${library} PRIVATE LINKER:-z,undefs)
@@ -40,6 +40,11 @@ fuzz_target(wqes SOURCES wqes.c loop.c LIBS arbel)
 replay(wqes 500 soft)
 replay(wqes 200 mt25218)
 
+fuzz_target(ring SOURCES ring.c ring-client.c ring-owner.c loop.c ../support/find-ring.c
+  LIBS PkgConfig::IBVERBS Threads::Threads)
+replay(ring 1500 soft)
+arbel_add_run(fuzz-ring.agent COMMAND $<TARGET_FILE:fuzz-ring> 1500 OPTIONS --memory agent)
+
 # tests/wire replays it.
 fuzz_target(packets SOURCES packets.c remote.c loop.c ../wire/frame.c LIBS PkgConfig::IBVERBS)
 
@@ -70,6 +75,12 @@ get_target_property(launcher arbel-run SOURCES)
 list(FILTER launcher EXCLUDE REGEX "/(parent|program)\\.c$")
 list(TRANSFORM launcher PREPEND ${PROJECT_SOURCE_DIR}/tools/)
 fuzz_target(options SOURCES options.c ${launcher} LIBS softhca-inspect)
+# arbel-run links that library too, and has no sanitizer, so the target instruments its own copy.
+if(ARBEL_FUZZ)
+  get_target_property(inspect softhca-inspect SOURCES)
+  list(TRANSFORM inspect PREPEND ${PROJECT_SOURCE_DIR}/softhca/)
+  target_sources(fuzz-options PRIVATE ${inspect})
+endif()
 target_compile_definitions(fuzz-options PRIVATE ARBEL_VERSION="0" INSTALLED_LIBRARIES="../../lib"
   REPORT_PREFIX="arbel-run: ")
 set_source_files_properties(${PROJECT_SOURCE_DIR}/tools/arbel-run/main.c PROPERTIES
