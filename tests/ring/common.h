@@ -17,6 +17,8 @@
 #include "tests/support/harness.h"
 
 #define WORD sizeof(uint64_t)
+/* Longer than the period at which a client reviews its ring. */
+#define IDLE_MS 300
 
 /* Under --memory agent, where no request is ever taken back. */
 bool ring_is_forced(void);

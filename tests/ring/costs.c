@@ -8,8 +8,6 @@
 #include "tests/support/verbs.h"
 
 #define BATCHES 40
-/* Longer than the period at which a client reviews its ring. */
-#define IDLE_MS 300
 
 /* What all the rings of this process, as a client, take. */
 static size_t ring_file_bytes(void)

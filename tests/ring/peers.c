@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "tests/ring/common.h"
+#include "tests/support/process.h"
 #include "tests/support/verbs.h"
 
 #define COUNT 16
@@ -113,6 +114,18 @@ TEST_EACH(requests_left_in_the_ring_do_not_land_after_a_reset, resets)
 	if (in_child())
 		assert_blank(ep->buffer, ep->size);
 	assert_connection_works(ep);
+}
+
+TEST(client_falls_asleep_once_its_qp_to_a_stopped_owner_is_gone)
+{
+	struct endpoint *ep = ring_pair(OPTIONS(.size = COUNT * BLOCK));
+
+	stop_between_polls(ep);
+	if (in_child())
+		return;
+	leave_in_ring(ep);
+	assert_ok(release(ep->qp));
+	wait_until(others_stay_asleep(IDLE_MS));
 }
 
 static struct endpoint *impatient_pair(void)
