@@ -45,7 +45,7 @@ list_sources(model_sources base agent check fault-spec object timer)
 list_sources(model_sources roce capture ip icrc packet)
 list_sources(model_sources fabric arena deferred fabric member-set lock member-socket message
   multicast number peer permit segment client)
-list_sources(model_sources memory copy-out adoption extent key-cache guarded in-place interval key lock-all
+list_sources(model_sources memory ring-copy adoption extent key-cache guarded in-place interval key lock-all
   notifier pages paging peer-file odp-map process access region shared-file vma)
 list_sources(model_sources queue cqe cq eq event rq ring srq sync)
 list_sources(model_sources transport busy-poll pipeline ring-map ring-server forward destination fast-path split-copy completer page-fault av

@@ -40,7 +40,7 @@ struct device_handlers {
 	void (*client_lost)(struct client *client);
 	void (*client_freed)(struct client *client);
 	/* The kernel has copied much to or from the peer, whose own process might do better. */
-	void (*invite)(struct peer *peer);
+	void (*invite)(struct peer *peer, uint64_t length);
 	/* For the agent, before it sleeps. True if it has more to do. */
 	bool (*busy_poll)(void);
 	/* Does the work that was left on an object. False if it must be tried again. */

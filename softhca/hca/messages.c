@@ -98,7 +98,7 @@ int client_message(struct client *client, struct message *message, int fd)
 {
 	switch (message->type) {
 	case MESSAGE_RING:
-		ring_server_wake(client, fd, message->index);
+		ring_server_wake(client, message, fd);
 		break;
 	case MESSAGE_FAULT:
 		return take_fault(client, message);

@@ -26,7 +26,11 @@ enum message_type {
 			* MESSAGE_HELLO_REPLY
 			*/
 	MESSAGE_WANT_MEMORY, /* answer with MESSAGE_MEMORY */
-	MESSAGE_RING, /* look at my request ring; the first has its file, and its area in `index` */
+	/*
+	 * Look at my request ring. The first has its file, and its area in `index`. With `value`,
+	 * the next request comes only after a long copy by the kernel.
+	 */
+	MESSAGE_RING,
 	MESSAGE_DEFERRED, /* look at the segment's bits of deferred work */
 	MESSAGE_ALERT, /* look at every object */
 	MESSAGE_FAULT, /* from arbelctl: put `fault` in force, and answer with an errno */

@@ -56,7 +56,7 @@ struct request {
 	uint32_t source_key; /* of the sender's region that has the fragment, or 0 */
 	bool guarded; /* those bytes may be touched only by guarded_copy() or the kernel */
 	bool counted; /* set by the responder, for a QP that has a completion counter */
-	struct copy_timing *timing; /* set if a read's bytes go to a request ring */
+	struct copy_timing *timing; /* set if the fragment's bytes lie in a request ring */
 	uint64_t address;
 	uint64_t swap_add, compare;
 };
@@ -161,9 +161,14 @@ static inline uint32_t mtu_bytes(uint8_t mtu)
 }
 
 /* An empty message is a packet too. */
+static inline uint32_t packets_of(uint32_t length, uint32_t mtu)
+{
+	return ((length ? length - 1 : 0) >> (7 + (mtu & 7))) + 1;
+}
+
 static inline uint32_t request_packets(const struct request *request)
 {
-	return ((request->length ? request->length - 1 : 0) >> (7 + (request->mtu & 7))) + 1;
+	return packets_of(request->length, request->mtu);
 }
 
 static inline uint32_t request_next_psn(const struct request *request)

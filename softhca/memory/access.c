@@ -193,7 +193,7 @@ static void count_kernel_copy(struct peer *peer, uint64_t length)
 
 	store_relaxed(&peer->copies_before_invitation, left);
 	if (left <= 0)
-		device_handlers.invite(peer);
+		device_handlers.invite(peer, length);
 }
 
 enum resp_status access_in_parts(struct peer *peer, const struct region *region, uint64_t address,

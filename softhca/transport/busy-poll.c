@@ -16,6 +16,8 @@
 #define POLLS_PER_LOOK_FOR_ANSWER 128
 /* How long the agent spins after the last entry. A wake-up costs about as much. */
 #define SPIN_TIME (50 * NSEC_PER_USEC)
+/* For the kernel to copy a whole fragment that is not in the cache. */
+#define LONG_COPY_TIME (400 * NSEC_PER_USEC)
 /* Then the agent looks at its descriptors, and lets commands have the lock. */
 #define SLICE (200 * NSEC_PER_USEC)
 /* A gap this long in the agent's spin means that another thread wants its CPU. */
@@ -40,9 +42,9 @@ static struct {
 	uint8_t watcher; /* never WATCHER_WOKEN */
 	uint32_t found; /* by that watcher */
 	bool is_woken; /* the agent has yet to look */
-	bool wants_spin;
+	uint64_t first_wait; /* for which the agent would spin, or 0 */
 	bool expects_poll; /* the program has had no chance to show that it polls */
-	uint64_t last_found; /* by the spinning agent */
+	uint64_t spin_until;
 	uint32_t polls, polls_at_sleep;
 	struct penalty polling, spinning;
 	struct timer stop;
@@ -145,7 +147,11 @@ void busy_poll_wake(struct ring_end *end)
 	}
 	busy_poll_add(end);
 	state.is_woken = true;
-	state.wants_spin |= end->is_worth_spinning;
+}
+
+void busy_poll_offer_to_spin(bool is_slow)
+{
+	state.first_wait = max_u64(state.first_wait, is_slow ? LONG_COPY_TIME : SPIN_TIME);
 }
 
 static COLD unsigned int drop_if_empty(struct ring_end *end)
@@ -286,7 +292,7 @@ static bool spin(uint64_t start)
 		now = monotonic_ns();
 		state.found += found;
 		if (found)
-			state.last_found = now;
+			state.spin_until = now + SPIN_TIME;
 		if (is_program_polling(now)) {
 			set_watcher(WATCHER_POLL);
 			return false;
@@ -295,7 +301,7 @@ static bool spin(uint64_t start)
 			punish(&state.spinning, now, now - before);
 			break;
 		}
-		if (now - state.last_found > SPIN_TIME) {
+		if (now > state.spin_until) {
 			if (state.found < SPIN_PAYOFF)
 				punish(&state.spinning, now, LEAST_PENALTY);
 			break;
@@ -312,7 +318,7 @@ static bool spin(uint64_t start)
 /* A program that has just polled will do so again, perhaps on this CPU. */
 static bool may_spin(uint64_t now)
 {
-	return state.wants_spin && state.watcher == WATCHER_NONE && now >= state.spinning.until &&
+	return state.first_wait && state.watcher == WATCHER_NONE && now >= state.spinning.until &&
 	       !state.expects_poll && state.polls_at_sleep == busy_poll_count() &&
 	       !agent_is_real_time();
 }
@@ -327,10 +333,11 @@ bool busy_poll_by_agent(void)
 	if (may_spin(start)) {
 		store_relaxed(&state.streak, 0);
 		look(1);
-		state.last_found = start = monotonic_ns();
+		start = monotonic_ns();
+		state.spin_until = start + state.first_wait;
 		set_watcher(WATCHER_AGENT);
 	}
-	state.wants_spin = false;
+	state.first_wait = 0;
 	if (state.watcher == WATCHER_AGENT && spin(start))
 		return true;
 	while (state.watcher == WATCHER_NONE && look(1))

@@ -22,8 +22,6 @@ struct ring_end {
 	const _Atomic uint8_t *next;
 	uint8_t stamp;
 	bool awaits_answer;
-	/* Not so for answers: the program that waits for them usually polls, and needs the CPU. */
-	bool is_worth_spinning;
 
 	bool is_listed;
 	uint32_t idle_cost; /* of the looks at it since it last had an entry */
@@ -35,6 +33,11 @@ void busy_poll_add(struct ring_end *end);
 void busy_poll_remove(struct ring_end *end);
 /* The same as adding it, for an end whose entries nobody may have seen. */
 void busy_poll_wake(struct ring_end *end);
+/*
+ * After that, for requests. The next may be a long copy away, if `is_slow`. Answers are not worth
+ * spinning for: the program that awaits them usually polls, and needs the CPU.
+ */
+void busy_poll_offer_to_spin(bool is_slow);
 
 /* Differs from what it last gave if the program has polled since. */
 uint32_t busy_poll_count(void);

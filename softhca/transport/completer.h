@@ -4,6 +4,7 @@
 #define SOFTHCA_TRANSPORT_COMPLETER_H
 
 #include "softhca/port/counters.h"
+#include "softhca/transport/comp-cntr.h"
 #include "softhca/transport/wqe.h"
 
 enum progress completer_succeed(struct requester *requester, const struct request *request,
@@ -21,28 +22,47 @@ enum progress completer_write(struct requester *requester, struct send_status st
 /* For a fault that no CQE can report. */
 void completer_fail_qp(struct requester *requester);
 
-/* Adds a whole message to the counters of our port, and of the other if it got there on this host.
+/* Adds whole messages to the counters of our port, and of the other if they got there on this host.
  */
+static ALWAYS_INLINE void completer_count_bytes(const struct requester *requester, uint32_t bytes,
+						uint32_t packets, bool is_read, bool delivered)
+{
+	requester->report->bytes += bytes;
+	if (delivered && likely(requester->to.device == requester->device)) {
+		counters_add(requester->device, DIRECTION_BOTH, bytes, packets + is_read);
+		return;
+	}
+	counters_sent(requester->device, is_read ? 0 : bytes, is_read ? 1 : packets);
+	if (is_read)
+		counters_received(requester->device, bytes, packets);
+	if (is_read && delivered) {
+		counters_received(requester->to.device, 0, 1);
+		counters_sent(requester->to.device, bytes, packets);
+	} else if (delivered) {
+		counters_received(requester->to.device, bytes, packets);
+	}
+}
+
 static ALWAYS_INLINE void completer_count(const struct requester *requester,
 					  const struct request *request, bool delivered)
 {
-	uint32_t packets = request_packets(request);
-	bool is_read = operation_of(request->opcode)->flags & OP_READ;
+	completer_count_bytes(requester, request->length, request_packets(request),
+			      operation_of(request->opcode)->flags & OP_READ, delivered);
+}
 
-	requester->report->bytes += request->length;
-	if (delivered && likely(requester->to.device == requester->device)) {
-		counters_add(requester->device, DIRECTION_BOTH, request->length, packets + is_read);
-		return;
-	}
-	counters_sent(requester->device, is_read ? 0 : request->length, is_read ? 1 : packets);
-	if (is_read)
-		counters_received(requester->device, request->length, packets);
-	if (is_read && delivered) {
-		counters_received(requester->to.device, 0, 1);
-		counters_sent(requester->to.device, request->length, packets);
-	} else if (delivered) {
-		counters_received(requester->to.device, request->length, packets);
-	}
+/* Whether an unsignaled WQE that succeeds at one go needs nothing but completer_skip(). */
+static inline bool completer_may_skip(const struct requester *requester)
+{
+	return !requester->begun && !requester->uar && !requester->intercept.is_on &&
+	       !(requester->shared->counted & COMP_CNTRS_OF_REQUESTER);
+}
+
+static ALWAYS_INLINE void completer_skip(struct requester *requester, uint32_t wqes,
+					 uint32_t packets)
+{
+	requester->base.psn = (requester->base.psn + packets) & PSN_MASK;
+	requester->completed += wqes;
+	requester->report->requests += wqes;
 }
 
 static inline void completer_forget(struct requester *requester)

@@ -7,15 +7,14 @@
 static ALWAYS_INLINE bool finish(struct requester *requester, const struct request *request,
 				 uint32_t signaled)
 {
-	requester->base.psn = request_next_psn(request);
 	completer_count(requester, request, true);
-	if (signaled)
-		return completer_write(requester,
-				       (struct send_status){ .opcode = request->opcode,
-							     .byte_count = request->length });
-	requester->completed++;
-	requester->report->requests++;
-	return true;
+	if (!signaled) {
+		completer_skip(requester, 1, request_packets(request));
+		return true;
+	}
+	requester->base.psn = request_next_psn(request);
+	return completer_write(requester, (struct send_status){ .opcode = request->opcode,
+								.byte_count = request->length });
 }
 
 static ALWAYS_INLINE bool send_whole(struct requester *requester, struct peer *peer,
@@ -29,12 +28,14 @@ static ALWAYS_INLINE bool send_whole(struct requester *requester, struct peer *p
 
 	if (unlikely(!wqe_read_simple(requester, requester->completed, link, &request, &sge,
 				      &signaled) ||
-		     sge.guarded || sge.length > FRAGMENT_SIZE))
+		     sge.guarded || sge.length > FRAGMENT_SIZE) ||
+	    !responder_lock(peer, requester->to.qp))
 		return false;
+	wqe_address(requester, &request);
 	request.span = sge.length;
 	request.source_key = sge.key;
-	answer = respond_inline(peer, requester->to.qp, &request, sge.data,
-				is_send ? &requester->receive_cache : &requester->remote_cache);
+	answer = respond_and_unlock(peer, requester->to.qp, &request, sge.data,
+				    is_send ? &requester->receive_cache : &requester->remote_cache);
 	if (likely(answer == RESP_DONE))
 		return finish(requester, &request, signaled);
 	if (resp_is_refusal(answer))

@@ -10,7 +10,7 @@
 
 #include "softhca/base/config.h"
 #include "softhca/roce/capture.h"
-#include "softhca/transport/comp-cntr.h"
+#include "softhca/transport/completer.h"
 #include "softhca/transport/destination.h"
 #include "softhca/transport/pipeline.h"
 #include "softhca/transport/wqe.h"
@@ -18,11 +18,10 @@
 static inline bool fast_path_is_open(const struct requester *requester)
 {
 	return destination_is_current(requester) && requester->to.peer->way != MEMORY_AGENT &&
-	       !requester->intercept.is_on && !pipeline_is_on(requester) &&
+	       completer_may_skip(requester) && !pipeline_is_on(requester) &&
 	       BIT(requester->base.transport) & ON_CONNECTED && !requester->wait &&
-	       !requester->begun && !requester->suspends && !requester->uar &&
-	       !requester->notify_drained && !requester->is_xrc && !capture_is_on() &&
-	       !(requester->shared->counted & COMP_CNTRS_OF_REQUESTER);
+	       !requester->suspends && !requester->notify_drained && !requester->is_xrc &&
+	       !capture_is_on();
 }
 
 /*

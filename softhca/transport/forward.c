@@ -11,8 +11,8 @@
 #include "softhca/base/timer.h"
 #include "softhca/fabric/arena.h"
 #include "softhca/fabric/message.h"
-#include "softhca/memory/copy-out.h"
 #include "softhca/memory/guarded.h"
+#include "softhca/memory/ring-copy.h"
 #include "softhca/transport/busy-poll.h"
 #include "softhca/transport/responder.h"
 #include "softhca/transport/ring-map.h"
@@ -28,6 +28,7 @@
 #define SHORT_REVIEW_INTERVAL (200 * NSEC_PER_USEC)
 /* The gap between invitations doubles, up to this, while they come to nothing. */
 #define LAST_INVITATION 65536
+#define INVITATION_PAYOFF 64 /* fragments */
 #define ANSWERS_PER_POLL 128
 #define BYTES_PER_POLL RING_MAX_SPAN
 #define PREFETCH_DISTANCE 4
@@ -221,9 +222,9 @@ static COLD void give_up_on_watcher(struct forwarder *forwarder)
 	struct peer *peer = forwarder->peer;
 
 	atomic_store(&peer->ring->slot_watcher, WATCHER_WOKEN);
+	wake_owner(peer);
 	if (peer->way == MEMORY_AUTO && !peer->kernel_refuses)
 		withdraw(forwarder);
-	wake_owner(peer);
 }
 
 static void check_watcher(struct forwarder *forwarder)
@@ -519,8 +520,8 @@ void forward_fill(struct peer *peer, char *room, const void *data, uint32_t span
 {
 	if (span == sizeof(uint64_t))
 		memcpy(room, data, sizeof(uint64_t));
-	else if (span >= COPY_OUT_LEAST)
-		copy_out(&peer->forwarder->timing, room, data, span);
+	else if (span >= RING_COPY_LEAST)
+		copy_to_ring(&peer->forwarder->timing, room, data, span);
 	else if (span)
 		memcpy(room, data, span);
 }
@@ -532,7 +533,7 @@ void forward_commit(struct peer *peer, struct waiter *waiter, const struct reque
 	uint32_t head = forwarder->head;
 	struct forwarded *sent = &forwarder->sent[head % RING_SLOTS];
 	struct ring_slot *slot = &peer->ring->slots[head % RING_SLOTS];
-	bool is_stream = request->span < COPY_OUT_LEAST &&
+	bool is_stream = request->span < RING_COPY_LEAST &&
 			 head - load_relaxed(&forwarder->tail) >= LEAST_STREAM;
 
 	store_relaxed(&sent->waiter, waiter);
@@ -645,24 +646,27 @@ void forward_cancel(struct peer *peer, struct waiter *waiter)
 	biased_unlock(&peer->ring_lock);
 }
 
-void forward_invite(struct peer *peer)
+void forward_invite(struct peer *peer, uint64_t length)
 {
-	bool is_new = !load_acquire(&peer->forwarder);
 	struct forwarder *forwarder;
+	bool invites;
 
 	store_relaxed(&peer->copies_before_invitation, LAST_INVITATION);
 	if (!forward_begin(peer))
 		return;
 	forwarder = peer->forwarder;
-	forwarder->invitation_gap =
-		is_new || forwarder->head - forwarder->head_at_invitation > RING_SLOTS ?
-			FIRST_INVITATION :
+	invites = ring_must_wake(&peer->ring->slot_watcher);
+	if (forwarder->head - forwarder->head_at_invitation > INVITATION_PAYOFF)
+		forwarder->invitation_gap = 0;
+	else if (invites)
+		forwarder->invitation_gap =
 			min_u64(2 * forwarder->invitation_gap + FIRST_INVITATION, LAST_INVITATION);
 	forwarder->head_at_invitation = forwarder->head;
-	store_relaxed(&peer->copies_before_invitation, forwarder->invitation_gap);
+	store_relaxed(&peer->copies_before_invitation,
+		      forwarder->invitation_gap + FIRST_INVITATION);
 	forward_end(peer, NULL, false);
-	if (ring_must_wake(&peer->ring->slot_watcher))
-		wake_owner(peer);
+	if (invites && !load_relaxed(&forwarder->must_lend))
+		peer_notify(peer, MESSAGE_RING, 0, length >= RING_MAX_SPAN);
 }
 
 void forward_answered(struct peer *peer)

@@ -51,8 +51,8 @@ void forward_cancel(struct peer *peer, struct waiter *waiter);
 /* For how long the peer has left its oldest fragment unanswered, roughly. */
 uint64_t forward_stall(const struct peer *peer);
 
-/* Asks a peer to watch its ring, since the kernel is copying much for us. */
-void forward_invite(struct peer *peer);
+/* Asks a peer to watch its ring, since the kernel is copying much for us: `length` next. */
+void forward_invite(struct peer *peer, uint64_t length);
 
 /* For the agent: the peer is ready, has answered, could not map the ring, or is lost. */
 void forward_resume_queue(struct peer *peer);

@@ -2,6 +2,7 @@
 #include "softhca/transport/pipeline.h"
 
 #include "softhca/memory/access.h"
+#include "softhca/memory/ring-copy.h"
 #include "softhca/roce/capture.h"
 #include "softhca/transport/completer.h"
 #include "softhca/transport/destination.h"
@@ -29,10 +30,9 @@ static bool may_start(const struct requester *requester)
 	       forward_stall(to->peer) < FORWARD_STALL;
 }
 
-static ALWAYS_INLINE bool prefers_ring(const struct requester *requester,
-				       const struct request *request)
+static ALWAYS_INLINE bool prefers_ring(struct requester *requester, const struct request *request)
 {
-	const struct pipeline *pipeline = &requester->pipeline;
+	struct pipeline *pipeline = &requester->pipeline;
 	uint8_t flags = operation_of(request->opcode)->flags;
 	struct peer *peer = requester->to.peer;
 	const struct region *region;
@@ -46,8 +46,12 @@ static ALWAYS_INLINE bool prefers_ring(const struct requester *requester,
 		       (request->length > ARBEL_PAYLOAD_MAX || pipeline->waiter.in_flight);
 	if (!request->length)
 		return pipeline->waiter.in_flight;
+	if (likely(request->key == pipeline->private_key))
+		return flags & OP_WORD || peer_copies_better(peer);
 	/* Unchecked, since a wrong guess only costs time. */
 	region = region_of_key(peer->map.tables, request->key);
+	if (access_is_private(peer, region, region->address, region->length))
+		pipeline->private_key = request->key;
 	length = min_u64(request->length - pipeline->next_offset, FRAGMENT_SIZE);
 	return access_is_for_owner(peer, region,
 				   region->address + (request->address - region->iova) +
@@ -85,7 +89,6 @@ static ALWAYS_INLINE enum step send_fragment(struct requester *requester, struct
 		pipeline->credit -= min_u64(pipeline->credit, DIRECT_COST);
 		return STEP_NOT_NOW;
 	}
-	request->psn = pipeline->next_psn;
 	request->offset = pipeline->next_offset;
 	request->span = min_u64(sge.length, PIPELINE_SPAN);
 	room = forward_reserve(peer, &pipeline->waiter, request);
@@ -93,6 +96,8 @@ static ALWAYS_INLINE enum step send_fragment(struct requester *requester, struct
 		return STEP_NO_ROOM;
 	if (is_outbound)
 		forward_fill(peer, room, sge.data, request->span);
+	wqe_address(requester, request);
+	request->psn = pipeline->next_psn;
 	forward_commit(peer, &pipeline->waiter, request, signaled);
 	advance(pipeline, request);
 	return STEP_SENT;
@@ -204,7 +209,10 @@ static __attribute__((noinline)) bool scatter_result(struct requester *requester
 			     &signaled) ||
 	    sge.guarded || sge.length != sent->length)
 		return scatter_any(requester, sent);
-	memcpy(sge.data + requester->offset, sent->data, sent->span);
+	if (sent->span >= RING_COPY_LEAST)
+		copy_from_ring(sge.data + requester->offset, sent->data, sent->span);
+	else
+		memcpy(sge.data + requester->offset, sent->data, sent->span);
 	return true;
 }
 
@@ -225,15 +233,41 @@ static ALWAYS_INLINE bool take_success(struct requester *requester, const struct
 	return completer_succeed(requester, &request, sent->signaled) == PROGRESS_MADE;
 }
 
+/* Retires at once the whole sends and writes, at the head of the list, that want no CQE. */
+static unsigned int take_unsignaled(struct requester *requester, const struct forwarded *sent,
+				    unsigned int most)
+{
+	uint32_t count = 0, bytes = 0, packets = 0;
+
+	if (unlikely(!completer_may_skip(requester)))
+		return 0;
+	for (; count < most && !sent[count].signaled && sent[count].span == sent[count].length &&
+	       operation_of(sent[count].opcode)->flags & OP_OUTBOUND;
+	     count++) {
+		bytes += sent[count].length;
+		packets += packets_of(sent[count].length, requester->base.mtu);
+	}
+	if (count) {
+		completer_count_bytes(requester, bytes, packets, false, true);
+		completer_skip(requester, count, packets);
+	}
+	return count;
+}
+
 __attribute__((flatten)) unsigned int pipeline_take(struct requester *requester,
 						    const struct reply *reply)
 {
 	struct pipeline *pipeline = &requester->pipeline;
-	const struct forwarded *sent = reply->sent;
 	unsigned int count = 0;
 
 	pipeline->status = pipeline->status ?: reply->answer;
-	for (bool may_go_on = true; may_go_on && count < reply->count; count++, sent++) {
+	for (bool may_go_on = true; may_go_on && count < reply->count; count++) {
+		const struct forwarded *sent;
+
+		if (likely(!pipeline->status))
+			count += take_unsignaled(requester, reply->sent + count,
+						 reply->count - count - 1);
+		sent = &reply->sent[count];
 		if (!(operation_of(sent->opcode)->flags & OP_OUTBOUND)) {
 			pipeline->fetches--;
 			if (likely(!pipeline->status) && unlikely(!scatter_result(requester, sent)))
@@ -255,6 +289,6 @@ void pipeline_cancel(struct requester *requester)
 
 	if (requester->to.peer)
 		forward_cancel(requester->to.peer, &pipeline->waiter);
-	pipeline->credit = pipeline->fetches = 0;
+	pipeline->private_key = pipeline->credit = pipeline->fetches = 0;
 	pipeline->status = RESP_DONE;
 }

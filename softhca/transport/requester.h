@@ -92,6 +92,7 @@ struct pipeline {
 	/* The first fragment that is not in flight, while any is. */
 	uint16_t next_wqe;
 	uint32_t next_offset, next_psn;
+	uint32_t private_key; /* an R_Key none of whose memory was mapped, or 0 */
 };
 
 /* See debug/intercept.h. */

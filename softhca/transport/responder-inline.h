@@ -8,9 +8,9 @@
 #define SOFTHCA_TRANSPORT_RESPONDER_INLINE_H
 
 #include "softhca/memory/access.h"
-#include "softhca/memory/copy-out.h"
 #include "softhca/memory/key-cache.h"
 #include "softhca/memory/region.h"
+#include "softhca/memory/ring-copy.h"
 #include "softhca/queue/event.h"
 #include "softhca/queue/rq.h"
 #include "softhca/queue/sync.h"
@@ -91,6 +91,9 @@ COLD enum resp_status responder_page_transfer(struct peer *peer, struct qp_conte
 COLD enum resp_status responder_page_word(struct peer *peer, struct qp_context *qp,
 					  struct request request, struct target target, void *data);
 
+/* What transfer() does between our own memory and a request ring. */
+enum resp_status responder_copy_long(struct copy_timing *timing, char *ours, char *data,
+				     uint32_t length, enum copy_direction direction);
 /* What take_send() does for a message that needs more than the receive's first entry. */
 enum resp_status responder_scatter_list(struct peer *peer, struct qp_context *qp,
 					struct request request, char *data);
@@ -176,11 +179,8 @@ static ALWAYS_INLINE enum resp_status transfer(struct peer *peer, struct qp_cont
 		return responder_page_transfer(peer, qp, *target, data, data_guarded, direction,
 					       if_unmapped);
 	mapped = target_pointer(peer, target);
-	if (direction == FROM_PEER && target->timing && target->length >= COPY_OUT_LEAST &&
-	    mapped) {
-		copy_out(target->timing, data, mapped, target->length);
-		return RESP_DONE;
-	}
+	if (target->timing && target->length >= RING_COPY_LEAST && mapped)
+		return responder_copy_long(target->timing, mapped, data, target->length, direction);
 	if (likely(target->is_cached || mapped))
 		return copy_mapped(peer, mapped, data, target->length, direction) ? RESP_DONE :
 										    RESP_BUSY;
@@ -374,6 +374,7 @@ static ALWAYS_INLINE enum resp_status take_send(struct peer *peer, struct qp_con
 	if (unlikely(target.length < request->length))
 		return responder_scatter_list(peer, qp, *request, data);
 	target_narrow(&target, request->offset, request->span);
+	target.timing = request->timing;
 	return end_scatter(peer, qp, request, &target, data);
 }
 
@@ -405,6 +406,7 @@ static ALWAYS_INLINE enum resp_status check_remote_access(struct peer *peer, str
 	if (unlikely(check != KEY_GOOD))
 		return check == KEY_BAD ? deny_access(peer, qp, request) : RESP_BUSY;
 	target_narrow(target, request->offset, request->span);
+	target->timing = request->timing;
 	return RESP_DONE;
 }
 
@@ -515,7 +517,6 @@ static ALWAYS_INLINE enum resp_status carry_out_request(struct peer *peer, struc
 		return RESP_DONE;
 	if (operation->flags & OP_ATOMIC)
 		return update_word(peer, qp, request, &target, data);
-	target.timing = request->timing;
 	return transfer(peer, qp, &target, data, request->guarded, FROM_PEER, RESP_ERR_ACCESS);
 }
 
@@ -622,14 +623,25 @@ static ALWAYS_INLINE enum resp_status end_response(struct peer *peer, struct qp_
 	return responder_end_slowly(peer, qp, message, psn, offset, answer);
 }
 
+static ALWAYS_INLINE bool responder_lock(struct peer *peer, struct qp_context *qp)
+{
+	peer_enter(peer);
+	return likely(receive_lock(peer, qp, DATA_TIMEOUT));
+}
+
+static ALWAYS_INLINE enum resp_status respond_and_unlock(struct peer *peer, struct qp_context *qp,
+							 const struct request *request, void *data,
+							 struct key_cache *cache)
+{
+	return end_response(peer, qp, request, respond_locked(peer, qp, request, data, cache));
+}
+
 static ALWAYS_INLINE enum resp_status respond_inline(struct peer *peer, struct qp_context *qp,
 						     const struct request *request, void *data,
 						     struct key_cache *cache)
 {
-	peer_enter(peer);
-	if (unlikely(!receive_lock(peer, qp, DATA_TIMEOUT)))
-		return RESP_BUSY;
-	return end_response(peer, qp, request, respond_locked(peer, qp, request, data, cache));
+	return responder_lock(peer, qp) ? respond_and_unlock(peer, qp, request, data, cache) :
+					  RESP_BUSY;
 }
 
 #endif

@@ -167,6 +167,20 @@ bool responder_merge(struct peer *peer, uint64_t *word, size_t offset, const voi
 	}
 }
 
+enum resp_status responder_copy_long(struct copy_timing *timing, char *ours, char *data,
+				     uint32_t length, enum copy_direction direction)
+{
+	uint32_t body = length - sizeof(uint64_t);
+
+	if (direction == FROM_PEER) {
+		copy_to_ring(timing, data, ours, length);
+	} else {
+		copy_from_ring(ours, data, body);
+		copy_mapped(&self, ours + body, data + body, length - body, direction);
+	}
+	return RESP_DONE;
+}
+
 /* All the entries that the message needs are checked first, so that a refusal changes nothing. */
 enum resp_status responder_scatter_list(struct peer *peer, struct qp_context *qp,
 					struct request request, char *data)

@@ -230,21 +230,20 @@ static struct ring_server *open_ring(const struct client *client, int fd, uint32
 		return NULL;
 	}
 	server->client = client;
-	server->end = (struct ring_end){ .watcher = &server->ring->slot_watcher,
-					 .poll = serve,
-					 .is_worth_spinning = true };
+	server->end = (struct ring_end){ .watcher = &server->ring->slot_watcher, .poll = serve };
 	return server;
 }
 
 /* The connection outlives a failure, since the client may have other ways to us. */
-void ring_server_wake(struct client *client, int fd, uint32_t area)
+void ring_server_wake(struct client *client, const struct message *message, int fd)
 {
 	static const struct message refusal = { .type = MESSAGE_WANT_RING };
 
 	if (!client->ring_server && fd >= 0)
-		client->ring_server = open_ring(client, fd, area);
+		client->ring_server = open_ring(client, fd, message->index);
 	if (client->ring_server) {
 		busy_poll_wake(&client->ring_server->end);
+		busy_poll_offer_to_spin(message->value);
 	} else {
 		peer_report_unreachable(fd < 0 ? EMFILE : errno);
 		tell_client(client, &refusal);

@@ -6,7 +6,7 @@
 #include "softhca/fabric/client.h"
 
 /* For a MESSAGE_RING, the first of which has the client's file. */
-void ring_server_wake(struct client *client, int fd, uint32_t area);
+void ring_server_wake(struct client *client, const struct message *message, int fd);
 /* Carries out what a client that has gone has left, as a card would have sent it. */
 void ring_server_drain(struct client *client);
 void ring_server_close(struct client *client);

@@ -10,6 +10,7 @@ uint8_t wqe_read_at(const struct requester *requester, uint16_t counter, struct 
 					   requester->is_xrc, &cursor, request, &wqe->signaled);
 	const struct operation *operation = operation_of(request->opcode);
 
+	wqe_address(requester, request);
 	if ((operation->is_extension && requester->uar) ||
 	    (requester->is_xrc && operation->flags & (OP_LOCAL | OP_INVALIDATE)))
 		return ARBEL_SYNDROME_LOCAL_QP_OP;

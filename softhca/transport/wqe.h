@@ -69,6 +69,22 @@ struct wqe_cursor {
 	const char *at, *end;
 };
 
+/*
+ * Fills in what the request has from its QP. The fast paths do it as late as they can, since
+ * each value that must be kept across their other steps is spilled.
+ */
+static ALWAYS_INLINE void wqe_address(const struct requester *requester, struct request *request)
+{
+	request->transport = requester->base.transport;
+	request->mtu = requester->base.mtu;
+	request->incarnation = requester->base.incarnation;
+	if (!request->xrc_target)
+		request->dest_qpn = requester->base.dest_qpn;
+	request->source_qpn = requester->base.source_qpn;
+	request->psn = requester->base.psn;
+	request->source = requester->base.source;
+}
+
 /* Reads a WQE up to its data or its UD segment. These return a syndrome. */
 static ALWAYS_INLINE uint8_t wqe_read_header(const struct requester *requester, uint16_t counter,
 					     struct wqe_link link, bool is_xrc,
@@ -81,15 +97,14 @@ static ALWAYS_INLINE uint8_t wqe_read_header(const struct requester *requester, 
 	uint32_t size = link.units * ARBEL_WQE_UNIT;
 
 	*cursor = (struct wqe_cursor){ (const char *)(control + 1), (const char *)control + size };
-	*request = (struct request){ .opcode = link.opcode,
-				     .transport = requester->base.transport,
-				     .mtu = requester->base.mtu,
-				     .solicited = FIELD_GET(ARBEL_WQE_SOLICITED, flags),
-				     .dest_qpn = requester->base.dest_qpn,
-				     .source_qpn = requester->base.source_qpn,
-				     .psn = requester->base.psn,
-				     .source = requester->base.source,
-				     .incarnation = requester->base.incarnation };
+	/* One by one, as GCC would clear a whole structure with a slow string instruction. */
+	request->opcode = link.opcode;
+	request->solicited = FIELD_GET(ARBEL_WQE_SOLICITED, flags);
+	request->xrc_target = request->key = request->immediate = request->source_key = 0;
+	request->length = request->offset = request->span = 0;
+	request->address = request->swap_add = request->compare = 0;
+	request->guarded = request->counted = false;
+	request->timing = NULL;
 	*signaled = (flags & ARBEL_WQE_SIGNALED) | requester->signal_all;
 	if (operation->flags & (OP_IMMEDIATE | OP_INVALIDATE))
 		request->immediate = load_relaxed(&control->immediate);
@@ -98,7 +113,7 @@ static ALWAYS_INLINE uint8_t wqe_read_header(const struct requester *requester, 
 	if (is_xrc) {
 		const struct arbel_xrc_seg *xrc = (const void *)cursor->at;
 
-		request->xrc_target = request->dest_qpn;
+		request->xrc_target = requester->base.dest_qpn;
 		request->dest_qpn = be32toh(load_relaxed(&xrc->srqn)) & QPN_MASK;
 		cursor->at += sizeof(*xrc);
 	}
@@ -116,7 +131,7 @@ static ALWAYS_INLINE uint8_t wqe_read_header(const struct requester *requester, 
 		request->compare = be64toh(load_relaxed(&atomic->compare));
 		cursor->at += sizeof(*atomic);
 	}
-	if (unlikely(!(operation->transports & BIT(request->transport)) ||
+	if (unlikely(!(operation->transports & BIT(requester->base.transport)) ||
 		     size > BIT(requester->queue.shift) || cursor->at > cursor->end))
 		return ARBEL_SYNDROME_LOCAL_QP_OP;
 	/* With a depth of 0, ib_mthca does not enable these on the QP. */

@@ -1,9 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "softhca/memory/copy-out.h"
+#include "softhca/memory/ring-copy.h"
 
 #include <string.h>
 
+#include "softhca/base/config.h"
 #include "util/util.h"
+
+#define PREFETCH_DISTANCE 2048
+
+/* Under valgrind every copy must be the kernel's; see shim/dma.c. */
+void copy_from_ring(void *to, const void *from, uint32_t length)
+{
+	uint32_t done = 0,
+		 whole = config_get()->under_valgrind ? 0 : ALIGN_DOWN(length, CACHE_LINE);
+
+	for (; done < whole; done += CACHE_LINE) {
+		if (done + PREFETCH_DISTANCE < length)
+			__builtin_prefetch((const char *)from + done + PREFETCH_DISTANCE);
+		memcpy((char *)to + done, (const char *)from + done, CACHE_LINE);
+	}
+	memcpy((char *)to + done, (const char *)from + done, length - done);
+}
 
 #ifdef __x86_64__
 
@@ -43,14 +60,14 @@ static void end_spell(struct copy_timing *timing)
 					.other_cost = cost };
 }
 
-void copy_out(struct copy_timing *timing, void *to, const void *from, uint32_t length)
+void copy_to_ring(struct copy_timing *timing, void *to, const void *from, uint32_t length)
 {
 	uint64_t spell = timing->is_trial || !timing->other_cost ? TRIAL_BYTES : USUAL_BYTES;
 	uint64_t start;
 
 	timing->copied += length;
 	start = timing->copied > spell - TIMED_BYTES ? monotonic_ns() : 0;
-	if (timing->bypasses && (uintptr_t)to % CACHE_LINE == 0)
+	if (timing->bypasses && (uintptr_t)to % CACHE_LINE == 0 && !config_get()->under_valgrind)
 		copy_past_cache(to, from, length);
 	else
 		memcpy(to, from, length);
@@ -64,7 +81,7 @@ void copy_out(struct copy_timing *timing, void *to, const void *from, uint32_t l
 
 #else
 
-void copy_out(struct copy_timing *timing, void *to, const void *from, uint32_t length)
+void copy_to_ring(struct copy_timing *timing, void *to, const void *from, uint32_t length)
 {
 	memcpy(to, from, length);
 }
