@@ -63,6 +63,9 @@ list_sources(model_sources uverbs address context cq device dispatch doorbell ev
 list_sources(model_sources ucma command option query ucma)
 add_library(arbel-softhca SHARED ${model_sources} ${PROJECT_SOURCE_DIR}/util/biased-lock.c
   shim/allocator.c shim/memory-exports.c)
+# Packing a few fields into vectors costs more than it saves, and keeps structures in memory.
+set_source_files_properties(transport/fast-path.c transport/pipeline.c transport/ring-server.c
+  PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
 # These two work only in a shared library, and tests link the rest of the shim into programs.
 set_source_files_properties(shim/allocator.c shim/memory-exports.c
   PROPERTIES COMPILE_OPTIONS -fno-lto)

@@ -250,8 +250,11 @@ static ALWAYS_INLINE int begin_poll(struct arbel_cq *cq, bool wide)
 {
 	if (arbel_is_inherited(cq->ring.owner))
 		return arbel_refuse_inherited(cq->ibv.context, "ibv_poll_cq");
-	if (wide && arbel_ring_wants_attention(&cq->ring) && is_surely_empty(cq))
+	if (wide && arbel_ring_wants_attention(&cq->ring) && is_surely_empty(cq)) {
 		to_arbel_context(cq->ibv.context)->calls.poll_cq(cq->ring.token);
+		if (is_surely_empty(cq))
+			return ENOENT;
+	}
 	arbel_cq_lock(cq);
 	return 0;
 }

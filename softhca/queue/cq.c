@@ -12,6 +12,7 @@
 #include "util/payload.h"
 
 static LIST_HEAD(, cq) ignoring_rings;
+static bool has_rings;
 
 static size_t ring_size(uint32_t entries, bool wide)
 {
@@ -45,13 +46,17 @@ int cq_create(struct context *context, const struct cq_init *init, struct cq **r
 					   .consumer_record = cq->ring.high_record };
 	event_source_open(&cq->shared->events, context, CQ_NUMBER(cq->object.index));
 	cq_bind(cq, NULL);
-	ring_want_call(&cq->ring, CALL_FOR_RINGS, true);
+	if (has_rings)
+		ring_want_call(&cq->ring, CALL_FOR_RINGS, true);
+	else
+		cq_stop_calling_for_rings(cq);
 	*result = cq;
 	return 0;
 }
 
 void cq_stop_calling_for_rings(struct cq *cq)
 {
+	has_rings = false;
 	if (cq->ignores_rings)
 		return;
 	ring_want_call(&cq->ring, CALL_FOR_RINGS, false);
@@ -69,11 +74,13 @@ bool cqs_call_for_rings(void)
 		cq->ignores_rings = false;
 	}
 	LIST_INIT(&ignoring_rings);
+	has_rings = true;
 	return any;
 }
 
 void cqs_forget(void)
 {
+	has_rings = false;
 	LIST_INIT(&ignoring_rings);
 }
 

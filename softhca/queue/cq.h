@@ -43,9 +43,9 @@ void cq_bind(struct cq *cq, struct eq *eq);
 int cq_destroy(struct object *object);
 bool cq_serve(struct object *object);
 
-/* Under the device lock. A new CQ's empty polls serve request rings, until this. */
+/* Under the device lock. No request ring is watched, so this CQ's empty polls need not look. */
 void cq_stop_calling_for_rings(struct cq *cq);
-/* Has all CQs serve them again. True if any had stopped. */
+/* Has all CQs look again. True if any had stopped. */
 bool cqs_call_for_rings(void);
 /* Along with objects_reset(). */
 void cqs_forget(void);

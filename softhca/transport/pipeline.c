@@ -66,7 +66,10 @@ static ALWAYS_INLINE void advance(struct pipeline *pipeline, const struct reques
 		pipeline->next_offset += request->span;
 		return;
 	}
-	pipeline->credit -= pipeline->credit && operation_of(request->opcode)->flags & OP_SEND;
+	if (operation_of(request->opcode)->flags & OP_SEND)
+		pipeline->credit -= !!pipeline->credit;
+	else if (unlikely(pipeline->credit < PIPELINE_CREDIT / 2))
+		pipeline->credit = PIPELINE_CREDIT / 2;
 	pipeline->next_wqe++;
 	pipeline->next_offset = 0;
 	pipeline->next_psn = request_next_psn(request);

@@ -127,6 +127,15 @@ static ALWAYS_INLINE void target_narrow(struct target *target, uint32_t offset, 
 		target->mapped += offset;
 }
 
+/* For a rare step. Copied whole, a target would be kept in memory on the usual path too. */
+static ALWAYS_INLINE struct target target_copy(const struct target *target)
+{
+	return (struct target){ .region = target->region,
+				.address = target->address,
+				.length = target->length,
+				.ahead = target->ahead };
+}
+
 static ALWAYS_INLINE bool target_is_guarded(const struct target *target)
 {
 	return !target->is_cached && target->region->flags & REGION_GUARDED;
@@ -172,12 +181,13 @@ static ALWAYS_INLINE enum resp_status transfer(struct peer *peer, struct qp_cont
 
 	if (unlikely(answer != RESP_DONE))
 		return answer;
-	if (unlikely(poisoning) && responder_check(qp, *target, data_guarded ? NULL : data,
-						   direction, if_unmapped, &answer))
+	if (unlikely(poisoning) &&
+	    responder_check(qp, target_copy(target), data_guarded ? NULL : data, direction,
+			    if_unmapped, &answer))
 		return answer;
 	if (unlikely(data_guarded || target_is_guarded(target)))
-		return responder_page_transfer(peer, qp, *target, data, data_guarded, direction,
-					       if_unmapped);
+		return responder_page_transfer(peer, qp, target_copy(target), data, data_guarded,
+					       direction, if_unmapped);
 	mapped = target_pointer(peer, target);
 	if (target->timing && target->length >= RING_COPY_LEAST && mapped)
 		return responder_copy_long(target->timing, mapped, data, target->length, direction);
@@ -396,11 +406,12 @@ static ALWAYS_INLINE enum resp_status check_remote_access(struct peer *peer, str
 {
 	enum key_check check;
 
-	*target = (struct target){};
 	if (unlikely(!(qp->access & access)))
 		return responder_fail(peer, qp, RESP_ERR_INVALID_REQUEST);
-	if (unlikely(!request->length))
+	if (unlikely(!request->length)) {
+		*target = (struct target){};
 		return RESP_DONE;
+	}
 	check = check_key(peer, qp, cache, request->key, qp->pd, access, request->address,
 			  request->length, target);
 	if (unlikely(check != KEY_GOOD))
@@ -459,10 +470,10 @@ static ALWAYS_INLINE enum resp_status update_word(struct peer *peer, struct qp_c
 	if (unlikely(answer != RESP_DONE))
 		return answer;
 	if (unlikely(poisoning) &&
-	    responder_check(qp, *target, NULL, TO_PEER, RESP_ERR_ACCESS, &answer))
+	    responder_check(qp, target_copy(target), NULL, TO_PEER, RESP_ERR_ACCESS, &answer))
 		return answer;
 	if (unlikely(target_is_guarded(target)))
-		return responder_page_word(peer, qp, *request, *target, data);
+		return responder_page_word(peer, qp, *request, target_copy(target), data);
 	mapped = target_pointer(peer, target);
 	if (unlikely(!target->is_cached && !mapped))
 		return RESP_OWNER;
