@@ -14,7 +14,7 @@ struct copy_timing {
 	bool bypasses;
 	bool is_trial; /* of the method that was slower */
 	uint64_t copied; /* by this method, since it was chosen */
-	uint64_t timed_bytes, timed_ns;
+	uint64_t timed_bytes, timed_ns, last_time;
 	uint64_t other_cost; /* of the other method, in ns for each MiB */
 };
 
