@@ -41,6 +41,8 @@ void copy_from_ring(void *to, const void *from, uint32_t length)
 #define TRIAL_BYTES (5 * MIB / 4)
 #define USUAL_BYTES (64 * MIB)
 #define TIMED_BYTES (MIB / 2)
+/* From here on libc's string instruction repays its start, since it need not read the lines. */
+#define STRING_LEAST (16u << 10)
 #define SLOWEST_COPY 2 /* ns for each byte */
 
 /* As in shim/dma.c, the sanitizers are to take this for a device's access. */
@@ -93,6 +95,8 @@ void copy_to_ring(struct copy_timing *timing, void *to, const void *from, uint32
 
 	if (timing->bypasses && (uintptr_t)to % CACHE_LINE == 0 && !config_get()->under_valgrind)
 		copy_past_cache(to, from, length);
+	else if (length >= STRING_LEAST)
+		memcpy(to, from, length);
 	else
 		copy_lines(to, from, length, true);
 	timing->copied += length;
