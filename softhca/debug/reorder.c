@@ -57,7 +57,9 @@ static enum resp_status offer(struct peer *peer, struct qp_context *qp, struct r
 
 	if (!(reordered->devices & BIT(qp->device % CONFIG_MAX_DEVICES)))
 		return RESP_SILENCE;
-	answer = respond_or_forward(peer, qp, NULL, &reordered->request, reordered->data);
+	answer = respond_if_able(peer, qp, &reordered->request, reordered->data);
+	if (answer == RESP_OWNER)
+		answer = forward_fragment(peer, NULL, &reordered->request, reordered->data);
 	if (answer == RESP_DONE || answer == RESP_LATER)
 		counters_received(qp->device, reordered->request.length - GRH_SIZE, 1);
 	return answer;

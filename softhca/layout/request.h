@@ -76,6 +76,7 @@ enum resp_status {
 	/* From the requester's own side: its waiter will be resumed. */
 	RESP_QUEUED,
 	RESP_LATER,
+	RESP_PIPELINED, /* transport/pipeline.h has taken it over */
 	RESP_RNR = 32, /* plus the code of the timer */
 	/* Added to BUSY or OWNER, within the responder: only the CQE is missing. */
 	RESP_LANDED = 64,

@@ -151,7 +151,7 @@ void busy_poll_wake(struct ring_end *end)
 
 void busy_poll_offer_to_spin(bool is_slow)
 {
-	state.first_wait = max_u64(state.first_wait, is_slow ? LONG_COPY_TIME : SPIN_TIME);
+	state.first_wait = max_u64(state.first_wait, is_slow ? LONG_COPY_TIME : 2 * SPIN_TIME);
 }
 
 static COLD unsigned int drop_if_empty(struct ring_end *end)

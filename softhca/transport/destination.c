@@ -90,8 +90,10 @@ enum resp_status destination_offer(struct requester *requester, struct request *
 	to->device = to->qp->device % CONFIG_MAX_DEVICES;
 	if (unlikely(!(requester->devices & BIT(to->device))))
 		return RESP_SILENCE;
-	answer = respond_or_forward(to->peer, to->qp, &requester->waiter, request, data);
-	if (unlikely(answer == RESP_LATER || answer == RESP_QUEUED))
-		requester->pipeline.credit = PIPELINE_CREDIT;
-	return answer;
+	answer = respond_if_able(to->peer, to->qp, request, data);
+	if (likely(answer != RESP_OWNER))
+		return answer;
+	if (pipeline_start(requester))
+		return RESP_PIPELINED;
+	return forward_fragment(to->peer, &requester->waiter, request, data);
 }

@@ -575,14 +575,15 @@ void forward_commit(struct peer *peer, struct waiter *waiter, const struct reque
 		waiter->in_flight++;
 }
 
-static enum resp_status forward_fragment(struct peer *peer, struct waiter *waiter,
-					 const struct request *request, const void *data)
+enum resp_status forward_fragment(struct peer *peer, struct waiter *waiter, struct request *request,
+				  const void *data)
 {
 	enum resp_status status = RESP_LATER;
 	char *room;
 
 	if (!forward_begin(peer))
 		return peer_is_ready(peer) ? RESP_BUSY : RESP_SILENCE;
+	request->span = min_u64(request->span, RING_MAX_SPAN);
 	room = forward_reserve(peer, waiter, request);
 	if (!room)
 		status = RESP_QUEUED;
@@ -595,18 +596,13 @@ static enum resp_status forward_fragment(struct peer *peer, struct waiter *waite
 	return status;
 }
 
-enum resp_status respond_or_forward(struct peer *peer, struct qp_context *qp, struct waiter *waiter,
-				    struct request *request, void *data)
+enum resp_status respond_if_able(struct peer *peer, struct qp_context *qp,
+				 const struct request *request, void *data)
 {
 	enum resp_status status =
 		likely(peer->way != MEMORY_AGENT) ? respond(peer, qp, request, data) : RESP_OWNER;
 
-	if (likely(status != RESP_OWNER))
-		return status;
-	if (peer == &self)
-		return RESP_BUSY;
-	request->span = min_u64(request->span, RING_MAX_SPAN);
-	return forward_fragment(peer, waiter, request, data);
+	return unlikely(status == RESP_OWNER) && peer == &self ? RESP_BUSY : status;
 }
 
 enum resp_status forward_await_peer(struct peer *peer, struct waiter *waiter)

@@ -22,13 +22,15 @@ struct forwarded {
 	bool signaled;
 };
 
+/* Runs the responder in this process, or gives RESP_OWNER if the fragment is to be forwarded. */
+enum resp_status respond_if_able(struct peer *peer, struct qp_context *qp,
+				 const struct request *request, void *data);
 /*
- * Puts a fragment before its responder: here if that can be done, and otherwise by the ring, cut
- * to RING_MAX_SPAN. On RESP_LATER the waiter, which may be NULL, will be resumed with the reply; on
- * RESP_QUEUED, with none, once the ring has room.
+ * Sends one fragment, cut to RING_MAX_SPAN. On RESP_LATER the waiter, which may be NULL, will be
+ * resumed with the reply; on RESP_QUEUED, with none, once the ring has room.
  */
-enum resp_status respond_or_forward(struct peer *peer, struct qp_context *qp, struct waiter *waiter,
-				    struct request *request, void *data);
+enum resp_status forward_fragment(struct peer *peer, struct waiter *waiter, struct request *request,
+				  const void *data);
 
 /* Waits for the peer to be ready. RESP_QUEUED, or RESP_BUSY if its state has just changed. */
 enum resp_status forward_await_peer(struct peer *peer, struct waiter *waiter);

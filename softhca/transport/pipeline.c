@@ -11,6 +11,8 @@
 
 /* Short enough for the two ends to copy one message at the same time. */
 #define PIPELINE_SPAN (UINT32_C(32) << 10)
+/* How many sends go by the ring before one tries again whether it needs to. */
+#define PIPELINE_CREDIT 4096
 /* What a request that does better without the ring takes off the credit. */
 #define DIRECT_COST (PIPELINE_CREDIT / 16)
 
@@ -185,6 +187,12 @@ __attribute__((flatten)) bool pipeline_send(struct requester *requester)
 		step = send_next(requester);
 	forward_end(peer, &pipeline->waiter, step == STEP_NO_ROOM);
 	return pipeline->waiter.in_flight || step == STEP_NO_ROOM;
+}
+
+bool pipeline_start(struct requester *requester)
+{
+	requester->pipeline.credit = PIPELINE_CREDIT;
+	return pipeline_send(requester);
 }
 
 static __attribute__((noinline)) bool scatter_any(struct requester *requester,

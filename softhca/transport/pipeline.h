@@ -10,9 +10,6 @@
 
 #include "softhca/transport/requester.h"
 
-/* How many sends go by the ring before one tries again whether it needs to. */
-#define PIPELINE_CREDIT 4096
-
 static inline bool pipeline_is_on(const struct requester *requester)
 {
 	return requester->pipeline.credit || requester->pipeline.waiter.in_flight;
@@ -26,6 +23,8 @@ static inline bool pipeline_is_waiting(const struct requester *requester)
 
 /* Sends what is best sent by the ring. False if the oldest WQE is left to the caller. */
 bool pipeline_send(struct requester *requester);
+/* The same, once the responder has left the oldest WQE to its owner. */
+bool pipeline_start(struct requester *requester);
 
 /*
  * Takes answers to the oldest fragments in flight, and returns how many. It stops early if a CQE

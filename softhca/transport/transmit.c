@@ -115,6 +115,8 @@ static enum progress end_fragment(struct requester *requester, struct send_wqe *
 {
 	struct request *request = &wqe->request;
 
+	if (unlikely(answer == RESP_PIPELINED))
+		return PROGRESS_STALLED;
 	if (unlikely(answer == RESP_LOCAL_FAULT))
 		return completer_fail(requester, ARBEL_SYNDROME_LOCAL_PROTECTION);
 	if (unlikely(answer == RESP_RESTART)) {
