@@ -11,9 +11,14 @@
 
 /* More empty polls than a program makes between two sleeps. */
 #define POLLING_STREAK 16
+/* One that takes longer over them shares its CPU, or has other work, and would answer late. */
+#define STREAK_TIME (20 * NSEC_PER_USEC)
 /* Polls that see no entry still take the lock once in so many, to notice how time passes. */
 #define POLLS_PER_LOOK 4096
 #define POLLS_PER_LOOK_FOR_ANSWER 128
+/* And they read the clock once in so many, to notice that the program is no longer prompt. */
+#define POLLS_PER_CLOCK 16
+#define SLOW_POLLS_TIME (60 * NSEC_PER_USEC)
 /* How long the agent spins after the last entry. A wake-up costs about as much. */
 #define SPIN_TIME (50 * NSEC_PER_USEC)
 /* For the kernel to copy a whole fragment that is not in the cache. */
@@ -23,8 +28,9 @@
 /* A gap this long in the agent's spin means that another thread wants its CPU. */
 #define PREEMPTION_GAP (500 * NSEC_PER_USEC)
 #define LOOKS_PER_CLOCK 8
-/* A spell of watching has paid for itself once it has found this many entries. */
-#define SPIN_PAYOFF 8
+/* The agent's spin has paid if entries have kept coming for so long; polls', once they find so
+ * many. */
+#define SPIN_PAYOFF (4 * SPIN_TIME)
 #define POLL_PAYOFF 64
 #define LEAST_PENALTY (100 * NSEC_PER_USEC)
 #define LONGEST_PENALTY (250 * NSEC_PER_MSEC)
@@ -40,24 +46,29 @@ struct penalty {
 static struct {
 	uint32_t count;
 	uint8_t watcher; /* never WATCHER_WOKEN */
-	uint32_t found; /* by that watcher */
+	uint32_t found; /* by polls, since they began to watch */
 	bool is_woken; /* the agent has yet to look */
 	uint64_t first_wait; /* for which the agent would spin, or 0 */
 	bool expects_poll; /* the program has had no chance to show that it polls */
-	uint64_t spin_until;
+	uint64_t spin_until, spin_pays_at;
 	uint32_t polls, polls_at_sleep;
 	struct penalty polling, spinning;
 	struct timer stop;
 
 	/* Hints, which need no lock. In a steady state nobody stores to them. */
 	LINE_ALIGNED uint32_t streak;
+	uint64_t streak_start;
 	bool was_polled, awaits_answer;
 } state;
 
 static struct ring_end *ends[MAX_RING_ENDS];
 /* Each end's `next` and `stamp` in one word, for polls to read with no lock; see ring-map.h. */
 static uint64_t peeks[MAX_RING_ENDS];
-static __thread uint32_t vain_polls __attribute__((tls_model("initial-exec")));
+/* This thread's polls that have seen no entry, since it last looked. */
+static __thread struct {
+	uint32_t count;
+	uint64_t clock; /* at the last multiple of POLLS_PER_CLOCK */
+} vain __attribute__((tls_model("initial-exec")));
 
 static void publish_next(const struct ring_end *end)
 {
@@ -81,6 +92,9 @@ static bool has_entry(void)
 
 static void punish(struct penalty *penalty, uint64_t now, uint64_t at_least)
 {
+	/* Time without blame wears it off. */
+	if (now > penalty->until)
+		penalty->length -= min_u64(penalty->length, (now - penalty->until) / 8);
 	penalty->length = min_u64(2 * penalty->length + at_least, LONGEST_PENALTY);
 	penalty->until = now + penalty->length;
 }
@@ -138,9 +152,7 @@ void busy_poll_wake(struct ring_end *end)
 	/* The program has stopped polling, or lost its CPU. If it goes on, it soon takes over
 	 * again. */
 	if (end->is_listed && state.watcher == WATCHER_POLL) {
-		if (state.found >= POLL_PAYOFF)
-			state.polling.length /= 2;
-		else
+		if (state.found < POLL_PAYOFF)
 			punish(&state.polling, monotonic_ns(), LEAST_PENALTY);
 		store_relaxed(&state.streak, 0);
 		set_watcher(WATCHER_NONE);
@@ -217,7 +229,20 @@ static bool is_program_polling(uint64_t now)
 	return load_relaxed(&state.streak) >= POLLING_STREAK && now >= state.polling.until;
 }
 
-static __attribute__((noinline)) void look_for_poll(struct cq *cq)
+/* After a penalty the streak is old, and must be made again. */
+static void begin_watching(void)
+{
+	uint64_t now = monotonic_ns();
+
+	if (now < state.polling.until)
+		return;
+	if (load_relaxed(&state.streak_start) >= state.polling.until)
+		set_watcher(WATCHER_POLL);
+	else
+		store_relaxed(&state.streak, 0);
+}
+
+static __attribute__((noinline)) void look_for_poll(struct cq *cq, bool is_slow)
 {
 	int saved_errno = errno;
 
@@ -227,14 +252,49 @@ static __attribute__((noinline)) void look_for_poll(struct cq *cq)
 			sched_yield();
 		return;
 	}
-	state.found += look(min_u64(vain_polls, POLLS_PER_LOOK) + 1);
-	vain_polls = 0;
+	if (unlikely(is_slow) && state.watcher == WATCHER_POLL) {
+		punish(&state.polling, monotonic_ns(), LEAST_PENALTY);
+		store_relaxed(&state.streak, 0);
+		set_watcher(WATCHER_NONE);
+		atomic_thread_fence(memory_order_seq_cst);
+	}
+	state.found += look(min_u64(vain.count, POLLS_PER_LOOK) + 1);
+	vain.count = 0;
 	if (unlikely(!state.count))
 		cq_stop_calling_for_rings(cq);
-	else if (unlikely(state.watcher == WATCHER_NONE) && is_program_polling(monotonic_ns()))
-		set_watcher(WATCHER_POLL);
+	else if (unlikely(state.watcher == WATCHER_NONE) &&
+		 load_relaxed(&state.streak) >= POLLING_STREAK)
+		begin_watching();
 	device_unlock();
 	errno = saved_errno;
+}
+
+/* True if this poll completes a streak, or finds that it took too long. */
+static bool extend_streak(uint32_t streak)
+{
+	bool is_last = streak == POLLING_STREAK - 1;
+
+	if (!streak)
+		store_relaxed(&state.streak_start, monotonic_ns());
+	if (is_last && monotonic_ns() - load_relaxed(&state.streak_start) > STREAK_TIME)
+		store_relaxed(&state.streak, 0);
+	else
+		store_relaxed(&state.streak, streak + 1);
+	return is_last;
+}
+
+static void take_stock(struct cq *cq)
+{
+	uint64_t before = vain.clock;
+	bool is_slow;
+
+	vain.clock = monotonic_ns();
+	is_slow = vain.count > POLLS_PER_CLOCK && vain.clock - before > SLOW_POLLS_TIME &&
+		  load_relaxed(&state.watcher) == WATCHER_POLL;
+	if (is_slow ||
+	    vain.count >= (load_relaxed(&state.awaits_answer) ? POLLS_PER_LOOK_FOR_ANSWER :
+								POLLS_PER_LOOK))
+		look_for_poll(cq, is_slow);
 }
 
 /* A poll that held the lock most of the time would keep the agent out whenever it lost its CPU. */
@@ -244,12 +304,11 @@ void busy_poll_cq(struct cq *cq)
 
 	if (unlikely(!load_relaxed(&state.was_polled)))
 		store_relaxed(&state.was_polled, true);
-	if (unlikely(streak < POLLING_STREAK))
-		store_relaxed(&state.streak, streak + 1);
-	if (has_entry() || streak == POLLING_STREAK - 1 || !load_relaxed(&state.count) ||
-	    ++vain_polls >= (load_relaxed(&state.awaits_answer) ? POLLS_PER_LOOK_FOR_ANSWER :
-								  POLLS_PER_LOOK))
-		look_for_poll(cq);
+	if ((unlikely(streak < POLLING_STREAK) && extend_streak(streak)) || has_entry() ||
+	    !load_relaxed(&state.count))
+		look_for_poll(cq, false);
+	else if (unlikely(++vain.count % POLLS_PER_CLOCK == 0))
+		take_stock(cq);
 }
 
 static void stop_on_time(struct timer *timer)
@@ -290,7 +349,6 @@ static bool spin(uint64_t start)
 			found = look(1);
 		before = now;
 		now = monotonic_ns();
-		state.found += found;
 		if (found)
 			state.spin_until = now + SPIN_TIME;
 		if (is_program_polling(now)) {
@@ -302,14 +360,12 @@ static bool spin(uint64_t start)
 			break;
 		}
 		if (now > state.spin_until) {
-			if (state.found < SPIN_PAYOFF)
+			if (state.spin_until < state.spin_pays_at)
 				punish(&state.spinning, now, LEAST_PENALTY);
 			break;
 		}
-		if (now - start > SLICE || device_has_waiters()) {
-			state.spinning.length -= min_u64(state.spinning.length, now - start);
+		if (now - start > SLICE || device_has_waiters())
 			return true;
-		}
 	}
 	set_watcher(WATCHER_NONE);
 	return false;
@@ -335,6 +391,7 @@ bool busy_poll_by_agent(void)
 		look(1);
 		start = monotonic_ns();
 		state.spin_until = start + state.first_wait;
+		state.spin_pays_at = state.spin_until + SPIN_PAYOFF;
 		set_watcher(WATCHER_AGENT);
 	}
 	state.first_wait = 0;
