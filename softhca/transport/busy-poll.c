@@ -34,6 +34,8 @@
 #define POLL_PAYOFF 64
 #define LEAST_PENALTY (100 * NSEC_PER_USEC)
 #define LONGEST_PENALTY (250 * NSEC_PER_MSEC)
+/* Watching for this many times as long as the last penalty wipes it out. */
+#define FORGIVENESS 8
 /* An end is dropped once looking at it in vain has cost this much. A poll's look costs 1. */
 #define IDLE_LIMIT BIT(20)
 #define COST_OF_WAKING 4096
@@ -41,6 +43,7 @@
 /* Keeps a watcher that has not paid from starting again, for longer each time. */
 struct penalty {
 	uint64_t until, length;
+	uint64_t watching_since;
 };
 
 static struct {
@@ -90,12 +93,13 @@ static bool has_entry(void)
 	return false;
 }
 
-static void punish(struct penalty *penalty, uint64_t now, uint64_t at_least)
+/* For a watcher that has failed, and so kept others waiting for about `harm`. */
+static void punish(struct penalty *penalty, uint64_t now, uint64_t harm)
 {
-	/* Time without blame wears it off. */
-	if (now > penalty->until)
-		penalty->length -= min_u64(penalty->length, (now - penalty->until) / 8);
-	penalty->length = min_u64(2 * penalty->length + at_least, LONGEST_PENALTY);
+	uint64_t served = now - min_u64(now, penalty->watching_since + harm);
+
+	penalty->length -= min_u64(penalty->length, served / FORGIVENESS);
+	penalty->length = min_u64(2 * penalty->length + harm, LONGEST_PENALTY);
 	penalty->until = now + penalty->length;
 }
 
@@ -110,6 +114,9 @@ static void set_watcher(enum watcher watcher)
 {
 	store_relaxed(&state.watcher, watcher);
 	state.found = 0;
+	if (watcher != WATCHER_NONE)
+		(watcher == WATCHER_POLL ? &state.polling : &state.spinning)->watching_since =
+			monotonic_ns();
 	for (uint32_t i = 0; i < state.count; i++)
 		announce_to(ends[i]);
 }
@@ -236,13 +243,16 @@ static void begin_watching(void)
 
 	if (now < state.polling.until)
 		return;
-	if (load_relaxed(&state.streak_start) >= state.polling.until)
-		set_watcher(WATCHER_POLL);
-	else
+	if (load_relaxed(&state.streak_start) < state.polling.until) {
 		store_relaxed(&state.streak, 0);
+		return;
+	}
+	set_watcher(WATCHER_POLL);
+	look(1);
 }
 
-static __attribute__((noinline)) void look_for_poll(struct cq *cq, bool is_slow)
+/* `absence` is 0, or for how long the program has just failed to poll. */
+static __attribute__((noinline)) void look_for_poll(struct cq *cq, uint64_t absence)
 {
 	int saved_errno = errno;
 
@@ -252,8 +262,8 @@ static __attribute__((noinline)) void look_for_poll(struct cq *cq, bool is_slow)
 			sched_yield();
 		return;
 	}
-	if (unlikely(is_slow) && state.watcher == WATCHER_POLL) {
-		punish(&state.polling, monotonic_ns(), LEAST_PENALTY);
+	if (unlikely(absence) && state.watcher == WATCHER_POLL) {
+		punish(&state.polling, monotonic_ns(), absence);
 		store_relaxed(&state.streak, 0);
 		set_watcher(WATCHER_NONE);
 		atomic_thread_fence(memory_order_seq_cst);
@@ -294,7 +304,7 @@ static void take_stock(struct cq *cq)
 	if (is_slow ||
 	    vain.count >= (load_relaxed(&state.awaits_answer) ? POLLS_PER_LOOK_FOR_ANSWER :
 								POLLS_PER_LOOK))
-		look_for_poll(cq, is_slow);
+		look_for_poll(cq, is_slow ? min_u64(vain.clock - before, PREEMPTION_GAP) : 0);
 }
 
 /* A poll that held the lock most of the time would keep the agent out whenever it lost its CPU. */
@@ -306,7 +316,7 @@ void busy_poll_cq(struct cq *cq)
 		store_relaxed(&state.was_polled, true);
 	if ((unlikely(streak < POLLING_STREAK) && extend_streak(streak)) || has_entry() ||
 	    !load_relaxed(&state.count))
-		look_for_poll(cq, false);
+		look_for_poll(cq, 0);
 	else if (unlikely(++vain.count % POLLS_PER_CLOCK == 0))
 		take_stock(cq);
 }

@@ -22,10 +22,13 @@
 
 /* A watcher that has taken nothing for this long has stopped watching. */
 #define WATCHER_TIMEOUT (30 * NSEC_PER_USEC)
-/* While fragments are in flight, the agent checks this often that both ends are attending. */
-#define REVIEW_INTERVAL NSEC_PER_MSEC
-/* Sooner, if no poll of ours would notice that the owner has stopped polling. */
-#define SHORT_REVIEW_INTERVAL (200 * NSEC_PER_USEC)
+/*
+ * While fragments are in flight the agent reviews the ring. Messages wake an end that nobody
+ * watches, but a watcher may stop unannounced. Our own polls would notice that of the owner's.
+ */
+#define UNWATCHED_REVIEW_INTERVAL (10 * NSEC_PER_MSEC)
+#define POLLED_REVIEW_INTERVAL NSEC_PER_MSEC
+#define UNPOLLED_REVIEW_INTERVAL (200 * NSEC_PER_USEC)
 /* The gap between invitations doubles, up to this, while they come to nothing. */
 #define LAST_INVITATION 65536
 #define INVITATION_PAYOFF 64 /* fragments */
@@ -40,6 +43,7 @@ struct forwarder {
 	uint32_t head_at_begin;
 	uint32_t data_head;
 	bool is_reviewed;
+	bool review_is_soon; /* a hint, for the agent and polls too */
 	uint32_t area;
 	struct copy_timing timing;
 	uint32_t invitation_gap, head_at_invitation;
@@ -227,6 +231,31 @@ static COLD void give_up_on_watcher(struct forwarder *forwarder)
 		withdraw(forwarder);
 }
 
+static uint64_t review_interval(const struct forwarder *forwarder)
+{
+	const struct request_ring *ring = forwarder->peer->ring;
+	uint64_t interval = UNWATCHED_REVIEW_INTERVAL;
+
+	if (ring->answer_watcher == WATCHER_POLL || ring->slot_watcher == WATCHER_AGENT)
+		interval = POLLED_REVIEW_INTERVAL;
+	else if (ring->slot_watcher == WATCHER_POLL)
+		interval = UNPOLLED_REVIEW_INTERVAL;
+	return min_u64(max_u64(load_relaxed(&forwarder->stall), interval), FORWARD_STALL);
+}
+
+/* Brings the next review forward, if it is due later. */
+static void schedule_review(struct forwarder *forwarder)
+{
+	const struct request_ring *ring = forwarder->peer->ring;
+
+	store_relaxed(&forwarder->review_is_soon, ring_is_watched(&ring->slot_watcher) ||
+							  ring_is_watched(&ring->answer_watcher));
+	/* Polls look at the ring only once the agent has listed it. */
+	timer_start(&forwarder->review, load_relaxed(&forwarder->end.is_listed) ?
+						monotonic_ns() + review_interval(forwarder) :
+						0);
+}
+
 static void check_watcher(struct forwarder *forwarder)
 {
 	_Atomic uint8_t *watcher = &forwarder->peer->ring->slot_watcher;
@@ -254,6 +283,9 @@ static unsigned int poll_answers(struct ring_end *end)
 	else
 		check_watcher(forwarder);
 	end->awaits_answer = forwarder->tail != load_relaxed(&forwarder->head);
+	if (end->awaits_answer && unlikely(!load_relaxed(&forwarder->review_is_soon)) &&
+	    ring_is_watched(end->watcher))
+		schedule_review(forwarder);
 	end->next = &forwarder->peer->ring->answers[forwarder->tail % RING_SLOTS];
 	end->stamp = ring_stamp(forwarder->tail);
 	return count;
@@ -275,17 +307,6 @@ static void time_out(struct forwarder *forwarder)
 		if (waiter && waiter->time_out)
 			waiter->time_out(waiter, forwarder->stall);
 	}
-}
-
-static uint64_t review_interval(const struct forwarder *forwarder)
-{
-	const struct request_ring *ring = forwarder->peer->ring;
-	bool is_exposed =
-		ring->slot_watcher == WATCHER_POLL && ring->answer_watcher != WATCHER_POLL;
-
-	return min_u64(max_u64(load_relaxed(&forwarder->stall),
-			       is_exposed ? SHORT_REVIEW_INTERVAL : REVIEW_INTERVAL),
-		       FORWARD_STALL);
 }
 
 /* A fragment has been in flight since the last review, and no answer has been taken. */
@@ -350,7 +371,7 @@ static void review(struct timer *timer)
 	forwarder->reviewed_head = load_acquire(&forwarder->head);
 	forwarder->reviewed_tail = forwarder->tail;
 	forwarder->reviewed_polls = polls;
-	timer_start(timer, monotonic_ns() + review_interval(forwarder));
+	schedule_review(forwarder);
 }
 
 uint64_t forward_stall(const struct peer *peer)
@@ -468,13 +489,12 @@ void forward_end(struct peer *peer, struct waiter *waiter, bool wants_room)
 		enqueue(peer, waiter);
 	else if (waiter && unlikely(waiter->queued_on))
 		dequeue(peer, waiter);
-	if (unlikely(!forwarder->is_reviewed) && (has_sent || wants_room)) {
+	if ((has_sent || wants_room) && (unlikely(!forwarder->is_reviewed) ||
+					 (unlikely(!load_relaxed(&forwarder->review_is_soon)) &&
+					  (ring_is_watched(&peer->ring->slot_watcher) ||
+					   ring_is_watched(&peer->ring->answer_watcher))))) {
 		forwarder->is_reviewed = true;
-		/* Polls look at the ring only once the agent has listed it. */
-		timer_start(&forwarder->review,
-			    load_relaxed(&forwarder->end.is_listed) ?
-				    monotonic_ns() + review_interval(forwarder) :
-				    0);
+		schedule_review(forwarder);
 	}
 	biased_unlock(&peer->ring_lock);
 	if (!has_sent)
