@@ -586,7 +586,7 @@ void forward_commit(struct peer *peer, struct waiter *waiter, const struct reque
 		store_relaxed(&forwarder->data_head,
 			      sent->data_position + ALIGN_UP(request->span, CACHE_LINE));
 	}
-	/* Pairs with the acquire in count_filled(). Withdrawing a slot needs it stamped. */
+	/* Pairs with the acquire in is_filled(). Withdrawing a slot needs it stamped. */
 	atomic_store_explicit(&slot->stamp, ring_stamp(head) | (is_stream ? SLOT_IN_STREAM : 0),
 			      memory_order_release);
 	store_release(&forwarder->head, head + 1);

@@ -14,6 +14,7 @@
 /* Slots are claimed and answered in batches, which end at this many slots or bytes. */
 #define BATCH_SLOTS 32u
 #define BATCH_BYTES (16u << 10)
+#define BATCHES_PER_WAKEUP 10
 
 /*
  * Each look at a slot that is about to be filled takes its line from the client. So an owner that
@@ -30,6 +31,7 @@ struct ring_server {
 	struct qp_context *qp;
 	struct key_cache remote_cache, receive_cache;
 	struct copy_timing timing;
+	uint32_t batches; /* since the client was last woken */
 	uint64_t rest_until; /* or 0 */
 };
 
@@ -137,6 +139,13 @@ static __attribute__((noinline)) enum resp_status serve_slot(struct ring_server 
 	}
 }
 
+static bool is_filled(const struct request_ring *ring, uint32_t index)
+{
+	/* Pairs with the release in forward_commit(). */
+	return (atomic_load_explicit(&ring->slots[index % RING_SLOTS].stamp, memory_order_acquire) &
+		RING_STAMP) == ring_stamp(index);
+}
+
 static uint32_t count_filled(const struct request_ring *ring, uint32_t first)
 {
 	uint32_t count = 0;
@@ -144,9 +153,7 @@ static uint32_t count_filled(const struct request_ring *ring, uint32_t first)
 	for (uint64_t bytes = 0; count < BATCH_SLOTS && bytes < BATCH_BYTES; count++) {
 		const struct ring_slot *slot = &ring->slots[(first + count) % RING_SLOTS];
 
-		/* Pairs with the release in forward_commit(). */
-		if ((atomic_load_explicit(&slot->stamp, memory_order_acquire) & RING_STAMP) !=
-		    ring_stamp(first + count))
+		if (!is_filled(ring, first + count))
 			break;
 		if (!(load_relaxed(&slot->flags) & SLOT_INLINE))
 			bytes += load_relaxed(&slot->span);
@@ -161,7 +168,7 @@ static void tell_client(const struct client *client, const struct message *messa
 		message_send(client->socket, message, sizeof(*message), NULL, 0);
 }
 
-static void answer(const struct ring_server *server, uint32_t first, const uint8_t *statuses,
+static void answer(struct ring_server *server, uint32_t first, const uint8_t *statuses,
 		   uint32_t count)
 {
 	static const struct message answered = { .type = MESSAGE_RING_ANSWERED };
@@ -171,6 +178,11 @@ static void answer(const struct ring_server *server, uint32_t first, const uint8
 	for (uint32_t i = 0; i < count; i++)
 		atomic_store_explicit(&ring->answers[(first + i) % RING_SLOTS],
 				      statuses[i] | ring_stamp(first + i), memory_order_release);
+	/* A client that sleeps is woken once for several batches, in time to refill the ring. */
+	if (!ring_is_watched(&ring->answer_watcher) && ++server->batches % BATCHES_PER_WAKEUP &&
+	    is_filled(ring, first + count))
+		return;
+	server->batches = 0;
 	if (ring_must_wake(&ring->answer_watcher))
 		tell_client(server->client, &answered);
 }
