@@ -29,7 +29,7 @@
 #define UNWATCHED_REVIEW_INTERVAL (10 * NSEC_PER_MSEC)
 #define POLLED_REVIEW_INTERVAL NSEC_PER_MSEC
 #define UNPOLLED_REVIEW_INTERVAL (200 * NSEC_PER_USEC)
-/* The gap between invitations doubles, up to this, while they come to nothing. */
+/* The gap between invitations grows, up to this, while they come to nothing. */
 #define LAST_INVITATION 65536
 #define INVITATION_PAYOFF 64 /* fragments */
 #define ANSWERS_PER_POLL 128
@@ -676,7 +676,7 @@ void forward_invite(struct peer *peer, uint64_t length)
 		forwarder->invitation_gap = 0;
 	else if (invites)
 		forwarder->invitation_gap =
-			min_u64(2 * forwarder->invitation_gap + FIRST_INVITATION, LAST_INVITATION);
+			min_u64(4 * forwarder->invitation_gap + FIRST_INVITATION, LAST_INVITATION);
 	forwarder->head_at_invitation = forwarder->head;
 	store_relaxed(&peer->copies_before_invitation,
 		      forwarder->invitation_gap + FIRST_INVITATION);
