@@ -12,6 +12,7 @@ struct client {
 	int socket;
 	uint32_t member; /* or 0, for arbelctl */
 	struct ring_server *ring_server;
+	bool lacks_ring; /* we have failed to map it */
 	uint32_t lent_files[MAX_SHARED_FILES]; /* their serials */
 	LIST_ENTRY(client) link;
 };

@@ -12,13 +12,13 @@
 /* More empty polls than a program makes between two sleeps. */
 #define POLLING_STREAK 16
 /* One that takes longer over them shares its CPU, or has other work, and would answer late. */
-#define STREAK_TIME (20 * NSEC_PER_USEC)
+#define STREAK_TIME (50 * NSEC_PER_USEC)
 /* Polls that see no entry still take the lock once in so many, to notice how time passes. */
 #define POLLS_PER_LOOK 4096
 #define POLLS_PER_LOOK_FOR_ANSWER 128
 /* And they read the clock once in so many, to notice that the program is no longer prompt. */
 #define POLLS_PER_CLOCK 16
-#define SLOW_POLLS_TIME (60 * NSEC_PER_USEC)
+#define SLOW_POLLS_TIME (100 * NSEC_PER_USEC)
 /* How long the agent spins after the last entry. A wake-up costs about as much. */
 #define SPIN_TIME (50 * NSEC_PER_USEC)
 /* For the kernel to copy a whole fragment that is not in the cache. */

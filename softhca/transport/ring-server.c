@@ -257,7 +257,10 @@ void ring_server_wake(struct client *client, const struct message *message, int 
 		busy_poll_wake(&client->ring_server->end);
 		busy_poll_offer_to_spin(message->value);
 	} else {
-		peer_report_unreachable(fd < 0 ? EMFILE : errno);
+		/* The first may only have been an invitation, which costs nothing to refuse. */
+		if (client->lacks_ring)
+			peer_report_unreachable(fd < 0 ? EMFILE : errno);
+		client->lacks_ring = true;
 		tell_client(client, &refusal);
 	}
 }

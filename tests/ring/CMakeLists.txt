@@ -4,7 +4,7 @@
 add_library(ring-test-support STATIC common.c probe.c)
 target_link_libraries(ring-test-support PUBLIC arbel-test-support)
 
-foreach(topic costs errors mixed-stream peers sharing streams)
+foreach(topic costs errors mixed-stream peers process sharing streams)
   arbel_add_program(ring-${topic} SOURCES ${topic}.c LIBS ring-test-support)
   arbel_add_threaded_runs(ring-${topic})
 endforeach()

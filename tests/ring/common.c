@@ -6,7 +6,7 @@
 
 #include "tests/support/process.h"
 
-#define POLLS_PER_NAP 20
+#define POLLS_PER_NAP 40
 /* Well short of the time after which a client takes its requests back. */
 #define NAP_US 50
 #define ROUNDS_PATIENCE (3 * PATIENCE_MS * NSEC_PER_MSEC)
@@ -64,8 +64,12 @@ void poll_briefly(void)
 {
 	struct ibv_wc wc;
 
-	for (int i = 0; i < POLLS_PER_NAP; i++)
+	/* Once it counts as polling, a poll in vain could only show the device that it naps. */
+	for (int i = 0; i < POLLS_PER_NAP; i++) {
+		if (in_child() ? ring_owner_polls() && !ring_backlog() : ring_client_polls())
+			break;
 		assert_int_equal(ibv_poll_cq(empty_cq, 1, &wc), 0);
+	}
 	usleep(NAP_US);
 }
 

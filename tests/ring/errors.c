@@ -2,6 +2,7 @@
 /* A request fails while later ones of its QP are already in the ring. */
 #include "tests/ring/common.h"
 #include "tests/support/verbs.h"
+#include "tests/support/window.h"
 
 #define COUNT 12
 #define GOOD 5
@@ -117,4 +118,30 @@ TEST_EACH(requests_behind_a_send_that_runs_out_of_rnr_retries_change_nothing, re
 		}
 		reconnect(ep);
 	} while (!was_seen(ep, tally.not_ready && tally.ignored));
+}
+
+/* One ring serves all the QPs of a client, and the owner remembers the keys that it has checked. */
+TEST(window_of_type_2_is_refused_on_another_qp_of_the_ring)
+{
+	struct endpoint *tied = ring_pair(NULL);
+	struct endpoint *other = endpoint_to(tied->peer, OPTIONS(.pd = tied->pd));
+	uint32_t key = 0;
+
+	if (in_child()) {
+		struct ibv_mr *mr = own(ibv_reg_mr(tied->pd, tied->buffer, PAGE, BINDABLE));
+		struct ibv_mw *mw = make_window(tied->pd, IBV_MW_TYPE_2);
+
+		bind_window(tied, mw, VIEW(mr, tied->buffer, PAGE, IBV_ACCESS_REMOTE_ATOMIC));
+		key = mw->rkey;
+	}
+	tied->remote.rkey = other->remote.rkey = peer_swap(tied->peer, key);
+	other->remote.buffer = tied->remote.buffer;
+	for (int i = 0; in_parent() && i < GOOD; i++)
+		complete(tied, IBV_WR_ATOMIC_FETCH_AND_ADD, .length = WORD);
+	if (in_parent()) {
+		post(other, IBV_WR_ATOMIC_FETCH_AND_ADD, .id = 1, .length = WORD, .compare_add = 1);
+		expect_wc(other->cq, 1, IBV_WC_REM_ACCESS_ERR);
+	}
+	peer_sync(tied->peer);
+	assert_blank(tied->buffer, WORD);
 }
