@@ -48,7 +48,7 @@ list_sources(model_sources fabric arena deferred fabric member-set lock member-s
 list_sources(model_sources memory ring-copy adoption extent key-cache guarded in-place interval key lock-all
   notifier pages paging peer-file odp-map process access region shared-file vma)
 list_sources(model_sources queue cqe cq eq event rq ring srq sync)
-list_sources(model_sources transport busy-poll pipeline ring-map ring-server forward destination fast-path split-copy completer page-fault av
+list_sources(model_sources transport busy-poll pipeline forward-answers ring-file ring-map ring-server forward destination fast-path split-copy completer page-fault av
   sge qp requester responder-paging responder retry comp-cntr transmit wqe responder-xrc)
 list_sources(model_sources verbs dm mr mw poller port-event prefetch qp-modify qp srq sync
   xrc-domain xrc-handle)

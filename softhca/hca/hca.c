@@ -28,7 +28,6 @@
 #include "softhca/queue/eq.h"
 #include "softhca/roce/capture.h"
 #include "softhca/transport/busy-poll.h"
-#include "softhca/transport/forward.h"
 #include "softhca/verbs/dm.h"
 #include "softhca/verbs/prefetch.h"
 #include "softhca/verbs/qp.h"
@@ -37,6 +36,7 @@
 #include "softhca/wire/receiver.h"
 #include "softhca/wire/wire.h"
 #include "util/biased-lock.h"
+#include "softhca/transport/ring-file.h"
 
 /* Taken before the device lock, which the agent needs in order to start and to stop. */
 static pthread_mutex_t lifecycle = PTHREAD_MUTEX_INITIALIZER;
@@ -61,7 +61,7 @@ static int open_memory(void)
 	self.map.tables->zero_count_length = profile_is_card() ? 0 : MAX_MESSAGE;
 	self.memory_fd = self.map.tables->way == MEMORY_AUTO ? adoption_open() : -1;
 	vma_reserve();
-	return keys_open() ?: forward_open();
+	return keys_open() ?: ring_file_open();
 }
 
 /*
@@ -75,7 +75,7 @@ static void close_all(bool forked)
 	wire_close();
 	connections_forget(forked);
 	member_sockets_close();
-	forward_close();
+	ring_file_close();
 	peers_close();
 	busy_poll_reset();
 	cqs_forget();

@@ -28,8 +28,7 @@
 /* A gap this long in the agent's spin means that another thread wants its CPU. */
 #define PREEMPTION_GAP (500 * NSEC_PER_USEC)
 #define LOOKS_PER_CLOCK 8
-/* The agent's spin has paid if entries have kept coming for so long; polls', once they find so
- * many. */
+/* Watching has paid once entries have come to the agent for so long, or so many to polls. */
 #define SPIN_PAYOFF (4 * SPIN_TIME)
 #define POLL_PAYOFF 64
 #define LEAST_PENALTY (100 * NSEC_PER_USEC)
@@ -56,7 +55,6 @@ static struct {
 	uint64_t spin_until, spin_pays_at;
 	uint32_t polls, polls_at_sleep;
 	struct penalty polling, spinning;
-	struct timer stop;
 
 	/* Hints, which need no lock. In a steady state nobody stores to them. */
 	LINE_ALIGNED uint32_t streak;
@@ -64,6 +62,10 @@ static struct {
 	bool was_polled, awaits_answer;
 } state;
 
+
+static void stop_on_time(struct timer *timer);
+
+static struct timer stop = { .expired = stop_on_time };
 static struct ring_end *ends[MAX_RING_ENDS];
 /* Each end's `next` and `stamp` in one word, for polls to read with no lock; see ring-map.h. */
 static uint64_t peeks[MAX_RING_ENDS];
@@ -94,7 +96,7 @@ static bool has_entry(void)
 }
 
 /* For a watcher that has failed, and so kept others waiting for about `harm`. */
-static void punish(struct penalty *penalty, uint64_t now, uint64_t harm)
+static void penalize(struct penalty *penalty, uint64_t now, uint64_t harm)
 {
 	uint64_t served = now - min_u64(now, penalty->watching_since + harm);
 
@@ -156,11 +158,10 @@ void busy_poll_add(struct ring_end *end)
 
 void busy_poll_wake(struct ring_end *end)
 {
-	/* The program has stopped polling, or lost its CPU. If it goes on, it soon takes over
-	 * again. */
+	/* The program has stopped polling or lost its CPU. Another streak will undo this. */
 	if (end->is_listed && state.watcher == WATCHER_POLL) {
 		if (state.found < POLL_PAYOFF)
-			punish(&state.polling, monotonic_ns(), LEAST_PENALTY);
+			penalize(&state.polling, monotonic_ns(), LEAST_PENALTY);
 		store_relaxed(&state.streak, 0);
 		set_watcher(WATCHER_NONE);
 	}
@@ -206,8 +207,7 @@ static unsigned int look(uint32_t cost)
 	return total;
 }
 
-/* Says who watches, and looks once more. True if that finds an entry, which may have woken nobody.
- */
+/* Says who watches, then looks once more. True if it finds an entry that woke nobody. */
 static bool announce_sleep(void)
 {
 	for (uint32_t i = 0; i < state.count; i++)
@@ -263,7 +263,7 @@ static __attribute__((noinline)) void look_for_poll(struct cq *cq, uint64_t abse
 		return;
 	}
 	if (unlikely(absence) && state.watcher == WATCHER_POLL) {
-		punish(&state.polling, monotonic_ns(), absence);
+		penalize(&state.polling, monotonic_ns(), absence);
 		store_relaxed(&state.streak, 0);
 		set_watcher(WATCHER_NONE);
 		atomic_thread_fence(memory_order_seq_cst);
@@ -293,7 +293,7 @@ static bool extend_streak(uint32_t streak)
 	return is_last;
 }
 
-static void take_stock(struct cq *cq)
+static void check_promptness(struct cq *cq)
 {
 	uint64_t before = vain.clock;
 	bool is_slow;
@@ -318,7 +318,7 @@ void busy_poll_cq(struct cq *cq)
 	    !load_relaxed(&state.count))
 		look_for_poll(cq, 0);
 	else if (unlikely(++vain.count % POLLS_PER_CLOCK == 0))
-		take_stock(cq);
+		check_promptness(cq);
 }
 
 static void stop_on_time(struct timer *timer)
@@ -345,7 +345,7 @@ void busy_poll_stop(void)
 		device_unlock();
 	}
 	if (!is_done)
-		timer_start(&state.stop, 0);
+		timer_start(&stop, 0);
 	errno = saved_errno;
 }
 
@@ -366,12 +366,12 @@ static bool spin(uint64_t start)
 			return false;
 		}
 		if (now - before > PREEMPTION_GAP) {
-			punish(&state.spinning, now, now - before);
+			penalize(&state.spinning, now, now - before);
 			break;
 		}
 		if (now > state.spin_until) {
 			if (state.spin_until < state.spin_pays_at)
-				punish(&state.spinning, now, LEAST_PENALTY);
+				penalize(&state.spinning, now, LEAST_PENALTY);
 			break;
 		}
 		if (now - start > SLICE || device_has_waiters())
@@ -419,5 +419,5 @@ bool busy_poll_by_agent(void)
 void busy_poll_reset(void)
 {
 	ring_maps_close();
-	state = (typeof(state)){ .stop.expired = stop_on_time };
+	state = (typeof(state)){};
 }

@@ -62,10 +62,6 @@ void forward_answered(struct peer *peer);
 void forward_lend_again(struct peer *peer);
 void forward_fail_all(struct peer *peer);
 
-/* The file that the rings lie in. Returns 0 or an errno. */
-int forward_open(void);
-/* Before the peers are closed. */
-void forward_close(void);
 void forward_free(struct peer *peer);
 
 #endif
