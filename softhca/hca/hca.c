@@ -28,6 +28,7 @@
 #include "softhca/queue/eq.h"
 #include "softhca/roce/capture.h"
 #include "softhca/transport/busy-poll.h"
+#include "softhca/transport/ring-file.h"
 #include "softhca/verbs/dm.h"
 #include "softhca/verbs/prefetch.h"
 #include "softhca/verbs/qp.h"
@@ -36,7 +37,6 @@
 #include "softhca/wire/receiver.h"
 #include "softhca/wire/wire.h"
 #include "util/biased-lock.h"
-#include "softhca/transport/ring-file.h"
 
 /* Taken before the device lock, which the agent needs in order to start and to stop. */
 static pthread_mutex_t lifecycle = PTHREAD_MUTEX_INITIALIZER;

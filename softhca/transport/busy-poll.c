@@ -62,7 +62,6 @@ static struct {
 	bool was_polled, awaits_answer;
 } state;
 
-
 static void stop_on_time(struct timer *timer);
 
 static struct timer stop = { .expired = stop_on_time };
@@ -255,6 +254,7 @@ static void begin_watching(void)
 static __attribute__((noinline)) void look_for_poll(struct cq *cq, uint64_t absence)
 {
 	int saved_errno = errno;
+	unsigned int found;
 
 	if (unlikely(device_has_waiters() || !device_trylock())) {
 		/* The agent may be waiting for this very CPU. */
@@ -268,8 +268,12 @@ static __attribute__((noinline)) void look_for_poll(struct cq *cq, uint64_t abse
 		set_watcher(WATCHER_NONE);
 		atomic_thread_fence(memory_order_seq_cst);
 	}
-	state.found += look(min_u64(vain.count, POLLS_PER_LOOK) + 1);
+	found = look(min_u64(vain.count, POLLS_PER_LOOK) + 1);
+	state.found += found;
 	vain.count = 0;
+	/* Time spent on a stream of requests is not held against a streak. */
+	if (found && unlikely(load_relaxed(&state.streak) < POLLING_STREAK))
+		store_relaxed(&state.streak_start, monotonic_ns());
 	if (unlikely(!state.count))
 		cq_stop_calling_for_rings(cq);
 	else if (unlikely(state.watcher == WATCHER_NONE) &&

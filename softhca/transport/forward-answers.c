@@ -321,6 +321,7 @@ void forward_fail_all(struct peer *peer)
 
 void forwarder_init_answers(struct forwarder *forwarder, struct request_ring *ring)
 {
-	forwarder->end = (struct ring_end){ .watcher = &ring->answer_watcher, .poll = poll_answers };
+	forwarder->end =
+		(struct ring_end){ .watcher = &ring->answer_watcher, .poll = poll_answers };
 	forwarder->review.expired = review;
 }

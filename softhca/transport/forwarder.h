@@ -47,7 +47,8 @@ static inline void dequeue(struct peer *peer, struct waiter *waiter)
 	waiter->queued_on = NULL;
 }
 
-static inline uint32_t data_in_use(const struct forwarder *forwarder, uint32_t tail, uint32_t data_head)
+static inline uint32_t data_in_use(const struct forwarder *forwarder, uint32_t tail,
+				   uint32_t data_head)
 {
 	return data_head - forwarder->sent[tail % RING_SLOTS].data_position;
 }
