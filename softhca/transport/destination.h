@@ -16,7 +16,7 @@ static inline bool destination_is_current(const struct requester *requester)
 {
 	const struct destination *to = &requester->to;
 
-	return to->qp && to->qpn == requester->base.dest_qpn &&
+	return to->peer && to->qp && to->qpn == requester->base.dest_qpn &&
 	       requester->devices & BIT(to->device) && !requester_is_offline(requester) &&
 	       destination_is_alive(to);
 }

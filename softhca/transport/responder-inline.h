@@ -408,10 +408,8 @@ static ALWAYS_INLINE enum resp_status check_remote_access(struct peer *peer, str
 
 	if (unlikely(!(qp->access & access)))
 		return responder_fail(peer, qp, RESP_ERR_INVALID_REQUEST);
-	if (unlikely(!request->length)) {
-		*target = (struct target){};
+	if (unlikely(!request->length))
 		return RESP_DONE;
-	}
 	check = check_key(peer, qp, cache, request->key, qp->pd, access, request->address,
 			  request->length, target);
 	if (unlikely(check != KEY_GOOD))
@@ -509,7 +507,7 @@ static ALWAYS_INLINE enum resp_status carry_out_request(struct peer *peer, struc
 							struct key_cache *cache)
 {
 	const struct operation *operation = operation_of(request->opcode);
-	struct target target;
+	struct target target = {};
 	enum resp_status answer;
 
 	if (operation->flags & OP_SEND)

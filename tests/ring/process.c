@@ -14,7 +14,8 @@
 
 static void exit_at_once(int signal)
 {
-	exit(EXIT_SUCCESS); // NOLINT(bugprone-signal-handler): programs do it on Ctrl-C
+	// NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): programs do it on Ctrl-C
+	exit(EXIT_SUCCESS);
 }
 
 /* The signal finds it within a post or a poll, often with one of the ring's locks. */
