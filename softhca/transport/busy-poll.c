@@ -157,8 +157,12 @@ void busy_poll_add(struct ring_end *end)
 
 void busy_poll_wake(struct ring_end *end)
 {
-	/* The program has stopped polling or lost its CPU. Another streak will undo this. */
-	if (end->is_listed && state.watcher == WATCHER_POLL) {
+	/*
+	 * The program has stopped polling or lost its CPU; another streak will undo this. A wake-up
+	 * that was sent before polls began to watch says nothing of them.
+	 */
+	if (end->is_listed && state.watcher == WATCHER_POLL &&
+	    atomic_load(end->watcher) == WATCHER_WOKEN) {
 		if (state.found < POLL_PAYOFF)
 			penalize(&state.polling, monotonic_ns(), LEAST_PENALTY);
 		store_relaxed(&state.streak, 0);

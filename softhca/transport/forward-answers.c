@@ -219,12 +219,19 @@ static void time_out(struct forwarder *forwarder)
 	}
 }
 
+/* Our own polls have left answers waiting, so the agent takes over. */
+static void give_up_on_polls(struct forwarder *forwarder)
+{
+	atomic_store(forwarder->end.watcher, WATCHER_WOKEN);
+	busy_poll_wake(&forwarder->end);
+}
+
 /* A fragment has been in flight since the last review, and no answer has been taken. */
 static void review_stall(struct forwarder *forwarder)
 {
 	if (take_answers(forwarder)) {
 		store_relaxed(&forwarder->stall, 0);
-		busy_poll_wake(&forwarder->end);
+		give_up_on_polls(forwarder);
 		return;
 	}
 	store_relaxed(&forwarder->stall, forwarder->stall + review_interval(forwarder));
@@ -273,7 +280,7 @@ static void review(struct timer *timer)
 			resume_queue(forwarder->peer, false);
 		else if (polls == forwarder->reviewed_polls &&
 			 atomic_load(forwarder->end.watcher) == WATCHER_POLL)
-			busy_poll_wake(&forwarder->end);
+			give_up_on_polls(forwarder);
 		if (head == forwarder->reviewed_head && head == forwarder->tail &&
 		    end_reviews(forwarder))
 			return;
