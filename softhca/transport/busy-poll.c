@@ -21,6 +21,8 @@
 #define SLOW_POLLS_TIME (100 * NSEC_PER_USEC)
 /* How long the agent spins after the last entry. A wake-up costs about as much. */
 #define SPIN_TIME (50 * NSEC_PER_USEC)
+/* Each entry has saved a system call, and earns that much more, up to LONG_COPY_TIME. */
+#define SPIN_PER_ENTRY NSEC_PER_USEC
 /* For the kernel to copy a whole fragment that is not in the cache. */
 #define LONG_COPY_TIME (400 * NSEC_PER_USEC)
 /* Then the agent looks at its descriptors, and lets commands have the lock. */
@@ -28,15 +30,16 @@
 /* A gap this long in the agent's spin means that another thread wants its CPU. */
 #define PREEMPTION_GAP (500 * NSEC_PER_USEC)
 #define LOOKS_PER_CLOCK 8
-/* Watching has paid once entries have come to the agent for so long, or so many to polls. */
+/* Watching has paid once entries have come to the agent for so long, or there were so many. */
 #define SPIN_PAYOFF (4 * SPIN_TIME)
-#define POLL_PAYOFF 64
+#define ENTRIES_PAYOFF 64
 #define LEAST_PENALTY (100 * NSEC_PER_USEC)
 #define LONGEST_PENALTY (250 * NSEC_PER_MSEC)
 /* Watching for this many times as long as the last penalty wipes it out. */
 #define FORGIVENESS 8
 /* An end is dropped once looking at it in vain has cost this much. A poll's look costs 1. */
 #define IDLE_LIMIT BIT(20)
+#define COST_OF_SLOW_POLL 16
 #define COST_OF_WAKING 4096
 
 /* Keeps a watcher that has not paid from starting again, for longer each time. */
@@ -48,7 +51,7 @@ struct penalty {
 static struct {
 	uint32_t count;
 	uint8_t watcher; /* never WATCHER_WOKEN */
-	uint32_t found; /* by polls, since they began to watch */
+	uint32_t found; /* by that watcher, since it began */
 	bool is_woken; /* the agent has yet to look */
 	uint64_t first_wait; /* for which the agent would spin, or 0 */
 	bool expects_poll; /* the program has had no chance to show that it polls */
@@ -163,7 +166,7 @@ void busy_poll_wake(struct ring_end *end)
 	 */
 	if (end->is_listed && state.watcher == WATCHER_POLL &&
 	    atomic_load(end->watcher) == WATCHER_WOKEN) {
-		if (state.found < POLL_PAYOFF)
+		if (state.found < ENTRIES_PAYOFF)
 			penalize(&state.polling, monotonic_ns(), LEAST_PENALTY);
 		store_relaxed(&state.streak, 0);
 		set_watcher(WATCHER_NONE);
@@ -272,7 +275,9 @@ static __attribute__((noinline)) void look_for_poll(struct cq *cq, uint64_t abse
 		set_watcher(WATCHER_NONE);
 		atomic_thread_fence(memory_order_seq_cst);
 	}
-	found = look(min_u64(vain.count, POLLS_PER_LOOK) + 1);
+	/* A program that is not prompt finds the rings' lines cold at every poll. */
+	found = look((min_u64(vain.count, POLLS_PER_LOOK) + 1) *
+		     (state.watcher == WATCHER_NONE ? COST_OF_SLOW_POLL : 1));
 	state.found += found;
 	vain.count = 0;
 	/* Time spent on a stream of requests is not held against a streak. */
@@ -367,8 +372,10 @@ static bool spin(uint64_t start)
 			found = look(1);
 		before = now;
 		now = monotonic_ns();
+		state.found += found;
 		if (found)
-			state.spin_until = now + SPIN_TIME;
+			state.spin_until = now + min_u64(SPIN_TIME + state.found * SPIN_PER_ENTRY,
+							 LONG_COPY_TIME);
 		if (is_program_polling(now)) {
 			set_watcher(WATCHER_POLL);
 			return false;
@@ -378,7 +385,7 @@ static bool spin(uint64_t start)
 			break;
 		}
 		if (now > state.spin_until) {
-			if (state.spin_until < state.spin_pays_at)
+			if (state.spin_until < state.spin_pays_at && state.found < ENTRIES_PAYOFF)
 				penalize(&state.spinning, now, LEAST_PENALTY);
 			break;
 		}

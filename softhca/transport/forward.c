@@ -11,7 +11,7 @@
 #include "softhca/transport/ring-file.h"
 
 /* The gap between invitations grows, up to this, while they come to nothing. */
-#define LAST_INVITATION 65536
+#define LAST_INVITATION 16384
 #define INVITATION_PAYOFF 64 /* fragments */
 #define PREFETCH_DISTANCE 4
 #define LEAST_STREAM 8 /* fragments in flight */
@@ -259,7 +259,7 @@ void forward_invite(struct peer *peer, uint64_t length)
 		forwarder->invitation_gap = 0;
 	else if (invites)
 		forwarder->invitation_gap =
-			min_u64(4 * forwarder->invitation_gap + FIRST_INVITATION, LAST_INVITATION);
+			min_u64(2 * forwarder->invitation_gap + FIRST_INVITATION, LAST_INVITATION);
 	forwarder->head_at_invitation = forwarder->head;
 	store_relaxed(&peer->copies_before_invitation,
 		      forwarder->invitation_gap + FIRST_INVITATION);

@@ -15,6 +15,8 @@
 #define BATCH_SLOTS 32u
 #define BATCH_BYTES (16u << 10)
 #define BATCHES_PER_WAKEUP 10
+/* In what a poll reports, a long fragment counts as one more entry for each so many bytes. */
+#define BYTES_PER_ENTRY 2048
 
 /*
  * Each look at a slot that is about to be filled takes its line from the client. So an owner that
@@ -146,17 +148,17 @@ static bool is_filled(const struct request_ring *ring, uint32_t index)
 		RING_STAMP) == ring_stamp(index);
 }
 
-static uint32_t count_filled(const struct request_ring *ring, uint32_t first)
+static uint32_t count_filled(const struct request_ring *ring, uint32_t first, uint64_t *bytes)
 {
 	uint32_t count = 0;
 
-	for (uint64_t bytes = 0; count < BATCH_SLOTS && bytes < BATCH_BYTES; count++) {
+	for (; count < BATCH_SLOTS && *bytes < BATCH_BYTES; count++) {
 		const struct ring_slot *slot = &ring->slots[(first + count) % RING_SLOTS];
 
 		if (!is_filled(ring, first + count))
 			break;
 		if (!(load_relaxed(&slot->flags) & SLOT_INLINE))
-			bytes += load_relaxed(&slot->span);
+			*bytes += min_u64(load_relaxed(&slot->span), RING_MAX_SPAN);
 	}
 	return count;
 }
@@ -193,12 +195,13 @@ static unsigned int serve_batch(struct ring_server *server)
 	uint32_t first = atomic_load_explicit(&ring->claimed, memory_order_relaxed);
 	uint8_t statuses[BATCH_SLOTS];
 	uint32_t count, done;
+	uint64_t bytes = 0;
 
 	if (server->rest_until && ring_is_watched(&ring->slot_watcher) &&
 	    monotonic_ns() < server->rest_until)
 		return 0;
 	server->rest_until = 0;
-	count = count_filled(ring, first);
+	count = count_filled(ring, first, &bytes);
 	if (!count || !atomic_compare_exchange_strong(&ring->claimed, &first, first + count))
 		return 0;
 	for (done = 0; done < count; done++) {
@@ -216,7 +219,7 @@ static unsigned int serve_batch(struct ring_server *server)
 		    SLOT_IN_STREAM)
 		server->rest_until = monotonic_ns() + REST_TIME;
 	device_handlers.activity();
-	return done;
+	return done + bytes / BYTES_PER_ENTRY;
 }
 
 static unsigned int serve(struct ring_end *end)
@@ -269,7 +272,7 @@ void ring_server_drain(struct client *client)
 {
 	struct ring_server *server = client->ring_server;
 
-	for (uint32_t total = 0, count = 1; server && count && total < RING_SLOTS; total += count) {
+	for (uint32_t batches = 0, count = 1; server && count && batches < RING_SLOTS; batches++) {
 		server->rest_until = 0;
 		count = serve_batch(server);
 	}
