@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""The tables of rdma_cm, and of middleware over the device."""
+"""The table of rdma_cm."""
 
 from dataclasses import dataclass
 
 from .host import Host, pinned
-from .probes import Perftest, Program, UcxOnDevice
+from .probes import Perftest, Program
 from .process import Command, run_pair
-from .speed import KIB, MIB, SEND_LAT, UNITS, WRITE_BW, WRITE_RATE, fastest_ucx, size_name
+from .speed import SEND_LAT, UNITS, WRITE_BW, WRITE_RATE, size_name
 from .table import Figure, Peer, Row, Table, Target, Unit, at_least, at_most
 
 RATE = Program("connect-rate", (5_000,))
@@ -39,12 +39,6 @@ def _by_cm(plain: Perftest, target: Target) -> Row:
     return Row(name, UNITS[plain.reading], Figure(ours, plain.reading), peer, target)
 
 
-def _ucx(test: str, size: int, iterations: int, reading: str) -> Row:
-    ours = Figure(UcxOnDevice(test, size, iterations), reading)
-    peer = fastest_ucx(test, size, reading)
-    return Row(f"rc_v: {test}, {size_name(size)}", UNITS[reading], ours, peer)
-
-
 TABLES = [
     Table(
         "Connections",
@@ -60,14 +54,6 @@ TABLES = [
             _by_cm(SEND_LAT, at_most(1.1)),
             _by_cm(WRITE_RATE, at_least(0.9)),
             _by_cm(WRITE_BW, at_least(0.9)),
-        ],
-    ),
-    Table(
-        "UCX over the device",
-        [
-            _ucx("tag_lat", 8, 300_000, "latency"),
-            _ucx("ucp_put_bw", 64 * KIB, 100_000, "bandwidth"),
-            _ucx("tag_bw", MIB, 2_000, "bandwidth"),
         ],
     ),
 ]
