@@ -70,16 +70,17 @@ void member_remove_socket(uint32_t id)
 	unlinkat(sockets_fd, member_socket_name(id).text, 0);
 }
 
-/* The kernel marks a member's death, and whoever clears the mark tidies up. */
+/* The kernel marks a member's death. The mark is cleared last, as we too may die on the way. */
 static void remove_dead_sockets(void)
 {
 	for (struct member *member = fabric->members; member < fabric->members + FABRIC_MEMBERS;
 	     member++) {
 		uint32_t id = atomic_load(&member->id), life = atomic_load(&member->life);
 
-		if (life && !(life & FUTEX_TID_MASK) && id == atomic_load(&member->id) &&
-		    atomic_compare_exchange_strong(&member->life, &life, 0))
+		if (life && !(life & FUTEX_TID_MASK) && id == atomic_load(&member->id)) {
 			member_remove_socket(id);
+			atomic_compare_exchange_strong(&member->life, &life, 0);
+		}
 	}
 }
 
@@ -204,8 +205,9 @@ static bool claim(uint32_t slot)
 	if (set_lock(F_WRLCK, FABRIC_MEMBER_BYTE(slot)))
 		return false;
 	last = atomic_load(&member->id);
-	if (atomic_exchange(&member->life, 0))
+	if (atomic_load(&member->life))
 		member_remove_socket(last);
+	atomic_store(&member->life, 0);
 	member_self = ((last ?: slot) + FABRIC_MEMBERS) & ~PERMIT_IS_REVOCABLE;
 	if (member_self < FABRIC_MEMBERS)
 		member_self += FABRIC_MEMBERS;

@@ -264,8 +264,12 @@ static void drain_all(void)
 /* Most programs exit with the device open. The kernel takes back all but the socket. */
 __attribute__((destructor)) static void finish_at_exit(void)
 {
-	if (!fabric_is_joined() || !device_lock_within(COMMAND_TIMEOUT))
+	if (!fabric_is_joined())
 		return;
+	if (!device_lock_within(COMMAND_TIMEOUT)) {
+		member_remove_socket(member_self);
+		return;
+	}
 	receiver_flush_ack(true);
 	if (!is_within_post())
 		drain_all();
