@@ -34,9 +34,9 @@ static struct waiter *first_queued(struct peer *peer)
 /* Enough to be worth a waiter's turn. The heads are read without their lock, as hints. */
 static bool has_room(const struct forwarder *forwarder)
 {
-	uint32_t tail = forwarder ? forwarder->tail : 0;
+	uint32_t tail = forwarder->tail;
 
-	return !forwarder || load_acquire(&forwarder->head) == tail ||
+	return load_acquire(&forwarder->head) == tail ||
 	       (load_relaxed(&forwarder->head) - tail <= RING_SLOTS - ANSWERS_PER_POLL &&
 		data_in_use(forwarder, tail, load_relaxed(&forwarder->data_head)) <=
 			RING_DATA_SIZE - 2 * RING_MAX_SPAN);
@@ -46,7 +46,8 @@ static void resume_queue(struct peer *peer, bool regardless)
 {
 	struct waiter *waiter;
 
-	while ((regardless || has_room(peer->forwarder)) && (waiter = first_queued(peer))) {
+	while ((regardless || !peer->forwarder || has_room(peer->forwarder)) &&
+	       (waiter = first_queued(peer))) {
 		waiter->resume(waiter, NULL);
 		store_relaxed(&peer->resumed, NULL);
 		if (load_relaxed(&waiter->queued_on) == peer)
@@ -156,10 +157,7 @@ static uint64_t review_interval(const struct forwarder *forwarder)
 
 void forwarder_schedule_review(struct forwarder *forwarder)
 {
-	const struct request_ring *ring = forwarder->peer->ring;
-
-	store_relaxed(&forwarder->review_is_soon, ring_is_watched(&ring->slot_watcher) ||
-							  ring_is_watched(&ring->answer_watcher));
+	store_relaxed(&forwarder->review_is_soon, either_end_is_watched(forwarder->peer->ring));
 	/* Polls look at the ring only once the agent has listed it. */
 	timer_start(&forwarder->review, load_relaxed(&forwarder->end.is_listed) ?
 						monotonic_ns() + review_interval(forwarder) :

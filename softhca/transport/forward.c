@@ -63,6 +63,12 @@ bool forward_begin(struct peer *peer)
 	return true;
 }
 
+static bool lacks_timely_review(const struct forwarder *forwarder, const struct request_ring *ring)
+{
+	return !forwarder->is_reviewed ||
+	       (!load_relaxed(&forwarder->review_is_soon) && either_end_is_watched(ring));
+}
+
 void forward_end(struct peer *peer, struct waiter *waiter, bool wants_room)
 {
 	struct forwarder *forwarder = peer->forwarder;
@@ -72,10 +78,7 @@ void forward_end(struct peer *peer, struct waiter *waiter, bool wants_room)
 		enqueue(peer, waiter);
 	else if (waiter && unlikely(waiter->queued_on))
 		dequeue(peer, waiter);
-	if ((has_sent || wants_room) && (unlikely(!forwarder->is_reviewed) ||
-					 (unlikely(!load_relaxed(&forwarder->review_is_soon)) &&
-					  (ring_is_watched(&peer->ring->slot_watcher) ||
-					   ring_is_watched(&peer->ring->answer_watcher))))) {
+	if ((has_sent || wants_room) && unlikely(lacks_timely_review(forwarder, peer->ring))) {
 		forwarder->is_reviewed = true;
 		forwarder_schedule_review(forwarder);
 	}

@@ -53,6 +53,11 @@ static inline uint32_t data_in_use(const struct forwarder *forwarder, uint32_t t
 	return data_head - forwarder->sent[tail % RING_SLOTS].data_position;
 }
 
+static inline bool either_end_is_watched(const struct request_ring *ring)
+{
+	return ring_is_watched(&ring->slot_watcher) || ring_is_watched(&ring->answer_watcher);
+}
+
 void forwarder_wake_owner(struct peer *peer);
 
 /* Sets up the taking of answers. */

@@ -8,6 +8,7 @@
 
 #include "tests/support/chance.h"
 #include "tests/support/harness.h"
+#include "tests/support/opcodes.h"
 
 #define BATCHES 600
 #define MAX_BATCH 12
@@ -31,20 +32,6 @@ struct step {
 	uint32_t length, immediate;
 	uint64_t compare_add, swap;
 	struct list local, remote; /* remote: the receive's list, or the one target */
-};
-
-static const struct {
-	enum ibv_wc_opcode sent, received;
-	bool scatters, immediate, fetches, atomic;
-} facts[] = {
-	[IBV_WR_RDMA_WRITE] = { IBV_WC_RDMA_WRITE },
-	[IBV_WR_RDMA_WRITE_WITH_IMM] = { IBV_WC_RDMA_WRITE, IBV_WC_RECV_RDMA_WITH_IMM,
-					 .immediate = true },
-	[IBV_WR_SEND] = { IBV_WC_SEND, IBV_WC_RECV, .scatters = true },
-	[IBV_WR_SEND_WITH_IMM] = { IBV_WC_SEND, IBV_WC_RECV, .scatters = true, .immediate = true },
-	[IBV_WR_RDMA_READ] = { IBV_WC_RDMA_READ, .fetches = true },
-	[IBV_WR_ATOMIC_CMP_AND_SWP] = { IBV_WC_COMP_SWAP, .fetches = true, .atomic = true },
-	[IBV_WR_ATOMIC_FETCH_AND_ADD] = { IBV_WC_FETCH_ADD, .fetches = true, .atomic = true },
 };
 
 typedef uint8_t memory[REGIONS][REGION_SIZE];

@@ -9,6 +9,7 @@
 #include <endian.h>
 
 #include "tests/ring/common.h"
+#include "tests/support/opcodes.h"
 
 #define STEPS 2000
 #define LEAST_PASSES 3
@@ -41,20 +42,6 @@ struct step {
 	uint32_t length;
 	uint64_t compare_add, swap;
 	struct list lists[2]; /* the owner's is its receive's, or the one target */
-};
-
-static const struct {
-	enum ibv_wc_opcode sent, received;
-	bool scatters, immediate, fetches, atomic;
-} facts[] = {
-	[IBV_WR_RDMA_WRITE] = { IBV_WC_RDMA_WRITE },
-	[IBV_WR_RDMA_WRITE_WITH_IMM] = { IBV_WC_RDMA_WRITE, IBV_WC_RECV_RDMA_WITH_IMM,
-					 .immediate = true },
-	[IBV_WR_SEND] = { IBV_WC_SEND, IBV_WC_RECV, .scatters = true },
-	[IBV_WR_SEND_WITH_IMM] = { IBV_WC_SEND, IBV_WC_RECV, .scatters = true, .immediate = true },
-	[IBV_WR_RDMA_READ] = { IBV_WC_RDMA_READ, .fetches = true },
-	[IBV_WR_ATOMIC_CMP_AND_SWP] = { IBV_WC_COMP_SWAP, .fetches = true, .atomic = true },
-	[IBV_WR_ATOMIC_FETCH_AND_ADD] = { IBV_WC_FETCH_ADD, .fetches = true, .atomic = true },
 };
 
 /* Shared by both processes. */
